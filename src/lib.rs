@@ -1,0 +1,3 @@
+//! Everything in adm that touches the world.
+
+pub mod ssh;
