@@ -1,0 +1,8 @@
+//! `adm::ssh` against a real sshd and ssh-agent, which each test starts for itself. Needs root.
+
+mod breaks;
+mod channels;
+mod commands;
+mod fixture;
+mod host_keys;
+mod user_keys;
