@@ -1,0 +1,147 @@
+//! One test host.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::command::{Run, command, pipe};
+use crate::namespaces::Namespaces;
+use crate::slot::Slot;
+use crate::{Image, eventually};
+
+const DAEMON_START: Duration = Duration::from_secs(90);
+
+/// A machine with its own address, processes, sshd and Docker daemon.
+///
+/// `/data`, `/var/lib/cubefs`, `/var/lib/docker`, `/var/log`, `/root`, `/run`, `/etc/ssh` and
+/// `/etc/docker` are its own. **Every other path is the real machine's.**
+pub struct Host {
+    name: String,
+    ip: Ipv4Addr,
+    dir: PathBuf,
+    cgroup: String,
+    namespaces: Namespaces,
+    switch: Arc<Namespaces>,
+}
+
+impl Host {
+    pub(crate) fn new(number: u8, slot: &Slot, switch: Arc<Namespaces>) -> Self {
+        let name = format!("h{number}");
+        Self {
+            ip: slot.address(10 + number),
+            dir: slot.dir().join(".hosts").join(&name),
+            cgroup: slot.cgroup_prefix() + &name,
+            namespaces: Namespaces::create(),
+            switch,
+            name,
+        }
+    }
+
+    /// Gives the host an `eth0` on the switch and runs `link_setup` to configure it.
+    pub(crate) fn plug_in(&self, link_setup: &str) {
+        let (port, switch, host) = (&self.name, self.switch.pid(), self.namespaces.pid());
+        let cable = format!("link add {port} netns {switch} type veth peer name eth0 netns {host}");
+        Command::new("ip").args(cable.split(' ')).run();
+        self.sh(link_setup);
+        self.reconnect();
+    }
+
+    pub(crate) fn boot(&self, public_key: &Path) {
+        self.rig_script(include_str!("../scripts/boot.sh"))
+            .env("PUBLIC_KEY", public_key)
+            .run();
+        self.start_docker();
+        eventually(&format!("sshd on {}", self.name), DAEMON_START, || {
+            TcpStream::connect((self.ip, 22)).map_err(|error| error.to_string())
+        });
+    }
+
+    pub(crate) fn known_hosts_lines(&self) -> String {
+        let keys = self.sh("cat /etc/ssh/ssh_host_*_key.pub");
+        let line = |key: &str| format!("{} {}\n", self.ip, key.trim());
+        keys.lines().map(line).collect()
+    }
+
+    /// `h1`, `h2` and so on.
+    pub fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    pub fn ip(&self) -> Ipv4Addr {
+        self.ip
+    }
+
+    /// As [`Host::try_sh`], but panics on failure.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        match self.try_sh(script) {
+            Ok(output) => output,
+            Err(failure) => panic!("on {}: {failure}", self.name),
+        }
+    }
+
+    /// Runs `sh -e` on the host without SSH, so it also works while the host is cut off.
+    /// Gives standard output without trailing white space.
+    pub fn try_sh(&self, script: &str) -> Result<String, String> {
+        self.namespaces.shell(script).try_run()
+    }
+
+    /// Copies an image from the local Docker to this host's.
+    pub fn load(&self, image: &Image) {
+        let load = self.namespaces.shell("docker load --quiet");
+        pipe(&mut command("docker", &["save", &image.name]), load);
+    }
+
+    /// Kills Docker and all containers as a power cut would, then starts Docker, which restarts
+    /// containers by their policy. SSH connections stay up.
+    pub fn restart_docker(&self) {
+        self.rig_script(include_str!("../scripts/crash-docker.sh"))
+            .run();
+        self.start_docker();
+    }
+
+    /// Silently drops every packet to and from the host.
+    pub fn cut_off(&self) {
+        let unplug = format!("ip link set {} nomaster", self.name);
+        self.switch.shell(&unplug).run();
+    }
+
+    pub fn reconnect(&self) {
+        let plug = format!("ip link set {} master bridge0 up", self.name);
+        self.switch.shell(&plug).run();
+    }
+
+    /// How many SSH logins the host has accepted so far.
+    pub fn ssh_logins(&self) -> usize {
+        let log = self.log("sshd");
+        let logins = log.lines().filter(|line| line.starts_with("Accepted "));
+        logins.count()
+    }
+
+    fn start_docker(&self) {
+        self.rig_script(include_str!("../scripts/start-docker.sh"))
+            .run();
+        eventually(&format!("Docker on {}", self.name), DAEMON_START, || {
+            self.try_sh("test -S /run/docker.sock && timeout 30 docker version")
+                .map_err(|failure| format!("{failure}\n{}", self.log("dockerd")))
+        });
+    }
+
+    fn rig_script(&self, script: &str) -> Command {
+        let mut shell = self.namespaces.shell(script);
+        shell
+            .env("HOST_NAME", &self.name)
+            .env("HOST_DIR", &self.dir)
+            .env("HOST_CGROUP", &self.cgroup);
+        shell
+    }
+
+    fn log(&self, daemon: &str) -> String {
+        let path = self.dir.join(format!("var/log/{daemon}.log"));
+        fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+    }
+}

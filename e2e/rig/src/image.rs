@@ -1,0 +1,96 @@
+//! Server images in the local Docker.
+
+use std::fs;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use crate::command::{Run, command};
+use crate::stand_in;
+
+/// Records what an image was made from. One that is up to date is never made again, as that
+/// would change its id under a test that runs in another process.
+pub(crate) const SOURCE_LABEL: &str = "adm.rig.source";
+
+/// An image with `/cfs/bin/cfs-server` and `/bin/sh`, present in the local Docker.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub name: String,
+    /// Whether it holds CubeFS itself rather than the stand-in.
+    pub real: bool,
+}
+
+impl Image {
+    /// The image that `ADM_E2E_IMAGE` names, or else the stand-in. Prepared once a process.
+    pub fn under_test() -> Image {
+        static IMAGE: OnceLock<Image> = OnceLock::new();
+        let choose = || match std::env::var("ADM_E2E_IMAGE") {
+            Ok(name) if !name.is_empty() => {
+                if let Err(failure) = inspect(&name, "{{.Id}}") {
+                    panic!("ADM_E2E_IMAGE must name an image in the local Docker: {failure}");
+                }
+                Image { name, real: true }
+            }
+            _ => Image::stand_in(),
+        };
+        IMAGE.get_or_init(choose).clone()
+    }
+
+    /// Builds the stand-in and imports it, unless the local Docker has this very build.
+    pub fn stand_in() -> Image {
+        Image {
+            name: stand_in::import().to_owned(),
+            real: false,
+        }
+    }
+
+    /// The same server with one more layer, as `name` (a whole reference, such as `other:v2`).
+    pub fn variant(&self, name: &str) -> Image {
+        self.derive(name, None)
+    }
+
+    /// A variant of the stand-in whose `cfs-server -v` prints `version`.
+    pub fn variant_with_version(&self, name: &str, version: &str) -> Image {
+        assert!(!self.real, "only the stand-in can claim another version");
+        self.derive(name, Some(version))
+    }
+
+    /// Writes a `docker save` archive.
+    pub fn save(&self, to: &Path) {
+        command("docker", &["save", &self.name, "--output"])
+            .arg(to)
+            .run();
+    }
+
+    fn derive(&self, name: &str, version: Option<&str>) -> Image {
+        let base = inspect(&self.name, "{{.Id}}").unwrap_or_else(|failure| panic!("{failure}"));
+        let source = format!("{base}+{}", version.unwrap_or_default());
+        if !is_made_from(name, &source) {
+            let marker = tempfile::NamedTempFile::new().expect("creating a temporary file");
+            fs::write(&marker, name).expect("writing a temporary file");
+            let container = command("docker", &["create", &base, "/bin/sh"]).run();
+            let mut commit = command("docker", &["commit"]);
+            commit.arg(format!("--change=LABEL {SOURCE_LABEL}={source}"));
+            commit.args(version.map(|version| format!("--change=ENV STAND_IN_VERSION={version}")));
+            let committed = command("docker", &["cp"])
+                .arg(marker.path())
+                .arg(format!("{container}:/variant"))
+                .try_run()
+                .and_then(|_| commit.args([&container, name]).try_run());
+            command("docker", &["rm", &container]).run();
+            committed.unwrap_or_else(|failure| panic!("{failure}"));
+        }
+        Image {
+            name: name.to_owned(),
+            real: self.real,
+        }
+    }
+}
+
+pub(crate) fn is_made_from(name: &str, source: &str) -> bool {
+    let label = format!("{{{{index .Config.Labels {SOURCE_LABEL:?}}}}}");
+    inspect(name, &label).is_ok_and(|recorded| recorded == source)
+}
+
+fn inspect(name: &str, format: &str) -> Result<String, String> {
+    command("docker", &["image", "inspect", "--format", format, name]).try_run()
+}

@@ -1,0 +1,19 @@
+//! What adm's end-to-end scenarios run on: a [`Lab`] of test hosts and an [`Image`] to deploy.
+//!
+//! Everything is synchronous and panics with an explanation when the rig itself fails.
+//! A lab needs root; an image needs only access to the local Docker.
+
+mod command;
+pub mod cubefs;
+mod eventually;
+mod host;
+mod image;
+mod lab;
+mod namespaces;
+mod slot;
+mod stand_in;
+
+pub use eventually::eventually;
+pub use host::Host;
+pub use image::Image;
+pub use lab::Lab;

@@ -1,0 +1,86 @@
+//! Builds the stand-in server and packs it into an image, with no registry and no root.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::command::{Run, command, pipe};
+use crate::image::{SOURCE_LABEL, is_made_from};
+
+const NAME: &str = "adm-stand-in:v3.5.3";
+const BUSYBOX: &str = "/bin/busybox";
+
+/// Returns the image's name.
+pub(crate) fn import() -> &'static str {
+    let server = build();
+    assert!(
+        Path::new(BUSYBOX).exists(),
+        "{BUSYBOX} is missing; install the Debian package busybox-static"
+    );
+    // Processes that get here together take turns, and all but the first find the image made.
+    let turn = File::open(BUSYBOX).expect("opening busybox");
+    turn.lock().expect("waiting for another import");
+
+    let libraries = [libraries_of(&server), libraries_of(Path::new(BUSYBOX))].concat();
+    let mut files = vec![
+        (PathBuf::from("/cfs/bin/cfs-server"), read(&server)),
+        (PathBuf::from(BUSYBOX), read(Path::new(BUSYBOX))),
+    ];
+    files.extend(libraries.iter().map(|path| (path.clone(), read(path))));
+
+    let mut hasher = DefaultHasher::new();
+    files.hash(&mut hasher);
+    let source = format!("{:016x}", hasher.finish());
+    if !is_made_from(NAME, &source) {
+        let root = tempfile::tempdir().expect("creating a temporary directory");
+        lay_out(root.path(), &files).expect("laying out the image's files");
+        let mut tar = command("tar", &["-c", "--owner=0", "--group=0", "--mode=a+rX"]);
+        let label = format!("--change=LABEL {SOURCE_LABEL}={source}");
+        let import = command("docker", &["import", &label, "-", NAME]);
+        pipe(tar.arg("-C").arg(root.path()).arg("."), import);
+    }
+    NAME
+}
+
+fn build() -> PathBuf {
+    let cargo = std::env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
+    let messages = command(&cargo, &["build", "--package", "adm-stand-in"])
+        .arg("--message-format=json-render-diagnostics")
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .run();
+    messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .expect("cargo built no executable for adm-stand-in")
+}
+
+/// Shared libraries and the loader. `ldd` fails on a static program, which has none.
+fn libraries_of(program: &Path) -> Vec<PathBuf> {
+    let listing = command("ldd", &[]).arg(program).try_run();
+    let listing = listing.unwrap_or_default();
+    let paths = listing.split_whitespace().filter(|w| w.starts_with('/'));
+    paths.map(PathBuf::from).collect()
+}
+
+fn read(path: &Path) -> Vec<u8> {
+    fs::read(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+}
+
+fn lay_out(root: &Path, files: &[(PathBuf, Vec<u8>)]) -> std::io::Result<()> {
+    for (path, content) in files {
+        let target = root.join(path.strip_prefix("/").expect("an absolute path"));
+        fs::create_dir_all(target.parent().expect("below the root"))?;
+        fs::write(&target, content)?;
+        fs::set_permissions(&target, fs::Permissions::from_mode(0o755))?;
+    }
+    let applets = command(BUSYBOX, &["--list"]).run();
+    for applet in applets.lines().filter(|&applet| applet != "busybox") {
+        symlink("busybox", root.join("bin").join(applet))?;
+    }
+    fs::create_dir(root.join("tmp"))?;
+    fs::set_permissions(root.join("tmp"), fs::Permissions::from_mode(0o1777))
+}

@@ -1,0 +1,10 @@
+//! Just enough blocking HTTP/1: a thread a connection, and bodies of known length.
+
+mod client;
+mod message;
+mod server;
+mod wire;
+
+pub use client::{call, send};
+pub use message::{Request, Response};
+pub use server::serve;

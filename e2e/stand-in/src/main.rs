@@ -1,0 +1,127 @@
+//! A test double for CubeFS's `cfs-server`, for machines that cannot get the real one.
+//!
+//! Towards an operator it behaves like v3.5.3, unkind habits included, on shorter timers.
+//! Among themselves its processes speak JSON over HTTP, so they cannot join a real cluster.
+
+mod config;
+mod files;
+mod flags;
+mod gateway;
+mod http;
+mod log;
+mod machine;
+mod master;
+mod master_client;
+mod node;
+mod parallel;
+mod ports;
+mod protocol;
+mod timing;
+
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use config::Config;
+use flags::Flags;
+use http::{Request, Response};
+use protocol::NodeKind;
+
+/// A role that has finished starting.
+trait Server: Send + Sync {
+    /// Answers on the prof port.
+    fn local_api(&self, _request: &Request) -> Response {
+        Response::not_found()
+    }
+
+    /// Returns when the process may exit.
+    fn shut_down(&self) {}
+}
+
+type Start = fn(&Config) -> Result<Arc<dyn Server>, String>;
+
+fn main() -> ExitCode {
+    let flags = match Flags::parse(std::env::args().skip(1)) {
+        Ok(flags) => flags,
+        Err(problem) => {
+            eprintln!("{problem}");
+            return ExitCode::from(2);
+        }
+    };
+    if flags.version {
+        print!("{}", version());
+        return ExitCode::SUCCESS;
+    }
+    match run(&flags) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            log::output(&problem);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn version() -> String {
+    let version = std::env::var("STAND_IN_VERSION").unwrap_or_else(|_| "v3.5.3".to_owned());
+    format!(
+        "CubeFS Server\nVersion : {version}\nBranch  : stand-in\nCommit  : none\n\
+         Build   : adm's stand-in, a test double and not CubeFS\n"
+    )
+}
+
+fn run(flags: &Flags) -> Result<(), String> {
+    if !flags.foreground {
+        return Err("the stand-in runs only in the foreground: pass -f".to_owned());
+    }
+    let config = Config::load(&flags.config_file)?;
+    let role = config.string("role");
+    let (module, start): (&str, Start) = match role {
+        "master" => ("master", master::start),
+        "metanode" => ("metaNode", |config| node::start(NodeKind::Meta, config)),
+        "datanode" => ("dataNode", |config| node::start(NodeKind::Data, config)),
+        "objectnode" => ("objectNode", gateway::start),
+        _ => return Err(format!("Fatal: role mismatch: {role}")),
+    };
+    log::open(config.string("logDir"), module, flags.redirect_std)
+        .map_err(|error| format!("Fatal: failed to init log - {error}"))?;
+    if config.integer("buffersTotalLimit") < 0 {
+        log::output("invalid fields, BuffersTotalLimit must larger or equal than 0");
+        return Ok(());
+    }
+    log::output(&format!("Hello, CubeFS Storage\n{}", version()));
+    machine::demand_open_files().map_err(|error| format!("Fatal: failed to modify open files - {error}"))?;
+
+    let started = Arc::new(OnceLock::new());
+    serve_prof_port(&config, started.clone())?;
+    // Signals queue up from here, so a node that still waits for its masters does not stop.
+    let mut signals = Signals::new([SIGTERM, SIGINT]).map_err(|error| error.to_string())?;
+    let server =
+        start(&config).map_err(|error| format!("Fatal: failed to start the CubeFS {role} daemon err {error} - "))?;
+    let server = started.get_or_init(|| server);
+    let pid = std::process::id();
+    log::output(&format!("server start success, pid {pid}, role {role}"));
+
+    signals.forever().next();
+    server.shut_down();
+    Ok(())
+}
+
+/// The port opens early, but has no routes until start-up ends.
+fn serve_prof_port(config: &Config, started: Arc<OnceLock<Arc<dyn Server>>>) -> Result<(), String> {
+    let port = config.string("prof");
+    if port.is_empty() {
+        return Ok(());
+    }
+    let listener = ports::listen(ports::interface(config, config.string("localIP")), port)
+        .map_err(|error| format!("cannot listen pprof {port} err {error}"))?;
+    http::serve(listener, move |request| {
+        Some(match (started.get(), request.path()) {
+            (None, _) => Response::not_found(),
+            (Some(_), "/readyz" | "/livez" | "/healthyz") => Response::text(200, "ok"),
+            (Some(server), _) => server.local_api(request),
+        })
+    });
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! CubeFS's error codes. They travel in a reply whose HTTP status is 200.
+
+use crate::protocol::NodeKind;
+
+pub struct Failure {
+    pub code: u32,
+    pub message: String,
+}
+
+impl Failure {
+    fn new(code: u32, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { code, message }
+    }
+
+    /// Also what any wrapped error collapses to.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(1, message)
+    }
+
+    pub fn bad_parameter(name: &str) -> Self {
+        Self::new(2, format!("parameter {name} is missing or not legal"))
+    }
+
+    pub fn not_replicated() -> Self {
+        Self::new(4, "persistence by raft occurred error")
+    }
+
+    pub fn no_volume() -> Self {
+        Self::new(7, "vol not exists")
+    }
+
+    pub fn no_node(kind: NodeKind) -> Self {
+        match kind {
+            NodeKind::Data => Self::new(12, "data node not exists"),
+            NodeKind::Meta => Self::new(13, "meta node not exists"),
+        }
+    }
+
+    pub fn no_user() -> Self {
+        Self::new(46, "user not exists")
+    }
+}

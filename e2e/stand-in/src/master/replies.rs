@@ -1,0 +1,205 @@
+//! The `data` of the master's read-only routes, under CubeFS's names.
+
+use serde_json::{Value, json};
+
+use super::cluster::{NodeRecord, Volume};
+use super::failure::Failure;
+use super::view::View;
+use crate::machine::GIB;
+use crate::protocol::{NodeKind, Partition, ReplicaReport};
+
+pub fn cluster(view: &View) -> Value {
+    let settings = view.settings;
+    // Straight from the config, and always alive.
+    let masters = settings.members.iter().map(|member| {
+        json!({
+            "ID": member.id, "Addr": member.addr, "Status": true,
+            "IsWritable": false, "MediaType": 0,
+        })
+    });
+    json!({
+        "Name": settings.cluster_name,
+        "LeaderAddr": settings.addr_of(settings.id),
+        "DisableAutoAlloc": false,
+        "MaxDataPartitionID": view.cluster.last_data_partition_id,
+        "MaxMetaPartitionID": view.cluster.last_meta_partition_id,
+        "MaxMetaNodeID": view.cluster.last_id,
+        "VolStatInfo": Value::from_iter(view.cluster.volumes.keys().map(|n| json!({"Name": n}))),
+        "BadPartitionIDs": [],
+        "BadMetaPartitionIDs": [],
+        "MasterNodes": Value::from_iter(masters),
+        "MetaNodes": summaries(view, view.cluster.nodes_of(NodeKind::Meta)),
+        "DataNodes": summaries(view, view.cluster.nodes_of(NodeKind::Data)),
+        "RaftPartitionCanUsingDifferentPortEnabled": settings.different_raft_ports,
+    })
+}
+
+fn summaries<'a>(view: &View, nodes: impl Iterator<Item = &'a NodeRecord>) -> Vec<Value> {
+    let summary = |node: &NodeRecord| {
+        json!({
+            "ID": node.peer.id, "Addr": node.peer.addr, "Status": view.is_active(node),
+            "IsWritable": view.is_writable(node), "MediaType": node.media_type,
+        })
+    };
+    nodes.map(summary).collect()
+}
+
+pub fn topology(view: &View) -> Value {
+    let node_set = |set: u64| {
+        let [meta, data] = [NodeKind::Meta, NodeKind::Data].map(|kind| {
+            let nodes = view.cluster.nodes_of(kind);
+            summaries(view, nodes.filter(|node| node.node_set == set))
+        });
+        json!({
+            "MetaNodeLen": meta.len(), "DataNodeLen": data.len(),
+            "MetaNodes": meta, "DataNodes": data,
+        })
+    };
+    let zones = view.cluster.zones.iter().map(|(zone, media_type)| {
+        let sets = view.cluster.node_sets.iter().filter(|(_, of)| *of == zone);
+        let sets: Value = sets.map(|(&id, _)| (id.to_string(), node_set(id))).collect();
+        let media = ["Unspecified", "SSD", "HDD"][*media_type as usize];
+        json!({"Name": zone, "Status": "available", "NodeSet": sets, "DataMediaType": media})
+    });
+    json!({"Zones": Value::from_iter(zones)})
+}
+
+pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
+    let node = (view.cluster.node(kind, addr)).ok_or(Failure::no_node(kind))?;
+    let contact = view.contacts.get(&node.peer.id);
+    let report = contact.map(|c| c.report.clone()).unwrap_or_default();
+    let report_time = contact.map_or("0001-01-01T00:00:00Z".to_owned(), |contact| {
+        humantime::format_rfc3339_nanos(contact.report_time).to_string()
+    });
+    let partitions = view.cluster.partitions_of(kind);
+    let partitions: Vec<_> = partitions.filter(|p| p.hosts().contains(&addr)).collect();
+    let replica_report = |replica: &ReplicaReport| {
+        let partition = partitions.iter().find(|p| p.id == replica.partition)?;
+        Some(json!({
+            "VolName": partition.volume, "PartitionID": partition.id, "PartitionStatus": 2,
+            "DiskPath": replica.disk, "IsLeader": view.leader_of(partition) == Some(&node.peer),
+        }))
+    };
+    let space = report.space;
+    let usage = space.used as f64 / space.total.max(1) as f64;
+    let mut reply = match kind {
+        NodeKind::Meta => json!({
+            "MetaPartitionCount": report.replicas.len(), "MaxMemAvailWeight": space.available,
+            "Ratio": usage, "Threshold": 0.75,
+        }),
+        NodeKind::Data => json!({
+            "DataPartitionCount": report.replicas.len(), "AvailableSpace": space.available,
+            "UsageRatio": usage, "MediaType": node.media_type, "ToBeOffline": false,
+            "AllDisks": node.disks, "BadDisks": [], "LostDisks": report.lost_disks,
+            "DataPartitionReports": Value::from_iter(report.replicas.iter().filter_map(replica_report)),
+        }),
+    };
+    let common = [
+        ("ID", json!(node.peer.id)),
+        ("Addr", json!(addr)),
+        ("RaftHeartbeatPort", json!(node.peer.raft_heartbeat)),
+        ("RaftReplicaPort", json!(node.peer.raft_replica)),
+        ("Zone", json!(node.zone)),
+        ("NodeSetID", json!(node.node_set)),
+        ("IsActive", json!(view.is_active(node))),
+        ("IsWriteAble", json!(view.is_writable(node))),
+        ("RdOnly", json!(false)),
+        ("ReportTime", json!(report_time)),
+        ("TotalWeight", json!(space.total)),
+        ("UsedWeight", json!(space.used)),
+        (kind.partitions_key(), partitions.iter().map(|p| p.id).collect()),
+    ];
+    for (key, value) in common {
+        reply[key] = value;
+    }
+    Ok(reply)
+}
+
+pub fn diagnosis(view: &View, kind: NodeKind) -> Value {
+    let inactive = view.cluster.nodes_of(kind).filter(|n| !view.is_active(n));
+    let inactive: Vec<_> = inactive.map(|node| &node.peer.addr).collect();
+    let ids_where = |test: &dyn Fn(&Partition) -> bool| -> Vec<u64> {
+        let found = view.cluster.partitions_of(kind).filter(|p| test(p));
+        found.map(|partition| partition.id).collect()
+    };
+    let leaderless = ids_where(&|partition| view.leader_of(partition).is_none());
+    let lacking = ids_where(&|partition| view.lacks_a_replica(partition));
+    match kind {
+        NodeKind::Meta => json!({
+            "InactiveMetaNodes": inactive, "CorruptMetaPartitionIDs": leaderless,
+            "LackReplicaMetaPartitionIDs": lacking, "BadReplicaMetaPartitionIDs": lacking,
+            "BadMetaPartitionIDs": [], "ExcessReplicaMetaPartitionIDs": [],
+        }),
+        NodeKind::Data => json!({
+            "InactiveDataNodes": inactive, "CorruptDataPartitionIDs": leaderless,
+            "LackReplicaDataPartitionIDs": lacking, "BadReplicaDataPartitionIDs": lacking,
+            "BadDataPartitionInfos": [], "ExcessReplicaDpIDs": [],
+        }),
+    }
+}
+
+fn find_volume<'a>(view: &'a View, name: &str) -> Result<&'a Volume, Failure> {
+    view.cluster.volumes.get(name).ok_or(Failure::no_volume())
+}
+
+fn volume_partitions<'a>(view: &'a View, kind: NodeKind, name: &str) -> Vec<&'a Partition> {
+    let partitions = view.cluster.partitions_of(kind);
+    partitions.filter(|p| p.volume == name).collect()
+}
+
+pub fn volume(view: &View, name: &str) -> Result<Value, Failure> {
+    let volume = find_volume(view, name)?;
+    let data = volume_partitions(view, NodeKind::Data, name);
+    Ok(json!({
+        "ID": volume.id, "Name": name, "Owner": volume.owner, "Status": 0,
+        "ZoneName": volume.zone, "CrossZone": volume.cross_zone, "Capacity": volume.capacity_gib,
+        "DpReplicaNum": volume.data_replicas, "MpReplicaNum": volume.meta_replicas,
+        "MpCnt": volume_partitions(view, NodeKind::Meta, name).len(), "DpCnt": data.len(),
+        "RwDpCnt": data.iter().filter(|partition| view.status_of(partition) == 2).count(),
+    }))
+}
+
+pub fn volume_list(view: &View, keywords: &str) -> Value {
+    let summary = |(name, volume): (&String, &Volume)| {
+        json!({
+            "Name": name, "Owner": volume.owner, "Status": 0,
+            "TotalSize": volume.capacity_gib.saturating_mul(GIB), "UsedSize": 0,
+        })
+    };
+    let volumes = view.cluster.volumes.iter();
+    let matching = volumes.filter(|(name, _)| name.contains(keywords));
+    matching.map(summary).collect()
+}
+
+pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Value, Failure> {
+    find_volume(view, name)?;
+    let describe = |partition: &Partition| {
+        let mut reply = json!({
+            "PartitionID": partition.id, "Status": view.status_of(partition), "IsRecover": false,
+            "LeaderAddr": view.leader_of(partition).map_or("", |leader| &leader.addr),
+        });
+        match kind {
+            NodeKind::Meta => reply["Members"] = json!(partition.hosts()),
+            NodeKind::Data => {
+                reply["Hosts"] = json!(partition.hosts());
+                reply["ReplicaNum"] = json!(partition.peers.len());
+            }
+        }
+        reply
+    };
+    let partitions = volume_partitions(view, kind, name).into_iter().map(describe);
+    Ok(match kind {
+        NodeKind::Meta => partitions.collect(),
+        NodeKind::Data => json!({"DataPartitions": Value::from_iter(partitions)}),
+    })
+}
+
+pub fn user(view: &View, id: &str) -> Result<Value, Failure> {
+    let user = view.cluster.users.get(id).ok_or(Failure::no_user())?;
+    let owned = view.cluster.volumes.iter().filter(|(_, v)| v.owner == id);
+    let owned: Vec<_> = owned.map(|(name, _)| name).collect();
+    Ok(json!({
+        "user_id": id, "access_key": user.access_key, "secret_key": user.secret_key,
+        "user_type": 3, "policy": {"own_vols": owned, "authorized_vols": {}},
+    }))
+}

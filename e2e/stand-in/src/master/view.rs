@@ -1,0 +1,61 @@
+//! The cluster as its leader believes it to be: committed state plus the last heartbeats.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cluster::{Cluster, NodeRecord};
+use super::heartbeats::Contact;
+use super::settings::Settings;
+use crate::machine::GIB;
+use crate::protocol::{NodeKind, Partition, Peer, ReplicaState, Report};
+
+pub struct View<'a> {
+    pub settings: &'a Settings,
+    pub cluster: Arc<Cluster>,
+    pub contacts: BTreeMap<u64, Contact>,
+}
+
+impl View<'_> {
+    fn fresh_report(&self, node: &Peer) -> Option<&Report> {
+        let contact = self.contacts.get(&node.id)?;
+        contact.is_active().then_some(&*contact.report)
+    }
+
+    pub fn is_active(&self, node: &NodeRecord) -> bool {
+        self.fresh_report(&node.peer).is_some()
+    }
+
+    pub fn is_writable(&self, node: &NodeRecord) -> bool {
+        let space = self.fresh_report(&node.peer).map(|report| report.space);
+        space.is_some_and(|space| match node.kind {
+            NodeKind::Data => space.available > 10 * GIB,
+            NodeKind::Meta => space.available > self.settings.meta_reserved_memory && space.used <= space.total / 4 * 3,
+        })
+    }
+
+    fn replica_states(&self, partition: &Partition) -> Vec<ReplicaState> {
+        let state = |peer| match self.fresh_report(peer) {
+            Some(report) => report.state_of(partition.id),
+            None => ReplicaState::Missing,
+        };
+        partition.peers.iter().map(state).collect()
+    }
+
+    pub fn leader_of<'p>(&self, partition: &'p Partition) -> Option<&'p Peer> {
+        partition.leader(&self.replica_states(partition))
+    }
+
+    pub fn lacks_a_replica(&self, partition: &Partition) -> bool {
+        let states = self.replica_states(partition);
+        states.contains(&ReplicaState::Missing)
+    }
+
+    /// -1 unavailable, 1 read-only, 2 read-write.
+    pub fn status_of(&self, partition: &Partition) -> i8 {
+        match self.leader_of(partition) {
+            None => -1,
+            Some(_) if self.lacks_a_replica(partition) => 1,
+            Some(_) => 2,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! A node's first contact with the masters.
+
+use serde::Deserialize;
+
+use super::settings::Settings;
+use crate::log;
+use crate::master_client::{MasterClient, MasterError};
+use crate::protocol::NodeKind;
+use crate::timing::REGISTRATION_RETRY;
+
+/// What the masters say about this node.
+pub struct Registration {
+    pub id: u64,
+    pub ip: String,
+    pub partitions: Vec<u64>,
+    /// The disks that a datanode had when it last ran.
+    pub known_disks: Vec<String>,
+    /// Whether peers are dialled on their own raft ports, rather than on this node's numbers.
+    pub different_raft_ports: bool,
+}
+
+/// Tries for ever, except that a datanode gives up when it is refused.
+pub fn register(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Result<Registration, String> {
+    loop {
+        match attempt(masters, settings, local_ip) {
+            Ok(registration) => return Ok(registration),
+            Err(MasterError::Refused(reason))
+                if settings.kind == NodeKind::Data && reason.contains("mediaType not match") =>
+            {
+                log::error(&format!("[register] register to master failed: {reason}"));
+                return Err(reason);
+            }
+            Err(error) => log::error(&format!(
+                "action[registerToMaster] cannot register this node to master err({error}), keep retry"
+            )),
+        }
+        std::thread::sleep(REGISTRATION_RETRY);
+    }
+}
+
+fn attempt(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Result<Registration, MasterError> {
+    let cluster = masters.get("/admin/getIp")?;
+    let ip = match local_ip {
+        "" => cluster["Ip"].as_str().unwrap_or_default(),
+        configured => configured,
+    };
+    let query = form_urlencoded::Serializer::new(String::new())
+        .append_pair("addr", &format!("{ip}:{}", settings.listen))
+        .append_pair("zoneName", &settings.zone)
+        .append_pair("heartbeatPort", &settings.heartbeat_port)
+        .append_pair("replicaPort", &settings.replica_port)
+        .append_pair("mediaType", &settings.media_type.to_string())
+        .finish();
+    let route = settings.kind.route();
+    masters.get(&format!("{route}/add?{query}"))?;
+    let record = masters.get(&format!("{route}/get?{query}"))?;
+    let malformed = |error: serde_json::Error| MasterError::Unavailable(error.to_string());
+    Ok(Registration {
+        id: u64::deserialize(&record["ID"]).map_err(malformed)?,
+        ip: ip.to_owned(),
+        partitions: Vec::deserialize(&record[settings.kind.partitions_key()]).map_err(malformed)?,
+        known_disks: Vec::deserialize(&record["AllDisks"]).unwrap_or_default(),
+        different_raft_ports: cluster["RaftPartitionCanUsingDifferentPort"] == true,
+    })
+}

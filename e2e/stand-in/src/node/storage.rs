@@ -1,0 +1,146 @@
+//! Partitions as directories on a node's disks.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::registration::Registration;
+use super::settings::Settings;
+use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Partition, ReplicaState};
+use crate::timing::REPLICA_LAG;
+use crate::{files, log};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Replica {
+    pub partition: Partition,
+    pub disk: PathBuf,
+    /// Set if the replica was loaded rather than created.
+    #[serde(skip)]
+    loaded_at: Option<Instant>,
+}
+
+impl Replica {
+    pub fn dir(&self) -> PathBuf {
+        let id = self.partition.id;
+        self.disk.join(match self.partition.kind {
+            NodeKind::Meta => format!("partition_{id}"),
+            NodeKind::Data => format!("datapartition_{id}_{DATA_PARTITION_SIZE}"),
+        })
+    }
+
+    pub fn state(&self) -> ReplicaState {
+        match self.loaded_at {
+            Some(loaded) if loaded.elapsed() < REPLICA_LAG => ReplicaState::CatchingUp,
+            _ => ReplicaState::Current,
+        }
+    }
+}
+
+pub struct Storage {
+    /// The disks that were there at the start, and those that the masters remember.
+    pub disks: Vec<PathBuf>,
+    replicas: Mutex<BTreeMap<u64, Replica>>,
+}
+
+impl Storage {
+    /// Loads the partitions that the masters list for this node, and expires every other.
+    pub fn load(settings: &Settings, registration: &Registration) -> Result<Self, String> {
+        let mut disks = Vec::new();
+        let mut replicas = BTreeMap::new();
+        for disk in &settings.disks {
+            match fs::read_dir(disk) {
+                Ok(entries) => {
+                    let names = entries.flatten().map(|entry| entry.file_name());
+                    let names: Vec<_> = names.filter_map(|name| name.into_string().ok()).collect();
+                    for name in names {
+                        let replica = restore(settings.kind, disk, &name, registration)?;
+                        replicas.extend(replica.map(|replica| (replica.partition.id, replica)));
+                    }
+                }
+                Err(error) => {
+                    log::error(&format!("Stat disk path [{}] error: [{error}]", disk.display()));
+                    let mut known = registration.known_disks.iter();
+                    if !known.any(|known| Path::new(known) == disk) {
+                        continue;
+                    }
+                }
+            }
+            disks.push(disk.clone());
+        }
+        for id in &registration.partitions {
+            if !replicas.contains_key(id) {
+                log::error(&format!("checkLocalPartitionMatchWithMaster lack ids [{id}]"));
+            }
+        }
+        let replicas = Mutex::new(replicas);
+        Ok(Self { disks, replicas })
+    }
+
+    pub fn replicas(&self) -> Vec<Replica> {
+        self.replicas.lock().unwrap().values().cloned().collect()
+    }
+
+    pub fn replica(&self, id: u64) -> Option<Replica> {
+        self.replicas.lock().unwrap().get(&id).cloned()
+    }
+
+    /// On the disk with the fewest partitions.
+    pub fn create(&self, partition: Partition) -> Result<(), String> {
+        let mut replicas = self.replicas.lock().unwrap();
+        let load = |disk: &&PathBuf| replicas.values().filter(|r| r.disk == **disk).count();
+        let present = self.disks.iter().filter(|disk| disk.is_dir());
+        let disk = present.min_by_key(load);
+        let replica =
+            Replica { disk: disk.ok_or("No disk space to create a partition")?.clone(), partition, loaded_at: None };
+        let dir = replica.dir();
+        files::create_dir(&dir)?;
+        files::write_json(&dir.join(meta_file(replica.partition.kind)), &replica)?;
+        replicas.insert(replica.partition.id, replica);
+        Ok(())
+    }
+}
+
+fn meta_file(kind: NodeKind) -> &'static str {
+    match kind {
+        NodeKind::Meta => "meta",
+        NodeKind::Data => "META",
+    }
+}
+
+fn partition_id(kind: NodeKind, dir_name: &str) -> Option<u64> {
+    let id = match kind {
+        NodeKind::Meta => dir_name.strip_prefix("partition_")?,
+        NodeKind::Data => dir_name.strip_prefix("datapartition_")?.split_once('_')?.0,
+    };
+    id.parse().ok()
+}
+
+/// `None` for an entry that is no partition, or one that this node must not use.
+fn restore(kind: NodeKind, disk: &Path, name: &str, registration: &Registration) -> Result<Option<Replica>, String> {
+    let Some(id) = partition_id(kind, name) else {
+        return Ok(None);
+    };
+    let set_aside = |prefix: &str| {
+        let new_name = format!("{prefix}_{name}");
+        match fs::rename(disk.join(name), disk.join(&new_name)) {
+            Ok(()) => log::error(&format!("partition {name} is renamed to {new_name}")),
+            Err(error) => log::error(&format!("rename {name} to {new_name}: {error}")),
+        }
+        Ok(None)
+    };
+    if !registration.partitions.contains(&id) {
+        return set_aside("expired");
+    }
+    match files::read_json::<Replica>(&disk.join(name).join(meta_file(kind)))? {
+        None => Ok(None),
+        // A disk's path is its identity, while a metadata directory may move.
+        Some(stored) if kind == NodeKind::Data && stored.disk != disk => set_aside("backup"),
+        Some(stored) => {
+            Ok(Some(Replica { partition: stored.partition, disk: disk.to_owned(), loaded_at: Some(Instant::now()) }))
+        }
+    }
+}

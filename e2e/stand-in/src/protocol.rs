@@ -1,0 +1,146 @@
+//! What masters and nodes tell each other.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::machine::GIB;
+
+pub const DATA_PARTITION_SIZE: u64 = 120 * GIB;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum NodeKind {
+    Meta,
+    Data,
+}
+
+impl NodeKind {
+    /// Begins the master's routes for this kind of node.
+    pub fn route(self) -> &'static str {
+        match self {
+            Self::Meta => "/metaNode",
+            Self::Data => "/dataNode",
+        }
+    }
+
+    /// The key of the master's list of a node's partitions.
+    pub fn partitions_key(self) -> &'static str {
+        match self {
+            Self::Meta => "PersistenceMetaPartitions",
+            Self::Data => "PersistenceDataPartitions",
+        }
+    }
+}
+
+/// A node as a member of a partition, under CubeFS's field names.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Peer {
+    pub id: u64,
+    pub addr: String,
+    pub raft_heartbeat: String,
+    pub raft_replica: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    pub kind: NodeKind,
+    pub id: u64,
+    pub volume: String,
+    pub peers: Vec<Peer>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum ReplicaState {
+    Missing,
+    CatchingUp,
+    Current,
+}
+
+impl Partition {
+    pub fn hosts(&self) -> Vec<&str> {
+        self.peers.iter().map(|peer| peer.addr.as_str()).collect()
+    }
+
+    /// Stands in for an election: the first current replica leads, if a majority runs.
+    /// `states` has one entry for each peer.
+    pub fn leader(&self, states: &[ReplicaState]) -> Option<&Peer> {
+        let running = states.iter().filter(|&&s| s != ReplicaState::Missing);
+        let first = states.iter().position(|&s| s == ReplicaState::Current)?;
+        (running.count() > self.peers.len() / 2).then(|| &self.peers[first])
+    }
+}
+
+/// Bytes of disk for a datanode, of memory for a metanode.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Space {
+    pub total: u64,
+    pub used: u64,
+    pub available: u64,
+}
+
+/// A node's answer to a heartbeat.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub node_id: u64,
+    pub zone: String,
+    pub space: Space,
+    pub disks: Vec<String>,
+    pub lost_disks: Vec<String>,
+    pub replicas: Vec<ReplicaReport>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ReplicaReport {
+    pub partition: u64,
+    pub disk: String,
+    pub state: ReplicaState,
+}
+
+impl Report {
+    pub fn state_of(&self, partition: u64) -> ReplicaState {
+        let replica = self.replicas.iter().find(|r| r.partition == partition);
+        replica.map_or(ReplicaState::Missing, |replica| replica.state)
+    }
+}
+
+/// One member's view of a raft group, which masters and nodes give in the same shape.
+#[derive(Default)]
+pub struct RaftStatus {
+    pub group: u64,
+    pub node: u64,
+    pub leader: u64,
+    pub term: u64,
+    pub commit: u64,
+    pub applied: u64,
+    pub stopped: bool,
+    /// Null except on the leader.
+    pub replicas: Value,
+}
+
+impl RaftStatus {
+    pub fn to_json(&self) -> Value {
+        let state = match (self.stopped, self.leader == self.node) {
+            (true, _) => "",
+            (false, true) => "StateLeader",
+            (false, false) => "StateFollower",
+        };
+        json!({
+            "ID": self.group, "NodeID": self.node, "Leader": self.leader, "Term": self.term,
+            "Index": self.commit, "Commit": self.commit, "Applied": self.applied,
+            "Vote": self.leader, "Stopped": self.stopped, "RestoringSnapshot": false,
+            "State": state, "Replicas": self.replicas,
+        })
+    }
+}
+
+/// An entry of a leader's [`RaftStatus::replicas`].
+pub fn replica_progress(matched: u64, active: bool, last_active: std::time::SystemTime) -> Value {
+    json!({
+        "Match": matched, "Commit": matched, "Next": matched + 1, "Snapshoting": false,
+        "Active": active, "LastActive": humantime::format_rfc3339_nanos(last_active).to_string(),
+    })
+}
+
+pub fn ip_of(addr: &str) -> &str {
+    addr.split_once(':').map_or(addr, |(ip, _)| ip)
+}
