@@ -13,8 +13,7 @@ const OWNER: &str = "rig";
 /// Any HTTP status or CubeFS code but success is an error that quotes the reply.
 pub fn get(master: SocketAddr, path: &str) -> Result<Value, String> {
     let body = curl(master, path).try_run()?;
-    let mut reply: Value =
-        serde_json::from_str(&body).map_err(|error| format!("{path}: {error}: {body}"))?;
+    let mut reply: Value = serde_json::from_str(&body).map_err(|error| format!("{path}: {error}: {body}"))?;
     match reply["code"].as_u64() {
         Some(0 | 200) => Ok(reply["data"].take()),
         _ => Err(format!("{path}: {body}")),

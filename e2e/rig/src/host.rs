@@ -50,9 +50,7 @@ impl Host {
     }
 
     pub(crate) fn boot(&self, public_key: &Path) {
-        self.rig_script(include_str!("../scripts/boot.sh"))
-            .env("PUBLIC_KEY", public_key)
-            .run();
+        self.rig_script(include_str!("../scripts/boot.sh")).env("PUBLIC_KEY", public_key).run();
         self.start_docker();
         eventually(&format!("sshd on {}", self.name), DAEMON_START, || {
             TcpStream::connect((self.ip, 22)).map_err(|error| error.to_string())
@@ -98,8 +96,7 @@ impl Host {
     /// Kills Docker and all containers as a power cut would, then starts Docker, which restarts
     /// containers by their policy. SSH connections stay up.
     pub fn restart_docker(&self) {
-        self.rig_script(include_str!("../scripts/crash-docker.sh"))
-            .run();
+        self.rig_script(include_str!("../scripts/crash-docker.sh")).run();
         self.start_docker();
     }
 
@@ -122,8 +119,7 @@ impl Host {
     }
 
     fn start_docker(&self) {
-        self.rig_script(include_str!("../scripts/start-docker.sh"))
-            .run();
+        self.rig_script(include_str!("../scripts/start-docker.sh")).run();
         eventually(&format!("Docker on {}", self.name), DAEMON_START, || {
             self.try_sh("test -S /run/docker.sock && timeout 30 docker version")
                 .map_err(|failure| format!("{failure}\n{}", self.log("dockerd")))
@@ -132,16 +128,12 @@ impl Host {
 
     fn rig_script(&self, script: &str) -> Command {
         let mut shell = self.namespaces.shell(script);
-        shell
-            .env("HOST_NAME", &self.name)
-            .env("HOST_DIR", &self.dir)
-            .env("HOST_CGROUP", &self.cgroup);
+        shell.env("HOST_NAME", &self.name).env("HOST_DIR", &self.dir).env("HOST_CGROUP", &self.cgroup);
         shell
     }
 
     fn log(&self, daemon: &str) -> String {
         let path = self.dir.join(format!("var/log/{daemon}.log"));
-        fs::read_to_string(&path)
-            .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
     }
 }

@@ -37,10 +37,7 @@ impl Image {
 
     /// Builds the stand-in and imports it, unless the local Docker has this very build.
     pub fn stand_in() -> Image {
-        Image {
-            name: stand_in::import().to_owned(),
-            real: false,
-        }
+        Image { name: stand_in::import().to_owned(), real: false }
     }
 
     /// The same server with one more layer, as `name` (a whole reference, such as `other:v2`).
@@ -56,9 +53,7 @@ impl Image {
 
     /// Writes a `docker save` archive.
     pub fn save(&self, to: &Path) {
-        command("docker", &["save", &self.name, "--output"])
-            .arg(to)
-            .run();
+        command("docker", &["save", &self.name, "--output"]).arg(to).run();
     }
 
     fn derive(&self, name: &str, version: Option<&str>) -> Image {
@@ -79,10 +74,7 @@ impl Image {
             command("docker", &["rm", &container]).run();
             committed.unwrap_or_else(|failure| panic!("{failure}"));
         }
-        Image {
-            name: name.to_owned(),
-            real: self.real,
-        }
+        Image { name: name.to_owned(), real: self.real }
     }
 }
 

@@ -38,11 +38,7 @@ impl Slot {
         let lock = File::create(dir.with_extension("lock"))
             .unwrap_or_else(|error| panic!("cannot write in {ROOT}; a lab needs root: {error}"));
         match lock.try_lock() {
-            Ok(()) => Some(Self {
-                number,
-                dir,
-                _lock: lock,
-            }),
+            Ok(()) => Some(Self { number, dir, _lock: lock }),
             Err(TryLockError::WouldBlock) => None,
             Err(TryLockError::Error(error)) => panic!("cannot lock a file in {ROOT}: {error}"),
         }
@@ -104,9 +100,7 @@ fn dir_of(number: u8) -> PathBuf {
 
 fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|entry| entry.path())
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
 
 fn remove_cgroup(cgroup: &Path) {

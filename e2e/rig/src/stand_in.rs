@@ -16,19 +16,14 @@ const BUSYBOX: &str = "/bin/busybox";
 /// Returns the image's name.
 pub(crate) fn import() -> &'static str {
     let server = build();
-    assert!(
-        Path::new(BUSYBOX).exists(),
-        "{BUSYBOX} is missing; install the Debian package busybox-static"
-    );
+    assert!(Path::new(BUSYBOX).exists(), "{BUSYBOX} is missing; install the Debian package busybox-static");
     // Processes that get here together take turns, and all but the first find the image made.
     let turn = File::open(BUSYBOX).expect("opening busybox");
     turn.lock().expect("waiting for another import");
 
     let libraries = [libraries_of(&server), libraries_of(Path::new(BUSYBOX))].concat();
-    let mut files = vec![
-        (PathBuf::from("/cfs/bin/cfs-server"), read(&server)),
-        (PathBuf::from(BUSYBOX), read(Path::new(BUSYBOX))),
-    ];
+    let mut files =
+        vec![(PathBuf::from("/cfs/bin/cfs-server"), read(&server)), (PathBuf::from(BUSYBOX), read(Path::new(BUSYBOX)))];
     files.extend(libraries.iter().map(|path| (path.clone(), read(path))));
 
     let mut hasher = DefaultHasher::new();
