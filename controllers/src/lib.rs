@@ -1,1 +1,30 @@
-//! Everything that adm decides.
+//! Everything that adm decides, with no I/O, clock or runtime.
+//!
+//! Manifests become a [`blueprint::Blueprint`]. That, the [`ledger::Ledger`] and what was
+//! [`observed`] become a [`plan::Plan`] and a [`status::Status`].
+
+pub mod admission;
+pub mod block;
+pub mod blueprint;
+pub mod diagnostic;
+pub mod event;
+pub mod health;
+pub mod host;
+pub mod image;
+pub mod impact;
+pub mod instance;
+pub mod kinds;
+mod learn;
+pub mod ledger;
+pub mod manifest;
+pub mod mark;
+pub mod names;
+pub mod observed;
+pub mod operation;
+pub mod plan;
+pub mod role;
+pub mod safety;
+pub mod schema;
+pub mod status;
+pub mod time;
+pub mod world;

@@ -1,0 +1,147 @@
+//! From manifests to the instances that they ask for: expand, recognise, give ports, render, check.
+
+mod draft;
+mod lint;
+mod ports;
+mod render;
+mod sticky;
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use draft::Draft;
+
+use crate::diagnostic::{Diagnostic, Position};
+use crate::host::Host;
+use crate::image::{Pin, Version};
+use crate::instance::Instance;
+use crate::kinds;
+use crate::manifest::{Documents, Files, Policy, Reader};
+use crate::names::{ClusterName, Digest, ImageRef, InstanceKey, MasterId};
+use crate::role::{Kind, ResourceId, Role};
+
+/// Everything that one revision asks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Blueprint {
+    /// As the manifests want it, which a cluster with data may not follow.
+    pub formation: Formation,
+    pub policy: Policy,
+    pub resources: Vec<Resource>,
+    pub hosts: BTreeMap<Ipv4Addr, Host>,
+    /// In order of key.
+    pub instances: Vec<Arc<Instance>>,
+    pub highest_master_id: MasterId,
+}
+
+/// What a cluster is formed with, and every server must agree on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Formation {
+    pub name: ClusterName,
+    pub members: BTreeMap<MasterId, InstanceKey>,
+    /// The masters' `raftPartitionCanUseDifferentPort`, which cannot be turned off again.
+    pub different_raft_ports: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resource {
+    #[serde(flatten)]
+    pub id: ResourceId,
+    /// Counts the changes of this manifest, from 1.
+    pub generation: u64,
+    pub at: Position,
+    digest: Digest,
+}
+
+/// What earlier revisions and the hosts have settled. The default is a fresh cluster.
+#[derive(Default)]
+pub struct Past<'a> {
+    pub blueprint: Option<&'a Blueprint>,
+    /// The instances that exist on hosts.
+    pub applied: BTreeMap<InstanceKey, &'a Instance>,
+    /// Set once the cluster holds data. `peers` and `masterAddr` then come from here alone.
+    pub committed: Option<&'a Formation>,
+    pub pins: Option<&'a BTreeMap<ImageRef, Pin>>,
+}
+
+impl Past<'_> {
+    fn version_of(&self, image: &ImageRef) -> Version {
+        self.pins.and_then(|pins| pins.get(image)).map_or_else(|| Version::guess(image), |pin| pin.version)
+    }
+}
+
+pub struct Resolved {
+    /// `None` if any diagnostic is an error: a revision is whole or ignored.
+    pub blueprint: Option<Blueprint>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Blueprint {
+    pub fn instance(&self, key: InstanceKey) -> Option<&Arc<Instance>> {
+        let index = self.instances.binary_search_by_key(&key, |instance| instance.key).ok()?;
+        self.instances.get(index)
+    }
+
+    pub fn resolve(files: &Files, past: &Past<'_>) -> Resolved {
+        let reader = &mut Reader::default();
+        let documents = Documents::read(files, reader);
+        let cluster = documents.cluster(reader);
+        let fleet = documents.fleet(&cluster, reader);
+        let groups = documents.groups(&fleet, reader);
+
+        let mut drafts = draft::expand(&groups, &cluster, reader);
+        let report = &mut reader.report;
+        let unmatched = sticky::recognise(&mut drafts, past);
+        ports::assign(&mut drafts, &unmatched, report);
+        let highest_master_id = sticky::assign_master_ids(&mut drafts, past);
+        let newest_feature = drafts.iter().all(|draft| past.version_of(&draft.image) >= Version::DIFFERENT_RAFT_PORTS);
+        let formation = kinds::master::formation(&cluster.name, &drafts, newest_feature);
+        let in_force = past.committed.unwrap_or(&formation);
+        let mut instances: Vec<_> =
+            drafts.iter().map(|draft| Arc::new(render::render(draft, &cluster, in_force))).collect();
+
+        lint::check_hosts(&drafts, &instances, report);
+        for controller in kinds::ROLE_CONTROLLERS {
+            let of_role = |role: Role| role == controller.role();
+            let own_groups = || groups.iter().filter(|group| of_role(group.role));
+            let counted_at = (documents.complete && own_groups().all(|group| group.complete))
+                .then(|| own_groups().next().map_or_else(|| documents.first_position(), |group| group.at.clone()));
+            let own = drafts.iter().filter(|draft| of_role(draft.role())).collect();
+            controller.check(&kinds::Review { own, all: &drafts, formation: in_force, counted_at }, report);
+        }
+
+        instances.sort_by_key(|instance| instance.key);
+        let blueprint = (report.errors() == 0).then(|| Self {
+            resources: resources(&documents, &cluster.name, past),
+            formation,
+            policy: cluster.policy,
+            hosts: fleet.hosts.iter().map(|spec| (spec.host.ip, spec.host.clone())).collect(),
+            instances,
+            highest_master_id,
+        });
+        Resolved { blueprint, diagnostics: std::mem::take(report).finish() }
+    }
+}
+
+/// The Cluster is always among them, declared or not.
+fn resources(documents: &Documents, cluster: &ClusterName, past: &Past<'_>) -> Vec<Resource> {
+    let mut declared: BTreeMap<_, _> =
+        documents.by_id.iter().map(|(id, document)| (id.clone(), (document.at.clone(), document.digest()))).collect();
+    let implicit = ResourceId { kind: Kind::Cluster, name: cluster.as_str().into() };
+    declared.entry(implicit).or_insert_with(|| (Position::folder(), Digest::of(&())));
+    let earlier: BTreeMap<_, _> = past
+        .blueprint
+        .iter()
+        .flat_map(|blueprint| &blueprint.resources)
+        .map(|resource| (&resource.id, resource))
+        .collect();
+    let resource = |(id, (at, digest)): (ResourceId, (Position, Digest))| {
+        let generation = earlier.get(&id).map_or(1, |earlier| earlier.generation + u64::from(earlier.digest != digest));
+        Resource { id, generation, at, digest }
+    };
+    declared.into_iter().map(resource).collect()
+}

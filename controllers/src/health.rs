@@ -1,0 +1,162 @@
+//! Whether an instance is Ready. That is CubeFS's word, not Docker's.
+
+use crate::block::{Block, Reason};
+use crate::ledger::Record;
+use crate::names::list;
+use crate::observed::{Container, State, Track};
+use crate::role::Role;
+use crate::safety::identity::{self, GUARD_REFUSED};
+use crate::world::{Sighting, World};
+
+/// Restarts after which a server that does not stay up is taken to need a person.
+const CRASH_LOOP: u64 = 3;
+
+/// The evidence that an instance serves.
+pub struct Serving<'a> {
+    pub container: &'a Container,
+    pub track: &'a Track,
+}
+
+/// It runs, answers, and the masters have heard from this very run.
+pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>, Block> {
+    let sighting = world.sight(record)?;
+    let instance = sighting.instance();
+    identity::check_places(world, instance, Some(record), sighting.view)?;
+    let not_running = |message| Err(Block::wait(Reason::NotRunning, message));
+    let Some(container) = sighting.container else { return not_running("its container does not exist") };
+    match container.state {
+        State::Running if container.cut_off => return not_running("its private network is gone"),
+        State::Running => {}
+        State::Restarting => return Err(crash(world, &sighting, container)),
+        State::Paused => return not_running("its container is paused"),
+        State::Stopped | State::Removing => return not_running("its container is stopped"),
+    }
+    if instance.role() != Role::Master {
+        world.masters()?;
+    }
+    let track = world.track(instance.key).filter(|track| track.probe.run.as_ref() == Some(&container.run));
+    let track = track.ok_or_else(|| Block::checking(instance.label()))?;
+    if let Err(cause) = &track.probe.loaded {
+        return Err(Block::wait(
+            Reason::Starting,
+            format!("it does not answer on {}: {cause}", instance.probe_address()),
+        ));
+    }
+    if !instance.role().is_stateless() {
+        require_standing(record, container, track)?;
+    }
+    Ok(Serving { container, track })
+}
+
+fn require_standing(record: &Record, container: &Container, track: &Track) -> Result<(), Block> {
+    let standing = match &track.probe.standing {
+        Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
+        Ok(None) => return Err(Block::wait(Reason::NotRegistered, "the masters do not know it")),
+        Ok(Some(standing)) => standing,
+    };
+    if record.node_id.is_some_and(|known| known != standing.id) {
+        Err(Block::wait(Reason::NotRegistered, format!("the masters know it under a new id, {}", standing.id)))
+    } else if !standing.active {
+        Err(Block::wait(Reason::Inactive, "the masters count it as inactive"))
+    } else if !track.heard_from && record.heard_run.as_ref() != Some(&container.run) {
+        Err(Block::wait(Reason::Starting, "waiting for its first heartbeat"))
+    } else {
+        Ok(())
+    }
+}
+
+fn crash(world: &World<'_>, sighting: &Sighting<'_>, container: &Container) -> Block {
+    let instance = sighting.instance();
+    let said = last_error(&container.last_words).map_or(String::new(), |line| format!(": {line}"));
+    let message = format!("the server exits with code {}{said}", container.exit_code);
+    // A gateway cannot start without masters, and a refusal by the guard has a hold of its own.
+    let explained =
+        container.exit_code == GUARD_REFUSED || (instance.role().is_stateless() && world.masters().is_err());
+    if explained || container.restarts < CRASH_LOOP {
+        return Block::wait(Reason::CrashLoop, message);
+    }
+    Block::hold(
+        Reason::CrashLoop,
+        message,
+        format!("mend the manifests or the host (`adm logs {}` shows more)", instance.label()),
+    )
+}
+
+/// The line that most likely says why: a Go panic is followed by its stack.
+fn last_error(lines: &[String]) -> Option<&String> {
+    let telling = |line: &&String| ["fatal", "panic:", "adm:"].iter().any(|word| line.to_lowercase().contains(word));
+    lines.iter().rfind(telling).or(lines.last())
+}
+
+/// It serves and, if it is a new node, can be written to. One that fills up later stays Ready.
+pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
+    let serving = serving(world, record)?;
+    match unwritable(record, serving.track) {
+        Some(cause) if record.ready_as.is_none() => Err(Block::wait(Reason::NotWritable, cause)),
+        _ => Ok(()),
+    }
+}
+
+fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
+    track.standing().filter(|standing| standing.active && !standing.writable)?;
+    match record.applied.role() {
+        Role::DataNode => Some("it is not writable: that takes over 10 GiB free after 5 GiB are kept on each disk"),
+        Role::MetaNode => {
+            Some("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")
+        }
+        Role::Master | Role::ObjectNode => None,
+    }
+}
+
+/// What is amiss with an instance that is Ready all the same.
+pub fn warnings(world: &World<'_>, record: &Record) -> Vec<String> {
+    let (Ok(sighting), Ok(Serving { track, .. })) = (world.sight(record), serving(world, record)) else {
+        return Vec::new();
+    };
+    let lost =
+        identity::check_places(world, sighting.instance(), Some(record), sighting.view).unwrap_or_default().masked;
+    let mut warnings: Vec<_> = lost
+        .iter()
+        .map(|disk| format!("its disk {disk} has lost its mark, and is masked until it is mounted again"))
+        .collect();
+    let bad_disks = track.standing().into_iter().flat_map(|standing| &standing.bad_disks);
+    warnings.extend(bad_disks.map(|disk| format!("the masters count its disk {disk} as bad")));
+    warnings.extend(
+        Some(track.missing())
+            .filter(|ids| !ids.is_empty())
+            .map(|ids| format!("it has not loaded partitions {}", list(ids))),
+    );
+    warnings.extend(unwritable(record, track).map(String::from));
+    warnings
+}
+
+/// Names how the container differs from what it was told to be, where only a new one will do.
+pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
+    let (container, instance) = (sighting.container?, sighting.instance());
+    let pinned = world.ledger.cluster.pins.get(&instance.image).map(|pin| &pin.content);
+    let home = sighting.home()?;
+    let header = world.ledger.mark_header(sighting.record);
+    let is_back = |disk: &&_| {
+        sighting
+            .view
+            .directories
+            .get(*disk)
+            .and_then(|disk| disk.mark.as_ref())
+            .is_some_and(|mark| mark.is_for(&header, disk))
+    };
+    if container.hash != instance.hash {
+        Some("its container was made from other settings".into())
+    } else if container.content.as_ref().zip(pinned).is_some_and(|(running, pinned)| running != pinned) {
+        Some("its container has another image".into())
+    } else if container.limited {
+        Some("its container was given resource limits".into())
+    } else if container.cut_off {
+        Some("its private network is gone".into())
+    } else if container.state != State::Running {
+        None
+    } else if home.started_with.as_ref().is_some_and(|config| *config != instance.config_text()) {
+        Some("it was started with an edited config file".into())
+    } else {
+        home.masked.iter().find(is_back).map(|disk| format!("its disk {disk} is back"))
+    }
+}

@@ -1,0 +1,102 @@
+//! The impact graph: which role groups must look again after an event, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use petgraph::algo::toposort;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
+
+use crate::blueprint::Blueprint;
+use crate::kinds::{self, Applied, EventKind, GroupEvent};
+use crate::role::{Kind, ResourceId, Role};
+
+/// "This event in the first role means that the second must look again."
+/// An edge without events only gives the order.
+const ROLE_EDGES: [(Role, &[EventKind], Role); 5] = [
+    (Role::Master, MEMBERSHIP, Role::MetaNode),
+    (Role::Master, MEMBERSHIP, Role::DataNode),
+    (Role::Master, MEMBERSHIP, Role::ObjectNode),
+    (Role::MetaNode, &[], Role::DataNode),
+    (Role::DataNode, &[], Role::ObjectNode),
+];
+const MEMBERSHIP: &[EventKind] = &[EventKind::ScaledOut, EventKind::ScaledIn];
+const MODIFIED: &[EventKind] = &[EventKind::Modified];
+
+/// What the difference between wanted and applied means for each role group.
+#[derive(Debug, Default)]
+pub struct Impact {
+    pub events: BTreeSet<GroupEvent>,
+    /// Each group that must look again, once, with the events of other resources that reach it.
+    pub reached: BTreeMap<ResourceId, BTreeSet<GroupEvent>>,
+    /// The roles in the order in which they restart.
+    pub order: Vec<Role>,
+}
+
+#[derive(Default)]
+struct Graph {
+    edges: DiGraph<ResourceId, &'static [EventKind]>,
+    nodes: BTreeMap<ResourceId, NodeIndex>,
+}
+
+impl Graph {
+    fn node(&mut self, id: &ResourceId) -> NodeIndex {
+        *self.nodes.entry(id.clone()).or_insert_with(|| self.edges.add_node(id.clone()))
+    }
+
+    fn link(&mut self, from: &ResourceId, events: &'static [EventKind], to: &ResourceId) {
+        let (from, to) = (self.node(from), self.node(to));
+        self.edges.add_edge(from, to, events);
+    }
+}
+
+impl Impact {
+    pub fn of(wanted: &Blueprint, applied: &Applied<'_>) -> Self {
+        let graph = build(wanted, applied);
+        let events = kinds::events(wanted, applied);
+        let mut reached: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for event in &events {
+            if event.resource.kind.role().is_some() {
+                reached.entry(event.resource.clone()).or_default();
+            }
+            let edges = graph.nodes.get(&event.resource).into_iter().flat_map(|node| graph.edges.edges(*node));
+            for edge in edges.filter(|edge| edge.weight().contains(&event.kind)) {
+                reached.entry(graph.edges[edge.target()].clone()).or_default().insert(event.clone());
+            }
+        }
+        Self { events, reached, order: role_order() }
+    }
+}
+
+fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
+    let instances = wanted.instances.iter().map(|instance| &**instance).chain(applied.values().copied());
+    let placements: BTreeSet<_> = instances.map(|instance| (instance.resource(), &instance.host.zone)).collect();
+    let groups: BTreeSet<_> = placements.iter().map(|(group, _)| group).collect();
+    let of_role = |role: Role| groups.iter().filter(move |group| group.kind == role.kind());
+    let cluster = ResourceId { kind: Kind::Cluster, name: wanted.formation.name.as_str().into() };
+
+    let mut graph = Graph::default();
+    for group in &groups {
+        graph.link(&cluster, MODIFIED, group);
+    }
+    for (group, zone) in &placements {
+        graph.link(&ResourceId { kind: Kind::Zone, name: (*zone).clone() }, MODIFIED, group);
+    }
+    for (from, events, to) in ROLE_EDGES.into_iter().filter(|(_, events, _)| !events.is_empty()) {
+        for source in of_role(from) {
+            of_role(to).for_each(|target| graph.link(source, events, target));
+        }
+    }
+    graph
+}
+
+fn role_order() -> Vec<Role> {
+    let roles = petgraph::graphmap::DiGraphMap::<Role, ()>::from_edges(ROLE_EDGES.map(|(from, _, to)| (from, to)));
+    // The table is acyclic, which the test below holds it to.
+    toposort(&roles, None).unwrap_or_default()
+}
+
+#[test]
+fn every_role_has_its_turn_and_masters_go_first() {
+    assert_eq!(role_order(), [Role::Master, Role::MetaNode, Role::DataNode, Role::ObjectNode]);
+    assert_eq!(role_order().len(), kinds::ROLE_CONTROLLERS.len());
+}

@@ -1,0 +1,165 @@
+//! One container, decided down to the last port.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use crate::diagnostic::Position;
+use crate::host::Host;
+use crate::manifest::Layer;
+use crate::names::{ClusterName, ContainerName, Digest, HostPath, ImageRef, InstanceKey, MasterId, ResourceName};
+use crate::role::{ResourceId, Role};
+use crate::schema;
+
+/// A server's config, in the JSON types that CubeFS reads.
+pub type Config = BTreeMap<String, Json>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub key: InstanceKey,
+    pub name: ContainerName,
+    pub cluster: ClusterName,
+    pub group: ResourceName,
+    pub host: Host,
+    pub image: ImageRef,
+    pub open_files: u32,
+    pub config: Config,
+    /// Every port, by its config key.
+    pub ports: BTreeMap<String, u16>,
+    pub master_id: Option<MasterId>,
+    /// Holds the config file and, unless they are set elsewhere, the logs and stores.
+    pub home: HostPath,
+    /// The directories besides `home` that carry a mark.
+    pub places: Vec<Place>,
+    /// What is bound into the container, each at its own host path.
+    pub mounts: Vec<HostPath>,
+    /// Over all that makes the container what it is. Names and SSH settings are not part of it.
+    pub hash: Digest,
+    pub lineage: Lineage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub kind: PlaceKind,
+    pub path: HostPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PlaceKind {
+    Store,
+    Raft,
+    Metadata,
+    Disk,
+}
+
+impl PlaceKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Store => "store",
+            Self::Raft => "raft",
+            Self::Metadata => "metadata",
+            Self::Disk => "disk",
+        }
+    }
+
+    pub fn holds_partitions(self) -> bool {
+        matches!(self, Self::Metadata | Self::Disk)
+    }
+}
+
+/// How the manifests gave rise to an instance, so that the next revision can recognise it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lineage {
+    pub replica: u32,
+    pub entry: Digest,
+    /// For each port that `auto_add` gave, where it counted from.
+    pub counted_from: BTreeMap<String, i64>,
+    /// Where each config key that a person set was written.
+    pub sources: BTreeMap<String, (Layer, Position)>,
+    /// The instance that this one was before its address changed.
+    pub replaces: Option<InstanceKey>,
+}
+
+/// One line of the difference between two forms of an instance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub key: String,
+    pub from: Option<Json>,
+    pub to: Option<Json>,
+}
+
+impl Instance {
+    pub fn role(&self) -> Role {
+        self.key.role
+    }
+
+    pub fn resource(&self) -> ResourceId {
+        ResourceId { kind: self.role().kind(), name: self.group.clone() }
+    }
+
+    /// `HOST/NAME`, as commands address it.
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.host.name, self.name)
+    }
+
+    pub fn disks(&self) -> impl Iterator<Item = &HostPath> + Clone {
+        self.places.iter().filter(|place| place.kind == PlaceKind::Disk).map(|place| &place.path)
+    }
+
+    /// Where the server itself is asked how it is.
+    pub fn probe_address(&self) -> SocketAddrV4 {
+        let prof = self.ports.get("prof").filter(|_| self.role().is_node());
+        SocketAddrV4::new(self.key.ip, prof.copied().unwrap_or(self.key.listen))
+    }
+
+    /// The config file's text.
+    pub fn config_text(&self) -> String {
+        format!("{:#}\n", json!(self.config))
+    }
+
+    /// Changing what goes in here restarts every container when adm is upgraded.
+    pub(crate) fn compute_hash(&self) -> Digest {
+        Digest::of(&(&self.name, &self.image, self.open_files, &self.config, &self.mounts, &self.host.network))
+    }
+
+    fn settings(&self) -> Config {
+        let container = [("(image)", json!(self.image)), ("(openFiles)", json!(self.open_files))];
+        self.config.clone().into_iter().chain(container.map(|(key, value)| (key.into(), value))).collect()
+    }
+
+    pub fn changes_to(&self, wanted: &Self) -> Vec<Change> {
+        let (mut from, to) = (self.settings(), wanted.settings());
+        let mut changes: Vec<_> =
+            to.into_iter().map(|(key, to)| Change { from: from.remove(&key), to: Some(to), key }).collect();
+        changes.extend(from.into_iter().map(|(key, from)| Change { key, from: Some(from), to: None }));
+        changes.retain(|change| change.from != change.to);
+        changes
+    }
+
+    /// Names a difference from `wanted` that an instance cannot follow by restarting.
+    pub fn fixed_change_to(&self, wanted: &Self) -> Option<String> {
+        if self.hash == wanted.hash && self.key == wanted.key {
+            None
+        } else if self.cluster != wanted.cluster {
+            Some(format!("the cluster's name would change from {} to {}", self.cluster, wanted.cluster))
+        } else if self.key != wanted.key {
+            Some(format!("its address would change from {} to {}", self.key.address(), wanted.key.address()))
+        } else if self.home != wanted.home {
+            Some(format!("its directory would change from {} to {}", self.home, wanted.home))
+        } else if self.host.network != wanted.host.network {
+            Some("its host's `privateNetwork` would change".into())
+        } else if let Some(disk) = self.disks().find(|disk| wanted.disks().all(|kept| kept != *disk)) {
+            Some(format!("its disk {disk} would be removed"))
+        } else {
+            let differs = |name| self.config.get(name) != wanted.config.get(name);
+            let name = schema::keys(self.role()).find(|key| key.fixed && differs(key.name))?.name;
+            let show = |config: &Config| config.get(name).map_or("unset".into(), Json::to_string);
+            Some(format!("`{name}` would change from {} to {}", show(&self.config), show(&wanted.config)))
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The DataNode controller.
+
+use std::collections::BTreeMap;
+
+use super::{Review, RoleController, node};
+use crate::blueprint::{Draft, Formation};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::instance::{Config, PlaceKind};
+use crate::role::Role;
+
+const RAFT_PORTS: [&str; 2] = ["raftHeartbeat", "raftReplica"];
+const SSD: u8 = 1;
+
+pub struct DataNode;
+
+impl RoleController for DataNode {
+    fn role(&self) -> Role {
+        Role::DataNode
+    }
+
+    fn default_listen(&self) -> u16 {
+        17310
+    }
+
+    fn following_ports(&self) -> &'static [&'static str] {
+        &["prof", RAFT_PORTS[0], RAFT_PORTS[1]]
+    }
+
+    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
+        &[("raftDir", "raft", PlaceKind::Raft)]
+    }
+
+    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+        node::derive(draft, formation, config);
+        config
+            .insert("disks".into(), draft.disks.iter().map(|disk| format!("{}:{}", disk.path, disk.reserve)).collect());
+        config.entry("mediaType".into()).or_insert(SSD.into());
+    }
+
+    fn check(&self, review: &Review<'_>, report: &mut Report) {
+        node::check(self.role(), &RAFT_PORTS, review, report);
+        let media = |draft: &Draft<'_>| draft.number("mediaType").unwrap_or(SSD);
+        let mut first_in_zone = BTreeMap::new();
+        for draft in review.own.iter().filter(|draft| !draft.faulty) {
+            let zone = &draft.host.host.zone;
+            let first = *first_in_zone.entry(zone).or_insert(draft);
+            if media(first) != media(draft) {
+                let message = format!(
+                    "zone {zone} would mix media: `mediaType` is {} here and {} at {}",
+                    media(draft),
+                    media(first),
+                    first.position_of("mediaType")
+                );
+                let help = "the masters allow one media type in a zone; put the other hosts in a zone of their own";
+                report.add_once(Diagnostic::error(Code::MixedMedia, draft.position_of("mediaType"), message, help));
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The Master controller.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value as Json, json};
+
+use super::{Review, RoleController};
+use crate::blueprint::{Draft, Formation};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::instance::{Config, PlaceKind};
+use crate::names::ClusterName;
+use crate::role::Role;
+
+/// The ports that must be equal on all masters.
+pub const SHARED_PORTS: [&str; 2] = ["heartbeatPort", "replicaPort"];
+const DIFFERENT_PORTS: &str = "raftPartitionCanUseDifferentPort";
+
+pub struct Master;
+
+/// `supported` says whether every image is new enough for different raft ports.
+pub fn formation(name: &ClusterName, drafts: &[Draft<'_>], supported: bool) -> Formation {
+    let refused = drafts.iter().any(|draft| draft.settings.get(DIFFERENT_PORTS).is_some_and(|set| set.value == false));
+    Formation {
+        name: name.clone(),
+        members: drafts.iter().filter_map(|draft| Some((draft.master_id?, draft.key()))).collect(),
+        different_raft_ports: supported && !refused,
+    }
+}
+
+/// The `masterAddr` of every other role.
+pub fn addresses(formation: &Formation) -> Json {
+    formation.members.values().map(|member| member.address().to_string()).collect()
+}
+
+impl RoleController for Master {
+    fn role(&self) -> Role {
+        Role::Master
+    }
+
+    fn default_listen(&self) -> u16 {
+        17010
+    }
+
+    fn following_ports(&self) -> &'static [&'static str] {
+        &["prof", SHARED_PORTS[0], SHARED_PORTS[1]]
+    }
+
+    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
+        &[("storeDir", "store", PlaceKind::Store), ("walDir", "wal", PlaceKind::Raft)]
+    }
+
+    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+        let peers: Vec<_> = formation.members.iter().map(|(id, member)| format!("{id}:{}", member.address())).collect();
+        config.insert("clusterName".into(), json!(formation.name));
+        config.insert("ip".into(), json!(draft.ip()));
+        config.insert("peers".into(), peers.join(",").into());
+        config.extend(draft.master_id.map(|id| ("id".into(), id.to_string().into())));
+        if formation.different_raft_ports {
+            config.entry(DIFFERENT_PORTS.into()).or_insert(true.into());
+        }
+    }
+
+    fn check(&self, review: &Review<'_>, report: &mut Report) {
+        let mut addresses = BTreeSet::new();
+        for draft in review.own.iter().filter(|draft| !addresses.insert(draft.ip())) {
+            let message = format!("{} would run two masters", draft.host.host.name);
+            let help = "masters share their raft port numbers, so each needs a host of its own";
+            report.add_once(Diagnostic::error(Code::MastersOnOneHost, draft.at, message, help));
+        }
+        super::node::require_equal_ports(
+            &review.own,
+            &SHARED_PORTS,
+            "give all masters the same, or leave it out",
+            report,
+        );
+        let Some(at) = &review.counted_at else { return };
+        match review.own.len() {
+            0 => {
+                let help = "add a Master manifest that deploys to three hosts, or to one for a trial";
+                report.add(Diagnostic::error(Code::NoMaster, at, "the cluster has no master", help));
+            }
+            count if count % 2 == 0 => {
+                let message = format!("{count} masters survive no more failures than {}", count - 1);
+                report.add(Diagnostic::warning(
+                    Code::EvenMasters,
+                    at,
+                    message,
+                    "run an odd number of masters: 1, 3 or 5",
+                ));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The MetaNode controller.
+
+use super::{Review, RoleController, node};
+use crate::blueprint::{Draft, Formation};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::instance::{Config, PlaceKind};
+use crate::role::Role;
+
+const RAFT_PORTS: [&str; 2] = ["raftHeartbeatPort", "raftReplicaPort"];
+const DEFAULT_RESERVE: u64 = 1 << 30;
+/// The masters replace a smaller `metaNodeReservedMem` by the default.
+const SMALLEST_RESERVE: u64 = 32 << 20;
+
+pub struct MetaNode;
+
+impl RoleController for MetaNode {
+    fn role(&self) -> Role {
+        Role::MetaNode
+    }
+
+    fn default_listen(&self) -> u16 {
+        17210
+    }
+
+    fn following_ports(&self) -> &'static [&'static str] {
+        &["prof", RAFT_PORTS[0], RAFT_PORTS[1]]
+    }
+
+    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
+        &[("metadataDir", "meta", PlaceKind::Metadata), ("raftDir", "raft", PlaceKind::Raft)]
+    }
+
+    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+        node::derive(draft, formation, config);
+        if !config.contains_key("totalMem") {
+            config.entry("memRatio".into()).or_insert("50".into());
+        }
+    }
+
+    fn check(&self, review: &Review<'_>, report: &mut Report) {
+        node::check(self.role(), &RAFT_PORTS, review, report);
+        let masters = review.all.iter().filter(|draft| draft.role() == Role::Master && !draft.faulty);
+        let reserve_of = |master: &Draft<'_>| {
+            master.number("metaNodeReservedMem").filter(|bytes| *bytes >= SMALLEST_RESERVE).unwrap_or(DEFAULT_RESERVE)
+        };
+        let Some(reserve) = masters.map(reserve_of).max() else { return };
+        // `memRatio` wins over `totalMem`.
+        for draft in review.own.iter().filter(|draft| !draft.settings.contains_key("memRatio")) {
+            if let Some(total) = draft.number::<u64>("totalMem").filter(|total| *total <= reserve) {
+                let message = format!(
+                    "a metanode with a `totalMem` of {} MiB is never writable: the masters keep {} MiB of it free",
+                    total >> 20,
+                    reserve >> 20
+                );
+                let help = "raise `totalMem`, as in `8GiB`, or lower the masters' `metaNodeReservedMem`";
+                report.add_once(Diagnostic::error(Code::NeverWritable, draft.position_of("totalMem"), message, help));
+            }
+        }
+    }
+}

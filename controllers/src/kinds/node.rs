@@ -1,0 +1,52 @@
+//! What the controllers of metanodes and datanodes share.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{Review, master};
+use crate::blueprint::{Draft, Formation};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::instance::Config;
+use crate::role::Role;
+
+const REPLICAS: usize = 3;
+
+pub fn derive(draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+    config.insert("masterAddr".into(), master::addresses(formation));
+    config.insert("zoneName".into(), json!(draft.host.host.zone));
+}
+
+pub fn check(role: Role, raft_ports: &[&str], review: &Review<'_>, report: &mut Report) {
+    if !review.formation.different_raft_ports {
+        let help = "that needs a cluster formed on CubeFS 3.5.2 or later, with `raftPartitionCanUseDifferentPort`";
+        let mut addresses = BTreeSet::new();
+        match review.own.iter().find(|draft| !addresses.insert(draft.ip())) {
+            Some(draft) => {
+                let message = format!("{} would run two {role}s", draft.host.host.name);
+                report.add(Diagnostic::error(Code::RaftPorts, draft.at, message, help));
+            }
+            None => require_equal_ports(&review.own, raft_ports, help, report),
+        }
+    }
+    let count = review.own.len();
+    if let Some(at) = review.counted_at.as_ref().filter(|_| count < REPLICAS) {
+        let message =
+            format!("a volume with {REPLICAS} replicas needs {REPLICAS} {role}s, and the cluster has {count}");
+        let help = format!("deploy a {} manifest to more hosts, or raise `replica`", role.kind());
+        report.add(Diagnostic::warning(Code::TooFewNodes, at, message, help));
+    }
+}
+
+pub fn require_equal_ports(drafts: &[&Draft<'_>], keys: &[&str], help: &str, report: &mut Report) {
+    let Some(first) = drafts.first() else { return };
+    for key in keys {
+        if let Some(odd) = drafts.iter().find(|draft| draft.ports.get(key) != first.ports.get(key)) {
+            let [here, there] = [odd, first].map(|draft| {
+                format!("{} on {}", draft.ports.get(key).copied().unwrap_or_default(), draft.host.host.name)
+            });
+            let message = format!("the {}s' `{key}` differs: {here}, {there}", odd.role());
+            report.add(Diagnostic::error(Code::RaftPorts, odd.position_of(key), message, help));
+        }
+    }
+}

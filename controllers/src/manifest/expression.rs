@@ -1,0 +1,176 @@
+//! `${ … }` inside a value. It runs after parsing, so it cannot change a document's structure.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use minijinja::{Environment, Expression, UndefinedBehavior, Value, context};
+use serde_json::Value as Json;
+
+use crate::diagnostic::{Code, Diagnostic, Position, suggest};
+
+const MAX_LENGTH: usize = 1000;
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_fuel(Some(10_000));
+    environment
+});
+
+/// What an expression can see.
+#[derive(Clone)]
+pub struct Scope(Value);
+
+impl Scope {
+    pub fn of_vars(vars: &Json) -> Self {
+        Self(context! { vars })
+    }
+
+    pub fn for_instance(&self, host: &Json, replica: u32, counters: &Counters) -> Self {
+        let counters = counters.clone();
+        let auto_add = Value::from_function(move |counter: String, start: i64| counters.next(counter, start));
+        Self(context! { host, replica, auto_add, ..self.0.clone() })
+    }
+
+    /// The first name in `expression` that this scope lacks, and a help line for it.
+    fn missing(&self, expression: &Expression<'_, '_>) -> Option<(String, String)> {
+        let mut paths: Vec<_> = expression.undeclared_variables(true).into_iter().collect();
+        paths.sort();
+        paths.into_iter().find_map(|path| {
+            let mut inside = self.0.clone();
+            for part in path.split('.') {
+                let Some(next) = inside.get_attr(part).ok().filter(|next| !next.is_undefined()) else {
+                    let known: Vec<_> = inside.try_iter().into_iter().flatten().map(|key| key.to_string()).collect();
+                    return Some((path.clone(), suggest(part, known.iter().map(String::as_str))));
+                };
+                inside = next;
+            }
+            None
+        })
+    }
+}
+
+/// One host's `auto_add` counters.
+#[derive(Clone, Default)]
+pub struct Counters(Arc<Mutex<Counts>>);
+
+#[derive(Default)]
+struct Counts {
+    given: BTreeMap<String, i64>,
+    last_start: Option<i64>,
+}
+
+impl Counters {
+    fn next(&self, counter: String, start: i64) -> i64 {
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        counts.last_start = Some(start);
+        let given = counts.given.entry(counter).or_default();
+        *given += 1;
+        start.saturating_add(*given - 1)
+    }
+
+    /// The `start` of the last `auto_add` since this was last asked, if there was one.
+    pub fn take_start(&self) -> Option<i64> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).last_start.take()
+    }
+}
+
+/// Evaluates expressions, compiling each once.
+#[derive(Default)]
+pub struct Evaluator {
+    compiled: BTreeMap<String, Expression<'static, 'static>>,
+}
+
+impl Evaluator {
+    /// A value that is one expression keeps its type; otherwise the pieces are joined as text.
+    pub fn expand(&mut self, text: &str, at: &Position, scope: &Scope) -> Result<Json, Diagnostic> {
+        let fault = |(message, help): (String, String)| Diagnostic::error(Code::Expression, at, message, help);
+        let mut joined = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                joined.extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            let unclosed =
+                || ("an expression has no closing `}`".into(), "close it, or write `$${` for a literal `${`".into());
+            let (source, after) = split_at_closing_brace(after).ok_or_else(|| fault(unclosed()))?;
+            let value = self.evaluate(source.trim(), scope).map_err(fault)?;
+            if rest.len() == text.len() && before.is_empty() && after.is_empty() {
+                return Ok(value);
+            }
+            let not_text = || {
+                (
+                    format!("`{}` gives {value}, which cannot be part of a text", source.trim()),
+                    "give a text or a number".into(),
+                )
+            };
+            joined.extend([before, &as_text(&value).ok_or_else(|| fault(not_text()))?]);
+            rest = after;
+        }
+        Ok((joined + rest).into())
+    }
+
+    fn evaluate(&mut self, source: &str, scope: &Scope) -> Result<Json, (String, String)> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            let help = "an expression looks like `vars.level`, `17310 + replica` or `auto_add(\"port\", 17310)`";
+            (format!("the expression `{source}` failed: {cause}"), help.to_owned())
+        };
+        let cause_of = |error: minijinja::Error| error.detail().map_or(error.kind().to_string(), String::from);
+        if source.len() > MAX_LENGTH {
+            return Err((
+                format!("an expression is longer than {MAX_LENGTH} bytes"),
+                "move parts of it to `vars`".into(),
+            ));
+        }
+        if !self.compiled.contains_key(source) {
+            let compiled = ENVIRONMENT.compile_expression_owned(source.to_owned());
+            self.compiled.insert(source.into(), compiled.map_err(|error| failed(&cause_of(error)))?);
+        }
+        let expression = &self.compiled[source];
+        let cause = match expression.eval(&scope.0) {
+            Ok(value) if !value.is_undefined() => return to_json(&value).map_err(|error| failed(&error)),
+            Ok(_) => "it has no value".into(),
+            Err(error) => cause_of(error),
+        };
+        Err(match scope.missing(expression) {
+            Some((name, help)) => (format!("`{name}` is not defined here"), help),
+            None => failed(&cause),
+        })
+    }
+}
+
+fn to_json(value: &Value) -> Result<Json, String> {
+    // Lists such as `[0] * 1000000000` are lazy, and cost no fuel until they are walked.
+    if value.len().is_some_and(|length| length > 100_000) {
+        return Err("its value is too large".into());
+    }
+    serde_json::to_value(value).map_err(|error| error.to_string())
+}
+
+fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
+    let (mut depth, mut quote, mut escaped) = (0, None, false);
+    for (index, character) in text.char_indices() {
+        match (quote, character) {
+            (Some(_), _) if escaped => escaped = false,
+            (Some(_), '\\') => escaped = true,
+            (Some(open), _) if open == character => quote = None,
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '{') => depth += 1,
+            (None, '}') if depth == 0 => return Some((&text[..index], &text[index + 1..])),
+            (None, '}') => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// A text, number or boolean as text.
+pub fn as_text(value: &Json) -> Option<String> {
+    match value {
+        Json::String(text) => Some(text.clone()),
+        Json::Number(_) | Json::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}

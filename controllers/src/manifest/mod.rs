@@ -1,0 +1,155 @@
+//! From the text of a folder to typed manifests.
+
+mod cluster;
+mod expression;
+mod group;
+mod node;
+mod reader;
+mod spans;
+mod ssh;
+mod yaml;
+mod zone;
+
+use std::collections::BTreeMap;
+
+pub use cluster::{DEFAULT_IMAGE, DEFAULT_OPEN_FILES, Policy};
+pub use group::Layer;
+pub use yaml::to_yaml;
+pub(crate) use {
+    cluster::ClusterSpec,
+    expression::{Counters, Scope, as_text},
+    group::{DeployEntry, Group},
+    node::Node,
+    reader::Reader,
+    zone::{Fleet, HostSpec},
+};
+
+use crate::diagnostic::{Code, Position, suggest};
+use crate::names::{Digest, FileName};
+use crate::role::{Kind, ResourceId};
+
+const API_VERSION: &str = "cubefs.adm/v1";
+
+/// The manifests of one folder, as text.
+pub type Files = BTreeMap<FileName, String>;
+
+pub(crate) struct Document {
+    pub at: Position,
+    spec: Option<Node>,
+}
+
+impl Document {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.spec.as_ref().map(Node::verbatim))
+    }
+}
+
+/// In order of kind and name: file names mean nothing.
+pub(crate) struct Documents {
+    pub by_id: BTreeMap<ResourceId, Document>,
+    /// False if a document could not be read, so that the lack of something proves nothing.
+    pub complete: bool,
+}
+
+impl Documents {
+    pub fn read(files: &Files, reader: &mut Reader) -> Self {
+        let mut documents = Self { by_id: BTreeMap::new(), complete: true };
+        for (file, text) in files {
+            let nodes = yaml::parse(file, text, &mut reader.report);
+            documents.complete &= nodes.is_some();
+            for node in nodes.unwrap_or_default() {
+                match read_header(&node, reader) {
+                    Some((id, document)) => documents.add(id, document, reader),
+                    None => documents.complete = false,
+                }
+            }
+        }
+        if documents.complete && documents.by_id.is_empty() {
+            let help = "add `.yaml` files with Zone, Master, MetaNode and DataNode manifests";
+            reader.error(Code::NoManifests, &Position::folder(), "the folder holds no manifests", help);
+            documents.complete = false;
+        }
+        documents
+    }
+
+    fn add(&mut self, id: ResourceId, document: Document, reader: &mut Reader) {
+        let rival = match id.kind {
+            Kind::Cluster => self.of(Kind::Cluster).next(),
+            _ => self.by_id.get_key_value(&id),
+        };
+        if let Some((other, first)) = rival {
+            let message = format!("{id} is declared here, and {other} at {}", first.at);
+            let help = "keep one; a backup copy must not end in `.yaml` or `.yml`";
+            reader.error(Code::DuplicateResource, &document.at, message, help);
+        } else {
+            self.by_id.insert(id, document);
+        }
+    }
+
+    fn of(&self, kind: Kind) -> impl Iterator<Item = (&ResourceId, &Document)> {
+        self.by_id.iter().filter(move |(id, _)| id.kind == kind)
+    }
+
+    /// Where to report that something is missing from all of them.
+    pub fn first_position(&self) -> Position {
+        self.by_id.values().next().map_or_else(Position::folder, |document| document.at.clone())
+    }
+
+    pub fn cluster(&self, reader: &mut Reader) -> ClusterSpec {
+        let mut cluster = ClusterSpec::default();
+        if let Some((id, document)) = self.of(Kind::Cluster).next() {
+            cluster.name = id.name.as_str().into();
+            if let Some(spec) = &document.spec {
+                cluster.read(spec, reader);
+            }
+        } else if !self.complete {
+            reader.vars_unknown = true;
+        }
+        cluster
+    }
+
+    pub fn fleet(&self, cluster: &ClusterSpec, reader: &mut Reader) -> Fleet {
+        let mut fleet = Fleet::default();
+        fleet.incomplete = !self.complete && self.of(Kind::Zone).next().is_none();
+        for (id, document) in self.of(Kind::Zone) {
+            if let Some(spec) = &document.spec {
+                fleet.read_zone(&id.name, spec, &cluster.ssh, reader);
+            }
+        }
+        fleet
+    }
+
+    pub fn groups<'a>(&'a self, fleet: &'a Fleet, reader: &mut Reader) -> Vec<Group<'a>> {
+        let read = |(id, document): (&ResourceId, &'a Document)| {
+            Some(Group::read(id.kind.role()?, id.name.clone(), &document.at, document.spec.as_ref()?, fleet, reader))
+        };
+        self.by_id.iter().filter_map(read).collect()
+    }
+}
+
+fn read_header(node: &Node, reader: &mut Reader) -> Option<(ResourceId, Document)> {
+    let fields = reader.fields(node, "a manifest", &["apiVersion", "kind", "metadata", "spec"]);
+    if let Some(version) = fields.require("apiVersion", reader) {
+        reader.choice(version, &[(API_VERSION, ())]);
+    }
+    let kind = fields.require("kind", reader).and_then(|node| read_kind(node, reader));
+    let metadata = fields.require("metadata", reader);
+    let name = metadata.and_then(|node| reader.fields(node, "`metadata`", &["name"]).require("name", reader));
+    let name = name.and_then(|node| reader.name(node));
+    let spec = match kind? {
+        Kind::Cluster => fields.get("spec"),
+        _ => Some(fields.require("spec", reader)?),
+    };
+    Some((ResourceId { kind: kind?, name: name? }, Document { at: node.at.clone(), spec: spec.cloned() }))
+}
+
+fn read_kind(node: &Node, reader: &mut Reader) -> Option<Kind> {
+    let text = reader.text(node)?;
+    let kind = Kind::ALL.into_iter().find(|kind| kind.to_string() == text);
+    if kind.is_none() {
+        let names = Kind::ALL.map(|kind| kind.to_string());
+        let help = suggest(&text, names.iter().map(String::as_str));
+        reader.error(Code::UnknownKind, &node.at, format!("there is no kind `{text}`"), help);
+    }
+    kind
+}

@@ -1,0 +1,120 @@
+//! What is on one host: containers, directories and images.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::image::Pin;
+use crate::mark::{self, Mark};
+use crate::names::{
+    ClusterUuid, ContainerId, ContainerName, Digest, HostPath, ImageRef, InstanceId, PartitionId, RunId,
+};
+
+/// Old directories are moved aside under names that begin with this.
+pub const ASIDE_PREFIX: &str = ".adm-aside-";
+/// The file that RocksDB keeps in a master's store.
+pub const STORE_FILE: &str = "CURRENT";
+
+/// What to look at on a host.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    pub directories: BTreeSet<HostPath>,
+    pub images: BTreeMap<ImageRef, Option<Pin>>,
+}
+
+/// Containers are read before directories, so the files of one seen stopped are final.
+#[derive(Clone, Debug, Default)]
+pub struct HostView {
+    /// Those that carry the cluster's UUID.
+    pub containers: Vec<Container>,
+    /// The names of all other containers, with the cluster UUID that they carry.
+    pub strangers: BTreeMap<ContainerName, Option<ClusterUuid>>,
+    /// A path that is not here was not looked at: it is unknown, not absent.
+    pub directories: BTreeMap<HostPath, Directory>,
+    pub images: BTreeMap<ImageRef, LocalImage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocalImage {
+    /// What this host calls the content: the wanted name, or an id if that name has moved.
+    pub name: ImageRef,
+    pub content: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub id: ContainerId,
+    pub name: ContainerName,
+    pub instance: InstanceId,
+    /// The hash of the instance that it was created for.
+    pub hash: Digest,
+    /// The content of its image.
+    pub content: Option<Digest>,
+    pub state: State,
+    pub run: RunId,
+    /// How often Docker has restarted it since adm started it.
+    pub restarts: u64,
+    pub exit_code: i64,
+    /// Its restart policy is `unless-stopped`.
+    pub restarts_itself: bool,
+    /// Someone has limited its memory or processors.
+    pub limited: bool,
+    /// The private network that it joined is gone.
+    pub cut_off: bool,
+    /// The end of its output, if it has ever exited.
+    pub last_words: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Paused,
+    /// It exited, and Docker will start it again.
+    Restarting,
+    Stopped,
+    Removing,
+}
+
+/// A directory that does not exist looks like an empty one.
+#[derive(Clone, Debug, Default)]
+pub struct Directory {
+    pub unreadable: bool,
+    pub mark: Option<Mark>,
+    /// An entry that is neither adm's nor the file system's.
+    pub occupant: Option<String>,
+    pub partitions: BTreeSet<PartitionId>,
+    /// It has a partition, be it live, expired or backed up.
+    pub has_held_data: bool,
+    pub has_store: bool,
+    /// In a home: the config file.
+    pub config: Option<String>,
+    /// In a home: the config that the server last started with.
+    pub started_with: Option<String>,
+    /// In a home: the disks that were masked at that start.
+    pub masked: Vec<HostPath>,
+}
+
+impl Directory {
+    pub fn add_entry(&mut self, name: &str) {
+        if name.starts_with(mark::FILE_NAME) || name.starts_with(ASIDE_PREFIX) || name == "lost+found" {
+            return;
+        }
+        self.occupant.get_or_insert_with(|| name.into());
+        self.has_store |= name == STORE_FILE;
+        self.has_held_data |= name.contains("partition_");
+        let numbered = name.strip_prefix("data").unwrap_or(name).strip_prefix("partition_");
+        self.partitions.extend(numbered.and_then(|rest| rest.split('_').next()?.parse::<PartitionId>().ok()));
+    }
+}
+
+impl HostView {
+    pub fn container_of(&self, id: &InstanceId) -> Option<&Container> {
+        self.containers.iter().find(|container| container.instance == *id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct HostFault {
+    pub message: String,
+    /// Trying again will not help: a refused key, say.
+    pub needs_person: bool,
+}

@@ -1,0 +1,81 @@
+//! What was last seen of the world. All of it is presumed stale, and none of it is stored.
+
+mod cubefs;
+mod host;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use cubefs::{MASTER_GROUP, MastersView, Probe, RaftProgress, Standing, Track};
+pub use host::{ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, STORE_FILE, State, Survey};
+
+use crate::block::{Block, Reason};
+use crate::diagnostic::Diagnostic;
+use crate::host::Access;
+use crate::names::{ImageRef, InstanceKey};
+use crate::time::Timestamp;
+
+/// Failures in a row after which a step is taken to need a person. It is still retried.
+const PERSISTENT: u32 = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// Why the source, as last read, is no revision.
+    pub source_faults: Vec<Diagnostic>,
+    /// Evidence from before this moment is not fresh: a revision arrived, or someone asked.
+    pub demanded: Timestamp,
+    pub hosts: BTreeMap<Access, Seen<Result<HostView, HostFault>>>,
+    pub masters: Option<Seen<Result<MastersView, String>>>,
+    pub tracks: BTreeMap<InstanceKey, Seen<Track>>,
+    /// Instances being worked on, or whose host has not been looked at since.
+    pub unsettled: BTreeSet<InstanceKey>,
+    pub steps: BTreeMap<InstanceKey, Attempts>,
+    pub fetches: BTreeMap<(Access, ImageRef), Attempts>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Seen<T> {
+    /// When the look began.
+    pub at: Timestamp,
+    pub value: T,
+}
+
+/// How a piece of work has been going.
+#[derive(Clone, Debug, Default)]
+pub struct Attempts {
+    pub failures: u32,
+    pub error: Option<String>,
+    pub finished: Option<Timestamp>,
+    /// Set while it runs.
+    pub progress: Option<String>,
+}
+
+impl Attempts {
+    pub fn finish(&mut self, error: Option<String>, now: Timestamp) {
+        let failures = if error.is_some() { self.failures.saturating_add(1) } else { 0 };
+        *self = Self { failures, error, finished: Some(now), progress: None };
+    }
+
+    pub fn failure(&self) -> Option<Block> {
+        let error = self.error.as_ref()?;
+        Some(if self.failures >= PERSISTENT {
+            Block::hold(Reason::StepFailed, error, "mend that; adm keeps trying, and `adm wait` tries at once")
+        } else {
+            Block::wait(Reason::StepFailed, error)
+        })
+    }
+}
+
+impl Observed {
+    pub fn note_probe(&mut self, key: InstanceKey, at: Timestamp, probe: Probe) {
+        let earlier = self.tracks.remove(&key).map(|seen| seen.value);
+        self.tracks.insert(key, Seen { at, value: Track::follow(earlier, probe) });
+    }
+
+    pub fn view(&self, access: &Access) -> Option<&HostView> {
+        self.hosts.get(access)?.value.as_ref().ok()
+    }
+
+    pub fn masters(&self) -> Option<&MastersView> {
+        self.masters.as_ref()?.value.as_ref().ok()
+    }
+}

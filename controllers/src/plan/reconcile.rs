@@ -1,0 +1,203 @@
+//! What one container needs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Action, Planner, Step, Work, images};
+use crate::block::{Block, Reason};
+use crate::health;
+use crate::instance::Instance;
+use crate::ledger::Record;
+use crate::names::list;
+use crate::observed::{Container, State};
+use crate::safety::gate;
+use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
+use crate::world::Sighting;
+
+/// How soon adm starts again what the guard refused although adm's own check passes.
+const AFTER_REFUSAL: Duration = Duration::from_secs(10);
+
+impl<'a> Planner<'a> {
+    pub(super) fn create(&self, wanted: &Instance) -> Result<Work, Block> {
+        let view = self.world.view(&wanted.host)?;
+        if self.world.observed.unsettled.contains(&wanted.key) {
+            return Err(Block::checking(&wanted.host.name));
+        }
+        identity::check_name(wanted, None, view)?;
+        let clearance = identity::check_places(&self.world, wanted, None, view)?;
+        let image = images::on_host(&self.world, wanted, view)?;
+        self.require_masters_for_gateway(wanted)?;
+        Ok(Work::Launch { clearance, image, replacing: None })
+    }
+
+    /// `change` is what the instance is to become, if that differs from what was applied.
+    pub(super) fn reconcile(&mut self, record: &'a Record, change: Option<&'a Arc<Instance>>) {
+        let sighting = match self.world.sight(record) {
+            Ok(sighting) => sighting,
+            Err(block) => {
+                let step = change.map(|wanted| self.change(record, wanted, Err(block)));
+                return self.queued.extend(step);
+            }
+        };
+        let is_up = |container: &&Container| {
+            matches!(container.state, State::Running | State::Paused | State::Restarting) && !container.cut_off
+        };
+        match sighting.container.filter(is_up) {
+            Some(container) => self.tend(&sighting, container, change),
+            None => self.revive(&sighting, change),
+        }
+    }
+
+    /// Starting what is down needs no turn and no gate.
+    fn revive(&mut self, sighting: &Sighting<'a>, change: Option<&'a Arc<Instance>>) {
+        let record = sighting.record;
+        // What is known to work comes back first; a change that has not had its turn may be a bad one.
+        let failing = self.world.observed.steps.get(&record.applied.key).is_some_and(|attempts| attempts.failures > 1);
+        let known_good = record.ready_as.as_ref() == Some(&record.applied.hash) && !failing;
+        if let Some(wanted) = change.filter(|_| !known_good || self.lacks_image(sighting)) {
+            return self.steps.push(self.change(record, wanted, self.launch(sighting, wanted)));
+        }
+        let step = match (sighting.container, health::drift(&self.world, sighting)) {
+            (None, _) => Step::new(
+                Action::Create,
+                &record.applied,
+                "its container is missing",
+                self.launch(sighting, &record.applied),
+            ),
+            (Some(container), _) if container.state == State::Removing => {
+                let removing = Block::wait(Reason::NotRunning, "its container is being removed");
+                Step::new(Action::Create, &record.applied, "its container is missing", Err(removing))
+            }
+            (Some(_), Some(drift)) => {
+                Step::new(Action::Create, &record.applied, drift, self.launch(sighting, &record.applied))
+            }
+            (Some(container), None) => {
+                let work = self
+                    .clear(sighting, &record.applied)
+                    .map(|clearance| Work::Start { clearance, container: container.id.clone() });
+                Step::new(Action::Start, &record.applied, "its container is stopped", work)
+            }
+        };
+        self.steps.push(step);
+        let later = change
+            .map(|wanted| self.change(record, wanted, Err(Block::wait(Reason::AwaitingTurn, "it is repaired first"))));
+        self.queued.extend(later);
+    }
+
+    fn lacks_image(&self, sighting: &Sighting<'_>) -> bool {
+        images::on_host(&self.world, sighting.instance(), sighting.view).is_err_and(|block| block.is_hold())
+    }
+
+    fn tend(&mut self, sighting: &Sighting<'a>, container: &Container, change: Option<&'a Arc<Instance>>) {
+        let (record, applied) = (sighting.record, &sighting.record.applied);
+        let repair = self.repair(sighting, container);
+        let restart = match change {
+            Some(wanted) => Some(self.change(record, wanted, self.launch(sighting, wanted))),
+            None => self
+                .reason_to_restart(sighting, container)
+                .map(|cause| Step::new(Action::Restart, applied, cause, self.launch(sighting, applied))),
+        };
+        let Some(mut restart) = restart else { return self.steps.extend(repair) };
+        let unavailable = container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
+        if let Some(repair) = repair.filter(|_| !(unavailable && restart.work.is_some())) {
+            self.steps.push(repair);
+            if restart.work.is_some() {
+                restart.block(Block::wait(Reason::AwaitingTurn, "it is repaired first"));
+            }
+        }
+        if unavailable { self.steps.push(restart) } else { self.queued.push(restart) }
+    }
+
+    fn reason_to_restart(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
+        let drift = health::drift(&self.world, sighting);
+        if drift.is_some() || container.state != State::Restarting {
+            return drift;
+        }
+        // A crash loop is left to Docker's backoff, unless adm can take its cause away.
+        let last_step = self.world.observed.steps.get(&sighting.instance().key).and_then(|attempts| attempts.finished);
+        let rested = last_step.is_none_or(|finished| self.world.now.gap(finished) > AFTER_REFUSAL);
+        if config_differs(sighting) {
+            Some("its config file was edited".into())
+        } else if container.exit_code == GUARD_REFUSED && (rested || self.clear(sighting, sighting.instance()).is_err())
+        {
+            Some("its identity check refused a start".into())
+        } else {
+            None
+        }
+    }
+
+    /// What can be put right without stopping the server.
+    fn repair(&self, sighting: &Sighting<'_>, container: &Container) -> Option<Step> {
+        let (record, applied) = (sighting.record, &sighting.record.applied);
+        let (rename, unpause) = (container.name != applied.name, container.state == State::Paused);
+        if rename || unpause || !container.restarts_itself {
+            let named = if rename { identity::check_name(applied, Some(record), sighting.view) } else { Ok(()) };
+            let work = named.map(|()| Work::Restore { container: container.id.clone(), rename, unpause });
+            let faults = [
+                (rename, "renamed"),
+                (unpause, "paused"),
+                (!container.restarts_itself, "given another restart policy"),
+            ];
+            let faults = list(faults.into_iter().filter_map(|(found, fault)| found.then_some(fault)));
+            return Some(Step::new(Action::Repair, applied, format!("its container was {faults}"), work));
+        }
+        let clearance = identity::check_places(&self.world, applied, Some(record), sighting.view).ok()?;
+        let listed = sighting.home()?.mark.iter().flat_map(|mark| mark.initialised()).collect();
+        let cause = if container.hash != applied.hash {
+            // Its new files are written with its restart, not while it waits for that.
+            return None;
+        } else if config_differs(sighting) {
+            "its config file was edited"
+        } else if !clearance.initialise.is_empty() || record.initialised != listed {
+            "its marks are behind"
+        } else {
+            return None;
+        };
+        Some(Step::new(Action::Repair, applied, cause, Ok(Work::WriteFiles { clearance })))
+    }
+
+    pub(super) fn change(&self, record: &Record, wanted: &Arc<Instance>, work: Result<Work, Block>) -> Step {
+        let diff = record.applied.changes_to(wanted);
+        let what = if diff.is_empty() {
+            "its host".into()
+        } else {
+            list(diff.iter().map(|change| change.key.trim_matches(['(', ')'])))
+        };
+        let after = self.impact.reached.get(&wanted.resource()).filter(|events| !events.is_empty());
+        let after = after.map_or(String::new(), |events| format!(", after {}", list(events)));
+        Step {
+            diff,
+            ..Step::new(Action::Restart, wanted, format!("{} Modified: {what}{after}", wanted.resource()), work)
+        }
+    }
+
+    fn launch(&self, sighting: &Sighting<'_>, instance: &Instance) -> Result<Work, Block> {
+        let clearance = self.clear(sighting, instance);
+        let image = images::on_host(&self.world, instance, sighting.view);
+        // The image can be fetched while the identity check waits, but a hold is the more important news.
+        let (clearance, image) = match (clearance, image) {
+            (Err(block), _) if block.is_hold() => return Err(block),
+            (_, Err(block)) | (Err(block), _) => return Err(block),
+            (Ok(clearance), Ok(image)) => (clearance, image),
+        };
+        Ok(Work::Launch { clearance, image, replacing: sighting.container.map(|container| container.id.clone()) })
+    }
+
+    /// Identity before every start.
+    fn clear(&self, sighting: &Sighting<'_>, instance: &Instance) -> Result<Clearance, Block> {
+        identity::check_name(instance, Some(sighting.record), sighting.view)?;
+        let clearance = identity::check_places(&self.world, instance, Some(sighting.record), sighting.view)?;
+        identity::check_with_masters(&self.world, sighting, &clearance)?;
+        self.require_masters_for_gateway(instance)?;
+        Ok(clearance)
+    }
+
+    /// Nodes wait for their masters; a gateway exits without them.
+    fn require_masters_for_gateway(&self, instance: &Instance) -> Result<(), Block> {
+        if instance.role().is_stateless() { self.world.masters().map(drop) } else { Ok(()) }
+    }
+}
+
+fn config_differs(sighting: &Sighting<'_>) -> bool {
+    sighting.home().is_some_and(|home| home.config.as_ref() != Some(&sighting.instance().config_text()))
+}

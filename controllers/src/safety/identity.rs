@@ -1,0 +1,151 @@
+//! Identity before every start. A node that meets masters which do not list its partitions renames
+//! them `expired_*`, and later deletes them.
+//!
+//! The guard script inside each container makes the same checks when Docker starts it unasked.
+
+use std::collections::BTreeSet;
+
+use crate::block::{Block, Reason};
+use crate::instance::{Instance, PlaceKind};
+use crate::ledger::Record;
+use crate::mark;
+use crate::names::{HostPath, PartitionId, list};
+use crate::observed::{Directory, HostView, STORE_FILE};
+use crate::world::{Sighting, World};
+
+/// The guard's exit code when it refuses a start.
+pub const GUARD_REFUSED: i64 = 78;
+/// So many partitions may go unlisted on any node.
+const ROUTINE_CLEANUP: usize = 2;
+
+/// Leave to start, and on which terms.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Clearance {
+    /// Directories that are new, and get their first mark.
+    pub initialise: BTreeSet<HostPath>,
+    /// Disks that are lost. The node runs on the rest.
+    pub masked: BTreeSet<HostPath>,
+}
+
+enum Finding {
+    Ours,
+    New,
+    Lost(String),
+    Taken(String),
+}
+
+/// Checks every directory of `instance`. `record` is `None` for one that has never been created.
+pub fn check_places(
+    world: &World<'_>,
+    instance: &Instance,
+    record: Option<&Record>,
+    view: &HostView,
+) -> Result<Clearance, Block> {
+    let header = record.map(|record| world.ledger.mark_header(record));
+    let was_initialised = |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path));
+    let examine = |path: &HostPath| -> Result<Finding, Block> {
+        let directory = view.directories.get(path).ok_or_else(|| Block::checking(&instance.host.name))?;
+        let fault = |cause: String| if was_initialised(path) { Finding::Lost(cause) } else { Finding::Taken(cause) };
+        Ok(match directory {
+            Directory { unreadable: true, .. } => fault("cannot be read".into()),
+            Directory { mark: Some(mark), .. } if !header.as_ref().is_some_and(|header| mark.is_for(header, path)) => {
+                fault(format!("carries {}", mark.owner(&world.ledger.cluster.uuid)))
+            }
+            Directory { mark: Some(_), has_store: false, .. } if was_initialised(&path.join(STORE_FILE)) => {
+                Finding::Lost("has been emptied".into())
+            }
+            Directory { mark: Some(_), .. } => Finding::Ours,
+            _ if was_initialised(path) => Finding::Lost("has lost its mark: it was wiped, or is not mounted".into()),
+            // A home holds nothing that cannot be written again; the places inside it have their own marks.
+            _ if *path == instance.home && record.is_some() => Finding::New,
+            Directory { occupant: Some(entry), .. } => {
+                Finding::Taken(format!("is not adm's and is not empty (it holds `{entry}`)"))
+            }
+            _ => Finding::New,
+        })
+    };
+
+    let mut clearance = Clearance::default();
+    let places = instance.places.iter().map(|place| (&place.path, Some(place.kind)));
+    for (path, kind) in [(&instance.home, None)].into_iter().chain(places) {
+        match examine(path)? {
+            Finding::Ours => {}
+            Finding::New => drop(clearance.initialise.insert(path.clone())),
+            Finding::Lost(_)
+                if kind == Some(PlaceKind::Disk) && clearance.masked.len() + 1 < instance.disks().count() =>
+            {
+                clearance.masked.insert(path.clone());
+            }
+            Finding::Lost(cause) => return Err(lost(instance, path, kind, &cause)),
+            Finding::Taken(cause) => {
+                let host = &instance.host.name;
+                let remedy = format!(
+                    "use the `--state` that made it, name an empty directory, or move the contents of {path} on {host} away; then run `adm wait`"
+                );
+                return Err(Block::hold(Reason::NotOurs, format!("{path} on {host} {cause}"), remedy));
+            }
+        }
+    }
+    Ok(clearance)
+}
+
+fn lost(instance: &Instance, path: &HostPath, kind: Option<PlaceKind>, cause: &str) -> Block {
+    let (host, role) = (&instance.host.name, instance.role());
+    let (what, danger) = match kind {
+        Some(PlaceKind::Store) => ("store", "an empty master would make the nodes expire their partitions"),
+        Some(PlaceKind::Disk) => ("disk", "it has no other disk left"),
+        _ => ("directory", "it would rejoin without what the cluster expects of it"),
+    };
+    let message = format!("the {what} {path} on {host} {cause}, so this {role} will not be started: {danger}");
+    let remedy = format!("mount or restore {path} with its {} file, then run `adm wait`", mark::FILE_NAME);
+    Block::hold(Reason::DirectoryLost, message, remedy)
+}
+
+/// A container that is not this instance's must not be in the way of its name.
+pub fn check_name(instance: &Instance, record: Option<&Record>, view: &HostView) -> Result<(), Block> {
+    let (name, host) = (&instance.name, &instance.host.name);
+    let sibling =
+        view.containers.iter().any(|other| other.name == *name && record.is_none_or(|own| own.id != other.instance));
+    let whose = match view.strangers.get(name) {
+        Some(Some(cluster)) => format!("belongs to another cluster ({cluster})"),
+        Some(None) => "was not made by adm".into(),
+        None if sibling => "belongs to another instance".into(),
+        None => return Ok(()),
+    };
+    let remedy = format!("use the `--state` that made it, or run `docker rename {name} {name}-old` on {host}");
+    Err(Block::hold(Reason::NotOurs, format!("the container {name} on {host} {whose}"), remedy))
+}
+
+/// Whether so many partitions are unlisted that the masters cannot be the ones that made them.
+pub fn is_mismatch(on_disk: &BTreeSet<PartitionId>, listed: &BTreeSet<PartitionId>) -> bool {
+    let unlisted = on_disk.difference(listed).count();
+    unlisted > ROUTINE_CLEANUP.max(on_disk.len() - unlisted)
+}
+
+/// A node with data starts only on the fresh word of masters that know it and its partitions.
+pub fn check_with_masters(world: &World<'_>, sighting: &Sighting<'_>, clearance: &Clearance) -> Result<(), Block> {
+    let instance = sighting.instance();
+    let in_use = sighting.partition_places().filter(|(path, _)| !clearance.masked.contains(*path));
+    let on_disk: BTreeSet<_> = in_use.flat_map(|(_, directory)| directory.partitions.iter().copied()).collect();
+    if on_disk.is_empty() {
+        return Ok(());
+    }
+    world.masters()?;
+    let track = world.track(instance.key).ok_or_else(|| Block::checking(instance.label()))?;
+    let (address, count) = (instance.key.address(), on_disk.len());
+    let message = match &track.probe.standing {
+        Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
+        Ok(None) => format!("the masters do not know {address}, and starting it would expire its {count} partitions"),
+        Ok(Some(standing)) if is_mismatch(&on_disk, &standing.partitions) => {
+            let unlisted = list(on_disk.difference(&standing.partitions));
+            format!("the masters do not list partitions {unlisted} of {address}, and starting it would expire them")
+        }
+        Ok(Some(_)) => return world.require_fresh(instance),
+    };
+    let places = list(sighting.partition_places().map(|(path, _)| path));
+    let remedy = format!(
+        "restore the masters' stores or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
+        instance.host.name
+    );
+    Err(Block::hold(Reason::UnknownToMasters, message, remedy))
+}

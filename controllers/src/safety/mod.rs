@@ -1,0 +1,6 @@
+//! The checks that stand between a wish and an action. Missing evidence never passes one.
+
+pub mod bootstrap;
+pub mod gate;
+pub mod holds;
+pub mod identity;

@@ -1,0 +1,71 @@
+//! Conditions in the manner of kstatus: `Ready` always, the others only while they are true.
+
+use serde::{Deserialize, Serialize};
+
+use super::InstanceStatus;
+use crate::block::{Block, Reason};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConditionType {
+    Ready,
+    Reconciling,
+    Stalled,
+    Degraded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConditionStatus {
+    True,
+    False,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: ConditionType,
+    pub status: ConditionStatus,
+    pub reason: Reason,
+    pub message: String,
+    pub observed_generation: u64,
+}
+
+impl Condition {
+    pub fn holds(&self, kind: ConditionType) -> bool {
+        self.kind == kind && self.status == ConditionStatus::True
+    }
+}
+
+/// `own` is what is wrong with the resource itself, apart from its instances.
+pub fn summarise(own: Option<Block>, members: &[&InstanceStatus], generation: u64) -> Vec<Condition> {
+    let condition =
+        |kind, status, reason, message| Condition { kind, status, reason, message, observed_generation: generation };
+    let blocked = members.iter().filter_map(|instance| Some((Some(*instance), instance.block.as_ref()?)));
+    let telling = own
+        .iter()
+        .map(|block| (None, block))
+        .chain(blocked)
+        .min_by_key(|(_, block)| (!block.is_hold(), block.reason == Reason::AwaitingTurn));
+    let mut conditions = match telling {
+        None => vec![condition(
+            ConditionType::Ready,
+            ConditionStatus::True,
+            Reason::Ready,
+            format!("{0} of {0} instances are ready", members.len()),
+        )],
+        Some((instance, block)) => {
+            let message = instance.map_or(block.to_string(), |instance| format!("{}: {block}", instance.label()));
+            let cause = if block.is_hold() { ConditionType::Stalled } else { ConditionType::Reconciling };
+            vec![
+                condition(ConditionType::Ready, ConditionStatus::False, block.reason, message.clone()),
+                condition(cause, ConditionStatus::True, block.reason, message),
+            ]
+        }
+    };
+    let warning =
+        members.iter().find_map(|instance| Some(format!("{}: {}", instance.label(), instance.warnings.first()?)));
+    conditions.extend(
+        warning.map(|message| condition(ConditionType::Degraded, ConditionStatus::True, Reason::Degraded, message)),
+    );
+    conditions
+}

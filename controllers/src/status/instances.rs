@@ -1,0 +1,107 @@
+//! The status of each instance that is wanted or exists.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::{Block, Reason};
+use crate::health;
+use crate::instance::Instance;
+use crate::names::{ContainerName, HostName, ImageRef, InstanceKey, ResourceName};
+use crate::observed::Attempts;
+use crate::plan::{Plan, Step};
+use crate::role::Role;
+use crate::world::World;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceStatus {
+    pub name: ContainerName,
+    pub role: Role,
+    pub host: HostName,
+    /// CubeFS says that it serves, whatever may still be due for it.
+    pub ready: bool,
+    pub key: InstanceKey,
+    pub address: SocketAddrV4,
+    pub group: ResourceName,
+    pub zone: ResourceName,
+    pub nodeset: ResourceName,
+    pub image: ImageRef,
+    /// Why it is not ready, or not yet as the manifests say.
+    #[serde(flatten)]
+    pub block: Option<Block>,
+    pub warnings: Vec<String>,
+    /// The end of the server's output, while it keeps exiting.
+    pub last_words: Vec<String>,
+}
+
+impl InstanceStatus {
+    /// `HOST/NAME`.
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.host, self.name)
+    }
+}
+
+pub fn all(world: &World<'_>, plan: &Plan) -> Vec<InstanceStatus> {
+    let mut steps: BTreeMap<InstanceKey, Vec<&Step>> = BTreeMap::new();
+    for step in &plan.steps {
+        steps.entry(step.key).or_default().push(step);
+    }
+    // What exists is shown as it is, not as it is wanted.
+    let instances: BTreeMap<_, _> = world.ledger.instances().map(|instance| (instance.key, instance)).collect();
+    instances
+        .values()
+        .map(|instance| one(world, instance, steps.get(&instance.key).map_or(&[], Vec::as_slice)))
+        .collect()
+}
+
+fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatus {
+    let (ledger, key) = (world.ledger, instance.key);
+    let record = ledger.records.get(&key);
+    let readiness = record.map(|record| health::ready(world, record));
+    let ready = matches!(readiness, Some(Ok(())));
+
+    let failure = world.observed.steps.get(&key).and_then(Attempts::failure);
+    let retrying = world.observed.unsettled.contains(&key) || steps.iter().any(|step| step.work.is_some());
+    let due = steps.iter().map(|step| {
+        step.blocked
+            .clone()
+            .unwrap_or_else(|| Block::wait(Reason::InProgress, format!("{}: {}", step.action, step.cause)))
+    });
+    let new_way = ledger
+        .blueprint()
+        .and_then(|blueprint| blueprint.hosts.get(&key.ip))
+        .filter(|host| host.access != instance.host.access);
+    let returning = ledger
+        .running_operation()
+        .and_then(|operation| operation.active().find(|step| step.key == key)?.unfinished(world));
+    let (unready, due): (Vec<_>, Vec<_>) = (readiness.and_then(Result::err).into_iter().collect(), due.collect());
+    // "Its container does not exist" says less than why it is not being created.
+    let explained = unready.iter().all(|block| block.reason == Reason::NotRunning);
+    let blocks: Vec<_> = failure
+        .filter(|_| retrying)
+        .into_iter()
+        .chain(if explained { [due, unready] } else { [unready, due] }.concat())
+        .chain(new_way.map(|host| world.view(host).err().unwrap_or_else(|| Block::checking(&host.name))))
+        .chain(returning)
+        .collect();
+    let block = blocks.iter().find(|block| block.is_hold()).or(blocks.first()).cloned();
+
+    let container = record.and_then(|record| world.sight(record).ok()?.container).filter(|_| !ready);
+    InstanceStatus {
+        name: instance.name.clone(),
+        role: key.role,
+        host: instance.host.name.clone(),
+        ready,
+        key,
+        address: key.address(),
+        group: instance.group.clone(),
+        zone: instance.host.zone.clone(),
+        nodeset: instance.host.nodeset.clone(),
+        image: instance.image.clone(),
+        block,
+        warnings: record.filter(|_| ready).map(|record| health::warnings(world, record)).unwrap_or_default(),
+        last_words: container.map(|container| container.last_words.clone()).unwrap_or_default(),
+    }
+}

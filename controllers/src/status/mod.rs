@@ -1,0 +1,207 @@
+//! What `adm status` says. Its JSON keys are a promise to users.
+
+mod conditions;
+mod instances;
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+pub use conditions::{Condition, ConditionStatus, ConditionType};
+pub use instances::InstanceStatus;
+
+use crate::block::{Block, Reason};
+use crate::diagnostic::{Diagnostic, Level};
+use crate::event::Event;
+use crate::ledger::Phase;
+use crate::names::{ClusterName, HostName, ResourceName};
+use crate::operation::Operation;
+use crate::plan::Plan;
+use crate::role::{Kind, ResourceId};
+use crate::time::Timestamp;
+use crate::world::World;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The manifests are valid, nothing is left to do, and CubeFS says that every instance serves.
+    pub ready: bool,
+    /// Something needs a person.
+    pub stalled: bool,
+    /// The revision in force; 0 before the first.
+    pub revision: u64,
+    pub cluster: Option<ClusterName>,
+    /// No volume has been seen yet.
+    pub bootstrapping: bool,
+    pub resources: Vec<ResourceStatus>,
+    pub instances: Vec<InstanceStatus>,
+    pub hosts: Vec<HostStatus>,
+    /// Of the manifests as last read.
+    pub diagnostics: Vec<Diagnostic>,
+    pub operation: Option<Operation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceStatus {
+    #[serde(flatten)]
+    pub id: ResourceId,
+    pub generation: u64,
+    pub instances: usize,
+    pub ready_instances: usize,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostStatus {
+    pub name: HostName,
+    pub ip: Ipv4Addr,
+    pub zone: ResourceName,
+    pub nodeset: ResourceName,
+    /// `None` if it has not been contacted: adm leaves a host without instances alone.
+    pub reachable: Option<bool>,
+    pub message: Option<String>,
+}
+
+impl Status {
+    pub fn of(world: &World<'_>, plan: &Plan) -> Self {
+        let (ledger, observed) = (world.ledger, world.observed);
+        let diagnostics = match &ledger.revision {
+            Some(revision) if observed.source_faults.is_empty() => revision.diagnostics.clone(),
+            _ => observed.source_faults.clone(),
+        };
+        let instances = instances::all(world, plan);
+        let resources = resources(world, plan, &instances, &diagnostics);
+        let has = |wanted: ConditionType| {
+            move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
+        };
+        Self {
+            ready: resources.iter().all(has(ConditionType::Ready)),
+            stalled: resources.iter().any(has(ConditionType::Stalled)),
+            revision: ledger.revision.as_ref().map_or(0, |revision| revision.number),
+            cluster: ledger
+                .cluster
+                .formation
+                .as_ref()
+                .or(ledger.blueprint().map(|wanted| &wanted.formation))
+                .map(|formation| formation.name.clone()),
+            bootstrapping: ledger.cluster.phase != Phase::Live,
+            hosts: hosts(world),
+            operation: ledger.running_operation().cloned(),
+            resources,
+            instances,
+            diagnostics,
+        }
+    }
+
+    /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
+    pub fn events_since(&self, earlier: &Self, now: Timestamp) -> Vec<Event> {
+        let before: BTreeMap<_, _> = earlier.instances.iter().map(|instance| (instance.key, instance)).collect();
+        let event = |instance: &InstanceStatus| {
+            let old = before.get(&instance.key);
+            let was_ready = old.is_some_and(|old| old.ready);
+            let hold = |instance: &InstanceStatus| {
+                instance.block.as_ref().filter(|block| block.is_hold()).map(|block| block.reason)
+            };
+            match &instance.block {
+                Some(block) if block.is_hold() && old.is_none_or(|old| hold(old) != hold(instance)) => {
+                    Some((block.reason, block.to_string()))
+                }
+                _ if instance.ready && !was_ready => Some((Reason::Ready, "it is ready".into())),
+                Some(block)
+                    if was_ready
+                        && !instance.ready
+                        && !matches!(block.reason, Reason::InProgress | Reason::Checking) =>
+                {
+                    Some((block.reason, block.to_string()))
+                }
+                _ => None,
+            }
+            .map(|(reason, message)| {
+                Event::new(now, instance.label(), reason, message).warn_if(reason != Reason::Ready)
+            })
+        };
+        self.instances.iter().filter_map(event).collect()
+    }
+}
+
+/// When the oldest look that the status rests on began; `None` while one is missing.
+pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
+    let (ledger, observed) = (world.ledger, world.observed);
+    let surveys = ledger.instances().map(|instance| observed.hosts.get(&instance.host.access).map(|seen| seen.at));
+    let reachable = ledger.records.values().filter(|record| observed.view(&record.applied.host.access).is_some());
+    let probes = reachable.map(|record| observed.tracks.get(&record.applied.key).map(|seen| seen.at));
+    let masters = (!ledger.records.is_empty()).then(|| observed.masters.as_ref().map(|seen| seen.at));
+    surveys.chain(probes).chain(masters).min().unwrap_or(Some(world.now))
+}
+
+fn resources(
+    world: &World<'_>,
+    plan: &Plan,
+    instances: &[InstanceStatus],
+    diagnostics: &[Diagnostic],
+) -> Vec<ResourceStatus> {
+    let declared = world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.resources);
+    let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> =
+        declared.map(|resource| (resource.id.clone(), (resource.generation, Vec::new()))).collect();
+    let cluster = members.keys().next().cloned().unwrap_or(ResourceId { kind: Kind::Cluster, name: "cubefs".into() });
+    members.entry(cluster.clone()).or_default();
+    for instance in instances {
+        let zone = ResourceId { kind: Kind::Zone, name: instance.zone.clone() };
+        // A group that has left the manifests is listed for as long as it has instances.
+        for id in [cluster.clone(), zone, ResourceId { kind: instance.role.kind(), name: instance.group.clone() }] {
+            members.entry(id).or_default().1.push(instance);
+        }
+    }
+    let invalid = diagnostics.iter().find(|diagnostic| diagnostic.level == Level::Error).map(|first| {
+        Block::hold(
+            Reason::InvalidManifests,
+            format!("the manifests are ignored: {first}"),
+            "mend them (`adm validate` lists every mistake)",
+        )
+    });
+    let unread = || world.ledger.revision.is_none().then(|| Block::wait(Reason::NoManifests, "waiting for manifests"));
+    let rolling = || {
+        let operation = world.ledger.running_operation()?;
+        Some(Block::wait(
+            Reason::InProgress,
+            format!("{} of {} restarts are done", operation.done(), operation.steps.len()),
+        ))
+    };
+    let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
+        let own = match id.kind {
+            Kind::Cluster => invalid.clone().or_else(|| plan.held.clone()).or_else(unread).or_else(rolling),
+            Kind::Master => plan.held.clone(),
+            _ => None,
+        };
+        ResourceStatus {
+            conditions: conditions::summarise(own, &members, generation),
+            instances: members.len(),
+            ready_instances: members.iter().filter(|instance| instance.ready).count(),
+            id,
+            generation,
+        }
+    };
+    members.into_iter().map(status).collect()
+}
+
+fn hosts(world: &World<'_>) -> Vec<HostStatus> {
+    let mut hosts: BTreeMap<_, _> =
+        world.ledger.records.values().map(|record| (record.applied.key.ip, &record.applied.host)).collect();
+    hosts.extend(
+        world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts).map(|(ip, host)| (*ip, host)),
+    );
+    let status = |host: &crate::host::Host| {
+        let seen = world.observed.hosts.get(&host.access).map(|seen| seen.value.as_ref());
+        HostStatus {
+            name: host.name.clone(),
+            ip: host.ip,
+            zone: host.zone.clone(),
+            nodeset: host.nodeset.clone(),
+            reachable: seen.map(|view| view.is_ok()),
+            message: seen.and_then(Result::err).map(ToString::to_string),
+        }
+    };
+    hosts.into_values().map(status).collect()
+}

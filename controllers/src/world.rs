@@ -1,0 +1,124 @@
+//! The inputs of every decision: the ledger, what was seen, and the time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::block::{Block, Reason};
+use crate::host::{Access, Host};
+use crate::instance::Instance;
+use crate::ledger::{Ledger, Record};
+use crate::names::{HostPath, InstanceKey};
+use crate::observed::{Container, Directory, HostView, MastersView, Observed, Survey, Track};
+use crate::time::Timestamp;
+
+/// How old the evidence for a stop or a start may be.
+const FRESH: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub ledger: &'a Ledger,
+    pub observed: &'a Observed,
+    pub now: Timestamp,
+}
+
+/// A recorded instance together with a settled view of its host.
+#[derive(Clone, Copy)]
+pub struct Sighting<'a> {
+    pub record: &'a Record,
+    pub view: &'a HostView,
+    pub container: Option<&'a Container>,
+}
+
+impl<'a> Sighting<'a> {
+    pub fn instance(&self) -> &'a Instance {
+        &self.record.applied
+    }
+
+    pub fn home(&self) -> Option<&'a Directory> {
+        self.view.directories.get(&self.instance().home)
+    }
+
+    /// The directories in which it keeps partitions.
+    pub fn partition_places(&self) -> impl Iterator<Item = (&'a HostPath, &'a Directory)> + use<'a> {
+        let directories = &self.view.directories;
+        let places = self.instance().places.iter().filter(|place| place.kind.holds_partitions());
+        places.filter_map(|place| directories.get_key_value(&place.path))
+    }
+}
+
+impl<'a> World<'a> {
+    pub fn is_fresh(&self, at: Timestamp) -> bool {
+        let demanded = self.observed.demanded;
+        // A demand in the future means that the clock was set back.
+        self.now.gap(at) <= FRESH && (at >= demanded || demanded > self.now)
+    }
+
+    /// An unreachable host gives no view: nothing on it counts as absent.
+    pub fn view(&self, host: &Host) -> Result<&'a HostView, Block> {
+        let seen = self.observed.hosts.get(&host.access).ok_or_else(|| Block::checking(&host.name))?;
+        seen.value.as_ref().map_err(|fault| {
+            let message = format!("{} cannot be reached: {fault}", host.name);
+            match fault.needs_person {
+                true => Block::hold(Reason::HostUnreachable, message, "mend that, then run `adm wait`"),
+                false => Block::wait(Reason::HostUnreachable, message),
+            }
+        })
+    }
+
+    pub fn sight(&self, record: &'a Record) -> Result<Sighting<'a>, Block> {
+        let view = self.view(&record.applied.host)?;
+        if self.observed.unsettled.contains(&record.applied.key) {
+            let progress =
+                self.observed.steps.get(&record.applied.key).and_then(|attempts| attempts.progress.as_deref());
+            return Err(Block::wait(Reason::InProgress, progress.unwrap_or("checking the result")));
+        }
+        Ok(Sighting { record, view, container: view.container_of(&record.id) })
+    }
+
+    pub fn masters(&self) -> Result<&'a MastersView, Block> {
+        let seen = self.observed.masters.as_ref().ok_or_else(|| Block::checking("the masters"))?;
+        let masters = seen
+            .value
+            .as_ref()
+            .map_err(|cause| Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}")))?;
+        match &self.ledger.cluster.formation {
+            Some(formation) if formation.name != masters.name => {
+                let (address, theirs, ours) = (masters.via.address(), &masters.name, &formation.name);
+                let message = format!("the master at {address} belongs to cluster {theirs}, not {ours}");
+                Err(Block::hold(Reason::NotOurs, message, "stop that master, then run `adm wait`"))
+            }
+            _ => Ok(masters),
+        }
+    }
+
+    pub fn track(&self, key: InstanceKey) -> Option<&'a Track> {
+        self.observed.tracks.get(&key).map(|seen| &seen.value)
+    }
+
+    /// Passes if both the host and the server were looked at just now.
+    pub fn require_fresh(&self, instance: &Instance) -> Result<(), Block> {
+        let surveyed = self.observed.hosts.get(&instance.host.access).map(|seen| seen.at);
+        let probed = self.observed.tracks.get(&instance.key).map(|seen| seen.at);
+        let fresh = [surveyed, probed].into_iter().all(|at| at.is_some_and(|at| self.is_fresh(at)));
+        fresh.then_some(()).ok_or_else(|| Block::checking(instance.label()))
+    }
+}
+
+impl Ledger {
+    /// What must be looked at, on every host that has or wants an instance.
+    pub fn surveys(&self) -> BTreeMap<Access, Survey> {
+        let mut surveys: BTreeMap<Access, Survey> = BTreeMap::new();
+        for instance in self.instances() {
+            // While a host's SSH settings change, it is looked at both ways.
+            let listed = self.blueprint().and_then(|blueprint| blueprint.hosts.get(&instance.key.ip));
+            for host in listed.into_iter().chain([&instance.host]) {
+                let survey = surveys.entry(host.access.clone()).or_default();
+                survey
+                    .directories
+                    .extend(instance.places.iter().map(|place| &place.path).chain([&instance.home]).cloned());
+                survey.images.insert(instance.image.clone(), self.cluster.pins.get(&instance.image).cloned());
+            }
+        }
+        surveys
+    }
+}
