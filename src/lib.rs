@@ -1,3 +1,15 @@
-//! Everything in adm that touches the world.
+//! Everything in adm that touches the world. What it does there, `adm_controllers` decides.
 
+pub mod api;
+pub mod cli;
+pub mod clock;
+pub mod cubefs;
+pub mod engine;
+pub mod hosts;
+mod http;
+pub mod operator;
+mod playground;
+pub mod snapshot;
+pub mod source;
 pub mod ssh;
+pub mod store;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::plan::{Action, Step};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +13,9 @@ pub struct Event {
     pub subject: String,
     pub reason: String,
     pub message: String,
+    /// Set if the event is the start of a step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
 }
 
 impl Event {
@@ -21,8 +25,13 @@ impl Event {
             warning: false,
             subject: subject.to_string(),
             reason: reason.to_string(),
-            message: message.to_string(),
+            message: message.to_string(), action: None,
         }
+    }
+
+    /// That a step is being taken.
+    pub fn of_step(at: Timestamp, step: &Step) -> Self {
+        Self { action: Some(step.action), ..Self::new(at, step.label(), format!("{:?}", step.action), &step.cause) }
     }
 
     pub fn warn_if(self, warning: bool) -> Self {

@@ -66,7 +66,7 @@ impl Attempts {
 }
 
 impl Observed {
-    pub fn note_probe(&mut self, key: InstanceKey, at: Timestamp, probe: Probe) {
+    pub fn note_probe(&mut self, key: InstanceKey, Seen { at, value: probe }: Seen<Probe>) {
         let earlier = self.tracks.remove(&key).map(|seen| seen.value);
         self.tracks.insert(key, Seen { at, value: Track::follow(earlier, probe) });
     }

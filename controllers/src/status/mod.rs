@@ -95,6 +95,18 @@ impl Status {
         }
     }
 
+    /// The Cluster's `Ready` condition, which names the most pressing trouble.
+    pub fn summary(&self) -> Option<&Condition> {
+        self.resources.first()?.conditions.first()
+    }
+
+    /// Whether anything is under way that no hold keeps back.
+    pub fn is_moving(&self) -> bool {
+        use Reason::{CatchingUp, Checking, FetchingImage, InProgress, Inactive, PartitionsUnwell, Reforming, Starting, StepFailed};
+        let mut blocks = self.instances.iter().filter_map(|instance| instance.block.as_ref()).filter(|block| !block.is_hold());
+        blocks.any(|block| matches!(block.reason, Checking | InProgress | FetchingImage | StepFailed | Starting | Inactive | CatchingUp | PartitionsUnwell | Reforming))
+    }
+
     /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
     pub fn events_since(&self, earlier: &Self, now: Timestamp) -> Vec<Event> {
         let before: BTreeMap<_, _> = earlier.instances.iter().map(|instance| (instance.key, instance)).collect();

@@ -1,0 +1,89 @@
+//! How commands learn of a cluster: from its operator, or from the store when none runs.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hyper::Method;
+use serde::de::DeserializeOwned;
+use tokio::net::UnixStream;
+
+use super::{Listing, SHUTDOWN, STATUS, SYNC, socket_path};
+use crate::clock::{Clock, SystemClock};
+use crate::engine::Synced;
+use crate::http::{self, Stream};
+use crate::snapshot::Snapshot;
+use crate::store::{self, Sqlite, StateDirectory};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+
+pub struct Client {
+    state: StateDirectory,
+    http: http::Client,
+}
+
+impl Client {
+    pub fn new(state: &StateDirectory) -> Self {
+        let dialed = state.clone();
+        let http = http::client(move |_| {
+            let socket = socket_path(&dialed);
+            async move {
+                let (path, _directory) = socket?;
+                Ok(Stream::new(UnixStream::connect(path).await?))
+            }
+        });
+        Self { state: state.clone(), http }
+    }
+
+    /// `None` if no operator runs, or it went away in mid-call.
+    async fn call<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<Option<T>> {
+        let socket = self.state.socket();
+        let reply = tokio::time::timeout(DEADLINE, http::call(&self.http, method, &format!("http://adm{route}"))).await;
+        let reply = match reply.with_context(|| format!("the operator at {} does not answer", socket.display()))? {
+            Ok(reply) => reply,
+            Err(error) => {
+                let denied = http::causes(&*error).filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|cause| cause.kind() == ErrorKind::PermissionDenied);
+                ensure!(!denied, "this user may not use {}", socket.display());
+                return Ok(None);
+            }
+        };
+        ensure!(reply.status().is_success(), "the operator says: {}", String::from_utf8_lossy(reply.body()));
+        Ok(Some(serde_json::from_slice(reply.body()).context("the operator's answer cannot be read; is it another version of adm?")?))
+    }
+
+    fn no_cluster(&self) -> anyhow::Error {
+        anyhow!("no cluster has its state in {}; start one with `adm serve -f DIR` or `adm playground up`, or pass `--state`", self.state.path().display())
+    }
+
+    fn store(&self) -> Result<Sqlite> {
+        self.state.open_to_read()?.ok_or_else(|| self.no_cluster())
+    }
+
+    pub async fn live_status(&self) -> Result<Option<Snapshot>> {
+        self.call(Method::GET, STATUS).await
+    }
+
+    pub async fn status(&self) -> Result<Snapshot> {
+        let snapshot = match self.live_status().await? {
+            Some(live) => live,
+            None => Snapshot { operator_running: false, ..store::read_snapshot(&self.store()?).await?.ok_or_else(|| self.no_cluster())? },
+        };
+        Ok(Snapshot { age_seconds: SystemClock.now().gap(snapshot.observed_at).as_secs(), ..snapshot })
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, listing: Listing) -> Result<Vec<T>> {
+        match self.call(Method::GET, listing.route()).await? {
+            Some(live) => Ok(live),
+            None => Ok(serde_json::from_value(listing.read(&self.store()?).await?)?),
+        }
+    }
+
+    /// Has the operator read its source again.
+    pub async fn sync(&self) -> Result<Option<Synced>> {
+        self.call(Method::POST, SYNC).await
+    }
+
+    pub async fn shut_down(&self) -> Result<()> {
+        self.call::<()>(Method::POST, SHUTDOWN).await.map(drop)
+    }
+}

@@ -1,0 +1,46 @@
+//! The operator's side of the control socket.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use tokio::net::UnixListener;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Listing, SHUTDOWN, STATUS, SYNC, socket_path};
+use crate::engine::{Handle, Synced};
+use crate::snapshot::Snapshot;
+use crate::store::{StateDirectory, Store, WriterLock};
+
+/// Asks whoever owns the source to read it again.
+pub type SyncRequest = oneshot::Sender<Synced>;
+
+/// Holding the lock proves that a socket which is already there is a dead operator's.
+pub fn bind(state: &StateDirectory, _lock: &WriterLock) -> io::Result<UnixListener> {
+    std::fs::remove_file(state.socket()).ok();
+    let (path, _directory) = socket_path(state)?;
+    let listener = UnixListener::bind(path)?;
+    std::fs::set_permissions(state.socket(), PermissionsExt::from_mode(0o600))?;
+    Ok(listener)
+}
+
+pub async fn serve(listener: UnixListener, engine: Handle, store: Arc<dyn Store>, syncs: mpsc::Sender<SyncRequest>) -> io::Result<()> {
+    let (snapshots, stop) = (engine.snapshots, engine.stop);
+    let status = move || std::future::ready(Json(Snapshot::clone(&snapshots.borrow())));
+    let sync = async move || {
+        let (request, synced) = oneshot::channel();
+        syncs.send(request).await.ok();
+        synced.await.map(Json).map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the operator is stopping"))
+    };
+    let shutdown = async move || Json(stop.cancel());
+    let mut router = Router::new().route(STATUS, get(status)).route(SYNC, post(sync)).route(SHUTDOWN, post(shutdown));
+    for listing in Listing::ALL {
+        let store = store.clone();
+        let list = async move || listing.read(&*store).await.map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+        router = router.route(listing.route(), get(list));
+    }
+    axum::serve(listener, router).await
+}

@@ -1,0 +1,51 @@
+//! `adm logs`.
+
+use std::io::{self, Write};
+
+use adm_controllers::names::HostPath;
+use adm_controllers::role::Role;
+use anyhow::{Context, Result};
+use clap::Args;
+use futures_util::TryStreamExt;
+
+use super::describe::find_instance;
+use crate::api::{Client, Listing};
+use crate::hosts::Fleet;
+use crate::store::StateDirectory;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// HOST/NAME, as `adm status` lists it
+    instance: String,
+    /// Show this many lines from the end
+    #[arg(long, short = 'n', default_value_t = 200, value_name = "LINES")]
+    tail: usize,
+    /// Keep showing the output as it comes
+    #[arg(long, short, conflicts_with = "file")]
+    follow: bool,
+    /// Show this log file of CubeFS's, not the container's output
+    #[arg(long, value_name = "LEVEL", value_parser = ["critical", "error", "warn", "info", "debug"])]
+    file: Option<String>,
+}
+
+pub async fn run(state: &StateDirectory, Arguments { instance, tail, follow, file }: Arguments) -> Result<()> {
+    let instance = find_instance(Client::new(state).list(Listing::Instances).await?, &instance)?;
+    let machine = Fleet::new(state.folder().unwrap_or_default()).machine(&instance.host.access);
+    let on_host = || format!("cannot read the log of {}", instance.label());
+    if let Some(level) = file {
+        let module = match instance.role() {
+            Role::Master => "master",
+            Role::MetaNode => "metaNode",
+            Role::DataNode => "dataNode",
+            Role::ObjectNode => "objectNode",
+        };
+        let directory = instance.config.get("logDir").and_then(|path| path.as_str()).map(HostPath::from).with_context(on_host)?;
+        let lines = machine.tail(&directory.join(&format!("{module}/{module}_{level}.log")), tail).await.with_context(on_host)?;
+        return Ok(io::stdout().write_all(&lines)?);
+    }
+    let mut output = machine.output(instance.name.as_str(), Some(tail), follow).await.with_context(on_host)?;
+    while let Some(piece) = output.try_next().await.with_context(on_host)? {
+        io::stdout().write_all(piece.as_bytes())?;
+    }
+    Ok(())
+}

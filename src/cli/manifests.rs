@@ -1,0 +1,85 @@
+//! `adm validate` and `adm render`, which need no host and no state.
+
+use std::path::Path;
+
+use adm_controllers::admission::Admission;
+use adm_controllers::blueprint::{Blueprint, Past, Resolved};
+use adm_controllers::diagnostic::Level;
+use adm_controllers::instance::Instance;
+use adm_controllers::ledger::Ledger;
+use adm_controllers::manifest::Files;
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::output::count;
+use super::{Explained, Folder, Output, diagnostics};
+use crate::clock::{Clock, SystemClock};
+use crate::operator::random_uuid;
+use crate::source::folder;
+use crate::store::{self, StateDirectory};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    folder: Folder,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn resolve_fresh(path: &Path) -> (Files, Resolved) {
+    match folder::read(path) {
+        Ok(files) => {
+            let resolved = Blueprint::resolve(&files, &Past::default());
+            (files, resolved)
+        }
+        Err(diagnostics) => (Files::new(), Resolved { blueprint: None, diagnostics }),
+    }
+}
+
+/// The stored ledger with the folder admitted to it, in memory only. Mistakes are shown.
+pub async fn admit_on_trial(state: &StateDirectory, path: &Path) -> Result<(Files, Ledger)> {
+    let stored = match state.open_to_read()? {
+        Some(store) => store::read_ledger(&store).await?,
+        None => None,
+    };
+    let mut ledger = stored.unwrap_or_else(|| Ledger::new(random_uuid()));
+    let reading = folder::read(path);
+    let files = reading.clone().unwrap_or_default();
+    if let Admission::Refused(faults) = reading.map_or_else(Admission::Refused, |files| ledger.admit(files, SystemClock.now())) {
+        diagnostics::warn(&faults, &files);
+        return Err(Explained.into());
+    }
+    Ok((files, ledger))
+}
+
+pub fn validate(arguments: &Arguments) -> Result<()> {
+    let (files, Resolved { blueprint, diagnostics }) = resolve_fresh(&arguments.folder.path);
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error).count();
+    let warnings = count(diagnostics.len() - errors, "warning");
+    let verdict = match &blueprint {
+        Some(valid) => format!("The manifests are valid: {} on {}, {warnings}.", count(valid.instances.len(), "instance"), count(valid.hosts.len(), "host")),
+        None => format!("The manifests are not valid: {}, {warnings}.", count(errors, "error")),
+    };
+    let printed = arguments.output.print(&json!({ "diagnostics": diagnostics }), || diagnostics::render(&diagnostics, &files) + &verdict);
+    ensure!(blueprint.is_some(), Explained);
+    printed
+}
+
+pub fn render(arguments: &Arguments) -> Result<()> {
+    let (files, Resolved { blueprint, diagnostics }) = resolve_fresh(&arguments.folder.path);
+    diagnostics::warn(&diagnostics, &files);
+    let instances = blueprint.ok_or(Explained)?.instances;
+    let listed: Vec<_> = instances.iter().map(|instance| rendered(instance)).collect();
+    let text = |instance: &Instance| format!("# {} ({}, {})\n{}\n", instance.label(), instance.resource(), instance.image, instance.config_text());
+    arguments.output.print(&json!({ "instances": listed }), || instances.iter().map(|instance| text(instance)).collect())
+}
+
+pub fn rendered(instance: &Instance) -> serde_json::Value {
+    let host = &instance.host;
+    json!({
+        "name": instance.name, "role": instance.role(), "group": instance.group,
+        "host": host.name, "zone": host.zone, "nodeset": host.nodeset,
+        "image": instance.image, "config": instance.config,
+    })
+}

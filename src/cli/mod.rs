@@ -1,0 +1,161 @@
+//! The command line. Results go to stdout; progress and errors go to stderr.
+
+mod describe;
+mod diagnostics;
+mod events;
+mod get;
+mod logs;
+mod manifests;
+mod operate;
+mod output;
+mod plan;
+mod playground;
+mod progress;
+mod status;
+mod wait;
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::output::{Output, note};
+use crate::store::StateDirectory;
+
+/// How `--help` groups the commands, with the few that a newcomer needs first.
+const GROUPS: [(&str, &[&str]); 3] = [
+    ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
+    ("Check manifests", &["validate", "render", "plan"]),
+    ("Look closer", &["get", "describe", "events", "logs"]),
+];
+
+/// Runs a CubeFS cluster from a folder of YAML, in Docker over SSH.
+#[derive(Parser)]
+#[command(name = "adm", version, arg_required_else_help = true)]
+struct Cli {
+    /// The operator's state directory [default: adm under $XDG_STATE_HOME, or ~/.local/state/adm]
+    #[arg(long, env = "ADM_STATE", global = true, value_name = "DIR")]
+    state: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try a whole cluster on this machine's Docker
+    #[command(subcommand)]
+    Playground(playground::Command),
+    /// Watch a folder, and keep the cluster as it says
+    Serve(operate::Serve),
+    /// Make the cluster as a folder says, once
+    Apply(operate::Apply),
+    /// Show whether the cluster is ready, and if not, why
+    Status(status::Arguments),
+    /// Have the folder read again, and wait until it is in effect
+    Wait(Timeout),
+    /// List every mistake in the manifests
+    Validate(manifests::Arguments),
+    /// Show each instance's config as CubeFS gets it
+    Render(manifests::Arguments),
+    /// Show what would happen, in order, and why
+    Plan(plan::Arguments),
+    /// List instances, resources, hosts or operations
+    Get(get::Arguments),
+    /// Show all about one resource, instance or host
+    Describe(describe::Arguments),
+    /// Show what has happened
+    Events(events::Arguments),
+    /// Show a server's output or log files
+    Logs(logs::Arguments),
+}
+
+#[derive(Args)]
+struct Folder {
+    /// The folder of manifests
+    #[arg(short = 'f', long = "folder", value_name = "DIR", value_parser = absolute)]
+    path: PathBuf,
+}
+
+#[derive(Args)]
+struct Timeout {
+    /// Give up after this long
+    #[arg(long = "timeout", default_value = "5m", value_name = "DURATION", value_parser = duration)]
+    limit: Duration,
+}
+
+/// Symlinks stay as they are, since one may be flipped later.
+fn absolute(text: &str) -> io::Result<PathBuf> {
+    Ok(std::path::absolute(text)?.components().collect())
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    anyhow::ensure!(duration <= Duration::from_secs(366 * 24 * 3600), "that is longer than a year");
+    Ok(duration)
+}
+
+/// A failure that has been explained already.
+#[derive(Debug, thiserror::Error)]
+#[error("failed")]
+struct Explained;
+
+pub async fn run() -> ExitCode {
+    let cli = Cli::from_arg_matches(&with_grouped_help(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    match dispatch(cli).await {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever read the output, `head` say, has seen enough.
+        Err(error) if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            if !error.is::<Explained>() {
+                note(format!("error: {error:#}"));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
+    let state = || state_directory(state.clone());
+    match command {
+        Command::Playground(command) => playground::run(&state()?, command).await,
+        Command::Serve(arguments) => operate::serve(&state()?, arguments).await,
+        Command::Apply(arguments) => operate::apply(&state()?, arguments).await,
+        Command::Status(arguments) => status::run(&state()?, arguments).await,
+        Command::Wait(timeout) => wait::run(&state()?, timeout.limit).await,
+        Command::Validate(arguments) => manifests::validate(&arguments),
+        Command::Render(arguments) => manifests::render(&arguments),
+        Command::Plan(arguments) => plan::run(&state()?, arguments).await,
+        Command::Get(arguments) => get::run(&state()?, arguments).await,
+        Command::Describe(arguments) => describe::run(&state()?, arguments).await,
+        Command::Events(arguments) => events::run(&state()?, arguments).await,
+        Command::Logs(arguments) => logs::run(&state()?, arguments).await,
+    }
+}
+
+fn state_directory(given: Option<PathBuf>) -> Result<StateDirectory> {
+    let xdg = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let default = || Some(xdg().or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("adm"));
+    let path = given.or_else(default).context("there is no home directory to keep the state in; pass `--state`")?;
+    Ok(StateDirectory::new(std::path::absolute(path)?))
+}
+
+fn with_grouped_help(command: clap::Command) -> clap::Command {
+    let line = |name: &&str| {
+        let about = command.find_subcommand(name).and_then(|found| found.get_about()).map(ToString::to_string);
+        format!("  {name:<11} {}\n", about.unwrap_or_default())
+    };
+    let groups: String = GROUPS.iter().map(|(title, names)| format!("{title}:\n{}\n", names.iter().map(line).collect::<String>())).collect();
+    command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}Options:\n{{options}}\n"))
+}
+
+#[test]
+fn help_lists_every_command_once() {
+    let mut grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.iter().map(ToString::to_string)).collect();
+    let mut all: Vec<_> = Cli::command().get_subcommands().map(|command| command.get_name().to_owned()).collect();
+    grouped.sort();
+    all.sort();
+    assert_eq!(grouped, all);
+}

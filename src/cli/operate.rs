@@ -1,0 +1,126 @@
+//! `adm serve` and `adm apply`: the same operator, for ever or until Ready.
+
+use std::time::Duration;
+
+use adm_controllers::event::Event;
+use adm_controllers::status::Status;
+use anyhow::{Result, anyhow, ensure};
+use clap::Args;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::broadcast;
+use tokio::time::Instant;
+
+use super::output::{note, say};
+use super::progress::Progress;
+use super::{Folder, Timeout, events, manifests, wait};
+use crate::engine::Handle;
+use crate::operator::{Operator, Source};
+use crate::playground::Playground;
+use crate::store::StateDirectory;
+
+const DEFAULT_RESYNC: &str = "10s";
+/// How long a stalled cluster must stand still before `apply` gives up on the rest.
+const STANDSTILL: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    folder: Folder,
+    /// How often to read the folder and look at the hosts when no event says so
+    #[arg(long, default_value = DEFAULT_RESYNC, value_name = "DURATION", value_parser = resync)]
+    resync: Duration,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    folder: Folder,
+    /// Never ask before a step. It lifts no hold
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    timeout: Timeout,
+}
+
+fn resync(text: &str) -> Result<Duration> {
+    let interval = super::duration(text)?;
+    ensure!(interval >= Duration::from_millis(100), "that is shorter than 100ms");
+    Ok(interval)
+}
+
+pub async fn serve(state: &StateDirectory, Serve { folder, resync }: Serve) -> Result<()> {
+    Playground::refuse_other_folder(state, &folder.path)?;
+    let operator = Operator::start(state, &folder.path, Source::Watched, resync).await?;
+    note(format!("watching {}, with the state in {}", folder.path.display(), state.path().display()));
+    supervise(operator, |_| false).await.map(drop)
+}
+
+pub async fn apply(state: &StateDirectory, Apply { folder, timeout, .. }: Apply) -> Result<()> {
+    Playground::refuse_other_folder(state, &folder.path)?;
+    let (files, _) = manifests::admit_on_trial(state, &folder.path).await?;
+    let operator = Operator::start(state, &folder.path, Source::Fixed(Ok(files)), resync(DEFAULT_RESYNC)?).await?;
+    let (started, mut moved) = (Instant::now(), Instant::now());
+    let mut timed_out = false;
+    let (status, steps) = supervise(operator, |status| {
+        if !status.stalled || status.is_moving() {
+            moved = Instant::now();
+        }
+        timed_out = started.elapsed() > timeout.limit;
+        status.ready || moved.elapsed() > STANDSTILL || timed_out
+    })
+    .await?;
+    if status.ready {
+        return say(format!("{}{}", wait::ready_text(&status), if steps == 0 { " Nothing was changed." } else { "" }));
+    }
+    Err(if timed_out || status.stalled { wait::failure(&status, timed_out.then_some(timeout.limit)) } else { anyhow!("stopped before the cluster was ready") })
+}
+
+/// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.
+async fn supervise(operator: Operator, mut is_done: impl FnMut(&Status) -> bool) -> Result<(Status, usize)> {
+    let Handle { mut snapshots, events, stop, .. } = operator.handle();
+    let mut events = events.subscribe();
+    let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut running = tokio::spawn(operator.run());
+    let (mut progress, mut steps) = (Progress::default(), 0);
+    let mut show = |event: Event, progress: &Progress| {
+        steps += usize::from(event.action.is_some());
+        progress.line(events::line(&event));
+    };
+    let mut ticks = tokio::time::interval(Duration::from_millis(500));
+    let mut verdict = None;
+    loop {
+        tokio::select! {
+            biased;
+            event = events.recv() => match event {
+                Ok(event) => show(event, &progress),
+                Err(broadcast::error::RecvError::Lagged(missed)) => progress.line(format!("({missed} more events; see `adm events`)")),
+                Err(broadcast::error::RecvError::Closed) => break running.await??,
+            },
+            result = &mut running => break result??,
+            () = any_of(&mut signals) => {
+                ensure!(!stop.is_cancelled(), "cut off; the next run takes up what was under way");
+                progress.line("stopping once the steps under way have ended; a second signal stops at once");
+                stop.cancel();
+            }
+            Ok(()) = snapshots.changed() => {}
+            _ = ticks.tick() => {}
+        }
+        let snapshot = snapshots.borrow_and_update().clone();
+        progress.show_status(&snapshot.status);
+        if verdict.is_none() && is_done(&snapshot.status) {
+            verdict = Some(snapshot.status.clone());
+            stop.cancel();
+        }
+    }
+    while let Ok(event) = events.try_recv() {
+        show(event, &progress);
+    }
+    Ok((verdict.unwrap_or_else(|| snapshots.borrow().status.clone()), steps))
+}
+
+async fn any_of([first, second]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = first.recv() => {}
+        _ = second.recv() => {}
+    }
+}

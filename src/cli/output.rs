@@ -1,0 +1,82 @@
+//! Prints one value as text, JSON or YAML.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use adm_controllers::manifest::to_yaml;
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+#[derive(Args, Clone, Copy)]
+pub struct Output {
+    /// The format [default: text]
+    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Wide,
+}
+
+impl Output {
+    pub fn is_wide(self) -> bool {
+        self.format == Some(Format::Wide)
+    }
+
+    pub fn is_text(self) -> bool {
+        self.format.is_none() || self.is_wide()
+    }
+
+    pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        match self.format {
+            Some(Format::Json) => say(serde_json::to_string_pretty(value)?),
+            // By way of JSON, so that both formats have the same shape.
+            Some(Format::Yaml) => say(to_yaml(&serde_json::to_value(value)?)?),
+            Some(Format::Wide) | None => say(text()),
+        }
+    }
+
+    /// For one of a stream of values: JSON takes one line, and YAML one document.
+    pub fn print_next(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        match self.format {
+            Some(Format::Json) => say(serde_json::to_string(value)?),
+            Some(Format::Yaml) => say("---").and_then(|()| self.print(value, text)),
+            Some(Format::Wide) | None => say(text()),
+        }
+    }
+}
+
+/// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
+pub fn say(text: impl Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", text.to_string().trim_end())?)
+}
+
+/// Prints progress or an error. A closed stderr must not end an operator.
+pub fn note(text: impl Display) {
+    writeln!(io::stderr(), "{text}").ok();
+}
+
+/// Only the first `columns` columns are shown.
+pub fn table<const N: usize>(header: [&str; N], columns: usize, rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header.into_iter().take(columns));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().take(columns).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| drop(column.set_padding((0, 2))));
+    table.trim_fmt()
+}
+
+/// To the largest unit, as in `3m` or `2days`.
+pub fn roughly(duration: Duration) -> String {
+    let exact = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
+    exact.split(' ').next().unwrap_or_default().into()
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,79 @@
+//! `adm playground up` and `down`.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use adm_controllers::manifest::DEFAULT_IMAGE;
+use adm_controllers::role::Role;
+use anyhow::{Context, Result};
+use clap::Subcommand;
+
+use super::output::{note, say};
+use super::progress::Progress;
+use super::{Timeout, absolute, status, wait};
+use crate::playground::Playground;
+use crate::store::StateDirectory;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start or resume the playground, with an operator that watches its manifests
+    Up {
+        /// The image for a fresh playground [default: cubefs/cfs-server:v3.5.3]
+        #[arg(long)]
+        image: Option<String>,
+        /// An empty folder for a fresh playground's manifests [default: playground/manifests in the state directory]
+        #[arg(short = 'f', long, value_name = "DIR", value_parser = absolute)]
+        folder: Option<PathBuf>,
+        #[command(flatten)]
+        timeout: Timeout,
+    },
+    /// Stop the operator and remove the containers; `up` resumes with the same data
+    Down {
+        /// Also erase the data, the manifests and the state
+        #[arg(long)]
+        purge: bool,
+    },
+}
+
+pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
+    match command {
+        Command::Up { image, folder, timeout } => up(state, image, folder, timeout).await,
+        Command::Down { purge } => {
+            let Some(playground) = Playground::find(state)? else { return say(format!("There is no playground in {}.", state.path().display())) };
+            let mut progress = Progress::default();
+            progress.show("stopping the operator and removing the containers".into());
+            playground.down(purge).await?;
+            progress.clear();
+            say(if purge { "The playground is gone, with its data, manifests and state." } else { "The playground is down. `adm playground up` resumes it." })
+        }
+    }
+}
+
+async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBuf>, timeout: Timeout) -> Result<()> {
+    let playground = match Playground::find(state)? {
+        Some(playground) => {
+            note(format!("Resuming the playground from {}.", playground.folder().display()));
+            if !playground.was_made_with(image.as_deref(), folder.as_deref()) {
+                note("warning: `--image` and `--folder` only shape a fresh playground; edit its manifests, or run `adm playground down --purge` first");
+            }
+            playground
+        }
+        None => {
+            note("Starting a fresh playground.");
+            let progress = Mutex::new(Progress::default());
+            let progress = Arc::new(move |text| progress.lock().unwrap_or_else(PoisonError::into_inner).show(text));
+            Playground::create(state, image.as_deref().unwrap_or(DEFAULT_IMAGE).into(), folder, progress).await?
+        }
+    };
+    playground.start_operator().await?;
+    let left_running = || format!("the playground is not ready. Its operator keeps trying, and logs to {}; `adm playground down` stops it", playground.log().display());
+    let status = wait::until_ready(state, timeout.limit).await.with_context(left_running)?;
+    status::show(state).await?;
+    let url = |role| status.instances.iter().find(|instance| instance.role == role).map_or("none".into(), |instance| format!("http://{}", instance.address));
+    say(format!(
+        "\nS3 gateway:  {}\nMaster API:  {}\nManifests:   {}\n\nEdit the manifests and the cluster follows. `adm playground down` stops it.",
+        url(Role::ObjectNode),
+        url(Role::Master),
+        playground.folder().display()
+    ))
+}

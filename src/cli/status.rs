@@ -1,0 +1,96 @@
+//! `adm status`.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use adm_controllers::block::{Block, Reason};
+use adm_controllers::manifest::Files;
+use adm_controllers::names::list;
+use adm_controllers::status::{InstanceStatus, Status};
+use anyhow::Result;
+use clap::Args;
+
+use super::output::{roughly, say};
+use super::{Output, diagnostics, get};
+use crate::api::Client;
+use crate::snapshot::Snapshot;
+use crate::store::StateDirectory;
+
+const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
+const LAST_WORDS_SHOWN: usize = 8;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Keep showing it as it changes
+    #[arg(long, short)]
+    watch: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(state: &StateDirectory, Arguments { watch, output }: Arguments) -> Result<()> {
+    let client = Client::new(state);
+    let mut snapshot = client.status().await?;
+    if !watch {
+        return output.print(&snapshot, || text(&snapshot, output));
+    }
+    loop {
+        let (before, after) = if io::stdout().is_terminal() { (CLEAR_SCREEN, "") } else { ("", "\n\n---") };
+        output.print_next(&snapshot, || format!("{before}{}{after}", text(&snapshot, output).trim_end()))?;
+        let shown = snapshot.clone();
+        while (&snapshot.status, snapshot.operator_running) == (&shown.status, shown.operator_running) {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            snapshot = client.status().await?;
+        }
+    }
+}
+
+pub async fn show(state: &StateDirectory) -> Result<()> {
+    say(text(&Client::new(state).status().await?, Output { format: None }))
+}
+
+/// What to say of a status that does not come from a running operator.
+pub fn staleness(snapshot: &Snapshot) -> Option<String> {
+    let age = roughly(Duration::from_secs(snapshot.age_seconds));
+    (!snapshot.operator_running).then(|| format!("No operator is running. This is what the last one saw {age} ago."))
+}
+
+fn text(snapshot: &Snapshot, output: Output) -> String {
+    let status = &snapshot.status;
+    let state = if status.ready { "Ready" } else if status.stalled { "Stalled" } else { "Reconciling" };
+    let name = status.cluster.as_ref().map_or(String::new(), |name| format!(" {name}"));
+    let ready = status.instances.iter().filter(|instance| instance.ready).count();
+    let phase = if status.bootstrapping { ", no volume yet" } else { "" };
+    let mut head = format!("Cluster{name}: {state} (revision {}, {ready}/{} instances ready{phase})", status.revision, status.instances.len());
+    head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
+    head.extend(status.operation.iter().map(|operation| format!("\nOperation {}: {} of {} restarts done", operation.id, operation.done(), operation.steps.len())));
+    let tables = (!status.instances.is_empty()).then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
+    [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Everything that is wrong, holds first. Instances with the same trouble share an entry.
+pub fn problems(status: &Status) -> String {
+    let mut groups: BTreeMap<(bool, String), Vec<&InstanceStatus>> = BTreeMap::new();
+    for instance in &status.instances {
+        if let Some(block) = instance.block.as_ref().filter(|block| block.reason != Reason::AwaitingTurn) {
+            groups.entry((!block.is_hold(), block_text(block))).or_default().push(instance);
+        }
+    }
+    let mut text = diagnostics::render(&status.diagnostics, &Files::new());
+    let own = status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::MembershipHeld));
+    text.extend(own.map(|summary| format!("{}\n\n", summary.message)));
+    for ((_, trouble), instances) in groups {
+        text += &format!("{}\n{trouble}", list(instances.iter().map(|instance| instance.label())));
+        let words = instances.first().map_or(&[][..], |instance| &instance.last_words);
+        text.extend(words[words.len().saturating_sub(LAST_WORDS_SHOWN)..].iter().map(|line| format!("  | {line}\n")));
+    }
+    let warnings = status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
+    text.extend(warnings.map(|(instance, warning)| format!("warning: {}: {warning}\n", instance.label())));
+    text
+}
+
+pub fn block_text(block: &Block) -> String {
+    let remedy = block.remedy.as_ref().map_or(String::new(), |remedy| format!("  To go on: {remedy}\n"));
+    format!("  {}: {}\n{remedy}", block.reason, block.message)
+}

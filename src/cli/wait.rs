@@ -1,0 +1,63 @@
+//! `adm wait`.
+
+use std::time::Duration;
+
+use adm_controllers::manifest::Files;
+use adm_controllers::status::Status;
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::time::{Instant, sleep};
+
+use super::output::{count, roughly, say};
+use super::progress::Progress;
+use super::{diagnostics, status};
+use crate::api::Client;
+use crate::store::StateDirectory;
+
+const POLL: Duration = Duration::from_millis(100);
+/// `adm serve &` and then `adm wait` must not be a race.
+const OPERATOR_STARTS_WITHIN: Duration = Duration::from_secs(5);
+/// A stall is believed once everything has been looked at again, or after this long: a dead host is slow to tell.
+const RECHECK_STALL_FOR: Duration = Duration::from_secs(3);
+
+pub async fn run(state: &StateDirectory, timeout: Duration) -> Result<()> {
+    say(ready_text(&until_ready(state, timeout).await?))
+}
+
+pub async fn until_ready(state: &StateDirectory, timeout: Duration) -> Result<Status> {
+    let (client, started) = (Client::new(state), Instant::now());
+    let synced = loop {
+        if let Some(synced) = client.sync().await? {
+            break synced;
+        }
+        let advice = "start one with `adm serve -f DIR`, or use `adm apply -f DIR`";
+        ensure!(started.elapsed() < OPERATOR_STARTS_WITHIN.min(timeout), "no operator runs with the state in {}; {advice}", state.path().display());
+        sleep(POLL).await;
+    };
+    diagnostics::warn(&synced.faults, &Files::new());
+    ensure!(synced.faults.is_empty(), "the manifests are ignored until they are mended");
+
+    let (mut progress, asked) = (Progress::default(), Instant::now());
+    loop {
+        let snapshot = client.live_status().await?.context("the operator has stopped")?;
+        let (rechecked, status) = (snapshot.evidence_since >= Some(synced.at), snapshot.status);
+        let patient = !rechecked && asked.elapsed() < RECHECK_STALL_FOR;
+        if status.ready && rechecked {
+            return Ok(status);
+        } else if status.stalled && !patient {
+            return Err(failure(&status, None));
+        } else if started.elapsed() > timeout && !patient {
+            return Err(failure(&status, Some(timeout)));
+        }
+        progress.show_status(&status);
+        sleep(POLL).await;
+    }
+}
+
+pub fn ready_text(status: &Status) -> String {
+    format!("Revision {} is ready: {}.", status.revision, count(status.instances.len(), "instance"))
+}
+
+pub fn failure(status: &Status, timed_out: Option<Duration>) -> anyhow::Error {
+    let how = timed_out.map_or("is stalled".into(), |limit| format!("is not ready after {}", roughly(limit)));
+    anyhow!("revision {} {how}\n\n{}", status.revision, status::problems(status).trim_end())
+}

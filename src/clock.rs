@@ -1,0 +1,22 @@
+//! The wall clock. Timers run on tokio's clock, which a simulation can pause.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use adm_controllers::time::Timestamp;
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Timestamp(since_epoch.as_millis().try_into().unwrap_or(u64::MAX))
+    }
+}
+
+pub fn rfc3339(time: Timestamp) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time.0)).to_string()
+}

@@ -1,0 +1,308 @@
+//! The control loop: look, learn, plan, store the intent, act.
+//!
+//! One task owns the ledger and all that was seen. Every remote call is a job on the keyed queue
+//! and runs in a task of its own, so a slow host delays only its own jobs.
+
+mod jobs;
+mod looks;
+mod outcomes;
+mod queue;
+mod reconciler;
+mod retry;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use adm_controllers::admission::Admission;
+use adm_controllers::diagnostic::{Diagnostic, Level};
+use adm_controllers::event::Event;
+use adm_controllers::host::Access;
+use adm_controllers::impact::Impact;
+use adm_controllers::ledger::Ledger;
+use adm_controllers::names::{ImageRef, InstanceKey, list};
+use adm_controllers::observed::{Observed, Survey};
+use adm_controllers::plan::Plan;
+use adm_controllers::status::Status;
+use adm_controllers::time::Timestamp;
+use adm_controllers::world::World;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::jobs::{Job, Outcome};
+use self::queue::Queue;
+use self::retry::Retries;
+use crate::clock::{Clock, SystemClock};
+use crate::cubefs::{self, CubeFs};
+use crate::hosts::{Fleet, Hosts};
+use crate::snapshot::Snapshot;
+use crate::source::Reading;
+use crate::store::{self, Journal};
+
+/// The stored status is renewed this often even if it has not changed, so that its age is true.
+const STORE_STATUS_EVERY: Duration = Duration::from_secs(10);
+/// A status that keeps changing is stored no more often than this.
+const STORE_STATUS_AT_MOST: Duration = Duration::from_millis(500);
+
+/// The world outside the store, as a simulation can replace it.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub hosts: Arc<dyn Hosts>,
+    pub cubefs: Arc<dyn CubeFs>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Surroundings {
+    /// Relative paths in the manifests lie in `folder`.
+    pub fn real(folder: &Path) -> Self {
+        let fleet = Arc::new(Fleet::new(folder.into()));
+        Self { hosts: fleet.clone(), cubefs: Arc::new(cubefs::Client(fleet)), clock: Arc::new(SystemClock) }
+    }
+}
+
+pub struct Settings {
+    /// How often hosts are looked at when nothing is going on.
+    pub resync: Duration,
+    pub jitter_seed: u64,
+}
+
+/// What came of a reading that someone asked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Synced {
+    pub revision: u64,
+    /// A status whose evidence is not older than this tells of the world after the request.
+    pub at: Timestamp,
+    /// If there are any, the reading was refused and `revision` is the last good one.
+    pub faults: Vec<Diagnostic>,
+}
+
+enum Message {
+    Source(Reading, Option<oneshot::Sender<Synced>>),
+    /// Docker has reported a change on this host.
+    Stirred(Access),
+    Fetching(Access, ImageRef, String),
+}
+
+/// The way to talk to a running engine.
+#[derive(Clone)]
+pub struct Handle {
+    inbox: mpsc::UnboundedSender<Message>,
+    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub events: broadcast::Sender<Event>,
+    /// Cancelling it ends the engine once the steps under way have ended.
+    pub stop: CancellationToken,
+}
+
+impl Handle {
+    pub fn offer(&self, reading: Reading) {
+        self.inbox.send(Message::Source(reading, None)).ok();
+    }
+
+    /// Also has everything looked at, and whatever failed tried again, at once. `None` if the engine has ended.
+    pub async fn sync(&self, reading: Reading) -> Option<Synced> {
+        let (reply, synced) = oneshot::channel();
+        self.inbox.send(Message::Source(reading, Some(reply))).ok()?;
+        synced.await.ok()
+    }
+}
+
+pub struct Engine {
+    outside: Surroundings,
+    settings: Settings,
+    journal: Journal,
+    ledger: Ledger,
+    observed: Observed,
+    plan: Plan,
+    surveys: BTreeMap<Access, Survey>,
+    queue: Queue<Job>,
+    retries: Retries<Job>,
+    tasks: JoinSet<(Job, Outcome)>,
+    watchers: BTreeMap<Access, AbortOnDropHandle<()>>,
+    /// Unsettled instances whose next survey settles them.
+    settling: BTreeMap<InstanceKey, Access>,
+    /// Whether a step is waiting on evidence. One that waits on a person needs no hurry.
+    busy: bool,
+    /// When the plan must next be made afresh.
+    decide_by: Option<Instant>,
+    unsaved_events: Vec<Event>,
+    status_stored: Option<(Instant, Arc<Snapshot>)>,
+    handle: Handle,
+    inbox: mpsc::UnboundedReceiver<Message>,
+    snapshots: watch::Sender<Arc<Snapshot>>,
+}
+
+impl Engine {
+    /// `first` is the source as it is now: no status is given before it has been considered.
+    pub fn new(outside: Surroundings, settings: Settings, journal: Journal, ledger: Ledger, first: Reading) -> Self {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        let (snapshots, watching) = watch::channel(Arc::default());
+        let mut engine = Self {
+            retries: Retries::new(settings.jitter_seed),
+            outside,
+            settings,
+            journal,
+            ledger,
+            observed: Observed::default(),
+            plan: Plan::default(),
+            surveys: BTreeMap::new(),
+            queue: Queue::default(),
+            tasks: JoinSet::new(),
+            watchers: BTreeMap::new(),
+            settling: BTreeMap::new(),
+            busy: false,
+            decide_by: None,
+            unsaved_events: Vec::new(),
+            status_stored: None,
+            handle: Handle { inbox: sender, snapshots: watching, events: broadcast::channel(1024).0, stop: CancellationToken::new() },
+            inbox,
+            snapshots,
+        };
+        engine.consider(first);
+        engine.decide();
+        engine
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Runs until stopped. It ends at once if the store fails, since intent could no longer be recorded.
+    pub async fn run(mut self) -> Result<(), store::Error> {
+        let stop = self.handle.stop.clone();
+        loop {
+            let stopping = stop.is_cancelled();
+            if stopping && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_))) {
+                self.decide();
+                self.status_stored = None;
+                return self.save().await;
+            }
+            self.turn(stopping).await?;
+            let wake = self.queue.next_due().into_iter().chain(self.decide_by).min();
+            tokio::select! {
+                biased;
+                Some(message) = self.inbox.recv() => self.receive(message),
+                Some(joined) = self.tasks.join_next() => self.collect(joined),
+                () = stop.cancelled(), if !stopping => {}
+                () = sleep_until(wake.unwrap_or_else(|| Instant::now() + STORE_STATUS_EVERY)) => {}
+            }
+            while let Some(joined) = self.tasks.try_join_next() {
+                self.collect(joined);
+            }
+        }
+    }
+
+    async fn turn(&mut self, stopping: bool) -> Result<(), store::Error> {
+        let now = Instant::now();
+        let mut due = self.queue.take_due(now);
+        // An action is only ever taken from a plan that knows all that has come in.
+        let deciding = self.decide_by.is_some_and(|by| by <= now || due.iter().any(Job::acts));
+        if deciding {
+            self.decide();
+            due.extend(self.queue.take_due(Instant::now()));
+        }
+        let acting = due.iter().any(Job::acts);
+        let tasks: Vec<_> = due.into_iter().filter_map(|job| self.prepare(job, stopping)).collect();
+        if deciding || acting {
+            self.save().await?;
+        }
+        for task in tasks {
+            self.tasks.spawn(task);
+        }
+        Ok(())
+    }
+
+    fn decide_within(&mut self, delay: Duration) {
+        let by = Instant::now() + delay;
+        self.decide_by = Some(self.decide_by.map_or(by, |sooner| sooner.min(by)));
+    }
+
+    fn decide(&mut self) {
+        let now = self.outside.clock.now();
+        self.decide_by = None;
+        let learnt = self.ledger.learn(&self.observed, now);
+        self.unsaved_events.extend(learnt.into_iter().chain(self.ledger.advance_reform(&self.observed, now)));
+        self.plan = Plan::make(&World { ledger: &self.ledger, observed: &self.observed, now });
+        self.unsaved_events.extend(self.ledger.follow_plan(&self.plan, now));
+        self.schedule();
+
+        let world = World { ledger: &self.ledger, observed: &self.observed, now };
+        let snapshot = Arc::new(Snapshot::new(Status::of(&world, &self.plan), &world));
+        let earlier = self.snapshots.send_replace(snapshot.clone());
+        self.unsaved_events.extend(snapshot.status.events_since(&earlier.status, now));
+    }
+
+    async fn save(&mut self) -> Result<(), store::Error> {
+        let snapshot = self.snapshots.borrow().clone();
+        let wait = self.status_stored.as_ref().map_or(Duration::ZERO, |(at, stored)| {
+            let interval = if stored.status == snapshot.status { STORE_STATUS_EVERY } else { STORE_STATUS_AT_MOST };
+            interval.saturating_sub(at.elapsed())
+        });
+        self.journal.save(&self.ledger, &self.unsaved_events, wait.is_zero().then_some(&snapshot)).await?;
+        if wait.is_zero() {
+            self.status_stored = Some((Instant::now(), snapshot));
+        } else {
+            self.decide_within(wait);
+        }
+        for event in self.unsaved_events.drain(..) {
+            self.handle.events.send(event).ok();
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Stirred(host) => self.queue.request(Job::Survey(host), Instant::now()),
+            Message::Fetching(host, image, progress) => {
+                if let Some(running) = self.observed.fetches.get_mut(&(host, image)).and_then(|fetch| fetch.progress.as_mut()) {
+                    *running = progress;
+                    self.decide_within(Duration::from_millis(200));
+                }
+            }
+            Message::Source(reading, reply) => {
+                self.consider(reading);
+                if let Some(reply) = reply {
+                    self.look_again(|_| true);
+                    self.decide();
+                    self.decide_within(Duration::ZERO);
+                    let revision = self.ledger.revision.as_ref().map_or(0, |revision| revision.number);
+                    reply.send(Synced { revision, at: self.observed.demanded, faults: self.observed.source_faults.clone() }).ok();
+                }
+            }
+        }
+    }
+
+    /// Admits `reading` as a new revision, or notes why not.
+    fn consider(&mut self, reading: Reading) {
+        let now = self.outside.clock.now();
+        let faults = match reading.map_or_else(Admission::Refused, |files| self.ledger.admit(files, now)) {
+            Admission::Refused(faults) => faults,
+            Admission::Unchanged => Vec::new(),
+            Admission::Accepted => {
+                self.follow_impact(now);
+                Vec::new()
+            }
+        };
+        if faults != self.observed.source_faults {
+            let errors = faults.iter().filter(|fault| fault.level == Level::Error);
+            self.unsaved_events.extend(errors.take(10).map(|fault| Event::new(now, "manifests", "Ignored", fault).warn_if(true)));
+            self.observed.source_faults = faults;
+        }
+        self.decide_within(Duration::ZERO);
+    }
+
+    /// Tells the role groups that a new revision reaches, so that an edit overtakes their slow retries.
+    fn follow_impact(&mut self, now: Timestamp) {
+        let Some(revision) = self.ledger.revision.clone() else { return };
+        let impact = Impact::of(&revision.blueprint, &self.ledger.applied());
+        let summary = if impact.events.is_empty() { "no instance changes".into() } else { list(&impact.events) };
+        self.unsaved_events.push(Event::new(now, "manifests", "Accepted", format!("revision {}: {summary}", revision.number)));
+        let warnings = revision.diagnostics.iter().take(10);
+        self.unsaved_events.extend(warnings.map(|warning| Event::new(now, "manifests", "Warning", warning).warn_if(true)));
+        self.look_again(|instance| impact.reached.contains_key(&instance.resource()));
+    }
+}

@@ -1,0 +1,172 @@
+//! Takes in what a job found or did, and queues what follows from it.
+
+use std::time::Duration;
+
+use adm_controllers::event::Event;
+use adm_controllers::host::Access;
+use adm_controllers::image::Pin;
+use adm_controllers::names::{ImageRef, InstanceKey};
+use adm_controllers::observed::{HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track};
+use adm_controllers::plan::Order;
+use adm_controllers::role::Role;
+use futures_util::StreamExt;
+use tokio::task::JoinError;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::jobs::{Job, Outcome};
+use super::{Engine, Message};
+use crate::hosts;
+
+/// Keeps a step that succeeds without effect from spinning.
+const BETWEEN_STEPS: Duration = Duration::from_millis(100);
+/// Answers come in bursts, so the plan waits this long for the rest: when all is well, and otherwise.
+const GATHER: (Duration, Duration) = (Duration::from_millis(500), Duration::from_millis(20));
+
+impl Engine {
+    pub(super) fn collect(&mut self, joined: Result<(Job, Outcome), JoinError>) {
+        // Jobs are never aborted, so this is a bug in one, and its key would stay taken for ever.
+        let (job, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        self.queue.finish(&job);
+        let succeeded = match outcome {
+            Outcome::Surveyed(host, seen, settled) => self.surveyed(host, seen, &settled),
+            Outcome::AskedMasters(seen) => self.asked_masters(seen),
+            Outcome::Probed(key, seen) => self.probed(key, seen),
+            Outcome::Fetched(host, image, result) => self.fetched(host, image, result),
+            Outcome::Reconciled(order, result) => self.reconciled(&order, result),
+        };
+        let delay = if succeeded {
+            self.retries.reset(&job);
+            if job.acts() { BETWEEN_STEPS } else { self.interval(&job) }
+        } else {
+            self.retries.after_failure(job.clone())
+        };
+        let (calm, demanded) = {
+            let snapshot = self.snapshots.borrow();
+            (snapshot.status.ready, snapshot.evidence_since < Some(self.observed.demanded))
+        };
+        self.decide_within(match job {
+            Job::Probe(_) | Job::AskMasters if calm && !demanded => GATHER.0,
+            Job::Probe(_) | Job::AskMasters => GATHER.1,
+            _ => Duration::ZERO,
+        });
+        self.queue.request(job, Instant::now() + delay);
+    }
+
+    fn surveyed(&mut self, host: Access, seen: Seen<Result<HostView, HostFault>>, settled: &[InstanceKey]) -> bool {
+        for key in settled {
+            if self.settling.remove(key).is_some() {
+                self.observed.unsettled.remove(key);
+            }
+        }
+        let fault_of = |seen: &Seen<Result<HostView, HostFault>>| seen.value.as_ref().err().cloned();
+        let (fault, earlier) = (fault_of(&seen), self.observed.hosts.get(&host).map(fault_of));
+        if fault.is_some() != earlier.as_ref().is_some_and(Option::is_some) {
+            let name = self.ledger.instances().find(|instance| instance.host.access == host).map_or(host.to_string(), |instance| instance.host.name.to_string());
+            self.unsaved_events.push(match &fault {
+                Some(fault) => Event::new(seen.at, name, "HostUnreachable", fault).warn_if(true),
+                None => Event::new(seen.at, name, "HostReachable", "it answers again"),
+            });
+        }
+        if let Ok(view) = &seen.value {
+            self.probe_new_runs(&host, view, !matches!(earlier, Some(None)));
+            self.watch_docker(&host);
+        }
+        self.observed.hosts.insert(host, seen);
+        fault.is_none()
+    }
+
+    fn probe_new_runs(&mut self, host: &Access, view: &HostView, host_is_back: bool) {
+        let earlier = self.observed.view(host);
+        for (key, record) in self.ledger.records.iter().filter(|(_, record)| record.applied.host.access == *host) {
+            let run = |view: &HostView| view.container_of(&record.id).map(|container| (container.run.clone(), container.state));
+            if host_is_back || earlier.map(run) != Some(run(view)) || !self.observed.tracks.contains_key(key) {
+                self.queue.request(Job::Probe(*key), Instant::now());
+                if key.role == Role::Master {
+                    self.queue.request(Job::AskMasters, Instant::now());
+                }
+            }
+        }
+    }
+
+    fn watch_docker(&mut self, host: &Access) {
+        if self.watchers.get(host).is_some_and(|watcher| !watcher.is_finished()) {
+            return;
+        }
+        let (hosts, inbox, cluster, watched) = (self.outside.hosts.clone(), self.handle.inbox.clone(), self.ledger.cluster.uuid.clone(), host.clone());
+        let watcher = tokio::spawn(async move {
+            let stir = || drop(inbox.send(Message::Stirred(watched.clone())));
+            hosts.changes(&watched, &cluster).await.for_each(async |()| stir()).await;
+            // The first survey tells of the loss, and the second starts a new watcher, without spinning.
+            stir();
+            sleep(Duration::from_secs(1)).await;
+            stir();
+        });
+        self.watchers.insert(host.clone(), AbortOnDropHandle::new(watcher));
+    }
+
+    fn asked_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> bool {
+        let via_failed = |track: &Seen<Track>| track.value.probe.standing.is_err();
+        if seen.value.is_ok() && (self.observed.masters().is_none() || !self.busy && self.observed.tracks.values().any(via_failed)) {
+            self.request_probes(Instant::now());
+        }
+        self.observed.masters = Some(seen);
+        true
+    }
+
+    fn probed(&mut self, key: InstanceKey, seen: Seen<Probe>) -> bool {
+        let heard = |engine: &Self| engine.observed.tracks.get(&key).is_some_and(|track| track.value.heard_from);
+        let heard_before = heard(self);
+        self.observed.note_probe(key, seen);
+        // A new master has made its store by now. That must be on record before it counts as Ready.
+        if key.role == Role::Master
+            && !heard_before
+            && heard(self)
+            && let Some(record) = self.ledger.records.get(&key).filter(|record| record.ready_as.is_none())
+            && self.observed.unsettled.insert(key)
+        {
+            self.settle(key, record.applied.host.access.clone());
+        }
+        true
+    }
+
+    fn settle(&mut self, key: InstanceKey, host: Access) {
+        self.queue.request(Job::Survey(host.clone()), Instant::now());
+        self.settling.insert(key, host);
+    }
+
+    fn fetched(&mut self, host: Access, image: ImageRef, result: Result<(Pin, LocalImage), hosts::Error>) -> bool {
+        let now = self.outside.clock.now();
+        let error = result.as_ref().err().map(ToString::to_string);
+        self.observed.fetches.entry((host.clone(), image.clone())).or_default().finish(error, now);
+        let Ok((pin, local)) = result else { return false };
+        if !self.ledger.cluster.pins.contains_key(&image) {
+            let message = format!("{image} is CubeFS {}, content {}", pin.version, pin.content.short());
+            self.unsaved_events.push(Event::new(now, "cluster", "Pinned", message));
+            // What kept other hosts from pinning it need not keep them from getting a copy.
+            self.observed.fetches.retain(|(_, other), attempts| *other != image || attempts.progress.is_some());
+            self.ledger.pin(image.clone(), pin);
+        }
+        if let Some(Seen { value: Ok(view), .. }) = self.observed.hosts.get_mut(&host) {
+            view.images.insert(image, local);
+        }
+        true
+    }
+
+    fn reconciled(&mut self, order: &Order, result: Result<(), hosts::Error>) -> bool {
+        let (now, instance) = (self.outside.clock.now(), &order.instance);
+        let error = result.err().map(|error| error.to_string());
+        let attempts = self.observed.steps.entry(instance.key).or_default();
+        match &error {
+            None => self.ledger.complete(order),
+            Some(error) if attempts.error.as_ref() != Some(error) => {
+                self.unsaved_events.push(Event::new(now, instance.label(), "StepFailed", error).warn_if(true));
+            }
+            Some(_) => {}
+        }
+        let succeeded = error.is_none();
+        attempts.finish(error, now);
+        self.settle(instance.key, instance.host.access.clone());
+        succeeded
+    }
+}

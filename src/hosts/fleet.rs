@@ -1,0 +1,130 @@
+//! The real hosts, with one link each.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use adm_controllers::host::Access;
+use adm_controllers::image::Pin;
+use adm_controllers::manifest::Policy;
+use adm_controllers::names::{ClusterUuid, ContainerId, Digest, ImageRef};
+use adm_controllers::observed::{HostView, LocalImage, Survey};
+use adm_controllers::plan::{Fetch, InstanceFiles, Order};
+use async_trait::async_trait;
+use bollard::Docker;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use hyper::{Method, Response, Uri};
+use tokio::sync::OnceCell;
+
+use super::images::Sources;
+use super::link::{Link, resolve_path};
+use super::{Error, Hosts, Progress, Verb, docker, within};
+use crate::http::{self, BoxError};
+
+pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
+const SURVEY_DEADLINE: Duration = Duration::from_secs(20);
+
+pub struct Fleet {
+    /// What relative paths in the manifests are relative to.
+    folder: PathBuf,
+    machines: Mutex<BTreeMap<Access, Arc<Machine>>>,
+}
+
+/// One host. Nothing is opened until it is used.
+pub struct Machine {
+    pub(super) link: Link,
+    docker: OnceCell<Docker>,
+    http: http::Client,
+    /// The content of each image id seen here; an id never changes its meaning.
+    pub(super) contents: Mutex<BTreeMap<String, Digest>>,
+    /// Held while a one-shot container runs, or the private network's container is put in place.
+    pub(super) helper_lock: tokio::sync::Mutex<()>,
+}
+
+impl Machine {
+    fn new(link: Link) -> Self {
+        let dialing = link.clone();
+        let http = http::client(move |uri: Uri| {
+            let link = dialing.clone();
+            async move { Ok(link.open_tcp(uri.authority().map_or("", |authority| authority.as_str()).parse()?).await?) }
+        });
+        Self { link, docker: OnceCell::new(), http, contents: Mutex::default(), helper_lock: tokio::sync::Mutex::new(()) }
+    }
+
+    pub(super) async fn docker(&self) -> Result<&Docker, Error> {
+        within(SURVEY_DEADLINE, "greeting Docker", self.docker.get_or_try_init(|| docker::connect(&self.link))).await
+    }
+
+    /// An HTTP GET made from this host. The caller sets the deadline.
+    pub async fn get(&self, server: SocketAddrV4, path: &str) -> Result<Response<Bytes>, BoxError> {
+        http::call(&self.http, Method::GET, &format!("http://{server}{path}")).await
+    }
+}
+
+impl Fleet {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, machines: Mutex::default() }
+    }
+
+    fn machines(&self) -> MutexGuard<'_, BTreeMap<Access, Arc<Machine>>> {
+        self.machines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn machine(&self, access: &Access) -> Arc<Machine> {
+        self.machines().entry(access.clone()).or_insert_with(|| Arc::new(Machine::new(Link::new(access, &self.folder)))).clone()
+    }
+}
+
+#[async_trait]
+impl Hosts for Fleet {
+    async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
+        let machine = self.machine(host);
+        within(SURVEY_DEADLINE, "looking at the host", async {
+            let (mut view, images) = tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
+            view.images = images;
+            view.directories = machine.read_directories(&survey.directories).await?;
+            Ok(view)
+        })
+        .await
+    }
+
+    async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()> {
+        self.machine(host).container_events(cluster).await.unwrap_or_else(|_| stream::empty().boxed())
+    }
+
+    async fn fetch_image(&self, fetch: &Fetch, cluster: &ClusterUuid, policy: &Policy, progress: Progress) -> Result<(Pin, LocalImage), Error> {
+        let others = [Some(&Access::Local), fetch.donor.as_ref().filter(|donor| **donor != Access::Local)];
+        let donors = others.into_iter().flatten().filter(|donor| **donor != fetch.host);
+        let sources = Sources {
+            pull: policy.pull,
+            archive: policy.image_archive.as_ref().map(|path| resolve_path(path, &self.folder)),
+            donors: donors.map(|donor| (donor.to_string(), self.machine(donor))).collect(),
+        };
+        self.machine(&fetch.host).fetch_image(fetch, cluster, &sources, &progress).await
+    }
+
+    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error> {
+        let machine = self.machine(&order.instance.host.access);
+        within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, is_down)).await
+    }
+
+    async fn move_aside(&self, order: &Order) -> Result<(), Error> {
+        within(CALL_DEADLINE, "moving its directories aside", self.machine(&order.instance.host.access).move_aside(order)).await
+    }
+
+    async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error> {
+        within(CALL_DEADLINE, "creating its container", self.machine(&order.instance.host.access).create(order, image)).await
+    }
+
+    async fn act(&self, host: &Access, container: &ContainerId, verb: Verb) -> Result<(), Error> {
+        self.machine(host).act(container.as_str(), verb).await
+    }
+
+    fn keep_only(&self, hosts: &dyn Fn(&Access) -> bool) {
+        self.machines().retain(|access, _| hosts(access));
+    }
+}

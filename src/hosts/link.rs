@@ -1,0 +1,89 @@
+//! The way to one host: an SSH connection, or this machine.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use adm_controllers::host::Access;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::process::Command;
+
+use super::Error;
+use crate::http::Stream;
+use crate::ssh;
+
+const DOCKER_SOCKET: &str = "/var/run/docker.sock";
+
+#[derive(Clone)]
+pub enum Link {
+    Local,
+    Ssh(ssh::Connection),
+}
+
+/// A path from a manifest: `~` is the home directory, and a relative one lies in the manifests' folder.
+pub fn resolve_path(written: &str, folder: &Path) -> PathBuf {
+    match (written.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.join(written),
+    }
+}
+
+impl Link {
+    pub fn new(access: &Access, folder: &Path) -> Self {
+        let Access::Ssh(access) = access else { return Self::Local };
+        Self::Ssh(ssh::Connection::new(ssh::Settings {
+            hostname: access.hostname.clone(),
+            port: access.port,
+            user: access.user.clone(),
+            key_file: access.key_file.as_ref().map(|path| resolve_path(path, folder)),
+            known_hosts_file: resolve_path(&access.known_hosts_file, folder),
+            accept_new_host_keys: access.accept_new_host_keys,
+        }))
+    }
+
+    pub async fn open_docker(&self) -> Result<Stream, Error> {
+        let Self::Ssh(connection) = self else { return open_local_docker().await };
+        match connection.open_unix(DOCKER_SOCKET).await {
+            Ok(channel) => Ok(Stream::new(channel)),
+            Err(cause @ ssh::Error::ChannelRefused { .. }) => Err(Error::Socket { socket: DOCKER_SOCKET.into(), cause: cause.to_string() }),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
+    /// Connects from the host, so that adm needs no port but SSH's.
+    pub async fn open_tcp(&self, address: SocketAddr) -> Result<Stream, Error> {
+        Ok(match self {
+            Self::Local => Stream::new(TcpStream::connect(address).await?),
+            Self::Ssh(connection) => Stream::new(connection.open_tcp(address).await?),
+        })
+    }
+
+    /// Runs a POSIX shell script and gives its output. `arguments` reach it as text, whatever they hold.
+    pub async fn run(&self, doing: &'static str, script: &str, arguments: &[&str]) -> Result<Vec<u8>, Error> {
+        // The shell runs nothing until it has read the closing brace, so a script that is cut off does nothing.
+        let quoted: Vec<_> = arguments.iter().map(|argument| format!("'{}'", argument.replace('\'', r"'\''"))).collect();
+        let input = format!("{{\nset -- {}\n{script}\n}} </dev/null\n", quoted.join(" "));
+        let (succeeded, stdout, stderr) = match self {
+            Self::Local => {
+                let mut shell = Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+                shell.stdin.take().ok_or_else(|| io::Error::other("sh has no input"))?.write_all(input.as_bytes()).await?;
+                let output = shell.wait_with_output().await?;
+                (output.status.success(), output.stdout, output.stderr)
+            }
+            Self::Ssh(connection) => {
+                let output = connection.run("sh", input.as_bytes()).await?;
+                (output.status == 0, output.stdout, output.stderr)
+            }
+        };
+        if succeeded { Ok(stdout) } else { Err(Error::Command { doing, output: String::from_utf8_lossy(&stderr).trim().into() }) }
+    }
+}
+
+async fn open_local_docker() -> Result<Stream, Error> {
+    let host = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
+    let socket = host.as_deref().map_or(DOCKER_SOCKET, |host| host.strip_prefix("unix://").unwrap_or(host));
+    let stream = UnixStream::connect(socket).await;
+    stream.map(Stream::new).map_err(|cause| Error::Socket { socket: socket.into(), cause: cause.to_string() })
+}

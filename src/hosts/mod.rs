@@ -1,0 +1,94 @@
+//! Hosts: their Docker daemons, files and ports.
+
+mod containers;
+mod docker;
+mod files;
+mod fleet;
+mod images;
+mod link;
+mod private_network;
+mod shape;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use adm_controllers::host::Access;
+use adm_controllers::image::Pin;
+use adm_controllers::manifest::Policy;
+use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, ImageRef};
+use adm_controllers::observed::{HostFault, HostView, LocalImage, Survey};
+use adm_controllers::plan::{Fetch, InstanceFiles, Order};
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+
+pub use containers::OneShot;
+pub use fleet::{Fleet, Machine};
+pub use shape::{STOP_GRACE, guard_command};
+
+use crate::ssh;
+
+/// Told how a long piece of work is going.
+pub type Progress = Arc<dyn Fn(String) + Send + Sync>;
+
+/// Every effect on a host. Each call has a deadline, and can be repeated or cut off at any point.
+#[async_trait]
+pub trait Hosts: Send + Sync {
+    async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error>;
+
+    /// Yields whenever one of the cluster's containers may have changed, and ends when contact is lost.
+    async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()>;
+
+    /// Brings an image to a host, and pins it if it has no pin yet.
+    async fn fetch_image(&self, fetch: &Fetch, cluster: &ClusterUuid, policy: &Policy, progress: Progress) -> Result<(Pin, LocalImage), Error>;
+
+    /// `is_down` also forgets what the server was last started with.
+    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error>;
+
+    async fn move_aside(&self, order: &Order) -> Result<(), Error>;
+
+    async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error>;
+
+    async fn act(&self, host: &Access, container: &ContainerId, verb: Verb) -> Result<(), Error>;
+
+    /// Closes the connections to all other hosts.
+    fn keep_only(&self, hosts: &dyn Fn(&Access) -> bool);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Start,
+    /// Ask it to exit, and kill it after this long.
+    Stop(Duration),
+    Remove,
+    Unpause,
+    Rename(ContainerName),
+    RestoreRestartPolicy,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Ssh(#[from] ssh::Error),
+    #[error("cannot open Docker's socket {socket}: {cause}; Docker must run, and this user must be allowed to use it")]
+    Socket { socket: String, cause: String },
+    #[error("Docker says: {message}")]
+    Docker { status: Option<u16>, message: String },
+    #[error("no answer within {} s while {doing}", deadline.as_secs())]
+    TimedOut { doing: &'static str, deadline: Duration },
+    #[error("{doing} failed: {output}")]
+    Command { doing: &'static str, output: String },
+    #[error("cannot get the image {image}: {tried}")]
+    Image { image: ImageRef, tried: String },
+    #[error("{0}")]
+    Io(#[from] std::io::Error),
+}
+
+impl From<Error> for HostFault {
+    fn from(error: Error) -> Self {
+        Self { needs_person: matches!(&error, Error::Ssh(cause) if cause.needs_person()), message: error.to_string() }
+    }
+}
+
+async fn within<T>(deadline: Duration, doing: &'static str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::time::timeout(deadline, work).await.unwrap_or(Err(Error::TimedOut { doing, deadline }))
+}

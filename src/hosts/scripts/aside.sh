@@ -1,0 +1,24 @@
+# shellcheck shell=sh
+# Arguments: the line that marks a directory as this instance's, a name for what is moved aside,
+# the instance's home, then its places outside the home. Nothing is erased.
+set -eu
+owner=$1 aside=$2 home=$3
+shift 3
+
+# A place may be a mount point, so its contents move and it stays. The mark goes last.
+for place; do
+    grep -qsxF "$owner" "$place/ADM-MARK" || continue
+    cd "$place"
+    mkdir -p "$aside"
+    for entry in * .[!.]* ..?*; do
+        case $entry in
+        ADM-MARK | .adm-aside-* | lost+found) ;;
+        *) if [ -e "$entry" ] || [ -L "$entry" ]; then mv -- "$entry" "$aside/"; fi ;;
+        esac
+    done
+    mv ADM-MARK "$aside/"
+done
+
+if grep -qsxF "$owner" "$home/ADM-MARK" || { [ -d "$home" ] && [ ! -e "$home/ADM-MARK" ]; }; then
+    mv "$home" "${home%/*}/$aside-${home##*/}"
+fi

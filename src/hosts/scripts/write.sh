@@ -1,0 +1,42 @@
+# shellcheck shell=sh
+# Arguments: the line that marks a directory as this instance's, then triples of task, directory and text.
+set -eu
+owner=$1
+shift
+
+# A crash at any point leaves the old file or the new one, whole.
+put() {
+    if [ -f "$1/$2" ] && [ "$(cat "$1/$2" && echo .)" = "$3." ]; then
+        return
+    fi
+    printf '%s' "$3" >"$1/$2.$$"
+    sync "$1/$2.$$"
+    mv -f "$1/$2.$$" "$1/$2"
+    sync "$1"
+}
+
+# The disk may have been unmounted or swapped since adm looked.
+require_ours() {
+    if ! grep -qxF "$owner" "$1/ADM-MARK"; then
+        echo "$1 does not carry this instance's mark" >&2
+        exit 1
+    fi
+}
+
+while [ $# -gt 0 ]; do
+    case $1 in
+    first-mark)
+        mkdir -p "$2"
+        [ ! -e "$2/ADM-MARK" ] || require_ours "$2"
+        put "$2" ADM-MARK "$3"
+        ;;
+    mark)
+        require_ours "$2"
+        put "$2" ADM-MARK "$3"
+        ;;
+    directory) mkdir -p "$2" ;;
+    config) put "$2" config.json "$3" ;;
+    forget-start) rm -f "$2/started.json" "$2/masked" ;;
+    esac
+    shift 3
+done

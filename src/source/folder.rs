@@ -1,0 +1,86 @@
+//! Reads every manifest of a folder.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use adm_controllers::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::manifest::Files;
+use adm_controllers::names::FileName;
+use walkdir::WalkDir;
+
+use super::Reading;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_FOLDER_BYTES: usize = 32 << 20;
+
+/// Whether adm reads the file at this path inside the folder.
+pub fn is_manifest(relative: &Path) -> bool {
+    !is_hidden(relative) && relative.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+}
+
+fn is_hidden(relative: &Path) -> bool {
+    relative.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
+}
+
+pub fn file_name(relative: &Path) -> FileName {
+    relative.to_string_lossy().as_ref().into()
+}
+
+pub fn read(folder: &Path) -> Reading {
+    let unreadable = |relative: &Path, cause: &dyn std::fmt::Display| {
+        let at = if relative.as_os_str().is_empty() { Position::folder() } else { Position::start_of(&file_name(relative)) };
+        let message = format!("cannot read {}: {cause}", folder.join(relative).display());
+        Diagnostic::error(Code::Unreadable, &at, message, "check that it exists, is readable, and is UTF-8 text or a folder of it")
+    };
+    // Resolved once, so that a symlink flipped meanwhile cannot mix two folders.
+    let root = folder.canonicalize().and_then(|root| root.read_dir().map(|_| root));
+    let root = root.map_err(|cause| vec![unreadable(Path::new(""), &cause)])?;
+    let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
+
+    let (mut files, mut faults, mut total) = (Files::new(), Vec::new(), 0);
+    for entry in WalkDir::new(&root).follow_links(true).into_iter().filter_entry(|entry| !is_hidden(&relative(entry.path()))) {
+        match entry {
+            Ok(entry) if entry.file_type().is_dir() || !is_manifest(&relative(entry.path())) => {}
+            Ok(entry) => match read_text(&entry) {
+                Ok(text) => {
+                    total += text.len();
+                    files.insert(file_name(&relative(entry.path())), text);
+                }
+                Err(cause) => faults.push(unreadable(&relative(entry.path()), &cause)),
+            },
+            // A dangling link that names a file of another kind is none of adm's business. Any other might be a folder.
+            Err(error) => {
+                let path = relative(error.path().unwrap_or(&root));
+                let dangling = error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+                if !(is_hidden(&path) || dangling && path.extension().is_some() && !is_manifest(&path)) {
+                    faults.push(unreadable(&path, &error.io_error().map_or(error.to_string(), ToString::to_string)));
+                }
+            }
+        }
+        if total > MAX_FOLDER_BYTES {
+            let message = format!("the manifests are larger than {} MiB in all", MAX_FOLDER_BYTES >> 20);
+            return Err(vec![Diagnostic::error(Code::TooLarge, &Position::folder(), message, "keep only manifests in this folder")]);
+        }
+    }
+    if faults.is_empty() { Ok(files) } else { Err(faults) }
+}
+
+fn read_text(entry: &walkdir::DirEntry) -> io::Result<String> {
+    // Opening a pipe would block for ever.
+    if !entry.file_type().is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(entry.path())?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, encoding, true) => {
+            let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+            Err(io::Error::other(format!("line {line} is not valid {}", encoding.name())))
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps the ledger, the events and the last status as records, writing only what changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use adm_controllers::event::Event;
+use adm_controllers::ledger::{Ledger, Record};
+use adm_controllers::names::ClusterUuid;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Entry, Error, Store, Write};
+use crate::snapshot::Snapshot;
+
+const LEDGER: &str = "ledger/";
+const CLUSTER: &str = "ledger/cluster";
+const REVISION: &str = "ledger/revision";
+const INSTANCES: &str = "ledger/instance/";
+const OPERATIONS: &str = "ledger/operation/";
+const EVENTS: &str = "event/";
+const STATUS: &str = "status";
+const EVENTS_KEPT: u64 = 2000;
+
+pub struct Journal {
+    store: Arc<dyn Store>,
+    versions: BTreeMap<String, i64>,
+    saved: Option<Ledger>,
+    next_event: u64,
+}
+
+fn decode<T: DeserializeOwned>(entry: &Entry) -> Result<T, Error> {
+    serde_json::from_str(&entry.value).map_err(|cause| Error::Damaged { key: entry.key.clone(), cause })
+}
+
+fn encode(value: &impl Serialize) -> String {
+    serde_json::json!(value).to_string()
+}
+
+/// Padded, so that the order of keys is that of numbers.
+fn numbered(prefix: &str, number: u64) -> String {
+    format!("{prefix}{number:012}")
+}
+
+fn assemble(entries: &[Entry]) -> Result<Option<Ledger>, Error> {
+    let under = |prefix| entries.iter().filter(move |entry| entry.key.starts_with(prefix));
+    let Some(cluster) = under(CLUSTER).next() else { return Ok(None) };
+    let records = under(INSTANCES).map(|entry| decode(entry).map(|record: Record| (record.applied.key, record)));
+    Ok(Some(Ledger {
+        cluster: decode(cluster)?,
+        revision: under(REVISION).next().map(decode).transpose()?,
+        records: records.collect::<Result<_, _>>()?,
+        operations: under(OPERATIONS).map(decode).collect::<Result<_, _>>()?,
+    }))
+}
+
+pub async fn read_ledger(store: &dyn Store) -> Result<Option<Ledger>, Error> {
+    assemble(&store.list(LEDGER).await?)
+}
+
+/// Oldest first.
+pub async fn read_events(store: &dyn Store) -> Result<Vec<Event>, Error> {
+    store.list(EVENTS).await?.iter().map(decode).collect()
+}
+
+pub async fn read_snapshot(store: &dyn Store) -> Result<Option<Snapshot>, Error> {
+    store.list(STATUS).await?.first().map(decode).transpose()
+}
+
+impl Journal {
+    /// Gives the stored ledger, or a new one for a cluster with this `uuid`.
+    pub async fn open(store: Arc<dyn Store>, uuid: ClusterUuid) -> Result<(Self, Ledger), Error> {
+        let entries = store.list("").await?;
+        let saved = assemble(&entries)?;
+        let last_event = entries.iter().filter_map(|entry| entry.key.strip_prefix(EVENTS)?.parse::<u64>().ok()).max();
+        let versions = entries.into_iter().map(|entry| (entry.key, entry.version)).collect();
+        let ledger = saved.clone().unwrap_or_else(|| Ledger::new(uuid));
+        Ok((Self { store, versions, saved, next_event: last_event.map_or(0, |last| last + 1) }, ledger))
+    }
+
+    /// Stores everything in one commit. After an error, the journal must not be used again.
+    pub async fn save(&mut self, ledger: &Ledger, events: &[Event], snapshot: Option<&Snapshot>) -> Result<(), Error> {
+        let mut changes = self.changes_to(ledger);
+        let ledger_changed = !changes.is_empty();
+        for event in events {
+            changes.insert(numbered(EVENTS, self.next_event), Some(encode(event)));
+            changes.extend(self.next_event.checked_sub(EVENTS_KEPT).map(|old| (numbered(EVENTS, old), None)));
+            self.next_event += 1;
+        }
+        changes.extend(snapshot.map(|snapshot| (STATUS.into(), Some(encode(snapshot)))));
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let kept: Vec<_> = changes.iter().map(|(key, value)| (key.clone(), value.is_some())).collect();
+        let writes = changes.into_iter().map(|(key, value)| Write { expect: self.versions.remove(&key), key, value });
+        let version = self.store.commit(writes.collect()).await?;
+        self.versions.extend(kept.into_iter().filter_map(|(key, kept)| kept.then_some((key, version))));
+        if ledger_changed {
+            self.saved = Some(ledger.clone());
+        }
+        Ok(())
+    }
+
+    fn changes_to(&self, ledger: &Ledger) -> BTreeMap<String, Option<String>> {
+        let saved = self.saved.as_ref();
+        let mut changes = BTreeMap::new();
+        if saved.is_none_or(|saved| saved.cluster != ledger.cluster) {
+            changes.insert(CLUSTER.into(), Some(encode(&ledger.cluster)));
+        }
+        let saved_revision = saved.and_then(|saved| saved.revision.as_ref());
+        if let Some(revision) = ledger.revision.as_ref().filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new))) {
+            changes.insert(REVISION.into(), Some(encode(revision)));
+        }
+        let old_records = saved.into_iter().flat_map(|saved| &saved.records).collect();
+        diff(old_records, ledger.records.iter(), |key| format!("{INSTANCES}{key}"), &mut changes);
+        let old_operations = saved.into_iter().flat_map(|saved| &saved.operations).map(|old| (&old.id, old)).collect();
+        let operations = ledger.operations.iter().map(|new| (&new.id, new));
+        diff(old_operations, operations, |id| numbered(OPERATIONS, *id), &mut changes);
+        changes
+    }
+}
+
+fn diff<'a, K: Ord, V: PartialEq + Serialize>(
+    mut old: BTreeMap<&'a K, &'a V>,
+    new: impl Iterator<Item = (&'a K, &'a V)>,
+    name: impl Fn(&K) -> String,
+    changes: &mut BTreeMap<String, Option<String>>,
+) {
+    changes.extend(new.filter(|(key, value)| old.remove(key) != Some(value)).map(|(key, value)| (name(key), Some(encode(value)))));
+    changes.extend(old.into_keys().map(|key| (name(key), None)));
+}
