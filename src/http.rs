@@ -53,12 +53,15 @@ where
 
 /// Sends a request without a body, and reads the whole reply.
 pub async fn call(client: &Client, method: Method, url: &str) -> Result<Response<Bytes>, BoxError> {
-    let (head, body) = client.request(Request::builder().method(method).uri(url).body(Empty::new())?).await?.into_parts();
+    let (head, body) =
+        client.request(Request::builder().method(method).uri(url).body(Empty::new())?).await?.into_parts();
     Ok(Response::from_parts(head, Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes()))
 }
 
 /// An error and its causes, outermost first. hyper's own layers say little.
-pub fn causes<'a>(error: &'a (dyn std::error::Error + 'static)) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())
 }
 
@@ -87,7 +90,11 @@ impl Connection for Stream {
 }
 
 impl Read for Stream {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_read(context, buffer)
     }
 }

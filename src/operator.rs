@@ -37,7 +37,8 @@ impl Operator {
         let store = state.open_to_write(&lock)?;
         let (journal, ledger) = Journal::open(store.clone(), random_uuid()).await?;
         state.remember_folder(folder, &lock)?;
-        let listener = api::bind(state, &lock).with_context(|| format!("cannot listen on {}", state.socket().display()))?;
+        let listener =
+            api::bind(state, &lock).with_context(|| format!("cannot listen on {}", state.socket().display()))?;
 
         let mut watch = FolderWatch::new(PathBuf::from(folder), resync);
         let first = match &source {
@@ -49,7 +50,8 @@ impl Operator {
 
         let (syncs, requests) = mpsc::channel(16);
         let serving = api::serve(listener, engine.handle(), store, syncs);
-        let helpers = [tokio::spawn(feed(source, watch, requests, engine.handle())), tokio::spawn(async { drop(serving.await) })];
+        let helpers =
+            [tokio::spawn(feed(source, watch, requests, engine.handle())), tokio::spawn(async { drop(serving.await) })];
         Ok(Self { engine, state: state.clone(), _helpers: helpers.map(AbortOnDropHandle::new), _lock: lock })
     }
 

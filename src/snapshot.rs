@@ -20,6 +20,12 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn new(status: Status, world: &World<'_>) -> Self {
-        Self { status, operator_running: true, observed_at: world.now, age_seconds: 0, evidence_since: evidence_since(world) }
+        Self {
+            status,
+            operator_running: true,
+            observed_at: world.now,
+            age_seconds: 0,
+            evidence_since: evidence_since(world),
+        }
     }
 }

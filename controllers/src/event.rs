@@ -25,7 +25,8 @@ impl Event {
             warning: false,
             subject: subject.to_string(),
             reason: reason.to_string(),
-            message: message.to_string(), action: None,
+            message: message.to_string(),
+            action: None,
         }
     }
 

@@ -42,17 +42,25 @@ impl Client {
         let reply = match reply.with_context(|| format!("the operator at {} does not answer", socket.display()))? {
             Ok(reply) => reply,
             Err(error) => {
-                let denied = http::causes(&*error).filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|cause| cause.kind() == ErrorKind::PermissionDenied);
+                let denied = http::causes(&*error)
+                    .filter_map(|cause| cause.downcast_ref::<io::Error>())
+                    .any(|cause| cause.kind() == ErrorKind::PermissionDenied);
                 ensure!(!denied, "this user may not use {}", socket.display());
                 return Ok(None);
             }
         };
         ensure!(reply.status().is_success(), "the operator says: {}", String::from_utf8_lossy(reply.body()));
-        Ok(Some(serde_json::from_slice(reply.body()).context("the operator's answer cannot be read; is it another version of adm?")?))
+        Ok(Some(
+            serde_json::from_slice(reply.body())
+                .context("the operator's answer cannot be read; is it another version of adm?")?,
+        ))
     }
 
     fn no_cluster(&self) -> anyhow::Error {
-        anyhow!("no cluster has its state in {}; start one with `adm serve -f DIR` or `adm playground up`, or pass `--state`", self.state.path().display())
+        anyhow!(
+            "no cluster has its state in {}; start one with `adm serve -f DIR` or `adm playground up`, or pass `--state`",
+            self.state.path().display()
+        )
     }
 
     fn store(&self) -> Result<Sqlite> {
@@ -66,7 +74,10 @@ impl Client {
     pub async fn status(&self) -> Result<Snapshot> {
         let snapshot = match self.live_status().await? {
             Some(live) => live,
-            None => Snapshot { operator_running: false, ..store::read_snapshot(&self.store()?).await?.ok_or_else(|| self.no_cluster())? },
+            None => Snapshot {
+                operator_running: false,
+                ..store::read_snapshot(&self.store()?).await?.ok_or_else(|| self.no_cluster())?
+            },
         };
         Ok(Snapshot { age_seconds: SystemClock.now().gap(snapshot.observed_at).as_secs(), ..snapshot })
     }

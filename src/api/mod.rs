@@ -42,12 +42,18 @@ impl Listing {
     async fn read(self, store: &dyn Store) -> Result<Json, store::Error> {
         Ok(match self {
             Self::Events => json!(store::read_events(store).await?),
-            Self::Operations => json!(store::read_ledger(store).await?.map(|ledger| ledger.operations).unwrap_or_default()),
+            Self::Operations => {
+                json!(store::read_ledger(store).await?.map(|ledger| ledger.operations).unwrap_or_default())
+            }
             Self::Instances => {
                 let Some(ledger) = store::read_ledger(store).await? else { return Ok(json!([])) };
                 let applied = ledger.records.values().map(|record: &Record| &record.applied);
                 let wanted = ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances);
-                json!(applied.chain(wanted.filter(|wanted| !ledger.records.contains_key(&wanted.key))).collect::<Vec<_>>())
+                json!(
+                    applied
+                        .chain(wanted.filter(|wanted| !ledger.records.contains_key(&wanted.key)))
+                        .collect::<Vec<_>>()
+                )
             }
         })
     }
@@ -56,6 +62,7 @@ impl Listing {
 /// A path to the socket that fits a socket address (about 100 bytes), valid while the file is open.
 fn socket_path(state: &StateDirectory) -> io::Result<(PathBuf, File)> {
     let (directory, socket) = (File::open(state.path())?, state.socket());
-    let short = PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd())).join(socket.file_name().unwrap_or_default());
+    let short =
+        PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd())).join(socket.file_name().unwrap_or_default());
     Ok((if socket.as_os_str().len() < 100 { socket } else { short }, directory))
 }

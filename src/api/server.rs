@@ -27,7 +27,12 @@ pub fn bind(state: &StateDirectory, _lock: &WriterLock) -> io::Result<UnixListen
     Ok(listener)
 }
 
-pub async fn serve(listener: UnixListener, engine: Handle, store: Arc<dyn Store>, syncs: mpsc::Sender<SyncRequest>) -> io::Result<()> {
+pub async fn serve(
+    listener: UnixListener,
+    engine: Handle,
+    store: Arc<dyn Store>,
+    syncs: mpsc::Sender<SyncRequest>,
+) -> io::Result<()> {
     let (snapshots, stop) = (engine.snapshots, engine.stop);
     let status = move || std::future::ready(Json(Snapshot::clone(&snapshots.borrow())));
     let sync = async move || {
@@ -35,11 +40,20 @@ pub async fn serve(listener: UnixListener, engine: Handle, store: Arc<dyn Store>
         syncs.send(request).await.ok();
         synced.await.map(Json).map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the operator is stopping"))
     };
-    let shutdown = async move || Json(stop.cancel());
+    let shutdown = async move || {
+        stop.cancel();
+        Json(())
+    };
     let mut router = Router::new().route(STATUS, get(status)).route(SYNC, post(sync)).route(SHUTDOWN, post(shutdown));
     for listing in Listing::ALL {
         let store = store.clone();
-        let list = async move || listing.read(&*store).await.map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+        let list = async move || {
+            listing
+                .read(&*store)
+                .await
+                .map(Json)
+                .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+        };
         router = router.route(listing.route(), get(list));
     }
     axum::serve(listener, router).await

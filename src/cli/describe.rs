@@ -31,11 +31,17 @@ pub struct Arguments {
 /// Finds `HOST/NAME`, or a bare name that only one host has.
 pub fn find_instance(instances: Vec<Instance>, target: &str) -> Result<Instance> {
     let labels: Vec<_> = instances.iter().map(Instance::label).collect();
-    let mut found: Vec<_> = instances.into_iter().filter(|one| one.label() == target || one.name.as_str() == target).collect();
+    let mut found: Vec<_> =
+        instances.into_iter().filter(|one| one.label() == target || one.name.as_str() == target).collect();
     if found.len() > 1 {
-        bail!("several hosts have `{target}`; {}", suggest("", found.iter().map(Instance::label).collect::<Vec<_>>().iter().map(String::as_str)));
+        bail!(
+            "several hosts have `{target}`; {}",
+            suggest("", found.iter().map(Instance::label).collect::<Vec<_>>().iter().map(String::as_str))
+        );
     }
-    found.pop().with_context(|| format!("there is no `{target}`; {}", suggest(target, labels.iter().map(String::as_str))))
+    found
+        .pop()
+        .with_context(|| format!("there is no `{target}`; {}", suggest(target, labels.iter().map(String::as_str))))
 }
 
 pub async fn run(state: &StateDirectory, Arguments { target, name, output }: Arguments) -> Result<()> {
@@ -44,15 +50,22 @@ pub async fn run(state: &StateDirectory, Arguments { target, name, output }: Arg
     status::staleness(&snapshot).into_iter().for_each(note);
     let status = &snapshot.status;
     let target = name.map_or(target.clone(), |name| format!("{target}/{name}"));
-    let (what, name) = get::parse_what(&target).map_or((None, target.clone()), |(what, name)| (Some(what), name.unwrap_or_default()));
+    let (what, name) =
+        get::parse_what(&target).map_or((None, target.clone()), |(what, name)| (Some(what), name.unwrap_or_default()));
 
-    let resource = status.resources.iter().find(|one| what == Some(What::Resources(Some(one.id.kind))) && one.id.name.as_str() == name);
+    let resource = status
+        .resources
+        .iter()
+        .find(|one| what == Some(What::Resources(Some(one.id.kind))) && one.id.name.as_str() == name);
     let host = status.hosts.iter().find(|one| matches!(what, None | Some(What::Hosts)) && one.name.as_str() == name);
-    let members = |belongs: &dyn Fn(&InstanceStatus) -> bool| status.instances.iter().filter(|one| belongs(one)).cloned().collect::<Vec<_>>();
+    let members = |belongs: &dyn Fn(&InstanceStatus) -> bool| {
+        status.instances.iter().filter(|one| belongs(one)).cloned().collect::<Vec<_>>()
+    };
     let (mut value, text, members) = if let Some(resource) = resource {
         (json!(resource), resource_text(resource), members(&|one| belongs_to(one, resource)))
     } else if let Some(host) = host {
-        let text = get::host_table(std::slice::from_ref(host), output) + &host.message.as_ref().map_or(String::new(), |fault| format!("\n\n{fault}"));
+        let text = get::host_table(std::slice::from_ref(host), output)
+            + &host.message.as_ref().map_or(String::new(), |fault| format!("\n\n{fault}"));
         (json!(host), text, members(&|one| one.host == host.name))
     } else {
         let label = if what == Some(What::Instances) { &name } else { &target };
@@ -84,8 +97,15 @@ fn belongs_to(instance: &InstanceStatus, resource: &ResourceStatus) -> bool {
 }
 
 fn resource_text(resource: &ResourceStatus) -> String {
-    let rows = resource.conditions.iter().map(|one| [format!("{:?}", one.kind), format!("{:?}", one.status), one.reason.to_string(), one.message.clone()]);
-    format!("{}, generation {}\n\n{}", resource.id, resource.generation, table(["CONDITION", "STATUS", "REASON", "MESSAGE"], usize::MAX, rows))
+    let rows = resource.conditions.iter().map(|one| {
+        [format!("{:?}", one.kind), format!("{:?}", one.status), one.reason.to_string(), one.message.clone()]
+    });
+    format!(
+        "{}, generation {}\n\n{}",
+        resource.id,
+        resource.generation,
+        table(["CONDITION", "STATUS", "REASON", "MESSAGE"], usize::MAX, rows)
+    )
 }
 
 fn instance_details(instance: &Instance, status: &Status) -> (Json, String) {
@@ -99,5 +119,14 @@ fn instance_details(instance: &Instance, status: &Status) -> (Json, String) {
     };
     let config = table(["KEY", "SET BY", "VALUE"], usize::MAX, instance.config.iter().map(row));
     let (label, host) = (instance.label(), &instance.host);
-    (value, format!("{label}, of {}\nImage: {}\nFiles: {} on {}\n\n{config}", instance.resource(), instance.image, instance.home, host.access))
+    (
+        value,
+        format!(
+            "{label}, of {}\nImage: {}\nFiles: {} on {}\n\n{config}",
+            instance.resource(),
+            instance.image,
+            instance.home,
+            host.access
+        ),
+    )
 }

@@ -13,7 +13,12 @@ pub fn render(diagnostics: &[Diagnostic], files: &Files) -> String {
         let place = if *at == Position::folder() { String::new() } else { format!("{at}: ") };
         let line = files.get(&at.file).and_then(|text| text.lines().nth(at.line.checked_sub(1)?));
         let quote = line.filter(|line| line.len() <= LONGEST_QUOTE).map_or(String::new(), |line| {
-            format!("  | {}\n  | {:>column$}\n", line.replace(char::is_control, " "), "^", column = at.column.min(LONGEST_QUOTE))
+            format!(
+                "  | {}\n  | {:>column$}\n",
+                line.replace(char::is_control, " "),
+                "^",
+                column = at.column.min(LONGEST_QUOTE)
+            )
         });
         format!("{place}{level}[{code}]: {message}\n{quote}  help: {help}\n\n")
     };

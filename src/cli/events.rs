@@ -35,7 +35,8 @@ pub async fn run(state: &StateDirectory, Arguments { subject, watch, output }: A
         let mut events: Vec<Event> = client.list(Listing::Events).await?;
         events.retain(|event| subject.as_ref().is_none_or(|subject| event.subject.contains(subject)));
         if !watch {
-            return output.print(&json!({ "events": events }), || events.iter().map(|event| line(event) + "\n").collect());
+            return output
+                .print(&json!({ "events": events }), || events.iter().map(|event| line(event) + "\n").collect());
         }
         let shown = events.iter().rposition(|event| Some(event) == last_shown.as_ref()).map_or(0, |last| last + 1);
         for event in events.drain(shown..) {

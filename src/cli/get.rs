@@ -37,7 +37,12 @@ pub enum What {
 /// Singular or plural, in any letter case, and optionally followed by `/NAME`.
 pub fn parse_what(text: &str) -> Result<(What, Option<String>), String> {
     let (word, name) = text.split_once('/').map_or((text, None), |(word, name)| (word, Some(name.into())));
-    let fixed = [("instances", What::Instances), ("resources", What::Resources(None)), ("hosts", What::Hosts), ("operations", What::Operations)];
+    let fixed = [
+        ("instances", What::Instances),
+        ("resources", What::Resources(None)),
+        ("hosts", What::Hosts),
+        ("operations", What::Operations),
+    ];
     let kinds = Kind::ALL.map(|kind| (format!("{kind}s").to_lowercase(), What::Resources(Some(kind))));
     let known: Vec<_> = fixed.map(|(word, what)| (word.to_owned(), what)).into_iter().chain(kinds).collect();
     let plural = format!("{}s", word.to_lowercase().trim_end_matches('s'));
@@ -45,17 +50,28 @@ pub fn parse_what(text: &str) -> Result<(What, Option<String>), String> {
     found.ok_or_else(|| suggest(word, known.iter().map(|(known, _)| known.as_str())))
 }
 
-pub async fn run(state: &StateDirectory, Arguments { what: (what, inline_name), name, output }: Arguments) -> Result<()> {
+pub async fn run(
+    state: &StateDirectory,
+    Arguments { what: (what, inline_name), name, output }: Arguments,
+) -> Result<()> {
     let client = Client::new(state);
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
     let (status, list) = (snapshot.status, List { name: name.or(inline_name), output });
     match what {
-        What::Instances => list.print("instances", status.instances, |one| vec![one.label(), one.name.to_string()], instance_table),
+        What::Instances => {
+            list.print("instances", status.instances, |one| vec![one.label(), one.name.to_string()], instance_table)
+        }
         What::Hosts => list.print("hosts", status.hosts, |one| vec![one.name.to_string()], host_table),
-        What::Operations => list.print("operations", client.list::<Operation>(Listing::Operations).await?, |one| vec![one.id.to_string()], operation_table),
+        What::Operations => list.print(
+            "operations",
+            client.list::<Operation>(Listing::Operations).await?,
+            |one| vec![one.id.to_string()],
+            operation_table,
+        ),
         What::Resources(kind) => {
-            let resources = status.resources.into_iter().filter(|resource| kind.is_none_or(|kind| kind == resource.id.kind));
+            let resources =
+                status.resources.into_iter().filter(|resource| kind.is_none_or(|kind| kind == resource.id.kind));
             list.print("resources", resources.collect(), |one| vec![one.id.name.to_string()], resource_table)
         }
     }
@@ -67,7 +83,13 @@ struct List {
 }
 
 impl List {
-    fn print<T: Serialize>(&self, key: &str, mut items: Vec<T>, names: fn(&T) -> Vec<String>, text: fn(&[T], Output) -> String) -> Result<()> {
+    fn print<T: Serialize>(
+        &self,
+        key: &str,
+        mut items: Vec<T>,
+        names: fn(&T) -> Vec<String>,
+        text: fn(&[T], Output) -> String,
+    ) -> Result<()> {
         if let Some(name) = &self.name {
             items.retain(|item| names(item).contains(name));
             ensure!(!items.is_empty(), "none of the {key} is named `{name}`");
@@ -89,15 +111,34 @@ pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
         let healthy = if one.warnings.is_empty() { "Ready" } else { "Degraded" };
         let state = one.block.as_ref().map_or(healthy.into(), |block| block.reason.to_string());
         let place = format!("{}/{}", one.zone, one.nodeset);
-        [one.label(), one.address.to_string(), yes_no(one.ready), state, one.group.to_string(), place, one.image.to_string()]
+        [
+            one.label(),
+            one.address.to_string(),
+            yes_no(one.ready),
+            state,
+            one.group.to_string(),
+            place,
+            one.image.to_string(),
+        ]
     };
-    table(["INSTANCE", "ADDRESS", "READY", "STATUS", "GROUP", "NODESET", "IMAGE"], columns(output, 4), instances.iter().map(row))
+    table(
+        ["INSTANCE", "ADDRESS", "READY", "STATUS", "GROUP", "NODESET", "IMAGE"],
+        columns(output, 4),
+        instances.iter().map(row),
+    )
 }
 
 pub fn resource_table(resources: &[ResourceStatus], output: Output) -> String {
     let row = |one: &ResourceStatus| {
-        let (state, message) = one.conditions.last().map(|last| (format!("{:?}", last.kind), last.message.clone())).unwrap_or_default();
-        [one.id.to_string(), format!("{}/{}", one.ready_instances, one.instances), state, one.generation.to_string(), message]
+        let (state, message) =
+            one.conditions.last().map(|last| (format!("{:?}", last.kind), last.message.clone())).unwrap_or_default();
+        [
+            one.id.to_string(),
+            format!("{}/{}", one.ready_instances, one.instances),
+            state,
+            one.generation.to_string(),
+            message,
+        ]
     };
     table(["RESOURCE", "READY", "STATUS", "GENERATION", "MESSAGE"], columns(output, 3), resources.iter().map(row))
 }
@@ -105,7 +146,14 @@ pub fn resource_table(resources: &[ResourceStatus], output: Output) -> String {
 pub fn host_table(hosts: &[HostStatus], output: Output) -> String {
     let row = |one: &HostStatus| {
         let reachable = one.reachable.map_or("not contacted".into(), yes_no);
-        [one.name.to_string(), one.ip.to_string(), one.zone.to_string(), one.nodeset.to_string(), reachable, one.message.clone().unwrap_or_default()]
+        [
+            one.name.to_string(),
+            one.ip.to_string(),
+            one.zone.to_string(),
+            one.nodeset.to_string(),
+            reachable,
+            one.message.clone().unwrap_or_default(),
+        ]
     };
     table(["HOST", "IP", "ZONE", "NODESET", "REACHABLE", "MESSAGE"], columns(output, 5), hosts.iter().map(row))
 }
@@ -113,7 +161,18 @@ pub fn host_table(hosts: &[HostStatus], output: Output) -> String {
 fn operation_table(operations: &[Operation], output: Output) -> String {
     let row = |one: &Operation| {
         let (done, age) = (format!("{}/{}", one.done(), one.steps.len()), roughly(SystemClock.now().gap(one.started)));
-        [one.id.to_string(), one.revision.to_string(), format!("{:?}", one.state), done, age, one.finished.map(rfc3339).unwrap_or_default()]
+        [
+            one.id.to_string(),
+            one.revision.to_string(),
+            format!("{:?}", one.state),
+            done,
+            age,
+            one.finished.map(rfc3339).unwrap_or_default(),
+        ]
     };
-    table(["OPERATION", "REVISION", "STATE", "RESTARTS", "AGE", "FINISHED"], columns(output, 5), operations.iter().map(row))
+    table(
+        ["OPERATION", "REVISION", "STATE", "RESTARTS", "AGE", "FINISHED"],
+        columns(output, 5),
+        operations.iter().map(row),
+    )
 }

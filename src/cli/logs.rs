@@ -39,8 +39,12 @@ pub async fn run(state: &StateDirectory, Arguments { instance, tail, follow, fil
             Role::DataNode => "dataNode",
             Role::ObjectNode => "objectNode",
         };
-        let directory = instance.config.get("logDir").and_then(|path| path.as_str()).map(HostPath::from).with_context(on_host)?;
-        let lines = machine.tail(&directory.join(&format!("{module}/{module}_{level}.log")), tail).await.with_context(on_host)?;
+        let directory =
+            instance.config.get("logDir").and_then(|path| path.as_str()).map(HostPath::from).with_context(on_host)?;
+        let lines = machine
+            .tail(&directory.join(&format!("{module}/{module}_{level}.log")), tail)
+            .await
+            .with_context(on_host)?;
         return Ok(io::stdout().write_all(&lines)?);
     }
     let mut output = machine.output(instance.name.as_str(), Some(tail), follow).await.with_context(on_host)?;

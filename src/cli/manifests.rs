@@ -46,7 +46,9 @@ pub async fn admit_on_trial(state: &StateDirectory, path: &Path) -> Result<(File
     let mut ledger = stored.unwrap_or_else(|| Ledger::new(random_uuid()));
     let reading = folder::read(path);
     let files = reading.clone().unwrap_or_default();
-    if let Admission::Refused(faults) = reading.map_or_else(Admission::Refused, |files| ledger.admit(files, SystemClock.now())) {
+    if let Admission::Refused(faults) =
+        reading.map_or_else(Admission::Refused, |files| ledger.admit(files, SystemClock.now()))
+    {
         diagnostics::warn(&faults, &files);
         return Err(Explained.into());
     }
@@ -58,10 +60,16 @@ pub fn validate(arguments: &Arguments) -> Result<()> {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error).count();
     let warnings = count(diagnostics.len() - errors, "warning");
     let verdict = match &blueprint {
-        Some(valid) => format!("The manifests are valid: {} on {}, {warnings}.", count(valid.instances.len(), "instance"), count(valid.hosts.len(), "host")),
+        Some(valid) => format!(
+            "The manifests are valid: {} on {}, {warnings}.",
+            count(valid.instances.len(), "instance"),
+            count(valid.hosts.len(), "host")
+        ),
         None => format!("The manifests are not valid: {}, {warnings}.", count(errors, "error")),
     };
-    let printed = arguments.output.print(&json!({ "diagnostics": diagnostics }), || diagnostics::render(&diagnostics, &files) + &verdict);
+    let printed = arguments
+        .output
+        .print(&json!({ "diagnostics": diagnostics }), || diagnostics::render(&diagnostics, &files) + &verdict);
     ensure!(blueprint.is_some(), Explained);
     printed
 }
@@ -71,8 +79,12 @@ pub fn render(arguments: &Arguments) -> Result<()> {
     diagnostics::warn(&diagnostics, &files);
     let instances = blueprint.ok_or(Explained)?.instances;
     let listed: Vec<_> = instances.iter().map(|instance| rendered(instance)).collect();
-    let text = |instance: &Instance| format!("# {} ({}, {})\n{}\n", instance.label(), instance.resource(), instance.image, instance.config_text());
-    arguments.output.print(&json!({ "instances": listed }), || instances.iter().map(|instance| text(instance)).collect())
+    let text = |instance: &Instance| {
+        format!("# {} ({}, {})\n{}\n", instance.label(), instance.resource(), instance.image, instance.config_text())
+    };
+    arguments
+        .output
+        .print(&json!({ "instances": listed }), || instances.iter().map(|instance| text(instance)).collect())
 }
 
 pub fn rendered(instance: &Instance) -> serde_json::Value {

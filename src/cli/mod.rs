@@ -103,11 +103,14 @@ fn duration(text: &str) -> Result<Duration> {
 struct Explained;
 
 pub async fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&with_grouped_help(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let cli =
+        Cli::from_arg_matches(&with_grouped_help(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
     match dispatch(cli).await {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output, `head` say, has seen enough.
-        Err(error) if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             if !error.is::<Explained>() {
                 note(format!("error: {error:#}"));
@@ -147,7 +150,10 @@ fn with_grouped_help(command: clap::Command) -> clap::Command {
         let about = command.find_subcommand(name).and_then(|found| found.get_about()).map(ToString::to_string);
         format!("  {name:<11} {}\n", about.unwrap_or_default())
     };
-    let groups: String = GROUPS.iter().map(|(title, names)| format!("{title}:\n{}\n", names.iter().map(line).collect::<String>())).collect();
+    let groups: String = GROUPS
+        .iter()
+        .map(|(title, names)| format!("{title}:\n{}\n", names.iter().map(line).collect::<String>()))
+        .collect();
     command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}Options:\n{{options}}\n"))
 }
 

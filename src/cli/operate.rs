@@ -72,7 +72,11 @@ pub async fn apply(state: &StateDirectory, Apply { folder, timeout, .. }: Apply)
     if status.ready {
         return say(format!("{}{}", wait::ready_text(&status), if steps == 0 { " Nothing was changed." } else { "" }));
     }
-    Err(if timed_out || status.stalled { wait::failure(&status, timed_out.then_some(timeout.limit)) } else { anyhow!("stopped before the cluster was ready") })
+    Err(if timed_out || status.stalled {
+        wait::failure(&status, timed_out.then_some(timeout.limit))
+    } else {
+        anyhow!("stopped before the cluster was ready")
+    })
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.

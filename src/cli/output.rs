@@ -29,10 +29,6 @@ impl Output {
         self.format == Some(Format::Wide)
     }
 
-    pub fn is_text(self) -> bool {
-        self.format.is_none() || self.is_wide()
-    }
-
     pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         match self.format {
             Some(Format::Json) => say(serde_json::to_string_pretty(value)?),
@@ -67,7 +63,9 @@ pub fn table<const N: usize>(header: [&str; N], columns: usize, rows: impl IntoI
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(header.into_iter().take(columns));
     table.add_rows(rows.into_iter().map(|row| row.into_iter().take(columns).collect::<Vec<_>>()));
-    table.column_iter_mut().for_each(|column| drop(column.set_padding((0, 2))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 

@@ -35,7 +35,9 @@ pub async fn run(state: &StateDirectory, Arguments { folder, offline, output }: 
     let mut plan = Plan::make(&World { ledger: &ledger, observed: &observed, now: outside.clock.now() });
     for step in &mut plan.steps {
         // These pass in the course of the plan itself.
-        step.blocked.take_if(|block| matches!(block.reason, Reason::Checking | Reason::AwaitingTurn | Reason::FetchingImage | Reason::Reforming));
+        step.blocked.take_if(|block| {
+            matches!(block.reason, Reason::Checking | Reason::AwaitingTurn | Reason::FetchingImage | Reason::Reforming)
+        });
     }
     output.print(&plan, || text(&plan))
 }
@@ -48,7 +50,8 @@ fn text(plan: &Plan) -> String {
     }
     let actions = [Action::Create, Action::Start, Action::Restart, Action::Repair, Action::Stop, Action::Delete];
     let tally = actions.map(|action| (plan.steps.iter().filter(|step| step.action == action).count(), action));
-    let tally: Vec<_> = tally.iter().filter(|(steps, _)| *steps > 0).map(|(steps, action)| format!("{steps} to {action}")).collect();
+    let tally: Vec<_> =
+        tally.iter().filter(|(steps, _)| *steps > 0).map(|(steps, action)| format!("{steps} to {action}")).collect();
     text += &format!("\nPlan {}: {}.", plan.id, tally.join(", "));
     match plan.steps.iter().filter(|step| step.is_held()).count() {
         0 => text,
@@ -67,6 +70,8 @@ fn step_text(step: &Step) -> String {
         text.extend(from.iter().map(|value| format!("      - {key}: {value}\n")));
         text.extend(to.iter().map(|value| format!("      + {key}: {value}\n")));
     }
-    text.extend(step.blocked.iter().map(|block| format!("      {}: {block}\n", if block.is_hold() { "held" } else { "waits" })));
+    text.extend(
+        step.blocked.iter().map(|block| format!("      {}: {block}\n", if block.is_hold() { "held" } else { "waits" })),
+    );
     text
 }

@@ -39,12 +39,18 @@ pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
     match command {
         Command::Up { image, folder, timeout } => up(state, image, folder, timeout).await,
         Command::Down { purge } => {
-            let Some(playground) = Playground::find(state)? else { return say(format!("There is no playground in {}.", state.path().display())) };
+            let Some(playground) = Playground::find(state)? else {
+                return say(format!("There is no playground in {}.", state.path().display()));
+            };
             let mut progress = Progress::default();
             progress.show("stopping the operator and removing the containers".into());
             playground.down(purge).await?;
             progress.clear();
-            say(if purge { "The playground is gone, with its data, manifests and state." } else { "The playground is down. `adm playground up` resumes it." })
+            say(if purge {
+                "The playground is gone, with its data, manifests and state."
+            } else {
+                "The playground is down. `adm playground up` resumes it."
+            })
         }
     }
 }
@@ -54,7 +60,9 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
         Some(playground) => {
             note(format!("Resuming the playground from {}.", playground.folder().display()));
             if !playground.was_made_with(image.as_deref(), folder.as_deref()) {
-                note("warning: `--image` and `--folder` only shape a fresh playground; edit its manifests, or run `adm playground down --purge` first");
+                note(
+                    "warning: `--image` and `--folder` only shape a fresh playground; edit its manifests, or run `adm playground down --purge` first",
+                );
             }
             playground
         }
@@ -66,10 +74,21 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
         }
     };
     playground.start_operator().await?;
-    let left_running = || format!("the playground is not ready. Its operator keeps trying, and logs to {}; `adm playground down` stops it", playground.log().display());
+    let left_running = || {
+        format!(
+            "the playground is not ready. Its operator keeps trying, and logs to {}; `adm playground down` stops it",
+            playground.log().display()
+        )
+    };
     let status = wait::until_ready(state, timeout.limit).await.with_context(left_running)?;
     status::show(state).await?;
-    let url = |role| status.instances.iter().find(|instance| instance.role == role).map_or("none".into(), |instance| format!("http://{}", instance.address));
+    let url = |role| {
+        status
+            .instances
+            .iter()
+            .find(|instance| instance.role == role)
+            .map_or("none".into(), |instance| format!("http://{}", instance.address))
+    };
     say(format!(
         "\nS3 gateway:  {}\nMaster API:  {}\nManifests:   {}\n\nEdit the manifests and the cluster follows. `adm playground down` stops it.",
         url(Role::ObjectNode),

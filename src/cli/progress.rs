@@ -31,12 +31,14 @@ impl Progress {
         if io::stderr().is_terminal() {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
-                let bar = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                let bar =
+                    ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
                 bar.enable_steady_tick(Duration::from_millis(120));
                 bar
             });
             bar.set_message(text);
-        } else if self.last_line.as_ref().is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_PLAIN_LINES) {
+        } else if self.last_line.as_ref().is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_PLAIN_LINES)
+        {
             note(&text);
             self.last_line = Some((Instant::now(), text));
         }

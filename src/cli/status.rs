@@ -58,14 +58,27 @@ pub fn staleness(snapshot: &Snapshot) -> Option<String> {
 
 fn text(snapshot: &Snapshot, output: Output) -> String {
     let status = &snapshot.status;
-    let state = if status.ready { "Ready" } else if status.stalled { "Stalled" } else { "Reconciling" };
+    let state = if status.ready {
+        "Ready"
+    } else if status.stalled {
+        "Stalled"
+    } else {
+        "Reconciling"
+    };
     let name = status.cluster.as_ref().map_or(String::new(), |name| format!(" {name}"));
     let ready = status.instances.iter().filter(|instance| instance.ready).count();
     let phase = if status.bootstrapping { ", no volume yet" } else { "" };
-    let mut head = format!("Cluster{name}: {state} (revision {}, {ready}/{} instances ready{phase})", status.revision, status.instances.len());
+    let mut head = format!(
+        "Cluster{name}: {state} (revision {}, {ready}/{} instances ready{phase})",
+        status.revision,
+        status.instances.len()
+    );
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
-    head.extend(status.operation.iter().map(|operation| format!("\nOperation {}: {} of {} restarts done", operation.id, operation.done(), operation.steps.len())));
-    let tables = (!status.instances.is_empty()).then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
+    head.extend(status.operation.iter().map(|operation| {
+        format!("\nOperation {}: {} of {} restarts done", operation.id, operation.done(), operation.steps.len())
+    }));
+    let tables = (!status.instances.is_empty())
+        .then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
     [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
 }
 
@@ -78,14 +91,16 @@ pub fn problems(status: &Status) -> String {
         }
     }
     let mut text = diagnostics::render(&status.diagnostics, &Files::new());
-    let own = status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::MembershipHeld));
+    let own =
+        status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::MembershipHeld));
     text.extend(own.map(|summary| format!("{}\n\n", summary.message)));
     for ((_, trouble), instances) in groups {
         text += &format!("{}\n{trouble}", list(instances.iter().map(|instance| instance.label())));
         let words = instances.first().map_or(&[][..], |instance| &instance.last_words);
         text.extend(words[words.len().saturating_sub(LAST_WORDS_SHOWN)..].iter().map(|line| format!("  | {line}\n")));
     }
-    let warnings = status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
+    let warnings =
+        status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
     text.extend(warnings.map(|(instance, warning)| format!("warning: {}: {warning}\n", instance.label())));
     text
 }

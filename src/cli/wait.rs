@@ -30,7 +30,11 @@ pub async fn until_ready(state: &StateDirectory, timeout: Duration) -> Result<St
             break synced;
         }
         let advice = "start one with `adm serve -f DIR`, or use `adm apply -f DIR`";
-        ensure!(started.elapsed() < OPERATOR_STARTS_WITHIN.min(timeout), "no operator runs with the state in {}; {advice}", state.path().display());
+        ensure!(
+            started.elapsed() < OPERATOR_STARTS_WITHIN.min(timeout),
+            "no operator runs with the state in {}; {advice}",
+            state.path().display()
+        );
         sleep(POLL).await;
     };
     diagnostics::warn(&synced.faults, &Files::new());

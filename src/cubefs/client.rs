@@ -27,7 +27,9 @@ pub struct Client(pub Arc<Fleet>);
 impl Client {
     async fn fetch(&self, server: &Instance, path: &str) -> Result<Response<Bytes>, Error> {
         let machine = self.0.machine(&server.host.access);
-        let reply = tokio::time::timeout(DEADLINE, machine.get(server.probe_address(), path)).await.map_err(|_| Error::TimedOut)?;
+        let reply = tokio::time::timeout(DEADLINE, machine.get(server.probe_address(), path))
+            .await
+            .map_err(|_| Error::TimedOut)?;
         reply.map_err(|cause| Error::Unreachable(http::root_cause(&*cause)))
     }
 
@@ -39,7 +41,8 @@ impl Client {
     /// Anything can listen on the port: CubeFS only logs that it could not.
     async fn expect_gateway(&self, server: &Instance) -> Result<(), Error> {
         let reply = self.fetch(server, "/").await?;
-        let is_s3 = reply.headers().contains_key("x-amz-request-id") || String::from_utf8_lossy(reply.body()).contains("<Error>");
+        let is_s3 = reply.headers().contains_key("x-amz-request-id")
+            || String::from_utf8_lossy(reply.body()).contains("<Error>");
         if is_s3 && !reply.status().is_server_error() {
             return Ok(());
         }
@@ -69,7 +72,9 @@ impl CubeFs for Client {
                 let by_id: Option<BTreeMap<String, Partition>> = self.get(server, "/getPartitions").await?;
                 Ok(replies::replica_counts(by_id.unwrap_or_default().into_values()))
             }
-            Role::DataNode => Ok(replies::replica_counts(self.get::<replies::DataPartitions>(server, "/partitions").await?.partitions)),
+            Role::DataNode => Ok(replies::replica_counts(
+                self.get::<replies::DataPartitions>(server, "/partitions").await?.partitions,
+            )),
             Role::ObjectNode => self.expect_gateway(server).await.map(|()| BTreeMap::new()),
         }
     }

@@ -55,7 +55,11 @@ pub struct Cluster {
 impl Cluster {
     pub fn view(self, via: InstanceKey) -> MastersView {
         let leader = self.leader_addr.parse().ok();
-        let leader = leader.map(|address: SocketAddrV4| InstanceKey { role: Role::Master, ip: *address.ip(), listen: address.port() });
+        let leader = leader.map(|address: SocketAddrV4| InstanceKey {
+            role: Role::Master,
+            ip: *address.ip(),
+            listen: address.port(),
+        });
         MastersView { via, name: self.name, leader, has_volumes: !self.vol_stat_info.is_empty(), unwell: None }
     }
 }
@@ -65,9 +69,18 @@ impl Cluster {
 pub struct Diagnosis {
     #[serde(rename = "CorruptDataPartitionIDs", alias = "CorruptMetaPartitionIDs", deserialize_with = "or_empty")]
     leaderless: Partitions,
-    #[serde(rename = "LackReplicaDataPartitionIDs", alias = "LackReplicaMetaPartitionIDs", deserialize_with = "or_empty")]
+    #[serde(
+        rename = "LackReplicaDataPartitionIDs",
+        alias = "LackReplicaMetaPartitionIDs",
+        deserialize_with = "or_empty"
+    )]
     lacking: Partitions,
-    #[serde(rename = "BadReplicaDataPartitionIDs", alias = "BadReplicaMetaPartitionIDs", default, deserialize_with = "or_empty")]
+    #[serde(
+        rename = "BadReplicaDataPartitionIDs",
+        alias = "BadReplicaMetaPartitionIDs",
+        default,
+        deserialize_with = "or_empty"
+    )]
     bad: Partitions,
     #[serde(rename = "BadDataPartitionInfos", alias = "BadMetaPartitionIDs", default, deserialize_with = "or_empty")]
     repairing: Vec<Repairs>,
@@ -89,7 +102,10 @@ struct Repair {
 
 impl Diagnosis {
     pub fn unwell(self) -> Partitions {
-        let repairing = self.repairing.into_iter().flat_map(|repairs| repairs.data.into_iter().map(|repair| repair.id).chain(repairs.meta));
+        let repairing = self
+            .repairing
+            .into_iter()
+            .flat_map(|repairs| repairs.data.into_iter().map(|repair| repair.id).chain(repairs.meta));
         [self.leaderless, self.lacking, self.bad].into_iter().flatten().chain(repairing).collect()
     }
 }
@@ -161,7 +177,10 @@ impl Raft {
             partitions: [MASTER_GROUP].into(),
             bad_disks: Vec::new(),
         };
-        Some((standing, (!follower.snapshoting).then_some(RaftProgress { applied: follower.r#match, leader_commit: self.commit })))
+        Some((
+            standing,
+            (!follower.snapshoting).then_some(RaftProgress { applied: follower.r#match, leader_commit: self.commit }),
+        ))
     }
 }
 

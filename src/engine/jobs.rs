@@ -55,7 +55,10 @@ impl Engine {
         let snapshot = self.snapshots.borrow();
         let awaited = |key: &InstanceKey| {
             let instances = &snapshot.status.instances;
-            let status = instances.binary_search_by_key(key, |instance| instance.key).ok().and_then(|index| instances.get(index));
+            let status = instances
+                .binary_search_by_key(key, |instance| instance.key)
+                .ok()
+                .and_then(|index| instances.get(index));
             status.is_none_or(|status| status.block.as_ref().is_some_and(|block| !block.is_hold()))
         };
         match job {
@@ -72,7 +75,10 @@ impl Engine {
         let now = Instant::now();
         let surveys = self.ledger.surveys();
         for (host, survey) in &surveys {
-            let looked_at = |old: &Survey| old.directories.is_superset(&survey.directories) && survey.images.keys().all(|image| old.images.contains_key(image));
+            let looked_at = |old: &Survey| {
+                old.directories.is_superset(&survey.directories)
+                    && survey.images.keys().all(|image| old.images.contains_key(image))
+            };
             if !self.surveys.get(host).is_some_and(looked_at) {
                 self.queue.request(Job::Survey(host.clone()), now);
             }
@@ -99,14 +105,20 @@ impl Engine {
         self.watchers.retain(|host, _| surveys.contains_key(host));
         observed.hosts.retain(|host, _| surveys.contains_key(host));
         observed.tracks.retain(|key, _| records.contains_key(key));
-        observed.fetches.retain(|(host, image), _| surveys.get(host).is_some_and(|survey| survey.images.contains_key(image)));
+        observed
+            .fetches
+            .retain(|(host, image), _| surveys.get(host).is_some_and(|survey| survey.images.contains_key(image)));
         for (key, _) in self.settling.extract_if(.., |_, host| !surveys.contains_key(host)) {
             observed.unsettled.remove(&key);
         }
         // A failure is past once nothing is left to do.
         let pending: BTreeSet<_> = self.plan.steps.iter().map(|step| step.key).collect();
-        for (key, attempts) in observed.steps.iter_mut().filter(|(key, attempts)| attempts.failures > 0 && !pending.contains(key)) {
-            let seen = records.get(key).is_none_or(|record| observed.hosts.get(&record.applied.host.access).is_some_and(|seen| seen.value.is_ok()));
+        for (key, attempts) in
+            observed.steps.iter_mut().filter(|(key, attempts)| attempts.failures > 0 && !pending.contains(key))
+        {
+            let seen = records.get(key).is_none_or(|record| {
+                observed.hosts.get(&record.applied.host.access).is_some_and(|seen| seen.value.is_ok())
+            });
             if seen && !observed.unsettled.contains(key) {
                 *attempts = Attempts::default();
                 self.retries.reset(&Job::Reconcile(*key));
@@ -137,7 +149,9 @@ impl Engine {
         for instance in self.ledger.instances().filter(|instance| chosen(instance)) {
             let fetch = (instance.host.access.clone(), instance.image.clone());
             let step = (Job::Reconcile(instance.key), self.observed.steps.get_mut(&instance.key));
-            for (job, attempts) in [step, (Job::Fetch(fetch.0.clone(), fetch.1.clone()), self.observed.fetches.get_mut(&fetch))] {
+            for (job, attempts) in
+                [step, (Job::Fetch(fetch.0.clone(), fetch.1.clone()), self.observed.fetches.get_mut(&fetch))]
+            {
                 if let Some(attempts) = attempts {
                     *attempts = Attempts { progress: attempts.progress.take(), ..Attempts::default() };
                     self.retries.reset(&job);
@@ -153,8 +167,11 @@ impl Engine {
             _ if stopping && job.acts() => None,
             Job::Survey(host) => self.survey_task(host),
             Job::AskMasters => {
-                let diagnose = self.ledger.running_operation().is_some() || self.plan.steps.iter().any(|step| step.action == Action::Restart);
-                Some(self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed())
+                let diagnose = self.ledger.running_operation().is_some()
+                    || self.plan.steps.iter().any(|step| step.action == Action::Restart);
+                Some(
+                    self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),
+                )
             }
             Job::Probe(key) => self.probe_task(*key),
             Job::Fetch(host, image) => self.fetch_task(host, image),
@@ -167,7 +184,8 @@ impl Engine {
     }
 
     fn survey_task(&self, host: &Access) -> Option<Task<Outcome>> {
-        let survey = self.outside.survey(host.clone(), self.ledger.cluster.uuid.clone(), self.surveys.get(host)?.clone());
+        let survey =
+            self.outside.survey(host.clone(), self.ledger.cluster.uuid.clone(), self.surveys.get(host)?.clone());
         let settled = self.settling.iter().filter(|(_, on)| *on == host).map(|(key, _)| *key).collect();
         let host = host.clone();
         Some(survey.map(|seen| Outcome::Surveyed(host, seen, settled)).boxed())
@@ -175,16 +193,25 @@ impl Engine {
 
     /// An instance on a host that is out of reach is probed again when that host answers.
     fn probe_task(&self, key: InstanceKey) -> Option<Task<Outcome>> {
-        let record = self.ledger.records.get(&key).filter(|record| self.observed.view(&record.applied.host.access).is_some())?;
-        Some(self.outside.probe(&self.ledger, &self.observed, record).map(move |seen| Outcome::Probed(key, seen)).boxed())
+        let record =
+            self.ledger.records.get(&key).filter(|record| self.observed.view(&record.applied.host.access).is_some())?;
+        Some(
+            self.outside
+                .probe(&self.ledger, &self.observed, record)
+                .map(move |seen| Outcome::Probed(key, seen))
+                .boxed(),
+        )
     }
 
     fn fetch_task(&mut self, host: &Access, image: &ImageRef) -> Option<Task<Outcome>> {
         let fetch = self.plan.fetches.iter().find(|fetch| fetch.host == *host && fetch.image == *image)?.clone();
         let (policy, cluster) = (self.ledger.blueprint()?.policy.clone(), self.ledger.cluster.uuid.clone());
-        self.observed.fetches.entry((host.clone(), image.clone())).or_default().progress = Some(format!("fetching {image}"));
-        let (hosts, inbox, host, image) = (self.outside.hosts.clone(), self.handle.inbox.clone(), host.clone(), image.clone());
-        let progress = Arc::new(move |progress| drop(inbox.send(Message::Fetching(host.clone(), image.clone(), progress))));
+        self.observed.fetches.entry((host.clone(), image.clone())).or_default().progress =
+            Some(format!("fetching {image}"));
+        let (hosts, inbox, host, image) =
+            (self.outside.hosts.clone(), self.handle.inbox.clone(), host.clone(), image.clone());
+        let progress =
+            Arc::new(move |progress| drop(inbox.send(Message::Fetching(host.clone(), image.clone(), progress))));
         let task = async move {
             let result = hosts.fetch_image(&fetch, &cluster, &policy, progress).await;
             Outcome::Fetched(fetch.host, fetch.image, result)

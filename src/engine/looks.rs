@@ -7,7 +7,9 @@ use adm_controllers::host::Access;
 use adm_controllers::instance::Instance;
 use adm_controllers::ledger::{Ledger, Record};
 use adm_controllers::names::{ClusterUuid, InstanceKey, NodeId, PartitionId};
-use adm_controllers::observed::{HostFault, HostView, MASTER_GROUP, MastersView, Observed, Probe, RaftProgress, Seen, State, Survey};
+use adm_controllers::observed::{
+    HostFault, HostView, MASTER_GROUP, MastersView, Observed, Probe, RaftProgress, Seen, State, Survey,
+};
 use adm_controllers::role::Role;
 use futures_util::future::{join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, stream};
@@ -18,38 +20,70 @@ use crate::cubefs::CubeFs;
 const RAFT_CALLS_AT_ONCE: usize = 4;
 
 impl Surroundings {
-    pub(super) fn survey(&self, host: Access, cluster: ClusterUuid, survey: Survey) -> impl Future<Output = Seen<Result<HostView, HostFault>>> + use<> {
+    pub(super) fn survey(
+        &self,
+        host: Access,
+        cluster: ClusterUuid,
+        survey: Survey,
+    ) -> impl Future<Output = Seen<Result<HostView, HostFault>>> + use<> {
         let (hosts, at) = (self.hosts.clone(), self.clock.now());
         async move { Seen { at, value: hosts.survey(&host, &cluster, &survey).await.map_err(Into::into) } }
     }
 
     /// All masters are asked at once and the first good answer counts, so a dead one delays nothing.
-    pub(super) fn ask_masters(&self, ledger: &Ledger, observed: &Observed, diagnose: bool) -> impl Future<Output = Seen<Result<MastersView, String>>> + use<> {
-        let masters = ledger.records.values().map(|record| &record.applied).filter(|instance| instance.role() == Role::Master);
+    pub(super) fn ask_masters(
+        &self,
+        ledger: &Ledger,
+        observed: &Observed,
+        diagnose: bool,
+    ) -> impl Future<Output = Seen<Result<MastersView, String>>> + use<> {
+        let masters =
+            ledger.records.values().map(|record| &record.applied).filter(|instance| instance.role() == Role::Master);
         let reachable = masters.filter(|master| observed.view(&master.host.access).is_some());
         let ask = |master: &Arc<Instance>| {
             let (cubefs, master) = (self.cubefs.clone(), master.clone());
-            async move { cubefs.cluster(&master, diagnose).await.map_err(|cause| format!("{}: {cause}", master.key.address())) }.boxed()
+            async move {
+                cubefs.cluster(&master, diagnose).await.map_err(|cause| format!("{}: {cause}", master.key.address()))
+            }
+            .boxed()
         };
         let (questions, at): (Vec<_>, _) = (reachable.map(ask).collect(), self.clock.now());
         async move {
-            let value = if questions.is_empty() { Err("none is running".into()) } else { select_ok(questions).await.map(|(view, _)| view) };
+            let value = if questions.is_empty() {
+                Err("none is running".into())
+            } else {
+                select_ok(questions).await.map(|(view, _)| view)
+            };
             Seen { at, value }
         }
     }
 
-    pub(super) fn probe(&self, ledger: &Ledger, observed: &Observed, record: &Record) -> impl Future<Output = Seen<Probe>> + use<> {
+    pub(super) fn probe(
+        &self,
+        ledger: &Ledger,
+        observed: &Observed,
+        record: &Record,
+    ) -> impl Future<Output = Seen<Probe>> + use<> {
         let (cubefs, at, instance) = (self.cubefs.clone(), self.clock.now(), record.applied.clone());
         let container = observed.view(&instance.host.access).and_then(|view| view.container_of(&record.id));
-        let run = container.filter(|container| container.state == State::Running).map(|container| container.run.clone());
+        let run =
+            container.filter(|container| container.state == State::Running).map(|container| container.run.clone());
         let master = match observed.masters.as_ref().map(|seen| &seen.value) {
-            Some(Ok(masters)) => ledger.records.get(&masters.via).map(|via| via.applied.clone()).ok_or_else(|| "none is running".to_owned()),
+            Some(Ok(masters)) => ledger
+                .records
+                .get(&masters.via)
+                .map(|via| via.applied.clone())
+                .ok_or_else(|| "none is running".to_owned()),
             Some(Err(cause)) => Err(cause.clone()),
             None => Err("they have not been asked yet".into()),
         };
         let track = observed.tracks.get(&instance.key).map(|seen| &seen.value).filter(|track| track.probe.run == run);
         let lagging = track.filter(|_| record.caught_up_run != run).map(|track| track.lagging()).unwrap_or_default();
-        let peers = ledger.records.values().take_while(|_| !lagging.is_empty()).filter(|peer| peer.applied.role() == instance.role());
+        let peers = ledger
+            .records
+            .values()
+            .take_while(|_| !lagging.is_empty())
+            .filter(|peer| peer.applied.role() == instance.role());
         let peers: BTreeMap<_, _> = peers.filter_map(|peer| Some((peer.node_id?, peer.applied.clone()))).collect();
 
         async move {
@@ -68,8 +102,15 @@ impl Surroundings {
                     Ok(master) => cubefs.node(&master, instance.key).await.map_err(|cause| cause.to_string()),
                     Err(cause) => Err(cause),
                 };
-                let replicas = stream::iter(lagging).map(|partition| raft_progress(&*cubefs, &instance, &peers, partition));
-                probe.raft = replicas.buffer_unordered(RAFT_CALLS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect();
+                let replicas =
+                    stream::iter(lagging).map(|partition| raft_progress(&*cubefs, &instance, &peers, partition));
+                probe.raft = replicas
+                    .buffer_unordered(RAFT_CALLS_AT_ONCE)
+                    .collect::<Vec<_>>()
+                    .await
+                    .into_iter()
+                    .flatten()
+                    .collect();
             }
             Seen { at, value: probe }
         }
@@ -78,11 +119,16 @@ impl Surroundings {
     /// Looks at everything once, and lets `ledger` learn from it.
     pub async fn look_around(&self, ledger: &mut Ledger) -> Observed {
         let mut observed = Observed::default();
-        let surveys = ledger.surveys().into_iter().map(|(host, survey)| self.survey(host.clone(), ledger.cluster.uuid.clone(), survey).map(|seen| (host, seen)));
+        let surveys = ledger.surveys().into_iter().map(|(host, survey)| {
+            self.survey(host.clone(), ledger.cluster.uuid.clone(), survey).map(|seen| (host, seen))
+        });
         observed.hosts = join_all(surveys).await.into_iter().collect();
         observed.masters = Some(self.ask_masters(ledger, &observed, true).await);
         let reachable = ledger.records.values().filter(|record| observed.view(&record.applied.host.access).is_some());
-        let probes: Vec<(InstanceKey, _)> = join_all(reachable.map(|record| self.probe(ledger, &observed, record).map(|seen| (record.applied.key, seen)))).await;
+        let probes: Vec<(InstanceKey, _)> = join_all(
+            reachable.map(|record| self.probe(ledger, &observed, record).map(|seen| (record.applied.key, seen))),
+        )
+        .await;
         for (key, seen) in probes {
             observed.note_probe(key, seen);
         }
@@ -91,8 +137,14 @@ impl Surroundings {
     }
 }
 
-async fn raft_progress(cubefs: &dyn CubeFs, node: &Instance, peers: &BTreeMap<NodeId, Arc<Instance>>, partition: PartitionId) -> Option<(PartitionId, RaftProgress)> {
+async fn raft_progress(
+    cubefs: &dyn CubeFs,
+    node: &Instance,
+    peers: &BTreeMap<NodeId, Arc<Instance>>,
+    partition: PartitionId,
+) -> Option<(PartitionId, RaftProgress)> {
     let own = cubefs.replica(node, partition).await.ok()??;
     let leader = cubefs.replica(peers.get(&own.leader)?, partition).await.ok()??;
-    (leader.leader == own.leader).then_some((partition, RaftProgress { applied: own.applied, leader_commit: leader.commit }))
+    (leader.leader == own.leader)
+        .then_some((partition, RaftProgress { applied: own.applied, leader_commit: leader.commit }))
 }

@@ -158,7 +158,12 @@ impl Engine {
             decide_by: None,
             unsaved_events: Vec::new(),
             status_stored: None,
-            handle: Handle { inbox: sender, snapshots: watching, events: broadcast::channel(1024).0, stop: CancellationToken::new() },
+            handle: Handle {
+                inbox: sender,
+                snapshots: watching,
+                events: broadcast::channel(1024).0,
+                stop: CancellationToken::new(),
+            },
             inbox,
             snapshots,
         };
@@ -258,7 +263,9 @@ impl Engine {
         match message {
             Message::Stirred(host) => self.queue.request(Job::Survey(host), Instant::now()),
             Message::Fetching(host, image, progress) => {
-                if let Some(running) = self.observed.fetches.get_mut(&(host, image)).and_then(|fetch| fetch.progress.as_mut()) {
+                if let Some(running) =
+                    self.observed.fetches.get_mut(&(host, image)).and_then(|fetch| fetch.progress.as_mut())
+                {
                     *running = progress;
                     self.decide_within(Duration::from_millis(200));
                 }
@@ -270,7 +277,13 @@ impl Engine {
                     self.decide();
                     self.decide_within(Duration::ZERO);
                     let revision = self.ledger.revision.as_ref().map_or(0, |revision| revision.number);
-                    reply.send(Synced { revision, at: self.observed.demanded, faults: self.observed.source_faults.clone() }).ok();
+                    reply
+                        .send(Synced {
+                            revision,
+                            at: self.observed.demanded,
+                            faults: self.observed.source_faults.clone(),
+                        })
+                        .ok();
                 }
             }
         }
@@ -289,7 +302,8 @@ impl Engine {
         };
         if faults != self.observed.source_faults {
             let errors = faults.iter().filter(|fault| fault.level == Level::Error);
-            self.unsaved_events.extend(errors.take(10).map(|fault| Event::new(now, "manifests", "Ignored", fault).warn_if(true)));
+            self.unsaved_events
+                .extend(errors.take(10).map(|fault| Event::new(now, "manifests", "Ignored", fault).warn_if(true)));
             self.observed.source_faults = faults;
         }
         self.decide_within(Duration::ZERO);
@@ -300,9 +314,15 @@ impl Engine {
         let Some(revision) = self.ledger.revision.clone() else { return };
         let impact = Impact::of(&revision.blueprint, &self.ledger.applied());
         let summary = if impact.events.is_empty() { "no instance changes".into() } else { list(&impact.events) };
-        self.unsaved_events.push(Event::new(now, "manifests", "Accepted", format!("revision {}: {summary}", revision.number)));
+        self.unsaved_events.push(Event::new(
+            now,
+            "manifests",
+            "Accepted",
+            format!("revision {}: {summary}", revision.number),
+        ));
         let warnings = revision.diagnostics.iter().take(10);
-        self.unsaved_events.extend(warnings.map(|warning| Event::new(now, "manifests", "Warning", warning).warn_if(true)));
+        self.unsaved_events
+            .extend(warnings.map(|warning| Event::new(now, "manifests", "Warning", warning).warn_if(true)));
         self.look_again(|instance| impact.reached.contains_key(&instance.resource()));
     }
 }

@@ -62,7 +62,11 @@ impl Engine {
         let fault_of = |seen: &Seen<Result<HostView, HostFault>>| seen.value.as_ref().err().cloned();
         let (fault, earlier) = (fault_of(&seen), self.observed.hosts.get(&host).map(fault_of));
         if fault.is_some() != earlier.as_ref().is_some_and(Option::is_some) {
-            let name = self.ledger.instances().find(|instance| instance.host.access == host).map_or(host.to_string(), |instance| instance.host.name.to_string());
+            let name = self
+                .ledger
+                .instances()
+                .find(|instance| instance.host.access == host)
+                .map_or(host.to_string(), |instance| instance.host.name.to_string());
             self.unsaved_events.push(match &fault {
                 Some(fault) => Event::new(seen.at, name, "HostUnreachable", fault).warn_if(true),
                 None => Event::new(seen.at, name, "HostReachable", "it answers again"),
@@ -79,7 +83,9 @@ impl Engine {
     fn probe_new_runs(&mut self, host: &Access, view: &HostView, host_is_back: bool) {
         let earlier = self.observed.view(host);
         for (key, record) in self.ledger.records.iter().filter(|(_, record)| record.applied.host.access == *host) {
-            let run = |view: &HostView| view.container_of(&record.id).map(|container| (container.run.clone(), container.state));
+            let run = |view: &HostView| {
+                view.container_of(&record.id).map(|container| (container.run.clone(), container.state))
+            };
             if host_is_back || earlier.map(run) != Some(run(view)) || !self.observed.tracks.contains_key(key) {
                 self.queue.request(Job::Probe(*key), Instant::now());
                 if key.role == Role::Master {
@@ -93,7 +99,8 @@ impl Engine {
         if self.watchers.get(host).is_some_and(|watcher| !watcher.is_finished()) {
             return;
         }
-        let (hosts, inbox, cluster, watched) = (self.outside.hosts.clone(), self.handle.inbox.clone(), self.ledger.cluster.uuid.clone(), host.clone());
+        let (hosts, inbox, cluster, watched) =
+            (self.outside.hosts.clone(), self.handle.inbox.clone(), self.ledger.cluster.uuid.clone(), host.clone());
         let watcher = tokio::spawn(async move {
             let stir = || drop(inbox.send(Message::Stirred(watched.clone())));
             hosts.changes(&watched, &cluster).await.for_each(async |()| stir()).await;
@@ -107,7 +114,9 @@ impl Engine {
 
     fn asked_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> bool {
         let via_failed = |track: &Seen<Track>| track.value.probe.standing.is_err();
-        if seen.value.is_ok() && (self.observed.masters().is_none() || !self.busy && self.observed.tracks.values().any(via_failed)) {
+        if seen.value.is_ok()
+            && (self.observed.masters().is_none() || !self.busy && self.observed.tracks.values().any(via_failed))
+        {
             self.request_probes(Instant::now());
         }
         self.observed.masters = Some(seen);

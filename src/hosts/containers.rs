@@ -62,7 +62,8 @@ impl Machine {
     pub(super) async fn containers(&self, cluster: &ClusterUuid) -> Result<HostView, Error> {
         let docker = self.docker().await?;
         let listed = self.list(None).await?;
-        let (ours, strangers): (Vec<_>, Vec<_>) = listed.iter().partition(|summary| label(summary, CLUSTER_LABEL) == Some(cluster.as_str()));
+        let (ours, strangers): (Vec<_>, Vec<_>) =
+            listed.iter().partition(|summary| label(summary, CLUSTER_LABEL) == Some(cluster.as_str()));
         let ids = ours.iter().filter_map(|summary| summary.id.as_deref());
         let inspected = try_join_all(ids.map(async |id| if_present(docker.inspect_container(id, None).await))).await?;
         let inspected: Vec<_> = inspected.into_iter().flatten().collect();
@@ -71,14 +72,24 @@ impl Machine {
             let names = summary.names.iter().flatten();
             names.map(|name| (name.trim_start_matches('/').into(), label(summary, CLUSTER_LABEL).map(Into::into)))
         });
-        Ok(HostView { containers: containers.into_iter().flatten().collect(), strangers: names.collect(), ..HostView::default() })
+        Ok(HostView {
+            containers: containers.into_iter().flatten().collect(),
+            strangers: names.collect(),
+            ..HostView::default()
+        })
     }
 
     /// `None` for a container that is no instance.
-    async fn describe(&self, details: &ContainerInspectResponse, all: &[ContainerInspectResponse]) -> Result<Option<Container>, Error> {
+    async fn describe(
+        &self,
+        details: &ContainerInspectResponse,
+        all: &[ContainerInspectResponse],
+    ) -> Result<Option<Container>, Error> {
         let labels = details.config.as_ref().and_then(|config| config.labels.as_ref());
         let label = |name| labels.and_then(|labels| labels.get(name)).map(String::as_str);
-        let (Some(id), Some(instance), Some(status), Some(settings)) = (&details.id, label(INSTANCE_LABEL), &details.state, &details.host_config) else {
+        let (Some(id), Some(instance), Some(status), Some(settings)) =
+            (&details.id, label(INSTANCE_LABEL), &details.state, &details.host_config)
+        else {
             return Ok(None);
         };
         let state = match status.status {
@@ -103,7 +114,8 @@ impl Machine {
             restarts,
             exit_code: status.exit_code.unwrap_or(0),
             restarts_itself: policy == Some(RestartPolicyNameEnum::UNLESS_STOPPED),
-            limited: limits.iter().any(|limit| limit.is_some_and(|limit| limit > 0)) || settings.cpuset_cpus.as_ref().is_some_and(|set| !set.is_empty()),
+            limited: limits.iter().any(|limit| limit.is_some_and(|limit| limit > 0))
+                || settings.cpuset_cpus.as_ref().is_some_and(|set| !set.is_empty()),
             cut_off: private_network::is_cut_off(details, all),
             last_words: if has_exited { self.last_words(id).await } else { Vec::new() },
         }))
@@ -112,7 +124,8 @@ impl Machine {
     /// Only an explanation, so a container whose output cannot be read has none.
     async fn last_words(&self, container: &str) -> Vec<String> {
         let text = self.whole_output(container, Some(LAST_WORDS)).await.unwrap_or_default();
-        let printable = |line: &str| line.trim().chars().filter(|character| !character.is_control()).take(500).collect();
+        let printable =
+            |line: &str| line.trim().chars().filter(|character| !character.is_control()).take(500).collect();
         text.lines().map(printable).filter(|line: &String| !line.is_empty()).collect()
     }
 
@@ -121,7 +134,12 @@ impl Machine {
     }
 
     /// What a container has printed, or its last `tail` lines; with `follow`, also what it prints from now on.
-    pub async fn output(&self, container: &str, tail: Option<usize>, follow: bool) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
+    pub async fn output(
+        &self,
+        container: &str,
+        tail: Option<usize>,
+        follow: bool,
+    ) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
         let tail = tail.map_or("all".into(), |lines| lines.to_string());
         let options = LogsOptions { stdout: true, stderr: true, follow, tail, ..Default::default() };
         Ok(self.docker().await?.logs(container, Some(options)).map(|piece| Ok(piece?.to_string())).boxed())
@@ -133,7 +151,11 @@ impl Machine {
             // Replaying Docker's short backlog closes the gap between the last survey and now.
             since: Some("1".into()),
             until: None,
-            filters: filters([("type", vec!["container".into()]), ("event", actions.into()), ("label", vec![format!("{CLUSTER_LABEL}={cluster}")])]),
+            filters: filters([
+                ("type", vec!["container".into()]),
+                ("event", actions.into()),
+                ("label", vec![format!("{CLUSTER_LABEL}={cluster}")]),
+            ]),
         };
         let events = self.docker().await?.events(Some(options));
         Ok(events.take_while(|event| std::future::ready(event.is_ok())).map(drop).boxed())
@@ -143,9 +165,14 @@ impl Machine {
         self.sweep_one_shots(&order.cluster).await?;
         let network_mode = match &order.instance.host.network {
             Network::Host => "host".into(),
-            Network::Private(published) => format!("container:{}", self.ensure_private_network(&order.cluster, image, published).await?),
+            Network::Private(published) => {
+                format!("container:{}", self.ensure_private_network(&order.cluster, image, published).await?)
+            }
         };
-        Ok(self.create_named(Some(order.instance.name.as_str()), shape::container(order, image, network_mode)).await?.into())
+        Ok(self
+            .create_named(Some(order.instance.name.as_str()), shape::container(order, image, network_mode))
+            .await?
+            .into())
     }
 
     pub(super) async fn create_named(&self, name: Option<&str>, body: ContainerCreateBody) -> Result<String, Error> {
@@ -168,9 +195,16 @@ impl Machine {
                     if_present(docker.remove_container(container, Some(options)).await)?;
                 }
                 Verb::Unpause => docker.unpause_container(container).await?,
-                Verb::Rename(name) => docker.rename_container(container, RenameContainerOptions { name: name.to_string() }).await?,
+                Verb::Rename(name) => {
+                    docker.rename_container(container, RenameContainerOptions { name: name.to_string() }).await?
+                }
                 Verb::RestoreRestartPolicy => {
-                    docker.update_container(container, ContainerUpdateBody { restart_policy: shape::restart_policy(), ..Default::default() }).await?;
+                    docker
+                        .update_container(
+                            container,
+                            ContainerUpdateBody { restart_policy: shape::restart_policy(), ..Default::default() },
+                        )
+                        .await?;
                 }
             }
             Ok(())
@@ -202,7 +236,9 @@ impl Machine {
                 other => other.map(|_| None)?,
             };
             let output = self.whole_output(&id, Some(LAST_WORDS)).await?;
-            failed.map_or(Ok(output.clone()), |code| Err(Error::Command { doing, output: format!("exit code {code}: {}", output.trim()) }))
+            failed.map_or(Ok(output.clone()), |code| {
+                Err(Error::Command { doing, output: format!("exit code {code}: {}", output.trim()) })
+            })
         });
         let outcome = outcome.await;
         self.act(&id, Verb::Remove).await?;
@@ -212,7 +248,8 @@ impl Machine {
     /// Removes the one-shot containers that an adm which was cut off left behind.
     async fn sweep_one_shots(&self, cluster: &ClusterUuid) -> Result<(), Error> {
         let Ok(_none_running) = self.helper_lock.try_lock() else { return Ok(()) };
-        let leftovers = self.list(filters([("label", vec![format!("{CLUSTER_LABEL}={cluster}"), ONE_SHOT_LABEL.into()])])).await?;
+        let leftovers =
+            self.list(filters([("label", vec![format!("{CLUSTER_LABEL}={cluster}"), ONE_SHOT_LABEL.into()])])).await?;
         for id in leftovers.into_iter().filter_map(|summary| summary.id) {
             self.act(&id, Verb::Remove).await?;
         }

@@ -20,7 +20,12 @@ pub async fn connect(link: &Link) -> Result<Docker, Error> {
         let response = client.request(request);
         async move { Ok(response.await?) }
     };
-    let docker = Docker::connect_with_custom_transport(transport, Some("http://docker"), NO_DEADLINE_SECONDS, API_DEFAULT_VERSION)?;
+    let docker = Docker::connect_with_custom_transport(
+        transport,
+        Some("http://docker"),
+        NO_DEADLINE_SECONDS,
+        API_DEFAULT_VERSION,
+    )?;
     Ok(docker.negotiate_version().await?)
 }
 
@@ -33,7 +38,9 @@ impl From<DockerError> for Error {
             DockerError::HyperLegacyError { err } => match http::causes(&err).find_map(|cause| cause.downcast_ref()) {
                 Some(Self::Ssh(cause)) => Self::Ssh(cause.clone()),
                 Some(Self::Socket { socket, cause }) => Self::Socket { socket: socket.clone(), cause: cause.clone() },
-                _ => Self::Io(std::io::Error::other(format!("contact with Docker was lost: {}", http::root_cause(&err)))),
+                _ => {
+                    Self::Io(std::io::Error::other(format!("contact with Docker was lost: {}", http::root_cause(&err))))
+                }
             },
             other => said(None, other.to_string()),
         }

@@ -52,7 +52,13 @@ impl Machine {
             let link = dialing.clone();
             async move { Ok(link.open_tcp(uri.authority().map_or("", |authority| authority.as_str()).parse()?).await?) }
         });
-        Self { link, docker: OnceCell::new(), http, contents: Mutex::default(), helper_lock: tokio::sync::Mutex::new(()) }
+        Self {
+            link,
+            docker: OnceCell::new(),
+            http,
+            contents: Mutex::default(),
+            helper_lock: tokio::sync::Mutex::new(()),
+        }
     }
 
     pub(super) async fn docker(&self) -> Result<&Docker, Error> {
@@ -75,7 +81,10 @@ impl Fleet {
     }
 
     pub fn machine(&self, access: &Access) -> Arc<Machine> {
-        self.machines().entry(access.clone()).or_insert_with(|| Arc::new(Machine::new(Link::new(access, &self.folder)))).clone()
+        self.machines()
+            .entry(access.clone())
+            .or_insert_with(|| Arc::new(Machine::new(Link::new(access, &self.folder))))
+            .clone()
     }
 }
 
@@ -84,7 +93,8 @@ impl Hosts for Fleet {
     async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
         let machine = self.machine(host);
         within(SURVEY_DEADLINE, "looking at the host", async {
-            let (mut view, images) = tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
+            let (mut view, images) =
+                tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
             view.images = images;
             view.directories = machine.read_directories(&survey.directories).await?;
             Ok(view)
@@ -96,7 +106,13 @@ impl Hosts for Fleet {
         self.machine(host).container_events(cluster).await.unwrap_or_else(|_| stream::empty().boxed())
     }
 
-    async fn fetch_image(&self, fetch: &Fetch, cluster: &ClusterUuid, policy: &Policy, progress: Progress) -> Result<(Pin, LocalImage), Error> {
+    async fn fetch_image(
+        &self,
+        fetch: &Fetch,
+        cluster: &ClusterUuid,
+        policy: &Policy,
+        progress: Progress,
+    ) -> Result<(Pin, LocalImage), Error> {
         let others = [Some(&Access::Local), fetch.donor.as_ref().filter(|donor| **donor != Access::Local)];
         let donors = others.into_iter().flatten().filter(|donor| **donor != fetch.host);
         let sources = Sources {
@@ -113,11 +129,17 @@ impl Hosts for Fleet {
     }
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error> {
-        within(CALL_DEADLINE, "moving its directories aside", self.machine(&order.instance.host.access).move_aside(order)).await
+        within(
+            CALL_DEADLINE,
+            "moving its directories aside",
+            self.machine(&order.instance.host.access).move_aside(order),
+        )
+        .await
     }
 
     async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error> {
-        within(CALL_DEADLINE, "creating its container", self.machine(&order.instance.host.access).create(order, image)).await
+        within(CALL_DEADLINE, "creating its container", self.machine(&order.instance.host.access).create(order, image))
+            .await
     }
 
     async fn act(&self, host: &Access, container: &ContainerId, verb: Verb) -> Result<(), Error> {

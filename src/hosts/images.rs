@@ -47,7 +47,10 @@ fn content(image: &ImageInspect) -> Digest {
 
 impl Machine {
     async fn inspect_image(&self, name: &str) -> Result<Option<ImageInspect>, Error> {
-        within(CALL_DEADLINE, "looking for an image", async { if_present(self.docker().await?.inspect_image(name).await) }).await
+        within(CALL_DEADLINE, "looking for an image", async {
+            if_present(self.docker().await?.inspect_image(name).await)
+        })
+        .await
     }
 
     pub(super) async fn content_of(&self, id: &str) -> Result<Option<Digest>, Error> {
@@ -61,7 +64,11 @@ impl Machine {
     }
 
     /// The pinned content under any of its names; without a pin, whatever has the name.
-    async fn find_image(&self, image: &ImageRef, pin: Option<&Pin>) -> Result<Option<(LocalImage, ImageInspect)>, Error> {
+    async fn find_image(
+        &self,
+        image: &ImageRef,
+        pin: Option<&Pin>,
+    ) -> Result<Option<(LocalImage, ImageInspect)>, Error> {
         for name in [image].into_iter().chain(pin.into_iter().flat_map(|pin| &pin.aliases)) {
             if let Some(found) = self.inspect_image(name.as_str()).await?
                 && pin.is_none_or(|pin| pin.content == content(&found))
@@ -72,7 +79,10 @@ impl Machine {
         Ok(None)
     }
 
-    pub(super) async fn find_images(&self, wanted: &BTreeMap<ImageRef, Option<Pin>>) -> Result<BTreeMap<ImageRef, LocalImage>, Error> {
+    pub(super) async fn find_images(
+        &self,
+        wanted: &BTreeMap<ImageRef, Option<Pin>>,
+    ) -> Result<BTreeMap<ImageRef, LocalImage>, Error> {
         let mut found = BTreeMap::new();
         for (image, pin) in wanted {
             found.extend(self.find_image(image, pin.as_ref()).await?.map(|(local, _)| (image.clone(), local)));
@@ -80,7 +90,13 @@ impl Machine {
         Ok(found)
     }
 
-    pub(super) async fn fetch_image(&self, fetch: &Fetch, cluster: &ClusterUuid, sources: &Sources, progress: &Progress) -> Result<(Pin, LocalImage), Error> {
+    pub(super) async fn fetch_image(
+        &self,
+        fetch: &Fetch,
+        cluster: &ClusterUuid,
+        sources: &Sources,
+        progress: &Progress,
+    ) -> Result<(Pin, LocalImage), Error> {
         let (local, details) = self.obtain(&fetch.image, fetch.pin.as_ref(), sources, progress).await?;
         if let Some(pin) = &fetch.pin {
             return Ok((pin.clone(), local));
@@ -96,25 +112,43 @@ impl Machine {
         Ok((Pin { content: local.content.clone(), aliases: aliases.map(Into::into).collect(), version }, local))
     }
 
-    async fn obtain(&self, image: &ImageRef, pin: Option<&Pin>, sources: &Sources, progress: &Progress) -> Result<(LocalImage, ImageInspect), Error> {
+    async fn obtain(
+        &self,
+        image: &ImageRef,
+        pin: Option<&Pin>,
+        sources: &Sources,
+        progress: &Progress,
+    ) -> Result<(LocalImage, ImageInspect), Error> {
         if let Some(found) = self.find_image(image, pin).await? {
             return Ok(found);
         }
         // A digest names the pinned content even after its tag has moved.
         let by_digest = pin.and_then(|pin| pin.aliases.iter().find(|alias| alias.as_str().contains('@')));
-        let registry = (sources.pull == PullPolicy::IfNotPresent).then_some(Source::Registry(by_digest.unwrap_or(image)));
+        let registry =
+            (sources.pull == PullPolicy::IfNotPresent).then_some(Source::Registry(by_digest.unwrap_or(image)));
         let donors = sources.donors.iter().map(|(name, donor)| Source::Donor(name, donor));
-        let mut tried = vec![if registry.is_some() { "the host lacks it" } else { "the host lacks it, and `pullPolicy` is Never" }.to_owned()];
+        let mut tried = vec![
+            if registry.is_some() { "the host lacks it" } else { "the host lacks it, and `pullPolicy` is Never" }
+                .to_owned(),
+        ];
         for source in registry.into_iter().chain(sources.archive.iter().map(Source::Archive)).chain(donors) {
             let (what, outcome) = match source {
                 Source::Registry(name) => ("pulling it".into(), self.pull(name, progress).await),
-                Source::Archive(path) => (format!("loading {}", path.display()), self.load_archive(image, path, progress).await),
-                Source::Donor(name, donor) => (format!("copying it from {name}"), self.copy_from(donor, image, pin, progress).await),
+                Source::Archive(path) => {
+                    (format!("loading {}", path.display()), self.load_archive(image, path, progress).await)
+                }
+                Source::Donor(name, donor) => {
+                    (format!("copying it from {name}"), self.copy_from(donor, image, pin, progress).await)
+                }
             };
             if let Some(found) = self.find_image(image, pin).await? {
                 return Ok(found);
             }
-            let lacking = if pin.is_some() { "that is not the content that the name had when the cluster first used it" } else { "that gave no image of this name" };
+            let lacking = if pin.is_some() {
+                "that is not the content that the name had when the cluster first used it"
+            } else {
+                "that gave no image of this name"
+            };
             tried.push(format!("{what}: {}", outcome.map_or_else(|cause| cause.to_string(), |()| lacking.into())));
         }
         Err(Error::Image { image: image.clone(), tried: tried.join("; ") })
@@ -123,7 +157,11 @@ impl Machine {
     async fn pull(&self, image: &ImageRef, progress: &Progress) -> Result<(), Error> {
         // With neither a tag nor a digest, Docker would pull every tag.
         let untagged = !image.as_str().rsplit('/').next().is_some_and(|last| last.contains(':'));
-        let options = CreateImageOptions { from_image: Some(image.to_string()), tag: untagged.then(|| "latest".into()), ..Default::default() };
+        let options = CreateImageOptions {
+            from_image: Some(image.to_string()),
+            tag: untagged.then(|| "latest".into()),
+            ..Default::default()
+        };
         let received = Arc::new(AtomicU64::new(0));
         let mut layers = BTreeMap::new();
         let replies = self.docker().await?.create_image(Some(options), None, None).inspect_ok(|reply| {
@@ -141,23 +179,47 @@ impl Machine {
         self.load(image, ReaderStream::with_capacity(file, 256 << 10), size, progress).await
     }
 
-    async fn copy_from(&self, donor: &Self, image: &ImageRef, pin: Option<&Pin>, progress: &Progress) -> Result<(), Error> {
-        let (local, details) = donor.find_image(image, pin).await?.ok_or_else(|| io::Error::other("it is not there"))?;
+    async fn copy_from(
+        &self,
+        donor: &Self,
+        image: &ImageRef,
+        pin: Option<&Pin>,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let (local, details) =
+            donor.find_image(image, pin).await?.ok_or_else(|| io::Error::other("it is not there"))?;
         let bytes = donor.docker().await?.export_image(local.name.as_str()).map_err(io::Error::other);
         self.load(image, bytes, details.size.unwrap_or(0).unsigned_abs(), progress).await
     }
 
-    async fn load(&self, image: &ImageRef, bytes: impl Stream<Item = io::Result<Bytes>> + Send + 'static, size: u64, progress: &Progress) -> Result<(), Error> {
+    async fn load(
+        &self,
+        image: &ImageRef,
+        bytes: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
+        size: u64,
+        progress: &Progress,
+    ) -> Result<(), Error> {
         let sent = Arc::new(AtomicU64::new(0));
         let counter = sent.clone();
-        let counted = bytes.inspect_ok(move |piece| drop(counter.fetch_add(piece.len() as u64, Ordering::Relaxed)));
-        let replies = self.docker().await?.import_image_stream(ImportImageOptions { quiet: true, ..Default::default() }, counted, None);
-        follow(replies, &sent, |bytes| progress(format!("sending {image}: {bytes} of about {}", HumanBytes(size)))).await
+        let counted = bytes.inspect_ok(move |piece| {
+            counter.fetch_add(piece.len() as u64, Ordering::Relaxed);
+        });
+        let replies = self.docker().await?.import_image_stream(
+            ImportImageOptions { quiet: true, ..Default::default() },
+            counted,
+            None,
+        );
+        follow(replies, &sent, |bytes| progress(format!("sending {image}: {bytes} of about {}", HumanBytes(size))))
+            .await
     }
 }
 
 /// Reads Docker's `replies` to their end, reporting on `moved` and giving up when it stands still.
-async fn follow<T>(replies: impl Stream<Item = Result<T, bollard::errors::Error>>, moved: &AtomicU64, report: impl Fn(HumanBytes)) -> Result<(), Error> {
+async fn follow<T>(
+    replies: impl Stream<Item = Result<T, bollard::errors::Error>>,
+    moved: &AtomicU64,
+    report: impl Fn(HumanBytes),
+) -> Result<(), Error> {
     let mut finished = std::pin::pin!(replies.map(|reply| reply.map(drop)).try_collect::<()>());
     let (mut seen, mut seen_at) = (0, Instant::now());
     report(HumanBytes(0));

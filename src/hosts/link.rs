@@ -47,7 +47,9 @@ impl Link {
         let Self::Ssh(connection) = self else { return open_local_docker().await };
         match connection.open_unix(DOCKER_SOCKET).await {
             Ok(channel) => Ok(Stream::new(channel)),
-            Err(cause @ ssh::Error::ChannelRefused { .. }) => Err(Error::Socket { socket: DOCKER_SOCKET.into(), cause: cause.to_string() }),
+            Err(cause @ ssh::Error::ChannelRefused { .. }) => {
+                Err(Error::Socket { socket: DOCKER_SOCKET.into(), cause: cause.to_string() })
+            }
             Err(cause) => Err(cause.into()),
         }
     }
@@ -63,12 +65,19 @@ impl Link {
     /// Runs a POSIX shell script and gives its output. `arguments` reach it as text, whatever they hold.
     pub async fn run(&self, doing: &'static str, script: &str, arguments: &[&str]) -> Result<Vec<u8>, Error> {
         // The shell runs nothing until it has read the closing brace, so a script that is cut off does nothing.
-        let quoted: Vec<_> = arguments.iter().map(|argument| format!("'{}'", argument.replace('\'', r"'\''"))).collect();
+        let quoted: Vec<_> =
+            arguments.iter().map(|argument| format!("'{}'", argument.replace('\'', r"'\''"))).collect();
         let input = format!("{{\nset -- {}\n{script}\n}} </dev/null\n", quoted.join(" "));
         let (succeeded, stdout, stderr) = match self {
             Self::Local => {
-                let mut shell = Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-                shell.stdin.take().ok_or_else(|| io::Error::other("sh has no input"))?.write_all(input.as_bytes()).await?;
+                let mut shell =
+                    Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+                shell
+                    .stdin
+                    .take()
+                    .ok_or_else(|| io::Error::other("sh has no input"))?
+                    .write_all(input.as_bytes())
+                    .await?;
                 let output = shell.wait_with_output().await?;
                 (output.status.success(), output.stdout, output.stderr)
             }
@@ -77,7 +86,11 @@ impl Link {
                 (output.status == 0, output.stdout, output.stderr)
             }
         };
-        if succeeded { Ok(stdout) } else { Err(Error::Command { doing, output: String::from_utf8_lossy(&stderr).trim().into() }) }
+        if succeeded {
+            Ok(stdout)
+        } else {
+            Err(Error::Command { doing, output: String::from_utf8_lossy(&stderr).trim().into() })
+        }
     }
 }
 

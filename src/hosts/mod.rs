@@ -39,7 +39,13 @@ pub trait Hosts: Send + Sync {
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()>;
 
     /// Brings an image to a host, and pins it if it has no pin yet.
-    async fn fetch_image(&self, fetch: &Fetch, cluster: &ClusterUuid, policy: &Policy, progress: Progress) -> Result<(Pin, LocalImage), Error>;
+    async fn fetch_image(
+        &self,
+        fetch: &Fetch,
+        cluster: &ClusterUuid,
+        policy: &Policy,
+        progress: Progress,
+    ) -> Result<(Pin, LocalImage), Error>;
 
     /// `is_down` also forgets what the server was last started with.
     async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error>;
@@ -89,6 +95,10 @@ impl From<Error> for HostFault {
     }
 }
 
-async fn within<T>(deadline: Duration, doing: &'static str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+async fn within<T>(
+    deadline: Duration,
+    doing: &'static str,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
     tokio::time::timeout(deadline, work).await.unwrap_or(Err(Error::TimedOut { doing, deadline }))
 }

@@ -27,7 +27,12 @@ pub fn is_cut_off(member: &ContainerInspectResponse, all: &[ContainerInspectResp
 
 impl Machine {
     /// Gives the id of the running holder.
-    pub(super) async fn ensure_private_network(&self, cluster: &ClusterUuid, image: &ImageRef, published: &BTreeSet<u16>) -> Result<String, Error> {
+    pub(super) async fn ensure_private_network(
+        &self,
+        cluster: &ClusterUuid,
+        image: &ImageRef,
+        published: &BTreeSet<u16>,
+    ) -> Result<String, Error> {
         let _alone = self.helper_lock.lock().await;
         let name = format!("adm-network-{}", Digest::of(cluster).short());
         let labels = shape::labels([(CLUSTER_LABEL, cluster.as_str()), (HASH_LABEL, Digest::of(published).as_str())]);
@@ -58,7 +63,9 @@ fn holder(image: &ImageRef, published: &BTreeSet<u16>) -> ContainerCreateBody {
         open_stdin: Some(true),
         exposed_ports: Some(published.iter().map(|port| format!("{port}/tcp")).collect()),
         host_config: Some(HostConfig {
-            port_bindings: Some(published.iter().map(|port| (format!("{port}/tcp"), Some(vec![on_loopback(port)]))).collect()),
+            port_bindings: Some(
+                published.iter().map(|port| (format!("{port}/tcp"), Some(vec![on_loopback(port)]))).collect(),
+            ),
             restart_policy: shape::restart_policy(),
             ..HostConfig::default()
         }),

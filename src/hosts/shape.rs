@@ -6,7 +6,9 @@ use std::time::Duration;
 use adm_controllers::names::ImageRef;
 use adm_controllers::plan::Order;
 use adm_controllers::schema;
-use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, ResourcesUlimits, RestartPolicy, RestartPolicyNameEnum};
+use bollard::models::{
+    ContainerCreateBody, HostConfig, HostConfigLogConfig, ResourcesUlimits, RestartPolicy, RestartPolicyNameEnum,
+};
 use serde_json::json;
 
 pub const CLUSTER_LABEL: &str = "cubefs.adm/cluster";
@@ -45,7 +47,10 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
         ("ADM_CLUSTER", instance.cluster.to_string()),
         ("ADM_ADDRESS", instance.key.address().to_string()),
     ];
-    let places = instance.places.iter().flat_map(|place| [place.kind.as_str().into(), place.path.to_string(), entry_of(&place.path)]);
+    let places = instance
+        .places
+        .iter()
+        .flat_map(|place| [place.kind.as_str().into(), place.path.to_string(), entry_of(&place.path)]);
     let arguments = ["-c", "eval \"$ADM_GUARD\"", instance.role().as_str()].map(String::from).into_iter().chain(places);
     (environment, arguments.collect())
 }
@@ -60,7 +65,11 @@ pub fn container(order: &Order, image: &ImageRef, network_mode: String) -> Conta
         entrypoint: Some(vec!["/bin/sh".into()]),
         cmd: Some(arguments),
         env: Some(environment.into_iter().map(|(name, value)| format!("{name}={value}")).collect()),
-        labels: labels([(CLUSTER_LABEL, order.cluster.as_str()), (INSTANCE_LABEL, order.id.as_str()), (HASH_LABEL, instance.hash.as_str())]),
+        labels: labels([
+            (CLUSTER_LABEL, order.cluster.as_str()),
+            (INSTANCE_LABEL, order.id.as_str()),
+            (HASH_LABEL, instance.hash.as_str()),
+        ]),
         stop_timeout: STOP_GRACE.as_secs().try_into().ok(),
         host_config: Some(HostConfig {
             network_mode: Some(network_mode),

@@ -27,7 +27,8 @@ pub struct Fit {
 
 /// As first and last port: the master, the gateway, and where adm checks the nodes.
 fn published(shift: u16) -> [(u16, u16); 4] {
-    [(17010, 1), (17220, ROOM), (17320, ROOM), (17410, 1)].map(|(first, count)| (first + shift, first + shift + count - 1))
+    [(17010, 1), (17220, ROOM), (17320, ROOM), (17410, 1)]
+        .map(|(first, count)| (first + shift, first + shift + count - 1))
 }
 
 impl Fit {
@@ -38,7 +39,8 @@ impl Fit {
 
         let machine = fleet.machine(&Access::Local);
         let limit_with = async |open_files| {
-            let shot = OneShot { cluster, image: &image, command: &["/bin/sh", "-c", "ulimit -Hn"], bind: None, open_files };
+            let shot =
+                OneShot { cluster, image: &image, command: &["/bin/sh", "-c", "ulimit -Hn"], bind: None, open_files };
             machine.run_once("reading the open-file limit", shot).await
         };
         let granted = match limit_with(Some(DEFAULT_OPEN_FILES)).await {
@@ -49,17 +51,22 @@ impl Fit {
 
         let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
         let all_free = |shift: &u16| published(*shift).into_iter().flat_map(|(first, last)| first..=last).all(is_free);
-        let port_shift = (0..=14_000).step_by(1000).find(all_free).context("no range of ports from 17010 up is free on 127.0.0.1")?;
+        let port_shift = (0..=14_000)
+            .step_by(1000)
+            .find(all_free)
+            .context("no range of ports from 17010 up is free on 127.0.0.1")?;
         Ok(Self { image, open_files, port_shift })
     }
 
     /// Each file's name and text.
     pub fn manifests(&self, data: &Path) -> Result<Vec<(&'static str, String)>> {
         let root = HostPath::parse(data.to_str().context("the state directory's path is not UTF-8")?);
-        let root = root.map_err(|cause| anyhow!("the playground cannot keep its data in {}, which {cause}", data.display()))?;
+        let root =
+            root.map_err(|cause| anyhow!("the playground cannot keep its data in {}, which {cause}", data.display()))?;
         // JSON strings are YAML strings, and `$${` is a literal `${`.
         let root = root.as_str().replace("${", "$${");
-        let ranges = published(self.port_shift).map(|(first, last)| if first == last { first.to_string() } else { format!("{first}-{last}") });
+        let ranges = published(self.port_shift)
+            .map(|(first, last)| if first == last { first.to_string() } else { format!("{first}-{last}") });
         let port = |usual: u16| (usual + self.port_shift).to_string();
         let values = [
             ("@IMAGE@", json!(self.image).to_string()),
@@ -73,7 +80,11 @@ impl Fit {
             ("@DATA_ROOT@", json!(root).to_string()),
             ("@DISK@", json!(format!("{root}/disk${{ replica }}")).to_string()),
         ];
-        let fill = |template: &str| values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value));
-        Ok(vec![("cluster.yaml", fill(include_str!("cluster.yaml.in"))), ("servers.yaml", fill(include_str!("servers.yaml.in")))])
+        let fill =
+            |template: &str| values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value));
+        Ok(vec![
+            ("cluster.yaml", fill(include_str!("cluster.yaml.in"))),
+            ("servers.yaml", fill(include_str!("servers.yaml.in"))),
+        ])
     }
 }

@@ -65,19 +65,35 @@ impl Playground {
 
     /// A real cluster must not end up in a state directory that `down --purge` erases.
     pub fn refuse_other_folder(state: &StateDirectory, folder: &Path) -> Result<()> {
-        let is_other = |playground: &Self| playground.folder() != folder && playground.folder().canonicalize().ok() != Some(folder.canonicalize().unwrap_or_default());
+        let is_other = |playground: &Self| {
+            playground.folder() != folder
+                && playground.folder().canonicalize().ok() != Some(folder.canonicalize().unwrap_or_default())
+        };
         let advice = "pass another `--state`, or run `adm playground down --purge` first";
-        ensure!(!Self::find(state)?.as_ref().is_some_and(is_other), "{} holds the playground's state; {advice}", state.path().display());
+        ensure!(
+            !Self::find(state)?.as_ref().is_some_and(is_other),
+            "{} holds the playground's state; {advice}",
+            state.path().display()
+        );
         Ok(())
     }
 
-    pub async fn create(state: &StateDirectory, image: ImageRef, folder: Option<PathBuf>, progress: Progress) -> Result<Self> {
+    pub async fn create(
+        state: &StateDirectory,
+        image: ImageRef,
+        folder: Option<PathBuf>,
+        progress: Progress,
+    ) -> Result<Self> {
         let folder = folder.unwrap_or_else(|| root(state).join("manifests"));
         let is_empty = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
         ensure!(is_empty, "{} is not an empty folder; the playground needs one of its own", folder.display());
         let lock = state.lock()?;
         let (mut journal, ledger) = Journal::open(state.open_to_write(&lock)?, random_uuid()).await?;
-        ensure!(ledger.revision.is_none(), "{} holds the state of another cluster; pass another `--state`", state.path().display());
+        ensure!(
+            ledger.revision.is_none(),
+            "{} holds the state of another cluster; pass another `--state`",
+            state.path().display()
+        );
         journal.save(&ledger, &[], None).await?;
 
         let fit = Fit::measure(image, &ledger.cluster.uuid, progress).await?;
@@ -103,7 +119,8 @@ impl Playground {
     }
 
     pub fn was_made_with(&self, image: Option<&str>, folder: Option<&Path>) -> bool {
-        image.is_none_or(|image| image == self.marker.fit.image.as_str()) && folder.is_none_or(|folder| folder == self.folder())
+        image.is_none_or(|image| image == self.marker.fit.image.as_str())
+            && folder.is_none_or(|folder| folder == self.folder())
     }
 
     /// Writes the manifests if there are none, and starts an operator unless one runs.
@@ -119,7 +136,13 @@ impl Playground {
             let mut command = Command::new(std::env::current_exe()?);
             command.arg("serve").arg("--state").arg(self.state.path()).arg("-f").arg(self.folder());
             // In a group of its own, it outlives this command and its terminal.
-            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0).spawn().context("cannot start the operator")?;
+            command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log)
+                .process_group(0)
+                .spawn()
+                .context("cannot start the operator")?;
         }
         Ok(())
     }
@@ -149,7 +172,9 @@ impl Playground {
         loop {
             client.shut_down().await?;
             match self.state.lock() {
-                Err(store::Error::Held(_)) if started.elapsed() < OPERATOR_STOPS_WITHIN => sleep(Duration::from_millis(100)).await,
+                Err(store::Error::Held(_)) if started.elapsed() < OPERATOR_STOPS_WITHIN => {
+                    sleep(Duration::from_millis(100)).await
+                }
                 other => return Ok(other?),
             }
         }
@@ -163,10 +188,22 @@ impl Playground {
             let path = data.to_string_lossy();
             let command = ["/bin/sh", "-c", r#"rm -rf "$0"/* "$0"/.[!.]*"#, &path];
             let image = ledger.records.values().next().map_or(&self.marker.fit.image, |record| &record.applied.image);
-            machine.run_once("erasing the data", OneShot { cluster: &ledger.cluster.uuid, image, command: &command, bind: Some(&path), open_files: None }).await?;
+            machine
+                .run_once(
+                    "erasing the data",
+                    OneShot {
+                        cluster: &ledger.cluster.uuid,
+                        image,
+                        command: &command,
+                        bind: Some(&path),
+                        open_files: None,
+                    },
+                )
+                .await?;
         }
         // Only manifests go: whatever else has been put in their folder stays.
-        let manifests = folder::read(self.folder()).unwrap_or_default().into_keys().map(|name| self.folder().join(name.as_str()));
+        let manifests =
+            folder::read(self.folder()).unwrap_or_default().into_keys().map(|name| self.folder().join(name.as_str()));
         let inside = |path: &PathBuf| path.parent() == Some(self.folder());
         for path in manifests.filter(inside).chain(self.state.files()) {
             unless_missing(fs::remove_file(&path)).with_context(|| format!("cannot remove {}", path.display()))?;

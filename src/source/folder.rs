@@ -29,9 +29,15 @@ pub fn file_name(relative: &Path) -> FileName {
 
 pub fn read(folder: &Path) -> Reading {
     let unreadable = |relative: &Path, cause: &dyn std::fmt::Display| {
-        let at = if relative.as_os_str().is_empty() { Position::folder() } else { Position::start_of(&file_name(relative)) };
+        let at =
+            if relative.as_os_str().is_empty() { Position::folder() } else { Position::start_of(&file_name(relative)) };
         let message = format!("cannot read {}: {cause}", folder.join(relative).display());
-        Diagnostic::error(Code::Unreadable, &at, message, "check that it exists, is readable, and is UTF-8 text or a folder of it")
+        Diagnostic::error(
+            Code::Unreadable,
+            &at,
+            message,
+            "check that it exists, is readable, and is UTF-8 text or a folder of it",
+        )
     };
     // Resolved once, so that a symlink flipped meanwhile cannot mix two folders.
     let root = folder.canonicalize().and_then(|root| root.read_dir().map(|_| root));
@@ -39,7 +45,9 @@ pub fn read(folder: &Path) -> Reading {
     let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
 
     let (mut files, mut faults, mut total) = (Files::new(), Vec::new(), 0);
-    for entry in WalkDir::new(&root).follow_links(true).into_iter().filter_entry(|entry| !is_hidden(&relative(entry.path()))) {
+    for entry in
+        WalkDir::new(&root).follow_links(true).into_iter().filter_entry(|entry| !is_hidden(&relative(entry.path())))
+    {
         match entry {
             Ok(entry) if entry.file_type().is_dir() || !is_manifest(&relative(entry.path())) => {}
             Ok(entry) => match read_text(&entry) {
@@ -60,7 +68,12 @@ pub fn read(folder: &Path) -> Reading {
         }
         if total > MAX_FOLDER_BYTES {
             let message = format!("the manifests are larger than {} MiB in all", MAX_FOLDER_BYTES >> 20);
-            return Err(vec![Diagnostic::error(Code::TooLarge, &Position::folder(), message, "keep only manifests in this folder")]);
+            return Err(vec![Diagnostic::error(
+                Code::TooLarge,
+                &Position::folder(),
+                message,
+                "keep only manifests in this folder",
+            )]);
         }
     }
     if faults.is_empty() { Ok(files) } else { Err(faults) }

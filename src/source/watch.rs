@@ -42,7 +42,16 @@ impl FolderWatch {
     /// `folder` is absolute. It need not exist yet.
     pub fn new(folder: PathBuf, rescan: Duration) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        Self { folder, rescan, sender, events, watching: None, open: BTreeMap::new(), stirred: None, last_read: Instant::now() }
+        Self {
+            folder,
+            rescan,
+            sender,
+            events,
+            watching: None,
+            open: BTreeMap::new(),
+            stirred: None,
+            last_read: Instant::now(),
+        }
     }
 
     /// Returns when the folder is worth reading again. Safe to cancel.
@@ -77,7 +86,11 @@ impl FolderWatch {
                 return reading;
             }
             if Instant::now() > deadline {
-                let at = self.open.keys().next().map_or_else(Position::folder, |path| Position::start_of(&folder::file_name(path)));
+                let at = self
+                    .open
+                    .keys()
+                    .next()
+                    .map_or_else(Position::folder, |path| Position::start_of(&folder::file_name(path)));
                 let help = "let the program that writes it finish; adm then reads it again";
                 return Err(vec![Diagnostic::error(Code::HalfWritten, &at, "it is still being written", help)]);
             }
@@ -88,7 +101,9 @@ impl FolderWatch {
     async fn read_once(&self) -> Reading {
         let folder = self.folder.clone();
         let task = tokio::task::spawn_blocking(move || folder::read(&folder));
-        let interrupted = |cause: tokio::task::JoinError| Diagnostic::error(Code::Unreadable, &Position::folder(), cause.to_string(), "adm reads it again");
+        let interrupted = |cause: tokio::task::JoinError| {
+            Diagnostic::error(Code::Unreadable, &Position::folder(), cause.to_string(), "adm reads it again")
+        };
         task.await.map_err(|cause| vec![interrupted(cause)])?
     }
 
@@ -100,12 +115,15 @@ impl FolderWatch {
 
     fn note(&mut self, event: &Event) {
         let now = Instant::now();
-        let root = self.watching.as_ref().and_then(|(identity, _)| identity.as_ref()).map_or(&self.folder, |(root, _)| root);
+        let root =
+            self.watching.as_ref().and_then(|(identity, _)| identity.as_ref()).map_or(&self.folder, |(root, _)| root);
         let inside: Vec<_> = event.paths.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
         for path in inside.iter().filter(|path| folder::is_manifest(path)) {
             match event.kind {
                 // Only inotify reports the closing of a file.
-                EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => drop(self.open.insert(path.into(), now)),
+                EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
+                    drop(self.open.insert(path.into(), now))
+                }
                 EventKind::Modify(ModifyKind::Metadata(_)) => {}
                 _ => drop(self.open.remove(*path)),
             }
@@ -121,9 +139,13 @@ impl FolderWatch {
 
     /// Watches wherever the path now leads, and the folders in which it can be replaced.
     fn follow_folder(&mut self) {
-        let identity = self.folder.canonicalize().and_then(|root| Ok((root.metadata()?.ino(), root))).ok().map(|(inode, root)| (root, inode));
+        let identity = self
+            .folder
+            .canonicalize()
+            .and_then(|root| Ok((root.metadata()?.ino(), root)))
+            .ok()
+            .map(|(inode, root)| (root, inode));
         let sender = self.sender.clone();
-        // An inode number may be reused, and notify can miss a new sub-folder, so the watches are always renewed.
         if self.watching.as_ref().is_none_or(|(watched, _)| *watched != identity) {
             self.open.clear();
             let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
@@ -135,6 +157,7 @@ impl FolderWatch {
         }
         let Some((_, watcher)) = &mut self.watching else { return };
         let replaceable = self.folder.ancestors().filter(|path| *path == self.folder || path.is_symlink());
+        // An inode number may be reused, and notify can miss a new sub-folder, so the watches are always renewed.
         // A watch that cannot be set costs time only: the timed rescan covers it.
         for parent in replaceable.filter_map(Path::parent).filter_map(|parent| parent.canonicalize().ok()) {
             watcher.watch(&parent, RecursiveMode::NonRecursive).ok();

@@ -1,8 +1,8 @@
 //! The state directory: the store, the writer's lock and the control socket.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -62,7 +62,8 @@ impl StateDirectory {
 
     /// Notes the manifests' folder, which commands need for the relative paths in them.
     pub fn remember_folder(&self, folder: &Path, _lock: &WriterLock) -> Result<(), Error> {
-        std::fs::write(self.0.join(FOLDER), folder.as_os_str().as_bytes()).map_err(|cause| Error::unusable(&self.0, cause))
+        std::fs::write(self.0.join(FOLDER), folder.as_os_str().as_bytes())
+            .map_err(|cause| Error::unusable(&self.0, cause))
     }
 
     pub fn folder(&self) -> Option<PathBuf> {
@@ -71,7 +72,14 @@ impl StateDirectory {
 
     /// The files that adm keeps here, whether or not they exist.
     pub fn files(&self) -> Vec<PathBuf> {
-        let names = [DATABASE.into(), format!("{DATABASE}-wal"), format!("{DATABASE}-shm"), SOCKET.into(), FOLDER.into(), LOCK.into()];
+        let names = [
+            DATABASE.into(),
+            format!("{DATABASE}-wal"),
+            format!("{DATABASE}-shm"),
+            SOCKET.into(),
+            FOLDER.into(),
+            LOCK.into(),
+        ];
         names.iter().map(|name| self.0.join(name)).collect()
     }
 }

@@ -107,7 +107,9 @@ impl Journal {
             changes.insert(CLUSTER.into(), Some(encode(&ledger.cluster)));
         }
         let saved_revision = saved.and_then(|saved| saved.revision.as_ref());
-        if let Some(revision) = ledger.revision.as_ref().filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new))) {
+        if let Some(revision) =
+            ledger.revision.as_ref().filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new)))
+        {
             changes.insert(REVISION.into(), Some(encode(revision)));
         }
         let old_records = saved.into_iter().flat_map(|saved| &saved.records).collect();
@@ -125,6 +127,8 @@ fn diff<'a, K: Ord, V: PartialEq + Serialize>(
     name: impl Fn(&K) -> String,
     changes: &mut BTreeMap<String, Option<String>>,
 ) {
-    changes.extend(new.filter(|(key, value)| old.remove(key) != Some(value)).map(|(key, value)| (name(key), Some(encode(value)))));
+    changes.extend(
+        new.filter(|(key, value)| old.remove(key) != Some(value)).map(|(key, value)| (name(key), Some(encode(value)))),
+    );
     changes.extend(old.into_keys().map(|key| (name(key), None)));
 }

@@ -26,9 +26,13 @@ impl Sqlite {
         }
     }
 
-    async fn run<T: Send + 'static>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static) -> Result<T, Error> {
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
         let connection = self.connection.clone();
-        let task = tokio::task::spawn_blocking(move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner)));
+        let task =
+            tokio::task::spawn_blocking(move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner)));
         let result = task.await.map_err(|cause| Error::unusable(&self.path, cause))?;
         result.map_err(|cause| Error::unusable(&self.path, cause))
     }
@@ -57,8 +61,11 @@ impl Store for Sqlite {
     async fn list(&self, prefix: &str) -> Result<Vec<Entry>, Error> {
         let range = [prefix.to_owned(), format!("{prefix}{}", char::MAX)];
         self.run(move |connection| {
-            let mut query = connection.prepare("SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key")?;
-            query.query_map(range, |row| Ok(Entry { key: row.get(0)?, version: row.get(1)?, value: row.get(2)? }))?.collect()
+            let mut query = connection
+                .prepare("SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key")?;
+            query
+                .query_map(range, |row| Ok(Entry { key: row.get(0)?, version: row.get(1)?, value: row.get(2)? }))?
+                .collect()
         })
         .await
     }
@@ -66,14 +73,18 @@ impl Store for Sqlite {
     async fn commit(&self, writes: Vec<Write>) -> Result<i64, Error> {
         self.run(move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let version = transaction.query_row("UPDATE commits SET count = count + 1 RETURNING count", [], |row| row.get(0))?;
+            let version =
+                transaction.query_row("UPDATE commits SET count = count + 1 RETURNING count", [], |row| row.get(0))?;
             for Write { key, expect, value } in writes {
-                let found = transaction.query_row("SELECT version FROM records WHERE key = ?", [&key], |row| row.get(0));
+                let found =
+                    transaction.query_row("SELECT version FROM records WHERE key = ?", [&key], |row| row.get(0));
                 if found.optional()? != expect {
                     return Ok(Err(Error::Conflict(key)));
                 }
                 match value {
-                    Some(value) => transaction.execute("REPLACE INTO records VALUES (?, ?, ?)", (key, version, value))?,
+                    Some(value) => {
+                        transaction.execute("REPLACE INTO records VALUES (?, ?, ?)", (key, version, value))?
+                    }
                     None => transaction.execute("DELETE FROM records WHERE key = ?", [key])?,
                 };
             }

@@ -73,9 +73,7 @@ pub fn fetches(world: &World<'_>, steps: &[Step]) -> Vec<Fetch> {
         let attempts = |access: &Access| observed.fetches.get(&(access.clone(), image.clone()));
         let busy = hosts.iter().any(|access| attempts(access).is_some_and(|tried| tried.progress.is_some()));
         // A host that has the image goes first. A failure moves on to the next.
-        let cost = |host: &&&Access| {
-            (attempts(host).map_or(0, |tried| tried.failures), content_on(host).is_none())
-        };
+        let cost = |host: &&&Access| (attempts(host).map_or(0, |tried| tried.failures), content_on(host).is_none());
         fetches.extend(hosts.iter().min_by_key(cost).filter(|_| !busy).map(|host| fetch(host, None)));
     }
     fetches

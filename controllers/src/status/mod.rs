@@ -102,9 +102,26 @@ impl Status {
 
     /// Whether anything is under way that no hold keeps back.
     pub fn is_moving(&self) -> bool {
-        use Reason::{CatchingUp, Checking, FetchingImage, InProgress, Inactive, PartitionsUnwell, Reforming, Starting, StepFailed};
-        let mut blocks = self.instances.iter().filter_map(|instance| instance.block.as_ref()).filter(|block| !block.is_hold());
-        blocks.any(|block| matches!(block.reason, Checking | InProgress | FetchingImage | StepFailed | Starting | Inactive | CatchingUp | PartitionsUnwell | Reforming))
+        use Reason::{
+            CatchingUp, Checking, FetchingImage, InProgress, Inactive, PartitionsUnwell, Reforming, Starting,
+            StepFailed,
+        };
+        let mut blocks =
+            self.instances.iter().filter_map(|instance| instance.block.as_ref()).filter(|block| !block.is_hold());
+        blocks.any(|block| {
+            matches!(
+                block.reason,
+                Checking
+                    | InProgress
+                    | FetchingImage
+                    | StepFailed
+                    | Starting
+                    | Inactive
+                    | CatchingUp
+                    | PartitionsUnwell
+                    | Reforming
+            )
+        })
     }
 
     /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
