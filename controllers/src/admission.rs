@@ -76,8 +76,9 @@ impl Revision {
 
 /// Saving in place empties a file first, and the rest of the folder may well be valid without it.
 fn emptied_files(before: &Files, after: &Files) -> Vec<Diagnostic> {
+    let is_blank = |text: &str| text.trim().is_empty();
     let emptied =
-        after.iter().filter(|(file, text)| text.is_empty() && before.get(*file).is_some_and(|old| !old.is_empty()));
+        after.iter().filter(|(file, text)| is_blank(text) && before.get(*file).is_some_and(|old| !is_blank(old)));
     let help = "finish writing it, or delete it if its manifests are meant to go";
     emptied
         .map(|(file, _)| {

@@ -78,7 +78,8 @@ impl Draft<'_> {
     }
 }
 
-pub fn expand<'a>(groups: &'a [Group<'a>], cluster: &ClusterSpec, reader: &mut Reader) -> Vec<Draft<'a>> {
+/// `None` if there would be too many.
+pub fn expand<'a>(groups: &'a [Group<'a>], cluster: &ClusterSpec, reader: &mut Reader) -> Option<Vec<Draft<'a>>> {
     let entries = || groups.iter().flat_map(|group| group.entries.iter().map(move |entry| (group, entry)));
     let mut total = 0;
     for (group, entry) in entries() {
@@ -86,7 +87,7 @@ pub fn expand<'a>(groups: &'a [Group<'a>], cluster: &ClusterSpec, reader: &mut R
         if total > MAX_INSTANCES {
             let message = format!("the manifests ask for more than {MAX_INSTANCES} instances");
             reader.error(Code::TooLarge, &group.at, message, "lower `replica`, or choose fewer hosts");
-            return Vec::new();
+            return None;
         }
     }
     let vars = reader.scope.clone();
@@ -120,7 +121,7 @@ pub fn expand<'a>(groups: &'a [Group<'a>], cluster: &ClusterSpec, reader: &mut R
             }
         }
     }
-    drafts
+    Some(drafts)
 }
 
 fn evaluate_config<'a>(

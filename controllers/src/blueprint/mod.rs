@@ -93,7 +93,9 @@ impl Blueprint {
         let fleet = documents.fleet(&cluster, reader);
         let groups = documents.groups(&fleet, reader);
 
-        let mut drafts = draft::expand(&groups, &cluster, reader);
+        let Some(mut drafts) = draft::expand(&groups, &cluster, reader) else {
+            return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
+        };
         let report = &mut reader.report;
         let unmatched = sticky::recognise(&mut drafts, past);
         ports::assign(&mut drafts, &unmatched, report);

@@ -11,6 +11,8 @@ use crate::manifest::as_text;
 use crate::role::Role;
 
 const DEFAULT_SMUX_SHIFT: u16 = 500;
+/// Where the search for a free port goes on after 65535. CubeFS refuses lower raft ports.
+const LOWEST: u16 = 1025;
 
 /// Who has a port.
 struct Claim {
@@ -118,7 +120,7 @@ impl Ports<'_> {
 
     fn first_free(&self, drafts: &[&Draft<'_>], key: &str, from: u16) -> u16 {
         let free = |port: &u16| drafts.iter().all(|draft| self.rival(draft, key, *port).is_none());
-        (from..=u16::MAX).find(free).unwrap_or(from)
+        (from..=u16::MAX).chain(LOWEST..from).find(free).unwrap_or(from)
     }
 
     fn take(&mut self, draft: &mut Draft<'_>, key: &'static str, port: u16, asked: bool) {

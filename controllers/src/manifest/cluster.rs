@@ -48,6 +48,7 @@ impl ClusterSpec {
     pub fn read(&mut self, spec: &Node, reader: &mut Reader) {
         let known = ["image", "pullPolicy", "imageArchive", "dataRoot", "openFiles", "ssh", "vars", "rollout", "prune"];
         let fields = reader.fields(spec, "a Cluster's spec", &known);
+        reader.vars_unknown = fields.is_excused("vars") && fields.get("vars").is_none();
         if let Some(vars) = fields.get("vars")
             && !reader.entries(vars).is_empty()
         {

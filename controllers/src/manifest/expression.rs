@@ -1,21 +1,15 @@
 //! `${ … }` inside a value. It runs after parsing, so it cannot change a document's structure.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use minijinja::{Environment, Expression, UndefinedBehavior, Value, context};
+use minijinja::{Expression, Value, context};
 use serde_json::Value as Json;
 
+use super::sandbox::{ENVIRONMENT, to_json};
 use crate::diagnostic::{Code, Diagnostic, Position, suggest};
 
 const MAX_LENGTH: usize = 1000;
-
-static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_fuel(Some(10_000));
-    environment
-});
 
 /// What an expression can see.
 #[derive(Clone)]
@@ -35,6 +29,7 @@ impl Scope {
     /// The first name in `expression` that this scope lacks, and a help line for it.
     fn missing(&self, expression: &Expression<'_, '_>) -> Option<(String, String)> {
         let mut paths: Vec<_> = expression.undeclared_variables(true).into_iter().collect();
+        paths.retain(|path| ENVIRONMENT.empty_state().lookup(path).is_none());
         paths.sort();
         paths.into_iter().find_map(|path| {
             let mut inside = self.0.clone();
@@ -129,9 +124,8 @@ impl Evaluator {
             self.compiled.insert(source.into(), compiled.map_err(|error| failed(&cause_of(error)))?);
         }
         let expression = &self.compiled[source];
-        let cause = match expression.eval(&scope.0) {
-            Ok(value) if !value.is_undefined() => return to_json(&value).map_err(|error| failed(&error)),
-            Ok(_) => "it has no value".into(),
+        let cause = match expression.eval(&scope.0).and_then(|value| to_json(&value)) {
+            Ok(value) => return Ok(value),
             Err(error) => cause_of(error),
         };
         Err(match scope.missing(expression) {
@@ -139,14 +133,6 @@ impl Evaluator {
             None => failed(&cause),
         })
     }
-}
-
-fn to_json(value: &Value) -> Result<Json, String> {
-    // Lists such as `[0] * 1000000000` are lazy, and cost no fuel until they are walked.
-    if value.len().is_some_and(|length| length > 100_000) {
-        return Err("its value is too large".into());
-    }
-    serde_json::to_value(value).map_err(|error| error.to_string())
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {

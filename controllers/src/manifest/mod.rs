@@ -5,6 +5,7 @@ mod expression;
 mod group;
 mod node;
 mod reader;
+mod sandbox;
 mod spans;
 mod ssh;
 mod yaml;

@@ -13,7 +13,7 @@ use crate::names::{HostPath, ImageRef};
 pub struct Reader {
     pub report: Report,
     pub scope: Scope,
-    /// The Cluster manifest may be one that could not be read, so a missing var is no second mistake.
+    /// The Cluster manifest or its `vars` could not be read, so a missing var is no second mistake.
     pub vars_unknown: bool,
     evaluator: Evaluator,
 }

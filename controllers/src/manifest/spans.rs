@@ -11,6 +11,8 @@ use crate::names::FileName;
 const MAX_DEPTH: usize = 32;
 /// Counted with aliases expanded, before anything is expanded.
 const MAX_VALUES: usize = 500_000;
+/// A long text counts as several values, since each alias of it is a copy.
+const BYTES_PER_VALUE: usize = 64;
 
 /// The shape of one value. A mapping's children are its keys and values in turn.
 pub struct Span {
@@ -42,7 +44,11 @@ pub fn find(file: &FileName, text: &str) -> Result<Vec<Rc<Span>>, Diagnostic> {
                 Some((anchor, span)) => (anchor, Rc::new(span)),
                 None => continue,
             },
-            Event::Scalar(spelling, _, anchor, _) => (anchor, Rc::new(leaf(spelling.into_owned()))),
+            Event::Scalar(spelling, _, anchor, _) => {
+                let extra = spelling.len() / BYTES_PER_VALUE;
+                values += extra;
+                (anchor, Rc::new(Span { values: 1 + extra, ..leaf(spelling.into_owned()) }))
+            }
             Event::Alias(anchor) => {
                 let target = anchors.get(&anchor).ok_or_else(|| syntax_error(&at, "an alias contains itself", text))?;
                 values += target.values;
@@ -70,7 +76,7 @@ pub fn find(file: &FileName, text: &str) -> Result<Vec<Rc<Span>>, Diagnostic> {
 
 fn check_limits(at: &Position, values: usize, depth: usize) -> Result<(), Diagnostic> {
     let message = if values > MAX_VALUES {
-        format!("the file holds more than {MAX_VALUES} values once its aliases are expanded")
+        format!("the file holds more than {MAX_VALUES} values, or as much text, once its aliases are expanded")
     } else if depth > MAX_DEPTH {
         format!("values are nested more than {MAX_DEPTH} deep")
     } else {
