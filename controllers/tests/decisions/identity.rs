@@ -1,0 +1,107 @@
+//! Identity before every start, and only what is ours.
+
+use adm_controllers::block::Reason;
+use adm_controllers::mark::Mark;
+use adm_controllers::observed::State;
+
+use crate::folder::Folder;
+use crate::sim::{Machine, NOTHING, Sim};
+
+const STORE: &str = "/var/lib/cubefs/demo/master-17010/store";
+type Mishap = fn(&mut Machine);
+
+fn foreign_mark() -> Option<Mark> {
+    Some(Mark::read("adm-mark=1\ncluster=theirs\n".into()))
+}
+
+#[test]
+fn nothing_starts_on_a_directory_that_has_been_lost() {
+    let mishaps: [(&str, Mishap); 8] = [
+        ("h2/master", |host| host.wipe(STORE)),
+        ("h2/master", |host| host.wipe("/var/lib/cubefs/demo/master-17010")),
+        ("h2/master", |host| host.directory(STORE).has_store = false),
+        ("h2/master", |host| host.directory(STORE).mark = foreign_mark()),
+        ("h2/master", |host| host.directory(STORE).unreadable = true),
+        ("h2/metanode", |host| host.wipe("/var/lib/cubefs/demo/metanode-17210/meta")),
+        ("h2/datanode", |host| host.wipe("/var/lib/cubefs/demo/datanode-17310/raft")),
+        ("h2/datanode", |host| ["/disk0", "/disk1"].into_iter().for_each(|disk| host.wipe(disk))),
+    ];
+    for (who, mishap) in mishaps {
+        let mut sim = Sim::live();
+        sim.container(who).state = State::Stopped;
+        mishap(sim.host("h2"));
+        assert_eq!(sim.settle(), NOTHING, "{who}");
+        sim.assert_held(who, Reason::DirectoryLost);
+    }
+}
+
+#[test]
+fn disks_that_changed_places_are_not_taken_for_each_other() {
+    let mut sim = Sim::live();
+    sim.container("h2/datanode").state = State::Stopped;
+    let host = sim.host("h2");
+    let [first, second] = ["/disk0", "/disk1"].map(|disk| host.directory(disk).clone());
+    (*host.directory("/disk0"), *host.directory("/disk1")) = (second, first);
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h2/datanode", Reason::DirectoryLost);
+}
+
+#[test]
+fn nothing_is_created_over_what_is_not_ours() {
+    let mishaps: [Mishap; 4] = [
+        |host| host.directory("/disk1").mark = foreign_mark(),
+        |host| host.directory("/disk1").add_entry("holiday.jpg"),
+        |host| host.directory("/disk1").add_entry("datapartition_7_128"),
+        |host| host.strangers.push("demo-datanode-17310"),
+    ];
+    for mishap in mishaps {
+        let mut sim = Sim::new(Folder::small());
+        mishap(sim.host("h2"));
+        sim.host("h3").directory("/disk0").add_entry("lost+found");
+        sim.settle();
+        sim.assert_held("h2/datanode", Reason::NotOurs);
+        assert_eq!(sim.status.instances.iter().filter(|instance| instance.ready).count(), 8);
+        assert!(sim.host("h2").directory("/disk0").mark.is_none() && sim.status.bootstrapping);
+    }
+}
+
+#[test]
+fn a_node_with_data_starts_only_if_the_masters_list_most_of_it() {
+    let routine_cleanup = Some(vec![1, 2, 3, 4]);
+    for (listed, starts) in [(None, false), (Some(vec![]), false), (Some(vec![1]), false), (routine_cleanup, true)] {
+        let mut sim = Sim::live();
+        sim.container("h2/datanode").state = State::Stopped;
+        sim.server("h2/datanode").listed = listed.map(|ids| ids.into_iter().collect());
+        if starts {
+            assert_eq!(sim.settle(), ["start h2/datanode"]);
+        } else {
+            assert_eq!(sim.settle(), NOTHING);
+            sim.assert_held("h2/datanode", Reason::UnknownToMasters);
+        }
+    }
+}
+
+#[test]
+fn after_a_power_cut_nodes_with_data_wait_for_the_masters() {
+    let mut sim = Sim::live();
+    for who in ["h1/master", "h2/master", "h1/datanode"] {
+        sim.container(who).state = State::Stopped;
+    }
+    assert_eq!(sim.settle(), ["start h1/master, start h2/master", "start h1/datanode"]);
+    sim.assert_ready();
+}
+
+#[test]
+fn one_lost_disk_is_masked_until_it_is_back() {
+    let mut sim = Sim::live();
+    sim.container("h2/datanode").state = State::Stopped;
+    let disk = std::mem::take(sim.host("h2").directory("/disk1"));
+    assert_eq!(sim.settle(), ["start h2/datanode"]);
+    assert!(sim.host("h2").directory("/disk1").mark.is_none(), "the bare mount point was marked");
+    let node = sim.instance("h2/datanode");
+    assert!(node.ready && node.warnings[0].contains("/disk1"), "{node:?}");
+
+    *sim.host("h2").directory("/disk1") = disk;
+    assert_eq!(sim.settle(), ["restart h2/datanode"]);
+    assert_eq!(sim.instance("h2/datanode").warnings, NOTHING);
+}

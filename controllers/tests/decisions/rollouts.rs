@@ -1,0 +1,190 @@
+//! Creations, restarts and repairs: who goes when.
+
+use adm_controllers::block::Reason;
+use adm_controllers::observed::State;
+use adm_controllers::operation::OperationState::{Succeeded, Superseded};
+use adm_controllers::role::Role::{DataNode, Master};
+
+use crate::folder::Folder;
+use crate::sim::{Cut, Link, NOTHING, Sim};
+
+const DATANODES: [&str; 3] = ["restart h1/datanode", "restart h2/datanode", "restart h3/datanode"];
+type Mishap = fn(&mut Sim);
+
+#[test]
+fn a_new_clusters_containers_start_together_and_are_ready_only_on_cubefss_word() {
+    let mut sim = Sim::new(Folder::small());
+    assert_eq!(sim.next_orders().len(), 9);
+    let listed = sim.server("h2/datanode").listed.take();
+    sim.settle();
+    sim.assert_waits("h2/datanode", Reason::NotRegistered);
+    sim.server("h2/datanode").listed = listed;
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
+}
+
+#[test]
+fn scaling_out_and_renaming_touch_nothing_else() {
+    let mut sim = Sim::live();
+    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h4, h1, h2, h3]}").edit("name: datas", "name: renamed"));
+    assert_eq!(sim.settle(), ["create h4/datanode"]);
+    sim.revise(|folder| folder.map(|text| text.replace("h2", "second")).edit("  vars:", "  ssh: {user: ops}\n  vars:"));
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
+    assert_eq!(sim.instance("second/datanode").group.as_str(), "renamed");
+}
+
+#[test]
+fn a_change_restarts_one_instance_at_a_time_by_role_and_the_leader_last() {
+    let mut sim = Sim::live();
+    sim.masters.leader = "h2";
+    sim.edit("master: warn, meta: warn, data: warn", "master: info, meta: warn, data: info");
+    assert_eq!(sim.settle(), [["restart h1/master", "restart h3/master", "restart h2/master"], DATANODES].concat());
+    sim.assert_ready();
+    let [operation] = &sim.ledger.operations[..] else { panic!("{:?}", sim.ledger.operations) };
+    assert_eq!((operation.state, operation.done()), (Succeeded, 6));
+}
+
+#[test]
+fn nothing_stops_while_a_peer_is_not_known_to_be_whole() {
+    let mishaps: [(Reason, Mishap); 4] = [
+        (Reason::PeerDown, |sim| sim.host("h3").link = Link::Down),
+        (Reason::Checking, |sim| sim.host("h3").link = Link::Hanging),
+        (Reason::PeerDown, |sim| sim.server("h3/datanode").listed = None),
+        (Reason::PartitionsUnwell, |sim| sim.masters.unwell = [4].into()),
+    ];
+    for (reason, mishap) in mishaps {
+        let mut sim = Sim::live();
+        mishap(&mut sim);
+        sim.settle();
+        sim.edit("data: warn", "data: info");
+        assert_eq!(sim.settle(), NOTHING, "{reason}");
+        sim.assert_waits("h1/datanode", reason);
+    }
+}
+
+#[test]
+fn only_the_node_that_lacks_partitions_may_restart() {
+    let mut sim = Sim::live();
+    sim.host("h3").wipe("/disk1");
+    sim.edit("data: warn", "data: info");
+    assert_eq!(sim.settle(), ["restart h3/datanode"]);
+    sim.assert_waits("h1/datanode", Reason::PeerDown);
+}
+
+#[test]
+fn an_operator_killed_around_any_order_ends_in_the_same_place() {
+    for cut in [Cut::BeforeActing, Cut::BeforeRecording] {
+        for turns in 0..8 {
+            let mut forming = Sim::new(Folder::small());
+            let mut reforming = Sim::formed(Folder::small());
+            reforming.edit("name: east", "name: west");
+            let mut rolling = Sim::live();
+            rolling.edit("{path: /disk1}", "{path: /disk1}, {path: /disk2}");
+            for sim in [&mut forming, &mut reforming, &mut rolling] {
+                (0..turns).for_each(|_| drop(sim.turn()));
+                sim.turn_and_die(cut);
+                sim.settle();
+                sim.assert_ready();
+            }
+            assert_eq!(rolling.host("h1").directory("/disk0").partitions, [1, 3, 5].into());
+        }
+    }
+}
+
+#[test]
+fn evidence_from_before_a_revision_permits_no_stop() {
+    let mut sim = Sim::live();
+    sim.host("h3").link = Link::Hanging;
+    sim.turn();
+    sim.edit("data: warn", "data: info");
+    assert_eq!(sim.settle(), NOTHING);
+    sim.host("h3").link = Link::Up;
+    assert_eq!(sim.settle(), DATANODES);
+}
+
+#[test]
+fn the_next_restart_waits_until_the_last_has_caught_up_even_across_a_restart_of_adm() {
+    let mut sim = Sim::live();
+    sim.edit("data: warn", "data: info");
+    assert_eq!(sim.next_orders(), DATANODES[..1]);
+    sim.server("h1/datanode").lagging = true;
+    sim.restart_operator();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_waits("h1/datanode", Reason::CatchingUp);
+    sim.server("h1/datanode").lagging = false;
+    assert_eq!(sim.settle(), DATANODES[1..]);
+}
+
+#[test]
+fn drift_is_put_right_by_the_least_that_will_do() {
+    let mishaps: [(&str, Mishap); 7] = [
+        ("start", |sim| sim.container("h2/datanode").state = State::Stopped),
+        ("create", |sim| drop(sim.host("h2").containers.remove(&DataNode))),
+        ("repair", |sim| sim.container("h2/datanode").state = State::Paused),
+        ("repair", |sim| sim.container("h2/datanode").name = "other".into()),
+        ("repair", |sim| sim.container("h2/datanode").restarts_itself = false),
+        ("repair", |sim| sim.host("h2").directory("/var/lib/cubefs/demo/datanode-17310").config = None),
+        ("restart", |sim| sim.container("h2/datanode").limited = true),
+    ];
+    for (action, mishap) in mishaps {
+        let mut sim = Sim::live();
+        mishap(&mut sim);
+        assert_eq!(sim.settle(), [format!("{action} h2/datanode")]);
+        sim.assert_ready();
+    }
+}
+
+#[test]
+fn a_repair_outranks_a_rollout_but_stops_nothing_while_a_peer_is_down() {
+    let mut sim = Sim::live();
+    sim.edit("data: warn", "data: info");
+    sim.container("h3/datanode").state = State::Stopped;
+    assert_eq!(sim.next_orders(), ["start h3/datanode"]);
+    assert_eq!(sim.settle().len(), DATANODES.len());
+    sim.assert_ready();
+
+    sim.host("h3").link = Link::Down;
+    sim.container("h1/datanode").limited = true;
+    sim.container("h2/metanode").state = State::Stopped;
+    assert_eq!(sim.settle(), ["start h2/metanode"]);
+    sim.assert_waits("h1/datanode", Reason::PeerDown);
+}
+
+#[test]
+fn a_bad_change_stops_at_its_first_instance_and_a_newer_revision_overtakes_it() {
+    for (level, restarts) in [("info", &DATANODES[..]), ("warn", &DATANODES[..1])] {
+        let mut sim = Sim::live();
+        sim.fatal_level = Some("debug");
+        sim.edit("data: warn", "data: debug");
+        assert_eq!(sim.settle(), DATANODES[..1]);
+        sim.assert_held("h1/datanode", Reason::CrashLoop);
+        sim.edit("data: debug", &format!("data: {level}"));
+        assert_eq!(sim.settle(), restarts);
+        sim.assert_ready();
+        assert_eq!(sim.ledger.operations.iter().map(|done| done.state).collect::<Vec<_>>(), [Superseded, Succeeded]);
+    }
+}
+
+#[test]
+fn an_unreachable_host_is_not_an_empty_one() {
+    let mut sim = Sim::live();
+    sim.host("h2").link = Link::Down;
+    sim.restart_operator();
+    assert_eq!(sim.settle(), NOTHING);
+    assert_eq!(sim.plan.steps, []);
+    sim.assert_waits("h2/master", Reason::HostUnreachable);
+    sim.host("h2").link = Link::Up;
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
+}
+
+#[test]
+fn the_last_good_revision_is_enforced_while_the_manifests_are_invalid() {
+    let mut sim = Sim::live();
+    sim.edit("data: warn", "data: loud");
+    sim.host("h1").containers.remove(&Master);
+    assert_eq!(sim.settle(), ["create h1/master"]);
+    assert_eq!(sim.status.summary().unwrap().reason, Reason::InvalidManifests);
+    assert!(sim.status.stalled && sim.status.revision == 1);
+}
