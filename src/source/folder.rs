@@ -1,5 +1,6 @@
 //! Reads every manifest of a folder.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -23,25 +24,17 @@ fn is_hidden(relative: &Path) -> bool {
     relative.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
 
+/// A name that is not UTF-8 is escaped: replacing its bytes could make two files one.
 pub fn file_name(relative: &Path) -> FileName {
-    relative.to_string_lossy().as_ref().into()
+    relative
+        .to_str()
+        .map_or_else(|| relative.as_os_str().as_encoded_bytes().escape_ascii().to_string().into(), Into::into)
 }
 
 pub fn read(folder: &Path) -> Reading {
-    let unreadable = |relative: &Path, cause: &dyn std::fmt::Display| {
-        let at =
-            if relative.as_os_str().is_empty() { Position::folder() } else { Position::start_of(&file_name(relative)) };
-        let message = format!("cannot read {}: {cause}", folder.join(relative).display());
-        Diagnostic::error(
-            Code::Unreadable,
-            &at,
-            message,
-            "check that it exists, is readable, and is UTF-8 text or a folder of it",
-        )
-    };
     // Resolved once, so that a symlink flipped meanwhile cannot mix two folders.
     let root = folder.canonicalize().and_then(|root| root.read_dir().map(|_| root));
-    let root = root.map_err(|cause| vec![unreadable(Path::new(""), &cause)])?;
+    let root = root.map_err(|cause| vec![unreadable(folder, Path::new(""), cause)])?;
     let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
 
     let (mut files, mut faults, mut total) = (Files::new(), Vec::new(), 0);
@@ -50,19 +43,23 @@ pub fn read(folder: &Path) -> Reading {
     {
         match entry {
             Ok(entry) if entry.file_type().is_dir() || !is_manifest(&relative(entry.path())) => {}
-            Ok(entry) => match read_text(&entry) {
+            Ok(entry) => match read_text(&entry, folder, &relative(entry.path())) {
                 Ok(text) => {
                     total += text.len();
                     files.insert(file_name(&relative(entry.path())), text);
                 }
-                Err(cause) => faults.push(unreadable(&relative(entry.path()), &cause)),
+                Err(fault) => faults.push(fault),
             },
             // A dangling link that names a file of another kind is none of adm's business. Any other might be a folder.
             Err(error) => {
                 let path = relative(error.path().unwrap_or(&root));
                 let dangling = error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
                 if !(is_hidden(&path) || dangling && path.extension().is_some() && !is_manifest(&path)) {
-                    faults.push(unreadable(&path, &error.io_error().map_or(error.to_string(), ToString::to_string)));
+                    faults.push(unreadable(
+                        folder,
+                        &path,
+                        error.io_error().map_or(error.to_string(), ToString::to_string),
+                    ));
                 }
             }
         }
@@ -79,21 +76,37 @@ pub fn read(folder: &Path) -> Reading {
     if faults.is_empty() { Ok(files) } else { Err(faults) }
 }
 
-fn read_text(entry: &walkdir::DirEntry) -> io::Result<String> {
+fn read_text(entry: &walkdir::DirEntry, folder: &Path, relative: &Path) -> Result<String, Diagnostic> {
     // Opening a pipe would block for ever.
     if !entry.file_type().is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+        return Err(unreadable(folder, relative, "it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    File::open(entry.path())?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    let read = File::open(entry.path()).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let size = read.map_err(|cause| unreadable(folder, relative, cause))?;
+    let start = Position::start_of(&file_name(relative));
+    if size as u64 > MAX_FILE_BYTES {
+        let message = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
+        return Err(Diagnostic::error(Code::TooLarge, &start, message, "split it, or move it out of this folder"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (text, encoding, true) => {
             let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
-            Err(io::Error::other(format!("line {line} is not valid {}", encoding.name())))
+            let message = format!("the line is not valid {}", encoding.name());
+            Err(Diagnostic::error(Code::Unreadable, &Position { line, ..start }, message, "save the file as UTF-8"))
         }
     }
+}
+
+fn unreadable(folder: &Path, relative: &Path, cause: impl Display) -> Diagnostic {
+    let at =
+        if relative.as_os_str().is_empty() { Position::folder() } else { Position::start_of(&file_name(relative)) };
+    let message = format!("cannot read {}: {cause}", folder.join(relative).display());
+    Diagnostic::error(
+        Code::Unreadable,
+        &at,
+        message,
+        "check that it exists, is readable, and is a manifest or a folder of them",
+    )
 }

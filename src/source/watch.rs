@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use adm_controllers::diagnostic::{Code, Diagnostic, Position};
@@ -72,17 +72,23 @@ impl FolderWatch {
 
     /// Reads the folder as it is now, unless it is being written.
     pub async fn read(&mut self) -> Reading {
+        // Cleared before the watches are renewed, so that a folder replaced from here on wakes another reading.
+        self.drain();
+        self.stirred = None;
         self.follow_folder();
         let deadline = Instant::now() + LONGEST_DEBOUNCE;
         let mut reading = self.read_once().await;
         loop {
-            self.drain();
-            (self.stirred, self.last_read) = (None, Instant::now());
+            self.last_read = Instant::now();
             sleep(CONFIRM).await;
+            self.drain();
+            // No event tells of the closing of a file that has left with its sub-folder.
+            self.open.retain(|path, written| written.elapsed() < LONGEST_WRITE && self.folder.join(path).exists());
+            // A file that is closed just after it was read may have been read in part.
+            let were_closed = self.open.is_empty();
             let again = self.read_once().await;
             self.drain();
-            self.open.retain(|_, written| written.elapsed() < LONGEST_WRITE);
-            if again == reading && self.open.is_empty() {
+            if again == reading && were_closed && self.open.is_empty() {
                 return reading;
             }
             if Instant::now() > deadline {
@@ -122,7 +128,7 @@ impl FolderWatch {
             match event.kind {
                 // Only inotify reports the closing of a file.
                 EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                    drop(self.open.insert(path.into(), now))
+                    self.open.insert(path.into(), now);
                 }
                 EventKind::Modify(ModifyKind::Metadata(_)) => {}
                 _ => drop(self.open.remove(*path)),
@@ -137,7 +143,7 @@ impl FolderWatch {
         }
     }
 
-    /// Watches wherever the path now leads, and the folders in which it can be replaced.
+    /// Watches wherever the path now leads, and the folders in which it can be replaced or appear.
     fn follow_folder(&mut self) {
         let identity = self
             .folder
@@ -159,7 +165,7 @@ impl FolderWatch {
         let replaceable = self.folder.ancestors().filter(|path| *path == self.folder || path.is_symlink());
         // An inode number may be reused, and notify can miss a new sub-folder, so the watches are always renewed.
         // A watch that cannot be set costs time only: the timed rescan covers it.
-        for parent in replaceable.filter_map(Path::parent).filter_map(|parent| parent.canonicalize().ok()) {
+        for parent in replaceable.filter_map(|path| path.ancestors().skip(1).find_map(|up| up.canonicalize().ok())) {
             watcher.watch(&parent, RecursiveMode::NonRecursive).ok();
         }
         if let Some((root, _)) = &identity {
