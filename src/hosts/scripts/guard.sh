@@ -10,7 +10,7 @@ newline='
 '
 
 refuse() {
-    echo "adm: not starting, because $1" >&2
+    printf 'adm: not starting, because %s\n' "$1" >&2
     exit 78
 }
 
@@ -35,7 +35,9 @@ home_mark=$text
 slurp "$ADM_HOME/config.json" || refuse "its config file is gone"
 written=$text config=$text
 while IFS= read -r fixed; do
-    contains "$config" "$fixed" || refuse "its config file no longer says $fixed"
+    # A number must end where it did.
+    case $fixed in *[0-9]) after='[!0-9]' ;; *) after='' ;; esac
+    case $config in *"$fixed"$after*) ;; *) refuse "its config file no longer says $fixed" ;; esac
 done <<END
 $ADM_FIXED
 END
@@ -46,7 +48,7 @@ while [ $# -gt 0 ]; do
     shift 3
     if ! is_marked "$path"; then
         [ "$kind" = disk ] || refuse "$path has lost its mark: it was wiped, or is not mounted"
-        echo "adm: masking the disk $path, which has lost its mark" >&2
+        printf 'adm: masking the disk %s, which has lost its mark\n' "$path" >&2
         masked=$masked$path$newline
         # CubeFS skips a disk whose path does not exist.
         config=${config%%"$entry"*}\"/adm-masked${entry#\"}${config#*"$entry"}
@@ -61,7 +63,8 @@ while [ $# -gt 0 ]; do
         [ -e "$partition" ] || continue
         id=${partition##*/}
         id=${id#*partition_}
-        on_disk="$on_disk ${id%%[!0-9]*}"
+        id=${id%%[!0-9]*}
+        contains "$on_disk " " $id " || on_disk="$on_disk $id"
     done
 done
 [ -z "$masked" ] || [ -n "$good_disks" ] || refuse "none of its disks has its mark"

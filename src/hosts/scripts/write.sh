@@ -18,7 +18,7 @@ put() {
 # The disk may have been unmounted or swapped since adm looked.
 require_ours() {
     if ! grep -qxF "$owner" "$1/ADM-MARK"; then
-        echo "$1 does not carry this instance's mark" >&2
+        printf "%s does not carry this instance's mark\n" "$1" >&2
         exit 1
     fi
 }
