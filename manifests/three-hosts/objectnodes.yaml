@@ -1,0 +1,8 @@
+# The S3 gateway, at port 17410.
+apiVersion: cubefs.adm/v1
+kind: ObjectNode
+metadata:
+  name: main
+spec:
+  deploy:
+    - host: h1
