@@ -201,3 +201,6 @@ pub struct Partition {
 pub fn replica_counts(partitions: impl IntoIterator<Item = Partition>) -> BTreeMap<PartitionId, usize> {
     partitions.into_iter().map(|partition| (partition.id, partition.replicas.len())).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,172 @@
+//! The binary's commands that contact no host, and the examples.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+use crate::fixture::{put, repository};
+
+const READERS: [&str; 3] = ["validate", "render", "plan --offline"];
+
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Run {
+    fn json(&self) -> Json {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {}{}", self.stdout, self.stderr))
+    }
+}
+
+/// A copy of the three-host example, with one edit to its masters.
+fn example(from: &str, to: &str) -> TempDir {
+    let temp = TempDir::new().unwrap();
+    for entry in fs::read_dir(repository("manifests/three-hosts")).unwrap().map(Result::unwrap) {
+        let text = fs::read_to_string(entry.path()).unwrap();
+        let text = if entry.file_name() == "masters.yaml" { text.replace(from, to) } else { text };
+        put(temp.path().join(entry.file_name()), text);
+    }
+    temp
+}
+
+fn run_into(stdout: Stdio, directory: impl AsRef<std::path::Path>, line: &str) -> Run {
+    let temp = TempDir::new().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_adm"));
+    command.args(line.split_whitespace()).current_dir(&directory).env("ADM_STATE", temp.path().join("state"));
+    let output = command.stdout(stdout).output().unwrap();
+    assert!(!temp.path().join("state").exists(), "`adm {line}` made a state");
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { code: output.status.code().unwrap(), stdout, stderr }
+}
+
+fn run(directory: impl AsRef<std::path::Path>, line: &str) -> Run {
+    run_into(Stdio::piped(), directory, line)
+}
+
+/// The values of `keys` in each item of a list.
+fn columns(list: &Json, keys: &[&str]) -> Vec<Json> {
+    list.as_array().unwrap().iter().map(|item| keys.iter().map(|key| item[key].clone()).collect()).collect()
+}
+
+#[test]
+fn every_example_validates_with_no_diagnostics() {
+    let entries = fs::read_dir(repository("manifests")).unwrap().map(|entry| entry.unwrap().path());
+    let folders: Vec<_> = entries.filter(|path| path.is_dir()).collect();
+    assert!(folders.len() >= 3);
+    for folder in folders {
+        let run = run(&folder, "validate -f . -o json");
+        assert_eq!((run.code, run.json(), &*run.stderr), (0, json!({"diagnostics": []}), ""), "{folder:?}");
+    }
+}
+
+#[test]
+fn validate_places_each_mistake_and_fails_only_on_an_error() {
+    for (to, code, level, name, line, column) in
+        [("h1, h9, h3", 1, "error", "unknown-host", 7, 19), ("h1, h2", 0, "warning", "even-masters", 1, 1)]
+    {
+        let run = run(example("h1, h2, h3", to), "validate -f . -o json");
+        let found = &run.json()["diagnostics"];
+        assert_eq!((run.code, &*run.stderr), (code, ""));
+        assert_eq!(columns(found, &["level", "code", "file"]), [json!([level, name, "masters.yaml"])]);
+        assert!(["message", "help"].iter().all(|key| found[0][key].as_str().is_some_and(|text| !text.is_empty())));
+        assert_eq!(columns(found, &["line", "column"]), [json!([line, column])]);
+    }
+}
+
+#[test]
+fn render_gives_each_config_as_cubefs_reads_it() {
+    let rendered = run(repository("manifests/three-hosts"), "render -f . -o json").json();
+    let instances = rendered["instances"].as_array().unwrap();
+    assert_eq!(instances.len(), 10);
+    let on_h2 = |role| instances.iter().find(|found| found["role"] == role && found["host"] == "h2").unwrap();
+    assert_eq!(
+        columns(&json!([on_h2("datanode")]), &["name", "group", "zone", "nodeset", "image"]),
+        [json!(["demo-datanode-17310", "main", "default", "rack1", "cubefs/cfs-server:v3.5.3"])]
+    );
+    for (role, key, value) in [
+        ("master", "id", json!("2")),
+        ("master", "peers", json!("1:10.0.0.11:17010,2:10.0.0.12:17010,3:10.0.0.13:17010")),
+        ("master", "heartbeatPort", json!(17030)),
+        ("metanode", "memRatio", json!("50")),
+        ("datanode", "listen", json!("17310")),
+        ("datanode", "mediaType", json!(1)),
+        ("datanode", "masterAddr", json!(["10.0.0.11:17010", "10.0.0.12:17010", "10.0.0.13:17010"])),
+    ] {
+        assert_eq!(on_h2(role)["config"][key], value, "{role}'s {key}");
+    }
+}
+
+#[test]
+fn an_offline_plan_creates_what_render_shows_masters_first() {
+    let folder = repository("manifests/three-hosts");
+    let [plan, again, rendered] =
+        ["plan --offline", "plan --offline", "render"].map(|verb| run(&folder, &format!("{verb} -f . -o json")).json());
+    assert!(plan["id"].as_str().is_some_and(|id| !id.is_empty() && again["id"] == id), "{plan}");
+    let steps = plan["steps"].as_array().unwrap();
+    assert!(steps.iter().all(|step| step["action"] == "create" && step["cause"].is_string()), "{plan}");
+    assert!(steps[..3].iter().all(|step| step["role"] == "master"));
+    let mut lists = [&plan["steps"], &rendered["instances"]].map(|list| columns(list, &["role", "host", "name"]));
+    lists.iter_mut().for_each(|list| list.sort_by_key(Json::to_string));
+    assert_eq!(lists[0], lists[1]);
+}
+
+#[test]
+fn mistakes_go_to_stderr_when_the_result_is_something_else() {
+    for verb in ["render", "plan --offline"] {
+        let line = format!("{verb} -f . -o json");
+        let (warned, refused) = (run(example(", h3", ""), &line), run(example("h3", "h9"), &line));
+        assert!(warned.code == 0 && warned.json().is_object() && warned.stderr.contains("even-masters"), "{verb}");
+        assert_eq!((refused.code, &*refused.stdout), (1, ""));
+        assert!(refused.stderr.contains("masters.yaml:7:"), "{}", refused.stderr);
+    }
+}
+
+#[test]
+fn a_missing_or_empty_folder_is_a_failure() {
+    for verb in READERS {
+        for (folder, code) in [("absent", "unreadable"), (".", "no-manifests")] {
+            let run = run(TempDir::new().unwrap(), &format!("{verb} -f {folder}"));
+            assert!(run.code == 1 && (run.stdout + &run.stderr).contains(code), "{verb} -f {folder}");
+        }
+    }
+}
+
+#[test]
+fn yaml_has_the_keys_and_types_of_json() {
+    let lines = ["diagnostics: []\n", " listen: '17310'\n", " action: create\n"];
+    for (verb, line) in READERS.into_iter().zip(lines) {
+        let run = run(repository("manifests/three-hosts"), &format!("{verb} -f . -o yaml"));
+        assert!(run.code == 0 && run.stdout.contains(line), "{verb}: {}", run.stdout);
+    }
+}
+
+#[test]
+fn bad_usage_exits_2_and_no_state_exits_1_with_nothing_on_stdout() {
+    for (line, code, says) in [
+        ("", 2, "Usage"),
+        ("rendre", 2, "render"),
+        ("validate", 2, "--folder"),
+        ("render -f . -o xml", 2, "json"),
+        ("wait --timeout soon", 2, "--timeout"),
+        ("status", 1, "adm serve"),
+        ("status -o json", 1, "adm serve"),
+        ("events", 1, "adm serve"),
+    ] {
+        let run = run(TempDir::new().unwrap(), line);
+        assert_eq!((run.code, &*run.stdout), (code, ""), "adm {line}");
+        assert!(run.stderr.contains(says), "adm {line}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_changes_no_verdict() {
+    for (verb, host, code) in READERS.map(|verb| (verb, "h3", 0)).into_iter().chain([("validate", "h9", 1)]) {
+        let (_, writer) = std::io::pipe().unwrap();
+        let run = run_into(writer.into(), example("h3", host), &format!("{verb} -f ."));
+        assert_eq!((run.code, &*run.stderr), (code, ""), "{verb}");
+    }
+}

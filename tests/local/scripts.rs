@@ -1,0 +1,104 @@
+//! The scripts that write, list and move an instance's directories, whose paths are awkward.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use adm::hosts::Hosts;
+use adm_controllers::plan::Action;
+use adm_controllers::role::Role::DataNode;
+use tempfile::TempDir;
+
+use crate::fixture::{AWKWARD, Site, put, repository};
+
+/// Every file below `root`, with its text.
+fn tree(root: &Path) -> BTreeMap<String, String> {
+    let paths = walkdir::WalkDir::new(root).into_iter().map(|entry| entry.unwrap().into_path());
+    let name = |path: &Path| path.strip_prefix(root).unwrap().display().to_string();
+    paths.filter(|path| path.is_file()).map(|path| (name(&path), fs::read_to_string(path).unwrap())).collect()
+}
+
+#[tokio::test]
+async fn writing_puts_exactly_its_files_in_place_and_can_be_repeated() {
+    let mut site = Site::new(17010);
+    let (order, home) = site.install(DataNode).await;
+    let (written, inside) = (tree(site.temp.path()), "demo/datanode-17310");
+    let marked =
+        [inside, &format!("{inside}/raft"), "disk*", "disk0"].map(|directory| format!("{AWKWARD}/{directory}"));
+    assert_eq!(written.len(), marked.len() + 1, "{written:#?}");
+    assert_eq!(written[&format!("{AWKWARD}/{inside}/config.json")], order.instance.config_text());
+    for directory in marked {
+        let start = format!("{}path={}\n", order.mark_header, site.temp.path().join(&directory).display());
+        assert!(written[&format!("{directory}/ADM-MARK")].starts_with(&start), "{directory}");
+    }
+    for file in ["config.json", "started.json", "masked"] {
+        put(home.join(file), "stale");
+    }
+    site.write(&order, true).await.unwrap();
+    assert_eq!(tree(site.temp.path()), written);
+}
+
+#[tokio::test]
+async fn writing_never_replaces_another_mark_or_restores_a_lost_one() {
+    for (first, mark) in [(true, Some("instance=other\n")), (false, Some("instance=other\n")), (false, None)] {
+        let mut site = Site::new(17010);
+        let (order, _) = site.install(DataNode).await;
+        let file = site.disks[1].join("ADM-MARK");
+        fs::remove_file(&file).unwrap();
+        mark.iter().for_each(|mark| put(&file, mark));
+        let error = site.write(&order, first).await.unwrap_err().to_string();
+        assert!(error.contains(&format!("{} does not carry", site.disks[1].display())), "{error}");
+        assert_eq!(fs::read_to_string(file).ok().as_deref(), mark);
+    }
+}
+
+#[tokio::test]
+async fn moving_aside_keeps_every_file_touches_only_ours_and_can_be_repeated() {
+    let mut site = Site::new(17010);
+    let (order, _) = site.install(DataNode).await;
+    for name in [AWKWARD, "-rf", ".hidden", "..dots", "sub/file", "lost+found/file"] {
+        site.disks.iter().for_each(|disk| put(disk.join(name), name));
+    }
+    put(site.disks[0].join("ADM-MARK"), "instance=other\n");
+    let aside = format!(".adm-aside-{}", order.id);
+    let moved = |name: String| match name.contains("lost+found") {
+        true => name,
+        false => name.replace("/disk*/", &format!("/disk*/{aside}/")).replace("/demo/", &format!("/demo/{aside}-")),
+    };
+    let expected: BTreeMap<_, _> = tree(site.temp.path()).into_iter().map(|(name, text)| (moved(name), text)).collect();
+    for _ in 0..2 {
+        site.fleet().move_aside(&order).await.unwrap();
+        assert_eq!(tree(site.temp.path()), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_home_with_another_mark_is_not_moved_aside() {
+    let mut site = Site::new(17010);
+    let order = site.intend(Action::Create, DataNode);
+    put(order.instance.home.join("ADM-MARK").as_str(), "instance=other\n");
+    let before = tree(site.temp.path());
+    site.fleet().move_aside(&order).await.unwrap();
+    assert_eq!(tree(site.temp.path()), before);
+}
+
+#[test]
+fn a_survey_gives_names_and_files_as_they_are() {
+    let temp = TempDir::new().unwrap();
+    let [full, empty, absent, file] =
+        ["full", "empty", "*", "full/masked"].map(|name| format!("{}/{AWKWARD}/{name}", temp.path().display()));
+    put(&file, format!("{AWKWARD}\0\n"));
+    put(format!("{full}/.{AWKWARD}\n"), "");
+    fs::create_dir(&empty).unwrap();
+    let expected = format!(
+        "|directory|{full}|entry|masked|entry|.{AWKWARD}\n|masked|{AWKWARD}\n\
+         |directory|{empty}|directory|{absent}|directory|{file}|unreadable||end||"
+    );
+    for shell in [&["dash"][..], &["bash"], &["busybox", "sh"]] {
+        let mut command = Command::new(shell[0]);
+        command.args(&shell[1..]).arg(repository("src/hosts/scripts/survey.sh")).args([&full, &empty, &absent, &file]);
+        let output = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        assert_eq!(output.replace('\0', "|"), expected, "{shell:?}");
+    }
+}
