@@ -98,8 +98,9 @@ pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
 }
 
 fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
-    track.standing().filter(|standing| standing.active && !standing.writable)?;
+    let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
     match record.applied.role() {
+        _ if standing.capacity == 0 => Some("it has not reported any room yet"),
         Role::DataNode => Some("it is not writable: that takes over 10 GiB free after 5 GiB are kept on each disk"),
         Role::MetaNode => {
             Some("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")

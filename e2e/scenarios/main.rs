@@ -1,1 +1,16 @@
-//! Scenarios.
+//! adm's binary against test hosts with real sshd and Docker.
+//!
+//! The server is the stand-in, or real CubeFS when `ADM_E2E_IMAGE` names its image.
+
+mod bootstrapping;
+mod cli;
+mod drift;
+mod first_cluster;
+mod hosts;
+mod images;
+mod interruptions;
+mod layout;
+mod objects;
+mod playground;
+mod rollouts;
+mod site;

@@ -118,6 +118,7 @@ pub struct Node {
     is_active: bool,
     is_write_able: bool,
     report_time: String,
+    total_weight: u64,
     #[serde(alias = "PersistenceMetaPartitions", deserialize_with = "or_empty")]
     persistence_data_partitions: Partitions,
     #[serde(default, deserialize_with = "or_empty")]
@@ -133,6 +134,7 @@ impl From<Node> for Standing {
             active: node.is_active,
             heard: Some(node.report_time),
             writable: node.is_write_able,
+            capacity: node.total_weight,
             partitions: node.persistence_data_partitions,
             bad_disks: [node.bad_disks, node.lost_disks].concat(),
         }
@@ -174,6 +176,7 @@ impl Raft {
             active: follower.active || leads,
             heard: (!leads).then(|| follower.last_active.clone()),
             writable: true,
+            capacity: 0,
             partitions: [MASTER_GROUP].into(),
             bad_disks: Vec::new(),
         };

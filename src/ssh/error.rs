@@ -16,7 +16,7 @@ pub enum Error {
 
     #[error(
         "the host key of {host} ({key}) is not in {file}; check the fingerprint and add the key, \
-         for example by connecting once with ssh, or turn on accepting new host keys"
+         for example by connecting once with ssh, or set `ssh.acceptNewHostKeys: true`"
     )]
     UnknownHostKey { host: String, key: String, file: PathBuf },
 

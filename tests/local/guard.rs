@@ -244,12 +244,12 @@ async fn it_agrees_with_the_operator_on_what_is_a_mismatch() {
         (&[1, 2, 3], &[], true),
         (&[1, 2, 3], &[11, 21, 13], true),
         (&[1, 2, 3, 4, 5], &[3, 1], true),
-        (&[1, 2, 3, 4, 5, 6], &[1, 2, 3], false),
-        (&[1, 2, 3, 4, 5, 6, 7], &[1, 2, 3], true),
+        (&[1, 2, 3, 4, 5], &[1, 2, 3], false),
+        (&many, &many[51..], true),
         // A partition that lies on both disks is one partition.
         (&[1, 1, 2, 2], &[], false),
         (&[1, 1, 2, 2, 3, 4, 5], &[1, 2], true),
-        (&many, &many[250..], false),
+        (&many, &many[50..], false),
     ];
     for (on_disk, listed, mismatch) in cases {
         let [here, there] = [on_disk, listed].map(|ids| ids.iter().copied().collect());

@@ -87,7 +87,11 @@ fn check_limits(at: &Position, values: usize, depth: usize) -> Result<(), Diagno
 
 pub fn syntax_error(at: &Position, cause: &str, text: &str) -> Diagnostic {
     let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
-    let help = if line.contains("${") {
+    // The parser stumbles only on the line after a no-break space.
+    let mut nearby = text.lines().take(at.line).skip(at.line.saturating_sub(2));
+    let help = if nearby.any(|line| line.contains('\u{a0}')) {
+        "this line or the one before holds a no-break space (U+00A0); type a plain space instead"
+    } else if line.contains("${") {
         "inside { } or [ ], put a value that holds an expression in quotes"
     } else if line.contains('\t') {
         "indent with spaces, not tabs"

@@ -39,6 +39,8 @@ pub struct Standing {
     /// When the masters last heard from it, on their clock. The leader hears nothing from itself.
     pub heard: Option<String>,
     pub writable: bool,
+    /// Bytes of disk or memory; 0 until the node has measured them.
+    pub capacity: u64,
     /// The partitions that the masters expect on it.
     pub partitions: BTreeSet<PartitionId>,
     pub bad_disks: Vec<String>,
@@ -57,6 +59,8 @@ pub struct Track {
     pub probe: Probe,
     /// The masters have heard from this run. `IsActive` alone may be left over from the last one.
     pub heard_from: bool,
+    /// A replica lacks what its leader had committed a whole probe ago.
+    pub falls_behind: bool,
     first_heard: Option<String>,
     /// For each partition, the leader's commit when first read: a busy one would outrun any later figure.
     targets: BTreeMap<PartitionId, u64>,
@@ -66,10 +70,20 @@ pub struct Track {
 impl Track {
     pub fn follow(earlier: Option<Self>, probe: Probe) -> Self {
         let mut track = match earlier.filter(|earlier| earlier.probe.run == probe.run) {
-            Some(earlier) => Self { probe, ..earlier },
-            None => {
-                Self { probe, heard_from: false, first_heard: None, targets: BTreeMap::new(), reached: BTreeSet::new() }
+            Some(earlier) => {
+                let lacks = |(id, now): (_, &RaftProgress)| {
+                    earlier.probe.raft.get(id).is_some_and(|then| now.applied < then.leader_commit)
+                };
+                Self { falls_behind: probe.raft.iter().any(lacks), probe, ..earlier }
             }
+            None => Self {
+                probe,
+                heard_from: false,
+                falls_behind: false,
+                first_heard: None,
+                targets: BTreeMap::new(),
+                reached: BTreeSet::new(),
+            },
         };
         if let (Ok(_), Ok(Some(standing))) = (&track.probe.loaded, &track.probe.standing) {
             let advanced = standing

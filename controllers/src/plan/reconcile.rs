@@ -20,11 +20,8 @@ const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 impl<'a> Planner<'a> {
     pub(super) fn create(&self, wanted: &Instance) -> Result<Work, Block> {
         let view = self.world.view(&wanted.host)?;
-        if self.world.observed.unsettled.contains(&wanted.key) {
-            return Err(Block::checking(&wanted.host.name));
-        }
-        identity::check_name(wanted, None, view)?;
         let clearance = identity::check_places(&self.world, wanted, None, view)?;
+        identity::check_name(wanted, None, view)?;
         let image = images::on_host(&self.world, wanted, view)?;
         self.require_masters_for_gateway(wanted)?;
         Ok(Work::Launch { clearance, image, replacing: None })
@@ -149,7 +146,7 @@ impl<'a> Planner<'a> {
         } else if config_differs(sighting) {
             "its config file was edited"
         } else if !clearance.initialise.is_empty() || record.initialised != listed {
-            "its marks are behind"
+            "its marks do not list all that it has made yet"
         } else {
             return None;
         };

@@ -27,7 +27,8 @@ pub fn sign_of_data(world: &World<'_>) -> Option<String> {
 /// The masters' word is no proof, because wiped masters also report no volume.
 pub fn prove_empty(world: &World<'_>) -> Result<(), Block> {
     let unproven = |block: Block| {
-        let message = format!("adm cannot prove that the cluster holds no data: {}", block.message);
+        let message =
+            format!("adm cannot prove that the cluster holds no data, and the edit waits for that: {}", block.message);
         if block.reason == Reason::Checking { block } else { Block { reason: Reason::NoProof, message, ..block } }
     };
     if world.ledger.cluster.phase == Phase::Live || sign_of_data(world).is_some() {
@@ -85,7 +86,7 @@ pub fn next_stage(world: &World<'_>) -> Option<(Phase, String)> {
         (Phase::Bootstrapping, Some(reason)) if all_seen(|_| true) => {
             Some((Phase::Stopping, format!("the cluster holds no data, and is formed afresh: {reason}")))
         }
-        (Phase::Stopping, None) => {
+        (Phase::Stopping, None) if world.observed.unsettled.is_empty() => {
             Some((Phase::Bootstrapping, "the cluster need not be formed afresh after all".into()))
         }
         (Phase::Stopping, Some(_)) if all_seen(|state| state == State::Stopped) => {

@@ -68,7 +68,7 @@ fn require_whole(world: &World<'_>, record: &Record, excused: &BTreeSet<Partitio
     if !missing.is_empty() {
         return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));
     }
-    if record.caught_up_run.as_ref() != Some(&serving.container.run) {
+    if record.caught_up_run.as_ref() != Some(&serving.container.run) || serving.track.falls_behind {
         let what = if record.applied.role().is_node() {
             format!("partitions {}", list(serving.track.lagging()))
         } else {
@@ -92,8 +92,16 @@ impl Peers {
             _ => Block::wait(Reason::PeerDown, format!("waiting for {who} to be whole again: {}", block.message)),
         };
         let recorded = records.values().filter(|peer| peer.applied.role() == role).filter_map(|peer| {
-            let block = require_whole(world, peer, &BTreeSet::new()).err()?;
-            Some((Some(peer.applied.key), down(peer.applied.label(), block)))
+            let mut block = down(peer.applied.label(), require_whole(world, peer, &BTreeSet::new()).err()?);
+            let masked = world.sight(peer).ok().and_then(|seen| seen.home()).map_or(&[][..], |home| &home.masked);
+            if block.reason == Reason::PeerDown
+                && world.sight(peer).is_ok_and(|seen| health::drift(world, &seen).is_none())
+                && !masked.is_empty()
+            {
+                block.remedy =
+                    Some(format!("mount {} on {}, then run `adm wait`", list(masked), peer.applied.host.name));
+            }
+            Some((Some(peer.applied.key), block))
         });
         let members = world.ledger.cluster.formation.iter().flat_map(|formation| formation.members.values());
         let never_started =

@@ -15,7 +15,7 @@ use crate::world::{Sighting, World};
 
 /// The guard's exit code when it refuses a start.
 pub const GUARD_REFUSED: i64 = 78;
-/// So many partitions may go unlisted on any node.
+/// So many partitions may go unlisted on any node, or a tenth of them if that is more.
 const ROUTINE_CLEANUP: usize = 2;
 
 /// Leave to start, and on which terms.
@@ -41,6 +41,10 @@ pub fn check_places(
     record: Option<&Record>,
     view: &HostView,
 ) -> Result<Clearance, Block> {
+    // The record may be ahead of the view, and a place that was just marked would look wiped.
+    if world.observed.unsettled.contains(&instance.key) {
+        return Err(Block::checking(&instance.host.name));
+    }
     let header = record.map(|record| world.ledger.mark_header(record));
     let was_initialised = |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path));
     let examine = |path: &HostPath| -> Result<Finding, Block> {
@@ -119,7 +123,7 @@ pub fn check_name(instance: &Instance, record: Option<&Record>, view: &HostView)
 /// Whether so many partitions are unlisted that the masters cannot be the ones that made them.
 pub fn is_mismatch(on_disk: &BTreeSet<PartitionId>, listed: &BTreeSet<PartitionId>) -> bool {
     let unlisted = on_disk.difference(listed).count();
-    unlisted > ROUTINE_CLEANUP.max(on_disk.len() - unlisted)
+    unlisted > ROUTINE_CLEANUP.max(on_disk.len() / 10)
 }
 
 /// A node with data starts only on the fresh word of masters that know it and its partitions.
@@ -136,6 +140,9 @@ pub fn check_with_masters(world: &World<'_>, sighting: &Sighting<'_>, clearance:
     let message = match &track.probe.standing {
         Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
         Ok(None) => format!("the masters do not know {address}, and starting it would expire its {count} partitions"),
+        Ok(Some(standing)) if sighting.record.node_id.is_some_and(|known| known != standing.id) => {
+            format!("the masters know {address} as a new node, and starting it would expire its {count} partitions")
+        }
         Ok(Some(standing)) if is_mismatch(&on_disk, &standing.partitions) => {
             let unlisted = list(on_disk.difference(&standing.partitions));
             format!("the masters do not list partitions {unlisted} of {address}, and starting it would expire them")

@@ -10,7 +10,7 @@ use crate::health;
 use crate::instance::Instance;
 use crate::names::{ContainerName, HostName, ImageRef, InstanceKey, ResourceName};
 use crate::observed::Attempts;
-use crate::plan::{Plan, Step};
+use crate::plan::{Action, Plan, Step};
 use crate::role::Role;
 use crate::world::World;
 
@@ -76,7 +76,10 @@ fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatu
     let returning = ledger
         .running_operation()
         .and_then(|operation| operation.active().find(|step| step.key == key)?.unfinished(world));
-    let (unready, due): (Vec<_>, Vec<_>) = (readiness.and_then(Result::err).into_iter().collect(), due.collect());
+    // A crash loop needs no person while its container is about to be replaced.
+    let replaced = steps.iter().any(|step| !step.is_held() && step.action != Action::Repair);
+    let unready = readiness.and_then(Result::err).filter(|block| !(replaced && block.reason == Reason::CrashLoop));
+    let (unready, due): (Vec<_>, Vec<_>) = (unready.into_iter().collect(), due.collect());
     // "Its container does not exist" says less than why it is not being created.
     let explained = unready.iter().all(|block| block.reason == Reason::NotRunning);
     let blocks: Vec<_> = failure

@@ -87,6 +87,12 @@ fn one_mistake_gives_one_error() {
 }
 
 #[test]
+fn a_no_break_space_is_named() {
+    let errors = Folder::small().edit("kind: Zone", "kind:\u{a0}Zone").errors();
+    assert!(errors[0].help.contains("U+00A0"), "{errors:?}");
+}
+
+#[test]
 fn what_exceeds_a_limit_is_refused() {
     let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let deepening: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();

@@ -82,6 +82,16 @@ fn a_node_with_data_starts_only_if_the_masters_list_most_of_it() {
 }
 
 #[test]
+fn a_node_that_the_masters_know_under_another_id_is_not_started() {
+    let mut sim = Sim::live();
+    sim.container("h2/datanode").state = State::Stopped;
+    let key = sim.instance("h2/datanode").key;
+    sim.ledger.records.get_mut(&key).unwrap().node_id = Some(77);
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h2/datanode", Reason::UnknownToMasters);
+}
+
+#[test]
 fn after_a_power_cut_nodes_with_data_wait_for_the_masters() {
     let mut sim = Sim::live();
     for who in ["h1/master", "h2/master", "h1/datanode"] {

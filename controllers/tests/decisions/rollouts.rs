@@ -69,7 +69,16 @@ fn only_the_node_that_lacks_partitions_may_restart() {
     sim.host("h3").wipe("/disk1");
     sim.edit("data: warn", "data: info");
     assert_eq!(sim.settle(), ["restart h3/datanode"]);
-    sim.assert_waits("h1/datanode", Reason::PeerDown);
+    sim.assert_held("h1/datanode", Reason::PeerDown);
+}
+
+#[test]
+fn a_master_that_falls_behind_keeps_its_peers_from_restarting() {
+    let mut sim = Sim::live();
+    sim.server("h3/master").lagging = true;
+    sim.turn();
+    sim.edit("master: warn", "master: info");
+    assert_eq!(sim.settle(), ["restart h3/master"]);
 }
 
 #[test]

@@ -100,6 +100,11 @@ impl Host {
         self.start_docker();
     }
 
+    /// Halts a container's server without Docker's knowledge, so that its files can be moved under it.
+    pub fn suspend(&self, container: &str) {
+        self.sh(&format!("kill -STOP \"$(docker inspect --format '{{{{.State.Pid}}}}' {container})\""));
+    }
+
     /// Silently drops every packet to and from the host.
     pub fn cut_off(&self) {
         let unplug = format!("ip link set {} nomaster", self.name);

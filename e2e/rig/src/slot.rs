@@ -105,5 +105,7 @@ fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn remove_cgroup(cgroup: &Path) {
     subdirectories(cgroup).for_each(|child| remove_cgroup(&child));
+    // In version 1, the processes of a paused container do not die until they are thawed.
+    let _ = fs::write(cgroup.join("freezer.state"), "THAWED");
     let _ = fs::remove_dir(cgroup);
 }

@@ -104,7 +104,7 @@ vouches() {
     for id in $on_disk; do
         if contains ",$known," ",$id,"; then listed=$((listed + 1)); else unlisted=$((unlisted + 1)); fi
     done
-    if [ "$unlisted" -gt 2 ] && [ "$unlisted" -gt "$listed" ]; then
+    if [ "$unlisted" -gt 2 ] && [ "$unlisted" -gt $(((listed + unlisted) / 10)) ]; then
         refuse "the masters do not list $unlisted of its partitions, and it would expire them"
     fi
 }

@@ -1,0 +1,124 @@
+//! Runs the `adm` binary with one state directory.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output};
+use std::time::Duration;
+
+use adm_rig::{Image, eventually};
+use serde_json::Value;
+
+/// Real CubeFS needs minutes for a rollout on a small machine.
+pub fn patience() -> Duration {
+    Duration::from_secs(if Image::under_test().real { 420 } else { 120 })
+}
+
+/// The same, as a flag.
+pub fn timeout() -> String {
+    format!("--timeout={}s", patience().as_secs())
+}
+
+pub struct Adm {
+    pub state: PathBuf,
+}
+
+/// An `adm serve`. Dropping it is `kill -9`.
+pub struct Operator(Child);
+
+impl Drop for Operator {
+    fn drop(&mut self) {
+        self.0.kill().expect("killing the operator");
+        self.0.wait().expect("reaping the operator");
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+impl Adm {
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_adm"));
+        command.env("ADM_STATE", &self.state).env_remove("SSH_AUTH_SOCK").args(arguments);
+        command
+    }
+
+    fn output(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().expect("running adm")
+    }
+
+    pub fn serve(&self, folder: &str) -> Operator {
+        let log = File::options().create(true).append(true).open(self.state.with_extension("log")).unwrap();
+        Operator(self.command(&["serve", "-f", folder]).stderr(log).spawn().expect("starting the operator"))
+    }
+
+    /// Gives stdout on success, and all output otherwise.
+    pub fn attempt(&self, arguments: &[&str]) -> Result<String, String> {
+        let Output { status, stdout, stderr } = self.output(arguments);
+        let failure = || format!("adm {arguments:?}: {status}\n{}{}", text(&stdout), text(&stderr));
+        status.success().then(|| text(&stdout)).ok_or_else(failure)
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        match self.attempt(arguments) {
+            Ok(stdout) => stdout,
+            Err(failure) => panic!("{failure}"),
+        }
+    }
+
+    /// Gives stderr of a command that must exit with 1.
+    #[track_caller]
+    pub fn refused(&self, arguments: &[&str]) -> String {
+        let Output { status, stdout, stderr } = self.output(arguments);
+        assert_eq!(status.code(), Some(1), "adm {arguments:?}:\n{}{}", text(&stdout), text(&stderr));
+        text(&stderr)
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[arguments, &["-o", "json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait(&self) {
+        self.run(&["wait", &timeout()]);
+    }
+
+    /// Gives the first status that passes `test`.
+    #[track_caller]
+    pub fn until(&self, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, patience(), || {
+            let status = serde_json::from_str(&self.attempt(&["status", "-o", "json"])?).unwrap();
+            if test(&status) { Ok(status) } else { Err(self.attempt(&["status"])?) }
+        })
+    }
+
+    /// Gives the status of the instance `HOST/NAME` once it has this reason.
+    #[track_caller]
+    pub fn until_reason(&self, label: &str, reason: &str) -> Value {
+        let has_reason = |status: &Value| instance(status, label)["reason"] == reason;
+        instance(&self.until(&format!("{label} to be {reason}"), has_reason), label).clone()
+    }
+
+    /// For the output of a failed test.
+    pub fn report(&self) {
+        for command in ["events", "status"] {
+            eprintln!("{}", self.attempt(&[command]).unwrap_or_else(|failure| failure));
+        }
+    }
+}
+
+/// Null if the status does not list `HOST/NAME`.
+pub fn instance<'a>(status: &'a Value, label: &str) -> &'a Value {
+    let (host, name) = label.split_once('/').expect("HOST/NAME");
+    let mut instances = status["instances"].as_array().into_iter().flatten();
+    instances.find(|one| one["host"] == host && one["name"] == name).unwrap_or(&Value::Null)
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "`{word}` is not in:\n{text}");
+    }
+}

@@ -1,0 +1,118 @@
+//! A lab, a folder of manifests for it, and an operator.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::SocketAddr;
+
+use adm_rig::{Host, Image, Lab};
+
+use crate::cli::{Adm, Operator, timeout};
+use crate::layout::Layout;
+use crate::objects::Objects;
+
+pub struct Site {
+    // Declared before the lab, so that it is killed before its hosts go.
+    operator: Option<Operator>,
+    pub lab: Lab,
+    pub image: Image,
+    pub adm: Adm,
+    pub layout: Layout,
+    pub folder: String,
+}
+
+/// For each `HOST/NAME`, its container's id and when that last started.
+#[derive(Debug, PartialEq)]
+pub struct Runs(pub BTreeMap<String, String>);
+
+impl Runs {
+    /// The containers that have come, gone or restarted since `earlier`.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<String> {
+        let all: BTreeMap<_, _> = self.0.iter().chain(&earlier.0).collect();
+        all.into_keys().filter(|label| self.0.get(*label) != earlier.0.get(*label)).cloned().collect()
+    }
+}
+
+impl Site {
+    /// Bare hosts and an empty folder.
+    pub fn new(hosts: usize) -> Self {
+        let (image, lab) = (Image::under_test(), Lab::start(hosts));
+        let folder = lab.dir().join("my manifests").to_str().unwrap().to_owned();
+        fs::create_dir(&folder).unwrap();
+        let (adm, layout) = (Adm { state: lab.dir().join("state") }, Layout::new(&lab, &image));
+        Self { operator: None, lab, image, adm, layout, folder }
+    }
+
+    pub fn host(&self, number: usize) -> &Host {
+        self.lab.host(number)
+    }
+
+    pub fn serve(&mut self) {
+        self.operator = Some(self.adm.serve(&self.folder));
+    }
+
+    pub fn kill_operator(&mut self) {
+        self.operator = None;
+    }
+
+    /// Writes the layout to the folder, as an editor would.
+    pub fn save(&self) {
+        for (name, text) in self.layout.files() {
+            let unfinished = format!("{}/.{name}.tmp", self.folder);
+            fs::write(&unfinished, text).unwrap();
+            fs::rename(unfinished, format!("{}/{name}", self.folder)).unwrap();
+        }
+    }
+
+    pub fn edit(&mut self, change: impl FnOnce(&mut Layout)) {
+        change(&mut self.layout);
+        self.save();
+    }
+
+    /// Starts an operator on the layout, and waits until it is Ready.
+    pub fn deploy(&mut self) {
+        self.save();
+        self.serve();
+        self.adm.wait();
+    }
+
+    pub fn apply(&self) -> Result<String, String> {
+        self.adm.attempt(&["apply", "-f", &self.folder, &timeout()])
+    }
+
+    pub fn master(&self) -> SocketAddr {
+        (self.host(1).ip(), 17010).into()
+    }
+
+    /// Returns once the operator knows that the cluster holds data.
+    pub fn write_objects(&self) -> Objects {
+        let objects = Objects::write(self.master(), (self.host(1).ip(), 17410).into(), self.layout.name, "east");
+        self.adm.wait();
+        assert_eq!(self.adm.json(&["status"])["bootstrapping"], false);
+        objects
+    }
+
+    pub fn runs(&self) -> Runs {
+        let script =
+            "docker ps -aq | xargs -r docker inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}' || true";
+        let of_host = |host: &Host| {
+            let run = |line: &str| line.split_once(' ').map(|(name, run)| (host.name() + name, run.to_owned()));
+            host.sh(script).lines().filter_map(run).collect::<Vec<_>>()
+        };
+        Runs(self.lab.hosts().iter().flat_map(of_host).collect())
+    }
+
+    /// Every partition directory on every host, whether live or expired.
+    pub fn partitions(&self) -> Vec<String> {
+        let script = "find /data /var/lib/cubefs -type d -name '*partition_*' -prune | sort";
+        let of_host = |host: &Host| host.sh(script).lines().map(|path| host.name() + path).collect::<Vec<_>>();
+        self.lab.hosts().iter().flat_map(of_host).collect()
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.adm.report();
+        }
+    }
+}
