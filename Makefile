@@ -1,0 +1,23 @@
+.PHONY: demo test e2e lint
+
+# Scenarios that run at once. Each has up to six hosts.
+JOBS ?= 3
+
+demo:
+	@scripts/require.sh demo
+	cargo build --locked
+	@scripts/demo.sh $(IMAGE)
+
+test:
+	@scripts/require.sh test
+	ADM_E2E_IMAGE= cargo test --locked --workspace --no-fail-fast -- --test-threads=$(JOBS)
+
+e2e:
+	@scripts/require.sh test
+	ADM_E2E_IMAGE=$(IMAGE) cargo test --locked --test scenarios -- --test-threads=$(JOBS) $(ONLY)
+
+lint:
+	@scripts/require.sh lint
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck

@@ -1,0 +1,54 @@
+#!/bin/sh
+# Makes sure of what `make demo`, `test` or `lint` needs. It installs Debian packages where it
+# may, and otherwise names the command that does.
+set -eu
+target=$1
+PATH=$PATH:/usr/sbin:/sbin
+missing=
+
+fail() {
+    printf 'make %s: %s\n' "$target" "$1" >&2
+    exit 1
+}
+
+# Arguments: a Debian package, and a command that succeeds if it is not needed.
+need() {
+    package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+
+command -v cargo >/dev/null || fail "Rust is missing; install 1.95 or later from https://rustup.rs"
+need gcc command -v cc
+need pkg-config command -v pkg-config
+need libssl-dev pkg-config --exists openssl
+if [ "$target" = lint ]; then
+    need git command -v git
+    need shellcheck command -v shellcheck
+else
+    need docker.io command -v docker
+    need busybox-static test -x /bin/busybox
+fi
+if [ "$target" = test ]; then
+    [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
+    for pair in bash:bash curl:curl dash:dash docker-registry:docker-registry iproute2:ip \
+        openssh-client:ssh-keygen openssh-server:sshd procps:pgrep util-linux:unshare; do
+        need "${pair%:*}" command -v "${pair#*:}"
+    done
+fi
+
+if [ -n "$missing" ]; then
+    install="apt-get update && apt-get install -y --no-install-recommends$missing"
+    command -v apt-get >/dev/null || fail "install your system's equivalents of these Debian packages:$missing"
+    if [ "$(id -u)" = 0 ]; then
+        DEBIAN_FRONTEND=noninteractive sh -c "$install"
+    elif sudo -n true 2>/dev/null; then
+        sudo DEBIAN_FRONTEND=noninteractive sh -c "$install"
+    else
+        fail "packages are missing; run: sudo sh -c '$install'"
+    fi
+fi
+
+if [ "$target" != lint ] && ! docker version >/dev/null 2>&1; then
+    fail "Docker does not answer this user; run: sudo service docker start && sudo usermod -aG docker $(id -un), and log in again"
+fi
