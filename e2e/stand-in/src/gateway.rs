@@ -13,10 +13,11 @@ use serde::Deserialize;
 use crate::config::Config;
 use crate::http::{self, Request, Response};
 use crate::master_client::{MasterClient, MasterError};
-use crate::timing::SLOW_CALL;
+use crate::timing::{SLOW_CALL, WRITE_RETRY};
 use crate::{Server, log, parallel, ports};
 
 const TIMESTAMP_BYTES: usize = size_of::<u128>();
+const WRITE_ATTEMPTS: usize = 5;
 
 /// HTTP status, code and message.
 struct S3Error(u16, &'static str, &'static str);
@@ -96,10 +97,23 @@ impl Gateway {
         let mut hasher = DefaultHasher::new();
         key.hash(&mut hasher);
         let name = hasher.finish();
-        let partition = &partitions[(name % partitions.len() as u64) as usize];
+        let index = (name % partitions.len() as u64) as usize;
+        let partition = &partitions[index];
         let target = format!("/object?partition={}&name={name}", partition.id);
         match request.method.as_str() {
-            "PUT" if !key.is_empty() => put(&partition.hosts, &target, &request.body),
+            "PUT" if !key.is_empty() => {
+                let mut outcome = put(&partition.hosts, &target, &request.body);
+                // The partition may just have changed its members.
+                for _ in 1..WRITE_ATTEMPTS {
+                    if outcome.is_ok() {
+                        break;
+                    }
+                    std::thread::sleep(WRITE_RETRY);
+                    let partitions = self.partitions_of(bucket)?;
+                    outcome = put(&partitions.get(index).ok_or(INTERNAL)?.hosts, &target, &request.body);
+                }
+                outcome
+            }
             "GET" | "HEAD" if !key.is_empty() => get(&partition.hosts, &target),
             _ => Err(UNSUPPORTED),
         }
@@ -128,7 +142,7 @@ fn ask_replicas(hosts: &[String], method: &str, target: &str, body: &[u8]) -> Ve
 fn put(hosts: &[String], target: &str, content: &[u8]) -> Result<Vec<u8>, S3Error> {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let stamped = [&now.to_be_bytes(), content].concat();
-    let replies = ask_replicas(hosts, "PUT", target, &stamped);
+    let replies = ask_replicas(hosts, "PUT", &format!("{target}&hosts={}", hosts.join(",")), &stamped);
     let copies = replies.iter().filter(|reply| reply.status == 200).count();
     (copies > hosts.len() / 2).then(Vec::new).ok_or(INTERNAL)
 }

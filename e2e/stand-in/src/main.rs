@@ -17,6 +17,7 @@ mod parallel;
 mod ports;
 mod protocol;
 mod timing;
+mod version;
 
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
@@ -64,7 +65,7 @@ fn main() -> ExitCode {
 }
 
 fn version() -> String {
-    let version = std::env::var("STAND_IN_VERSION").unwrap_or_else(|_| "v3.5.3".to_owned());
+    let version = version::name();
     format!(
         "CubeFS Server\nVersion : {version}\nBranch  : stand-in\nCommit  : none\n\
          Build   : adm's stand-in, a test double and not CubeFS\n"
@@ -91,6 +92,9 @@ fn run(flags: &Flags) -> Result<(), String> {
         return Ok(());
     }
     log::output(&format!("Hello, CubeFS Storage\n{}", version()));
+    if std::env::var_os("STAND_IN_BROKEN").is_some() {
+        return Err("Fatal: this build cannot start (STAND_IN_BROKEN is set)".to_owned());
+    }
     machine::demand_open_files().map_err(|error| format!("Fatal: failed to modify open files - {error}"))?;
 
     let started = Arc::new(OnceLock::new());

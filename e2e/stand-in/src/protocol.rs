@@ -1,5 +1,7 @@
 //! What masters and nodes tell each other.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -47,6 +49,22 @@ pub struct Partition {
     pub id: u64,
     pub volume: String,
     pub peers: Vec<Peer>,
+    /// Grows with every change of `peers`.
+    pub epoch: u64,
+}
+
+/// Asks a node to hold a partition. It answers with the disk.
+#[derive(Serialize, Deserialize)]
+pub struct NewReplica {
+    pub partition: Partition,
+    pub disabled_disks: BTreeSet<String>,
+}
+
+/// Asks a new replica to copy the objects of these hosts.
+#[derive(Serialize, Deserialize)]
+pub struct Fill {
+    pub partition: Partition,
+    pub from: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -94,6 +112,8 @@ pub struct ReplicaReport {
     pub partition: u64,
     pub disk: String,
     pub state: ReplicaState,
+    /// Bytes of objects.
+    pub used: u64,
 }
 
 impl Report {

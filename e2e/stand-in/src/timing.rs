@@ -22,6 +22,18 @@ pub const CAMPAIGN_PAUSE: Duration = millis(500);
 /// From SIGTERM to a master's exit. CubeFS: 10 to 30 s.
 pub const MASTER_SHUTDOWN: Duration = millis(2000);
 
+/// Between two steps of the drains. CubeFS: 10 s.
+pub const DRAIN_ROUND: Duration = millis(250);
+/// How long a datanode's drain stays marked, and how long one that has ended refuses the next. CubeFS: up to 10 s.
+pub const DRAIN_DELAY: Duration = millis(400);
+/// How long a data partition's new replica is under repair. CubeFS: minutes.
+pub const DATA_MOVE: Duration = millis(1250);
+pub const META_MOVE: Duration = millis(750);
+/// How long a drain can move nothing before it fails. CubeFS: 5 attempts, 5 minutes apart.
+pub const DRAIN_PATIENCE: Duration = millis(4000);
+/// Between the gateway's attempts at a write.
+pub const WRITE_RETRY: Duration = millis(200);
+
 /// For a question that a live peer answers at once.
 pub const QUICK_CALL: Duration = millis(1000);
 /// For a request that makes its receiver write, or call others.

@@ -1,9 +1,14 @@
 //! The state that masters replicate and store.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::drains::moves::Move;
+use super::drains::state::NodeDrain;
+use super::failure::Failure;
+use super::membership::MemberChange;
 use crate::protocol::{NodeKind, Partition, Peer};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,12 +21,23 @@ pub struct Cluster {
     pub different_raft_ports: bool,
     /// Each zone's media type; 0 until its first datanode joins.
     pub zones: BTreeMap<String, u64>,
-    /// Each node set's zone.
-    pub node_sets: BTreeMap<u64, String>,
+    /// For datanodes from before 3.5. It is 0 until set, and then fixed.
+    pub legacy_media_type: u64,
+    pub node_sets: BTreeMap<u64, NodeSet>,
     pub nodes: Vec<NodeRecord>,
     pub partitions: Vec<Partition>,
     pub volumes: BTreeMap<String, Volume>,
     pub users: BTreeMap<String, User>,
+    pub moves: Vec<Move>,
+    /// Stands for the raft log: each master applies an entry once, to its memory alone.
+    pub member_changes: Vec<MemberChange>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeSet {
+    pub zone: String,
+    /// For metanodes and for datanodes, each.
+    pub capacity: usize,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -31,7 +47,11 @@ pub struct NodeRecord {
     pub zone: String,
     pub node_set: u64,
     pub media_type: u64,
+    pub read_only: bool,
     pub disks: Vec<String>,
+    /// Where each partition was last created on this node.
+    pub replica_disks: BTreeMap<u64, String>,
+    pub drain: NodeDrain,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -78,10 +98,64 @@ impl Cluster {
         self.nodes_of(kind).find(|node| node.peer.addr == addr)
     }
 
+    pub fn node_mut(&mut self, kind: NodeKind, addr: &str) -> Result<&mut NodeRecord, Failure> {
+        let node = self.nodes.iter_mut().find(|node| node.kind == kind && node.peer.addr == addr);
+        node.ok_or(Failure::no_node(kind))
+    }
+
+    pub fn nodes_in_set(&self, kind: NodeKind, set: u64) -> impl Iterator<Item = &NodeRecord> {
+        self.nodes_of(kind).filter(move |node| node.node_set == set)
+    }
+
+    pub fn remove_node(&mut self, kind: NodeKind, addr: &str) {
+        self.nodes.retain(|node| node.kind != kind || node.peer.addr != addr);
+    }
+
+    pub fn partition(&self, kind: NodeKind, id: u64) -> Option<&Partition> {
+        self.partitions_of(kind).find(|partition| partition.id == id)
+    }
+
+    pub fn partitions_on(&self, kind: NodeKind, addr: &str) -> impl Iterator<Item = &Partition> {
+        self.partitions_of(kind).filter(move |partition| partition.hosts().contains(&addr))
+    }
+
+    pub fn replicas_wanted(&self, partition: &Partition) -> usize {
+        self.volumes[&partition.volume].replicas(partition.kind)
+    }
+
+    pub fn is_moving(&self, kind: NodeKind, partition: u64) -> bool {
+        self.moves.iter().any(|step| step.kind == kind && step.partition == partition)
+    }
+
+    /// By disk, the partitions that a datanode holds or has not finished handing over.
+    pub fn left_on_disks(&self, addr: &str) -> BTreeMap<String, BTreeSet<u64>> {
+        let mut left = BTreeMap::<_, BTreeSet<_>>::new();
+        let Some(node) = self.node(NodeKind::Data, addr) else { return left };
+        let held = self.partitions_on(NodeKind::Data, addr).map(|partition| partition.id);
+        let leaving = self.moves.iter().filter(|step| step.kind == NodeKind::Data && step.source == addr);
+        for id in held.chain(leaving.map(|step| step.partition)) {
+            left.entry(node.disk_of(id).to_owned()).or_default().insert(id);
+        }
+        left
+    }
+
+    pub fn left_on_disk(&self, addr: &str, disk: &str) -> BTreeSet<u64> {
+        self.left_on_disks(addr).remove(disk).unwrap_or_default()
+    }
+
     /// Returns the node's id. A `node_set` of 0 leaves the choice to the master.
     pub fn add_node(&mut self, mut node: NodeRecord, set_capacity: usize) -> Result<u64, String> {
-        if let Some(known) = self.node(node.kind, &node.peer.addr) {
-            return known.check_return(&node).map(|()| known.peer.id);
+        let has_ports = |peer: &Peer| !peer.raft_heartbeat.is_empty() && !peer.raft_replica.is_empty();
+        if let Ok(known) = self.node_mut(node.kind, &node.peer.addr) {
+            known.check_return(&node)?;
+            // Raft ports can be supplied late, but never changed.
+            if !has_ports(&known.peer) {
+                known.peer = Peer { id: known.peer.id, ..node.peer };
+            }
+            return Ok(known.peer.id);
+        }
+        if self.different_raft_ports && !has_ports(&node.peer) {
+            return Err("raftPartitionCanUseDifferentPort needs heartbeatPort and replicaPort".to_owned());
         }
         let zone_media = self.zones.entry(node.zone.clone()).or_default();
         if node.kind == NodeKind::Data {
@@ -93,7 +167,7 @@ impl Cluster {
         }
         if node.node_set == 0 {
             node.node_set = self.set_with_room(node.kind, &node.zone, set_capacity);
-        } else if self.node_sets.get(&node.node_set) != Some(&node.zone) {
+        } else if self.node_sets.get(&node.node_set).map(|set| &set.zone) != Some(&node.zone) {
             return Err(format!("set {} not found", node.node_set));
         }
         node.peer.id = self.next_id();
@@ -101,23 +175,37 @@ impl Cluster {
         Ok(self.last_id)
     }
 
-    /// The zone's emptiest node set, or a new one if all are full.
+    /// The zone's node set with the most free places, or a new one of `capacity` if all are full.
     pub fn set_with_room(&mut self, kind: NodeKind, zone: &str, capacity: usize) -> u64 {
-        let sets = self.node_sets.iter().filter(|(_, of)| *of == zone);
-        let size = |set| self.nodes_of(kind).filter(|n| n.node_set == set).count();
-        match sets.map(|(&set, _)| (size(set), set)).min() {
-            Some((size, set)) if size < capacity => set,
+        let sets = self.node_sets.iter().filter(|(_, set)| set.zone == zone);
+        let room = |id, set: &NodeSet| set.capacity.saturating_sub(self.nodes_in_set(kind, id).count());
+        match sets.map(|(&id, set)| (room(id, set), Reverse(id))).max() {
+            Some((1.., Reverse(id))) => id,
             _ => {
                 let set = self.next_id();
                 self.zones.entry(zone.to_owned()).or_default();
-                self.node_sets.insert(set, zone.to_owned());
+                self.node_sets.insert(set, NodeSet { zone: zone.to_owned(), capacity });
                 set
             }
         }
     }
 }
 
+impl Volume {
+    pub fn replicas(&self, kind: NodeKind) -> usize {
+        match kind {
+            NodeKind::Meta => self.meta_replicas,
+            NodeKind::Data => self.data_replicas,
+        }
+    }
+}
+
 impl NodeRecord {
+    /// The first disk stands in while a new replica has not been created.
+    pub fn disk_of(&self, partition: u64) -> &str {
+        self.replica_disks.get(&partition).or(self.disks.first()).map_or("", String::as_str)
+    }
+
     /// Whether this node may register again as `new`.
     fn check_return(&self, new: &NodeRecord) -> Result<(), String> {
         let changed = |what, new: &dyn ToString, old: &dyn ToString| {

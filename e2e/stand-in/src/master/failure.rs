@@ -22,6 +22,15 @@ impl Failure {
         Self::new(2, format!("parameter {name} is missing or not legal"))
     }
 
+    /// Many handlers give the code of a bad parameter for any error.
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(2, message)
+    }
+
+    pub fn no_disk_drain(addr: &str, disk: &str) -> Self {
+        Self::refused(format!("cannot found decommission task for node[{addr}] disk[{disk}], may be already offline"))
+    }
+
     pub fn not_replicated() -> Self {
         Self::new(4, "persistence by raft occurred error")
     }
@@ -35,6 +44,14 @@ impl Failure {
             NodeKind::Data => Self::new(12, "data node not exists"),
             NodeKind::Meta => Self::new(13, "meta node not exists"),
         }
+    }
+
+    pub fn no_data_partition() -> Self {
+        Self::new(11, "data partition not exists")
+    }
+
+    pub fn no_zone(name: &str) -> Self {
+        Self::new(52, format!("zone[{name}] is not found"))
     }
 
     pub fn no_user() -> Self {

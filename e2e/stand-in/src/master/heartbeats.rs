@@ -9,7 +9,7 @@ use super::Master;
 use super::cluster::NodeRecord;
 use super::raft::Leader;
 use crate::http;
-use crate::protocol::{NodeKind, Report};
+use crate::protocol::{NodeKind, Partition, Report};
 use crate::timing::{NODE_HEARTBEAT, NODE_TIMEOUT};
 
 #[derive(Clone)]
@@ -54,8 +54,9 @@ pub fn send_while_leading(master: &Arc<Master>) {
             let id = node.peer.id;
             if master.heartbeats.unanswered.lock().unwrap().insert(id) {
                 let master = master.clone();
+                let partitions: Vec<_> = entry.cluster.partitions_on(node.kind, &node.peer.addr).cloned().collect();
                 thread::spawn(move || {
-                    beat(&master, &node, term);
+                    beat(&master, &node, &partitions, term);
                     master.heartbeats.unanswered.lock().unwrap().remove(&id);
                 });
             }
@@ -63,8 +64,9 @@ pub fn send_while_leading(master: &Arc<Master>) {
     }
 }
 
-fn beat(master: &Master, node: &NodeRecord, term: u64) {
-    let Ok(report) = http::call::<Report>(&node.peer.addr, "/report", &(), NODE_TIMEOUT) else {
+/// Also tells the node who the members of its partitions are.
+fn beat(master: &Master, node: &NodeRecord, partitions: &[Partition], term: u64) {
+    let Ok(report) = http::call::<Report>(&node.peer.addr, "/heartbeat", &partitions, NODE_TIMEOUT) else {
         return;
     };
     // A node that still runs from before the stores were wiped may have another id.
@@ -75,16 +77,12 @@ fn beat(master: &Master, node: &NodeRecord, term: u64) {
     if moved || report.disks != node.disks {
         // If this fails, the next heartbeat finds the same difference.
         let _ = master.raft.change(|cluster| {
-            let mut updated = node.clone();
-            updated.disks = report.disks.clone();
             if moved {
-                let capacity = master.settings.node_set_capacity;
-                updated.zone = report.zone.clone();
-                updated.node_set = cluster.set_with_room(node.kind, &report.zone, capacity);
+                let set = cluster.set_with_room(node.kind, &report.zone, master.settings.node_set_capacity);
+                let record = cluster.node_mut(node.kind, &node.peer.addr)?;
+                (record.zone, record.node_set) = (report.zone.clone(), set);
             }
-            if let Some(record) = cluster.nodes.iter_mut().find(|record| *record == node) {
-                *record = updated;
-            }
+            cluster.node_mut(node.kind, &node.peer.addr)?.disks = report.disks.clone();
             Ok(())
         });
     }

@@ -2,8 +2,14 @@
 
 mod cluster;
 mod consensus;
+mod drains;
 mod failure;
 mod heartbeats;
+mod media;
+mod membership;
+mod node_sets;
+mod nodes;
+mod params;
 mod raft;
 mod replies;
 mod routes;
@@ -11,22 +17,42 @@ mod settings;
 mod store;
 mod view;
 mod volumes;
+mod zones;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::config::Config;
 use crate::timing::MASTER_SHUTDOWN;
 use crate::{Server, http, log, ports};
 use heartbeats::Heartbeats;
-use raft::Raft;
+use raft::{Leader, Raft};
 use settings::Settings;
-use store::Store;
+use store::{Entry, Store};
+use view::View;
+use zones::DisabledZones;
 
 struct Master {
     settings: Settings,
     raft: Arc<Raft>,
     heartbeats: Heartbeats,
+    disabled_zones: DisabledZones,
+    /// Held by whoever starts, advances or abandons a move, so that orders reach nodes in sequence.
+    drain_turn: Mutex<()>,
+}
+
+impl Master {
+    /// `None` unless this master leads.
+    fn view(&self) -> Option<View<'_>> {
+        let Leader::Me(committed) = self.raft.leader() else { return None };
+        Some(self.view_of(committed))
+    }
+
+    fn view_of(&self, Entry { position, cluster }: Entry) -> View<'_> {
+        let term = position.term;
+        let (contacts, disabled_zones) = (self.heartbeats.contacts_in(term), self.disabled_zones.in_term(term));
+        View { settings: &self.settings, term, cluster, contacts, disabled_zones }
+    }
 }
 
 pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
@@ -35,9 +61,16 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
     if store.entry().cluster.different_raft_ports && !settings.different_raft_ports {
         return Err("raftPartitionCanUseDifferentPort cannot be turned off".to_owned());
     }
-    let master = Arc::new(Master { raft: Raft::start(&settings, store)?, heartbeats: Heartbeats::default(), settings });
-    let (sender, server) = (master.clone(), master.clone());
+    let master = Arc::new(Master {
+        raft: Raft::start(&settings, store)?,
+        heartbeats: Heartbeats::default(),
+        disabled_zones: DisabledZones::default(),
+        drain_turn: Mutex::default(),
+        settings,
+    });
+    let (sender, drainer, server) = (master.clone(), master.clone(), master.clone());
     thread::spawn(move || heartbeats::send_while_leading(&sender));
+    thread::spawn(move || drains::scheduler::run_while_leading(&drainer));
 
     let interface = ports::interface(config, &master.settings.ip);
     match ports::listen(interface, &master.settings.listen) {

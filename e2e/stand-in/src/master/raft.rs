@@ -1,5 +1,6 @@
 //! Runs [`Consensus`] among the masters: timers, messages and waiting for a commit.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
@@ -20,7 +21,8 @@ use crate::{parallel, ports};
 
 pub enum Leader {
     None,
-    Other(u64),
+    /// The address of its API.
+    Other(String),
     /// This master, before it knows what is committed.
     Loading,
     /// This master, with the committed state.
@@ -28,7 +30,6 @@ pub enum Leader {
 }
 
 pub struct Raft {
-    others: Vec<Member>,
     port: i64,
     consensus: Mutex<Consensus>,
     /// Signals a new entry, or a follower's answer.
@@ -42,25 +43,15 @@ impl Raft {
     pub fn start(settings: &Settings, store: Store) -> Result<Arc<Self>, String> {
         let listener = ports::listen(&settings.ip, &settings.heartbeat_port.to_string())?;
         ports::occupy(&settings.ip, &settings.replica_port.to_string())?;
-        let others = settings.members.iter().filter(|m| m.id != settings.id);
         let raft = Arc::new(Self {
-            others: others.cloned().collect(),
             port: settings.heartbeat_port,
-            consensus: Mutex::new(Consensus {
-                id: settings.id,
-                majority: settings.members.len() / 2 + 1,
-                store,
-                role: Role::Undecided,
-            }),
+            consensus: Mutex::new(Consensus::new(settings, store)),
             progressed: Condvar::new(),
             one_change: Mutex::new(()),
             stopped: AtomicBool::new(false),
         });
-        for follower in raft.others.clone() {
-            let raft = raft.clone();
-            thread::spawn(move || raft.replicate_to(&follower));
-        }
-        let (candidate, server) = (raft.clone(), raft.clone());
+        let (sender, candidate, server) = (raft.clone(), raft.clone(), raft.clone());
+        thread::spawn(move || sender.replicate_to_every_voter());
         thread::spawn(move || candidate.campaign_when_leaderless());
         http::serve(listener, move |request| server.respond(request));
         Ok(raft)
@@ -77,7 +68,7 @@ impl Raft {
     pub fn leader(&self) -> Leader {
         match &self.lock().role {
             Role::Undecided => Leader::None,
-            Role::Follower { leader, .. } => Leader::Other(*leader),
+            Role::Follower { leader, .. } => Leader::Other(leader.clone()),
             Role::Leader(lead) => lead.committed.clone().map_or(Leader::Loading, Leader::Me),
         }
     }
@@ -96,10 +87,7 @@ impl Raft {
             self.progressed.notify_all();
         }
         let position = consensus.position();
-        let pending = |consensus: &mut Consensus| match &consensus.role {
-            Role::Leader(lead) => lead.committed.as_ref().map(|e| e.position) != Some(position),
-            _ => true,
-        };
+        let pending = |consensus: &mut Consensus| consensus.last_commit != position;
         let wait = (self.progressed).wait_timeout_while(consensus, RAFT_TIMEOUT, pending);
         if wait.unwrap().1.timed_out() {
             return Err(Failure::not_replicated());
@@ -107,8 +95,23 @@ impl Raft {
         Ok(result)
     }
 
+    /// Unseats the leader. A candidate that was an entry behind loses, so it catches up and tries again.
+    pub fn take_over(&self) {
+        let follows = || matches!(self.leader(), Leader::Other(_));
+        let leads = || matches!(self.leader(), Leader::Loading | Leader::Me(_));
+        let attempts = if follows() { 3 } else { 1 };
+        for attempt in 0..attempts {
+            if attempt > 0 && !leads() {
+                thread::sleep(CAMPAIGN_PAUSE + RAFT_HEARTBEAT);
+            }
+            if !leads() {
+                self.campaign();
+            }
+        }
+    }
+
     /// Stands for election, whether or not there is a leader.
-    pub fn campaign(&self) {
+    fn campaign(&self) {
         if let Some(mut consensus) = self.poll(false) {
             consensus.take_the_lead();
             self.progressed.notify_all();
@@ -124,7 +127,7 @@ impl Raft {
         let commit = lead.committed.as_ref()?.position.index;
         // A leader never hears from itself, so its own `LastActive` stands still.
         let own = replica_progress(consensus.position().index, true, lead.since_wall_clock);
-        let others = self.others.iter().map(|member| {
+        let others = consensus.other_voters().into_iter().map(|member| {
             let progress = match lead.followers.get(&member.id) {
                 None => replica_progress(0, false, UNIX_EPOCH),
                 Some(follower) => replica_progress(
@@ -173,7 +176,8 @@ impl Raft {
         while !self.is_stopped() {
             // Random, so that two members seldom split the vote twice.
             thread::sleep(CAMPAIGN_PAUSE.mul_f32(0.2 + 0.8 * fastrand::f32()));
-            if matches!(self.leader(), Leader::None) && self.poll(true).is_some() {
+            let wanted = self.lock().wants_an_election();
+            if wanted && self.poll(true).is_some() {
                 self.campaign();
             }
         }
@@ -181,8 +185,12 @@ impl Raft {
 
     /// Gives the lock if a majority agrees and nothing has happened meanwhile.
     fn poll(&self, trial: bool) -> Option<MutexGuard<'_, Consensus>> {
-        let request = self.lock().ask_for_votes(trial);
-        let answers = parallel::map(&self.others, |member| self.ask(member, "/vote", &request));
+        let (request, others) = {
+            let mut consensus = self.lock();
+            consensus.voter(consensus.id)?;
+            (consensus.ask_for_votes(trial), consensus.other_voters())
+        };
+        let answers = parallel::map(&others, |member| self.ask(member, "/vote", &request));
         let mut consensus = self.lock();
         let mut votes = 1;
         for answer in answers.into_iter().flatten() {
@@ -191,16 +199,29 @@ impl Raft {
         }
         let same_term = consensus.term() + u64::from(trial) == request.term;
         let undecided = matches!(consensus.role, Role::Undecided);
-        (votes >= consensus.majority && same_term && undecided).then_some(consensus)
+        (votes >= consensus.majority() && same_term && undecided).then_some(consensus)
     }
 
-    fn replicate_to(&self, follower: &Member) {
+    /// One thread for each id that has ever been a voter.
+    fn replicate_to_every_voter(self: Arc<Self>) {
+        let mut served = BTreeSet::new();
+        while !self.is_stopped() {
+            let voters = self.lock().other_voters();
+            for voter in voters.into_iter().filter(|voter| served.insert(voter.id)) {
+                let raft = self.clone();
+                thread::spawn(move || raft.replicate_to(voter.id));
+            }
+            thread::sleep(RAFT_HEARTBEAT);
+        }
+    }
+
+    fn replicate_to(&self, id: u64) {
         while !self.is_stopped() {
             let (append, sent) = {
                 let consensus = self.lock();
-                (consensus.append_for(follower.id), consensus.position())
+                (consensus.voter(id).cloned().zip(consensus.append_for(id)), consensus.position())
             };
-            if let Some(answer) = append.and_then(|append| self.ask(follower, "/append", &append)) {
+            if let Some(answer) = append.and_then(|(follower, append)| self.ask(&follower, "/append", &append)) {
                 self.lock().on_append_answer(answer);
                 self.progressed.notify_all();
             }

@@ -1,12 +1,20 @@
 //! The `data` of the master's read-only routes, under CubeFS's names.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::cluster::{NodeRecord, Volume};
+use super::drains::progress;
 use super::failure::Failure;
 use super::view::View;
+use super::zones;
 use crate::machine::GIB;
-use crate::protocol::{NodeKind, Partition, ReplicaReport};
+use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Partition, ReplicaReport};
+
+/// As Go encodes a list that nothing was appended to.
+pub fn null_if_empty<T: Serialize>(items: impl IntoIterator<Item = T>) -> Value {
+    json!(Some(Vec::from_iter(items)).filter(|items| !items.is_empty()))
+}
 
 pub fn cluster(view: &View) -> Value {
     let settings = view.settings;
@@ -25,8 +33,8 @@ pub fn cluster(view: &View) -> Value {
         "MaxMetaPartitionID": view.cluster.last_meta_partition_id,
         "MaxMetaNodeID": view.cluster.last_id,
         "VolStatInfo": Value::from_iter(view.cluster.volumes.keys().map(|n| json!({"Name": n}))),
-        "BadPartitionIDs": [],
-        "BadMetaPartitionIDs": [],
+        "BadPartitionIDs": progress::repairs(&view.cluster, NodeKind::Data),
+        "BadMetaPartitionIDs": progress::repairs(&view.cluster, NodeKind::Meta),
         "MasterNodes": Value::from_iter(masters),
         "MetaNodes": summaries(view, view.cluster.nodes_of(NodeKind::Meta)),
         "DataNodes": summaries(view, view.cluster.nodes_of(NodeKind::Data)),
@@ -46,20 +54,18 @@ fn summaries<'a>(view: &View, nodes: impl Iterator<Item = &'a NodeRecord>) -> Ve
 
 pub fn topology(view: &View) -> Value {
     let node_set = |set: u64| {
-        let [meta, data] = [NodeKind::Meta, NodeKind::Data].map(|kind| {
-            let nodes = view.cluster.nodes_of(kind);
-            summaries(view, nodes.filter(|node| node.node_set == set))
-        });
+        let [meta, data] =
+            [NodeKind::Meta, NodeKind::Data].map(|kind| summaries(view, view.cluster.nodes_in_set(kind, set)));
         json!({
             "MetaNodeLen": meta.len(), "DataNodeLen": data.len(),
             "MetaNodes": meta, "DataNodes": data,
         })
     };
     let zones = view.cluster.zones.iter().map(|(zone, media_type)| {
-        let sets = view.cluster.node_sets.iter().filter(|(_, of)| *of == zone);
+        let sets = view.cluster.node_sets.iter().filter(|(_, set)| set.zone == *zone);
         let sets: Value = sets.map(|(&id, _)| (id.to_string(), node_set(id))).collect();
         let media = ["Unspecified", "SSD", "HDD"][*media_type as usize];
-        json!({"Name": zone, "Status": "available", "NodeSet": sets, "DataMediaType": media})
+        json!({"Name": zone, "Status": zones::status(view, zone), "NodeSet": sets, "DataMediaType": media})
     });
     json!({"Zones": Value::from_iter(zones)})
 }
@@ -71,15 +77,16 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
     let report_time = contact.map_or("0001-01-01T00:00:00Z".to_owned(), |contact| {
         humantime::format_rfc3339_nanos(contact.report_time).to_string()
     });
-    let partitions = view.cluster.partitions_of(kind);
-    let partitions: Vec<_> = partitions.filter(|p| p.hosts().contains(&addr)).collect();
+    let partitions: Vec<_> = view.cluster.partitions_on(kind, addr).collect();
     let replica_report = |replica: &ReplicaReport| {
         let partition = partitions.iter().find(|p| p.id == replica.partition)?;
         Some(json!({
             "VolName": partition.volume, "PartitionID": partition.id, "PartitionStatus": 2,
             "DiskPath": replica.disk, "IsLeader": view.leader_of(partition) == Some(&node.peer),
+            "Total": DATA_PARTITION_SIZE, "Used": replica.used,
         }))
     };
+    let placements = partitions.iter().map(|p| json!({"PartitionId": p.id, "Disk": node.disk_of(p.id)}));
     let space = report.space;
     let usage = space.used as f64 / space.total.max(1) as f64;
     let mut reply = match kind {
@@ -89,7 +96,11 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
         }),
         NodeKind::Data => json!({
             "DataPartitionCount": report.replicas.len(), "AvailableSpace": space.available,
-            "UsageRatio": usage, "MediaType": node.media_type, "ToBeOffline": false,
+            "UsageRatio": usage, "MediaType": node.media_type, "ToBeOffline": node.drain.to_be_offline,
+            "CanAllocPartition": view.takes_partitions(node),
+            "DecommissionedDisk": null_if_empty(&node.drain.disabled_disks),
+            "DecommissionSuccessDisk": null_if_empty(&node.drain.emptied_disks),
+            "PersistenceDataPartitionsWithDiskPath": Value::from_iter(placements),
             "AllDisks": node.disks, "BadDisks": [], "LostDisks": report.lost_disks,
             "DataPartitionReports": Value::from_iter(report.replicas.iter().filter_map(replica_report)),
         }),
@@ -103,7 +114,7 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
         ("NodeSetID", json!(node.node_set)),
         ("IsActive", json!(view.is_active(node))),
         ("IsWriteAble", json!(view.is_writable(node))),
-        ("RdOnly", json!(false)),
+        ("RdOnly", json!(node.read_only)),
         ("ReportTime", json!(report_time)),
         ("TotalWeight", json!(space.total)),
         ("UsedWeight", json!(space.used)),
@@ -128,12 +139,13 @@ pub fn diagnosis(view: &View, kind: NodeKind) -> Value {
         NodeKind::Meta => json!({
             "InactiveMetaNodes": inactive, "CorruptMetaPartitionIDs": leaderless,
             "LackReplicaMetaPartitionIDs": lacking, "BadReplicaMetaPartitionIDs": lacking,
-            "BadMetaPartitionIDs": [], "ExcessReplicaMetaPartitionIDs": [],
+            "BadMetaPartitionIDs": progress::repairs(&view.cluster, NodeKind::Meta),
+            "ExcessReplicaMetaPartitionIDs": [],
         }),
         NodeKind::Data => json!({
             "InactiveDataNodes": inactive, "CorruptDataPartitionIDs": leaderless,
             "LackReplicaDataPartitionIDs": lacking, "BadReplicaDataPartitionIDs": lacking,
-            "BadDataPartitionInfos": [], "ExcessReplicaDpIDs": [],
+            "BadDataPartitionInfos": progress::data_repair_infos(&view.cluster), "ExcessReplicaDpIDs": [],
         }),
     }
 }
@@ -175,14 +187,15 @@ pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Valu
     find_volume(view, name)?;
     let describe = |partition: &Partition| {
         let mut reply = json!({
-            "PartitionID": partition.id, "Status": view.status_of(partition), "IsRecover": false,
+            "PartitionID": partition.id, "Status": view.status_of(partition),
+            "IsRecover": view.cluster.is_moving(kind, partition.id),
             "LeaderAddr": view.leader_of(partition).map_or("", |leader| &leader.addr),
         });
         match kind {
             NodeKind::Meta => reply["Members"] = json!(partition.hosts()),
             NodeKind::Data => {
                 reply["Hosts"] = json!(partition.hosts());
-                reply["ReplicaNum"] = json!(partition.peers.len());
+                reply["ReplicaNum"] = json!(view.cluster.replicas_wanted(partition));
             }
         }
         reply

@@ -1,19 +1,16 @@
 //! The master's HTTP API: who answers a request, and with which handler.
 
-use std::net::SocketAddrV4;
-
 use serde_json::{Value, json};
 
-use super::cluster::NodeRecord;
+use super::drains::{datanode, disk, metanode, moves, progress};
 use super::failure::Failure;
 use super::raft::Leader;
-use super::store::Entry;
 use super::view::View;
-use super::{Master, replies, volumes};
+use super::{Master, media, membership, node_sets, nodes, replies, volumes, zones};
 use crate::http::{self, Request, Response};
-use crate::protocol::NodeKind::{self, Data, Meta};
-use crate::protocol::Peer;
+use crate::protocol::NodeKind::{Data, Meta};
 use crate::timing::SLOW_CALL;
+use crate::version;
 
 pub fn respond(master: &Master, request: &Request) -> Response {
     let settings = &master.settings;
@@ -23,30 +20,26 @@ pub fn respond(master: &Master, request: &Request) -> Response {
             "ClusterUuid": "", "ClusterUuidEnable": false,
             "RaftPartitionCanUsingDifferentPort": settings.different_raft_ports,
         }))),
-        ("/master/changeleader", leader) => {
-            if matches!(leader, Leader::None | Leader::Other(_)) {
-                master.raft.campaign();
-            }
+        ("/master/changeleader", _) => {
+            master.raft.take_over();
             let sent = " changeMasterLeader. command success send to dest host but need check. ";
             reply(Ok(sent.into()))
         }
         (_, Leader::None) => Response::text(400, "no leader"),
         (_, Leader::Loading) => Response::text(400, settings.addr_of(settings.id).unwrap_or("")),
-        (_, Leader::Other(leader)) => {
-            let addr = settings.addr_of(leader).unwrap_or_default();
+        (_, Leader::Other(addr)) => {
             let Request { method, target, body, .. } = request;
-            http::send(addr, method, target, body, SLOW_CALL)
+            http::send(&addr, method, target, body, SLOW_CALL)
                 .unwrap_or_else(|_| Response::new(502, "text/plain", Vec::new()))
         }
-        (_, Leader::Me(committed)) => respond_as_leader(master, committed, request),
+        (_, Leader::Me(committed)) => respond_as_leader(master, &master.view_of(committed), request),
     }
 }
 
-fn respond_as_leader(master: &Master, committed: Entry, request: &Request) -> Response {
-    let view = &View {
-        settings: &master.settings,
-        contacts: master.heartbeats.contacts_in(committed.position.term),
-        cluster: committed.cluster,
+fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Response {
+    let in_turn = |handle: &dyn Fn(&Master, &Request) -> Result<Value, Failure>| {
+        let _turn = master.drain_turn.lock().unwrap();
+        handle(master, request)
     };
     let param = |name| request.param(name);
     reply(match request.path() {
@@ -56,8 +49,8 @@ fn respond_as_leader(master: &Master, committed: Entry, request: &Request) -> Re
             Some(status) => Ok(status),
             None => return Response::text(400, "no leader"),
         },
-        "/metaNode/add" => add_node(master, Meta, request),
-        "/dataNode/add" => add_node(master, Data, request),
+        "/metaNode/add" => nodes::add(master, Meta, request),
+        "/dataNode/add" => nodes::add(master, Data, request),
         "/metaNode/get" => replies::node(view, Meta, &param("addr")),
         "/dataNode/get" => replies::node(view, Data, &param("addr")),
         "/metaPartition/diagnose" => Ok(replies::diagnosis(view, Meta)),
@@ -68,6 +61,30 @@ fn respond_as_leader(master: &Master, committed: Entry, request: &Request) -> Re
         "/client/metaPartitions" => replies::client_partitions(view, Meta, &param("name")),
         "/client/partitions" => replies::client_partitions(view, Data, &param("name")),
         "/user/info" => replies::user(view, &param("user")),
+        "/raftNode/add" => membership::add(master, request),
+        "/raftNode/remove" => membership::remove(master, request),
+        "/zone/list" => Ok(zones::list(view)),
+        "/zone/update" => zones::update(master, view, request),
+        "/nodeSet/list" => node_sets::list(view, &param("zoneName")),
+        "/admin/updateNodeSetCapcity" => node_sets::set_capacity(master, request),
+        "/admin/updateNodeSetId" => node_sets::move_node(master, request),
+        "/admin/setNodeRdOnly" => nodes::set_read_only(master, request),
+        "/admin/setNodeInfo" => media::label_cluster(master, request),
+        "/admin/getUpgradeCompatibleSettings" if version::knows_media_types() => {
+            Ok(media::upgrade_settings(&view.cluster))
+        }
+        "/dataNode/queryDecommissionProgress" => progress::of_node(&view.cluster, request),
+        "/dataNode/decommission" => in_turn(&datanode::decommission),
+        "/dataNode/pauseDecommission" => in_turn(&datanode::pause),
+        "/dataNode/cancelDecommission" => in_turn(&datanode::cancel),
+        "/dataNode/resetDecommissionStatus" => in_turn(&datanode::reset),
+        "/disk/queryDecommissionProgress" => progress::of_disk(&view.cluster, request),
+        "/disk/decommission" => in_turn(&disk::decommission),
+        "/disk/pauseDecommission" => in_turn(&disk::pause),
+        "/disk/cancelDecommission" => in_turn(&disk::cancel),
+        "/disk/recommission" => in_turn(&disk::recommission),
+        "/dataReplica/add" => in_turn(&moves::add_data_replica),
+        "/metaNode/decommission" => in_turn(&|master, request| metanode::decommission(master, view, request)),
         _ => return Response::not_found(),
     })
 }
@@ -77,42 +94,4 @@ fn reply(result: Result<Value, Failure>) -> Response {
         Ok(data) => Response::envelope(0, "success", data),
         Err(failure) => Response::envelope(failure.code, &failure.message, Value::Null),
     }
-}
-
-fn add_node(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
-    let addr = request.param("addr");
-    if !(addr.parse::<SocketAddrV4>()).is_ok_and(|addr| addr.port() >= 1024) {
-        return Err(Failure::bad_parameter("addr"));
-    }
-    let refusal = |cause: String| match kind {
-        Meta => Failure::internal(cause),
-        Data => Failure::internal(format!("add datanode failed, err {cause}, hint DataNode mediaType not match")),
-    };
-    let number = |key| match request.param(key).as_str() {
-        "" => Ok(0),
-        text => text.parse().or(Err(Failure::bad_parameter(key))),
-    };
-    let zone = Some(request.param("zoneName")).filter(|zone| !zone.is_empty());
-    let node = NodeRecord {
-        kind,
-        peer: Peer {
-            id: 0,
-            addr,
-            raft_heartbeat: request.param("heartbeatPort"),
-            raft_replica: request.param("replicaPort"),
-        },
-        zone: zone.unwrap_or("default".to_owned()),
-        node_set: number("id")?,
-        media_type: match (kind, number("mediaType")?) {
-            (Meta, _) => 0,
-            (Data, valid @ (1 | 2)) => valid,
-            (Data, other) => return Err(refusal(format!("invalid mediaType({other})"))),
-        },
-        disks: Vec::new(),
-    };
-    master.raft.change(|cluster| {
-        cluster.different_raft_ports |= master.settings.different_raft_ports;
-        let id = cluster.add_node(node, master.settings.node_set_capacity);
-        id.map(Value::from).map_err(refusal)
-    })
 }

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use crate::config::Config;
 use crate::log;
 use crate::machine::{GIB, MIB};
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub id: u64,
     /// `ip:listen`.
@@ -19,6 +21,7 @@ pub struct Settings {
     pub id: u64,
     pub ip: String,
     pub listen: String,
+    /// From `peers`, whatever has been added or removed since the start.
     pub members: Vec<Member>,
     pub wal_dir: PathBuf,
     pub store_dir: PathBuf,
@@ -30,6 +33,8 @@ pub struct Settings {
     pub different_raft_ports: bool,
     pub replicas_may_share_a_host: bool,
     pub single_node_mode: bool,
+    /// Only permits the call that labels a cluster from before 3.5.
+    pub legacy_media_type: u64,
 }
 
 impl Settings {
@@ -53,6 +58,7 @@ impl Settings {
             different_raft_ports: config.boolean("raftPartitionCanUseDifferentPort", false),
             replicas_may_share_a_host: config.boolean("allowMultipleReplicasOnSameMachine", true),
             single_node_mode: config.boolean("singleNodeMode", false),
+            legacy_media_type: config.integer("legacyDataMediaType").max(0) as u64,
         };
         if settings.id == 0 || settings.addr_of(settings.id).is_none() {
             return Err(format!("bad id config: peers has no id {}", settings.id));

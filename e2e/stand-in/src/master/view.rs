@@ -1,6 +1,6 @@
 //! The cluster as its leader believes it to be: committed state plus the last heartbeats.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::cluster::{Cluster, NodeRecord};
@@ -9,13 +9,21 @@ use super::settings::Settings;
 use crate::machine::GIB;
 use crate::protocol::{NodeKind, Partition, Peer, ReplicaState, Report};
 
+#[derive(Clone)]
 pub struct View<'a> {
     pub settings: &'a Settings,
+    pub term: u64,
     pub cluster: Arc<Cluster>,
     pub contacts: BTreeMap<u64, Contact>,
+    pub disabled_zones: BTreeSet<String>,
 }
 
 impl View<'_> {
+    /// The same heartbeats with a state that is being edited.
+    pub fn over(&self, cluster: &Cluster) -> Self {
+        Self { cluster: Arc::new(cluster.clone()), ..self.clone() }
+    }
+
     fn fresh_report(&self, node: &Peer) -> Option<&Report> {
         let contact = self.contacts.get(&node.id)?;
         contact.is_active().then_some(&*contact.report)
@@ -27,10 +35,25 @@ impl View<'_> {
 
     pub fn is_writable(&self, node: &NodeRecord) -> bool {
         let space = self.fresh_report(&node.peer).map(|report| report.space);
-        space.is_some_and(|space| match node.kind {
-            NodeKind::Data => space.available > 10 * GIB,
-            NodeKind::Meta => space.available > self.settings.meta_reserved_memory && space.used <= space.total / 4 * 3,
-        })
+        !node.read_only
+            && space.is_some_and(|space| match node.kind {
+                NodeKind::Data => space.available > 10 * GIB,
+                NodeKind::Meta => {
+                    space.available > self.settings.meta_reserved_memory && space.used <= space.total / 4 * 3
+                }
+            })
+    }
+
+    /// Stricter than [`Self::is_writable`], which a draining node still is.
+    pub fn takes_partitions(&self, node: &NodeRecord) -> bool {
+        self.is_writable(node)
+            && !node.drain.to_be_offline
+            && node.disks.iter().any(|disk| !node.drain.disabled_disks.contains(disk))
+            && !self.disabled_zones.contains(&node.zone)
+    }
+
+    pub fn runs_replica(&self, node: &Peer, partition: u64) -> bool {
+        self.fresh_report(node).is_some_and(|report| report.state_of(partition) != ReplicaState::Missing)
     }
 
     fn replica_states(&self, partition: &Partition) -> Vec<ReplicaState> {
@@ -47,14 +70,14 @@ impl View<'_> {
 
     pub fn lacks_a_replica(&self, partition: &Partition) -> bool {
         let states = self.replica_states(partition);
-        states.contains(&ReplicaState::Missing)
+        states.contains(&ReplicaState::Missing) || states.len() < self.cluster.replicas_wanted(partition)
     }
 
     /// -1 unavailable, 1 read-only, 2 read-write.
     pub fn status_of(&self, partition: &Partition) -> i8 {
         match self.leader_of(partition) {
             None => -1,
-            Some(_) if self.lacks_a_replica(partition) => 1,
+            Some(_) if self.lacks_a_replica(partition) || self.cluster.is_moving(partition.kind, partition.id) => 1,
             Some(_) => 2,
         }
     }

@@ -11,7 +11,7 @@ use super::raft::Raft;
 use super::view::View;
 use crate::http::{self, Request};
 use crate::parallel;
-use crate::protocol::{NodeKind, Partition, Peer, ip_of};
+use crate::protocol::{NewReplica, NodeKind, Partition, Peer, ip_of};
 use crate::timing::SLOW_CALL;
 
 pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Failure> {
@@ -42,23 +42,35 @@ pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Fail
                 kind,
                 id,
                 volume: name.clone(),
+                epoch: 0,
                 peers: place(view, &volume, kind, id as usize).map_err(|cause| failed(&cause))?,
             })
         };
         kinds.map(plan).collect::<Result<Vec<_>, Failure>>()
     })?;
+    let mut replicas = Vec::new();
     for partition in &partitions {
-        let create = |peer: &Peer| http::call(&peer.addr, "/createPartition", partition, SLOW_CALL);
-        let created: Result<(), _> = parallel::map(&partition.peers, create).into_iter().collect();
-        created.map_err(|cause| failed(&cause))?;
+        let create = |peer: &Peer| {
+            let node = view.cluster.node(partition.kind, &peer.addr);
+            let disabled_disks = node.map(|node| node.drain.disabled_disks.clone()).unwrap_or_default();
+            let order = NewReplica { partition: partition.clone(), disabled_disks };
+            http::call::<String>(&peer.addr, "/createPartition", &order, SLOW_CALL)
+        };
+        for (peer, disk) in partition.peers.iter().zip(parallel::map(&partition.peers, create)) {
+            replicas.push((partition, peer, disk.map_err(|cause| failed(&cause))?));
+        }
     }
     raft.change(|cluster| {
         check_unique(cluster)?;
+        for (partition, peer, disk) in replicas {
+            let node = cluster.node_mut(partition.kind, &peer.addr).map_err(|gone| failed(&gone.message))?;
+            node.replica_disks.insert(partition.id, disk);
+        }
         volume.id = cluster.next_id();
         let owner = cluster.users.entry(volume.owner.clone());
         owner.or_insert_with(new_user);
         cluster.volumes.insert(name.clone(), volume);
-        cluster.partitions.extend(partitions);
+        cluster.partitions.extend(partitions.iter().cloned());
         Ok(())
     })?;
     let done = format!("create vol[{name}] successfully, has allocate [{data_count}] data partitions");
@@ -124,14 +136,11 @@ fn check_zone(cluster: &Cluster, zone: String, cross_zone: bool) -> Result<Strin
 /// Picks writable nodes, inside one node set unless the volume crosses zones.
 /// Successive values of `turn` spread partitions over sets and nodes.
 fn place(view: &View, volume: &Volume, kind: NodeKind, turn: usize) -> Result<Vec<Peer>, String> {
-    let replicas = match kind {
-        NodeKind::Meta => volume.meta_replicas,
-        NodeKind::Data => volume.data_replicas,
-    };
+    let replicas = volume.replicas(kind);
     let in_zone = |node: &NodeRecord| volume.zone.is_empty() || volume.zone.split(',').any(|zone| zone == node.zone);
     let mut sets = BTreeMap::<u64, Vec<&Peer>>::new();
     for node in view.cluster.nodes_of(kind) {
-        if in_zone(node) && view.is_writable(node) {
+        if in_zone(node) && view.takes_partitions(node) {
             sets.entry(node.node_set).or_default().push(&node.peer);
         }
     }

@@ -5,8 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use super::Node;
 use super::storage::Replica;
+use super::{Node, objects};
 use crate::http::{self, Request, Response};
 use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Peer, RaftStatus, ReplicaState, Report, ip_of, replica_progress};
 use crate::timing::QUICK_CALL;
@@ -37,7 +37,7 @@ fn data_partitions(node: &Node) -> Value {
     let view = |replica: &Replica| {
         let hosts = replica.partition.hosts();
         json!({
-            "id": replica.partition.id, "size": DATA_PARTITION_SIZE, "used": 0, "status": 2,
+            "id": replica.partition.id, "size": DATA_PARTITION_SIZE, "used": objects::bytes_in(replica), "status": 2,
             "path": replica.dir(), "replicas": hosts, "hosts": hosts,
         })
     };

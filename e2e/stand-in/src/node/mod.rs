@@ -1,11 +1,11 @@
 //! The metanode and the datanode, which differ in little but names.
 
 mod local_api;
+mod objects;
 mod registration;
 mod settings;
 mod storage;
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use crate::config::Config;
 use crate::http::{self, Request, Response};
 use crate::machine::{self, MIB};
 use crate::master_client::MasterClient;
-use crate::protocol::{NodeKind, ReplicaReport, Report, Space};
-use crate::{Server, files, ports};
+use crate::protocol::{NodeKind, Partition, ReplicaReport, Report, Space};
+use crate::{Server, ports};
 use registration::Registration;
 use settings::Settings;
 use storage::{Replica, Storage};
@@ -59,27 +59,19 @@ impl Node {
     fn serve_peer(&self, request: &Request) -> Response {
         match request.path() {
             "/report" => request.answer(|()| Ok(self.report())),
-            "/createPartition" => request.answer(|partition| self.storage.create(partition)),
-            "/object" => {
-                let response = self.serve_object(request);
-                response.unwrap_or_else(|problem| Response::text(500, &problem))
-            }
+            "/heartbeat" => request.answer(|partitions: Vec<Partition>| {
+                for partition in &partitions {
+                    // A lost disk must not silence the node.
+                    let _ = self.storage.learn_members(partition);
+                }
+                Ok(self.report())
+            }),
+            "/createPartition" => request.answer(|order| self.storage.create(order)),
+            "/deletePartition" => request.answer(|id| self.storage.delete(id)),
+            "/fillPartition" => request.answer(|fill| objects::fill(&self.storage, fill)),
+            "/objects" => request.answer(|partition| objects::list(&self.storage, partition)),
+            "/object" => objects::serve(&self.storage, request).unwrap_or_else(|problem| Response::text(500, &problem)),
             _ => Response::not_found(),
-        }
-    }
-
-    fn serve_object(&self, request: &Request) -> Result<Response, String> {
-        let number = |name| request.param(name).parse::<u64>().or(Err("not a number"));
-        let replica = self.storage.replica(number("partition")?);
-        let dir = replica.ok_or("data partition not exists")?.dir();
-        let path = dir.join(format!("object_{}", number("name")?));
-        if request.method == "PUT" {
-            return files::write(&path, &request.body).map(|()| Response::json(&()));
-        }
-        match std::fs::read(path) {
-            Ok(content) => Ok(Response::new(200, "application/octet-stream", content)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Response::not_found()),
-            Err(error) => Err(error.to_string()),
         }
     }
 
@@ -90,6 +82,7 @@ impl Node {
             partition: replica.partition.id,
             disk: name(&replica.disk),
             state: replica.state(),
+            used: objects::bytes_in(replica),
         };
         Report {
             node_id: self.registration.id,

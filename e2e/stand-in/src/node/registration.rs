@@ -3,10 +3,10 @@
 use serde::Deserialize;
 
 use super::settings::Settings;
-use crate::log;
 use crate::master_client::{MasterClient, MasterError};
 use crate::protocol::NodeKind;
 use crate::timing::REGISTRATION_RETRY;
+use crate::{log, version};
 
 /// What the masters say about this node.
 pub struct Registration {
@@ -19,23 +19,45 @@ pub struct Registration {
     pub different_raft_ports: bool,
 }
 
-/// Tries for ever, except that a datanode gives up when it is refused.
+/// Tries for ever, except that from 3.5 on a node gives up when the masters do not suit it.
 pub fn register(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Result<Registration, String> {
+    let gives_up = version::knows_media_types();
+    if gives_up && settings.kind == NodeKind::Meta {
+        demand_media_types(masters).inspect_err(|reason| log::error(reason))?;
+    }
     loop {
         match attempt(masters, settings, local_ip) {
             Ok(registration) => return Ok(registration),
             Err(MasterError::Refused(reason))
-                if settings.kind == NodeKind::Data && reason.contains("mediaType not match") =>
+                if gives_up && settings.kind == NodeKind::Data && reason.contains("mediaType not match") =>
             {
                 log::error(&format!("[register] register to master failed: {reason}"));
                 return Err(reason);
             }
-            Err(error) => log::error(&format!(
-                "action[registerToMaster] cannot register this node to master err({error}), keep retry"
-            )),
+            Err(error) => log_retry(&error),
         }
         std::thread::sleep(REGISTRATION_RETRY);
     }
+}
+
+/// Waits for a leader, which must run 3.5 and have a media type for every datanode.
+fn demand_media_types(masters: &MasterClient) -> Result<(), String> {
+    let cause = loop {
+        match masters.get("/admin/getUpgradeCompatibleSettings") {
+            Ok(settings) if settings["DataMediaTypeVaild"] == true => return Ok(()),
+            Ok(_) => break "master not set vaild mediaType",
+            Err(error) if error.to_string().contains("404 page not found") => {
+                break "master version not support this API";
+            }
+            Err(error) => log_retry(&error),
+        }
+        std::thread::sleep(REGISTRATION_RETRY);
+    };
+    Err(format!("getUpgradeCompatibleSettings from master: {cause}"))
+}
+
+fn log_retry(error: &MasterError) {
+    log::error(&format!("action[registerToMaster] cannot register this node to master err({error}), keep retry"));
 }
 
 fn attempt(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Result<Registration, MasterError> {

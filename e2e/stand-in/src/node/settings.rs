@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::config::Config;
-use crate::files;
 use crate::machine::{self, GIB};
 use crate::protocol::NodeKind;
+use crate::{files, version};
 
 pub struct Settings {
     pub kind: NodeKind,
@@ -20,7 +20,7 @@ pub struct Settings {
     pub disks: Vec<PathBuf>,
     /// Datanodes only: bytes of each disk that do not count as space.
     pub disk_reserve: u64,
-    /// Datanodes only.
+    /// Datanodes only, and 0 before 3.5.
     pub media_type: i64,
     /// Metanodes only.
     pub memory: u64,
@@ -103,6 +103,7 @@ fn memory(config: &Config) -> Result<u64, String> {
 
 fn media_type(config: &Config) -> Result<i64, String> {
     match config.integer("mediaType") {
+        _ if !version::knows_media_types() => Ok(0),
         valid @ (1 | 2) => Ok(valid),
         _ if !config.has("mediaType") => Err("parseConfig: configKey[mediaType] not set".into()),
         other => Err(format!("parseConfig: invalid mediaType({other})")),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::registration::Registration;
 use super::settings::Settings;
-use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Partition, ReplicaState};
+use crate::protocol::{DATA_PARTITION_SIZE, NewReplica, NodeKind, Partition, ReplicaState};
 use crate::timing::REPLICA_LAG;
 use crate::{files, log};
 
@@ -30,6 +30,10 @@ impl Replica {
             NodeKind::Meta => format!("partition_{id}"),
             NodeKind::Data => format!("datapartition_{id}_{DATA_PARTITION_SIZE}"),
         })
+    }
+
+    fn save(&self) -> Result<(), String> {
+        files::write_json(&self.dir().join(meta_file(self.partition.kind)), self)
     }
 
     pub fn state(&self) -> ReplicaState {
@@ -88,19 +92,45 @@ impl Storage {
         self.replicas.lock().unwrap().get(&id).cloned()
     }
 
-    /// On the disk with the fewest partitions.
-    pub fn create(&self, partition: Partition) -> Result<(), String> {
+    /// Nothing else happens to any replica while `work` runs.
+    pub fn with_replica<T>(&self, id: u64, work: impl FnOnce(&Replica) -> Result<T, String>) -> Result<T, String> {
+        work(self.replicas.lock().unwrap().get(&id).ok_or("data partition not exists")?)
+    }
+
+    /// On the enabled disk with the fewest partitions, unless the node has the replica already.
+    pub fn create(&self, NewReplica { partition, disabled_disks }: NewReplica) -> Result<PathBuf, String> {
         let mut replicas = self.replicas.lock().unwrap();
-        let load = |disk: &&PathBuf| replicas.values().filter(|r| r.disk == **disk).count();
+        if let Some(replica) = replicas.get(&partition.id) {
+            return Ok(replica.disk.clone());
+        }
+        let rank = |disk: &&PathBuf| {
+            let disabled = disabled_disks.contains(&disk.display().to_string());
+            (disabled, replicas.values().filter(|r| r.disk == **disk).count())
+        };
         let present = self.disks.iter().filter(|disk| disk.is_dir());
-        let disk = present.min_by_key(load);
-        let replica =
-            Replica { disk: disk.ok_or("No disk space to create a partition")?.clone(), partition, loaded_at: None };
-        let dir = replica.dir();
-        files::create_dir(&dir)?;
-        files::write_json(&dir.join(meta_file(replica.partition.kind)), &replica)?;
+        let disk = present.min_by_key(rank).ok_or("No disk space to create a partition")?;
+        let replica = Replica { disk: disk.clone(), partition, loaded_at: None };
+        files::create_dir(&replica.dir())?;
+        replica.save()?;
         replicas.insert(replica.partition.id, replica);
-        Ok(())
+        Ok(disk.clone())
+    }
+
+    pub fn delete(&self, id: u64) -> Result<(), String> {
+        let mut replicas = self.replicas.lock().unwrap();
+        let Some(replica) = replicas.remove(&id) else { return Ok(()) };
+        fs::remove_dir_all(replica.dir()).map_err(|error| error.to_string())
+    }
+
+    /// Ignores a partition that this node lacks, and old news.
+    pub fn learn_members(&self, partition: &Partition) -> Result<(), String> {
+        match self.replicas.lock().unwrap().get_mut(&partition.id) {
+            Some(replica) if replica.partition.epoch < partition.epoch => {
+                replica.partition = partition.clone();
+                replica.save()
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -125,6 +125,7 @@ fn every_recorded_request_gets_an_answer_of_the_recorded_shape() {
     contract.check("no-leader", master, "");
     contract.check("getIp", master, "Cluster Ip");
 
+    check_changes(&mut contract);
     let files = fs::read_dir(RECORDINGS).unwrap().flatten();
     let recordings = files.map(|file| file.file_name().into_string().unwrap());
     assert_eq!(contract.checked, recordings.collect());
@@ -166,11 +167,48 @@ fn check_a_healthy_cluster(contract: &mut Contract, cluster: &Cluster, master: &
 
     let needed = format!(
         "{NODE} PersistenceDataPartitions/* AllDisks/* BadDisks LostDisks AvailableSpace
-         DataPartitionReports/*/IsLeader"
+         DataPartitionReports/*/IsLeader DataPartitionReports/*/DiskPath DataPartitionReports/*/Used
+         PersistenceDataPartitionsWithDiskPath/*/Disk DecommissionedDisk UsedWeight"
     );
     contract.check_about("dataNode", master, &cluster.datanodes[0].addr(), &needed);
     let needed = format!("{NODE} PersistenceMetaPartitions/* MetaPartitionCount Ratio");
     contract.check_about("metaNode", master, &cluster.metanodes[0].addr(), &needed);
+}
+
+fn check_changes(contract: &mut Contract) {
+    let cluster = Cluster::start(1);
+    cluster.create_volume();
+    let (master, node) = (&cluster.masters[0].addr(), &cluster.datanodes[0].addr());
+    contract.check("zoneList", master, "*/Name */Status");
+
+    // With no spare node nothing moves, so the answers keep their shape however late they are read.
+    let progress = "Status StatusMessage Progress TotalDpCnt RemainingDpCnt FailedDps";
+    contract.check_about("dataDecommission", master, node, "");
+    contract.check_about("dataDecommission-again", master, node, "");
+    contract.check_about("dataDecommissionProgress-status1", master, node, progress);
+
+    // A dead node that still counts as active holds the moves open.
+    let mut spare = cluster.spare(cluster.site.datanode(4));
+    spare.kill();
+    let query = format!("/dataNode/queryDecommissionProgress?addr={node}");
+    wait_for("the moves", || {
+        cluster.code(&format!("/dataNode/decommission?addr={node}"));
+        cluster.ask(&query)["RunningDps"] == json!([1, 2, 3])
+    });
+    contract.check_about("dataDecommissionProgress-status4", master, node, progress);
+    spare.restart();
+    wait_for("the record to go", || cluster.code(&query) == 12);
+    contract.check_about("dataDecommissionProgress-gone", master, node, "");
+
+    let _spare = cluster.spare(cluster.site.metanode(4));
+    contract.check_about("metaDecommission", master, &cluster.metanodes[0].addr(), "");
+    contract.check("updateNodeSetCapacity", master, "");
+
+    let second = cluster.site.master(2).with("id", json!("4"));
+    let second = second.with("peers", json!(format!("1:{master},4:{}:27010", cluster.site.ip(2)))).started();
+    contract.check_about("raftNode-add", master, &second.addr(), "");
+    wait_for("the new voter", || cluster.ask("/get/raftStatus")["Replicas"]["4"]["Active"] == true);
+    contract.check_about("raftNode-remove", master, master, "");
 }
 
 #[test]

@@ -51,6 +51,7 @@ pub fn data(addr: &str, target: &str) -> Value {
 /// One server with its own directory, which is also its working directory. Killed when dropped.
 pub struct Process {
     pub config: Value,
+    version: &'static str,
     child: Option<Child>,
     dir: TempDir,
 }
@@ -64,11 +65,16 @@ impl Process {
         // Not in /tmp, which may be too small for a writable datanode.
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         fs::create_dir(dir.path().join("disk")).unwrap();
-        Self { config, child: None, dir }
+        Self { config, version: "v3.5.3", child: None, dir }
     }
 
     pub fn with(mut self, key: &str, value: Value) -> Self {
         self.config[key] = value;
+        self
+    }
+
+    pub fn of_version(mut self, version: &'static str) -> Self {
+        self.version = version;
         self
     }
 
@@ -81,7 +87,7 @@ impl Process {
     pub fn prepare(&self, mut command: Command) -> Command {
         fs::write(self.path("config.json"), self.config.to_string()).unwrap();
         command.args(["-f", "-c", "config.json"]);
-        command.current_dir(&self.dir);
+        command.current_dir(&self.dir).env("STAND_IN_VERSION", self.version);
         command
     }
 
@@ -158,7 +164,8 @@ impl Drop for Process {
 /// Its ports are not the conventional ones, which a real cluster may hold on all interfaces.
 pub struct Site {
     claim: TcpListener,
-    masters: u8,
+    /// How many masters the next config lists.
+    pub masters: u8,
 }
 
 impl Site {
@@ -247,6 +254,20 @@ impl Cluster {
     /// Through the first master.
     pub fn ask(&self, target: &str) -> Value {
         data(&self.masters[0].addr(), target)
+    }
+
+    /// The reply's `code`, through the first master; `u64::MAX` if there is none.
+    pub fn code(&self, target: &str) -> u64 {
+        let reply = serde_json::from_str::<Value>(&get(&self.masters[0].addr(), target).1);
+        reply.unwrap_or_default()["code"].as_u64().unwrap_or(u64::MAX)
+    }
+
+    /// Returns once the masters would place partitions on it.
+    pub fn spare(&self, node: Process) -> Process {
+        let route = if node.config["role"] == "metanode" { "metaNode" } else { "dataNode" };
+        let node = node.started();
+        wait_for("a spare node", || self.ask(&format!("/{route}/get?addr={}", node.addr()))["IsWriteAble"] == true);
+        node
     }
 
     pub fn create_volume(&self) {

@@ -1,0 +1,154 @@
+//! Moving one replica to another node. Every step can be repeated, so a new leader just carries on.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::state::Status;
+use crate::http::{self, Request};
+use crate::master::cluster::{Cluster, NodeRecord};
+use crate::master::failure::Failure;
+use crate::master::view::View;
+use crate::master::{Master, params};
+use crate::protocol::{Fill, NewReplica, NodeKind, Peer, ip_of};
+use crate::timing::{QUICK_CALL, SLOW_CALL};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    pub kind: NodeKind,
+    pub partition: u64,
+    /// Empty if the replica replaces none.
+    pub source: String,
+    pub source_disk: String,
+    pub target: String,
+    /// With three replicas the old one goes before the new one is built; with fewer, after.
+    drops_first: bool,
+}
+
+/// Chooses where the replica on `source` goes, or says why it cannot leave.
+pub fn plan(view: &View, kind: NodeKind, id: u64, source: &str) -> Result<Move, String> {
+    let cluster = &view.cluster;
+    let (partition, from) = cluster.partition(kind, id).zip(cluster.node(kind, source)).ok_or("replica not found")?;
+    if cluster.is_moving(kind, id) {
+        return Err(format!("partition[{id}] is recovering"));
+    }
+    let wanted = cluster.replicas_wanted(partition);
+    let drops_first = wanted >= 3;
+    let remaining = || partition.peers.iter().filter(|peer| !drops_first || peer.addr != source);
+    if remaining().filter(|peer| view.runs_replica(peer, id)).count() <= wanted / 2 {
+        return Err(format!("partition[{id}] has too few live replicas"));
+    }
+    let fits = |node: &&NodeRecord| {
+        view.takes_partitions(node)
+            && node.media_type == from.media_type
+            && !partition.hosts().contains(&node.peer.addr.as_str())
+    };
+    let distance_then_load = |node: &&NodeRecord| {
+        (node.node_set != from.node_set, node.zone != from.zone, cluster.partitions_on(kind, &node.peer.addr).count())
+    };
+    let target = cluster.nodes_of(kind).filter(fits).min_by_key(distance_then_load);
+    let target = target.ok_or(format!("no writable node can take partition[{id}]"))?.peer.addr.clone();
+    let shares_a_host = partition.hosts().iter().any(|host| *host != source && ip_of(host) == ip_of(&target));
+    if shares_a_host && !view.settings.replicas_may_share_a_host {
+        return Err("multiple replicas on same machine are not allowed".to_owned());
+    }
+    let source_disk = from.disk_of(id).to_owned();
+    Ok(Move { kind, partition: id, source: source.to_owned(), source_disk, target, drops_first })
+}
+
+impl Move {
+    pub fn leaves(&self, addr: &str, disk: &str) -> bool {
+        self.kind == NodeKind::Data && self.source == addr && self.source_disk == disk
+    }
+
+    /// A paused drain also stops the repair of the new replica.
+    pub fn is_paused(&self, cluster: &Cluster) -> bool {
+        let source = cluster.node(self.kind, &self.source);
+        source.is_some_and(|node| node.drain.status_of(&self.source_disk) == Status::Paused)
+    }
+
+    /// Changes the partition's members. No node is told yet.
+    pub fn begin(&self, cluster: &mut Cluster) {
+        let target = cluster.node(self.kind, &self.target).map(|node| node.peer.clone());
+        self.edit_peers(cluster, |peers| {
+            peers.retain(|peer| !self.drops_first || peer.addr != self.source);
+            peers.extend(target);
+        });
+        cluster.moves.push(self.clone());
+    }
+
+    /// Makes the new replica, which is empty at first.
+    pub fn place(&self, master: &Master) -> Result<(), Failure> {
+        let cluster = master.view().ok_or(Failure::not_replicated())?.cluster;
+        let found = cluster.partition(self.kind, self.partition).zip(cluster.node(self.kind, &self.target));
+        let (partition, target) = found.ok_or(Failure::no_node(self.kind))?;
+        if self.drops_first {
+            drop_replica(&self.source, self.partition);
+        }
+        let order = NewReplica { partition: partition.clone(), disabled_disks: target.drain.disabled_disks.clone() };
+        let disk = http::call(&self.target, "/createPartition", &order, SLOW_CALL).map_err(Failure::internal)?;
+        master.raft.change(|cluster| {
+            cluster.node_mut(self.kind, &self.target)?.replica_disks.insert(self.partition, disk);
+            Ok(())
+        })
+    }
+
+    /// Fills the new replica and ends the move. It fails while a node that it needs is down.
+    pub fn finish(&self, master: &Master, cluster: &Cluster) -> Result<(), Failure> {
+        if let Some(partition) = cluster.partition(self.kind, self.partition).filter(|p| p.kind == NodeKind::Data) {
+            // A write needs only a majority, so no single survivor is sure to have every object.
+            let others = partition.hosts().into_iter().filter(|host| *host != self.target);
+            let fill = Fill { from: others.map(str::to_owned).collect(), partition: partition.clone() };
+            http::call::<()>(&self.target, "/fillPartition", &fill, SLOW_CALL).map_err(Failure::internal)?;
+        }
+        master.raft.change(|cluster| {
+            cluster.moves.retain(|step| step != self);
+            self.edit_peers(cluster, |peers| peers.retain(|peer| peer.addr != self.source));
+            Ok(())
+        })?;
+        if !self.drops_first {
+            drop_replica(&self.source, self.partition);
+        }
+        Ok(())
+    }
+
+    fn edit_peers(&self, cluster: &mut Cluster, edit: impl FnOnce(&mut Vec<Peer>)) {
+        let mut partitions = cluster.partitions.iter_mut();
+        if let Some(partition) = partitions.find(|p| p.kind == self.kind && p.id == self.partition) {
+            edit(&mut partition.peers);
+            partition.epoch += 1;
+        }
+    }
+}
+
+/// Ends the chosen moves without their new replicas, and returns them.
+pub fn abandon(cluster: &mut Cluster, chosen: impl Fn(&Move) -> bool) -> Vec<Move> {
+    let abandoned: Vec<_> = cluster.moves.extract_if(.., |step| chosen(step)).collect();
+    for step in &abandoned {
+        step.edit_peers(cluster, |peers| peers.retain(|peer| peer.addr != step.target));
+    }
+    abandoned
+}
+
+/// A node that is down misses this, and expires the replica at its next start.
+pub fn drop_replica(addr: &str, partition: u64) {
+    let _ = http::call::<()>(addr, "/deletePartition", &partition, QUICK_CALL);
+}
+
+/// `/dataReplica/add`, which mends a partition that is short of a replica.
+pub fn add_data_replica(master: &Master, request: &Request) -> Result<Value, Failure> {
+    let (id, addr): (u64, String) = (params::required(request, "id")?, params::required(request, "addr")?);
+    let kind = NodeKind::Data;
+    let (source, source_disk) = Default::default();
+    let step = Move { kind, partition: id, source, source_disk, target: addr.clone(), drops_first: false };
+    master.raft.change(|cluster| {
+        cluster.node_mut(kind, &addr)?;
+        let partition = cluster.partition(kind, id).ok_or(Failure::no_data_partition())?;
+        if partition.hosts().contains(&addr.as_str()) || cluster.is_moving(kind, id) {
+            return Err(Failure::internal(format!("partition[{id}] has host[{addr}] or is recovering")));
+        }
+        step.begin(cluster);
+        Ok(())
+    })?;
+    step.place(master)?;
+    Ok(format!("data partitionID :{id}  add replica [{addr}] successfully").into())
+}

@@ -1,0 +1,84 @@
+//! Objects as files in a data partition. Each begins with the time of its writing, and the newest wins.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use super::storage::{Replica, Storage};
+use crate::files;
+use crate::http::{self, Request, Response};
+use crate::protocol::{Fill, Partition};
+use crate::timing::SLOW_CALL;
+
+const PREFIX: &str = "object_";
+
+/// PUT and GET. A write that leaves out a member is refused, or a new replica could miss it.
+pub fn serve(storage: &Storage, request: &Request) -> Result<Response, String> {
+    let number = |name| request.param(name).parse::<u64>().or(Err("not a number"));
+    let name = number("name")?;
+    storage.with_replica(number("partition")?, |replica| {
+        if request.method != "PUT" {
+            let found = |content| Response::new(200, "application/octet-stream", content);
+            return Ok(read(replica, name)?.map_or_else(Response::not_found, found));
+        }
+        let addressed = request.param("hosts");
+        if !replica.partition.hosts().iter().all(|host| addressed.split(',').any(|other| other == *host)) {
+            return Err("the partition has other members".to_owned());
+        }
+        keep_newer(replica, name, &request.body).map(|()| Response::json(&()))
+    })
+}
+
+/// For a new member. Every write that is not in this list will be sent to that member too.
+pub fn list(storage: &Storage, partition: Partition) -> Result<Vec<u64>, String> {
+    storage.learn_members(&partition)?;
+    storage.with_replica(partition.id, |replica| Ok(sizes(replica)?.into_iter().map(|(name, _)| name).collect()))
+}
+
+/// Copies every object from the other members.
+pub fn fill(storage: &Storage, Fill { partition, from }: Fill) -> Result<(), String> {
+    for host in from {
+        for name in http::call::<Vec<u64>>(&host, "/objects", &partition, SLOW_CALL)? {
+            let target = format!("/object?partition={}&name={name}", partition.id);
+            let copy = http::send(&host, "GET", &target, &[], SLOW_CALL)?;
+            if copy.status != 200 {
+                return Err(format!("{host} lacks object {name}"));
+            }
+            storage.with_replica(partition.id, |replica| keep_newer(replica, name, &copy.body))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn bytes_in(replica: &Replica) -> u64 {
+    sizes(replica).unwrap_or_default().iter().map(|(_, size)| size).sum()
+}
+
+/// Pairs of name and size.
+fn sizes(replica: &Replica) -> Result<Vec<(u64, u64)>, String> {
+    let describe = |entry: fs::DirEntry| {
+        let name = entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?;
+        Some((name, entry.metadata().ok()?.len()))
+    };
+    let entries = fs::read_dir(replica.dir()).map_err(|error| error.to_string())?;
+    Ok(entries.flatten().filter_map(describe).collect())
+}
+
+fn path(replica: &Replica, name: u64) -> PathBuf {
+    replica.dir().join(format!("{PREFIX}{name}"))
+}
+
+fn read(replica: &Replica, name: u64) -> Result<Option<Vec<u8>>, String> {
+    match fs::read(path(replica, name)) {
+        Ok(content) => Ok(Some(content)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn keep_newer(replica: &Replica, name: u64, stamped: &[u8]) -> Result<(), String> {
+    match read(replica, name)? {
+        Some(stored) if *stored >= *stamped => Ok(()),
+        _ => files::write(&path(replica, name), stamped),
+    }
+}
