@@ -53,6 +53,13 @@ pub struct Partition {
     pub epoch: u64,
 }
 
+/// What the leading master tells a node. It answers with a [`Report`].
+#[derive(Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub partitions: Vec<Partition>,
+    pub disabled_disks: BTreeSet<String>,
+}
+
 /// Asks a node to hold a partition. It answers with the disk.
 #[derive(Serialize, Deserialize)]
 pub struct NewReplica {

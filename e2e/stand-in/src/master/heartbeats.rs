@@ -9,7 +9,7 @@ use super::Master;
 use super::cluster::NodeRecord;
 use super::raft::Leader;
 use crate::http;
-use crate::protocol::{NodeKind, Partition, Report};
+use crate::protocol::{Heartbeat, NodeKind, Partition, Report};
 use crate::timing::{NODE_HEARTBEAT, NODE_TIMEOUT};
 
 #[derive(Clone)]
@@ -56,7 +56,7 @@ pub fn send_while_leading(master: &Arc<Master>) {
                 let master = master.clone();
                 let partitions: Vec<_> = entry.cluster.partitions_on(node.kind, &node.peer.addr).cloned().collect();
                 thread::spawn(move || {
-                    beat(&master, &node, &partitions, term);
+                    beat(&master, &node, partitions, term);
                     master.heartbeats.unanswered.lock().unwrap().remove(&id);
                 });
             }
@@ -64,9 +64,9 @@ pub fn send_while_leading(master: &Arc<Master>) {
     }
 }
 
-/// Also tells the node who the members of its partitions are.
-fn beat(master: &Master, node: &NodeRecord, partitions: &[Partition], term: u64) {
-    let Ok(report) = http::call::<Report>(&node.peer.addr, "/heartbeat", &partitions, NODE_TIMEOUT) else {
+fn beat(master: &Master, node: &NodeRecord, partitions: Vec<Partition>, term: u64) {
+    let heartbeat = Heartbeat { partitions, disabled_disks: node.drain.disabled_disks.clone() };
+    let Ok(report) = http::call::<Report>(&node.peer.addr, "/heartbeat", &heartbeat, NODE_TIMEOUT) else {
         return;
     };
     // A node that still runs from before the stores were wiped may have another id.

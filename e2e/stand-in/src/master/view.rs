@@ -44,7 +44,7 @@ impl View<'_> {
             })
     }
 
-    /// Stricter than [`Self::is_writable`], which a draining node still is.
+    /// Stricter than [`Self::is_writable`], which learns of a drain only from the next heartbeat.
     pub fn takes_partitions(&self, node: &NodeRecord) -> bool {
         self.is_writable(node)
             && !node.drain.to_be_offline

@@ -64,7 +64,7 @@ fn disks(node: &Node) -> Value {
         let (is_lost, space) = (space.is_none(), space.unwrap_or_default());
         json!({
             "path": disk, "total": space.total, "used": space.used, "available": space.available,
-            "status": status, "isLost": is_lost, "decommission": false, "diskRdoSize": reserve,
+            "status": status, "isLost": is_lost, "decommission": node.is_disabled(disk), "diskRdoSize": reserve,
             "partitions": replicas.iter().filter(|replica| replica.disk == *disk).count(),
         })
     };

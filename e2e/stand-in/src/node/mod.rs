@@ -6,14 +6,15 @@ mod registration;
 mod settings;
 mod storage;
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use crate::config::Config;
 use crate::http::{self, Request, Response};
 use crate::machine::{self, MIB};
 use crate::master_client::MasterClient;
-use crate::protocol::{NodeKind, Partition, ReplicaReport, Report, Space};
+use crate::protocol::{Heartbeat, NodeKind, ReplicaReport, Report, Space};
 use crate::{Server, ports};
 use registration::Registration;
 use settings::Settings;
@@ -26,6 +27,8 @@ struct Node {
     settings: Settings,
     registration: Registration,
     storage: Storage,
+    /// As of the last heartbeat.
+    disabled_disks: Mutex<BTreeSet<String>>,
 }
 
 pub fn start(kind: NodeKind, config: &Config) -> Result<Arc<dyn Server>, String> {
@@ -40,7 +43,8 @@ pub fn start(kind: NodeKind, config: &Config) -> Result<Arc<dyn Server>, String>
     let listener = ports::listen(interface, &settings.listen.to_string())?;
     ports::occupy(interface, &settings.smux_port.to_string())?;
 
-    let node = Arc::new(Node { storage: Storage::load(&settings, &registration)?, settings, registration });
+    let storage = Storage::load(&settings, &registration)?;
+    let node = Arc::new(Node { settings, registration, storage, disabled_disks: Mutex::default() });
     for listener in [listener, raft_listener] {
         let node = node.clone();
         http::serve(listener, move |request| Some(node.serve_peer(request)));
@@ -59,7 +63,8 @@ impl Node {
     fn serve_peer(&self, request: &Request) -> Response {
         match request.path() {
             "/report" => request.answer(|()| Ok(self.report())),
-            "/heartbeat" => request.answer(|partitions: Vec<Partition>| {
+            "/heartbeat" => request.answer(|Heartbeat { partitions, disabled_disks }| {
+                *self.disabled_disks.lock().unwrap() = disabled_disks;
                 for partition in &partitions {
                     // A lost disk must not silence the node.
                     let _ = self.storage.learn_members(partition);
@@ -94,6 +99,11 @@ impl Node {
         }
     }
 
+    fn is_disabled(&self, disk: &Path) -> bool {
+        self.disabled_disks.lock().unwrap().contains(&disk.display().to_string())
+    }
+
+    /// A disabled disk counts in the total, but has nothing available.
     fn space(&self) -> Space {
         if self.settings.kind == NodeKind::Meta {
             return Space {
@@ -102,14 +112,14 @@ impl Node {
                 available: self.settings.memory.saturating_sub(RESIDENT_MEMORY),
             };
         }
-        let disks = self.storage.disks.iter();
-        disks.filter_map(|disk| machine::disk_space(disk, self.settings.disk_reserve)).fold(
-            Space::default(),
-            |sum, disk| Space {
-                total: sum.total + disk.total,
-                used: sum.used + disk.used,
-                available: sum.available + disk.available,
-            },
-        )
+        let measure = |disk: &PathBuf| {
+            let space = machine::disk_space(disk, self.settings.disk_reserve)?;
+            Some(if self.is_disabled(disk) { Space { available: 0, ..space } } else { space })
+        };
+        self.storage.disks.iter().filter_map(measure).fold(Space::default(), |sum, disk| Space {
+            total: sum.total + disk.total,
+            used: sum.used + disk.used,
+            available: sum.available + disk.available,
+        })
     }
 }

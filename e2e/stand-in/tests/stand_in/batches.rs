@@ -92,7 +92,8 @@ fn disks_that_a_batch_emptied_or_passed_over_stay_disabled_until_a_reset() {
 
     assert_eq!(scene.code("/dataNode/resetDecommissionStatus"), 0);
     assert_eq!(scene.ask(NODE_PROGRESS)["StatusMessage"], "Initial");
-    assert_eq!((scene.record("DecommissionedDisk"), scene.record("CanAllocPartition")), (Value::Null, json!(true)));
+    assert_eq!(scene.record("DecommissionedDisk"), Value::Null);
+    wait_for("the node to reopen", || scene.record("CanAllocPartition") == true);
 }
 
 #[test]
@@ -105,6 +106,7 @@ fn a_disk_stays_disabled_between_batches_and_is_listed_once_empty() {
     assert_eq!(scene.record("PersistenceDataPartitions"), json!([3]));
     let lists = || (scene.record("DecommissionedDisk"), scene.record("DecommissionSuccessDisk"));
     assert_eq!(lists(), (json!(["disk"]), Value::Null));
+    assert_eq!((scene.record("AvailableSpace"), scene.record("IsWriteAble")), (json!(0), json!(false)));
 
     wait_for("the next batch", || scene.code(drain) == 0);
     assert_eq!(scene.success(DISK_PROGRESS)["TotalDpCnt"], 1);
