@@ -9,7 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::header::CONTENT_TYPE;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper::{Method, Request, Response, Uri};
 use hyper_util::client::legacy::connect::{Connected, Connection};
@@ -19,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 const MAX_REPLY_BYTES: usize = 256 << 20;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-pub type Client<B = Empty<Bytes>> = hyper_util::client::legacy::Client<Dialer, B>;
+pub type Client<B = Full<Bytes>> = hyper_util::client::legacy::Client<Dialer, B>;
 
 trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -51,10 +52,18 @@ where
         .build(Dialer(Arc::new(move |uri| dial(uri).boxed())))
 }
 
-/// Sends a request without a body, and reads the whole reply.
-pub async fn call(client: &Client, method: Method, url: &str) -> Result<Response<Bytes>, BoxError> {
-    let (head, body) =
-        client.request(Request::builder().method(method).uri(url).body(Empty::new())?).await?.into_parts();
+/// Sends a request whose body is JSON or empty, and reads the whole reply.
+pub async fn call(client: &Client, method: Method, url: &str, body: Bytes) -> Result<Response<Bytes>, BoxError> {
+    let (head, body) = client
+        .request(
+            Request::builder()
+                .method(method)
+                .uri(url)
+                .header(CONTENT_TYPE, "application/json")
+                .body(Full::new(body))?,
+        )
+        .await?
+        .into_parts();
     Ok(Response::from_parts(head, Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes()))
 }
 

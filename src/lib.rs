@@ -13,3 +13,4 @@ pub mod snapshot;
 pub mod source;
 pub mod ssh;
 pub mod store;
+mod teardown;

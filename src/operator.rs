@@ -8,10 +8,10 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{self, SyncRequest};
-use crate::engine::{Engine, Handle, Settings, Surroundings};
+use crate::engine::{Engine, Handle, Holder, Settings, Surroundings};
 use crate::source::Reading;
 use crate::source::watch::FolderWatch;
-use crate::store::{Journal, StateDirectory, WriterLock};
+use crate::store::{self, Journal, StateDirectory, WriterLock};
 
 pub enum Source {
     Watched,
@@ -45,7 +45,9 @@ impl Operator {
             Source::Watched => watch.read().await,
             Source::Fixed(reading) => reading.clone(),
         };
-        let settings = Settings { resync, jitter_seed: fastrand::u64(..) };
+        let last_status = store::read_snapshot(&*store).await?.map(|snapshot| snapshot.status).unwrap_or_default();
+        let (holder, waits) = (Holder::of(state.path()), last_status.waits());
+        let settings = Settings { resync, jitter_seed: fastrand::u64(..), holder, waits };
         let engine = Engine::new(Surroundings::real(folder), settings, journal, ledger, first);
 
         let (syncs, requests) = mpsc::channel(16);

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use crate::blueprint::{Blueprint, Past, Resolved};
 use crate::diagnostic::{Code, Diagnostic, Level, Position};
 use crate::image::Pin;
-use crate::ledger::{Ledger, Phase, Revision};
+use crate::ledger::{Ledger, Revision};
 use crate::manifest::Files;
-use crate::names::ImageRef;
+use crate::names::{Digest, ImageRef, MasterId};
 use crate::time::Timestamp;
+use crate::upgrade;
 
 #[derive(Debug)]
 pub enum Admission {
@@ -30,10 +31,14 @@ impl Ledger {
                 return Admission::Refused(emptied);
             }
         }
-        let Resolved { blueprint, diagnostics } = self.resolve(&files);
+        let Resolved { blueprint, diagnostics } = self.resolve(&files, self.blueprint());
         let Some(blueprint) = blueprint else { return Admission::Refused(diagnostics) };
-        let number = self.revision.as_ref().map_or(1, |last| last.number + 1);
-        self.revision = Some(Arc::new(Revision { number, admitted: now, files, blueprint, diagnostics }));
+        if self.revision.is_none() {
+            self.cluster.state_born = now;
+        }
+        let (number, plan_id) = (self.revision_number() + 1, self.plan_id(&files, &blueprint));
+        self.revision = Some(Arc::new(Revision { number, admitted: now, plan_id, files, blueprint, diagnostics }));
+        self.reset_consents();
         self.drop_unused_pins();
         Admission::Accepted
     }
@@ -45,26 +50,53 @@ impl Ledger {
     }
 
     pub(crate) fn drop_unused_pins(&mut self) {
-        let used: BTreeSet<_> = self.instances().map(|instance| instance.image.clone()).collect();
+        let fallbacks = self.records.values().filter_map(|record| record.fallback.as_ref());
+        let used: BTreeSet<_> = self.instances().chain(fallbacks).map(|instance| instance.image.clone()).collect();
         self.cluster.pins.retain(|image, _| used.contains(image));
     }
 
     /// Renders the revision anew, after something that it rests on has been learnt.
     pub(crate) fn resolve_again(&mut self) {
         let Some(revision) = self.revision.clone() else { return };
-        let Resolved { blueprint, diagnostics } = self.resolve(&revision.files);
-        let blueprint = blueprint.unwrap_or_else(|| revision.blueprint.clone());
-        self.revision = Some(Arc::new(Revision { blueprint, diagnostics, files: revision.files.clone(), ..*revision }));
+        self.replace_rendering(&revision, self.resolve(&revision.files, Some(&revision.blueprint)));
     }
 
-    fn resolve(&self, files: &Files) -> Resolved {
+    /// Likewise, forgetting the ports and ids that were given to instances which do not exist.
+    pub(crate) fn resolve_from_records(&mut self) {
+        let Some(mut revision) = self.revision.clone() else { return };
+        let resolved = self.resolve(&revision.files, None);
+        if let Some(blueprint) = &resolved.blueprint {
+            Arc::make_mut(&mut revision).plan_id = self.plan_id(&revision.files, blueprint);
+        }
+        self.replace_rendering(&revision, resolved);
+    }
+
+    fn replace_rendering(&mut self, revision: &Revision, Resolved { blueprint, diagnostics }: Resolved) {
+        let blueprint = blueprint.unwrap_or_else(|| revision.blueprint.clone());
+        let (files, plan_id) = (revision.files.clone(), revision.plan_id.clone());
+        self.revision = Some(Arc::new(Revision { blueprint, diagnostics, files, plan_id, ..*revision }));
+    }
+
+    fn plan_id(&self, files: &Files, blueprint: &Blueprint) -> String {
+        Digest::of(&(files, self.removals(blueprint))).short().into()
+    }
+
+    pub fn highest_master_id(&self) -> MasterId {
+        self.blueprint().map_or(0, |blueprint| blueprint.highest_master_id).max(self.cluster.recovery.highest_master_id)
+    }
+
+    fn resolve(&self, files: &Files, earlier: Option<&Blueprint>) -> Resolved {
         let past = Past {
-            blueprint: self.blueprint(),
+            blueprint: earlier,
             applied: self.applied(),
-            committed: self.cluster.formation.as_ref().filter(|_| self.cluster.phase == Phase::Live),
+            committed: self.committed(),
+            highest_master_id: self.highest_master_id(),
+            highest_member_id: self.cluster.membership.highest_id,
             pins: Some(&self.cluster.pins),
         };
-        Blueprint::resolve(files, &past)
+        let mut resolved = Blueprint::resolve(files, &past);
+        resolved.blueprint.iter_mut().for_each(|blueprint| upgrade::add_settings(self, blueprint));
+        resolved
     }
 }
 

@@ -1,8 +1,11 @@
 //! Why an instance is not ready, or a step is not taken.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+use crate::names::PartitionId;
 
 /// The fixed word that conditions, events and plans carry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,18 +28,36 @@ pub enum Reason {
     NotWritable,
     CatchingUp,
     AwaitingTurn,
+    NoSlot,
+    Soaking,
+    Draining,
+    MastersChanging,
     PeerDown,
     PartitionsUnwell,
     DowntimeNotAllowed,
     Reforming,
     NoProof,
-    RemovalHeld,
-    MembershipHeld,
+    AwaitingApproval,
+    NoRoom,
+    UpgradeRefused,
+    Paused,
+    Killed,
+    OperationFailed,
+    NoLease,
     FixedChangeHeld,
     DirectoryLost,
     NotOurs,
     UnknownToMasters,
     Degraded,
+}
+
+impl Reason {
+    /// Whether it says that something is going on, and not that something else is waited for.
+    pub fn is_motion(self) -> bool {
+        use Reason::*;
+        let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, NoLease];
+        work.contains(&self) || [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking].contains(&self)
+    }
 }
 
 impl fmt::Display for Reason {
@@ -52,11 +73,17 @@ pub struct Block {
     /// What a person must do. Without one, the block may pass by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+    /// The least that a person could do to end a wait sooner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The partitions that the step would put at risk.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub partitions: BTreeSet<PartitionId>,
 }
 
 impl Block {
     pub fn wait(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), remedy: None }
+        Self { reason, message: message.into(), remedy: None, hint: None, partitions: BTreeSet::new() }
     }
 
     pub fn hold(reason: Reason, message: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -65,6 +92,14 @@ impl Block {
 
     pub fn checking(what: impl fmt::Display) -> Self {
         Self::wait(Reason::Checking, format!("checking {what}"))
+    }
+
+    pub fn after(what: impl fmt::Display) -> Self {
+        Self::wait(Reason::AwaitingTurn, format!("waiting for its turn, after {what}"))
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 
     pub fn is_hold(&self) -> bool {

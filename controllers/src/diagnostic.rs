@@ -80,6 +80,7 @@ pub enum Code {
     NeverWritable,
     MixedMedia,
     Unroutable,
+    NodesetSize,
 }
 
 impl fmt::Display for Code {

@@ -9,7 +9,7 @@ use crate::safety::identity::{self, GUARD_REFUSED};
 use crate::world::{Sighting, World};
 
 /// Restarts after which a server that does not stay up is taken to need a person.
-const CRASH_LOOP: u64 = 3;
+pub const CRASH_LOOP: u64 = 3;
 
 /// The evidence that an instance serves.
 pub struct Serving<'a> {
@@ -67,8 +67,7 @@ fn require_standing(record: &Record, container: &Container, track: &Track) -> Re
 
 fn crash(world: &World<'_>, sighting: &Sighting<'_>, container: &Container) -> Block {
     let instance = sighting.instance();
-    let said = last_error(&container.last_words).map_or(String::new(), |line| format!(": {line}"));
-    let message = format!("the server exits with code {}{said}", container.exit_code);
+    let message = format!("the server exits with code {}{}", container.exit_code, quote(container));
     // A gateway cannot start without masters, and a refusal by the guard has a hold of its own.
     let explained =
         container.exit_code == GUARD_REFUSED || (instance.role().is_stateless() && world.masters().is_err());
@@ -82,10 +81,11 @@ fn crash(world: &World<'_>, sighting: &Sighting<'_>, container: &Container) -> B
     )
 }
 
-/// The line that most likely says why: a Go panic is followed by its stack.
-fn last_error(lines: &[String]) -> Option<&String> {
+/// The line that most likely says why it exited, after a colon. A Go panic is followed by its stack.
+pub fn quote(container: &Container) -> String {
+    let lines = &container.last_words;
     let telling = |line: &&String| ["fatal", "panic:", "adm:"].iter().any(|word| line.to_lowercase().contains(word));
-    lines.iter().rfind(telling).or(lines.last())
+    lines.iter().rfind(telling).or(lines.last()).map_or(String::new(), |line| format!(": {line}"))
 }
 
 /// It serves and, if it is a new node, can be written to. One that fills up later stays Ready.

@@ -27,11 +27,19 @@ impl Version {
         Self::parse(line.split_once(':')?.1)
     }
 
+    pub fn of_tag(image: &ImageRef) -> Option<Self> {
+        let name = image.as_str().split('@').next()?;
+        Self::parse(name.rsplit_once(':')?.1)
+    }
+
     /// The version that the tag suggests, else the newest known.
     pub fn guess(image: &ImageRef) -> Self {
-        let name = image.as_str().split('@').next().unwrap_or_default();
-        let tag = name.rsplit_once(':').map(|(_, tag)| tag);
-        tag.and_then(Self::parse).unwrap_or(Self::NEWEST_KNOWN)
+        Self::of_tag(image).unwrap_or(Self::NEWEST_KNOWN)
+    }
+
+    /// Releases of one series, such as 3.5, differ only in their last number.
+    pub fn series(self) -> (u32, u32) {
+        (self.0, self.1)
     }
 }
 

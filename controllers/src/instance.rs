@@ -1,13 +1,16 @@
 //! One container, decided down to the last port.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use crate::blueprint::Formation;
 use crate::diagnostic::Position;
 use crate::host::Host;
+use crate::kinds::master;
 use crate::manifest::Layer;
 use crate::names::{ClusterName, ContainerName, Digest, HostPath, ImageRef, InstanceKey, MasterId, ResourceName};
 use crate::role::{ResourceId, Role};
@@ -111,6 +114,41 @@ impl Instance {
         self.places.iter().filter(|place| place.kind == PlaceKind::Disk).map(|place| &place.path)
     }
 
+    /// The directories that hold its partitions.
+    pub fn partition_places(&self) -> impl Iterator<Item = &HostPath> + Clone {
+        self.places.iter().filter(|place| place.kind.holds_partitions()).map(|place| &place.path)
+    }
+
+    /// Its marked directories, none inside another.
+    pub fn marked_roots(&self) -> BTreeSet<HostPath> {
+        let outside = self.places.iter().map(|place| &place.path).filter(|path| !self.home.contains(path));
+        outside.chain([&self.home]).cloned().collect()
+    }
+
+    /// Its disks that `other` lacks.
+    pub fn disks_beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a HostPath> {
+        self.disks().filter(|disk| other.disks().all(|kept| kept != *disk))
+    }
+
+    /// A datanode's `mediaType`.
+    pub fn media_type(&self) -> Option<u64> {
+        self.config.get("mediaType")?.as_u64()
+    }
+
+    pub fn with_setting(&self, key: &str, value: Json) -> Arc<Self> {
+        let mut instance = self.clone();
+        instance.config.insert(key.into(), value);
+        instance.hash = instance.compute_hash();
+        Arc::new(instance)
+    }
+
+    pub fn with_masters(&self, formation: &Formation) -> Arc<Self> {
+        match self.role() {
+            Role::Master => self.with_setting("peers", master::peers(formation, self.master_id, self.key)),
+            _ => self.with_setting("masterAddr", master::addresses(formation)),
+        }
+    }
+
     /// Where the server itself is asked how it is.
     pub fn probe_address(&self) -> SocketAddrV4 {
         let prof = self.ports.get("prof").filter(|_| self.role().is_node());
@@ -153,8 +191,8 @@ impl Instance {
             Some(format!("its directory would change from {} to {}", self.home, wanted.home))
         } else if self.host.network != wanted.host.network {
             Some("its host's `privateNetwork` would change".into())
-        } else if let Some(disk) = self.disks().find(|disk| wanted.disks().all(|kept| kept != *disk)) {
-            Some(format!("its disk {disk} would be removed"))
+        } else if let Some((old, new)) = self.disks_beyond(wanted).zip(wanted.disks_beyond(self)).next() {
+            Some(format!("its disk {old} would become {new}"))
         } else {
             let differs = |name| self.config.get(name) != wanted.config.get(name);
             let name = schema::keys(self.role()).find(|key| key.fixed && differs(key.name))?.name;

@@ -1,5 +1,6 @@
 //! Folds what was seen into the ledger. This runs before every plan.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::event::Event;
@@ -8,20 +9,24 @@ use crate::instance::{Instance, PlaceKind};
 use crate::ledger::{Ledger, Phase, Record};
 use crate::names::InstanceKey;
 use crate::observed::{Observed, STORE_FILE};
+use crate::operation::Purpose;
 use crate::safety::{bootstrap, holds};
 use crate::time::Timestamp;
+use crate::upgrade;
 use crate::world::World;
 
 impl Ledger {
     pub fn learn(&mut self, observed: &Observed, now: Timestamp) -> Vec<Event> {
         // Each lesson rests on the ones before it.
-        for lesson in [learn_initialised, learn_names, learn_health] {
+        for lesson in [learn_initialised, learn_names, learn_health, learn_holding] {
             let world = World { ledger: self, observed, now };
             let changed: Vec<(InstanceKey, Record)> =
                 self.records.iter().filter_map(|(key, record)| Some((*key, lesson(&world, record)?))).collect();
             self.records.extend(changed);
         }
-        let mut events = self.advance_operation(observed, now);
+        let mut events = self.advance_operations(observed, now);
+        events.extend(self.end_batches(observed, now));
+        events.extend(self.commit_member_change(observed, now));
         if self.cluster.phase != Phase::Live
             && let Some(sign) = bootstrap::sign_of_data(&World { ledger: self, observed, now })
         {
@@ -32,8 +37,21 @@ impl Ledger {
         if self.records.is_empty() && self.cluster.phase != Phase::Live {
             self.cluster.formation = None;
         }
+        if self.blueprint().is_some_and(|wanted| wanted.upgrade_settings != upgrade::Settings::due(self, wanted)) {
+            self.resolve_again();
+        }
+        self.forget_reused_leftovers();
         self.drop_unused_pins();
         events
+    }
+
+    /// A disk that was removed and then listed again is its node's once more.
+    fn forget_reused_leftovers(&mut self) {
+        for leftover in &mut self.cluster.leftovers {
+            let owner = self.records.get(&leftover.instance.key).filter(|record| record.id == leftover.id);
+            leftover.paths.retain(|path| owner.is_none_or(|owner| !owner.applied.mounts.contains(path)));
+        }
+        self.cluster.leftovers.retain(|leftover| !leftover.paths.is_empty());
     }
 
     /// Moves through the stages of forming a cluster without data afresh. A preview leaves this out.
@@ -64,6 +82,7 @@ fn learn_initialised(world: &World<'_>, record: &Record) -> Option<Record> {
         let has_store = place.kind == PlaceKind::Store && directory.is_some_and(|store| store.has_store);
         initialised.extend(has_store.then(|| place.path.join(STORE_FILE)));
     }
+    initialised.retain(|path| instance.places.iter().any(|place| place.path.contains(path)));
     (initialised != record.initialised).then(|| Record { initialised, ..record.clone() })
 }
 
@@ -74,7 +93,9 @@ fn learn_names(world: &World<'_>, record: &Record) -> Option<Record> {
     if host.access != old.host.access && holds::is_found_on(world, record, host) != Some(true) {
         return None;
     }
-    let running = world.sight(record).ok().and_then(|sighting| sighting.container);
+    // After a rollback the container still has the wanted hash for a moment.
+    let rolled_back = world.ledger.halt(Purpose::Rollout).is_some();
+    let running = world.sight(record).ok().and_then(|sighting| sighting.container).filter(|_| !rolled_back);
     let in_effect = |wanted: &&Arc<Instance>| {
         wanted.hash == old.hash || running.is_some_and(|container| container.hash == wanted.hash)
     };
@@ -103,4 +124,27 @@ fn learn_health(world: &World<'_>, record: &Record) -> Option<Record> {
         learnt.ready_as = Some(serving.container.hash.clone());
     }
     (learnt != *record).then_some(learnt)
+}
+
+/// A partition that the masters list and no directory shows may be on any disk that cannot be read.
+fn learn_holding(world: &World<'_>, record: &Record) -> Option<Record> {
+    let (instance, track) = (&record.applied, world.track(record.applied.key)?);
+    let listed = track.probe.standing.as_ref().ok()?.as_ref().map(|standing| &standing.partitions);
+    let view = world.observed.view(&instance.host.access);
+    let readable = |path| view?.directories.get(path).filter(|directory| directory.mark.is_some());
+    let (mut holding, mut found) = (BTreeSet::new(), BTreeSet::new());
+    for path in instance.partition_places() {
+        let Some(directory) = readable(path) else { continue };
+        let here = listed.map_or_else(|| directory.partitions.clone(), |listed| listed & &directory.partitions);
+        holding.extend((!here.is_empty()).then(|| path.clone()));
+        found.extend(here);
+    }
+    let unreadable: Vec<_> = instance.partition_places().filter(|path| readable(path).is_none()).cloned().collect();
+    match listed {
+        Some(listed) if listed.is_subset(&found) => {}
+        Some(_) if unreadable.is_empty() => holding.extend(instance.partition_places().cloned()),
+        Some(_) => holding.extend(unreadable),
+        None => holding.extend(unreadable.into_iter().filter(|path| record.holding.contains(path))),
+    }
+    (holding != record.holding).then(|| Record { holding, ..record.clone() })
 }

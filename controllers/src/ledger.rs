@@ -5,15 +5,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::approval::Consent;
 use crate::blueprint::{Blueprint, Formation};
 use crate::diagnostic::Diagnostic;
+use crate::drain::Drain;
 use crate::image::Pin;
 use crate::instance::Instance;
 use crate::kinds::Applied;
 use crate::manifest::Files;
 use crate::mark;
-use crate::names::{ClusterUuid, Digest, HostPath, ImageRef, InstanceId, InstanceKey, NodeId, RunId};
+use crate::membership::Membership;
+use crate::names::{ClusterUuid, Digest, HostPath, ImageRef, InstanceId, InstanceKey, NodeId, PartitionId, RunId};
 use crate::operation::Operation;
+use crate::recovery::Recovery;
+use crate::role::Role;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +28,7 @@ pub struct Ledger {
     pub revision: Option<Arc<Revision>>,
     /// Written before anything of an instance is put on a host, and forgotten only once it is gone.
     pub records: BTreeMap<InstanceKey, Record>,
-    /// Oldest first. Only the last can be running.
+    /// Oldest first.
     pub operations: Vec<Operation>,
 }
 
@@ -36,6 +41,25 @@ pub struct Cluster {
     pub formation: Option<Formation>,
     pub pins: BTreeMap<ImageRef, Pin>,
     pub instances_made: u64,
+    /// When this state admitted its first revision. Of two states, the younger has the last word.
+    pub state_born: Timestamp,
+    /// Tells this state from others. It is the cluster's UUID, unless that was recovered from the hosts.
+    pub state_id: ClusterUuid,
+    pub membership: Membership,
+    pub approved: BTreeSet<Consent>,
+    /// The media type that the masters gave to all that predates CubeFS 3.5.
+    pub legacy_media: Option<u64>,
+    pub leftovers: Vec<Leftover>,
+    pub recovery: Recovery,
+}
+
+/// The files of a removed instance or disk, which stay until they are purged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leftover {
+    pub id: InstanceId,
+    pub instance: Arc<Instance>,
+    /// Its marked directories, none inside another.
+    pub paths: BTreeSet<HostPath>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +79,8 @@ pub enum Phase {
 pub struct Revision {
     pub number: u64,
     pub admitted: Timestamp,
+    /// Over the files, and what they remove. `adm approve` names it.
+    pub plan_id: String,
     pub files: Files,
     pub blueprint: Blueprint,
     /// Warnings; and errors, if what was learnt later (an image's real version) made it invalid.
@@ -77,17 +103,76 @@ pub struct Record {
     pub heard_run: Option<RunId>,
     /// The last run that was seen to catch up with its raft leaders.
     pub caught_up_run: Option<RunId>,
+    /// Its places that hold partitions, as last seen.
+    pub holding: BTreeSet<HostPath>,
+    /// What it was when last Ready, until a change has passed its gate.
+    pub fallback: Option<Arc<Instance>>,
+    pub drain: Option<Drain>,
+    /// The partitions that a person has agreed to put at risk by its next stop.
+    pub waived: Option<BTreeSet<PartitionId>>,
+}
+
+impl Record {
+    pub fn new(id: InstanceId, applied: Arc<Instance>) -> Self {
+        Self {
+            id,
+            applied,
+            initialised: BTreeSet::new(),
+            node_id: None,
+            ready_as: None,
+            heard_run: None,
+            caught_up_run: None,
+            holding: BTreeSet::new(),
+            fallback: None,
+            drain: None,
+            waived: None,
+        }
+    }
+
+    pub fn has_been_ready(&self) -> bool {
+        self.ready_as.as_ref() == Some(&self.applied.hash)
+    }
 }
 
 impl Ledger {
     pub fn new(uuid: ClusterUuid) -> Self {
-        let cluster =
-            Cluster { uuid, phase: Phase::Bootstrapping, formation: None, pins: BTreeMap::new(), instances_made: 0 };
+        let cluster = Cluster {
+            state_id: uuid.clone(),
+            uuid,
+            phase: Phase::Bootstrapping,
+            formation: None,
+            pins: BTreeMap::new(),
+            instances_made: 0,
+            state_born: Timestamp::default(),
+            membership: Membership::default(),
+            approved: BTreeSet::new(),
+            legacy_media: None,
+            leftovers: Vec::new(),
+            recovery: Recovery::default(),
+        };
         Self { cluster, revision: None, records: BTreeMap::new(), operations: Vec::new() }
     }
 
     pub fn blueprint(&self) -> Option<&Blueprint> {
         self.revision.as_ref().map(|revision| &revision.blueprint)
+    }
+
+    /// 0 before the first.
+    pub fn revision_number(&self) -> u64 {
+        self.revision.as_ref().map_or(0, |revision| revision.number)
+    }
+
+    pub fn wanted(&self, key: InstanceKey) -> Option<&Arc<Instance>> {
+        self.blueprint()?.instance(key)
+    }
+
+    /// The masters of a cluster that holds data.
+    pub fn committed(&self) -> Option<&Formation> {
+        self.cluster.formation.as_ref().filter(|_| self.cluster.phase == Phase::Live)
+    }
+
+    pub fn records_of(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
+        self.records.values().filter(move |record| record.applied.role() == role)
     }
 
     pub fn applied(&self) -> Applied<'_> {

@@ -4,9 +4,12 @@
 //! [`observed`] become a [`plan::Plan`] and a [`status::Status`].
 
 pub mod admission;
+pub mod approval;
 pub mod block;
 pub mod blueprint;
+pub mod call;
 pub mod diagnostic;
+pub mod drain;
 pub mod event;
 pub mod health;
 pub mod host;
@@ -15,16 +18,21 @@ pub mod impact;
 pub mod instance;
 pub mod kinds;
 mod learn;
+pub mod lease;
 pub mod ledger;
 pub mod manifest;
 pub mod mark;
+pub mod membership;
 pub mod names;
 pub mod observed;
 pub mod operation;
 pub mod plan;
+pub mod recovery;
+pub mod request;
 pub mod role;
 pub mod safety;
 pub mod schema;
 pub mod status;
 pub mod time;
+pub mod upgrade;
 pub mod world;

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::instance::Instance;
 use crate::names::{ClusterUuid, HostPath, InstanceId, MasterId};
+use crate::recovery::Memo;
 use crate::schema;
 
 /// Not a dotfile, so that `rm -rf *` takes the mark along with the data.
@@ -38,6 +39,27 @@ impl Mark {
     pub fn listing(mut self, initialised: &BTreeSet<HostPath>) -> Self {
         self.0.extend(initialised.iter().map(|path| format!("initialised={path}\n")));
         self
+    }
+
+    /// The home's mark also says what the instance was told to be, for an operator that has lost its state.
+    pub fn with_memo(mut self, memo: &Memo) -> Self {
+        self.0.push_str(&format!("memo={}\n", serde_json::json!(memo)));
+        self
+    }
+
+    pub fn memo(&self) -> Option<Memo> {
+        serde_json::from_str(self.values("memo").next()?).ok()
+    }
+
+    /// `None` if it is damaged or from a newer adm.
+    pub fn identity(&self) -> Option<(ClusterUuid, InstanceId)> {
+        self.0.lines().next().filter(|first| *first == FORMAT)?;
+        Some((self.values("cluster").next()?.into(), self.values("instance").next()?.into()))
+    }
+
+    /// Whether what it marks has been removed from the cluster, and is only kept.
+    pub fn is_removed(&self) -> bool {
+        self.values("removed").next().is_some()
     }
 
     pub fn read(text: String) -> Self {

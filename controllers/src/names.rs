@@ -73,6 +73,7 @@ pub type PartitionId = u64;
 /// The id that the masters give a metanode or datanode.
 pub type NodeId = u64;
 pub type MasterId = u64;
+pub type NodesetId = u64;
 
 impl Digest {
     /// The digest of `value` written as JSON.
@@ -107,6 +108,10 @@ impl HostPath {
 
     pub fn join(&self, name: &str) -> Self {
         format!("{self}/{name}").into()
+    }
+
+    pub fn parent(&self) -> Self {
+        self.0.rsplit_once('/').map_or("", |(parent, _)| parent).into()
     }
 
     /// Whether `other` is this path or lies below it.

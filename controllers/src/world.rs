@@ -1,14 +1,16 @@
 //! The inputs of every decision: the ledger, what was seen, and the time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::block::{Block, Reason};
 use crate::host::{Access, Host};
 use crate::instance::Instance;
 use crate::ledger::{Ledger, Record};
-use crate::names::{HostPath, InstanceKey};
-use crate::observed::{Container, Directory, HostView, MastersView, Observed, Survey, Track};
+use crate::manifest::Rollout;
+use crate::names::{HostPath, InstanceKey, PartitionId};
+use crate::observed::{Container, Diagnosis, Directory, HostView, MastersView, Observed, Standing, Survey, Track};
+use crate::role::Role;
 use crate::time::Timestamp;
 
 /// How old the evidence for a stop or a start may be.
@@ -41,8 +43,7 @@ impl<'a> Sighting<'a> {
     /// The directories in which it keeps partitions.
     pub fn partition_places(&self) -> impl Iterator<Item = (&'a HostPath, &'a Directory)> + use<'a> {
         let directories = &self.view.directories;
-        let places = self.instance().places.iter().filter(|place| place.kind.holds_partitions());
-        places.filter_map(|place| directories.get_key_value(&place.path))
+        self.instance().partition_places().filter_map(|path| directories.get_key_value(path))
     }
 }
 
@@ -60,7 +61,7 @@ impl<'a> World<'a> {
             let message = format!("{} cannot be reached: {fault}", host.name);
             match fault.needs_person {
                 true => Block::hold(Reason::HostUnreachable, message, "mend that, then run `adm wait`"),
-                false => Block::wait(Reason::HostUnreachable, message),
+                false => Block::wait(Reason::HostUnreachable, message).with_hint(format!("bring {} back", host.name)),
             }
         })
     }
@@ -91,6 +92,50 @@ impl<'a> World<'a> {
         }
     }
 
+    pub fn fresh_masters(&self) -> Result<&'a MastersView, Block> {
+        let masters = self.masters()?;
+        let fresh = self.observed.masters.as_ref().is_some_and(|seen| self.is_fresh(seen.at));
+        fresh.then_some(masters).ok_or_else(|| Block::checking("the masters"))
+    }
+
+    /// The masters' view, once it and the instance's probe show what came of the last step on `key`.
+    pub fn masters_after_step(&self, key: InstanceKey) -> Result<&'a MastersView, Block> {
+        let (masters, attempts) = (self.fresh_masters()?, self.observed.steps.get(&key));
+        if let Some(progress) = attempts.and_then(|attempts| attempts.progress.as_ref()) {
+            return Err(Block::wait(Reason::InProgress, progress));
+        }
+        let asked = self.observed.masters.as_ref().map(|seen| seen.at);
+        let probed = self.observed.tracks.get(&key).map(|seen| seen.at).filter(|at| self.is_fresh(*at));
+        let looked = if key.role.is_node() { asked.min(probed) } else { asked };
+        let is_newer = looked > attempts.and_then(|attempts| attempts.finished);
+        is_newer.then_some(masters).ok_or_else(|| Block::checking("the masters"))
+    }
+
+    /// Fresh. Only nodes have partitions to diagnose.
+    pub fn diagnosis(&self, role: Role) -> Result<&'a Diagnosis, Block> {
+        static NONE: Diagnosis = Diagnosis { unwell: BTreeSet::new(), repairing: BTreeSet::new() };
+        if !role.is_node() {
+            return Ok(&NONE);
+        }
+        let diagnosis = self.fresh_masters()?.diagnoses.as_ref().and_then(|all| all.get(&role));
+        diagnosis.ok_or_else(|| Block::checking("the partitions"))
+    }
+
+    pub fn standing(&self, key: InstanceKey) -> Option<&'a Standing> {
+        self.track(key)?.standing()
+    }
+
+    /// The partitions that the masters expect on a node, however long ago they said so.
+    pub fn listed(&self, key: InstanceKey) -> Option<&'a BTreeSet<PartitionId>> {
+        static NONE: BTreeSet<PartitionId> = BTreeSet::new();
+        let standing = self.track(key)?.probe.standing.as_ref().ok()?;
+        Some(standing.as_ref().map_or(&NONE, |standing| &standing.partitions))
+    }
+
+    pub fn rollout(&self) -> Rollout {
+        self.ledger.blueprint().map(|blueprint| blueprint.policy.rollout).unwrap_or_default()
+    }
+
     pub fn track(&self, key: InstanceKey) -> Option<&'a Track> {
         self.observed.tracks.get(&key).map(|seen| &seen.value)
     }
@@ -116,6 +161,7 @@ impl Ledger {
                 survey
                     .directories
                     .extend(instance.places.iter().map(|place| &place.path).chain([&instance.home]).cloned());
+                survey.searches.extend(self.is_unsearched(instance).then(|| instance.home.parent()));
                 survey.images.insert(instance.image.clone(), self.cluster.pins.get(&instance.image).cloned());
             }
         }

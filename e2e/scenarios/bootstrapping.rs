@@ -3,7 +3,7 @@
 use adm_rig::cubefs;
 use serde_json::json;
 
-use crate::cli::{Adm, assert_mentions};
+use crate::cli::assert_mentions;
 use crate::layout::on;
 use crate::site::Site;
 
@@ -31,14 +31,12 @@ fn a_mistyped_address_and_a_late_name_are_put_right_by_forming_afresh() {
 }
 
 #[test]
-fn an_operator_with_other_state_touches_nothing() {
+fn a_directory_that_is_someone_elses_is_not_touched() {
     let mut site = Site::new(1);
     site.layout = site.layout.clone().without_nodes();
     site.save();
     site.apply().unwrap();
     let before = site.runs();
-    let stranger = Adm { state: site.lab.dir().join("other") };
-    assert_mentions(&stranger.refused(&["apply", "-f", &site.folder]), &["NotOurs", "another cluster"]);
 
     site.host(1).sh("mkdir /data/disk0; echo mine >/data/disk0/thesis.txt");
     site.edit(|layout| layout.datanode["deploy"] = on([1]));

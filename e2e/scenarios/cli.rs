@@ -8,9 +8,9 @@ use std::time::Duration;
 use adm_rig::{Image, eventually};
 use serde_json::Value;
 
-/// Real CubeFS needs minutes for a rollout on a small machine.
+/// Real CubeFS needs minutes for a rollout or a drain on a small machine.
 pub fn patience() -> Duration {
-    Duration::from_secs(if Image::under_test().real { 420 } else { 120 })
+    Duration::from_secs(if Image::under_test().real { 1200 } else { 120 })
 }
 
 /// The same, as a flag.

@@ -28,7 +28,7 @@ fn a_folder_becomes_a_cluster_that_grows_heals_and_rolls() {
     site.edit(|layout| layout.datanode["deploy"] = on(1..=5));
     site.adm.wait();
     assert_eq!(site.runs().changed_since(&before), ["h5/lab-datanode-17310"]);
-    let fifth = cubefs::get(site.master(), &format!("/dataNode/get?addr={}:17310", site.host(5).ip())).unwrap();
+    let fifth = site.node("dataNode", 5).unwrap();
     assert_eq!(fifth["IsActive"], true);
 
     let before = site.runs();
@@ -108,20 +108,21 @@ fn wiped_masters_expire_no_partition_with_or_without_an_operator() {
 }
 
 #[test]
-fn a_cluster_with_data_follows_no_removal_and_no_broken_folder() {
+fn a_cluster_with_data_follows_no_unasked_removal_and_no_broken_folder() {
     let mut site = Site::new(4);
-    site.layout.datanode["deploy"] = on(1..=4);
     site.deploy();
     let objects = site.write_objects();
+    site.edit(|layout| layout.datanode["deploy"] = on(1..=4));
+    site.adm.wait();
     let (good, before) = (site.layout.clone(), site.runs());
 
-    site.edit(|layout| layout.datanode["deploy"] = on(1..=3));
-    assert_mentions(&site.adm.refused(&["wait"]), &["RemovalHeld", "h4/lab-datanode-17310"]);
-    assert_eq!(instance(&site.adm.json(&["status"]), "h4/lab-datanode-17310")["ready"], true);
+    site.edit(|layout| layout.datanode["deploy"] = on(2..=4));
+    assert_mentions(&site.adm.refused(&["wait"]), &["AwaitingApproval", "h1/lab-datanode-17310"]);
+    assert_eq!(instance(&site.adm.json(&["status"]), "h1/lab-datanode-17310")["ready"], true);
 
     site.layout = good.clone();
     site.edit(|layout| layout.master["deploy"] = on([1, 2, 4]));
-    assert_mentions(&site.adm.refused(&["wait"]), &["MembershipHeld"]);
+    assert_mentions(&site.adm.refused(&["wait"]), &["AwaitingApproval", "h3/lab-master-17010"]);
 
     site.layout = good.clone();
     site.edit(|layout| layout.name = "renamed");

@@ -68,7 +68,7 @@ fn a_rollout_that_is_killed_resumes_and_a_power_cut_needs_no_operator() {
     let objects = site.write_objects();
 
     site.edit(|layout| layout.datanode["config"]["logLevel"] = json!("info"));
-    site.adm.until("the rollout to begin", |status| !status["operation"].is_null());
+    site.adm.until("the rollout to begin", |status| status["operations"][0]["steps"][0]["state"] == "Active");
     site.kill_operator();
     site.serve();
     site.adm.wait();

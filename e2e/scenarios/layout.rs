@@ -16,6 +16,9 @@ pub struct Layout {
     pub name: &'static str,
     pub cluster: Value,
     pub hosts: Vec<Value>,
+    /// The hosts are put in nodesets of this size, in order.
+    pub nodeset_size: usize,
+    pub zone_enabled: bool,
     pub master: Value,
     pub metanode: Value,
     pub datanode: Value,
@@ -36,6 +39,8 @@ impl Layout {
             name: "lab",
             cluster: json!({"image": image.name, "pullPolicy": "Never", "openFiles": open_files(), "ssh": ssh}),
             hosts: lab.hosts().iter().map(|host| json!({"host": host.name(), "hostname": host.ip()})).collect(),
+            nodeset_size: usize::MAX,
+            zone_enabled: true,
             master: json!({"deploy": three()}),
             metanode: json!({"config": {"totalMem": "2GiB"}, "deploy": three()}),
             datanode: json!({"disks": [{"path": "/data/disk0"}], "deploy": three()}),
@@ -53,7 +58,9 @@ impl Layout {
 
     /// Each file's name and text. JSON is YAML.
     pub fn files(&self) -> [(String, String); 6] {
-        let zone = json!({"nodesets": [{"name": "rack1", "hosts": self.hosts}]});
+        let nodeset = |(hosts, number)| json!({"name": format!("rack{number}"), "hosts": hosts});
+        let nodesets: Vec<_> = self.hosts.chunks(self.nodeset_size).zip(1..).map(nodeset).collect();
+        let zone = json!({"enabled": self.zone_enabled, "nodesets": nodesets});
         let manifests = [
             ("Cluster", self.name, &self.cluster),
             ("Zone", "east", &zone),

@@ -6,6 +6,7 @@ use adm_rig::cubefs::Bucket;
 use adm_rig::eventually;
 
 use crate::cli::patience;
+use crate::writer::Writer;
 
 const COUNT: u64 = 12;
 
@@ -25,6 +26,10 @@ impl Objects {
         eventually("a first write", patience(), || bucket.put("0", &content(0)));
         (1..COUNT).for_each(|number| bucket.put(&number.to_string(), &content(number)).unwrap());
         Self(bucket)
+    }
+
+    pub fn keep_writing(&self) -> Writer {
+        Writer::start(self.0.clone())
     }
 
     pub fn assert_intact(&self) {

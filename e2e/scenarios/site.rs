@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
 
-use adm_rig::{Host, Image, Lab};
+use adm_rig::{Host, Image, Lab, cubefs};
+use serde_json::Value;
 
 use crate::cli::{Adm, Operator, timeout};
 use crate::layout::Layout;
@@ -81,6 +82,12 @@ impl Site {
 
     pub fn master(&self) -> SocketAddr {
         (self.host(1).ip(), 17010).into()
+    }
+
+    /// The masters' record of a host's `dataNode` or `metaNode`.
+    pub fn node(&self, kind: &str, host: usize) -> Result<Value, String> {
+        let port = if kind == "dataNode" { 17310 } else { 17210 };
+        cubefs::get(self.master(), &format!("/{kind}/get?addr={}:{port}", self.host(host).ip()))
     }
 
     /// Returns once the operator knows that the cluster holds data.

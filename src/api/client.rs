@@ -3,19 +3,29 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use adm_controllers::event::Event;
+use adm_controllers::ledger::Ledger;
+use adm_controllers::request::Request;
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper::Method;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
-use super::{Listing, SHUTDOWN, STATUS, SYNC, socket_path};
+use super::{Asked, Listing, REQUESTS, SHUTDOWN, STATUS, SYNC, socket_path};
 use crate::clock::{Clock, SystemClock};
 use crate::engine::Synced;
 use crate::http::{self, Stream};
+use crate::operator::random_uuid;
 use crate::snapshot::Snapshot;
-use crate::store::{self, Sqlite, StateDirectory};
+use crate::source::folder;
+use crate::store::{self, Journal, Sqlite, StateDirectory};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+
+pub struct Granted {
+    pub event: Event,
+    pub operator_running: bool,
+}
 
 pub struct Client {
     state: StateDirectory,
@@ -37,8 +47,12 @@ impl Client {
 
     /// `None` if no operator runs, or it went away in mid-call.
     async fn call<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<Option<T>> {
-        let socket = self.state.socket();
-        let reply = tokio::time::timeout(DEADLINE, http::call(&self.http, method, &format!("http://adm{route}"))).await;
+        self.send(method, route, Vec::new()).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, method: Method, route: &str, body: Vec<u8>) -> Result<Option<T>> {
+        let (socket, url) = (self.state.socket(), format!("http://adm{route}"));
+        let reply = tokio::time::timeout(DEADLINE, http::call(&self.http, method, &url, body.into())).await;
         let reply = match reply.with_context(|| format!("the operator at {} does not answer", socket.display()))? {
             Ok(reply) => reply,
             Err(error) => {
@@ -49,7 +63,7 @@ impl Client {
                 return Ok(None);
             }
         };
-        ensure!(reply.status().is_success(), "the operator says: {}", String::from_utf8_lossy(reply.body()));
+        ensure!(reply.status().is_success(), "{}", String::from_utf8_lossy(reply.body()));
         Ok(Some(
             serde_json::from_slice(reply.body())
                 .context("the operator's answer cannot be read; is it another version of adm?")?,
@@ -87,6 +101,32 @@ impl Client {
             Some(live) => Ok(live),
             None => Ok(serde_json::from_value(listing.read(&self.store()?).await?)?),
         }
+    }
+
+    pub async fn ledger(&self) -> Result<Ledger> {
+        store::read_ledger(&self.store()?).await?.ok_or_else(|| self.no_cluster())
+    }
+
+    /// Without an operator, what is granted is stored for the next one.
+    pub async fn request(&self, request: Request) -> Result<Granted> {
+        let by = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        let asked = Asked { request, by: by.unwrap_or("a user".into()) };
+        if let Some(event) = self.send(Method::POST, REQUESTS, serde_json::to_vec(&asked)?).await? {
+            return Ok(Granted { event, operator_running: true });
+        }
+        self.ledger().await?;
+        let (lock, now) = (self.state.lock()?, SystemClock.now());
+        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock)?, random_uuid()).await?;
+        // The plan may be that of an edit which no operator has read yet.
+        if let Request::Approve(plan) = &asked.request
+            && ledger.revision.as_ref().is_none_or(|revision| revision.plan_id != *plan)
+            && let Some(Ok(files)) = self.state.folder().map(|path| folder::read(&path))
+        {
+            ledger.admit(files, now);
+        }
+        let event = ledger.grant(asked.request, &asked.by, now)?;
+        journal.save(&ledger, std::slice::from_ref(&event), None).await?;
+        Ok(Granted { event, operator_running: false })
     }
 
     /// Has the operator read its source again.

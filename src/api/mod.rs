@@ -9,6 +9,8 @@ use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
 use adm_controllers::ledger::Record;
+use adm_controllers::request::Request;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 pub use client::Client;
@@ -18,7 +20,14 @@ use crate::store::{self, StateDirectory, Store};
 
 const STATUS: &str = "/v1/status";
 const SYNC: &str = "/v1/sync";
+const REQUESTS: &str = "/v1/requests";
 const SHUTDOWN: &str = "/v1/shutdown";
+
+#[derive(Serialize, Deserialize)]
+struct Asked {
+    request: Request,
+    by: String,
+}
 
 /// What the store answers in the same way with or without an operator.
 #[derive(Clone, Copy, Debug)]
@@ -26,22 +35,25 @@ pub enum Listing {
     Events,
     Operations,
     Instances,
+    Revisions,
 }
 
 impl Listing {
-    const ALL: [Self; 3] = [Self::Events, Self::Operations, Self::Instances];
+    const ALL: [Self; 4] = [Self::Events, Self::Operations, Self::Instances, Self::Revisions];
 
     fn route(self) -> &'static str {
         match self {
             Self::Events => "/v1/events",
             Self::Operations => "/v1/operations",
             Self::Instances => "/v1/instances",
+            Self::Revisions => "/v1/revisions",
         }
     }
 
     async fn read(self, store: &dyn Store) -> Result<Json, store::Error> {
         Ok(match self {
             Self::Events => json!(store::read_events(store).await?),
+            Self::Revisions => json!(store::read_revisions(store).await?),
             Self::Operations => {
                 json!(store::read_ledger(store).await?.map(|ledger| ledger.operations).unwrap_or_default())
             }

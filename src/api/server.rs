@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Listing, SHUTDOWN, STATUS, SYNC, socket_path};
+use super::{Asked, Listing, REQUESTS, SHUTDOWN, STATUS, SYNC, socket_path};
 use crate::engine::{Handle, Synced};
 use crate::snapshot::Snapshot;
 use crate::store::{StateDirectory, Store, WriterLock};
@@ -33,7 +33,11 @@ pub async fn serve(
     store: Arc<dyn Store>,
     syncs: mpsc::Sender<SyncRequest>,
 ) -> io::Result<()> {
-    let (snapshots, stop) = (engine.snapshots, engine.stop);
+    let (snapshots, stop) = (engine.snapshots.clone(), engine.stop.clone());
+    let request = async move |Json(Asked { request, by })| match engine.request(request, by).await {
+        Some(verdict) => verdict.map(Json).map_err(|refusal| (StatusCode::CONFLICT, refusal.to_string())),
+        None => Err((StatusCode::SERVICE_UNAVAILABLE, "the operator is stopping".into())),
+    };
     let status = move || std::future::ready(Json(Snapshot::clone(&snapshots.borrow())));
     let sync = async move || {
         let (request, synced) = oneshot::channel();
@@ -44,7 +48,11 @@ pub async fn serve(
         stop.cancel();
         Json(())
     };
-    let mut router = Router::new().route(STATUS, get(status)).route(SYNC, post(sync)).route(SHUTDOWN, post(shutdown));
+    let mut router = Router::new()
+        .route(STATUS, get(status))
+        .route(SYNC, post(sync))
+        .route(REQUESTS, post(request))
+        .route(SHUTDOWN, post(shutdown));
     for listing in Listing::ALL {
         let store = store.clone();
         let list = async move || {

@@ -1,18 +1,17 @@
 //! `adm describe`.
 
-use adm_controllers::diagnostic::suggest;
 use adm_controllers::event::Event;
 use adm_controllers::instance::Instance;
 use adm_controllers::manifest::Layer;
 use adm_controllers::role::Kind;
 use adm_controllers::status::{InstanceStatus, ResourceStatus, Status};
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::Args;
 use serde_json::{Value as Json, json};
 
-use super::get::{self, What};
 use super::output::{note, table};
-use super::{Output, events, status};
+use super::target::{self, Target};
+use super::{Output, events, get, status};
 use crate::api::{Client, Listing};
 use crate::store::StateDirectory;
 
@@ -28,55 +27,28 @@ pub struct Arguments {
     output: Output,
 }
 
-/// Finds `HOST/NAME`, or a bare name that only one host has.
-pub fn find_instance(instances: Vec<Instance>, target: &str) -> Result<Instance> {
-    let labels: Vec<_> = instances.iter().map(Instance::label).collect();
-    let mut found: Vec<_> =
-        instances.into_iter().filter(|one| one.label() == target || one.name.as_str() == target).collect();
-    if found.len() > 1 {
-        bail!(
-            "several hosts have `{target}`; {}",
-            suggest("", found.iter().map(Instance::label).collect::<Vec<_>>().iter().map(String::as_str))
-        );
-    }
-    found
-        .pop()
-        .with_context(|| format!("there is no `{target}`; {}", suggest(target, labels.iter().map(String::as_str))))
-}
-
 pub async fn run(state: &StateDirectory, Arguments { target, name, output }: Arguments) -> Result<()> {
     let client = Client::new(state);
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
     let status = &snapshot.status;
     let target = name.map_or(target.clone(), |name| format!("{target}/{name}"));
-    let (what, name) =
-        get::parse_what(&target).map_or((None, target.clone()), |(what, name)| (Some(what), name.unwrap_or_default()));
-
-    let resource = status
-        .resources
-        .iter()
-        .find(|one| what == Some(What::Resources(Some(one.id.kind))) && one.id.name.as_str() == name);
-    let host = status.hosts.iter().find(|one| matches!(what, None | Some(What::Hosts)) && one.name.as_str() == name);
-    let members = |belongs: &dyn Fn(&InstanceStatus) -> bool| {
-        status.instances.iter().filter(|one| belongs(one)).cloned().collect::<Vec<_>>()
-    };
-    let (mut value, text, members) = if let Some(resource) = resource {
-        (json!(resource), resource_text(resource), members(&|one| belongs_to(one, resource)))
-    } else if let Some(host) = host {
-        let text = get::host_table(std::slice::from_ref(host), output)
-            + &host.message.as_ref().map_or(String::new(), |fault| format!("\n\n{fault}"));
-        (json!(host), text, members(&|one| one.host == host.name))
-    } else {
-        let label = if what == Some(What::Instances) { &name } else { &target };
-        let instance = find_instance(client.list(Listing::Instances).await?, label);
-        let instance = instance.context("give KIND/NAME, HOST/NAME or HOST, as `adm status` lists them")?;
-        let (value, text) = instance_details(&instance, status);
-        (value, text, members(&|one| one.key == instance.key))
+    let target = Target::find(status, &target)?;
+    let members: Vec<_> = status.instances.iter().filter(|one| target.includes(one)).cloned().collect();
+    let (mut value, text, name) = match target {
+        Target::Resource(resource) => (json!(resource), resource_text(resource), resource.id.to_string()),
+        Target::Host(host) => {
+            let fault = host.message.as_ref().map_or(String::new(), |fault| format!("\n\n{fault}"));
+            (json!(host), get::host_table(std::slice::from_ref(host), output) + &fault, host.name.to_string())
+        }
+        Target::Instance(one) => {
+            let (value, text) = instance_details(&target::instance(&client, &one.label()).await?, status);
+            (value, text, one.label())
+        }
     };
 
     let subjects: Vec<_> = members.iter().map(InstanceStatus::label).chain([name]).collect();
-    let whole_cluster = resource.is_some_and(|resource| resource.id.kind == Kind::Cluster);
+    let whole_cluster = matches!(target, Target::Resource(resource) if resource.id.kind == Kind::Cluster);
     let mut history: Vec<Event> = client.list(Listing::Events).await?;
     history.retain(|event| whole_cluster || subjects.contains(&event.subject));
     history.drain(..history.len().saturating_sub(EVENTS_SHOWN));
@@ -86,14 +58,6 @@ pub async fn run(state: &StateDirectory, Arguments { target, name, output }: Arg
         let history: String = history.iter().map(|event| format!("  {}\n", events::line(event))).collect();
         format!("{text}\n\n{}\n\n{problems}Events:\n{history}", get::instance_table(&members, output))
     })
-}
-
-fn belongs_to(instance: &InstanceStatus, resource: &ResourceStatus) -> bool {
-    match resource.id.kind {
-        Kind::Cluster => true,
-        Kind::Zone => instance.zone == resource.id.name,
-        kind => instance.role.kind() == kind && instance.group == resource.id.name,
-    }
 }
 
 fn resource_text(resource: &ResourceStatus) -> String {

@@ -9,10 +9,9 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
-use super::output::{note, roughly, table};
-use super::{Output, status};
+use super::output::{note, table};
+use super::{Output, operations, status};
 use crate::api::{Client, Listing};
-use crate::clock::{Clock, SystemClock, rfc3339};
 use crate::store::StateDirectory;
 
 #[derive(Args)]
@@ -67,7 +66,7 @@ pub async fn run(
             "operations",
             client.list::<Operation>(Listing::Operations).await?,
             |one| vec![one.id.to_string()],
-            operation_table,
+            operations::list,
         ),
         What::Resources(kind) => {
             let resources =
@@ -98,10 +97,6 @@ impl List {
     }
 }
 
-fn columns(output: Output, narrow: usize) -> usize {
-    if output.is_wide() { usize::MAX } else { narrow }
-}
-
 fn yes_no(yes: bool) -> String {
     if yes { "yes" } else { "no" }.into()
 }
@@ -123,7 +118,7 @@ pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
     };
     table(
         ["INSTANCE", "ADDRESS", "READY", "STATUS", "GROUP", "NODESET", "IMAGE"],
-        columns(output, 4),
+        output.columns(4),
         instances.iter().map(row),
     )
 }
@@ -140,7 +135,7 @@ pub fn resource_table(resources: &[ResourceStatus], output: Output) -> String {
             message,
         ]
     };
-    table(["RESOURCE", "READY", "STATUS", "GENERATION", "MESSAGE"], columns(output, 3), resources.iter().map(row))
+    table(["RESOURCE", "READY", "STATUS", "GENERATION", "MESSAGE"], output.columns(3), resources.iter().map(row))
 }
 
 pub fn host_table(hosts: &[HostStatus], output: Output) -> String {
@@ -155,24 +150,5 @@ pub fn host_table(hosts: &[HostStatus], output: Output) -> String {
             one.message.clone().unwrap_or_default(),
         ]
     };
-    table(["HOST", "IP", "ZONE", "NODESET", "REACHABLE", "MESSAGE"], columns(output, 5), hosts.iter().map(row))
-}
-
-fn operation_table(operations: &[Operation], output: Output) -> String {
-    let row = |one: &Operation| {
-        let (done, age) = (format!("{}/{}", one.done(), one.steps.len()), roughly(SystemClock.now().gap(one.started)));
-        [
-            one.id.to_string(),
-            one.revision.to_string(),
-            format!("{:?}", one.state),
-            done,
-            age,
-            one.finished.map(rfc3339).unwrap_or_default(),
-        ]
-    };
-    table(
-        ["OPERATION", "REVISION", "STATE", "RESTARTS", "AGE", "FINISHED"],
-        columns(output, 5),
-        operations.iter().map(row),
-    )
+    table(["HOST", "IP", "ZONE", "NODESET", "REACHABLE", "MESSAGE"], output.columns(5), hosts.iter().map(row))
 }

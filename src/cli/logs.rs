@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::TryStreamExt;
 
-use super::describe::find_instance;
-use crate::api::{Client, Listing};
+use super::target;
+use crate::api::Client;
 use crate::hosts::Fleet;
 use crate::store::StateDirectory;
 
@@ -29,7 +29,7 @@ pub struct Arguments {
 }
 
 pub async fn run(state: &StateDirectory, Arguments { instance, tail, follow, file }: Arguments) -> Result<()> {
-    let instance = find_instance(Client::new(state).list(Listing::Instances).await?, &instance)?;
+    let instance = target::instance(&Client::new(state), &instance).await?;
     let machine = Fleet::new(state.folder().unwrap_or_default()).machine(&instance.host.access);
     let on_host = || format!("cannot read the log of {}", instance.label());
     if let Some(level) = file {

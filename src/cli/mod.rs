@@ -2,16 +2,22 @@
 
 mod describe;
 mod diagnostics;
+mod erase;
 mod events;
+mod explain;
 mod get;
+mod history;
 mod logs;
 mod manifests;
 mod operate;
+mod operations;
 mod output;
 mod plan;
 mod playground;
 mod progress;
+mod requests;
 mod status;
+mod target;
 mod wait;
 
 use std::io::{self, ErrorKind};
@@ -26,10 +32,12 @@ use self::output::{Output, note};
 use crate::store::StateDirectory;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
-const GROUPS: [(&str, &[&str]); 3] = [
+const GROUPS: [(&str, &[&str]); 5] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
     ("Check manifests", &["validate", "render", "plan"]),
-    ("Look closer", &["get", "describe", "events", "logs"]),
+    ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
+    ("Steer changes", &["approve", "restart", "op", "override"]),
+    ("Take down", &["purge", "destroy"]),
 ];
 
 /// Runs a CubeFS cluster from a folder of YAML, in Docker over SSH.
@@ -70,6 +78,27 @@ enum Command {
     Events(events::Arguments),
     /// Show a server's output or log files
     Logs(logs::Arguments),
+    /// Show why something is not done, since when, and the smallest fix
+    Explain(explain::Arguments),
+    /// List revisions, or print an earlier one's manifests
+    History(history::Arguments),
+    /// Agree to what a plan cannot undo
+    Approve {
+        /// As `adm plan` shows it
+        #[arg(value_name = "PLAN-ID")]
+        plan: String,
+    },
+    /// Restart instances, as safely as a rollout does
+    Restart(requests::Restart),
+    /// List, show, pause, resume or kill operations
+    #[command(subcommand)]
+    Op(operations::Command),
+    /// Let one stop go ahead although it puts partitions at risk
+    Override(requests::Override),
+    /// Erase the files of a removed instance or disk
+    Purge(erase::Purge),
+    /// Remove all of a cluster's containers
+    Destroy(erase::Destroy),
 }
 
 #[derive(Args)]
@@ -135,6 +164,14 @@ async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
         Command::Describe(arguments) => describe::run(&state()?, arguments).await,
         Command::Events(arguments) => events::run(&state()?, arguments).await,
         Command::Logs(arguments) => logs::run(&state()?, arguments).await,
+        Command::Explain(arguments) => explain::run(&state()?, arguments).await,
+        Command::History(arguments) => history::run(&state()?, arguments).await,
+        Command::Approve { plan } => requests::approve(&state()?, plan).await,
+        Command::Restart(arguments) => requests::restart(&state()?, arguments).await,
+        Command::Op(command) => operations::run(&state()?, command).await,
+        Command::Override(arguments) => requests::r#override(&state()?, arguments).await,
+        Command::Purge(arguments) => erase::purge(&state()?, arguments).await,
+        Command::Destroy(arguments) => erase::destroy(&state()?, arguments).await,
     }
 }
 

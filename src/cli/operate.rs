@@ -1,8 +1,11 @@
 //! `adm serve` and `adm apply`: the same operator, for ever or until Ready.
 
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use adm_controllers::block::Reason;
 use adm_controllers::event::Event;
+use adm_controllers::request::Request;
 use adm_controllers::status::Status;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
@@ -10,9 +13,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
-use super::output::{note, say};
+use super::output::{ask, note, say};
 use super::progress::Progress;
-use super::{Folder, Timeout, events, manifests, wait};
+use super::{Folder, Timeout, events, manifests, plan, wait};
+use crate::api::Client;
 use crate::engine::Handle;
 use crate::operator::{Operator, Source};
 use crate::playground::Playground;
@@ -35,7 +39,7 @@ pub struct Serve {
 pub struct Apply {
     #[command(flatten)]
     folder: Folder,
-    /// Never ask before a step. It lifts no hold
+    /// Approve what cannot be undone, without asking
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -55,20 +59,28 @@ pub async fn serve(state: &StateDirectory, Serve { folder, resync }: Serve) -> R
     supervise(operator, |_| false).await.map(drop)
 }
 
-pub async fn apply(state: &StateDirectory, Apply { folder, timeout, .. }: Apply) -> Result<()> {
+pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply) -> Result<()> {
     Playground::refuse_other_folder(state, &folder.path)?;
     let (files, _) = manifests::admit_on_trial(state, &folder.path).await?;
-    let operator = Operator::start(state, &folder.path, Source::Fixed(Ok(files)), resync(DEFAULT_RESYNC)?).await?;
-    let (started, mut moved) = (Instant::now(), Instant::now());
-    let mut timed_out = false;
-    let (status, steps) = supervise(operator, |status| {
-        if !status.stalled || status.is_moving() {
-            moved = Instant::now();
+    let (mut steps, mut timed_out) = (0, false);
+    let status = loop {
+        let source = Source::Fixed(Ok(files.clone()));
+        let operator = Operator::start(state, &folder.path, source, resync(DEFAULT_RESYNC)?).await?;
+        let (started, mut moved) = (Instant::now(), Instant::now());
+        let (status, taken) = supervise(operator, |status| {
+            if !status.stalled || status.is_moving() {
+                moved = Instant::now();
+            }
+            timed_out = started.elapsed() > timeout.limit;
+            status.ready || moved.elapsed() > STANDSTILL || timed_out
+        })
+        .await?;
+        steps += taken;
+        if timed_out || moved.elapsed() <= STANDSTILL || !is_approved(&status, yes)? {
+            break status;
         }
-        timed_out = started.elapsed() > timeout.limit;
-        status.ready || moved.elapsed() > STANDSTILL || timed_out
-    })
-    .await?;
+        note(Client::new(state).request(Request::Approve(status.plan)).await?.event.message);
+    };
     if status.ready {
         return say(format!("{}{}", wait::ready_text(&status), if steps == 0 { " Nothing was changed." } else { "" }));
     }
@@ -77,6 +89,16 @@ pub async fn apply(state: &StateDirectory, Apply { folder, timeout, .. }: Apply)
     } else {
         anyhow!("stopped before the cluster was ready")
     })
+}
+
+/// Whether something waits for approval, and gets it.
+fn is_approved(status: &Status, yes: bool) -> Result<bool> {
+    let mut blocks = status.instances.iter().filter_map(|instance| instance.block.as_ref());
+    if status.approvals.is_empty() || !blocks.any(|block| block.reason == Reason::AwaitingApproval) {
+        return Ok(false);
+    }
+    let question = || ask(&format!("{}Go on? [y/N] ", plan::approvals_text(&status.approvals)));
+    Ok(yes || io::stdin().is_terminal() && matches!(question()?.to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.

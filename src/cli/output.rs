@@ -25,8 +25,9 @@ pub enum Format {
 }
 
 impl Output {
-    pub fn is_wide(self) -> bool {
-        self.format == Some(Format::Wide)
+    /// How many of a table's columns to show.
+    pub fn columns(self, narrow: usize) -> usize {
+        if self.format == Some(Format::Wide) { usize::MAX } else { narrow }
     }
 
     pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
@@ -56,6 +57,12 @@ pub fn say(text: impl Display) -> Result<()> {
 /// Prints progress or an error. A closed stderr must not end an operator.
 pub fn note(text: impl Display) {
     writeln!(io::stderr(), "{text}").ok();
+}
+
+/// Gives the line that is typed in answer, which is empty at the end of the input.
+pub fn ask(question: &str) -> Result<String> {
+    write!(io::stderr(), "{question}")?;
+    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default().trim().into())
 }
 
 /// Only the first `columns` columns are shown.

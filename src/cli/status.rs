@@ -7,12 +7,12 @@ use std::time::Duration;
 use adm_controllers::block::{Block, Reason};
 use adm_controllers::manifest::Files;
 use adm_controllers::names::list;
-use adm_controllers::status::{InstanceStatus, Status};
+use adm_controllers::status::{InstanceStatus, Removed, Status};
 use anyhow::Result;
 use clap::Args;
 
 use super::output::{roughly, say};
-use super::{Output, diagnostics, get};
+use super::{Output, diagnostics, get, operations};
 use crate::api::Client;
 use crate::snapshot::Snapshot;
 use crate::store::StateDirectory;
@@ -74,9 +74,7 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
         status.instances.len()
     );
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
-    head.extend(status.operation.iter().map(|operation| {
-        format!("\nOperation {}: {} of {} restarts done", operation.id, operation.done(), operation.steps.len())
-    }));
+    head.extend(status.operations.iter().map(|operation| format!("\n{}", operations::headline(operation))));
     let tables = (!status.instances.is_empty())
         .then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
     [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
@@ -91,8 +89,7 @@ pub fn problems(status: &Status) -> String {
         }
     }
     let mut text = diagnostics::render(&status.diagnostics, &Files::new());
-    let own =
-        status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::MembershipHeld));
+    let own = status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::NoLease));
     text.extend(own.map(|summary| format!("{}\n\n", summary.message)));
     for ((_, trouble), instances) in groups {
         text += &format!("{}\n{trouble}", list(instances.iter().map(|instance| instance.label())));
@@ -102,6 +99,10 @@ pub fn problems(status: &Status) -> String {
     let warnings =
         status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
     text.extend(warnings.map(|(instance, warning)| format!("warning: {}: {warning}\n", instance.label())));
+    text.extend(status.warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    for Removed { instance, paths } in &status.removed {
+        text += &format!("{instance} has left {}; `adm purge {instance}` erases that\n", list(paths));
+    }
     text
 }
 

@@ -4,43 +4,53 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use adm_controllers::call::Call;
 use adm_controllers::instance::Instance;
-use adm_controllers::names::{InstanceKey, MasterId, PartitionId};
-use adm_controllers::observed::{MASTER_GROUP, MastersView, RaftProgress, Standing};
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId};
+use adm_controllers::observed::{DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing};
 use adm_controllers::role::Role;
 use async_trait::async_trait;
 use bytes::Bytes;
 use hyper::Response;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::time::sleep;
 
 use super::replies::{self, Diagnosis, Partition, Raft};
-use super::{CubeFs, Error, Replica};
+use super::{CubeFs, Error, Extras, Replica, calls};
 use crate::hosts::Fleet;
 use crate::http;
 
 const DEADLINE: Duration = Duration::from_secs(4);
+/// The call that drains a metanode returns only when its batch has been moved.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(120);
+/// The masters refuse a batch with these words for up to 10 s after the last one has succeeded.
+/// If they go on for longer, a batch is under way, which is what was asked for.
+const BUSY: &str = "still on working";
+const BUSY_SECONDS: usize = 20;
+/// The answer to a question about the drain of a disk that has none.
+const NO_DRAIN: i64 = 2;
 /// "data node not exists" and "meta node not exists".
 const UNKNOWN_NODE: [i64; 2] = [12, 13];
 
 pub struct Client(pub Arc<Fleet>);
 
 impl Client {
-    async fn fetch(&self, server: &Instance, path: &str) -> Result<Response<Bytes>, Error> {
+    async fn fetch(&self, server: &Instance, path: &str, deadline: Duration) -> Result<Response<Bytes>, Error> {
         let machine = self.0.machine(&server.host.access);
-        let reply = tokio::time::timeout(DEADLINE, machine.get(server.probe_address(), path))
+        let reply = tokio::time::timeout(deadline, machine.get(server.probe_address(), path))
             .await
             .map_err(|_| Error::TimedOut)?;
         reply.map_err(|cause| Error::Unreachable(http::root_cause(&*cause)))
     }
 
     async fn get<T: DeserializeOwned>(&self, server: &Instance, path: &str) -> Result<T, Error> {
-        let reply = self.fetch(server, path).await?;
+        let reply = self.fetch(server, path, DEADLINE).await?;
         replies::unwrap(reply.status().as_u16(), reply.body())
     }
 
     /// Anything can listen on the port: CubeFS only logs that it could not.
     async fn expect_gateway(&self, server: &Instance) -> Result<(), Error> {
-        let reply = self.fetch(server, "/").await?;
+        let reply = self.fetch(server, "/", DEADLINE).await?;
         let is_s3 = reply.headers().contains_key("x-amz-request-id")
             || String::from_utf8_lossy(reply.body()).contains("<Error>");
         if is_s3 && !reply.status().is_server_error() {
@@ -52,38 +62,47 @@ impl Client {
 
 #[async_trait]
 impl CubeFs for Client {
-    async fn cluster(&self, master: &Instance, diagnose: bool) -> Result<MastersView, Error> {
-        let mut view = self.get::<replies::Cluster>(master, "/admin/getCluster").await?.view(master.key);
-        if diagnose {
+    async fn cluster(&self, master: &Instance, extras: Extras) -> Result<MastersView, Error> {
+        let cluster: replies::Cluster = self.get(master, "/admin/getCluster").await?;
+        let capacities =
+            async { if extras.capacities { self.get::<Option<_>>(master, "/nodeSet/list").await } else { Ok(None) } };
+        let (raft, topology, capacities) = tokio::try_join!(
+            self.get::<Raft>(master, "/get/raftStatus"),
+            self.get::<replies::Topology>(master, "/topo/get"),
+            capacities
+        )?;
+        let voters = raft.voters().ok_or_else(|| Error::Unreachable("no leader".into()))?;
+        let mut view = cluster.view(master.key, voters, topology.zones(capacities.unwrap_or_default()));
+        if extras.diagnoses {
             let data = self.get::<Diagnosis>(master, "/dataPartition/diagnose?ignoreDiscard=true");
             let (data, meta) = tokio::try_join!(data, self.get::<Diagnosis>(master, "/metaPartition/diagnose"))?;
-            view.unwell = Some([(Role::DataNode, data.unwell()), (Role::MetaNode, meta.unwell())].into());
+            view.diagnoses = Some([(Role::DataNode, data.into()), (Role::MetaNode, meta.into())].into());
         }
         Ok(view)
     }
 
-    async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, usize>, Error> {
+    async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, Loaded>, Error> {
         match server.role() {
             Role::Master => match self.get::<replies::GetIp>(server, "/admin/getIp").await?.cluster {
-                cluster if cluster == server.cluster => Ok([(MASTER_GROUP, 1)].into()),
+                cluster if cluster == server.cluster => Ok([(MASTER_GROUP, Loaded::default())].into()),
                 other => Err(Error::Impostor(format!("a master of cluster {other} answers there"))),
             },
             Role::MetaNode => {
                 let by_id: Option<BTreeMap<String, Partition>> = self.get(server, "/getPartitions").await?;
-                Ok(replies::replica_counts(by_id.unwrap_or_default().into_values()))
+                Ok(replies::loaded(by_id.unwrap_or_default().into_values()))
             }
-            Role::DataNode => Ok(replies::replica_counts(
-                self.get::<replies::DataPartitions>(server, "/partitions").await?.partitions,
-            )),
+            Role::DataNode => {
+                Ok(replies::loaded(self.get::<replies::DataPartitions>(server, "/partitions").await?.partitions))
+            }
             Role::ObjectNode => self.expect_gateway(server).await.map(|()| BTreeMap::new()),
         }
     }
 
     async fn node(&self, master: &Instance, node: InstanceKey) -> Result<Option<Standing>, Error> {
-        let kind = if node.role == Role::MetaNode { "metaNode" } else { "dataNode" };
-        match self.get::<replies::Node>(master, &format!("/{kind}/get?addr={}", node.address())).await {
+        let routes = calls::routes_of(node);
+        match self.get::<replies::Node>(master, &format!("{routes}/get?addr={}", node.address())).await {
             Err(Error::Refused { code, .. }) if UNKNOWN_NODE.contains(&code) => Ok(None),
-            reply => Ok(Some(reply?.into())),
+            reply => Ok(Some(reply?.standing(node.role))),
         }
     }
 
@@ -94,5 +113,44 @@ impl CubeFs for Client {
     async fn replica(&self, node: &Instance, partition: PartitionId) -> Result<Option<Replica>, Error> {
         let route = if node.role() == Role::MetaNode { "/getRaftStatus?id" } else { "/raftStatus?raftID" };
         Ok(self.get::<Raft>(node, &format!("{route}={partition}")).await?.replica())
+    }
+
+    async fn drain(
+        &self,
+        master: &Instance,
+        node: InstanceKey,
+        disk: Option<&HostPath>,
+    ) -> Result<DrainProgress, Error> {
+        let (routes, subject) = calls::subject(node, disk);
+        match self
+            .get::<replies::Drain>(master, &calls::url(&format!("{routes}/queryDecommissionProgress"), subject))
+            .await
+        {
+            Err(Error::Refused { code: NO_DRAIN, .. }) if disk.is_some() => Ok(DrainProgress::Idle),
+            reply => Ok(reply?.into()),
+        }
+    }
+
+    async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {
+        let Some(request) = calls::request(call) else { return Ok(()) };
+        let deadline = if matches!(call, Call::Drain { .. }) { DRAIN_DEADLINE } else { 4 * DEADLINE };
+        for _ in 0..BUSY_SECONDS {
+            let reply = self.fetch(master, &request, deadline).await?;
+            match replies::unwrap::<IgnoredAny>(reply.status().as_u16(), reply.body()) {
+                Err(Error::Refused { message, .. }) if message.contains(BUSY) => sleep(Duration::from_secs(1)).await,
+                verdict => {
+                    verdict?;
+                    break;
+                }
+            }
+        }
+        if let Call::SetMediaType(_) = call {
+            let settings: replies::UpgradeSettings = self.get(master, "/admin/getUpgradeCompatibleSettings").await?;
+            return settings
+                .has_media_types
+                .then_some(())
+                .ok_or(Error::Impostor("the media type has not taken".into()));
+        }
+        Ok(())
     }
 }

@@ -1,25 +1,27 @@
 //! CubeFS's HTTP APIs, each reached through the host that the server runs on.
 
+mod calls;
 mod client;
 mod replies;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use adm_controllers::call::Call;
 use adm_controllers::instance::Instance;
-use adm_controllers::names::{InstanceKey, MasterId, NodeId, PartitionId};
-use adm_controllers::observed::{MastersView, RaftProgress, Standing};
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId};
+use adm_controllers::observed::{DrainProgress, Loaded, MastersView, RaftProgress, Standing};
 use async_trait::async_trait;
 
 pub use client::Client;
 
-/// Every question that adm asks of CubeFS. Each has a deadline, and none changes anything.
+/// All that adm asks of CubeFS. Each request has a deadline, and only `call` changes anything.
 #[async_trait]
 pub trait CubeFs: Send + Sync {
-    /// The leader's view, through `master`. `diagnose` also asks which partitions are unwell.
-    async fn cluster(&self, master: &Instance, diagnose: bool) -> Result<MastersView, Error>;
+    /// The leader's view, through `master`.
+    async fn cluster(&self, master: &Instance, extras: Extras) -> Result<MastersView, Error>;
 
-    /// Succeeds once the server itself answers, with its partitions and the number of replicas of each.
-    async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, usize>, Error>;
+    /// Succeeds once the server itself answers, with its partitions.
+    async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, Loaded>, Error>;
 
     /// The masters' record of a node, or `None` if they do not know it.
     async fn node(&self, master: &Instance, node: InstanceKey) -> Result<Option<Standing>, Error>;
@@ -29,6 +31,23 @@ pub trait CubeFs: Send + Sync {
 
     /// A node's replica of a partition, or `None` if it is stopped, has no leader or is taking a snapshot.
     async fn replica(&self, node: &Instance, partition: PartitionId) -> Result<Option<Replica>, Error>;
+
+    /// How the last batch of moves off a datanode or one of its disks stands.
+    async fn drain(
+        &self,
+        master: &Instance,
+        node: InstanceKey,
+        disk: Option<&HostPath>,
+    ) -> Result<DrainProgress, Error>;
+
+    async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error>;
+}
+
+/// The parts of the masters' view that are read only when needed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extras {
+    pub diagnoses: bool,
+    pub capacities: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

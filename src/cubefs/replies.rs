@@ -1,10 +1,14 @@
 //! The parts of CubeFS's answers that adm reads. Go writes an empty list as `null`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
 
-use adm_controllers::names::{ClusterName, InstanceKey, MasterId, NodeId, PartitionId};
-use adm_controllers::observed::{MASTER_GROUP, MastersView, RaftProgress, Standing};
+use adm_controllers::names::{
+    ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName,
+};
+use adm_controllers::observed::{
+    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Report, Standing, ZoneView,
+};
 use adm_controllers::role::Role;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -14,6 +18,8 @@ use super::{Error, Partitions, Replica};
 
 /// The masters say 0 for success, and the nodes 200.
 const SUCCESS: [i64; 2] = [0, 200];
+/// With no more than this available, a datanode is not writable.
+const DATANODE_KEEPS_FREE: u64 = 10 << 30;
 
 fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
@@ -52,15 +58,112 @@ pub struct Cluster {
     vol_stat_info: Vec<IgnoredAny>,
 }
 
+fn key(role: Role, address: SocketAddrV4) -> InstanceKey {
+    InstanceKey { role, ip: *address.ip(), listen: address.port() }
+}
+
 impl Cluster {
-    pub fn view(self, via: InstanceKey) -> MastersView {
-        let leader = self.leader_addr.parse().ok();
-        let leader = leader.map(|address: SocketAddrV4| InstanceKey {
-            role: Role::Master,
-            ip: *address.ip(),
-            listen: address.port(),
-        });
-        MastersView { via, name: self.name, leader, has_volumes: !self.vol_stat_info.is_empty(), unwell: None }
+    pub fn view(
+        self,
+        via: InstanceKey,
+        voters: BTreeSet<MasterId>,
+        zones: BTreeMap<ResourceName, ZoneView>,
+    ) -> MastersView {
+        let leader = self.leader_addr.parse().ok().map(|address| key(Role::Master, address));
+        let has_volumes = !self.vol_stat_info.is_empty();
+        MastersView { via, name: self.name, leader, has_volumes, voters, zones, diagnoses: None }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Topology {
+    #[serde(deserialize_with = "or_empty")]
+    zones: Vec<Zone>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Zone {
+    name: ResourceName,
+    status: String,
+    #[serde(deserialize_with = "or_empty")]
+    node_set: BTreeMap<NodesetId, Nodeset>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Nodeset {
+    #[serde(deserialize_with = "or_empty")]
+    meta_nodes: Vec<Member>,
+    #[serde(deserialize_with = "or_empty")]
+    data_nodes: Vec<Member>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Member {
+    addr: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Capacity {
+    #[serde(rename = "ID")]
+    id: NodesetId,
+    capacity: usize,
+}
+
+impl Topology {
+    pub fn zones(self, capacities: Vec<Capacity>) -> BTreeMap<ResourceName, ZoneView> {
+        // A node that is known by name is none of adm's.
+        let keys = |role, members: Vec<Member>| {
+            members.into_iter().filter_map(move |it| Some(key(role, it.addr.parse().ok()?)))
+        };
+        let nodes = |set: Nodeset| keys(Role::MetaNode, set.meta_nodes).chain(keys(Role::DataNode, set.data_nodes));
+        let view = |Zone { name, status, node_set }| {
+            let capacities = capacities.iter().filter(|set| node_set.contains_key(&set.id));
+            let capacities = capacities.map(|set| (set.id, set.capacity)).collect();
+            let nodesets = node_set.into_iter().map(|(id, set)| (id, nodes(set).collect())).collect();
+            (name, ZoneView { enabled: status == "available", nodesets, capacities })
+        };
+        self.zones.into_iter().map(view).collect()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct UpgradeSettings {
+    /// The misspelling is CubeFS's.
+    #[serde(rename = "DataMediaTypeVaild")]
+    pub has_media_types: bool,
+}
+
+/// The numbers of the states differ between releases, and their names do not.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Drain {
+    status_message: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    failed_dps: Vec<FailedMove>,
+}
+
+#[derive(Deserialize)]
+struct FailedMove {
+    #[serde(rename = "PartitionID")]
+    id: PartitionId,
+    #[serde(rename = "ErrMsg")]
+    cause: String,
+}
+
+impl From<Drain> for DrainProgress {
+    fn from(Drain { status_message, failed_dps }: Drain) -> Self {
+        match (status_message.as_str(), failed_dps.first()) {
+            ("Initial", _) => Self::Idle,
+            ("Success", _) => Self::Done,
+            ("Marked" | "Running" | "DecommissionPrepare", _) => Self::Running,
+            (_, Some(FailedMove { id, cause })) => Self::Failed(format!("partition {id}: {cause}")),
+            (state, None) => Self::Failed(format!("its state is {state}")),
+        }
     }
 }
 
@@ -100,13 +203,11 @@ struct Repair {
     id: PartitionId,
 }
 
-impl Diagnosis {
-    pub fn unwell(self) -> Partitions {
-        let repairing = self
-            .repairing
-            .into_iter()
-            .flat_map(|repairs| repairs.data.into_iter().map(|repair| repair.id).chain(repairs.meta));
-        [self.leaderless, self.lacking, self.bad].into_iter().flatten().chain(repairing).collect()
+impl From<Diagnosis> for observed::Diagnosis {
+    fn from(Diagnosis { leaderless, lacking, bad, repairing }: Diagnosis) -> Self {
+        let ids = |repairs: Repairs| repairs.data.into_iter().map(|repair| repair.id).chain(repairs.meta);
+        let repairing: Partitions = repairing.into_iter().flat_map(ids).collect();
+        Self { unwell: [leaderless, lacking, bad, repairing.clone()].into_iter().flatten().collect(), repairing }
     }
 }
 
@@ -125,18 +226,46 @@ pub struct Node {
     bad_disks: Vec<String>,
     #[serde(default, deserialize_with = "or_empty")]
     lost_disks: Vec<String>,
+    used_weight: u64,
+    #[serde(default)]
+    available_space: u64,
+    /// The share of its memory beyond which a metanode gets no new partitions.
+    #[serde(default)]
+    threshold: f64,
+    #[serde(default, deserialize_with = "or_empty")]
+    decommissioned_disk: BTreeSet<HostPath>,
+    #[serde(default, deserialize_with = "or_empty")]
+    data_partition_reports: Vec<PartitionReport>,
 }
 
-impl From<Node> for Standing {
-    fn from(node: Node) -> Self {
-        Self {
-            id: node.id,
-            active: node.is_active,
-            heard: Some(node.report_time),
-            writable: node.is_write_able,
-            capacity: node.total_weight,
-            partitions: node.persistence_data_partitions,
-            bad_disks: [node.bad_disks, node.lost_disks].concat(),
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct PartitionReport {
+    #[serde(rename = "PartitionID")]
+    id: PartitionId,
+    vol_name: String,
+    used: u64,
+}
+
+impl Node {
+    pub fn standing(self, role: Role) -> Standing {
+        let room = match role {
+            Role::MetaNode => ((self.total_weight as f64 * self.threshold) as u64).saturating_sub(self.used_weight),
+            _ => self.available_space.saturating_sub(DATANODE_KEEPS_FREE),
+        };
+        let report = |one: PartitionReport| (one.id, Report { volume: one.vol_name, bytes: one.used });
+        Standing {
+            id: self.id,
+            active: self.is_active,
+            heard: Some(self.report_time),
+            writable: self.is_write_able,
+            capacity: self.total_weight,
+            used: self.used_weight,
+            room,
+            closed_disks: self.decommissioned_disk,
+            reports: self.data_partition_reports.into_iter().map(report).collect(),
+            partitions: self.persistence_data_partitions,
+            bad_disks: [self.bad_disks, self.lost_disks].concat(),
         }
     }
 }
@@ -169,6 +298,11 @@ impl Raft {
         running.then_some(Replica { leader: self.leader, commit: self.commit, applied: self.applied })
     }
 
+    /// `None` from a master that has just lost the lead, and so lists nobody.
+    pub fn voters(&self) -> Option<BTreeSet<MasterId>> {
+        self.replicas.contains_key(&self.leader).then(|| self.replicas.keys().copied().collect())
+    }
+
     pub fn member(&self, id: MasterId) -> Option<(Standing, Option<RaftProgress>)> {
         let (follower, leads) = (self.replicas.get(&id)?, id == self.leader);
         let standing = Standing {
@@ -176,9 +310,8 @@ impl Raft {
             active: follower.active || leads,
             heard: (!leads).then(|| follower.last_active.clone()),
             writable: true,
-            capacity: 0,
             partitions: [MASTER_GROUP].into(),
-            bad_disks: Vec::new(),
+            ..Standing::default()
         };
         Some((
             standing,
@@ -199,10 +332,11 @@ pub struct Partition {
     id: PartitionId,
     #[serde(alias = "peers", default, deserialize_with = "or_empty")]
     replicas: Vec<IgnoredAny>,
+    vol_name: Option<String>,
 }
 
-pub fn replica_counts(partitions: impl IntoIterator<Item = Partition>) -> BTreeMap<PartitionId, usize> {
-    partitions.into_iter().map(|partition| (partition.id, partition.replicas.len())).collect()
+pub fn loaded(partitions: impl IntoIterator<Item = Partition>) -> BTreeMap<PartitionId, Loaded> {
+    partitions.into_iter().map(|one| (one.id, Loaded { replicas: one.replicas.len(), volume: one.vol_name })).collect()
 }
 
 #[cfg(test)]

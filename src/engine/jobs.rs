@@ -8,19 +8,22 @@ use adm_controllers::event::Event;
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
 use adm_controllers::instance::Instance;
-use adm_controllers::names::{ImageRef, InstanceKey};
+use adm_controllers::lease::{self, Answer, Grip};
+use adm_controllers::names::{ClusterUuid, ImageRef, InstanceKey};
 use adm_controllers::observed::{Attempts, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey};
 use adm_controllers::plan::{Action, Order};
+use adm_controllers::world::World;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::{Engine, Message, reconciler};
+use super::{Engine, Message, looks, reconciler};
 use crate::hosts;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
     Survey(Access),
+    Lease(Access),
     AskMasters,
     Probe(InstanceKey),
     Fetch(Access, ImageRef),
@@ -28,12 +31,13 @@ pub enum Job {
 }
 
 pub enum Outcome {
-    /// With the instances whose steps had ended before the survey began.
-    Surveyed(Access, Seen<Result<HostView, HostFault>>, Vec<InstanceKey>),
+    /// With the cluster that was looked for, and the instances whose steps had ended before the survey began.
+    Surveyed(Access, Seen<Result<HostView, HostFault>>, ClusterUuid, Vec<InstanceKey>),
+    Claimed(Access, Seen<Answer>),
     AskedMasters(Seen<Result<MastersView, String>>),
     Probed(InstanceKey, Seen<Probe>),
     Fetched(Access, ImageRef, Result<(Pin, LocalImage), hosts::Error>),
-    Reconciled(Order, Result<(), hosts::Error>),
+    Reconciled(Box<Order>, Result<(), reconciler::Failure>),
 }
 
 type Task<T> = BoxFuture<'static, T>;
@@ -64,6 +68,8 @@ impl Engine {
         match job {
             Job::Survey(_) if self.busy => BUSY_SURVEY_EVERY.min(self.settings.resync),
             Job::Survey(_) => self.settings.resync,
+            Job::Lease(_) if self.grip() == Grip::Firm => lease::RENEW_EVERY,
+            Job::Lease(_) => Duration::from_secs(1),
             Job::Probe(key) if self.busy || awaited(key) => PROBE_EVERY.0,
             Job::AskMasters if self.busy || self.observed.masters().is_none() => PROBE_EVERY.0,
             _ => PROBE_EVERY.1,
@@ -77,6 +83,7 @@ impl Engine {
         for (host, survey) in &surveys {
             let looked_at = |old: &Survey| {
                 old.directories.is_superset(&survey.directories)
+                    && old.searches.is_superset(&survey.searches)
                     && survey.images.keys().all(|image| old.images.contains_key(image))
             };
             if !self.surveys.get(host).is_some_and(looked_at) {
@@ -86,8 +93,12 @@ impl Engine {
         self.surveys = surveys;
         self.forget_the_departed();
 
+        for host in self.ledger.lease_places().into_keys() {
+            self.queue.ensure(Job::Lease(host), now);
+        }
+
         let was_busy = self.busy;
-        self.busy = self.ledger.running_operation().is_some() || self.plan.steps.iter().any(|step| !step.is_held());
+        self.busy = self.is_disturbed() || self.plan.is_busy();
         if self.busy && !was_busy {
             self.request_looks(PROBE_EVERY.0, BUSY_SURVEY_EVERY);
         }
@@ -97,6 +108,15 @@ impl Engine {
         for fetch in &self.plan.fetches {
             self.queue.ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
         }
+    }
+
+    /// Whether a restart or a batch of moves is under way.
+    fn is_disturbed(&self) -> bool {
+        self.ledger.gates().next().is_some() || self.ledger.records.values().any(|record| record.batch().is_some())
+    }
+
+    pub(super) fn grip(&self) -> Grip {
+        lease::grip(&World { ledger: &self.ledger, observed: &self.observed, now: self.outside.clock.now() })
     }
 
     fn forget_the_departed(&mut self) {
@@ -166,9 +186,15 @@ impl Engine {
         let task = match &job {
             _ if stopping && job.acts() => None,
             Job::Survey(host) => self.survey_task(host),
+            Job::Lease(host) => {
+                let claim = self.outside.claim(&self.ledger, &self.settings.holder, host, self.grip() == Grip::Firm);
+                claim
+                    .zip(Some(host.clone()))
+                    .map(|(claim, host)| claim.map(|seen| Outcome::Claimed(host, seen)).boxed())
+            }
             Job::AskMasters => {
-                let diagnose = self.ledger.running_operation().is_some()
-                    || self.plan.steps.iter().any(|step| step.action == Action::Restart);
+                let diagnose = self.is_disturbed()
+                    || self.plan.steps.iter().any(|step| matches!(step.action, Action::Restart | Action::Drain));
                 Some(
                     self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),
                 )
@@ -187,14 +213,13 @@ impl Engine {
         let survey =
             self.outside.survey(host.clone(), self.ledger.cluster.uuid.clone(), self.surveys.get(host)?.clone());
         let settled = self.settling.iter().filter(|(_, on)| *on == host).map(|(key, _)| *key).collect();
-        let host = host.clone();
-        Some(survey.map(|seen| Outcome::Surveyed(host, seen, settled)).boxed())
+        let (host, cluster) = (host.clone(), self.ledger.cluster.uuid.clone());
+        Some(survey.map(|seen| Outcome::Surveyed(host, seen, cluster, settled)).boxed())
     }
 
-    /// An instance on a host that is out of reach is probed again when that host answers.
+    /// An instance that cannot be probed is tried again when its host answers.
     fn probe_task(&self, key: InstanceKey) -> Option<Task<Outcome>> {
-        let record =
-            self.ledger.records.get(&key).filter(|record| self.observed.view(&record.applied.host.access).is_some())?;
+        let record = self.ledger.records.get(&key).filter(|record| looks::can_be_probed(&self.observed, record))?;
         Some(
             self.outside
                 .probe(&self.ledger, &self.observed, record)
@@ -224,18 +249,18 @@ impl Engine {
         let step = self.plan.steps.iter().find(|step| step.key == key && step.work.is_some())?;
         let now = self.outside.clock.now();
         let order = self.ledger.intend(step, &self.observed, now)?;
-        let attempts = self.observed.steps.entry(key).or_default();
-        attempts.progress = Some(format!("{}: {}", step.action, step.cause));
-        if attempts.failures == 0 {
+        if self.observed.steps.get(&key).is_none_or(|attempts| attempts.failures == 0) {
             self.unsaved_events.push(Event::of_step(now, step));
         }
-        self.observed.unsettled.insert(key);
-        self.settling.remove(&key);
+        self.observed.begin(step, &order);
+        if order.work.calls().is_empty() {
+            self.settling.remove(&key);
+        }
         self.decide_within(Duration::ZERO);
-        let hosts = self.outside.hosts.clone();
+        let outside = self.outside.clone();
         let task = async move {
-            let result = reconciler::carry_out(&*hosts, &order).await;
-            Outcome::Reconciled(order, result)
+            let result = reconciler::carry_out(&outside, &order).await;
+            Outcome::Reconciled(Box::new(order), result)
         };
         Some(task.boxed())
     }

@@ -15,7 +15,7 @@ use futures_util::future::{join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::Surroundings;
-use crate::cubefs::CubeFs;
+use crate::cubefs::{CubeFs, Extras};
 
 const RAFT_CALLS_AT_ONCE: usize = 4;
 
@@ -35,15 +35,17 @@ impl Surroundings {
         &self,
         ledger: &Ledger,
         observed: &Observed,
-        diagnose: bool,
+        diagnoses: bool,
     ) -> impl Future<Output = Seen<Result<MastersView, String>>> + use<> {
-        let masters =
-            ledger.records.values().map(|record| &record.applied).filter(|instance| instance.role() == Role::Master);
+        let masters = ledger.records_of(Role::Master).map(|record| &record.applied).filter(|it| ledger.is_member(it));
+        let capacities =
+            ledger.blueprint().is_some_and(|wanted| wanted.zones.values().any(|it| !it.nodesets.is_empty()));
+        let extras = Extras { diagnoses, capacities };
         let reachable = masters.filter(|master| observed.view(&master.host.access).is_some());
         let ask = |master: &Arc<Instance>| {
             let (cubefs, master) = (self.cubefs.clone(), master.clone());
             async move {
-                cubefs.cluster(&master, diagnose).await.map_err(|cause| format!("{}: {cause}", master.key.address()))
+                cubefs.cluster(&master, extras).await.map_err(|cause| format!("{}: {cause}", master.key.address()))
             }
             .boxed()
         };
@@ -85,19 +87,24 @@ impl Surroundings {
             .take_while(|_| !lagging.is_empty())
             .filter(|peer| peer.applied.role() == instance.role());
         let peers: BTreeMap<_, _> = peers.filter_map(|peer| Some((peer.node_id?, peer.applied.clone()))).collect();
+        let batch = record.batch().filter(|_| instance.role() == Role::DataNode).map(|batch| batch.disk.clone());
 
         async move {
             let loaded = match run {
                 Some(_) => cubefs.loaded(&instance).await.map_err(|cause| cause.to_string()),
                 None => Err("it is not running".into()),
             };
-            let mut probe = Probe { run, loaded, standing: Ok(None), raft: BTreeMap::new() };
+            let mut probe = Probe { run, loaded, standing: Ok(None), raft: BTreeMap::new(), drain: None };
             if let Some(id) = instance.master_id {
                 // Through the master itself, which shows that it can reach its leader.
                 let member = cubefs.member(&instance, id).await.map_err(|cause| cause.to_string());
                 probe.raft.extend(member.as_ref().ok().and_then(|member| Some((MASTER_GROUP, member.as_ref()?.1?))));
                 probe.standing = member.map(|member| member.map(|(standing, _)| standing));
             } else if instance.role().is_node() {
+                // Progress comes first, so that a batch which has ended is never paired with an earlier list.
+                if let (Ok(master), Some(disk)) = (&master, batch) {
+                    probe.drain = cubefs.drain(master, instance.key, disk.as_ref()).await.ok();
+                }
                 probe.standing = match master {
                     Ok(master) => cubefs.node(&master, instance.key).await.map_err(|cause| cause.to_string()),
                     Err(cause) => Err(cause),
@@ -116,15 +123,24 @@ impl Surroundings {
         }
     }
 
-    /// Looks at everything once, and lets `ledger` learn from it.
-    pub async fn look_around(&self, ledger: &mut Ledger) -> Observed {
-        let mut observed = Observed::default();
+    async fn survey_all(&self, ledger: &Ledger) -> Observed {
         let surveys = ledger.surveys().into_iter().map(|(host, survey)| {
             self.survey(host.clone(), ledger.cluster.uuid.clone(), survey).map(|seen| (host, seen))
         });
-        observed.hosts = join_all(surveys).await.into_iter().collect();
+        let mut hosts: BTreeMap<_, _> = join_all(surveys).await.into_iter().collect();
+        // Nothing acts on this look, so a slow host need not make the others' evidence stale.
+        hosts.values_mut().for_each(|seen| seen.at = self.clock.now());
+        Observed { hosts, ..Observed::default() }
+    }
+
+    /// Looks at everything once, and lets `ledger` learn from it.
+    pub async fn look_around(&self, ledger: &mut Ledger) -> Observed {
+        let mut observed = self.survey_all(ledger).await;
+        if ledger.recover(&observed, self.clock.now()).is_some() {
+            observed = self.survey_all(ledger).await;
+        }
         observed.masters = Some(self.ask_masters(ledger, &observed, true).await);
-        let reachable = ledger.records.values().filter(|record| observed.view(&record.applied.host.access).is_some());
+        let reachable = ledger.records.values().filter(|record| can_be_probed(&observed, record));
         let probes: Vec<(InstanceKey, _)> = join_all(
             reachable.map(|record| self.probe(ledger, &observed, record).map(|seen| (record.applied.key, seen))),
         )
@@ -135,6 +151,12 @@ impl Surroundings {
         ledger.learn(&observed, self.clock.now());
         observed
     }
+}
+
+/// The masters can be asked about a node whose host is out of reach.
+pub(super) fn can_be_probed(observed: &Observed, record: &Record) -> bool {
+    let seen = observed.hosts.get(&record.applied.host.access);
+    seen.is_some_and(|seen| seen.value.is_ok() || record.applied.role().is_node())
 }
 
 async fn raft_progress(

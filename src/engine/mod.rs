@@ -4,6 +4,7 @@
 //! and runs in a task of its own, so a slow host delays only its own jobs.
 
 mod jobs;
+mod leasing;
 mod looks;
 mod outcomes;
 mod queue;
@@ -20,11 +21,13 @@ use adm_controllers::diagnostic::{Diagnostic, Level};
 use adm_controllers::event::Event;
 use adm_controllers::host::Access;
 use adm_controllers::impact::Impact;
+use adm_controllers::lease::Grip;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::names::{ImageRef, InstanceKey, list};
 use adm_controllers::observed::{Observed, Survey};
 use adm_controllers::plan::Plan;
-use adm_controllers::status::Status;
+use adm_controllers::request::{Refusal, Request};
+use adm_controllers::status::{Status, Waits};
 use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
 use serde::{Deserialize, Serialize};
@@ -35,6 +38,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::jobs::{Job, Outcome};
+pub use self::leasing::Holder;
 use self::queue::Queue;
 use self::retry::Retries;
 use crate::clock::{Clock, SystemClock};
@@ -69,6 +73,9 @@ pub struct Settings {
     /// How often hosts are looked at when nothing is going on.
     pub resync: Duration,
     pub jitter_seed: u64,
+    pub holder: Holder,
+    /// What the last operator was waiting for.
+    pub waits: Waits,
 }
 
 /// What came of a reading that someone asked for.
@@ -81,7 +88,19 @@ pub struct Synced {
     pub faults: Vec<Diagnostic>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    #[error("{0}")]
+    LeaseLost(String),
+}
+
+type Verdict = Result<Event, Refusal>;
+
 enum Message {
+    /// With who asks.
+    Request(Request, String, oneshot::Sender<Verdict>),
     Source(Reading, Option<oneshot::Sender<Synced>>),
     /// Docker has reported a change on this host.
     Stirred(Access),
@@ -109,6 +128,13 @@ impl Handle {
         self.inbox.send(Message::Source(reading, Some(reply))).ok()?;
         synced.await.ok()
     }
+
+    /// Answers once what was granted is stored. `None` if the engine has ended.
+    pub async fn request(&self, request: Request, by: String) -> Option<Verdict> {
+        let (reply, verdict) = oneshot::channel();
+        self.inbox.send(Message::Request(request, by, reply)).ok()?;
+        verdict.await.ok()
+    }
 }
 
 pub struct Engine {
@@ -130,6 +156,7 @@ pub struct Engine {
     /// When the plan must next be made afresh.
     decide_by: Option<Instant>,
     unsaved_events: Vec<Event>,
+    unsaved_verdicts: Vec<(oneshot::Sender<Verdict>, Verdict)>,
     status_stored: Option<(Instant, Arc<Snapshot>)>,
     handle: Handle,
     inbox: mpsc::UnboundedReceiver<Message>,
@@ -147,7 +174,7 @@ impl Engine {
             settings,
             journal,
             ledger,
-            observed: Observed::default(),
+            observed: Observed { leases: Some(BTreeMap::new()), ..Observed::default() },
             plan: Plan::default(),
             surveys: BTreeMap::new(),
             queue: Queue::default(),
@@ -157,6 +184,7 @@ impl Engine {
             busy: false,
             decide_by: None,
             unsaved_events: Vec::new(),
+            unsaved_verdicts: Vec::new(),
             status_stored: None,
             handle: Handle {
                 inbox: sender,
@@ -176,15 +204,23 @@ impl Engine {
         self.handle.clone()
     }
 
-    /// Runs until stopped. It ends at once if the store fails, since intent could no longer be recorded.
-    pub async fn run(mut self) -> Result<(), store::Error> {
+    /// Runs until stopped, or until another operator is seen to hold the lease. It ends at once if the store fails, since intent could no longer be recorded.
+    pub async fn run(mut self) -> Result<(), Error> {
         let stop = self.handle.stop.clone();
+        let mut lost = None;
         loop {
-            let stopping = stop.is_cancelled();
+            if let Grip::Lost(cause) = self.grip() {
+                lost.get_or_insert(cause);
+            }
+            let stopping = stop.is_cancelled() || lost.is_some();
             if stopping && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_))) {
                 self.decide();
                 self.status_stored = None;
-                return self.save().await;
+                self.save().await?;
+                // A renewal that is on its way must not come after the release.
+                self.tasks.shutdown().await;
+                self.outside.release(&self.ledger, &self.settings.holder, &self.observed).await;
+                return lost.map_or(Ok(()), |cause| Err(Error::LeaseLost(cause)));
             }
             self.turn(stopping).await?;
             let wake = self.queue.next_due().into_iter().chain(self.decide_by).min();
@@ -229,6 +265,7 @@ impl Engine {
     fn decide(&mut self) {
         let now = self.outside.clock.now();
         self.decide_by = None;
+        self.recover(now);
         let learnt = self.ledger.learn(&self.observed, now);
         self.unsaved_events.extend(learnt.into_iter().chain(self.ledger.advance_reform(&self.observed, now)));
         self.plan = Plan::make(&World { ledger: &self.ledger, observed: &self.observed, now });
@@ -236,9 +273,22 @@ impl Engine {
         self.schedule();
 
         let world = World { ledger: &self.ledger, observed: &self.observed, now };
-        let snapshot = Arc::new(Snapshot::new(Status::of(&world, &self.plan), &world));
+        let mut status = Status::of(&world, &self.plan);
+        status.date(&mut self.settings.waits, now);
+        let snapshot = Arc::new(Snapshot::new(status, &world));
         let earlier = self.snapshots.send_replace(snapshot.clone());
         self.unsaved_events.extend(snapshot.status.events_since(&earlier.status, now));
+    }
+
+    fn recover(&mut self, now: Timestamp) {
+        let cluster = self.ledger.cluster.uuid.clone();
+        self.unsaved_events.extend(self.ledger.recover(&self.observed, now));
+        if cluster != self.ledger.cluster.uuid {
+            // Until now its containers looked like another cluster's.
+            self.observed.hosts.clear();
+            self.watchers.clear();
+            self.surveys.clear();
+        }
     }
 
     async fn save(&mut self) -> Result<(), store::Error> {
@@ -256,11 +306,21 @@ impl Engine {
         for event in self.unsaved_events.drain(..) {
             self.handle.events.send(event).ok();
         }
+        for (reply, verdict) in self.unsaved_verdicts.drain(..) {
+            reply.send(verdict).ok();
+        }
         Ok(())
     }
 
     fn receive(&mut self, message: Message) {
         match message {
+            Message::Request(request, by, reply) => {
+                let verdict = self.ledger.grant(request, &by, self.outside.clock.now());
+                self.unsaved_events.extend(verdict.as_ref().ok().cloned());
+                self.unsaved_verdicts.push((reply, verdict));
+                self.look_again(|_| true);
+                self.decide_within(Duration::ZERO);
+            }
             Message::Stirred(host) => self.queue.request(Job::Survey(host), Instant::now()),
             Message::Fetching(host, image, progress) => {
                 if let Some(running) =
@@ -276,7 +336,7 @@ impl Engine {
                     self.look_again(|_| true);
                     self.decide();
                     self.decide_within(Duration::ZERO);
-                    let revision = self.ledger.revision.as_ref().map_or(0, |revision| revision.number);
+                    let revision = self.ledger.revision_number();
                     reply
                         .send(Synced {
                             revision,

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::jobs::{Job, Outcome};
-use super::{Engine, Message};
+use super::{Engine, Message, reconciler};
 use crate::hosts;
 
 /// Keeps a step that succeeds without effect from spinning.
@@ -29,7 +29,12 @@ impl Engine {
         let (job, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.queue.finish(&job);
         let succeeded = match outcome {
-            Outcome::Surveyed(host, seen, settled) => self.surveyed(host, seen, &settled),
+            Outcome::Surveyed(_, _, cluster, _) if cluster != self.ledger.cluster.uuid => true,
+            Outcome::Surveyed(host, seen, _, settled) => self.surveyed(host, seen, &settled),
+            Outcome::Claimed(host, seen) => {
+                self.observed.note_lease(host, seen);
+                true
+            }
             Outcome::AskedMasters(seen) => self.asked_masters(seen),
             Outcome::Probed(key, seen) => self.probed(key, seen),
             Outcome::Fetched(host, image, result) => self.fetched(host, image, result),
@@ -46,7 +51,7 @@ impl Engine {
             (snapshot.status.ready, snapshot.evidence_since < Some(self.observed.demanded))
         };
         self.decide_within(match job {
-            Job::Probe(_) | Job::AskMasters if calm && !demanded => GATHER.0,
+            Job::Probe(_) | Job::AskMasters | Job::Lease(_) if calm && !demanded => GATHER.0,
             Job::Probe(_) | Job::AskMasters => GATHER.1,
             _ => Duration::ZERO,
         });
@@ -75,6 +80,9 @@ impl Engine {
         if let Ok(view) = &seen.value {
             self.probe_new_runs(&host, view, !matches!(earlier, Some(None)));
             self.watch_docker(&host);
+        } else {
+            let on_host = self.ledger.records.iter().filter(|(_, record)| record.applied.host.access == host);
+            on_host.for_each(|(key, _)| self.queue.ensure(Job::Probe(*key), Instant::now()));
         }
         self.observed.hosts.insert(host, seen);
         fault.is_none()
@@ -162,7 +170,7 @@ impl Engine {
         true
     }
 
-    fn reconciled(&mut self, order: &Order, result: Result<(), hosts::Error>) -> bool {
+    fn reconciled(&mut self, order: &Order, result: Result<(), reconciler::Failure>) -> bool {
         let (now, instance) = (self.outside.clock.now(), &order.instance);
         let error = result.err().map(|error| error.to_string());
         let attempts = self.observed.steps.entry(instance.key).or_default();
@@ -175,7 +183,13 @@ impl Engine {
         }
         let succeeded = error.is_none();
         attempts.finish(error, now);
-        self.settle(instance.key, instance.host.access.clone());
+        if order.work.calls().is_empty() {
+            self.settle(instance.key, instance.host.access.clone());
+        } else {
+            [Job::AskMasters, Job::Probe(instance.key)]
+                .into_iter()
+                .for_each(|job| self.queue.request(job, Instant::now()));
+        }
         succeeded
     }
 }

@@ -1,12 +1,32 @@
 //! Carries out one order on one container. It makes no choices.
 
+use std::net::SocketAddrV4;
 use std::time::Duration;
 
 use adm_controllers::plan::{Order, Work};
 
-use crate::hosts::{Error, Hosts, STOP_GRACE, Verb};
+use super::Surroundings;
+use crate::cubefs;
+use crate::hosts::{self, STOP_GRACE, Verb};
 
-pub async fn carry_out(hosts: &dyn Hosts, order: &Order) -> Result<(), Error> {
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Host(#[from] hosts::Error),
+    #[error("the master at {0} says: {1}")]
+    Master(SocketAddrV4, cubefs::Error),
+}
+
+pub async fn carry_out(outside: &Surroundings, order: &Order) -> Result<(), Failure> {
+    if let Work::Call { calls, via } = &order.work {
+        for call in calls {
+            outside.cubefs.call(via, call).await.map_err(|cause| Failure::Master(via.key.address(), cause))?;
+        }
+    }
+    Ok(on_host(&*outside.hosts, order).await?)
+}
+
+async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::Error> {
     let host = &order.instance.host.access;
     match &order.work {
         Work::Launch { clearance, image, replacing } => {
@@ -40,5 +60,16 @@ pub async fn carry_out(hosts: &dyn Hosts, order: &Order) -> Result<(), Error> {
             }
             hosts.move_aside(order).await
         }
+        Work::Remove { container } => {
+            if let Some(container) = container {
+                // It holds nothing any more, so it need not be waited for.
+                hosts.act(host, container, Verb::Stop(Duration::from_secs(5))).await?;
+                hosts.act(host, container, Verb::Remove).await?;
+            }
+            let places = order.instance.places.iter().map(|place| &place.path);
+            hosts.mark_removed(order, &places.chain([&order.instance.home]).collect::<Vec<_>>()).await
+        }
+        Work::Release { disk } => hosts.mark_removed(order, &[disk]).await,
+        Work::Call { .. } => Ok(()),
     }
 }

@@ -1,28 +1,43 @@
 //! Reads and writes instances' directories, with one shell script a call.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use adm_controllers::mark::Mark;
-use adm_controllers::names::HostPath;
-use adm_controllers::observed::{ASIDE_PREFIX, Directory};
+use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId};
+use adm_controllers::observed::{ASIDE_PREFIX, Directory, Survey};
 use adm_controllers::plan::{InstanceFiles, Order};
 
 use super::fleet::{CALL_DEADLINE, Machine};
-use super::{Error, within};
+use super::{Error, OneShot, within};
+
+const ERASE_DEADLINE: Duration = Duration::from_secs(6 * 3600);
+
+/// One directory of one instance. It is erased only if its mark says all of this.
+pub struct Erasure<'a> {
+    pub cluster: &'a ClusterUuid,
+    pub instance: &'a InstanceId,
+    pub path: &'a HostPath,
+    pub only_removed: bool,
+    /// Runs the erasure if the SSH user may not remove what the server wrote as root.
+    pub image: &'a ImageRef,
+}
 
 impl Machine {
-    pub(super) async fn read_directories(
-        &self,
-        paths: &BTreeSet<HostPath>,
-    ) -> Result<BTreeMap<HostPath, Directory>, Error> {
+    pub(super) async fn read_directories(&self, survey: &Survey) -> Result<BTreeMap<HostPath, Directory>, Error> {
         let doing = "reading its directories";
-        let paths: Vec<_> = paths.iter().map(HostPath::as_str).collect();
+        let searches = survey.searches.iter().map(|root| format!("{root}/"));
+        let paths: Vec<_> = survey.directories.iter().map(HostPath::to_string).chain(searches).collect();
+        let paths: Vec<_> = paths.iter().map(String::as_str).collect();
         let output = self.link.run(doing, include_str!("scripts/survey.sh"), &paths).await?;
         parse_survey(&String::from_utf8_lossy(&output))
             .ok_or(Error::Command { doing, output: "the listing was cut short".into() })
     }
 
     pub(super) async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error> {
+        for (path, id) in &files.set_aside {
+            self.move_files_of(id, "", [path].into_iter()).await?;
+        }
         let (owner, home) = (format!("instance={}", order.id), order.instance.home.as_str());
         let mut arguments = vec![owner.as_str()];
         for file in &files.marks {
@@ -42,11 +57,46 @@ impl Machine {
 
     pub(super) async fn move_aside(&self, order: &Order) -> Result<(), Error> {
         let instance = &order.instance;
-        let (owner, aside) = (format!("instance={}", order.id), format!("{ASIDE_PREFIX}{}", order.id));
         let outside = instance.places.iter().map(|place| &place.path).filter(|path| !instance.home.contains(path));
+        self.move_files_of(&order.id, instance.home.as_str(), outside).await
+    }
+
+    async fn move_files_of(
+        &self,
+        id: &InstanceId,
+        home: &str,
+        places: impl Iterator<Item = &HostPath>,
+    ) -> Result<(), Error> {
+        let (owner, aside) = (format!("instance={id}"), format!("{ASIDE_PREFIX}{id}"));
+        let mut arguments = vec![owner.as_str(), &aside, home];
+        places.for_each(|path| arguments.push(path.as_str()));
+        self.link.run("moving directories aside", include_str!("scripts/aside.sh"), &arguments).await.map(drop)
+    }
+
+    pub(super) async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error> {
+        let owner = format!("instance={}", order.id);
         let arguments: Vec<_> =
-            [&owner, &aside, instance.home.as_str()].into_iter().chain(outside.map(HostPath::as_str)).collect();
-        self.link.run("moving its directories aside", include_str!("scripts/aside.sh"), &arguments).await.map(drop)
+            [owner.as_str()].into_iter().chain(directories.iter().map(|path| path.as_str())).collect();
+        self.link.run("marking its directories", include_str!("scripts/removed.sh"), &arguments).await.map(drop)
+    }
+
+    /// Says whether anything carried the mark.
+    pub async fn erase(
+        &self,
+        Erasure { cluster, instance, path, only_removed, image }: Erasure<'_>,
+    ) -> Result<bool, Error> {
+        let (doing, script) = ("erasing", include_str!("scripts/erase.sh"));
+        let arguments =
+            [cluster.as_str(), instance.as_str(), path.as_str(), if only_removed { "removed=" } else { "path=" }];
+        let output = match within(ERASE_DEADLINE, doing, self.link.run(doing, script, &arguments)).await {
+            Err(refused @ Error::Command { .. }) => {
+                let command = &[&["/bin/sh", "-c", script, "erase"][..], &arguments].concat();
+                let shot = OneShot { cluster, image, command, bind: Some(path.as_str()), open_files: None };
+                self.run_once(doing, shot).await.map_err(|_| refused)?
+            }
+            output => String::from_utf8_lossy(&output?).into(),
+        };
+        Ok(output.contains("adm: erased"))
     }
 
     /// The last `lines` of a file.

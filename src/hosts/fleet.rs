@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
+use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
-use adm_controllers::names::{ClusterUuid, ContainerId, Digest, ImageRef};
+use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef};
 use adm_controllers::observed::{HostView, LocalImage, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use async_trait::async_trait;
@@ -22,7 +23,7 @@ use tokio::sync::OnceCell;
 
 use super::images::Sources;
 use super::link::{Link, resolve_path};
-use super::{Error, Hosts, Progress, Verb, docker, within};
+use super::{Claim, Error, Hosts, Progress, Verb, docker, within};
 use crate::http::{self, BoxError};
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
@@ -67,7 +68,7 @@ impl Machine {
 
     /// An HTTP GET made from this host. The caller sets the deadline.
     pub async fn get(&self, server: SocketAddrV4, path: &str) -> Result<Response<Bytes>, BoxError> {
-        http::call(&self.http, Method::GET, &format!("http://{server}{path}")).await
+        http::call(&self.http, Method::GET, &format!("http://{server}{path}"), Bytes::new()).await
     }
 }
 
@@ -96,7 +97,7 @@ impl Hosts for Fleet {
             let (mut view, images) =
                 tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
             view.images = images;
-            view.directories = machine.read_directories(&survey.directories).await?;
+            view.directories = machine.read_directories(survey).await?;
             Ok(view)
         })
         .await
@@ -135,6 +136,15 @@ impl Hosts for Fleet {
             self.machine(&order.instance.host.access).move_aside(order),
         )
         .await
+    }
+
+    async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error> {
+        let machine = self.machine(&order.instance.host.access);
+        within(CALL_DEADLINE, "marking its directories", machine.mark_removed(order, directories)).await
+    }
+
+    async fn claim(&self, host: &Access, claim: &Claim) -> Result<Answer, Error> {
+        within(SURVEY_DEADLINE, "claiming the lease", self.machine(host).claim(claim)).await
     }
 
     async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error> {

@@ -5,6 +5,7 @@ mod docker;
 mod files;
 mod fleet;
 mod images;
+mod lease;
 mod link;
 mod private_network;
 mod shape;
@@ -14,15 +15,18 @@ use std::time::Duration;
 
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
+use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
-use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, ImageRef};
+use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef};
 use adm_controllers::observed::{HostFault, HostView, LocalImage, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 pub use containers::OneShot;
+pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
+pub use lease::Claim;
 pub use shape::{STOP_GRACE, guard_command};
 
 use crate::ssh;
@@ -51,6 +55,11 @@ pub trait Hosts: Send + Sync {
     async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error>;
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error>;
+
+    /// Has the marks in these directories say that their files are only kept.
+    async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error>;
+
+    async fn claim(&self, host: &Access, claim: &Claim) -> Result<Answer, Error>;
 
     async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error>;
 

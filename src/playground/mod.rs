@@ -12,22 +12,17 @@ use std::time::Duration;
 use adm_controllers::host::Access;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::names::ImageRef;
-use adm_controllers::plan::Plan;
-use adm_controllers::status::Status;
-use adm_controllers::world::World;
 use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use self::fit::Fit;
 use crate::api::Client;
-use crate::engine::Surroundings;
-use crate::hosts::{Fleet, Machine, OneShot, Progress, STOP_GRACE, Verb};
+use crate::hosts::{Fleet, Machine, OneShot, Progress};
 use crate::operator::random_uuid;
-use crate::snapshot::Snapshot;
 use crate::source::folder;
 use crate::store::{self, Journal, StateDirectory, WriterLock};
+use crate::teardown;
 
 const OPERATOR_STOPS_WITHIN: Duration = Duration::from_secs(150);
 
@@ -151,20 +146,12 @@ impl Playground {
         let lock = self.stop_operator().await?;
         let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock)?, random_uuid()).await?;
         let machine = Fleet::new(self.folder().into()).machine(&Access::Local);
-        let containers = machine.owned_by(&ledger.cluster.uuid).await?;
-        if !purge {
-            try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Stop(STOP_GRACE)))).await?;
-        }
-        try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Remove))).await?;
+        teardown::remove_containers(&machine, &ledger.cluster.uuid, !purge).await?;
         if purge {
             drop(journal);
             return self.erase(&machine, &ledger).await;
         }
-        // The stored status must not go on saying Ready.
-        let outside = Surroundings::real(self.folder());
-        let observed = outside.look_around(&mut ledger).await;
-        let world = World { ledger: &ledger, observed: &observed, now: outside.clock.now() };
-        Ok(journal.save(&ledger, &[], Some(&Snapshot::new(Status::of(&world, &Plan::default()), &world))).await?)
+        teardown::store_status(self.folder(), &mut journal, &mut ledger).await
     }
 
     async fn stop_operator(&self) -> Result<WriterLock> {
@@ -205,10 +192,11 @@ impl Playground {
         let manifests =
             folder::read(self.folder()).unwrap_or_default().into_keys().map(|name| self.folder().join(name.as_str()));
         let inside = |path: &PathBuf| path.parent() == Some(self.folder());
-        for path in manifests.filter(inside).chain(self.state.files()) {
+        for path in manifests.filter(inside) {
             unless_missing(fs::remove_file(&path)).with_context(|| format!("cannot remove {}", path.display()))?;
         }
         fs::remove_dir(self.folder()).ok();
+        self.state.remove_files()?;
         fs::remove_dir_all(root(&self.state))?;
         fs::remove_dir(self.state.path()).ok();
         Ok(())

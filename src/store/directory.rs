@@ -70,16 +70,15 @@ impl StateDirectory {
         Some(OsString::from_vec(std::fs::read(self.0.join(FOLDER)).ok()?).into())
     }
 
-    /// The files that adm keeps here, whether or not they exist.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let names = [
-            DATABASE.into(),
-            format!("{DATABASE}-wal"),
-            format!("{DATABASE}-shm"),
-            SOCKET.into(),
-            FOLDER.into(),
-            LOCK.into(),
-        ];
-        names.iter().map(|name| self.0.join(name)).collect()
+    /// Removes the files that adm keeps here, and the directory if nothing else is in it.
+    pub fn remove_files(&self) -> Result<(), Error> {
+        let (log, index) = (format!("{DATABASE}-wal"), format!("{DATABASE}-shm"));
+        for path in [DATABASE, &log, &index, SOCKET, FOLDER, LOCK].map(|name| self.0.join(name)) {
+            if path.exists() {
+                std::fs::remove_file(&path).map_err(|cause| Error::unusable(&path, cause))?;
+            }
+        }
+        std::fs::remove_dir(&self.0).ok();
+        Ok(())
     }
 }

@@ -1,13 +1,15 @@
-//! Keeps the ledger, the events and the last status as records, writing only what changed.
+//! Keeps the ledger, past revisions, the events and the last status as records, writing only what changed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use adm_controllers::event::Event;
 use adm_controllers::ledger::{Ledger, Record};
+use adm_controllers::manifest::Files;
 use adm_controllers::names::ClusterUuid;
-use serde::Serialize;
+use adm_controllers::time::Timestamp;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Entry, Error, Store, Write};
 use crate::snapshot::Snapshot;
@@ -19,7 +21,16 @@ const INSTANCES: &str = "ledger/instance/";
 const OPERATIONS: &str = "ledger/operation/";
 const EVENTS: &str = "event/";
 const STATUS: &str = "status";
+const HISTORY: &str = "revision/";
 const EVENTS_KEPT: u64 = 2000;
+const REVISIONS_KEPT: u64 = 50;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastRevision {
+    pub number: u64,
+    pub admitted: Timestamp,
+    pub files: Files,
+}
 
 pub struct Journal {
     store: Arc<dyn Store>,
@@ -60,6 +71,11 @@ pub async fn read_ledger(store: &dyn Store) -> Result<Option<Ledger>, Error> {
 /// Oldest first.
 pub async fn read_events(store: &dyn Store) -> Result<Vec<Event>, Error> {
     store.list(EVENTS).await?.iter().map(decode).collect()
+}
+
+/// Oldest first.
+pub async fn read_revisions(store: &dyn Store) -> Result<Vec<PastRevision>, Error> {
+    store.list(HISTORY).await?.iter().map(decode).collect()
 }
 
 pub async fn read_snapshot(store: &dyn Store) -> Result<Option<Snapshot>, Error> {
@@ -111,6 +127,11 @@ impl Journal {
             ledger.revision.as_ref().filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new)))
         {
             changes.insert(REVISION.into(), Some(encode(revision)));
+            let (number, admitted, files) = (revision.number, revision.admitted, revision.files.clone());
+            changes.insert(numbered(HISTORY, number), Some(encode(&PastRevision { number, admitted, files })));
+            let kept =
+                self.versions.range(HISTORY.to_owned()..numbered(HISTORY, (number + 1).saturating_sub(REVISIONS_KEPT)));
+            changes.extend(kept.map(|(key, _)| (key.clone(), None)));
         }
         let old_records = saved.into_iter().flat_map(|saved| &saved.records).collect();
         diff(old_records, ledger.records.iter(), |key| format!("{INSTANCES}{key}"), &mut changes);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 
 pub use directory::{StateDirectory, WriterLock};
-pub use journal::{Journal, read_events, read_ledger, read_snapshot};
+pub use journal::{Journal, PastRevision, read_events, read_ledger, read_revisions, read_snapshot};
 pub use sqlite::Sqlite;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

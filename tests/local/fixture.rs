@@ -78,6 +78,10 @@ impl Site {
             cause: "a test".into(),
             diff: Vec::new(),
             blocked: None,
+            moves: None,
+            batch: None,
+            volumes_at_risk: Default::default(),
+            purpose: None,
             work: Some((instance, Work::WriteFiles { clearance: Clearance::default() })),
         };
         self.ledger.intend(&step, &Observed::default(), Timestamp(2)).unwrap()

@@ -1,13 +1,19 @@
-//! The scripts that write, list and move an instance's directories, whose paths are awkward.
+//! The scripts that write, list, move and erase an instance's directories and keep the lease, whose paths are awkward.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use adm::hosts::Hosts;
+use adm::hosts::{Claim, Erasure, Hosts};
+use adm_controllers::host::Access;
+use adm_controllers::lease::Answer;
+use adm_controllers::names::{Digest, HostPath};
 use adm_controllers::plan::Action;
 use adm_controllers::role::Role::DataNode;
+use adm_controllers::time::Timestamp;
+use futures_util::future::join_all;
 use tempfile::TempDir;
 
 use crate::fixture::{AWKWARD, Site, put, repository};
@@ -101,4 +107,48 @@ fn a_survey_gives_names_and_files_as_they_are() {
         let output = String::from_utf8(command.output().unwrap().stdout).unwrap();
         assert_eq!(output.replace('\0', "|"), expected, "{shell:?}");
     }
+}
+
+#[tokio::test]
+async fn erasing_takes_only_what_carries_the_exact_mark() {
+    let mut site = Site::new(17010);
+    let (order, _) = site.install(DataNode).await;
+    for name in [AWKWARD, "-rf", ".hidden", "sub/file", "lost+found/file", ".adm-aside-other/file"] {
+        site.disks.iter().for_each(|disk| put(disk.join(name), name));
+    }
+    let (machine, path) = (site.fleet().machine(&Access::Local), order.instance.disks().nth(1).unwrap());
+    let erase = async |cluster: &str, instance: &str, path: &HostPath| {
+        let (cluster, instance, image) = (&cluster.into(), &instance.into(), &order.instance.image);
+        machine.erase(Erasure { cluster, instance, path, only_removed: true, image }).await.unwrap()
+    };
+    assert!(!erase("ours", order.id.as_str(), path).await, "it has not been removed");
+    site.fleet().mark_removed(&order, &[path]).await.unwrap();
+    let elsewhere = site.temp.path().join("mounted elsewhere");
+    put(elsewhere.join("ADM-MARK"), fs::read(site.disks[1].join("ADM-MARK")).unwrap());
+    let mut expected = tree(site.temp.path());
+    assert!(!erase("theirs", order.id.as_str(), path).await && !erase("ours", "other", path).await);
+    assert!(!erase("ours", order.id.as_str(), &elsewhere.to_str().unwrap().into()).await);
+    assert_eq!(tree(site.temp.path()), expected);
+
+    assert!(erase("ours", order.id.as_str(), path).await);
+    expected.retain(|name, _| !name.contains("disk*") || name.contains("lost+found") || name.contains("aside-other"));
+    assert_eq!(tree(site.temp.path()), expected);
+}
+
+#[tokio::test]
+async fn a_lease_goes_to_one_holder_at_a_time_and_never_back_to_an_older_state() {
+    let site = Site::new(17010);
+    let claim = async |name: &str, born, seconds, force| {
+        let directory = site.temp.path().join(AWKWARD).to_str().unwrap().into();
+        let (holder, name, term) = (Digest::of(&name), format!("{name} {AWKWARD}"), Duration::from_secs(seconds));
+        let claim = Claim { directory, holder, name, state_born: Timestamp(born), term, force };
+        site.fleet().claim(&Access::Local, &claim).await.unwrap()
+    };
+    let racing = join_all(["a", "b", "c", "d"].map(|name| claim(name, 1, 600, false))).await;
+    assert_eq!(racing.iter().filter(|answer| **answer == Answer::Granted).count(), 1, "{racing:?}");
+    assert_eq!(claim("old", 1, 600, true).await, Answer::Granted);
+    assert!(matches!(claim("new", 2, 600, false).await, Answer::Held { by, .. } if by == format!("old {AWKWARD}")));
+    assert_eq!(claim("old", 1, 0, false).await, Answer::Granted);
+    assert_eq!(claim("new", 2, 0, false).await, Answer::Granted);
+    assert!(matches!(claim("old", 1, 600, false).await, Answer::Outdated { .. }));
 }

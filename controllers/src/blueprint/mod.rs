@@ -18,10 +18,11 @@ use crate::diagnostic::{Diagnostic, Position};
 use crate::host::Host;
 use crate::image::{Pin, Version};
 use crate::instance::Instance;
-use crate::kinds;
+use crate::kinds::{self, zone::Zone};
 use crate::manifest::{Documents, Files, Policy, Reader};
-use crate::names::{ClusterName, Digest, ImageRef, InstanceKey, MasterId};
+use crate::names::{ClusterName, Digest, ImageRef, InstanceKey, MasterId, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
+use crate::upgrade;
 
 /// Everything that one revision asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,9 +33,12 @@ pub struct Blueprint {
     pub policy: Policy,
     pub resources: Vec<Resource>,
     pub hosts: BTreeMap<Ipv4Addr, Host>,
+    pub zones: BTreeMap<ResourceName, Zone>,
     /// In order of key.
     pub instances: Vec<Arc<Instance>>,
     pub highest_master_id: MasterId,
+    /// What an upgrade has added to the instances' configs.
+    pub upgrade_settings: upgrade::Settings,
 }
 
 /// What a cluster is formed with, and every server must agree on.
@@ -65,6 +69,10 @@ pub struct Past<'a> {
     pub applied: BTreeMap<InstanceKey, &'a Instance>,
     /// Set once the cluster holds data. `peers` and `masterAddr` then come from here alone.
     pub committed: Option<&'a Formation>,
+    /// New masters get higher ids.
+    pub highest_master_id: MasterId,
+    /// Up to this id, a master that is no member has been one, and must not keep its id.
+    pub highest_member_id: MasterId,
     pub pins: Option<&'a BTreeMap<ImageRef, Pin>>,
 }
 
@@ -116,14 +124,17 @@ impl Blueprint {
             controller.check(&kinds::Review { own, all: &drafts, formation: in_force, counted_at }, report);
         }
 
+        let zones = kinds::zone::zones(&fleet, &instances, report);
         instances.sort_by_key(|instance| instance.key);
         let blueprint = (report.errors() == 0).then(|| Self {
             resources: resources(&documents, &cluster.name, past),
             formation,
             policy: cluster.policy,
             hosts: fleet.hosts.iter().map(|spec| (spec.host.ip, spec.host.clone())).collect(),
+            zones,
             instances,
             highest_master_id,
+            upgrade_settings: upgrade::Settings::default(),
         });
         Resolved { blueprint, diagnostics: std::mem::take(report).finish() }
     }

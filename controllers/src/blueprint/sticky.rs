@@ -67,9 +67,10 @@ pub fn assign_master_ids(drafts: &mut [Draft<'_>], past: &Past<'_>) -> MasterId 
         draft.master_id = members.clone().find(|(_, key)| **key == draft.key()).map(|(id, _)| *id);
     }
     let mut given: BTreeSet<_> = masters.iter().filter_map(|draft| draft.master_id).collect();
-    let mut highest = past.blueprint.map_or(0, |blueprint| blueprint.highest_master_id);
+    let mut highest = past.highest_master_id;
     for draft in masters.into_iter().filter(|draft| draft.master_id.is_none()) {
-        let kept = draft.previous.and_then(|old| old.master_id).filter(|id| given.insert(*id));
+        let is_unspent = |id: &MasterId| past.committed.is_none() || *id > past.highest_member_id;
+        let kept = draft.previous.and_then(|old| old.master_id).filter(|id| is_unspent(id) && given.insert(*id));
         draft.master_id = kept.or_else(|| {
             highest += 1;
             Some(highest)

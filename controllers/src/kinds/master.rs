@@ -8,7 +8,7 @@ use super::{Review, RoleController};
 use crate::blueprint::{Draft, Formation};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::instance::{Config, PlaceKind};
-use crate::names::ClusterName;
+use crate::names::{ClusterName, InstanceKey, MasterId};
 use crate::role::Role;
 
 /// The ports that must be equal on all masters.
@@ -32,6 +32,13 @@ pub fn addresses(formation: &Formation) -> Json {
     formation.members.values().map(|member| member.address().to_string()).collect()
 }
 
+/// A master that is about to join lists the members and itself.
+pub fn peers(formation: &Formation, own_id: Option<MasterId>, own_key: InstanceKey) -> Json {
+    let mut members = formation.members.clone();
+    members.extend(own_id.map(|id| (id, own_key)));
+    members.iter().map(|(id, member)| format!("{id}:{}", member.address())).collect::<Vec<_>>().join(",").into()
+}
+
 impl RoleController for Master {
     fn role(&self) -> Role {
         Role::Master
@@ -50,10 +57,9 @@ impl RoleController for Master {
     }
 
     fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-        let peers: Vec<_> = formation.members.iter().map(|(id, member)| format!("{id}:{}", member.address())).collect();
         config.insert("clusterName".into(), json!(formation.name));
         config.insert("ip".into(), json!(draft.ip()));
-        config.insert("peers".into(), peers.join(",").into());
+        config.insert("peers".into(), peers(formation, draft.master_id, draft.key()));
         config.extend(draft.master_id.map(|id| ("id".into(), id.to_string().into())));
         if formation.different_raft_ports {
             config.entry(DIFFERENT_PORTS.into()).or_insert(true.into());

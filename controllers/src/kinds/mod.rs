@@ -7,7 +7,7 @@ pub(crate) mod master;
 mod metanode;
 mod node;
 mod objectnode;
-mod zone;
+pub mod zone;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

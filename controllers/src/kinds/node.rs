@@ -10,7 +10,7 @@ use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::instance::Config;
 use crate::role::Role;
 
-const REPLICAS: usize = 3;
+pub const REPLICAS: usize = 3;
 
 pub fn derive(draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
     config.insert("masterAddr".into(), master::addresses(formation));

@@ -1,10 +1,60 @@
 //! The Zone controller.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::node::REPLICAS;
 use super::{Applied, EventKind, GroupEvent};
 use crate::blueprint::Blueprint;
-use crate::role::{Kind, ResourceId};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::instance::Instance;
+use crate::manifest::Fleet;
+use crate::names::{InstanceKey, ResourceName};
+use crate::role::{Kind, ResourceId, Role};
+
+/// The nodes of a role that CubeFS puts in a nodeset: by default, and at most.
+pub const NODESET_CAPACITY: (usize, usize) = (18, 100);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Zone {
+    pub enabled: bool,
+    /// The nodes of each nodeset. Empty if CubeFS is left to place them.
+    pub nodesets: BTreeMap<ResourceName, BTreeSet<InstanceKey>>,
+}
+
+/// The number of metanodes and of datanodes, which a nodeset counts apart.
+pub fn sizes(nodes: &BTreeSet<InstanceKey>) -> [(Role, usize); 2] {
+    [Role::MetaNode, Role::DataNode].map(|role| (role, nodes.iter().filter(|node| node.role == role).count()))
+}
+
+pub(crate) fn zones(fleet: &Fleet, instances: &[Arc<Instance>], report: &mut Report) -> BTreeMap<ResourceName, Zone> {
+    let empty = |(name, enabled): (&ResourceName, bool)| (name.clone(), Zone { enabled, nodesets: BTreeMap::new() });
+    let mut zones: BTreeMap<_, _> = fleet.zones.iter().map(|(name, spec)| empty((name, spec.enabled))).collect();
+    for node in instances.iter().filter(|instance| instance.role().is_node()) {
+        if let Some(zone) = zones.get_mut(&node.host.zone) {
+            zone.nodesets.entry(node.host.nodeset.clone()).or_default().insert(node.key);
+        }
+    }
+    for ((name, zone), spec) in zones.iter_mut().zip(fleet.zones.values()) {
+        let all_sizes = || zone.nodesets.iter().flat_map(|(set, nodes)| sizes(nodes).map(|size| (set, size)));
+        let (default, most) = NODESET_CAPACITY;
+        let comes_by_itself = zone.nodesets.len() < 2 && all_sizes().all(|(_, (_, size))| size <= default);
+        let misfit = all_sizes().find(|(_, (_, size))| *size != 0 && !(REPLICAS..=most).contains(size));
+        if let Some((set, (role, size))) = misfit.filter(|_| !comes_by_itself)
+            && let Some(at) = spec.nodesets.get(set)
+        {
+            let message = format!("nodeset {set} has {size} of role {role}, so CubeFS places the nodes of zone {name}");
+            let help = format!("give every nodeset of the zone from {REPLICAS} to {most} {role}s, or none");
+            report.add(Diagnostic::warning(Code::NodesetSize, at, message, help));
+        }
+        if comes_by_itself || misfit.is_some() {
+            zone.nodesets.clear();
+        }
+    }
+    zones
+}
 
 /// `Modified` for each zone with a host whose entry differs from what its instances were given.
 pub fn events(wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {

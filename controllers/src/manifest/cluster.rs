@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::node::Node;
 use super::reader::Reader;
+use super::rollout::Rollout;
 use super::ssh::SshLayer;
 use crate::image::PullPolicy;
 use crate::names::{ClusterName, HostPath, ImageRef};
@@ -27,7 +28,9 @@ pub struct ClusterSpec {
 pub struct Policy {
     pub pull: PullPolicy,
     pub image_archive: Option<String>,
-    pub allow_downtime: bool,
+    pub rollout: Rollout,
+    /// How many removals a revision may make unasked.
+    pub prune_limit: usize,
 }
 
 impl Default for ClusterSpec {
@@ -67,31 +70,12 @@ impl ClusterSpec {
         }
         self.ssh = self.ssh.below(fields.get("ssh"), reader);
         let policies = [("IfNotPresent", PullPolicy::IfNotPresent), ("Never", PullPolicy::Never)];
+        let limit = fields.get("prune").and_then(|node| reader.fields(node, "`prune`", &["limit"]).get("limit"));
         self.policy = Policy {
             pull: fields.get("pullPolicy").and_then(|node| reader.choice(node, &policies)).unwrap_or_default(),
             image_archive: fields.get("imageArchive").and_then(|node| reader.text(node)),
-            allow_downtime: fields.get("rollout").is_some_and(|node| read_rollout(node, reader)),
+            rollout: fields.get("rollout").map(|node| Rollout::read(node, reader)).unwrap_or_default(),
+            prune_limit: limit.and_then(|node| reader.number(node, 0..=1_000_000)).unwrap_or(0),
         };
-        // Only checked: adm removes nothing from a cluster with data, which every limit allows.
-        if let Some(limit) =
-            fields.get("prune").and_then(|node| reader.fields(node, "`prune`", &["limit"]).get("limit"))
-        {
-            reader.number(limit, 0..=u32::MAX);
-        }
     }
-}
-
-/// Gives `allowDowntime`. `maxUnavailable` is only checked: one instance at a time fits every budget.
-fn read_rollout(node: &Node, reader: &mut Reader) -> bool {
-    let fields = reader.fields(node, "`rollout`", &["maxUnavailable", "allowDowntime"]);
-    if let Some(node) = fields.get("maxUnavailable")
-        && let Some(text) = reader.text(node)
-    {
-        let (count, most) = text.strip_suffix('%').map_or((text.as_str(), u32::MAX), |percent| (percent, 100));
-        if !count.trim().parse().is_ok_and(|count: u32| (1..=most).contains(&count)) {
-            let help = "give a number of hosts from 1, or a share from `1%` to `100%`";
-            reader.invalid::<()>(node, format!("`{text}` is not a valid `maxUnavailable`"), help);
-        }
-    }
-    fields.get("allowDowntime").and_then(|node| reader.flag(node)).unwrap_or(false)
 }

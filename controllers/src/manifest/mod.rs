@@ -5,6 +5,7 @@ mod expression;
 mod group;
 mod node;
 mod reader;
+mod rollout;
 mod sandbox;
 mod spans;
 mod ssh;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 
 pub use cluster::{DEFAULT_IMAGE, DEFAULT_OPEN_FILES, Policy};
 pub use group::Layer;
+pub use rollout::Rollout;
 pub use yaml::to_yaml;
 pub(crate) use {
     cluster::ClusterSpec,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use serde_json::Value as Json;
 
@@ -141,6 +142,13 @@ impl Reader {
         let text = self.text(node)?;
         let size = crate::schema::parse_bytes(&text);
         size.or_else(|| self.invalid(node, format!("`{text}` is not a size"), "write it like `20GiB` or `500MB`"))
+    }
+
+    /// A bare number counts as seconds.
+    pub fn duration(&mut self, node: &Node) -> Option<Duration> {
+        let text = self.text(node)?;
+        let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text)).ok();
+        duration.or_else(|| self.invalid(node, format!("`{text}` is not a duration"), "write it like `30s` or `5m`"))
     }
 
     pub fn choice<T: Copy>(&mut self, node: &Node, choices: &[(&str, T)]) -> Option<T> {

@@ -21,10 +21,16 @@ pub struct HostSpec {
     pub at: Position,
 }
 
+pub struct ZoneSpec {
+    pub enabled: bool,
+    pub nodesets: BTreeMap<ResourceName, Position>,
+}
+
 /// Every host of every zone.
 #[derive(Default)]
 pub struct Fleet {
     pub hosts: Vec<HostSpec>,
+    pub zones: BTreeMap<ResourceName, ZoneSpec>,
     by_name: BTreeMap<HostName, usize>,
     /// Who has each name, address and SSH endpoint.
     claims: BTreeMap<String, (HostName, Position)>,
@@ -40,13 +46,16 @@ impl Fleet {
     }
 
     pub fn read_zone(&mut self, zone: &ResourceName, spec: &Node, ssh: &SshLayer, reader: &mut Reader) {
-        let fields = reader.fields(spec, "a Zone's spec", &["ssh", "nodesets"]);
+        let fields = reader.fields(spec, "a Zone's spec", &["enabled", "ssh", "nodesets"]);
+        let enabled = fields.get("enabled").and_then(|node| reader.flag(node)).unwrap_or(true);
         let ssh = ssh.below(fields.get("ssh"), reader);
-        let mut nodesets = BTreeSet::new();
+        let mut nodesets = BTreeMap::new();
         for nodeset in self.items_of(&fields, "nodesets", reader) {
             let fields = reader.fields(nodeset, "a nodeset", &["name", "ssh", "hosts"]);
             let name: Option<ResourceName> = fields.require("name", reader).and_then(|node| reader.name(node));
-            if let Some(name) = name.as_ref().filter(|name| !nodesets.insert((*name).clone())) {
+            if let Some(name) =
+                name.as_ref().filter(|name| nodesets.insert((*name).clone(), nodeset.at.clone()).is_some())
+            {
                 let message = format!("zone {zone} has two nodesets named `{name}`");
                 reader.error(Code::DuplicateResource, &nodeset.at, message, "rename one, or list their hosts together");
             }
@@ -56,6 +65,7 @@ impl Fleet {
                 self.read_host(host, zone, &name, &ssh, reader);
             }
         }
+        self.zones.insert(zone.clone(), ZoneSpec { enabled, nodesets });
     }
 
     fn items_of<'a>(&mut self, fields: &Fields<'a>, name: &str, reader: &mut Reader) -> &'a [Node] {

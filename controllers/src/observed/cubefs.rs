@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::names::{ClusterName, InstanceKey, NodeId, PartitionId, RunId};
+use crate::names::{ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName, RunId};
 use crate::role::Role;
+use crate::time::Timestamp;
 
 /// The masters' own raft group is treated as this partition.
 pub const MASTER_GROUP: PartitionId = 0;
@@ -16,8 +17,55 @@ pub struct MastersView {
     pub name: ClusterName,
     pub leader: Option<InstanceKey>,
     pub has_volumes: bool,
-    /// Partitions that lack a leader or a replica, or are being repaired. Read only while a restart is due.
-    pub unwell: Option<BTreeMap<Role, BTreeSet<PartitionId>>>,
+    /// The members of the masters' raft group.
+    pub voters: BTreeSet<MasterId>,
+    pub zones: BTreeMap<ResourceName, ZoneView>,
+    /// Read only while a restart or a drain is due.
+    pub diagnoses: Option<BTreeMap<Role, Diagnosis>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ZoneView {
+    pub enabled: bool,
+    pub nodesets: BTreeMap<NodesetId, BTreeSet<InstanceKey>>,
+    /// Read only if the manifests declare nodesets.
+    pub capacities: BTreeMap<NodesetId, usize>,
+}
+
+impl ZoneView {
+    pub fn nodeset_of(&self, node: InstanceKey) -> Option<NodesetId> {
+        self.nodesets.iter().find(|(_, nodes)| nodes.contains(&node)).map(|(id, _)| *id)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Diagnosis {
+    /// Partitions that lack a leader or a replica, or are being repaired.
+    pub unwell: BTreeSet<PartitionId>,
+    pub repairing: BTreeSet<PartitionId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Loaded {
+    pub replicas: usize,
+    /// Only a metanode says.
+    pub volume: Option<String>,
+}
+
+/// What a datanode last told the masters of one replica.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub volume: String,
+    pub bytes: u64,
+}
+
+/// The masters' word on a datanode's last batch of moves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DrainProgress {
+    Idle,
+    Running,
+    Done,
+    Failed(String),
 }
 
 /// One look at one server: first its own answer, then the masters' word on it.
@@ -25,11 +73,12 @@ pub struct MastersView {
 pub struct Probe {
     /// The run that was known when the look began; `None` if the container was down.
     pub run: Option<RunId>,
-    /// The partitions that it has loaded, each with its number of replicas.
-    pub loaded: Result<BTreeMap<PartitionId, usize>, String>,
+    pub loaded: Result<BTreeMap<PartitionId, Loaded>, String>,
     /// `Ok(None)` if the masters do not know it, as they never know a gateway.
     pub standing: Result<Option<Standing>, String>,
     pub raft: BTreeMap<PartitionId, RaftProgress>,
+    /// Read only while a batch of moves is under way.
+    pub drain: Option<DrainProgress>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +90,12 @@ pub struct Standing {
     pub writable: bool,
     /// Bytes of disk or memory; 0 until the node has measured them.
     pub capacity: u64,
+    /// Bytes: those used, and those that it can take in before it stops being writable.
+    pub used: u64,
+    pub room: u64,
+    /// Disks that get no new partitions.
+    pub closed_disks: BTreeSet<HostPath>,
+    pub reports: BTreeMap<PartitionId, Report>,
     /// The partitions that the masters expect on it.
     pub partitions: BTreeSet<PartitionId>,
     pub bad_disks: Vec<String>,
@@ -57,6 +112,8 @@ pub struct RaftProgress {
 #[derive(Clone, Debug)]
 pub struct Track {
     pub probe: Probe,
+    /// When this run was first probed.
+    pub since: Timestamp,
     /// The masters have heard from this run. `IsActive` alone may be left over from the last one.
     pub heard_from: bool,
     /// A replica lacks what its leader had committed a whole probe ago.
@@ -68,7 +125,7 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn follow(earlier: Option<Self>, probe: Probe) -> Self {
+    pub fn follow(earlier: Option<Self>, probe: Probe, at: Timestamp) -> Self {
         let mut track = match earlier.filter(|earlier| earlier.probe.run == probe.run) {
             Some(earlier) => {
                 let lacks = |(id, now): (_, &RaftProgress)| {
@@ -78,6 +135,7 @@ impl Track {
             }
             None => Self {
                 probe,
+                since: at,
                 heard_from: false,
                 falls_behind: false,
                 first_heard: None,
@@ -102,6 +160,11 @@ impl Track {
 
     pub fn standing(&self) -> Option<&Standing> {
         self.probe.standing.as_ref().ok()?.as_ref()
+    }
+
+    /// Nothing while the server does not answer.
+    pub fn loaded(&self) -> impl Iterator<Item = (&PartitionId, &Loaded)> {
+        self.probe.loaded.iter().flatten()
     }
 
     fn expected(&self, loaded: bool) -> BTreeSet<PartitionId> {

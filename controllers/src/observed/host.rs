@@ -17,6 +17,8 @@ pub const STORE_FILE: &str = "CURRENT";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
     pub directories: BTreeSet<HostPath>,
+    /// Directories to look at together with each directory in them.
+    pub searches: BTreeSet<HostPath>,
     pub images: BTreeMap<ImageRef, Option<Pin>>,
 }
 

@@ -5,12 +5,15 @@ mod host;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use cubefs::{MASTER_GROUP, MastersView, Probe, RaftProgress, Standing, Track};
+pub use cubefs::{
+    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report, Standing, Track, ZoneView,
+};
 pub use host::{ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, STORE_FILE, State, Survey};
 
 use crate::block::{Block, Reason};
 use crate::diagnostic::Diagnostic;
 use crate::host::Access;
+use crate::lease;
 use crate::names::{ImageRef, InstanceKey};
 use crate::time::Timestamp;
 
@@ -30,6 +33,10 @@ pub struct Observed {
     pub unsettled: BTreeSet<InstanceKey>,
     pub steps: BTreeMap<InstanceKey, Attempts>,
     pub fetches: BTreeMap<(Access, ImageRef), Attempts>,
+    /// `None` in a preview, which claims no lease.
+    pub leases: Option<BTreeMap<Access, Seen<lease::Answer>>>,
+    /// How often each leading master has been asked in vain to hand over.
+    pub handovers: BTreeMap<InstanceKey, u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +75,7 @@ impl Attempts {
 impl Observed {
     pub fn note_probe(&mut self, key: InstanceKey, Seen { at, value: probe }: Seen<Probe>) {
         let earlier = self.tracks.remove(&key).map(|seen| seen.value);
-        self.tracks.insert(key, Seen { at, value: Track::follow(earlier, probe) });
+        self.tracks.insert(key, Seen { at, value: Track::follow(earlier, probe, at) });
     }
 
     pub fn view(&self, access: &Access) -> Option<&HostView> {

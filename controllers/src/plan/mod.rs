@@ -3,13 +3,16 @@
 //! A plan is made afresh from the ledger and the hosts whenever either changes. Only hashes and
 //! evidence decide, so a lost event costs time and never correctness.
 
+mod forecast;
 mod images;
+mod masters;
 mod order;
 mod reconcile;
+mod removal;
 mod step;
+mod topology;
 mod turns;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -18,24 +21,36 @@ pub use images::Fetch;
 pub use order::{InstanceFiles, MarkFile, Order};
 pub use step::{Action, Step, Work};
 
+use self::masters::Transition;
+use self::removal::Departure;
 use crate::block::{Block, Reason};
 use crate::blueprint::Blueprint;
+use crate::call::Call;
 use crate::impact::Impact;
 use crate::instance::Instance;
+use crate::lease::{self, Grip};
 use crate::ledger::{Phase, Record};
-use crate::names::{Digest, InstanceKey};
+use crate::names::InstanceKey;
 use crate::observed::State;
-use crate::safety::{bootstrap, holds};
+use crate::operation::Purpose;
+use crate::recovery;
+use crate::role::Role;
+use crate::safety::holds::{self, Fate};
+use crate::safety::{bootstrap, gate};
+use crate::upgrade::Upgrade;
 use crate::world::World;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
-    /// The same for any two plans with the same steps.
+    /// Over the manifests and what they remove. `adm approve` takes it.
     pub id: String,
     pub steps: Vec<Step>,
-    /// A change of masters that is held; it may involve no container.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub held: Option<Block>,
+    /// What waits for `adm approve`.
+    pub approvals: Vec<String>,
+    /// Where CubeFS cannot do what is declared.
+    pub warnings: Vec<String>,
+    /// What a person should know of an upgrade.
+    pub notes: Vec<String>,
     /// Images to bring to hosts, which always comes before anything stops.
     #[serde(skip)]
     pub fetches: Vec<Fetch>,
@@ -45,85 +60,186 @@ struct Planner<'a> {
     world: World<'a>,
     blueprint: &'a Blueprint,
     impact: Impact,
+    upgrade: Upgrade<'a>,
+    transition: Option<Transition<'a>>,
+    departures: Vec<Departure<'a>>,
+    warnings: Vec<String>,
     /// Repairs and creations, which need no turn.
     steps: Vec<Step>,
-    /// Restarts of instances that serve.
+    /// What comes after those, and needs no turn either.
+    later: Vec<Step>,
+    /// Restarts of instances that serve, and drains.
     queued: Vec<Step>,
+    last: Vec<Step>,
 }
 
 impl Plan {
+    /// Whether any step waits for evidence, and not for a person or for another step.
+    pub fn is_busy(&self) -> bool {
+        self.steps.iter().any(|step| !step.is_held() && !step.is_blocked_by(Reason::AwaitingTurn))
+    }
+
     pub fn make(world: &World<'_>) -> Self {
-        let Some(revision) = &world.ledger.revision else { return Self::default() };
-        let (blueprint, cluster) = (&revision.blueprint, &world.ledger.cluster);
-        let impact = Impact::of(blueprint, &world.ledger.applied());
-        let mut planner = Planner { world: *world, blueprint, impact, steps: Vec::new(), queued: Vec::new() };
+        let ledger = world.ledger;
+        let Some(revision) = &ledger.revision else { return Self::default() };
+        let mut planner = Planner::new(world, &revision.blueprint);
         let reform = bootstrap::reason_to_reform(world);
-        if reform.is_some() || matches!(cluster.phase, Phase::Stopping | Phase::Clearing) {
+        if reform.is_some() || matches!(ledger.cluster.phase, Phase::Stopping | Phase::Clearing) {
             planner.reform(reform.as_deref().unwrap_or("finishing what was begun"));
         } else if revision.is_valid() {
             planner.converge();
         } else {
-            world.ledger.records.values().for_each(|record| planner.reconcile(record, None));
+            ledger.records.values().for_each(|record| planner.reconcile(record, None));
         }
 
-        let Planner { mut steps, queued, impact, .. } = planner;
-        let turn = |step: &Step| impact.order.iter().position(|role| *role == step.role);
+        let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, warnings, .. } = planner;
+        let order = upgrade.order().unwrap_or(impact.order);
+        let turn = |step: &Step| order.iter().position(|role| *role == step.role);
         steps.sort_by_key(|step| (!matches!(step.action, Action::Stop | Action::Delete), turn(step), step.key));
-        steps.extend(turns::take_turns(world, queued, &impact.order));
-        let wanted_hash = |step: &Step| blueprint.instance(step.key).map(|wanted| &wanted.hash);
-        let identity: BTreeSet<_> =
-            steps.iter().map(|step| (step.key, step.action.to_string(), wanted_hash(step))).collect();
-        let committed = cluster.formation.as_ref().filter(|_| cluster.phase == Phase::Live);
+        let grip = lease::grip(world);
+        for step in [&mut steps, &mut later, &mut queued, &mut last].into_iter().flatten() {
+            restrain(world, &grip, step);
+        }
+        steps.extend([later, turns::take_turns(world, queued, &order), last].concat());
         Self {
-            id: Digest::of(&identity).short().into(),
-            held: committed.and_then(|committed| holds::membership(committed, &blueprint.formation)),
+            id: revision.plan_id.clone(),
+            approvals: ledger.awaited_consents().iter().map(|consent| ledger.describe(consent)).collect(),
+            notes: upgrade.notes(),
             fetches: images::fetches(world, &steps),
             steps,
+            warnings,
         }
     }
 }
 
+/// Blocks a step whose Operation is halted, or for which the lease does not suffice.
+fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
+    // What raft may have been asked already is seen through.
+    let is_pending =
+        world.ledger.cluster.membership.pending.is_some() && matches!(step.action, Action::Join | Action::Leave);
+    let halt = step.purpose.filter(|_| !step.is_held() && !is_pending).and_then(|purpose| world.ledger.halt(purpose));
+    let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair)
+        || step.action == Action::Restart && step.purpose.is_none();
+    match (halt, grip) {
+        (Some(block), _) => step.block(block),
+        _ if step.work.is_none() => {}
+        (_, Grip::Firm) => {}
+        (_, Grip::Unopposed(_)) if repairs => {}
+        (_, Grip::Unopposed(block) | Grip::Waiting(block)) => step.block(block.clone()),
+        (_, Grip::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
+    }
+}
+
 impl<'a> Planner<'a> {
+    fn new(world: &World<'a>, blueprint: &'a Blueprint) -> Self {
+        Self {
+            world: *world,
+            blueprint,
+            impact: Impact::of(blueprint, &world.ledger.applied()),
+            upgrade: Upgrade::of(world.ledger, blueprint),
+            transition: Transition::of(world),
+            departures: Vec::new(),
+            warnings: Vec::new(),
+            steps: Vec::new(),
+            later: Vec::new(),
+            queued: Vec::new(),
+            last: Vec::new(),
+        }
+    }
+
     fn converge(&mut self) {
-        let (ledger, blueprint) = (self.world.ledger, self.blueprint);
-        let committed = ledger.cluster.formation.as_ref().filter(|_| ledger.cluster.phase == Phase::Live);
-        let replaced: BTreeSet<InstanceKey> =
-            blueprint.instances.iter().filter_map(|new| new.lineage.replaces).collect();
+        let (world, ledger, blueprint) = (self.world, self.world.ledger, self.blueprint);
         for record in ledger.records.values() {
-            let old = &record.applied;
-            match blueprint.instance(old.key) {
-                Some(wanted) => self.follow(record, wanted),
-                None if committed.is_some() => {
-                    let cause =
-                        if replaced.contains(&old.key) { "its address changed" } else { "it has left the manifests" };
-                    self.steps.push(Step::new(Action::Delete, old, cause, Err(holds::removal(old))));
-                    self.reconcile(record, None);
+            match holds::fate(&world, blueprint, record) {
+                Fate::Goes(cause) if ledger.committed().is_none() => {
+                    let work = bootstrap::prove_empty(&world).and_then(|()| self.retire(record));
+                    self.steps.push(Step::new(Action::Delete, &record.applied, cause, work));
                 }
-                None => {
-                    let work = bootstrap::prove_empty(&self.world).and_then(|()| self.retire(record));
-                    self.steps.push(Step::new(Action::Delete, old, "it has left the manifests", work));
+                Fate::Goes(cause) => self.remove(record, cause),
+                _ if removal::is_drained(&world, record) => {
+                    self.remove(record, "it was drained, and is made anew".into())
+                }
+                Fate::Stays(wanted) => {
+                    self.reopen(record, Some(wanted));
+                    self.follow(record, wanted);
+                }
+                Fate::Held(block) => {
+                    self.reopen(record, None);
+                    self.queued.push(match blueprint.instance(record.applied.key) {
+                        Some(wanted) => self.change(record, wanted, Err(block)),
+                        None => Step::new(Action::Delete, &record.applied, "its address changed", Err(block)),
+                    });
+                    self.reconcile(record, None);
                 }
             }
         }
         for wanted in blueprint.instances.iter().filter(|wanted| !ledger.records.contains_key(&wanted.key)) {
-            let held =
-                committed.and_then(|committed| holds::creation(&self.world, committed, &blueprint.formation, wanted));
-            let work = held.map_or_else(|| self.create(wanted), Err);
-            let cause = format!("{} ScaledOut", wanted.resource());
-            self.steps.push(Step::new(Action::Create, wanted, cause, work));
+            let work = self.admit(wanted).and_then(|()| self.create(wanted));
+            self.steps.push(Step::new(Action::Create, wanted, format!("{} ScaledOut", wanted.resource()), work));
         }
+        self.change_masters();
+        self.drain();
+        self.set_media_type();
+        self.shape_zones();
+    }
+
+    fn admit(&self, wanted: &Instance) -> Result<(), Block> {
+        if let Some(committed) = self.world.ledger.committed() {
+            holds::creation(&self.world, committed, self.blueprint, wanted)?;
+        }
+        self.transition.as_ref().map_or(Ok(()), |transition| transition.admit(wanted.key))?;
+        self.upgrade.permit(None, wanted)?;
+        self.world.view(&wanted.host).and_then(|_| recovery::require_new(&self.world, wanted))
     }
 
     /// Brings a recorded instance towards `wanted`, or keeps it as it is while that is not possible.
     fn follow(&mut self, record: &'a Record, wanted: &'a Arc<Instance>) {
-        let block = match holds::fixed_change(&self.world, record, wanted) {
-            Some(change) => holds::fixed(&change),
-            None if wanted.hash == record.applied.hash => return self.reconcile(record, None),
-            None if wanted.host.access == record.applied.host.access => return self.reconcile(record, Some(wanted)),
-            None => self.world.view(&wanted.host).err().unwrap_or_else(|| Block::checking(&wanted.host.name)),
+        let (world, applied) = (self.world, &record.applied);
+        let vacated = self.vacate_disks(record, wanted);
+        // While the masters change, each instance saves its one restart for the end, unless it cannot wait.
+        let is_unavailable = || world.sight(record).is_ok_and(|seen| gate::is_unavailable(&world, &seen));
+        let (wanted, in_time) = match &self.transition {
+            Some(change) if change.strands(&world, applied) => (wanted.with_masters(change.soonest(&world)), Ok(())),
+            Some(_) if wanted.role() == Role::Master && !world.ledger.is_member(wanted) => (wanted.clone(), Ok(())),
+            Some(_) if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() => {
+                (wanted.clone(), Ok(()))
+            }
+            Some(change) => (wanted.with_masters(change.target), Err(change.wait())),
+            None => (wanted.clone(), Ok(())),
         };
-        self.queued.push(self.change(record, wanted, Err(block)));
-        self.reconcile(record, None);
+        if wanted.hash == applied.hash {
+            return self.reconcile(record, None);
+        }
+        let reached = || match wanted.host.access == applied.host.access {
+            true => Ok(()),
+            false => world.view(&wanted.host).and(Err(Block::checking(&wanted.host.name))),
+        };
+        let unhalted = || world.ledger.halt(Purpose::Rollout).map_or(Ok(()), Err);
+        match self.upgrade.permit(Some(record), &wanted).and(unhalted()).and(vacated).and(in_time).and(reached()) {
+            Ok(()) => self.reconcile(record, Some(&wanted)),
+            Err(block) => {
+                self.queued.push(self.change(record, &wanted, Err(block)));
+                self.reconcile(record, None);
+            }
+        }
+    }
+
+    fn set_media_type(&mut self) {
+        let Some((due, media)) = self.upgrade.media_step().zip(self.blueprint.upgrade_settings.legacy_media) else {
+            return;
+        };
+        let restarting = self.world.ledger.gates().next().map(|(_, step, _)| Block::after(&step.instance));
+        let cause = format!("CubeFS 3.5 needs all that exists labelled with media type {media}");
+        if let Some(step) =
+            self.configure(cause, vec![Call::SetMediaType(media)], due.and(restarting.map_or(Ok(()), Err)))
+        {
+            step.purpose = Some(Purpose::Rollout);
+        }
+    }
+
+    fn call(&self, calls: Vec<Call>, via: InstanceKey) -> Result<Work, Block> {
+        let via = &self.world.ledger.records.get(&via).ok_or_else(|| Block::checking("the masters"))?.applied;
+        self.world.view(&via.host).map(|_| Work::Call { calls, via: via.clone() })
     }
 
     fn retire(&self, record: &Record) -> Result<Work, Block> {

@@ -1,16 +1,18 @@
 //! Intent is stored before acting: a step becomes an order only by way of the ledger.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Action, Step, Work};
+use crate::call::Call;
+use crate::drain::{Batch, Drain};
 use crate::instance::Instance;
-use crate::ledger::{Ledger, Record};
+use crate::ledger::{Ledger, Leftover, Record};
 use crate::mark::Mark;
-use crate::names::{ClusterUuid, Digest, HostPath, InstanceId, MasterId};
+use crate::names::{ClusterUuid, Digest, HostPath, InstanceId};
 use crate::observed::Observed;
-use crate::operation::StepState;
-use crate::safety::gate::Baseline;
+use crate::recovery::Memo;
+use crate::safety::gate::Gate;
 use crate::safety::identity::Clearance;
 use crate::time::Timestamp;
 use crate::world::World;
@@ -25,12 +27,14 @@ pub struct Order {
     /// The lines that all of the instance's marks begin with.
     pub mark_header: String,
     initialised: BTreeSet<HostPath>,
-    highest_master_id: MasterId,
+    memo: Memo,
 }
 
 /// The files of one instance, in the order in which they are written.
 #[derive(Clone, Debug)]
 pub struct InstanceFiles {
+    /// Directories whose contents, which a removed instance left, are moved aside.
+    pub set_aside: BTreeMap<HostPath, InstanceId>,
     pub marks: Vec<MarkFile>,
     /// Directories that need no mark.
     pub directories: Vec<HostPath>,
@@ -49,7 +53,7 @@ impl Order {
     pub fn files(&self, clearance: &Clearance) -> InstanceFiles {
         let instance = &self.instance;
         let file = |directory: &HostPath, listed: &BTreeSet<HostPath>, first| MarkFile {
-            mark: Mark::new(&self.mark_header, directory, instance, self.highest_master_id).listing(listed),
+            mark: Mark::new(&self.mark_header, directory, instance, self.memo.highest_master_id).listing(listed),
             directory: directory.clone(),
             first,
         };
@@ -66,7 +70,11 @@ impl Order {
         marks.push(file(&instance.home, &self.initialised.iter().chain(places()).cloned().collect(), false));
         let unmarked =
             instance.mounts.iter().filter(|mount| **mount != instance.home && places().all(|place| place != *mount));
-        InstanceFiles { marks, directories: unmarked.cloned().collect(), config: instance.config_text() }
+        for file in marks.iter_mut().filter(|file| file.directory == instance.home) {
+            file.mark = file.mark.clone().with_memo(&self.memo);
+        }
+        let (set_aside, directories) = (clearance.set_aside.clone(), unmarked.cloned().collect());
+        InstanceFiles { set_aside, marks, directories, config: instance.config_text() }
     }
 }
 
@@ -74,35 +82,48 @@ impl Ledger {
     /// Records that `step` is about to be taken. The order may be carried out once the ledger is stored.
     pub fn intend(&mut self, step: &Step, observed: &Observed, now: Timestamp) -> Option<Order> {
         let (instance, work) = step.work.clone()?;
-        if step.action == Action::Restart {
-            let before = Baseline::take(&World { ledger: self, observed, now }, &instance);
-            self.activate(step.as_operation_step(StepState::Active { started: now, before }), now);
-        }
+        let world = World { ledger: self, observed, now };
+        self.activate(step, (step.action == Action::Restart).then(|| Gate::before_stop(&world, step.key)), now);
         if self.cluster.formation.is_none() {
-            self.cluster.formation = Some(self.blueprint()?.formation.clone());
+            let formation = self.blueprint()?.formation.clone();
+            self.cluster.membership.highest_id = formation.members.keys().copied().max().unwrap_or(0);
+            self.cluster.formation = Some(formation);
         }
         let cluster = &mut self.cluster;
         let record = self.records.entry(step.key).or_insert_with(|| {
             cluster.instances_made += 1;
-            Record {
-                id: Digest::of(&(&cluster.uuid, cluster.instances_made)).short().into(),
-                applied: instance.clone(),
-                initialised: BTreeSet::new(),
-                node_id: None,
-                ready_as: None,
-                heard_run: None,
-                caught_up_run: None,
-            }
+            Record::new(Digest::of(&(&cluster.uuid, cluster.instances_made)).short().into(), instance.clone())
         });
+        if record.applied.hash != instance.hash && record.has_been_ready() {
+            record.fallback.get_or_insert_with(|| record.applied.clone());
+        }
         record.applied = instance.clone();
+        record.initialised.retain(|path| instance.places.iter().any(|place| place.path.contains(path)));
+        if matches!(step.action, Action::Restart | Action::Drain) {
+            record.waived = None;
+        }
+        for call in work.calls() {
+            match call {
+                Call::ChangeMembers(change) => cluster.membership.pending = Some(*change),
+                Call::Drain { disk, partitions, .. } => {
+                    let drain = record.drain.get_or_insert_default();
+                    let is_first = match disk {
+                        Some(disk) => drain.disks.insert(disk.clone()),
+                        None => !std::mem::replace(&mut drain.whole, true),
+                    };
+                    drain.total = if is_first { partitions.len() } else { drain.total.max(partitions.len()) };
+                    drain.batch = Some(Batch { disk: disk.clone(), partitions: partitions.clone() });
+                }
+                _ => {}
+            }
+        }
         let record = record.clone();
-        let members = self.cluster.formation.iter().flat_map(|formation| formation.members.keys());
         Some(Order {
             work,
+            memo: self.memo(&instance),
             instance,
             cluster: self.cluster.uuid.clone(),
             mark_header: self.mark_header(&record),
-            highest_master_id: members.copied().max().unwrap_or(0),
             id: record.id,
             initialised: record.initialised,
         })
@@ -110,15 +131,46 @@ impl Ledger {
 
     /// Records that `order` was carried out.
     pub fn complete(&mut self, order: &Order) {
-        let key = order.instance.key;
+        let (instance, key) = (&order.instance, order.instance.key);
+        let leftover = |paths| Leftover { id: order.id.clone(), instance: instance.clone(), paths };
+        let Some(record) = self.records.get_mut(&key) else { return };
         match &order.work {
             Work::Retire { .. } => drop(self.records.remove(&key)),
+            Work::Remove { .. } => {
+                self.records.remove(&key);
+                self.cluster.leftovers.push(leftover(instance.marked_roots()));
+                self.cluster.approved.retain(|consent| consent.instance() != Some(key));
+            }
+            Work::Release { disk } => self.cluster.leftovers.push(leftover([disk.clone()].into())),
             Work::Launch { .. } | Work::Start { .. } | Work::WriteFiles { .. } => {
-                if let Some(record) = self.records.get_mut(&key) {
-                    record.initialised.extend(order.instance.places.iter().map(|place| place.path.clone()));
+                record.initialised.extend(instance.places.iter().map(|place| place.path.clone()));
+            }
+            Work::Call { calls, .. } => {
+                for call in calls {
+                    match (call, &mut record.drain) {
+                        (Call::SetMediaType(media), _) => self.cluster.legacy_media = Some(*media),
+                        // It may have been dropped, and have registered again as a new node.
+                        (Call::ReopenNode(_), Some(drain)) => (drain.whole, record.node_id) = (false, None),
+                        (Call::ReopenDisk { disk, .. }, Some(drain)) => drop(drain.disks.remove(disk)),
+                        _ => {}
+                    }
                 }
+                record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
             }
             Work::Restore { .. } | Work::Halt { .. } => {}
+        }
+    }
+}
+
+impl Observed {
+    /// Notes that `order` is under way. A call changes nothing on a host, so what was seen there still holds.
+    pub fn begin(&mut self, step: &Step, order: &Order) {
+        self.steps.entry(step.key).or_default().progress = Some(format!("{}: {}", step.action, step.cause));
+        if order.work.calls() == [Call::TakeLead] {
+            *self.handovers.entry(step.key).or_default() += 1;
+        } else if order.work.calls().is_empty() {
+            self.handovers.remove(&step.key);
+            self.unsettled.insert(step.key);
         }
     }
 }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Action, Planner, Step, Work, images};
+use super::{Action, Planner, Step, Work, images, masters};
 use crate::block::{Block, Reason};
 use crate::health;
 use crate::instance::Instance;
 use crate::ledger::Record;
 use crate::names::list;
 use crate::observed::{Container, State};
+use crate::operation::{OperationKind, Purpose, StepState};
+use crate::role::Role;
 use crate::safety::gate;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
 use crate::world::Sighting;
@@ -28,11 +30,14 @@ impl<'a> Planner<'a> {
     }
 
     /// `change` is what the instance is to become, if that differs from what was applied.
-    pub(super) fn reconcile(&mut self, record: &'a Record, change: Option<&'a Arc<Instance>>) {
+    pub(super) fn reconcile(&mut self, record: &'a Record, change: Option<&Arc<Instance>>) {
         let sighting = match self.world.sight(record) {
             Ok(sighting) => sighting,
             Err(block) => {
-                let step = change.map(|wanted| self.change(record, wanted, Err(block)));
+                let step = match change {
+                    Some(wanted) => Some(self.change(record, wanted, Err(block))),
+                    None => self.requested(record, None, || Err(block)),
+                };
                 return self.queued.extend(step);
             }
         };
@@ -46,7 +51,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Starting what is down needs no turn and no gate.
-    fn revive(&mut self, sighting: &Sighting<'a>, change: Option<&'a Arc<Instance>>) {
+    fn revive(&mut self, sighting: &Sighting<'a>, change: Option<&Arc<Instance>>) {
         let record = sighting.record;
         // What is known to work comes back first; a change that has not had its turn may be a bad one.
         let failing = self.world.observed.steps.get(&record.applied.key).is_some_and(|attempts| attempts.failures > 1);
@@ -85,17 +90,20 @@ impl<'a> Planner<'a> {
         images::on_host(&self.world, sighting.instance(), sighting.view).is_err_and(|block| block.is_hold())
     }
 
-    fn tend(&mut self, sighting: &Sighting<'a>, container: &Container, change: Option<&'a Arc<Instance>>) {
+    fn tend(&mut self, sighting: &Sighting<'a>, container: &Container, change: Option<&Arc<Instance>>) {
         let (record, applied) = (sighting.record, &sighting.record.applied);
         let repair = self.repair(sighting, container);
+        let unavailable = container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
+        let launch = || self.launch(sighting, applied);
         let restart = match change {
             Some(wanted) => Some(self.change(record, wanted, self.launch(sighting, wanted))),
-            None => self
-                .reason_to_restart(sighting, container)
-                .map(|cause| Step::new(Action::Restart, applied, cause, self.launch(sighting, applied))),
+            None => self.requested(record, Some(container), launch).or_else(|| {
+                let (cause, purpose) = self.reason_to_restart(sighting, container)?;
+                let purpose = Some(purpose).filter(|_| !unavailable);
+                Some(Step { purpose, ..Step::new(Action::Restart, applied, cause, launch()) })
+            }),
         };
         let Some(mut restart) = restart else { return self.steps.extend(repair) };
-        let unavailable = container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
         if let Some(repair) = repair.filter(|_| !(unavailable && restart.work.is_some())) {
             self.steps.push(repair);
             if restart.work.is_some() {
@@ -105,7 +113,39 @@ impl<'a> Planner<'a> {
         if unavailable { self.steps.push(restart) } else { self.queued.push(restart) }
     }
 
-    fn reason_to_restart(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
+    /// A restart that a person has asked for, and that has not been made yet.
+    fn requested(
+        &self,
+        record: &Record,
+        container: Option<&Container>,
+        work: impl FnOnce() -> Result<Work, Block>,
+    ) -> Option<Step> {
+        let run = container.map(|container| &container.run);
+        let requests = self.world.ledger.open_operations().filter(|operation| operation.kind == OperationKind::Restart);
+        let steps = requests.flat_map(|operation| operation.steps.iter().map(move |step| (operation, step)));
+        let (operation, step) = steps.filter(|(_, step)| step.key == record.applied.key).find(|(_, step)| {
+            step.state == StepState::Pending
+                || step.gate.as_ref().is_some_and(|gate| run.is_some() && gate.run.as_ref() == run)
+        })?;
+        Some(Step::new(Action::Restart, &record.applied, &step.cause, work()).purposed(operation.purpose()))
+    }
+
+    fn reason_to_restart(&self, sighting: &Sighting<'_>, container: &Container) -> Option<(String, Purpose)> {
+        let (instance, started_with) =
+            (sighting.instance(), sighting.home().and_then(|home| home.started_with.as_ref()));
+        let has_old_peers = instance.role() == Role::Master
+            && container.hash != instance.hash
+            && container.state == State::Running
+            && self.world.ledger.is_member(instance)
+            && started_with.is_some()
+            && !masters::lists_members(instance, started_with);
+        if has_old_peers {
+            return self.transition.is_none().then(|| ("the masters have changed".into(), Purpose::Rollout));
+        }
+        Some((self.fault(sighting, container)?, Purpose::Repair))
+    }
+
+    fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
         let drift = health::drift(&self.world, sighting);
         if drift.is_some() || container.state != State::Restarting {
             return drift;
@@ -140,16 +180,20 @@ impl<'a> Planner<'a> {
         }
         let clearance = identity::check_places(&self.world, applied, Some(record), sighting.view).ok()?;
         let listed = sighting.home()?.mark.iter().flat_map(|mark| mark.initialised()).collect();
-        let cause = if container.hash != applied.hash {
-            // Its new files are written with its restart, not while it waits for that.
-            return None;
-        } else if config_differs(sighting) {
-            "its config file was edited"
-        } else if !clearance.initialise.is_empty() || record.initialised != listed {
-            "its marks do not list all that it has made yet"
-        } else {
-            return None;
-        };
+        let cause =
+            if applied.role() == Role::Master && !masters::lists_members(applied, sighting.home()?.config.as_ref()) {
+                // Docker may restart it at any time, and it then takes its voters from this file.
+                "its config file does not list the masters"
+            } else if container.hash != applied.hash {
+                // Its new files are written with its restart, not while it waits for that.
+                return None;
+            } else if config_differs(sighting) {
+                "its config file was edited"
+            } else if !clearance.initialise.is_empty() || record.initialised != listed {
+                "its marks do not list all that it has made yet"
+            } else {
+                return None;
+            };
         Some(Step::new(Action::Repair, applied, cause, Ok(Work::WriteFiles { clearance })))
     }
 
@@ -164,6 +208,7 @@ impl<'a> Planner<'a> {
         let after = after.map_or(String::new(), |events| format!(", after {}", list(events)));
         Step {
             diff,
+            purpose: Some(Purpose::Rollout),
             ..Step::new(Action::Restart, wanted, format!("{} Modified: {what}{after}", wanted.resource()), work)
         }
     }

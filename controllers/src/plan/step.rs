@@ -1,16 +1,19 @@
 //! One step of a plan.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::block::Block;
+use crate::block::{Block, Reason};
+use crate::call::Call;
 use crate::instance::{Change, Instance};
-use crate::names::{ContainerId, ContainerName, HostName, ImageRef, InstanceKey};
-use crate::operation::{OperationStep, StepState};
+use crate::names::{ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey};
+use crate::operation::Purpose;
 use crate::role::Role;
 use crate::safety::identity::Clearance;
+use crate::safety::room::Moves;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,6 +25,17 @@ pub enum Action {
     Repair,
     Stop,
     Delete,
+    /// Move its partitions, or those of some of its disks, to other nodes.
+    Drain,
+    /// Undo what is left of a drain.
+    Reopen,
+    /// Note that a disk is no longer its own.
+    Release,
+    Join,
+    Leave,
+    Handover,
+    /// Change a setting of the whole cluster.
+    Configure,
 }
 
 impl fmt::Display for Action {
@@ -60,9 +74,29 @@ pub enum Work {
     Retire {
         container: Option<ContainerId>,
     },
+    /// Stop and remove the container, and mark its directories as removed.
+    Remove {
+        container: Option<ContainerId>,
+    },
+    /// Mark one disk as removed.
+    Release {
+        disk: HostPath,
+    },
+    /// Ask things of one master, in order.
+    Call {
+        calls: Vec<Call>,
+        via: Arc<Instance>,
+    },
+}
+
+impl Work {
+    pub fn calls(&self) -> &[Call] {
+        if let Self::Call { calls, .. } = self { calls } else { &[] }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Step {
     pub action: Action,
     pub role: Role,
@@ -73,6 +107,18 @@ pub struct Step {
     pub diff: Vec<Change>,
     /// Why it is not being taken now.
     pub blocked: Option<Block>,
+    /// Of a drain, if the masters have been asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moves: Option<Moves>,
+    /// Of a restart, in a forecast. Those with the same number go together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<usize>,
+    /// Of a restart, in a forecast: the volumes that would lose a quorum if it were made now.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub volumes_at_risk: BTreeSet<String>,
+    /// `None` if it disturbs nothing, and so belongs to no Operation.
+    #[serde(skip)]
+    pub purpose: Option<Purpose>,
     /// Present exactly when it is not blocked: the instance as it is to be, and the work.
     #[serde(skip)]
     pub work: Option<(Arc<Instance>, Work)>,
@@ -93,13 +139,25 @@ impl Step {
             key: instance.key,
             cause: cause.into(),
             diff: Vec::new(),
+            moves: None,
+            batch: None,
+            volumes_at_risk: BTreeSet::new(),
+            purpose: None,
             blocked: work.as_ref().err().cloned(),
             work: work.ok().map(|work| (instance.clone(), work)),
         }
     }
 
+    pub(super) fn purposed(self, purpose: Purpose) -> Self {
+        Self { purpose: Some(purpose), ..self }
+    }
+
     pub(super) fn block(&mut self, block: Block) {
         (self.blocked, self.work) = (Some(block), None);
+    }
+
+    pub fn is_blocked_by(&self, reason: Reason) -> bool {
+        self.blocked.as_ref().is_some_and(|block| block.reason == reason)
     }
 
     pub fn is_held(&self) -> bool {
@@ -109,9 +167,5 @@ impl Step {
     /// `HOST/NAME`.
     pub fn label(&self) -> String {
         format!("{}/{}", self.host, self.name)
-    }
-
-    pub(crate) fn as_operation_step(&self, state: StepState) -> OperationStep {
-        OperationStep { key: self.key, instance: self.label(), cause: self.cause.clone(), state }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{holds, identity};
 use crate::block::{Block, Reason};
+use crate::instance::Instance;
 use crate::ledger::{Phase, Record};
 use crate::names::list;
 use crate::observed::State;
@@ -59,6 +60,8 @@ pub fn reason_to_reform(world: &World<'_>) -> Option<String> {
         let successor = || blueprint.instances.iter().find(|new| new.lineage.replaces == Some(old.key));
         match blueprint.instance(old.key).or_else(|| successor().filter(|_| !old.role().is_stateless())) {
             Some(wanted) => holds::fixed_change(world, record, wanted)
+                .or_else(|| old.disks_beyond(wanted).next().map(|disk| format!("its disk {disk} is removed")))
+                .or_else(|| other_series(world, old, wanted))
                 .or_else(|| lost_store(world, record))
                 .map(|change| format!("{label}: {change}")),
             None => (!old.role().is_stateless()).then(|| format!("{label} has left the manifests")),
@@ -66,6 +69,12 @@ pub fn reason_to_reform(world: &World<'_>) -> Option<String> {
     };
     let other_masters = || (*formed != blueprint.formation).then(|| "the masters change".into());
     world.ledger.records.values().find_map(misfit).or_else(other_masters)
+}
+
+/// An upgrade's hops and extra steps exist for the sake of data.
+fn other_series(world: &World<'_>, old: &Instance, wanted: &Instance) -> Option<String> {
+    let (from, to) = (world.ledger.version_of(old)?, world.ledger.version_of(wanted)?);
+    (from.series() != to.series()).then(|| format!("CubeFS changes from {from} to {to}"))
 }
 
 fn lost_store(world: &World<'_>, record: &Record) -> Option<String> {

@@ -1,32 +1,63 @@
-//! Changes that a cluster with data cannot follow. They are shown, and not acted on.
+//! What becomes of each instance of a cluster with data. What makes it itself cannot change while it holds any.
+
+use std::sync::Arc;
 
 use crate::block::{Block, Reason};
-use crate::blueprint::Formation;
+use crate::blueprint::{Blueprint, Formation};
 use crate::host::Host;
 use crate::instance::Instance;
 use crate::ledger::Record;
-use crate::names::list;
 use crate::role::Role;
 use crate::world::World;
 
 const UNDO: &str = "put the manifests back as they were (`adm plan` shows what differs)";
 
-pub fn removal(instance: &Instance) -> Block {
-    let message =
-        format!("{} has left the manifests, and adm removes nothing from a cluster with data", instance.label());
-    Block::hold(Reason::RemovalHeld, message, UNDO)
+pub enum Fate<'a> {
+    Stays(&'a Arc<Instance>),
+    /// For this cause. It may then be made anew.
+    Goes(String),
+    Held(Block),
 }
 
-pub fn fixed(change: &str) -> Block {
-    Block::hold(Reason::FixedChangeHeld, format!("{change}, which cannot be done once the cluster holds data"), UNDO)
+pub fn fate<'a>(world: &World<'_>, blueprint: &'a Blueprint, record: &Record) -> Fate<'a> {
+    let (ledger, old) = (world.ledger, &record.applied);
+    let successor = || blueprint.instances.iter().find(|new| new.lineage.replaces == Some(old.key));
+    let Some(wanted) = blueprint.instance(old.key).or_else(successor) else {
+        return Fate::Goes("it has left the manifests".into());
+    };
+    let is_no_member = old.role() == Role::Master && !ledger.is_member(old);
+    if is_no_member && old.master_id != wanted.master_id {
+        return Fate::Goes("it has left the masters".into());
+    }
+    let Some(change) = fixed_change(world, record, wanted) else { return Fate::Stays(wanted) };
+    let is_local = |new: &Instance| {
+        (&new.cluster, new.home.parent(), &new.host.network) == (&old.cluster, old.home.parent(), &old.host.network)
+    };
+    let is_empty = if old.role() == Role::Master { is_no_member } else { record.holding.is_empty() };
+    match is_local(wanted) {
+        true if is_empty => Fate::Goes(change),
+        true => Fate::Held(Block::hold(
+            Reason::FixedChangeHeld,
+            format!("{change}, which cannot be done while it holds data"),
+            format!("{UNDO}; then add {}, and remove the old one once that is ready", replacement(old, wanted)),
+        )),
+        false => Fate::Held(fixed(&change)),
+    }
 }
 
-pub fn membership(committed: &Formation, wanted: &Formation) -> Option<Block> {
-    let [from, to] =
-        [committed, wanted].map(|formation| list(formation.members.values().map(|member| member.address())));
-    let message =
-        format!("the masters would change from {from} to {to}, and adm does not change those of a cluster with data");
-    (committed.members != wanted.members).then(|| Block::hold(Reason::MembershipHeld, message, UNDO))
+fn replacement(old: &Instance, wanted: &Instance) -> String {
+    match old.disks_beyond(wanted).next() {
+        Some(_) if old.key == wanted.key => "the new disk".into(),
+        _ => format!("a new {} with the new setting", old.role()),
+    }
+}
+
+fn fixed(change: &str) -> Block {
+    Block::hold(
+        Reason::FixedChangeHeld,
+        format!("{change}, which cannot be done once the cluster holds data"),
+        format!("{UNDO}; that takes a new cluster, and a copy of the data"),
+    )
 }
 
 /// Whether the way to `host` leads to a machine that has the recorded instance. `None` while unknown.
@@ -51,21 +82,30 @@ pub fn fixed_change(world: &World<'_>, record: &Record, wanted: &Instance) -> Op
         .or_else(|| moved.then(|| format!("it would move from {from} to another machine, at {to}")))
 }
 
-/// Why a new instance cannot join a cluster with data.
-pub fn creation(world: &World<'_>, committed: &Formation, formation: &Formation, wanted: &Instance) -> Option<Block> {
+/// Passes if a new instance can join a cluster with data now.
+pub fn creation(
+    world: &World<'_>,
+    committed: &Formation,
+    blueprint: &Blueprint,
+    wanted: &Instance,
+) -> Result<(), Block> {
     let records = &world.ledger.records;
-    let predecessor =
-        wanted.lineage.replaces.and_then(|old| records.get(&old)).filter(|_| !wanted.role().is_stateless());
     let mut neighbours = records.values().filter(|record| record.applied.key.ip == wanted.key.ip);
     if wanted.cluster != committed.name {
-        Some(fixed(&format!("the cluster's name would change from {} to {}", committed.name, wanted.cluster)))
-    } else if let Some(change) = predecessor.and_then(|old| old.applied.fixed_change_to(wanted)) {
-        Some(fixed(&change))
-    } else if wanted.role() == Role::Master && !committed.members.values().any(|member| *member == wanted.key) {
-        membership(committed, formation)
-    } else if neighbours.any(|neighbour| neighbour.applied.host.network != wanted.host.network) {
-        Some(fixed("its host's `privateNetwork` would change"))
-    } else {
-        None
+        return Err(fixed(&format!("the cluster's name would change from {} to {}", committed.name, wanted.cluster)));
     }
+    if let Some(old) = wanted.lineage.replaces.and_then(|old| records.get(&old)) {
+        return Err(match fate(world, blueprint, old) {
+            Fate::Held(block) => block,
+            _ => Block::after(format!("{} has gone", old.applied.key)),
+        });
+    }
+    if neighbours.any(|neighbour| neighbour.applied.host.network != wanted.host.network) {
+        return Err(fixed("its host's `privateNetwork` would change"));
+    }
+    // Otherwise the masters would be changing.
+    if wanted.role() == Role::Master && !world.ledger.is_member(wanted) && world.ledger.next_formation().is_none() {
+        return Err(Block::hold(Reason::FixedChangeHeld, "another master's address would change", UNDO));
+    }
+    Ok(())
 }

@@ -3,13 +3,13 @@
 //!
 //! The guard script inside each container makes the same checks when Docker starts it unasked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::block::{Block, Reason};
 use crate::instance::{Instance, PlaceKind};
 use crate::ledger::Record;
 use crate::mark;
-use crate::names::{HostPath, PartitionId, list};
+use crate::names::{HostPath, InstanceId, PartitionId, list};
 use crate::observed::{Directory, HostView, STORE_FILE};
 use crate::world::{Sighting, World};
 
@@ -25,11 +25,14 @@ pub struct Clearance {
     pub initialise: BTreeSet<HostPath>,
     /// Disks that are lost. The node runs on the rest.
     pub masked: BTreeSet<HostPath>,
+    /// New directories that still hold the files of a removed instance, which are moved aside first.
+    pub set_aside: BTreeMap<HostPath, InstanceId>,
 }
 
 enum Finding {
     Ours,
     New,
+    LeftBy(InstanceId),
     Lost(String),
     Taken(String),
 }
@@ -53,7 +56,11 @@ pub fn check_places(
         Ok(match directory {
             Directory { unreadable: true, .. } => fault("cannot be read".into()),
             Directory { mark: Some(mark), .. } if !header.as_ref().is_some_and(|header| mark.is_for(header, path)) => {
-                fault(format!("carries {}", mark.owner(&world.ledger.cluster.uuid)))
+                let ours = &world.ledger.cluster.uuid;
+                match mark.identity().filter(|(cluster, _)| cluster == ours && mark.is_removed()) {
+                    Some((_, id)) if !was_initialised(path) => Finding::LeftBy(id),
+                    _ => fault(format!("carries {}", mark.owner(ours))),
+                }
             }
             Directory { mark: Some(_), has_store: false, .. } if was_initialised(&path.join(STORE_FILE)) => {
                 Finding::Lost("has been emptied".into())
@@ -75,6 +82,10 @@ pub fn check_places(
         match examine(path)? {
             Finding::Ours => {}
             Finding::New => drop(clearance.initialise.insert(path.clone())),
+            Finding::LeftBy(id) => {
+                clearance.initialise.insert(path.clone());
+                clearance.set_aside.insert(path.clone(), id);
+            }
             Finding::Lost(_)
                 if kind == Some(PlaceKind::Disk) && clearance.masked.len() + 1 < instance.disks().count() =>
             {
@@ -129,7 +140,8 @@ pub fn is_mismatch(on_disk: &BTreeSet<PartitionId>, listed: &BTreeSet<PartitionI
 /// A node with data starts only on the fresh word of masters that know it and its partitions.
 pub fn check_with_masters(world: &World<'_>, sighting: &Sighting<'_>, clearance: &Clearance) -> Result<(), Block> {
     let instance = sighting.instance();
-    let in_use = sighting.partition_places().filter(|(path, _)| !clearance.masked.contains(*path));
+    let is_unused = |path| clearance.masked.contains(path) || clearance.initialise.contains(path);
+    let in_use = sighting.partition_places().filter(|(path, _)| !is_unused(*path));
     let on_disk: BTreeSet<_> = in_use.flat_map(|(_, directory)| directory.partitions.iter().copied()).collect();
     if on_disk.is_empty() {
         return Ok(());

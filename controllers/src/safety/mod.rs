@@ -4,3 +4,6 @@ pub mod bootstrap;
 pub mod gate;
 pub mod holds;
 pub mod identity;
+pub mod replicas;
+pub mod room;
+pub mod stop;

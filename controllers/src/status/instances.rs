@@ -10,8 +10,10 @@ use crate::health;
 use crate::instance::Instance;
 use crate::names::{ContainerName, HostName, ImageRef, InstanceKey, ResourceName};
 use crate::observed::Attempts;
+use crate::operation;
 use crate::plan::{Action, Plan, Step};
 use crate::role::Role;
+use crate::time::Timestamp;
 use crate::world::World;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,11 @@ pub struct InstanceStatus {
     /// Why it is not ready, or not yet as the manifests say.
     #[serde(flatten)]
     pub block: Option<Block>,
+    /// When it began to wait for that reason.
+    pub since: Option<Timestamp>,
+    /// Something is under way for it that no hold keeps back.
+    #[serde(skip)]
+    pub moving: bool,
     pub warnings: Vec<String>,
     /// The end of the server's output, while it keeps exiting.
     pub last_words: Vec<String>,
@@ -73,12 +80,19 @@ fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatu
         .blueprint()
         .and_then(|blueprint| blueprint.hosts.get(&key.ip))
         .filter(|host| host.access != instance.host.access);
-    let returning = ledger
-        .running_operation()
-        .and_then(|operation| operation.active().find(|step| step.key == key)?.unfinished(world));
+    let returning = operation::unfinished(world, key);
     // A crash loop needs no person while its container is about to be replaced.
     let replaced = steps.iter().any(|step| !step.is_held() && step.action != Action::Repair);
-    let unready = readiness.and_then(Result::err).filter(|block| !(replaced && block.reason == Reason::CrashLoop));
+    // Nor does it matter how one is that leaves.
+    let is_passing = steps.iter().any(|step| step.action == Action::Delete && !step.is_held());
+    let is_excused = |block: &Block| match block.reason {
+        Reason::CrashLoop => {
+            replaced
+                && !steps.iter().all(|step| step.action == Action::Join || step.is_blocked_by(Reason::MastersChanging))
+        }
+        _ => is_passing,
+    };
+    let unready = readiness.and_then(Result::err).filter(|block| !is_excused(block));
     let (unready, due): (Vec<_>, Vec<_>) = (unready.into_iter().collect(), due.collect());
     // "Its container does not exist" says less than why it is not being created.
     let explained = unready.iter().all(|block| block.reason == Reason::NotRunning);
@@ -89,7 +103,7 @@ fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatu
         .chain(new_way.map(|host| world.view(host).err().unwrap_or_else(|| Block::checking(&host.name))))
         .chain(returning)
         .collect();
-    let block = blocks.iter().find(|block| block.is_hold()).or(blocks.first()).cloned();
+    let block = blocks.iter().min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn)).cloned();
 
     let container = record.and_then(|record| world.sight(record).ok()?.container).filter(|_| !ready);
     InstanceStatus {
@@ -104,6 +118,8 @@ fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatu
         nodeset: instance.host.nodeset.clone(),
         image: instance.image.clone(),
         block,
+        since: None,
+        moving: blocks.iter().any(|block| !block.is_hold() && block.reason.is_motion()),
         warnings: record.filter(|_| ready).map(|record| health::warnings(world, record)).unwrap_or_default(),
         last_words: container.map(|container| container.last_words.clone()).unwrap_or_default(),
     }

@@ -3,7 +3,7 @@
 mod conditions;
 mod instances;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
@@ -14,8 +14,9 @@ pub use instances::InstanceStatus;
 use crate::block::{Block, Reason};
 use crate::diagnostic::{Diagnostic, Level};
 use crate::event::Event;
+use crate::lease::{self, Grip};
 use crate::ledger::Phase;
-use crate::names::{ClusterName, HostName, ResourceName};
+use crate::names::{ClusterName, HostName, HostPath, InstanceKey, ResourceName};
 use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::role::{Kind, ResourceId};
@@ -39,8 +40,26 @@ pub struct Status {
     pub hosts: Vec<HostStatus>,
     /// Of the manifests as last read.
     pub diagnostics: Vec<Diagnostic>,
-    pub operation: Option<Operation>,
+    /// Those that are running or paused.
+    pub operations: Vec<Operation>,
+    /// The id of the plan in force.
+    pub plan: String,
+    /// What waits for `adm approve`.
+    pub approvals: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Removed instances and disks whose files are kept.
+    pub removed: Vec<Removed>,
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removed {
+    /// `HOST/NAME`.
+    pub instance: String,
+    pub paths: BTreeSet<HostPath>,
+}
+
+/// For each instance, what it waits for and since when.
+pub type Waits = BTreeMap<InstanceKey, (Reason, Timestamp)>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,14 +91,14 @@ impl Status {
             _ => observed.source_faults.clone(),
         };
         let instances = instances::all(world, plan);
-        let resources = resources(world, plan, &instances, &diagnostics);
+        let resources = resources(world, &instances, &diagnostics);
         let has = |wanted: ConditionType| {
             move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
         };
         Self {
             ready: resources.iter().all(has(ConditionType::Ready)),
             stalled: resources.iter().any(has(ConditionType::Stalled)),
-            revision: ledger.revision.as_ref().map_or(0, |revision| revision.number),
+            revision: ledger.revision_number(),
             cluster: ledger
                 .cluster
                 .formation
@@ -88,7 +107,13 @@ impl Status {
                 .map(|formation| formation.name.clone()),
             bootstrapping: ledger.cluster.phase != Phase::Live,
             hosts: hosts(world),
-            operation: ledger.running_operation().cloned(),
+            operations: ledger.open_operations().cloned().collect(),
+            plan: plan.id.clone(),
+            approvals: plan.approvals.clone(),
+            warnings: plan.warnings.clone(),
+            removed: (ledger.cluster.leftovers.iter())
+                .map(|kept| Removed { instance: kept.instance.label(), paths: kept.paths.clone() })
+                .collect(),
             resources,
             instances,
             diagnostics,
@@ -102,26 +127,24 @@ impl Status {
 
     /// Whether anything is under way that no hold keeps back.
     pub fn is_moving(&self) -> bool {
-        use Reason::{
-            CatchingUp, Checking, FetchingImage, InProgress, Inactive, PartitionsUnwell, Reforming, Starting,
-            StepFailed,
-        };
-        let mut blocks =
-            self.instances.iter().filter_map(|instance| instance.block.as_ref()).filter(|block| !block.is_hold());
-        blocks.any(|block| {
-            matches!(
-                block.reason,
-                Checking
-                    | InProgress
-                    | FetchingImage
-                    | StepFailed
-                    | Starting
-                    | Inactive
-                    | CatchingUp
-                    | PartitionsUnwell
-                    | Reforming
-            )
-        })
+        self.instances.iter().any(|instance| instance.moving)
+    }
+
+    /// Says since when each instance has been waiting. A fresh look at it does not begin a new wait.
+    pub fn date(&mut self, waits: &mut Waits, now: Timestamp) {
+        let mut earlier = std::mem::take(waits);
+        for instance in &mut self.instances {
+            let Some(reason) = instance.block.as_ref().map(|block| block.reason) else { continue };
+            let same = earlier.remove(&instance.key).filter(|(old, _)| *old == reason || reason == Reason::Checking);
+            let wait = same.unwrap_or((reason, now));
+            instance.since = Some(wait.1);
+            waits.insert(instance.key, wait);
+        }
+    }
+
+    pub fn waits(&self) -> Waits {
+        let wait = |one: &InstanceStatus| Some((one.key, (one.block.as_ref()?.reason, one.since?)));
+        self.instances.iter().filter_map(wait).collect()
     }
 
     /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
@@ -165,12 +188,7 @@ pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
     surveys.chain(probes).chain(masters).min().unwrap_or(Some(world.now))
 }
 
-fn resources(
-    world: &World<'_>,
-    plan: &Plan,
-    instances: &[InstanceStatus],
-    diagnostics: &[Diagnostic],
-) -> Vec<ResourceStatus> {
+fn resources(world: &World<'_>, instances: &[InstanceStatus], diagnostics: &[Diagnostic]) -> Vec<ResourceStatus> {
     let declared = world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.resources);
     let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> =
         declared.map(|resource| (resource.id.clone(), (resource.generation, Vec::new()))).collect();
@@ -191,19 +209,19 @@ fn resources(
         )
     });
     let unread = || world.ledger.revision.is_none().then(|| Block::wait(Reason::NoManifests, "waiting for manifests"));
-    let rolling = || {
-        let operation = world.ledger.running_operation()?;
-        Some(Block::wait(
-            Reason::InProgress,
-            format!("{} of {} restarts are done", operation.done(), operation.steps.len()),
-        ))
+    let unleased = || match lease::grip(world) {
+        Grip::Waiting(block) => Some(block),
+        Grip::Lost(cause) => Some(Block::wait(Reason::NoLease, cause)),
+        Grip::Firm | Grip::Unopposed(_) => None,
+    };
+    let operating = || {
+        let operation = world.ledger.open_operations().next()?;
+        Some(Block::wait(Reason::AwaitingTurn, format!("operation {}: {}", operation.id, operation.tally())))
     };
     let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
-        let own = match id.kind {
-            Kind::Cluster => invalid.clone().or_else(|| plan.held.clone()).or_else(unread).or_else(rolling),
-            Kind::Master => plan.held.clone(),
-            _ => None,
-        };
+        let own =
+            (id.kind == Kind::Cluster).then(|| invalid.clone().or_else(unread).or_else(unleased).or_else(operating));
+        let own = own.flatten();
         ResourceStatus {
             conditions: conditions::summarise(own, &members, generation),
             instances: members.len(),

@@ -93,7 +93,7 @@ fn bootstrapping_never_returns() {
     sim.masters.has_volumes = true;
     sim.turn();
     sim.masters.has_volumes = false;
-    sim.edit("name: east", "name: west");
+    sim.edit("name: demo", "name: other");
     assert_eq!(sim.settle(), NOTHING);
     assert_eq!(sim.ledger.cluster.phase, Phase::Live);
 }

@@ -27,6 +27,12 @@ impl Folder {
         Self(Files::new()).with("small.yaml", include_str!("../fixtures/small.yaml"))
     }
 
+    /// [`Self::small`] with empty hosts up to this number.
+    pub fn with_hosts(last: usize) -> Self {
+        let line = |number| format!("        - {{host: h{number}, hostname: 192.0.2.{number}}}\n");
+        Self::small().edit(&line(4), &(4..=last).map(line).collect::<String>())
+    }
+
     pub fn with(mut self, file: &str, text: &str) -> Self {
         self.0.insert(file.into(), text.into());
         self

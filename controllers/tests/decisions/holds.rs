@@ -1,6 +1,6 @@
 //! What a cluster with data does not do unasked, and the way out of each hold.
 
-use adm_controllers::block::Reason::{DowntimeNotAllowed, FixedChangeHeld, MembershipHeld, RemovalHeld};
+use adm_controllers::block::Reason::{AwaitingApproval, DowntimeNotAllowed, FixedChangeHeld, NoRoom};
 use adm_controllers::observed::State;
 use adm_controllers::role::Role::{DataNode, Master, MetaNode};
 
@@ -12,18 +12,27 @@ fn a_held_change_touches_nothing_and_putting_the_manifests_back_ends_it() {
     let edit = |old, new| Folder::small().edit(old, new);
     let deploy = |role, entries| Folder::small().deploy(role, entries);
     for (who, reason, folder) in [
-        ("h3/datanode", RemovalHeld, deploy(DataNode, "{hosts: [h1, h2]}")),
-        ("h1/metanode", RemovalHeld, deploy(MetaNode, "")),
-        ("h3/master", RemovalHeld, deploy(Master, "{hosts: [h1, h2]}")),
-        ("h4/master", MembershipHeld, deploy(Master, "{hosts: [h1, h2, h3, h4]}")),
-        ("h4/master", MembershipHeld, deploy(Master, "{hosts: [h1, h2, h4]}")),
+        ("h3/datanode", NoRoom, deploy(DataNode, "{hosts: [h1, h2]}")),
+        ("h1/metanode", NoRoom, deploy(MetaNode, "")),
+        ("h3/master", AwaitingApproval, deploy(Master, "{hosts: [h1, h2]}")),
+        ("h4/master", AwaitingApproval, deploy(Master, "{hosts: [h1, h2, h4]}")),
         ("h1/master", FixedChangeHeld, edit("name: demo", "name: other")),
         ("h1/master", FixedChangeHeld, edit("  vars:", "  dataRoot: /srv\n  vars:")),
         ("h1/datanode", FixedChangeHeld, edit("name: east", "name: west")),
-        ("h1/datanode", FixedChangeHeld, edit(", {path: /disk1}", "")),
+        ("h1/datanode", NoRoom, edit(", {path: /disk1}", "")),
+        ("h1/datanode", FixedChangeHeld, edit("/disk1", "/disk2")),
+        ("h1/datanode", FixedChangeHeld, deploy(DataNode, "{hosts: [h1, h2, h3], config: {mediaType: 2}}")),
+        (
+            "h3/master",
+            FixedChangeHeld,
+            deploy(
+                Master,
+                "{hosts: [h1, h2]}, {host: h3, config: {listen: 17000, heartbeatPort: 17030, replicaPort: 17040}}",
+            ),
+        ),
         ("h1/datanode", FixedChangeHeld, deploy(DataNode, "{hosts: [h1, h2, h3], config: {raftReplica: 19000}}")),
         ("h3/datanode", FixedChangeHeld, deploy(DataNode, "{hosts: [h1, h2]}, {host: h3, config: {listen: 17000}}")),
-        ("h3/datanode", RemovalHeld, edit("192.0.2.3", "192.0.2.33")),
+        ("h3/datanode", FixedChangeHeld, edit("192.0.2.3", "192.0.2.33")),
     ] {
         let mut sim = Sim::live();
         sim.revise(|_| folder);
@@ -70,6 +79,7 @@ fn a_lone_master_with_data_restarts_only_with_allow_downtime() {
 #[test]
 fn a_node_with_two_replica_partitions_restarts_only_with_allow_downtime() {
     let mut sim = Sim::live();
+    sim.create_partition(7, &["h1", "h2"]);
     sim.server("h1/datanode").replicas = 2;
     sim.server("h2/datanode").replicas = 2;
     sim.edit("data: warn", "data: info");

@@ -5,9 +5,15 @@ mod sim;
 
 mod bootstrap;
 mod diagnostics;
+mod drains;
 mod expressions;
 mod holds;
 mod identity;
 mod manifests;
+mod masters;
+mod operations;
+mod recovery;
 mod revisions;
 mod rollouts;
+mod topology;
+mod upgrades;

@@ -2,7 +2,7 @@
 
 use adm_controllers::block::Reason;
 use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState::{Succeeded, Superseded};
+use adm_controllers::operation::OperationState::{Failed, Succeeded, Superseded};
 use adm_controllers::role::Role::{DataNode, Master};
 
 use crate::folder::Folder;
@@ -37,9 +37,13 @@ fn scaling_out_and_renaming_touch_nothing_else() {
 #[test]
 fn a_change_restarts_one_instance_at_a_time_by_role_and_the_leader_last() {
     let mut sim = Sim::live();
-    sim.masters.leader = "h2";
+    sim.masters.leader = "h2".into();
     sim.edit("master: warn, meta: warn, data: warn", "master: info, meta: warn, data: info");
-    assert_eq!(sim.settle(), [["restart h1/master", "restart h3/master", "restart h2/master"], DATANODES].concat());
+    assert_eq!(
+        sim.settle(),
+        [&["restart h1/master", "restart h3/master", "handover h2/master", "restart h2/master"][..], &DATANODES]
+            .concat()
+    );
     sim.assert_ready();
     let [operation] = &sim.ledger.operations[..] else { panic!("{:?}", sim.ledger.operations) };
     assert_eq!((operation.state, operation.done()), (Succeeded, 6));
@@ -161,17 +165,126 @@ fn a_repair_outranks_a_rollout_but_stops_nothing_while_a_peer_is_down() {
 }
 
 #[test]
-fn a_bad_change_stops_at_its_first_instance_and_a_newer_revision_overtakes_it() {
-    for (level, restarts) in [("info", &DATANODES[..]), ("warn", &DATANODES[..1])] {
+fn a_bad_change_is_rolled_back_at_its_first_instance_and_a_newer_revision_overtakes_it() {
+    for (level, restarts) in [("info", &DATANODES[..]), ("warn", &[])] {
         let mut sim = Sim::live();
         sim.fatal_level = Some("debug");
         sim.edit("data: warn", "data: debug");
-        assert_eq!(sim.settle(), DATANODES[..1]);
-        sim.assert_held("h1/datanode", Reason::CrashLoop);
+        assert_eq!(sim.settle(), [DATANODES[0]; 2]);
+        sim.assert_held("h1/datanode", Reason::OperationFailed);
+        assert!(sim.block("h3/datanode").message.ends_with("Fatal: no such level"));
+        assert!(sim.instance("h1/datanode").ready && sim.applied("h1/datanode").config["logLevel"] == "warn");
         sim.edit("data: debug", &format!("data: {level}"));
         assert_eq!(sim.settle(), restarts);
         sim.assert_ready();
-        assert_eq!(sim.ledger.operations.iter().map(|done| done.state).collect::<Vec<_>>(), [Superseded, Succeeded]);
+        assert_eq!(sim.operation_states(), [Failed, Succeeded][..1 + restarts.len() / 3]);
+    }
+}
+
+#[test]
+fn an_unrelated_edit_does_not_hide_that_a_change_is_bad() {
+    let mut sim = Sim::live();
+    sim.fatal_level = Some("debug");
+    sim.edit("data: warn", "data: debug");
+    assert_eq!(sim.next_orders(), DATANODES[..1]);
+    sim.edit("name: metas", "name: renamed");
+    assert_eq!(sim.settle(), DATANODES[..1]);
+    assert_eq!(sim.operation_states(), [Superseded, Failed]);
+}
+
+#[test]
+fn a_server_that_exits_while_it_soaks_or_never_serves_is_rolled_back() {
+    let mishaps: [(&str, Mishap); 2] = [
+        ("exited while it soaked", |sim| {
+            sim.settle();
+            sim.assert_waits("h1/datanode", Reason::Soaking);
+            let container = sim.container("h1/datanode");
+            (container.run, container.restarts) = ("again".into(), 1);
+        }),
+        ("did not serve within 15m", |sim| {
+            let listed = sim.server("h1/datanode").listed.take();
+            assert_eq!(sim.settle(), NOTHING);
+            sim.now.0 += 15 * 60 * 1000;
+            sim.turn();
+            sim.server("h1/datanode").listed = listed;
+        }),
+    ];
+    for (words, mishap) in mishaps {
+        let mut sim = Sim::live();
+        sim.revise(|folder| folder.edit("data: warn", "data: info").edit("rollout: {", "rollout: {soak: 1h, "));
+        assert_eq!(sim.next_orders(), DATANODES[..1]);
+        mishap(&mut sim);
+        assert_eq!(sim.settle(), DATANODES[..1], "{words}");
+        assert!(sim.block("h2/datanode").message.contains(words), "{}", sim.block("h2/datanode"));
+        assert_eq!(sim.applied("h1/datanode").config["logLevel"], "warn");
+    }
+}
+
+/// Datanodes on h1 to h9, in three threes that share nothing.
+fn three_threes(rollout: &str) -> Sim {
+    let folder = Folder::with_hosts(9).deploy(DataNode, "{selector: {}}");
+    let mut sim = Sim::formed(folder.edit("rollout: {", &format!("rollout: {{{rollout}, ")));
+    sim.create_partition(7, &["h4", "h5", "h6"]);
+    sim.create_partition(8, &["h7", "h8", "h9"]);
+    sim.with_volume()
+}
+
+#[test]
+fn nodes_that_share_nothing_restart_together_after_the_canaries_and_as_forecast() {
+    for (rollout, expected) in [
+        ("maxUnavailable: 3", "1|2 4 7|3 5 8|6 9"),
+        ("maxUnavailable: 100%, canary: 0", "1 4 7|2 5 8|3 6 9"),
+        ("maxUnavailable: 25%, canary: 2", "1|2|3 4|5 7|6 8|9"),
+        ("canary: 0", "1|2|3|4|5|6|7|8|9"),
+    ] {
+        let mut sim = three_threes(rollout);
+        sim.edit("data: warn", "data: info");
+        let plan = sim.forecast();
+        let batches = sim.settle();
+        assert_eq!(batches.join("|").replace("restart h", "").replace("/datanode", "").replace(',', ""), expected);
+        for step in plan.steps {
+            assert!(batches[step.batch.unwrap() - 1].contains(step.host.as_str()), "{rollout}: {step:?}");
+        }
+    }
+}
+
+#[test]
+fn a_host_that_is_cut_off_holds_back_only_the_nodes_that_share_with_it() {
+    let mut sim = three_threes("maxUnavailable: 3");
+    sim.host("h5").link = Link::Down;
+    sim.edit("data: warn", "data: info");
+    let restarts = sim.settle().join(", ");
+    assert_eq!((1..=9).filter(|n| restarts.contains(&format!("h{n}"))).collect::<Vec<_>>(), [1, 2, 3, 7, 8, 9]);
+    sim.assert_waits("h4/datanode", Reason::PeerDown);
+    assert_eq!(sim.block("h4/datanode").partitions, [7].into());
+    assert_eq!(sim.forecast().steps[0].volumes_at_risk, ["photos".into()].into());
+}
+
+#[test]
+fn whatever_the_placement_no_two_replicas_are_down_and_the_budget_holds() {
+    let hosts = ["h1", "h2", "h3", "h4", "h5", "h6", "h7", "h8", "h9"];
+    let node = |host: &str| format!("{host}/datanode");
+    for seed in 0..12 {
+        let (mut random, mut sim) = (fastrand::Rng::with_seed(seed), three_threes("maxUnavailable: 2, canary: 0"));
+        let mut groups = hosts.chunks(3).map(Vec::from).collect::<Vec<_>>();
+        for id in 9..9 + seed % 4 {
+            groups.push(random.choose_multiple(hosts, 3));
+            groups.last().unwrap().iter().for_each(|host| sim.give_replica(&node(host), id));
+        }
+        sim.slow_starts = true;
+        sim.edit("data: warn", "data: info");
+        let mut restarts = 0;
+        for _ in 0..200 {
+            restarts += sim.turn().len();
+            let down: Vec<_> = hosts.into_iter().filter(|host| sim.server(&node(host)).lagging).collect();
+            let worst = groups.iter().map(|group| group.iter().filter(|host| down.contains(host)).count()).max();
+            assert!(down.len() <= 2 && worst <= Some(1), "seed {seed}: {down:?} of {groups:?}");
+            down.iter().filter(|_| random.u8(..4) == 0).for_each(|host| sim.server(&node(host)).lagging = false);
+            if random.u8(..10) == 0 {
+                sim.restart_operator();
+            }
+        }
+        assert_eq!(restarts, 9, "seed {seed}");
     }
 }
 

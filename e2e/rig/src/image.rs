@@ -1,6 +1,7 @@
 //! Server images in the local Docker.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -42,13 +43,24 @@ impl Image {
 
     /// The same server with one more layer, as `name` (a whole reference, such as `other:v2`).
     pub fn variant(&self, name: &str) -> Image {
-        self.derive(name, None)
+        self.derive(name, ("/variant", name), None)
     }
 
-    /// A variant of the stand-in whose `cfs-server -v` prints `version`.
-    pub fn variant_with_version(&self, name: &str, version: &str) -> Image {
-        assert!(!self.real, "only the stand-in can claim another version");
-        self.derive(name, Some(version))
+    /// A variant whose server gives its version, and otherwise exits with an error.
+    pub fn broken(&self, name: &str) -> Image {
+        let server =
+            "#!/bin/sh\n[ \"$1\" != -v ] || exec echo 'Version : v3.5.3'\necho 'Fatal: this build is broken'\nexit 1\n";
+        self.derive(name, ("/cfs/bin/cfs-server", server), None)
+    }
+
+    /// The image with this tag. Real CubeFS must be in the local Docker; the stand-in is made to claim the version.
+    pub fn of_version(&self, version: &str) -> Image {
+        let name = format!("{}:{version}", self.name.rsplit_once(':').expect("an image with a tag").0);
+        if self.real || name == self.name {
+            inspect(&name, "{{.Id}}").unwrap_or_else(|failure| panic!("this scenario needs {name}: {failure}"));
+            return Image { name, real: self.real };
+        }
+        self.derive(&name, ("/variant", version), Some(version))
     }
 
     /// Writes a `docker save` archive.
@@ -56,19 +68,20 @@ impl Image {
         command("docker", &["save", &self.name, "--output"]).arg(to).run();
     }
 
-    fn derive(&self, name: &str, version: Option<&str>) -> Image {
+    fn derive(&self, name: &str, (path, text): (&str, &str), version: Option<&str>) -> Image {
         let base = inspect(&self.name, "{{.Id}}").unwrap_or_else(|failure| panic!("{failure}"));
         let source = format!("{base}+{}", version.unwrap_or_default());
         if !is_made_from(name, &source) {
-            let marker = tempfile::NamedTempFile::new().expect("creating a temporary file");
-            fs::write(&marker, name).expect("writing a temporary file");
+            let file = tempfile::NamedTempFile::new().expect("creating a temporary file");
+            fs::write(&file, text).expect("writing a temporary file");
+            fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).expect("making a file executable");
             let container = command("docker", &["create", &base, "/bin/sh"]).run();
             let mut commit = command("docker", &["commit"]);
             commit.arg(format!("--change=LABEL {SOURCE_LABEL}={source}"));
             commit.args(version.map(|version| format!("--change=ENV STAND_IN_VERSION={version}")));
             let committed = command("docker", &["cp"])
-                .arg(marker.path())
-                .arg(format!("{container}:/variant"))
+                .arg(file.path())
+                .arg(format!("{container}:{path}"))
                 .try_run()
                 .and_then(|_| commit.args([&container, name]).try_run());
             command("docker", &["rm", &container]).run();

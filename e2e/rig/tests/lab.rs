@@ -99,7 +99,7 @@ fn a_docker_restart_kills_containers_and_follows_their_policy() {
 #[test]
 fn a_variant_has_other_layers_and_its_own_version() {
     let image = Image::stand_in();
-    let variant = image.variant_with_version("adm-rig-test:variant", "v9.9.9");
+    let variant = image.of_version("v9.9.9");
     let lab = Lab::start(1);
     let host = lab.host(1);
     let archive = lab.dir().join("variant.tar");

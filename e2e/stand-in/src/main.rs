@@ -92,9 +92,6 @@ fn run(flags: &Flags) -> Result<(), String> {
         return Ok(());
     }
     log::output(&format!("Hello, CubeFS Storage\n{}", version()));
-    if std::env::var_os("STAND_IN_BROKEN").is_some() {
-        return Err("Fatal: this build cannot start (STAND_IN_BROKEN is set)".to_owned());
-    }
     machine::demand_open_files().map_err(|error| format!("Fatal: failed to modify open files - {error}"))?;
 
     let started = Arc::new(OnceLock::new());

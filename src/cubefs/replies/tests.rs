@@ -23,6 +23,10 @@ fn with<T: DeserializeOwned>(name: &str, key: &str, value: Json) -> T {
     edited(name, |data| *data.get_mut(key).unwrap() = value).unwrap()
 }
 
+fn unwell_in(diagnosis: Diagnosis) -> Partitions {
+    observed::Diagnosis::from(diagnosis).unwell
+}
+
 #[test]
 fn a_failure_is_never_read_as_an_empty_answer() {
     assert!(matches!(recorded::<Node>("dataNode-unknown"), Err(Error::Refused { code: 12, .. })));
@@ -38,13 +42,18 @@ fn a_failure_is_never_read_as_an_empty_answer() {
 #[test]
 fn the_cluster_has_a_name_a_leader_and_volumes() {
     let master = |last| InstanceKey { role: Role::Master, ip: [10, 78, 0, last].into(), listen: 17010 };
-    let view = recorded::<Cluster>("getCluster").unwrap().view(master(12));
+    let view = recorded::<Cluster>("getCluster").unwrap().view(master(12), [].into(), [].into());
     assert_eq!(
         (view.name.as_str(), view.via, view.leader, view.has_volumes),
         ("demo", master(12), Some(master(11)), true)
     );
-    assert!(!with::<Cluster>("getCluster", "VolStatInfo", Json::Null).view(master(12)).has_volumes);
-    assert_eq!(with::<Cluster>("getCluster", "LeaderAddr", json!("")).view(master(12)).leader, None);
+    assert!(
+        !with::<Cluster>("getCluster", "VolStatInfo", Json::Null).view(master(12), [].into(), [].into()).has_volumes
+    );
+    assert_eq!(
+        with::<Cluster>("getCluster", "LeaderAddr", json!("")).view(master(12), [].into(), [].into()).leader,
+        None
+    );
     assert_eq!(recorded::<GetIp>("getIp").unwrap().cluster.as_str(), "demo");
 }
 
@@ -52,7 +61,7 @@ fn the_cluster_has_a_name_a_leader_and_volumes() {
 fn a_partition_is_unwell_without_a_leader_or_a_replica_or_while_it_is_repaired() {
     // In the first, the replicas of a partition differ in their number of files, which is routine.
     for (name, unwell) in [("dataDiagnose", &[][..]), ("metaDiagnose", &[]), ("dataDiagnose-node-down", &[1, 2, 3])] {
-        assert_eq!(Vec::from_iter(recorded::<Diagnosis>(name).unwrap().unwell()), unwell, "{name}");
+        assert_eq!(Vec::from_iter(unwell_in(recorded(name).unwrap())), unwell, "{name}");
     }
     for (name, key, value) in [
         ("dataDiagnose", "CorruptDataPartitionIDs", json!([7])),
@@ -64,8 +73,8 @@ fn a_partition_is_unwell_without_a_leader_or_a_replica_or_while_it_is_repaired()
         ("metaDiagnose", "BadReplicaMetaPartitionIDs", json!([7])),
         ("metaDiagnose", "BadMetaPartitionIDs", json!([{"Path": "a", "PartitionIDs": [7]}])),
     ] {
-        assert_eq!(with::<Diagnosis>(name, key, value).unwell(), [7].into(), "{key}");
-        assert_eq!(with::<Diagnosis>(name, key, Json::Null).unwell(), [].into(), "{key}");
+        assert_eq!(unwell_in(with(name, key, value)), [7].into(), "{key}");
+        assert_eq!(unwell_in(with(name, key, Json::Null)), [].into(), "{key}");
     }
 }
 
@@ -76,12 +85,12 @@ fn a_node_has_the_standing_that_the_masters_give_it() {
         ("dataNode-down", 3, false, "2026-12-25T16:43:42.432596711Z", &[1, 2, 3]),
         ("metaNode", 2, true, "2026-12-25T16:43:42.139608096Z", &[1, 3]),
     ] {
-        let node = Standing::from(recorded::<Node>(name).unwrap());
+        let node = recorded::<Node>(name).unwrap().standing(Role::DataNode);
         assert_eq!((node.id, node.active, node.writable, node.heard.as_deref()), (id, up, up, Some(heard)), "{name}");
         assert_eq!((Vec::from_iter(node.partitions), node.bad_disks), (partitions.into(), vec![]), "{name}");
     }
     for key in ["BadDisks", "LostDisks"] {
-        assert_eq!(Standing::from(with::<Node>("dataNode", key, json!(["/disk"]))).bad_disks, ["/disk"]);
+        assert_eq!(with::<Node>("dataNode", key, json!(["/disk"])).standing(Role::DataNode).bad_disks, ["/disk"]);
     }
 }
 
@@ -115,8 +124,40 @@ fn a_replica_counts_only_while_it_runs_with_a_leader() {
 #[test]
 fn a_node_lists_its_partitions_with_their_replicas() {
     let data = recorded::<DataPartitions>("local-datanode-partitions").unwrap();
-    assert_eq!(replica_counts(data.partitions), [(1, 3), (2, 3), (3, 3)].into());
+    let three = |volume: Option<&str>| Loaded { replicas: 3, volume: volume.map(Into::into) };
+    assert_eq!(loaded(data.partitions), [1, 2, 3].map(|id| (id, three(None))).into());
     let meta = recorded::<BTreeMap<String, Partition>>("local-metanode-getPartitions").unwrap();
-    assert_eq!(replica_counts(meta.into_values()), [(1, 3), (3, 3)].into());
+    assert_eq!(loaded(meta.into_values()), [1, 3].map(|id| (id, three(Some("vol1")))).into());
     assert!(with::<DataPartitions>("local-datanode-partitions", "partitions", Json::Null).partitions.is_empty());
+}
+
+#[test]
+fn a_nodes_room_is_what_it_can_take_and_stay_writable() {
+    let data = recorded::<Node>("dataNode").unwrap().standing(Role::DataNode);
+    assert_eq!(
+        (data.room, &data.reports[&1]),
+        (75_583_266_816 - (10 << 30), &Report { volume: "vol1".into(), bytes: 0 })
+    );
+    assert_eq!(recorded::<Node>("metaNode").unwrap().standing(Role::MetaNode).room, (768 << 20) - 108_797_952);
+}
+
+#[test]
+fn the_topology_gives_each_nodesets_members_and_raft_its_voters() {
+    let zones = recorded::<Topology>("topo")
+        .unwrap()
+        .zones(vec![Capacity { id: 1, capacity: 4 }, Capacity { id: 9, capacity: 3 }]);
+    let zone = &zones[&"z1".into()];
+    assert_eq!((zone.enabled, zone.nodesets[&1].len(), &zone.capacities), (true, 8, &[(1, 4)].into()));
+    assert_eq!(zone.nodeset_of(key(Role::DataNode, "10.78.0.14:17310".parse().unwrap())), Some(1));
+    assert_eq!(recorded::<Raft>("raftStatus-master2-down").unwrap().voters(), Some([1, 2, 3].into()));
+    assert_eq!(with::<Raft>("raftStatus", "Replicas", Json::Null).voters(), None);
+}
+
+#[test]
+fn a_drain_in_a_state_that_adm_did_not_ask_for_has_failed() {
+    let progress = |reply| DrainProgress::from(serde_json::from_value::<Drain>(reply).unwrap());
+    assert_eq!(progress(json!({"StatusMessage": "Marked", "FailedDps": null})), DrainProgress::Running);
+    assert_eq!(progress(json!({"StatusMessage": "Paused"})), DrainProgress::Failed("its state is Paused".into()));
+    let failed = json!({"StatusMessage": "Failed", "FailedDps": [{"PartitionID": 4, "ErrMsg": "no node"}]});
+    assert_eq!(progress(failed), DrainProgress::Failed("partition 4: no node".into()));
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Arguments: the line that marks a directory as this instance's, a name for what is moved aside,
-# the instance's home, then its places outside the home. Nothing is erased.
+# a home to move whole or nothing, then directories whose contents move. Nothing is erased.
 set -eu
 owner=$1 aside=$2 home=$3
 shift 3

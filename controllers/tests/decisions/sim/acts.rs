@@ -1,28 +1,36 @@
 //! What orders do to the fake world.
 
+use std::collections::BTreeSet;
+
 use adm_controllers::image::{Pin, Version};
 use adm_controllers::instance::PlaceKind;
-use adm_controllers::names::Digest;
-use adm_controllers::observed::{Container, MASTER_GROUP, STORE_FILE, State};
+use adm_controllers::mark::Mark;
+use adm_controllers::names::{Digest, HostPath};
+use adm_controllers::observed::{Container, STORE_FILE, State};
 use adm_controllers::plan::{Order, Work};
 use adm_controllers::role::Role;
 use adm_controllers::safety::identity::Clearance;
 
-use super::{Cut, Link, Sim};
+use super::{Cut, Link, Machine, Sim};
 
 impl Sim {
     pub(super) fn act(&mut self, cut: Option<Cut>) -> Vec<String> {
         let mut taken = Vec::new();
-        for step in self.plan.steps.clone() {
+        let mut busy = BTreeSet::new();
+        for step in self.plan.steps.clone().into_iter().filter(|step| step.work.is_some() && busy.insert(step.key)) {
             let Some(order) = self.ledger.intend(&step, &self.observed, self.now) else { continue };
             taken.push(format!("{} {}/{}", step.action, step.host, step.role));
-            assert_eq!(self.machine(step.key.ip).link, Link::Up, "{taken:?} goes to a host that does not answer");
+            let acts_on = if let Work::Call { via, .. } = &order.work { via.key.ip } else { step.key.ip };
+            self.observed.begin(&step, &order);
+            assert_eq!(self.machine(acts_on).link, Link::Up, "{taken:?} goes to a host that does not answer");
             if cut != Some(Cut::BeforeActing) {
                 self.carry_out(&order);
             }
             if cut.is_none() {
                 self.ledger.complete(&order);
             }
+            self.observed.unsettled.clear();
+            self.observed.steps.entry(step.key).or_default().finish(None, self.now);
         }
         for image in self.plan.fetches.iter().map(|fetch| &fetch.image) {
             let pin = Pin { content: Digest::of(image), aliases: Vec::new(), version: Version::guess(image) };
@@ -52,12 +60,22 @@ impl Sim {
                     machine.wipe(path.as_str());
                 }
                 self.servers.remove(&instance.key);
+                self.masters.unplace(instance.key);
+                self.masters.voters.clear();
             }
+            Work::Remove { .. } => {
+                machine.containers.remove(&role);
+                let places = instance.places.iter().map(|place| &place.path);
+                places.chain([&instance.home]).for_each(|path| machine.mark_removed(path));
+            }
+            Work::Release { disk } => machine.mark_removed(disk),
+            Work::Call { calls, via } => calls.iter().for_each(|call| self.call(call, via)),
         }
     }
 
     fn write_files(&mut self, order: &Order, clearance: &Clearance) {
         let (files, machine) = (order.files(clearance), self.machine(order.instance.key.ip));
+        files.set_aside.keys().for_each(|path| machine.wipe(path.as_str()));
         for file in files.marks {
             let directory = machine.directory(file.directory.as_str());
             assert!(file.first || directory.mark.is_some(), "{} is marked as if it were not new", file.directory);
@@ -69,8 +87,12 @@ impl Sim {
     fn start(&mut self, order: &Order, clearance: &Clearance) {
         let (instance, run) = (&order.instance, format!("{}-{}", order.id, self.now.0));
         let crashes = self.fatal_level.is_some_and(|level| instance.config["logLevel"] == level);
-        let listed = &mut self.servers.entry(instance.key).or_default().listed;
-        listed.get_or_insert_default().extend((instance.role() == Role::Master).then_some(MASTER_GROUP));
+        if instance.role().is_node() {
+            self.register(instance, None);
+        } else if instance.role() == Role::Master && self.masters.voters.is_empty() {
+            self.masters.voters = self.ledger.cluster.formation.as_ref().unwrap().members.keys().copied().collect();
+        }
+        self.servers.entry(instance.key).or_default().lagging |= self.slow_starts;
 
         let machine = self.machine(instance.key.ip);
         let home = machine.directory(instance.home.as_str());
@@ -91,8 +113,15 @@ impl Sim {
             restarts_itself: true,
             limited: false,
             cut_off: false,
-            last_words: Vec::new(),
+            last_words: Vec::from_iter(crashes.then(|| "Fatal: no such level".into())),
         };
         machine.containers.insert(instance.role(), container);
+    }
+}
+
+impl Machine {
+    fn mark_removed(&mut self, path: &HostPath) {
+        let mark = &mut self.directory(path.as_str()).mark;
+        *mark = mark.as_ref().map(|mark| Mark::read(format!("{}removed=now\n", mark.text())));
     }
 }

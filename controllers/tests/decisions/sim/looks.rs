@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use adm_controllers::instance::Instance;
 use adm_controllers::names::Digest;
 use adm_controllers::observed::{
-    Container, HostFault, HostView, LocalImage, MASTER_GROUP, MastersView, Probe, RaftProgress, Seen, Standing, State,
-    Survey,
+    Container, Diagnosis, DrainProgress, HostFault, HostView, Loaded, LocalImage, MASTER_GROUP, MastersView, Probe,
+    RaftProgress, Report, Seen, Standing, State, Survey,
 };
 use adm_controllers::role::Role;
 
@@ -30,7 +30,8 @@ impl Sim {
         let masters = self.ask_masters();
         self.observed.tracks.retain(|key, _| self.ledger.records.contains_key(key));
         for instance in self.recorded().collect::<Vec<_>>() {
-            if self.machines[&instance.key.ip].link == Link::Up {
+            let link = self.machines[&instance.key.ip].link;
+            if link == Link::Up || link == Link::Down && instance.role().is_node() {
                 self.observed.note_probe(instance.key, Seen { at, value: self.probe(&instance, &masters) });
             }
         }
@@ -38,23 +39,30 @@ impl Sim {
     }
 
     fn running(&self, instance: &Instance) -> Option<&Container> {
-        let container = self.machines[&instance.key.ip].containers.get(&instance.role());
-        container.filter(|container| container.state == State::Running)
+        let machine = Some(&self.machines[&instance.key.ip]).filter(|machine| machine.link != Link::Down)?;
+        machine.containers.get(&instance.role()).filter(|container| container.state == State::Running)
+    }
+
+    fn is_voter(&self, instance: &Instance) -> bool {
+        instance.master_id.is_some_and(|id| self.masters.voters.contains(&id))
     }
 
     fn ask_masters(&self) -> Result<MastersView, String> {
-        let all: Vec<_> = self.recorded().filter(|instance| instance.role() == Role::Master).collect();
+        let all: Vec<_> = self.recorded().filter(|instance| self.is_voter(instance)).collect();
         let up: Vec<_> = all.iter().filter(|master| self.running(master).is_some()).collect();
-        if up.len() * 2 <= all.len() {
+        if up.len() * 2 <= self.masters.voters.len() {
             return Err("no leader".into());
         }
         let leader = up.iter().find(|master| master.host.name.as_str() == self.masters.leader).unwrap_or(&up[0]);
+        let diagnosis = Diagnosis { unwell: self.masters.unwell.clone(), repairing: BTreeSet::new() };
         Ok(MastersView {
             via: leader.key,
             name: leader.cluster.clone(),
             leader: Some(leader.key),
             has_volumes: self.masters.has_volumes,
-            unwell: Some([Role::MetaNode, Role::DataNode].map(|role| (role, self.masters.unwell.clone())).into()),
+            voters: self.masters.voters.clone(),
+            zones: self.masters.zones.clone(),
+            diagnoses: Some([Role::MetaNode, Role::DataNode].map(|role| (role, diagnosis.clone())).into()),
         })
     }
 
@@ -65,7 +73,13 @@ impl Sim {
         let on_disk = instance.places.iter().filter_map(|place| directories.get(&place.path));
         let mut partitions: BTreeSet<_> = on_disk.flat_map(|directory| directory.partitions.clone()).collect();
         partitions.extend((instance.role() == Role::Master).then_some(MASTER_GROUP));
-        let standing = server.listed.clone().map(|partitions| Standing {
+        let listed = self.is_voter(instance).then(|| [MASTER_GROUP].into()).or(server.listed.clone());
+        let standing = listed.map(|partitions| Standing {
+            capacity: 2000,
+            used: 10 * partitions.len() as u64,
+            room: server.room,
+            closed_disks: server.closed_disks.clone(),
+            reports: partitions.iter().map(|id| (*id, Report { volume: "photos".into(), bytes: 10 })).collect(),
             active: running.is_some(),
             heard: Some(running.map_or(0, |_| self.now.0).to_string()),
             writable: true,
@@ -76,8 +90,11 @@ impl Sim {
         Probe {
             run: running.map(|container| container.run.clone()),
             loaded: running
-                .map(|_| partitions.iter().map(|id| (*id, server.replicas)).collect())
+                .map(|_| {
+                    partitions.iter().map(|id| (*id, Loaded { replicas: server.replicas, volume: None })).collect()
+                })
                 .ok_or("refused".into()),
+            drain: Some(self.masters.drains.clone().unwrap_or(DrainProgress::Done)),
             standing: masters.clone().map(|_| standing),
             raft: partitions.iter().filter(|_| running.is_some()).map(|id| (*id, progress)).collect(),
         }
@@ -88,12 +105,16 @@ impl Machine {
     /// Every host has every image.
     fn view(&mut self, survey: &Survey) -> HostView {
         let images = survey.images.keys();
+        let found: Vec<_> =
+            self.directories.keys().filter(|path| survey.searches.contains(&path.parent())).cloned().collect();
         HostView {
             containers: self.containers.values().cloned().collect(),
             strangers: self.strangers.iter().map(|name| ((*name).into(), None)).collect(),
             directories: survey
                 .directories
                 .iter()
+                .chain(&survey.searches)
+                .chain(&found)
                 .map(|path| (path.clone(), self.directory(path.as_str()).clone()))
                 .collect(),
             images: images

@@ -3,6 +3,7 @@
 //! Instances are named `HOST/ROLE`, so a host runs at most one of each role.
 
 mod acts;
+mod cubefs;
 mod looks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,17 +11,20 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use adm_controllers::admission::Admission;
-use adm_controllers::block::Reason;
+use adm_controllers::block::{Block, Reason};
 use adm_controllers::instance::Instance;
 use adm_controllers::ledger::{Ledger, Phase};
 use adm_controllers::names::{HostPath, InstanceKey, PartitionId};
 use adm_controllers::observed::{Container, Directory, Observed};
+use adm_controllers::operation::OperationState;
 use adm_controllers::plan::Plan;
+use adm_controllers::request::Request;
 use adm_controllers::role::Role;
 use adm_controllers::status::{InstanceStatus, Status};
 use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
 
+use self::cubefs::Masters;
 use crate::folder::Folder;
 
 /// Turns without an order after which adm is taken to have nothing more to do. Evidence goes stale in fewer.
@@ -34,19 +38,13 @@ pub struct Sim {
     pub masters: Masters,
     /// A server that is started with this `logLevel` keeps exiting.
     pub fatal_level: Option<&'static str>,
+    /// A server that is started lags until a test says otherwise.
+    pub slow_starts: bool,
     folder: Folder,
-    observed: Observed,
-    now: Timestamp,
+    pub observed: Observed,
+    pub now: Timestamp,
     machines: BTreeMap<Ipv4Addr, Machine>,
     servers: BTreeMap<InstanceKey, Server>,
-}
-
-#[derive(Default)]
-pub struct Masters {
-    /// The host of the leader.
-    pub leader: &'static str,
-    pub has_volumes: bool,
-    pub unwell: BTreeSet<PartitionId>,
 }
 
 #[derive(Default)]
@@ -75,12 +73,20 @@ pub enum Cut {
 }
 
 /// What CubeFS has to say of one server.
-#[derive(Default)]
 pub struct Server {
     /// The partitions that the masters expect on it; `None` if they do not know it.
     pub listed: Option<BTreeSet<PartitionId>>,
     pub replicas: usize,
     pub lagging: bool,
+    /// Bytes. Each replica takes 10.
+    pub room: u64,
+    pub closed_disks: BTreeSet<HostPath>,
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self { listed: None, replicas: 3, lagging: false, room: 1000, closed_disks: BTreeSet::new() }
+    }
 }
 
 impl Sim {
@@ -90,7 +96,8 @@ impl Sim {
             ledger: Ledger::new("ours".into()),
             plan: Plan::default(),
             status: Status::default(),
-            masters: Masters { leader: "h1", ..Masters::default() },
+            masters: Masters { leader: "h1".into(), ..Masters::default() },
+            slow_starts: false,
             fatal_level: None,
             folder,
             observed: Observed::default(),
@@ -122,17 +129,19 @@ impl Sim {
         self
     }
 
-    /// Puts partitions 1 to 6 on every node, spread over its disks.
+    /// Puts partitions 1 to 6 on the nodes of h1 to h3, spread over their disks.
     pub fn create_volume(&mut self) {
+        (1..=6).for_each(|id| self.create_partition(id, &["h1", "h2", "h3"]));
+    }
+
+    pub fn give_replica(&mut self, who: &str, id: PartitionId) {
+        self.give(&self.applied(who).clone(), id, 0);
+    }
+
+    pub fn create_partition(&mut self, id: PartitionId, hosts: &[&str]) {
         self.masters.has_volumes = true;
-        let nodes: Vec<_> = self.recorded().filter(|instance| instance.role().is_node()).collect();
-        for node in nodes {
-            let places = node.places.iter().filter(|place| place.kind.holds_partitions());
-            for (id, place) in (1..=6).zip(places.cycle()) {
-                self.machine(node.key.ip).directory(place.path.as_str()).add_entry(&format!("partition_{id}"));
-            }
-            self.servers.insert(node.key, Server { listed: Some((1..=6).collect()), replicas: 3, lagging: false });
-        }
+        let nodes = self.recorded().filter(|node| node.role().is_node() && hosts.contains(&node.host.name.as_str()));
+        nodes.collect::<Vec<_>>().iter().for_each(|node| self.give(node, id, id as usize - 1));
     }
 
     #[track_caller]
@@ -154,6 +163,33 @@ impl Sim {
         self.observed = Observed::default();
     }
 
+    /// A new operator with an empty state reads the same manifests.
+    pub fn lose_state(&mut self) {
+        (self.ledger, self.observed) = (Ledger::new("other".into()), Observed::default());
+        self.revise(|folder| folder);
+    }
+
+    #[track_caller]
+    pub fn request(&mut self, request: Request) {
+        self.ledger.grant(request, "ada", self.now).unwrap();
+    }
+
+    #[track_caller]
+    pub fn approve(&mut self) {
+        self.request(Request::Approve(self.ledger.revision.as_ref().unwrap().plan_id.clone()));
+    }
+
+    pub fn operation_states(&self) -> Vec<OperationState> {
+        self.ledger.operations.iter().map(|operation| operation.state).collect()
+    }
+
+    pub fn forecast(&mut self) -> Plan {
+        self.decide();
+        let mut plan = self.plan.clone();
+        plan.forecast(&World { ledger: &self.ledger, observed: &self.observed, now: self.now });
+        plan
+    }
+
     /// Looks, decides and acts once, as the engine does. Gives the orders, as in `restart h1/master`.
     pub fn turn(&mut self) -> Vec<String> {
         self.decide();
@@ -168,6 +204,9 @@ impl Sim {
 
     fn decide(&mut self) {
         self.now.0 += 1000;
+        self.make_batches();
+        self.look();
+        self.ledger.recover(&self.observed, self.now);
         self.look();
         let (ledger, observed, now) = (&mut self.ledger, &self.observed, self.now);
         ledger.learn(observed, now);
@@ -210,6 +249,16 @@ impl Sim {
     }
 
     #[track_caller]
+    pub fn applied(&self, who: &str) -> &Instance {
+        &self.ledger.records[&self.instance(who).key].applied
+    }
+
+    #[track_caller]
+    pub fn block(&self, who: &str) -> &Block {
+        self.instance(who).block.as_ref().expect("it is not blocked")
+    }
+
+    #[track_caller]
     pub fn instance(&self, who: &str) -> &InstanceStatus {
         self.status.instances.iter().find(|status| format!("{}/{}", status.host, status.role) == who).expect(who)
     }
@@ -217,7 +266,7 @@ impl Sim {
     /// The instance is blocked by something that may pass by itself.
     #[track_caller]
     pub fn assert_waits(&self, who: &str, reason: Reason) {
-        let block = self.instance(who).block.as_ref().expect("it is not blocked");
+        let block = self.block(who);
         assert_eq!((block.reason, block.is_hold()), (reason, false), "{block}");
         assert!(!self.status.ready);
     }
@@ -225,7 +274,7 @@ impl Sim {
     /// The instance is held, the cluster is Stalled, and a person is told the way out.
     #[track_caller]
     pub fn assert_held(&self, who: &str, reason: Reason) {
-        let block = self.instance(who).block.as_ref().expect("it is not blocked");
+        let block = self.block(who);
         assert_eq!(block.reason, reason, "{block}");
         assert!(block.remedy.as_ref().is_some_and(|remedy| remedy.contains('`')), "no command or field in: {block}");
         assert!(self.status.stalled && !self.status.ready);

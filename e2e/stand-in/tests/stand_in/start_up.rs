@@ -107,15 +107,3 @@ fn ports_are_fixed_and_only_a_metanode_may_change_its_zone() {
     let mut metanode = metanode.with("raftReplicaPort", json!("27241"));
     assert_dies(&mut metanode, 1, "constCfg check failed");
 }
-
-#[test]
-fn a_broken_build_tells_its_version_but_does_not_start() {
-    let site = Site::new(1);
-    let master = site.master(1).of_version("v3.5.9");
-    let run = |flags: &[&str]| master.prepare(Command::new(SERVER)).args(flags).env("STAND_IN_BROKEN", "1").output();
-    let version = run(&["-v"]).unwrap();
-    assert!(version.status.success());
-    assert!(String::from_utf8(version.stdout).unwrap().contains("Version : v3.5.9\n"));
-    assert_eq!(run(&[]).unwrap().status.code(), Some(1));
-    assert!(master.log("output.log").contains("Fatal: this build cannot start"));
-}

@@ -1,0 +1,103 @@
+//! What cannot be undone waits for a person's consent to the exact plan.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::{Block, Reason};
+use crate::blueprint::Blueprint;
+use crate::ledger::Ledger;
+use crate::names::{HostPath, InstanceKey};
+use crate::role::Role;
+use crate::upgrade;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Consent {
+    Removal(InstanceKey),
+    DiskRemoval(InstanceKey, HostPath),
+    MediaType,
+}
+
+impl Consent {
+    pub(crate) fn instance(&self) -> Option<InstanceKey> {
+        match self {
+            Self::Removal(key) | Self::DiskRemoval(key, _) => Some(*key),
+            Self::MediaType => None,
+        }
+    }
+}
+
+impl Ledger {
+    /// The masters, nodes and disks that `wanted` lacks, whether or not they hold anything.
+    pub(crate) fn removals(&self, wanted: &Blueprint) -> BTreeSet<Consent> {
+        let replaced: BTreeSet<_> = wanted.instances.iter().filter_map(|new| new.lineage.replaces).collect();
+        let members = self.cluster.formation.iter().flat_map(|formation| formation.members.values());
+        let stateful = self.records.keys().filter(|key| key.role.is_node()).chain(members);
+        let gone = stateful.filter(|key| wanted.instance(**key).is_none() && !replaced.contains(key));
+        let mut removals: BTreeSet<_> = gone.copied().map(Consent::Removal).collect();
+        for old in self.records_of(Role::DataNode).map(|record| &record.applied) {
+            if let Some(new) = wanted.instance(old.key).filter(|new| old.fixed_change_to(new).is_none()) {
+                removals.extend(old.disks_beyond(new).map(|disk| Consent::DiskRemoval(old.key, disk.clone())));
+            }
+        }
+        removals
+    }
+
+    /// A node or disk without partitions just goes.
+    fn lacks(&self, consent: &Consent) -> bool {
+        let holding = |key| self.records.get(key).map(|record| &record.holding);
+        let matters = match consent {
+            Consent::Removal(key) => key.role == Role::Master || holding(key).is_some_and(|places| !places.is_empty()),
+            Consent::DiskRemoval(key, disk) => holding(key).is_some_and(|places| places.contains(disk)),
+            Consent::MediaType => true,
+        };
+        matters && !self.cluster.approved.contains(consent)
+    }
+
+    /// What the revision asks for that nobody has agreed to.
+    pub fn awaited_consents(&self) -> BTreeSet<Consent> {
+        let Some(wanted) = self.blueprint().filter(|_| self.committed().is_some()) else { return BTreeSet::new() };
+        let mut asked = self.removals(wanted);
+        asked.extend(upgrade::media_step_is_due(self, wanted).then_some(Consent::MediaType));
+        asked.retain(|consent| self.lacks(consent));
+        asked
+    }
+
+    pub fn require_consent(&self, consent: &Consent) -> Result<(), Block> {
+        let Some(revision) = self.revision.as_ref().filter(|_| self.lacks(consent)) else { return Ok(()) };
+        Err(Block::hold(
+            Reason::AwaitingApproval,
+            format!("adm must {}, which cannot be undone", self.describe(consent)),
+            format!("read `adm plan` and run `adm approve {}`, or put the manifests back", revision.plan_id),
+        ))
+    }
+
+    pub fn describe(&self, consent: &Consent) -> String {
+        let label = |key: &InstanceKey| self.records.get(key).map_or(key.to_string(), |record| record.applied.label());
+        match consent {
+            Consent::Removal(key) if key.role == Role::Master => format!("take {} out of the masters", label(key)),
+            Consent::Removal(key) => format!("drain and remove {}", label(key)),
+            Consent::DiskRemoval(key, disk) => format!("drain and remove the disk {disk} of {}", label(key)),
+            Consent::MediaType => "give all nodes, zones and volumes a media type for CubeFS 3.5".into(),
+        }
+    }
+
+    /// A new revision voids what was agreed to and has not begun, and `prune.limit` may agree anew.
+    pub(crate) fn reset_consents(&mut self) {
+        let Some(revision) = self.revision.clone() else { return };
+        let (wanted, records) = (&revision.blueprint, &mut self.records);
+        records.values_mut().for_each(|record| record.waived = None);
+        let mut removals = self.removals(wanted);
+        let record_of = |consent: &Consent| self.records.get(&consent.instance()?);
+        self.cluster.approved.retain(|consent| {
+            removals.contains(consent) && record_of(consent).is_some_and(|record| record.drain.is_some())
+        });
+        removals.retain(|consent| self.lacks(consent));
+        if removals.len() <= wanted.policy.prune_limit {
+            let is_declared = |group| wanted.resources.iter().any(|resource| resource.id == group);
+            removals.retain(|consent| record_of(consent).is_some_and(|record| is_declared(record.applied.resource())));
+            self.cluster.approved.extend(removals);
+        }
+    }
+}

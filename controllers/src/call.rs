@@ -1,0 +1,48 @@
+//! Every change that adm asks of CubeFS's masters.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::instance::Instance;
+use crate::membership::MemberChange;
+use crate::names::{HostPath, InstanceKey, NodesetId, PartitionId, ResourceName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    /// The master that is called campaigns.
+    TakeLead,
+    ChangeMembers(MemberChange),
+    /// Moves one batch of `partitions`, which are on a node or one of its disks. The masters drop a node that this empties.
+    Drain {
+        node: InstanceKey,
+        disk: Option<HostPath>,
+        partitions: BTreeSet<PartitionId>,
+    },
+    /// Lets a node that is no longer being drained take partitions again.
+    ReopenNode(InstanceKey),
+    ReopenDisk {
+        node: InstanceKey,
+        disk: HostPath,
+    },
+    /// Makes a node known before it starts. Without a nodeset the masters choose, and make one if all are full.
+    Register {
+        node: Arc<Instance>,
+        nodeset: Option<NodesetId>,
+    },
+    MoveNode {
+        node: InstanceKey,
+        zone: ResourceName,
+        nodeset: NodesetId,
+    },
+    SetCapacity {
+        zone: ResourceName,
+        nodeset: NodesetId,
+        capacity: usize,
+    },
+    EnableZone {
+        zone: ResourceName,
+        enabled: bool,
+    },
+    /// Labels all that predates CubeFS 3.5. It cannot be undone.
+    SetMediaType(u64),
+}

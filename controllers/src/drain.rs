@@ -1,0 +1,83 @@
+//! What is remembered of a drain, and when one of its batches is over.
+//!
+//! CubeFS drops a replica before it builds the new one. Its own pause stops that repair half-way, and
+//! its cancel leaves the partition a replica short. So adm uses neither: it asks for a few partitions
+//! at a time, and pauses or cancels by not asking for more. Nor is a node that waits to be drained
+//! made read-only, since that would stop writes to all of its partitions.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::ledger::{Ledger, Record};
+use crate::names::{HostPath, PartitionId};
+use crate::observed::{DrainProgress, Observed};
+use crate::role::Role;
+use crate::time::Timestamp;
+use crate::world::World;
+
+/// All that may have been asked of the masters, and so must be undone if the node stays.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drain {
+    /// The node itself is being drained, not just disks.
+    pub whole: bool,
+    pub disks: BTreeSet<HostPath>,
+    /// The partitions to move when it began.
+    pub total: usize,
+    pub batch: Option<Batch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    pub disk: Option<HostPath>,
+    /// The masters choose among these, so all count as having a replica down.
+    pub partitions: BTreeSet<PartitionId>,
+}
+
+/// For datanodes, as many as the masters move at once in a nodeset. Metadata moves in their default batches.
+pub fn batch_size(role: Role) -> usize {
+    if role == Role::DataNode { 10 } else { 3 }
+}
+
+impl Record {
+    pub fn batch(&self) -> Option<&Batch> {
+        self.drain.as_ref()?.batch.as_ref()
+    }
+}
+
+/// `None` while the batch goes on.
+fn outcome(world: &World<'_>, record: &Record) -> Option<Result<(), String>> {
+    let (key, batch) = (record.applied.key, record.batch()?);
+    world.masters_after_step(key).ok()?;
+    let (track, listed) = (world.track(key)?, world.listed(key)?);
+    if key.role == Role::DataNode && track.standing().is_some() {
+        match track.probe.drain.as_ref()? {
+            DrainProgress::Running => return None,
+            DrainProgress::Failed(cause) => return Some(Err(cause.clone())),
+            // The masters drop an emptied node at their next check, which asking again would put off.
+            DrainProgress::Done if batch.disk.is_none() && listed.is_empty() => return None,
+            DrainProgress::Done | DrainProgress::Idle => {}
+        }
+    }
+    let diagnosis = world.diagnosis(key.role).ok()?;
+    let is_unrepaired = |id| diagnosis.repairing.contains(id) || diagnosis.unwell.contains(id) && !listed.contains(id);
+    (!batch.partitions.iter().any(is_unrepaired)).then_some(Ok(()))
+}
+
+impl Ledger {
+    pub(crate) fn end_batches(&mut self, observed: &Observed, now: Timestamp) -> Vec<Event> {
+        let world = World { ledger: self, observed, now };
+        let ended: Vec<_> =
+            self.records.iter().filter_map(|(key, record)| Some((*key, outcome(&world, record)?))).collect();
+        let mut events = Vec::new();
+        for (key, outcome) in ended {
+            if let Some(drain) = self.records.get_mut(&key).and_then(|record| record.drain.as_mut()) {
+                drain.batch = None;
+            }
+            events.extend(outcome.err().and_then(|cause| self.fail_drain(key, &cause, now)));
+        }
+        events
+    }
+}

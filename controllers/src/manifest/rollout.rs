@@ -1,0 +1,78 @@
+//! The Cluster's `rollout`: how fast changes may go.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::node::Node;
+use super::reader::Reader;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    max_unavailable: Budget,
+    pub allow_downtime: bool,
+    /// How many instances of each role group go first, one at a time.
+    pub canary: usize,
+    /// How long a changed instance must stay up before it counts as done.
+    pub soak: Duration,
+    /// How long a restarted server may run without serving.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Budget {
+    Hosts(usize),
+    Percent(usize),
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self {
+            max_unavailable: Budget::Percent(10),
+            allow_downtime: false,
+            canary: 1,
+            soak: Duration::ZERO,
+            timeout: Duration::from_secs(15 * 60),
+        }
+    }
+}
+
+impl Rollout {
+    /// How many of `hosts` may have something down on purpose.
+    pub fn slots(&self, hosts: usize) -> usize {
+        match self.max_unavailable {
+            Budget::Hosts(count) => count,
+            Budget::Percent(share) => (hosts * share / 100).max(1),
+        }
+    }
+
+    pub(super) fn read(node: &Node, reader: &mut Reader) -> Self {
+        let known = ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout"];
+        let (fields, default) = (reader.fields(node, "`rollout`", &known), Self::default());
+        let [budget, downtime, canary, soak, timeout] = known.map(|name| fields.get(name));
+        Self {
+            max_unavailable: budget.and_then(|node| read_budget(node, reader)).unwrap_or(default.max_unavailable),
+            allow_downtime: downtime.and_then(|node| reader.flag(node)).unwrap_or(default.allow_downtime),
+            canary: canary.and_then(|node| reader.number(node, 0..=100_000)).unwrap_or(default.canary),
+            soak: soak.and_then(|node| reader.duration(node)).unwrap_or(default.soak),
+            timeout: timeout.and_then(|node| read_timeout(node, reader)).unwrap_or(default.timeout),
+        }
+    }
+}
+
+fn read_budget(node: &Node, reader: &mut Reader) -> Option<Budget> {
+    let text = reader.text(node)?;
+    let budget = match text.strip_suffix('%') {
+        Some(share) => share.trim().parse().ok().filter(|share| (1..=100).contains(share)).map(Budget::Percent),
+        None => text.trim().parse().ok().filter(|count| *count > 0).map(Budget::Hosts),
+    };
+    let help = "give a number of hosts from 1, or a share from `1%` to `100%`";
+    budget.or_else(|| reader.invalid(node, format!("`{text}` is not a valid `maxUnavailable`"), help))
+}
+
+fn read_timeout(node: &Node, reader: &mut Reader) -> Option<Duration> {
+    let timeout = Some(reader.duration(node)?).filter(|timeout| !timeout.is_zero());
+    timeout.or_else(|| reader.invalid(node, "no server starts in no time".into(), "give a `timeout` like `15m`"))
+}

@@ -1,0 +1,77 @@
+//! Who the masters are. They change one member at a time, and `peers` follows only what raft has committed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::blueprint::Formation;
+use crate::event::Event;
+use crate::instance::Instance;
+use crate::ledger::Ledger;
+use crate::names::{InstanceKey, MasterId};
+use crate::observed::Observed;
+use crate::role::Role;
+use crate::time::Timestamp;
+use crate::world::World;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Membership {
+    /// How many changes were committed.
+    pub changes: u64,
+    /// The highest id that was ever a member. Masters join in order of id.
+    pub highest_id: MasterId,
+    /// Stored before raft is asked. It is seen through whatever the manifests say by then.
+    pub pending: Option<MemberChange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemberChange {
+    pub joins: bool,
+    pub id: MasterId,
+    pub key: InstanceKey,
+}
+
+impl Ledger {
+    /// The masters that a cluster with data is on its way to.
+    pub fn next_formation(&self) -> Option<&Formation> {
+        let (committed, wanted) = (self.committed()?, self.blueprint()?);
+        let mut masters = wanted.instances.iter().filter(|instance| instance.role() == Role::Master);
+        // Another name or address is refused, not followed.
+        let is_refused = committed.name != wanted.formation.name
+            || masters.any(|master| master.lineage.replaces.is_some_and(|old| self.records.contains_key(&old)));
+        let differs = committed.members != wanted.formation.members;
+        (self.cluster.membership.pending.is_some() || differs && !is_refused).then_some(&wanted.formation)
+    }
+
+    pub fn is_member(&self, master: &Instance) -> bool {
+        let formation = self.cluster.formation.as_ref();
+        master.master_id.zip(formation).is_some_and(|(id, formation)| formation.members.contains_key(&id))
+    }
+
+    /// Once raft shows the pending change, every master is told of it: one that restarts takes its voters from its file.
+    pub(crate) fn commit_member_change(&mut self, observed: &Observed, now: Timestamp) -> Option<Event> {
+        let MemberChange { joins, id, key } = self.cluster.membership.pending?;
+        let voters = &World { ledger: self, observed, now }.fresh_masters().ok()?.voters;
+        if voters.contains(&id) != joins {
+            return None;
+        }
+        let (formation, membership) = (self.cluster.formation.as_mut()?, &mut self.cluster.membership);
+        if joins {
+            formation.members.insert(id, key);
+        } else {
+            formation.members.remove(&id);
+        }
+        *membership =
+            Membership { changes: membership.changes + 1, highest_id: membership.highest_id.max(id), pending: None };
+        for record in self.records.values_mut().filter(|record| record.applied.role() == Role::Master) {
+            let was_ready = record.has_been_ready();
+            record.applied = record.applied.with_masters(formation);
+            if was_ready {
+                record.ready_as = Some(record.applied.hash.clone());
+            }
+        }
+        let (reason, verb) = if joins { ("MasterJoined", "joined") } else { ("MasterLeft", "left") };
+        let message = format!("master {id} at {} has {verb}; there are {}", key.address(), formation.members.len());
+        self.resolve_again();
+        Some(Event::new(now, "cluster", reason, message))
+    }
+}

@@ -1,0 +1,179 @@
+//! Steps that change who the masters are, or who leads them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Action, Planner, Step, Work};
+use crate::approval::Consent;
+use crate::block::{Block, Reason};
+use crate::blueprint::Formation;
+use crate::call::Call;
+use crate::health;
+use crate::instance::Instance;
+use crate::ledger::Record;
+use crate::membership::MemberChange;
+use crate::names::InstanceKey;
+use crate::observed::MASTER_GROUP;
+use crate::operation::Purpose;
+use crate::role::Role;
+use crate::safety::replicas::Replicas;
+use crate::world::World;
+
+/// After so many handovers in vain, a leader is restarted as it is, and raft elects another.
+const HANDOVERS: u32 = 3;
+const ELECTION: Duration = Duration::from_secs(3);
+
+/// A change of masters that is under way.
+pub struct Transition<'a> {
+    pub target: &'a Formation,
+    /// In the order in which they are made.
+    changes: Vec<MemberChange>,
+    /// Nothing begins until all of it is agreed to.
+    held: Option<Block>,
+}
+
+impl<'a> Transition<'a> {
+    pub fn of(world: &World<'a>) -> Option<Self> {
+        let ledger = world.ledger;
+        let (committed, target, pending) =
+            (ledger.committed()?, ledger.next_formation()?, ledger.cluster.membership.pending);
+        let beyond = |these: &'a Formation, those: &'a Formation, joins| {
+            let members = these.members.iter().filter(|(id, _)| !those.members.contains_key(id));
+            members.map(move |(id, key)| MemberChange { joins, id: *id, key: *key })
+        };
+        let mut changes: Vec<_> = beyond(target, committed, true).chain(beyond(committed, target, false)).collect();
+        changes.retain(|change| Some(*change) != pending);
+        let consent = |change: &MemberChange| ledger.require_consent(&Consent::Removal(change.key)).err();
+        let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(ledger.halt(Purpose::Rollout));
+        // A dead member goes first, since one more member would make a majority harder to reach.
+        let is_dead = |key: &InstanceKey| {
+            let trouble = |record| health::serving(world, record).err().map(|block| block.reason);
+            let is_passing = |reason| matches!(reason, Reason::Checking | Reason::InProgress | Reason::Starting);
+            world.masters().is_ok()
+                && ledger.records.get(key).is_none_or(|it| trouble(it).is_some_and(|why| !is_passing(why)))
+        };
+        let leader = world.observed.masters().and_then(|masters| masters.leader);
+        changes.sort_by_cached_key(|it| (it.joins || !is_dead(&it.key), !it.joins, Some(it.key) == leader, it.id));
+        changes.splice(..0, pending);
+        Some(Self { target, changes, held })
+    }
+
+    pub fn wait(&self) -> Block {
+        self.held.clone().unwrap_or_else(|| Block::wait(Reason::MastersChanging, "waiting for the masters to change"))
+    }
+
+    /// A new master is started only when it is the next to join: several could elect a leader with an empty store.
+    pub fn admit(&self, key: InstanceKey) -> Result<(), Block> {
+        let is_joining = self.changes.iter().any(|change| change.joins && change.key == key);
+        let is_next = self.held.is_none() && self.changes.first().is_some_and(|next| next.key == key);
+        if is_joining && !is_next { Err(self.wait()) } else { Ok(()) }
+    }
+
+    /// Whether the next change takes away the last master that `instance` knows of.
+    pub fn strands(&self, world: &World<'_>, instance: &Instance) -> bool {
+        let Some(next) = self.changes.first().filter(|next| !next.joins && self.held.is_none()) else { return false };
+        let members = world.ledger.committed().into_iter().flat_map(|formation| formation.members.values());
+        let listed = instance.config.get("masterAddr").and_then(|listed| listed.as_array());
+        let mut staying = members.filter(|member| **member != next.key).map(|member| member.address().to_string());
+        listed.is_some_and(|listed| !staying.any(|address| listed.contains(&address.into())))
+    }
+
+    /// The masters to give an instance that cannot wait for the last change.
+    pub fn soonest(&self, world: &World<'a>) -> &'a Formation {
+        world.ledger.committed().filter(|_| self.changes.iter().any(|change| change.joins)).unwrap_or(self.target)
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn change_masters(&mut self) {
+        let Some(transition) = &self.transition else { return };
+        let ledger = self.world.ledger;
+        let replicas = Replicas::of(&self.world, Role::Master);
+        for (index, change) in transition.changes.iter().enumerate() {
+            let record = ledger.records.get(&change.key);
+            let any_master = || ledger.records_of(Role::Master).next().map(|other| &other.applied);
+            let wanted = self.blueprint.instance(change.key).filter(|_| change.joins);
+            let Some(subject) = record.map(|record| &record.applied).or(wanted).or_else(any_master) else { continue };
+            let is_pending = ledger.cluster.membership.pending == Some(*change);
+            let work = match index == 0 && (is_pending || transition.held.is_none()) {
+                true => self.change_member(transition, *change, subject.key, &replicas),
+                false => Err(transition.wait()),
+            };
+            let (action, verb) = if change.joins { (Action::Join, "joins") } else { (Action::Leave, "leaves") };
+            let cause = format!("master {} at {} {verb} the masters", change.id, change.key.address());
+            let mut step = Step::new(action, subject, cause, work).purposed(Purpose::Rollout);
+            if !change.joins && subject.key == change.key {
+                self.later.extend(hand_over_before(&self.world, &mut step, &replicas));
+            }
+            self.later.push(step);
+        }
+    }
+
+    fn change_member(
+        &self,
+        transition: &Transition<'_>,
+        change: MemberChange,
+        subject: InstanceKey,
+        replicas: &Replicas<'_>,
+    ) -> Result<Work, Block> {
+        let (world, ledger) = (&self.world, self.world.ledger);
+        let masters = world.masters_after_step(subject)?;
+        let call = || self.call(vec![Call::ChangeMembers(change)], masters.leader.unwrap_or(masters.via));
+        if ledger.cluster.membership.pending.is_some() {
+            return call();
+        }
+        for member in replicas.holders(MASTER_GROUP).iter().filter(|member| **member != change.key) {
+            let record = ledger.records.get(member).filter(|_| replicas.trouble(*member).is_none());
+            let record = record.ok_or_else(|| replicas.wait_for(*member))?;
+            if !lists_members(&record.applied, world.sight(record)?.home().and_then(|home| home.config.as_ref())) {
+                return Err(Block::after(format!("{} has been told of the last change", record.applied.label())));
+            }
+        }
+        if change.joins {
+            require_started(world, ledger.records.get(&change.key).ok_or_else(|| Block::after("it is created"))?)?;
+        }
+        let stranded = ledger.records.values().find(|record| transition.strands(world, &record.applied));
+        let restarting = || ledger.gates().map(|(_, step, _)| step).find(|step| step.key != change.key);
+        match stranded.map(|record| record.applied.label()).or_else(|| Some(restarting()?.instance.clone())) {
+            Some(label) => Err(Block::after(label)),
+            None => call(),
+        }
+    }
+}
+
+/// Whether a master's config text has the `peers` that it should have.
+pub fn lists_members(master: &Instance, config: Option<&String>) -> bool {
+    let config = config.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    config.is_some_and(|config| config.get("peers") == master.config.get("peers"))
+}
+
+fn require_started(world: &World<'_>, record: &Record) -> Result<(), Block> {
+    let (sighting, probe) = (world.sight(record)?, world.track(record.applied.key).map(|track| &track.probe));
+    let run = sighting.container.filter(|_| health::drift(world, &sighting).is_none()).map(|container| &container.run);
+    if !probe.is_some_and(|probe| run.is_some() && probe.run.as_ref() == run && probe.loaded.is_ok()) {
+        return Err(Block::wait(Reason::Starting, "waiting for it to start"));
+    }
+    world.require_fresh(&record.applied)
+}
+
+/// If `step` would take the leader away now, blocks it and gives the handover that comes first.
+pub fn hand_over_before(world: &World<'_>, step: &mut Step, replicas: &Replicas<'_>) -> Option<Step> {
+    let (ledger, key) = (world.ledger, step.key);
+    let leader = &ledger.records.get(&key).filter(|_| step.work.is_some() && key.role == Role::Master)?.applied;
+    let tries = world.observed.handovers.get(&key).copied().unwrap_or(0);
+    if world.observed.masters()?.leader != Some(key) || step.action == Action::Restart && tries >= HANDOVERS {
+        return None;
+    }
+    let others =
+        replicas.holders(MASTER_GROUP).iter().filter(|other| **other != key && replicas.trouble(**other).is_none());
+    let heir = &ledger.records.get(others.min_by_key(|other| ledger.wanted(**other).is_none())?)?.applied;
+    let last_try = world.observed.steps.get(&key).and_then(|attempts| attempts.finished).filter(|_| tries > 0);
+    let work = match last_try.is_some_and(|at| world.now.gap(at) < ELECTION) {
+        true => Err(Block::wait(Reason::InProgress, "waiting for the election")),
+        false => {
+            world.masters_after_step(key).map(|_| Work::Call { calls: vec![Call::TakeLead], via: Arc::clone(heir) })
+        }
+    };
+    step.block(Block::after("it has handed over the lead"));
+    Some(Step::new(Action::Handover, leader, format!("it leads the masters, and {} is to", heir.label()), work))
+}

@@ -1,0 +1,103 @@
+//! Who holds each partition of a role, and which of them are not up. The masters' raft group counts as one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::gate;
+use crate::block::{Block, Reason};
+use crate::health;
+use crate::ledger::Record;
+use crate::names::{InstanceKey, PartitionId, list};
+use crate::observed::MASTER_GROUP;
+use crate::role::Role;
+use crate::world::World;
+
+pub struct Replicas<'a> {
+    world: World<'a>,
+    holders: BTreeMap<PartitionId, Vec<InstanceKey>>,
+    /// The most replicas that any holder knows of.
+    counts: BTreeMap<PartitionId, usize>,
+    /// Whoever is not here is caught up, on fresh evidence.
+    down: BTreeMap<InstanceKey, Block>,
+    missing: BTreeMap<InstanceKey, BTreeSet<PartitionId>>,
+}
+
+impl<'a> Replicas<'a> {
+    pub fn of(world: &World<'a>, role: Role) -> Self {
+        let ledger = world.ledger;
+        let (holders, counts, down, missing) = Default::default();
+        let mut replicas = Self { world: *world, holders, counts, down, missing };
+        for (key, record) in ledger.records_of(role).map(|record| (record.applied.key, record)) {
+            replicas.down.extend(gate::require_caught_up(world, record).err().map(|block| (key, block)));
+            let Some(track) = world.track(key).filter(|_| role.is_node()) else { continue };
+            for partition in world.listed(key).into_iter().flatten() {
+                replicas.holders.entry(*partition).or_default().push(key);
+            }
+            for (partition, loaded) in track.loaded() {
+                let count = replicas.counts.entry(*partition).or_default();
+                *count = loaded.replicas.max(*count);
+            }
+            replicas.missing.insert(key, track.missing());
+        }
+        if role == Role::Master {
+            let members = ledger.cluster.formation.iter().flat_map(|formation| formation.members.values().copied());
+            let joining = ledger.cluster.membership.pending.filter(|change| change.joins).map(|change| change.key);
+            let members: Vec<_> = members.chain(joining).collect();
+            for member in members.iter().filter(|member| !ledger.records.contains_key(member)) {
+                replicas.down.insert(*member, Block::wait(Reason::NotRunning, "it has never been started"));
+            }
+            replicas.holders.insert(MASTER_GROUP, members);
+        }
+        for (_, step, _) in ledger.gates().filter(|(_, step, gate)| step.key.role == role && gate.back.is_none()) {
+            replicas.stop(step.key);
+        }
+        replicas
+    }
+
+    /// Counts an instance as down from here on.
+    pub fn stop(&mut self, key: InstanceKey) {
+        self.down.entry(key).or_insert_with(|| Block::after("its restart"));
+    }
+
+    pub fn holders(&self, partition: PartitionId) -> &[InstanceKey] {
+        self.holders.get(&partition).map_or(&[], Vec::as_slice)
+    }
+
+    /// How many replicas the partition has, wherever they are.
+    pub fn count(&self, partition: PartitionId) -> usize {
+        self.holders(partition).len().max(self.counts.get(&partition).copied().unwrap_or(0))
+    }
+
+    pub fn trouble(&self, key: InstanceKey) -> Option<&Block> {
+        self.down.get(&key)
+    }
+
+    pub fn is_up(&self, key: InstanceKey, partition: PartitionId) -> bool {
+        !self.down.contains_key(&key) && self.missing.get(&key).is_none_or(|missing| !missing.contains(&partition))
+    }
+
+    /// Why a step must wait for `peer`, which has a replica down.
+    pub fn wait_for(&self, peer: InstanceKey) -> Block {
+        let (world, record) = (&self.world, self.world.ledger.records.get(&peer));
+        let label = record.map_or(peer.to_string(), |record| record.applied.label());
+        let lacking =
+            || format!("it has not loaded partitions {}", list(self.missing.get(&peer).into_iter().flatten()));
+        let cause = self.down.get(&peer).cloned().unwrap_or_else(|| Block::wait(Reason::Degraded, lacking()));
+        if cause.reason == Reason::Checking {
+            return cause;
+        } else if cause.reason == Reason::AwaitingTurn {
+            return Block::after(label);
+        }
+        let message = format!("waiting for {label} to be whole again: {}", cause.message);
+        let mount = |record: &'a Record| {
+            let seen = world.sight(record).ok().filter(|seen| health::drift(world, seen).is_none())?;
+            let masked = Some(&seen.home()?.masked).filter(|masked| !masked.is_empty())?;
+            let host = &record.applied.host.name;
+            (cause.reason == Reason::Degraded).then(|| format!("mount {} on {host}, then run `adm wait`", list(masked)))
+        };
+        Block {
+            remedy: record.and_then(mount),
+            hint: cause.remedy.clone().or(cause.hint.clone()),
+            ..Block::wait(Reason::PeerDown, message)
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! No stop makes things worse: afterwards every partition has at most one replica down, and keeps its quorum.
+
+use std::collections::BTreeSet;
+
+use super::bootstrap;
+use super::replicas::Replicas;
+use crate::block::{Block, Reason};
+use crate::health;
+use crate::ledger::Record;
+use crate::names::{InstanceKey, PartitionId, list};
+use crate::observed::MASTER_GROUP;
+use crate::role::Role;
+use crate::world::World;
+
+/// With fewer members, a raft group loses its majority when one stops.
+pub const SAFE_GROUP: usize = 3;
+
+type Partitions = BTreeSet<PartitionId>;
+
+#[derive(Clone, Copy)]
+pub enum Disturbance<'a> {
+    Restart,
+    /// These replicas leave for good. CubeFS keeps a group of one or two whole while it moves one.
+    Move(&'a Partitions),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Objection {
+    /// Evidence is missing or too old.
+    Unchecked(Block),
+    /// This node's drain may be moving the partitions, or moving others here.
+    Draining(InstanceKey),
+    /// They have too few replicas for any stop to be safe.
+    Downtime(Partitions),
+    ReplicaDown(InstanceKey, Partitions),
+    /// By the masters' diagnosis.
+    Unwell(Partitions),
+    /// They have a replica on no node of adm's.
+    UnknownReplica(Partitions),
+    LastGateway,
+}
+
+/// Every objection that was found, the most telling first.
+#[derive(Debug)]
+pub struct Objections(pub Vec<Objection>);
+
+/// Its own port is silent, and the masters do not hear from it either.
+pub fn is_down(world: &World<'_>, key: InstanceKey) -> bool {
+    let probe = world.observed.tracks.get(&key).filter(|seen| world.is_fresh(seen.at)).map(|seen| &seen.value);
+    probe.is_some_and(|track| track.probe.loaded.is_err() && track.standing().is_some_and(|standing| !standing.active))
+}
+
+/// Whether draining `source` may touch `other`: the masters look for a new home in the same nodeset first.
+pub fn overlaps(world: &World<'_>, source: InstanceKey, other: InstanceKey) -> bool {
+    let zones = world.observed.masters().into_iter().flat_map(|masters| masters.zones.values());
+    let is_near =
+        zones.flat_map(|zone| zone.nodesets.values()).any(|set| set.contains(&source) && set.contains(&other));
+    let batch = world.ledger.records.get(&source).and_then(Record::batch).map(|batch| &batch.partitions);
+    let are_apart = batch.or(world.listed(source)).zip(world.listed(other)).is_some_and(|(a, b)| a.is_disjoint(b));
+    source.role == other.role && (is_near || !are_apart)
+}
+
+/// The replicas that a restart takes down, as far as is known.
+pub fn at_stake(world: &World<'_>, key: InstanceKey) -> Partitions {
+    match world.track(key) {
+        _ if key.role == Role::Master => [MASTER_GROUP].into(),
+        Some(track) if track.probe.loaded.is_ok() => {
+            let is_listed = |id: &PartitionId| world.listed(key).is_none_or(|listed| listed.contains(id));
+            track.loaded().map(|(id, _)| *id).filter(is_listed).collect()
+        }
+        _ if is_down(world, key) => Partitions::new(),
+        _ => world.listed(key).cloned().unwrap_or_default(),
+    }
+}
+
+pub fn ok_to_stop(
+    world: &World<'_>,
+    replicas: &Replicas<'_>,
+    record: &Record,
+    disturbance: Disturbance<'_>,
+) -> Result<(), Objections> {
+    let (ledger, key) = (world.ledger, record.applied.key);
+    let (mut own, evidence) = match disturbance {
+        Disturbance::Restart => (at_stake(world, key), world.require_fresh(&record.applied)),
+        Disturbance::Move(partitions) => (partitions.clone(), world.masters_after_step(key).map(drop)),
+    };
+    own.retain(|id| record.waived.as_ref().is_none_or(|waived| !waived.contains(id)));
+    let those = |test: &dyn Fn(PartitionId) -> bool| {
+        Some(own.iter().copied().filter(|id| test(*id)).collect::<Partitions>()).filter(|found| !found.is_empty())
+    };
+    let diagnosis = world.observed.masters().and_then(|masters| masters.diagnoses.as_ref()?.get(&key.role));
+    let is_unwell = |id| diagnosis.is_some_and(|diagnosis| diagnosis.unwell.contains(&id));
+    let mut found = Vec::new();
+
+    let moving = ledger.records_of(key.role).filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
+    found.extend(
+        moving.map(|other| other.applied.key).find(|other| overlaps(world, *other, key)).map(Objection::Draining),
+    );
+
+    if found.is_empty() && matches!(disturbance, Disturbance::Restart) && !world.rollout().allow_downtime {
+        let thin = those(&|id| replicas.count(id) < SAFE_GROUP && !is_unwell(id));
+        found.extend(thin.and_then(|thin| downtime(world, key, thin)));
+    }
+    found.extend(evidence.err().map(Objection::Unchecked));
+
+    let peers: BTreeSet<_> = own.iter().flat_map(|id| replicas.holders(*id)).filter(|peer| **peer != key).collect();
+    for peer in peers {
+        let shared = those(&|id| replicas.holders(id).contains(peer) && !replicas.is_up(*peer, id));
+        found.extend(shared.map(|shared| Objection::ReplicaDown(*peer, shared)));
+    }
+    if key.role.is_node() {
+        let unlisted = || world.listed(key).is_none().then(|| Block::checking(record.applied.label()));
+        found.extend(world.diagnosis(key.role).err().or_else(unlisted).map(Objection::Unchecked));
+        // A node that does not serve is itself why its partitions are unwell, provided that two others hold them.
+        let serves = health::serving(world, record).is_ok();
+        let is_repairing = |id| diagnosis.is_some_and(|diagnosis| diagnosis.repairing.contains(&id));
+        let is_excused = |id| {
+            let is_absent = !serves || !replicas.is_up(key, id) && replicas.trouble(key).is_none();
+            is_absent && replicas.holders(id).len() >= SAFE_GROUP && !is_repairing(id)
+        };
+        found.extend(those(&|id| is_unwell(id) && !is_excused(id)).map(Objection::Unwell));
+        found.extend(those(&|id| replicas.holders(id).len() < replicas.count(id)).map(Objection::UnknownReplica));
+    }
+    if key.role.is_stateless() && record.waived.is_none() && health::serving(world, record).is_ok() {
+        let mut others = ledger.records_of(key.role).map(|other| other.applied.key).filter(|other| *other != key);
+        let has_others = others.clone().next().is_some();
+        found.extend(
+            (has_others && others.all(|other| replicas.trouble(other).is_some())).then_some(Objection::LastGateway),
+        );
+    }
+    if found.is_empty() { Ok(()) } else { Err(Objections(found)) }
+}
+
+/// A cluster without data has nobody to be down for.
+fn downtime(world: &World<'_>, key: InstanceKey, thin: Partitions) -> Option<Objection> {
+    match bootstrap::prove_empty(world) {
+        Ok(()) => None,
+        Err(block) if block.reason == Reason::Checking => Some(Objection::Unchecked(block)),
+        Err(_) if key.role.is_node() && world.listed(key).is_none() => None,
+        Err(_) => Some(Objection::Downtime(thin)),
+    }
+}
+
+impl Objections {
+    /// Says the first, and lists every partition that an override would have to name.
+    pub fn block(&self, world: &World<'_>, replicas: &Replicas<'_>) -> Block {
+        let label = |key| world.ledger.records.get(key).map_or(key.to_string(), |record| record.applied.label());
+        let allow = "set `rollout.allowDowntime: true` in the Cluster manifest, or undo the change";
+        let block = match self.0.first() {
+            None => Block::checking("the partitions"),
+            Some(Objection::Unchecked(block)) => block.clone(),
+            Some(Objection::Draining(node)) => {
+                Block::wait(Reason::Draining, format!("waiting for the moves off {} and their repairs", label(node)))
+            }
+            Some(Objection::Downtime(thin)) if thin.contains(&MASTER_GROUP) => Block::hold(
+                Reason::DowntimeNotAllowed,
+                format!("the cluster has fewer than {SAFE_GROUP} masters, and is down while one restarts"),
+                allow,
+            ),
+            Some(Objection::Downtime(thin)) => Block::hold(
+                Reason::DowntimeNotAllowed,
+                format!(
+                    "partitions {} have fewer than {SAFE_GROUP} replicas, and are down while it restarts",
+                    list(thin)
+                ),
+                allow,
+            ),
+            Some(Objection::ReplicaDown(peer, _)) => replicas.wait_for(*peer),
+            Some(Objection::Unwell(unwell)) => Block::wait(
+                Reason::PartitionsUnwell,
+                format!("its partitions {} lack a leader or a replica, or are being repaired", list(unwell)),
+            ),
+            Some(Objection::UnknownReplica(ids)) => Block::wait(
+                Reason::PeerDown,
+                format!("its partitions {} have a replica on a node that adm cannot see", list(ids)),
+            ),
+            Some(Objection::LastGateway) => Block::wait(Reason::PeerDown, "no other gateway is up"),
+        };
+        let at_risk = self.0.iter().flat_map(|objection| match objection {
+            Objection::Downtime(ids)
+            | Objection::ReplicaDown(_, ids)
+            | Objection::Unwell(ids)
+            | Objection::UnknownReplica(ids) => Some(ids),
+            Objection::Unchecked(_) | Objection::Draining(_) | Objection::LastGateway => None,
+        });
+        Block { partitions: at_risk.flatten().copied().filter(|_| block.reason != Reason::Checking).collect(), ..block }
+    }
+}

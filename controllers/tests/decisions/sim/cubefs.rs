@@ -1,0 +1,121 @@
+//! What calls do to the fake masters.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use adm_controllers::call::Call;
+use adm_controllers::drain::batch_size;
+use adm_controllers::instance::Instance;
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
+use adm_controllers::observed::{DrainProgress, ZoneView};
+
+use super::Sim;
+
+#[derive(Default)]
+pub struct Masters {
+    /// The host of the leader.
+    pub leader: String,
+    pub has_volumes: bool,
+    pub unwell: BTreeSet<PartitionId>,
+    pub voters: BTreeSet<MasterId>,
+    pub zones: BTreeMap<ResourceName, ZoneView>,
+    /// Set to keep a datanode's batch from succeeding.
+    pub drains: Option<DrainProgress>,
+    pub ignores_handovers: bool,
+    pub media_type: Option<u64>,
+    /// Batches that have been asked for, and not made yet.
+    pub batches: BTreeMap<InstanceKey, Option<HostPath>>,
+}
+
+impl Masters {
+    fn place(&mut self, node: InstanceKey, zone: &ResourceName, nodeset: Option<NodesetId>) {
+        self.unplace(node);
+        let zone = self.zones.entry(zone.clone()).or_insert(ZoneView { enabled: true, ..ZoneView::default() });
+        let has_room = |id: &NodesetId| {
+            zone.nodesets[id].iter().filter(|other| other.role == node.role).count() < zone.capacities[id]
+        };
+        let id = nodeset.or(zone.nodesets.keys().copied().find(has_room)).unwrap_or(zone.nodesets.len() as u64 + 1);
+        zone.nodesets.entry(id).or_default().insert(node);
+        zone.capacities.entry(id).or_insert(18);
+    }
+
+    pub(super) fn unplace(&mut self, node: InstanceKey) {
+        for nodes in self.zones.values_mut().flat_map(|zone| zone.nodesets.values_mut()) {
+            nodes.remove(&node);
+        }
+    }
+}
+
+impl Sim {
+    pub(super) fn register(&mut self, node: &Instance, nodeset: Option<NodesetId>) {
+        let server = self.servers.entry(node.key).or_default();
+        if server.listed.is_none() {
+            server.listed = Some(BTreeSet::new());
+            self.masters.place(node.key, &node.host.zone, nodeset);
+        }
+    }
+
+    pub(super) fn call(&mut self, call: &Call, via: &Instance) {
+        let masters = &mut self.masters;
+        match call {
+            Call::TakeLead if masters.ignores_handovers => {}
+            Call::TakeLead => masters.leader = via.host.name.to_string(),
+            Call::ChangeMembers(change) if change.joins => drop(masters.voters.insert(change.id)),
+            Call::ChangeMembers(change) => {
+                assert_ne!(via.key, change.key, "the leader is removed");
+                masters.voters.remove(&change.id);
+            }
+            Call::Drain { node, disk, .. } => {
+                masters.batches.insert(*node, disk.clone());
+                self.servers.get_mut(node).unwrap().closed_disks.extend(disk.clone());
+            }
+            Call::ReopenNode(node) => self.servers.get_mut(node).unwrap().closed_disks.clear(),
+            Call::ReopenDisk { node, disk } => drop(self.servers.get_mut(node).unwrap().closed_disks.remove(disk)),
+            Call::Register { node, nodeset } => self.register(node, *nodeset),
+            Call::MoveNode { node, zone, nodeset } => masters.place(*node, zone, Some(*nodeset)),
+            Call::SetCapacity { zone, nodeset, capacity } => {
+                assert!((3..=100).contains(capacity));
+                masters.zones.get_mut(zone).unwrap().capacities.insert(*nodeset, *capacity);
+            }
+            Call::EnableZone { zone, enabled } => masters.zones.get_mut(zone).unwrap().enabled = *enabled,
+            Call::SetMediaType(media) => masters.media_type = Some(*media),
+        }
+    }
+
+    pub(super) fn make_batches(&mut self) {
+        if self.masters.drains.is_some() {
+            return;
+        }
+        for (source, disk) in std::mem::take(&mut self.masters.batches) {
+            let mut moving = self.servers[&source].listed.clone().unwrap_or_default();
+            if let Some(disk) = &disk {
+                moving = &moving & &self.machine(source.ip).directory(disk.as_str()).partitions;
+            }
+            moving.into_iter().take(batch_size(source.role)).for_each(|id| self.move_replica(source, id));
+            if self.servers.get_mut(&source).unwrap().listed.take_if(|left| disk.is_none() && left.is_empty()).is_some()
+            {
+                self.masters.unplace(source);
+            }
+        }
+    }
+
+    /// To the last node that lacks the partition, be that one leaving or not.
+    fn move_replica(&mut self, source: InstanceKey, id: PartitionId) {
+        let lacks =
+            |node: &Instance| self.servers[&node.key].listed.as_ref().is_some_and(|listed| !listed.contains(&id));
+        let target = self.recorded().filter(|node| node.role() == source.role && lacks(node)).last().expect("no taker");
+        for path in self.ledger.records[&source].applied.clone().partition_places() {
+            self.machine(source.ip).directory(path.as_str()).partitions.remove(&id);
+        }
+        self.servers.get_mut(&source).unwrap().listed.as_mut().unwrap().remove(&id);
+        self.give(&target, id, 0);
+    }
+
+    /// Puts a replica on the node's `nth` open disk.
+    pub(super) fn give(&mut self, node: &Instance, id: PartitionId, nth: usize) {
+        let server = self.servers.get_mut(&node.key).unwrap();
+        server.listed.as_mut().unwrap().insert(id);
+        let open = node.partition_places().filter(|path| !server.closed_disks.contains(*path));
+        let path = open.cycle().nth(nth).unwrap().clone();
+        self.machine(node.key.ip).directory(path.as_str()).add_entry(&format!("partition_{id}"));
+    }
+}

@@ -1,0 +1,80 @@
+//! `adm purge` and `adm destroy`: the only commands that erase a cluster's files.
+
+use adm_controllers::names::list;
+use adm_controllers::request::Request;
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args};
+
+use super::output::{ask, note, say};
+use super::target;
+use crate::api::Client;
+use crate::hosts::Fleet;
+use crate::operator::random_uuid;
+use crate::playground::Playground;
+use crate::store::{Journal, StateDirectory};
+use crate::teardown;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true)))]
+pub struct Purge {
+    /// HOST/NAME, as `adm status` lists it under the files that are kept
+    #[arg(group = "which")]
+    instance: Option<String>,
+    /// All that are kept
+    #[arg(long, group = "which")]
+    all: bool,
+}
+
+#[derive(Args)]
+pub struct Destroy {
+    /// Also erase the data and the state. Without this, `adm apply` brings the cluster back
+    #[arg(long)]
+    erase: bool,
+    /// The cluster's name, which is asked for otherwise
+    #[arg(long, value_name = "NAME")]
+    confirm: Option<String>,
+}
+
+pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Result<()> {
+    let client = Client::new(state);
+    let ledger = client.ledger().await?;
+    let mut kept: Vec<_> = ledger.cluster.leftovers.iter().collect();
+    ensure!(!kept.is_empty(), "no files of a removed instance or disk are kept");
+    if let Some(wanted) = instance {
+        let found = target::by_label(kept.iter(), |files| files.instance.label(), &wanted);
+        let label = found.context("only what has been removed can be purged")?.instance.label();
+        kept.retain(|files| files.instance.label() == label);
+    }
+    let fleet = Fleet::new(state.folder().unwrap_or_default());
+    kept.sort_by_key(|files| &files.id);
+    for of_one in kept.chunk_by(|a, b| a.id == b.id) {
+        for files in of_one {
+            let unmarked = teardown::erase(&fleet, &ledger, files, true).await?;
+            if unmarked != files.paths {
+                say(format!("Erased {} on {}.", list(&files.paths - &unmarked), files.instance.host.name))?;
+            }
+            teardown::left_alone(files, unmarked).for_each(note);
+        }
+        client.request(Request::Purged(of_one[0].id.clone())).await?;
+    }
+    Ok(())
+}
+
+pub async fn destroy(state: &StateDirectory, Destroy { erase, confirm }: Destroy) -> Result<()> {
+    ensure!(Playground::find(state)?.is_none(), "this is the playground's state; use `adm playground down`");
+    let name = Client::new(state).status().await?.status.cluster.context("no cluster has been deployed")?;
+    let lock = state.lock()?;
+    let (mut journal, mut ledger) = Journal::open(state.open_to_write(&lock)?, random_uuid()).await?;
+    let fate = if erase { "erases all of its data" } else { "keeps its data" };
+    let question = format!("This removes every container of cluster {name}, and {fate}. Type its name to go on: ");
+    let answer = confirm.map_or_else(|| ask(&question), Ok)?;
+    ensure!(answer == name.as_str(), "`{answer}` is not the cluster's name, so nothing was done");
+
+    teardown::destroy(state, &mut journal, &mut ledger, erase).await?.into_iter().for_each(note);
+    if !erase {
+        return say(format!("Cluster {name} is down. Its data is kept, and `adm apply` brings it back."));
+    }
+    drop(journal);
+    state.remove_files()?;
+    say(format!("Cluster {name} is gone, with its data and its state."))
+}

@@ -1,0 +1,81 @@
+//! `adm op`.
+
+use adm_controllers::operation::{Operation, OperationStep};
+use adm_controllers::request::{Refusal, Request};
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{roughly, table};
+use super::{Output, requests};
+use crate::api::{Client, Listing};
+use crate::clock::{Clock, SystemClock, rfc3339};
+use crate::store::StateDirectory;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List rollouts, restarts and drains
+    List(Output),
+    /// Show an operation's steps and history
+    Show {
+        id: u64,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Begin no further step; those under way are seen through
+    Pause { id: u64 },
+    /// Go on with an operation that was paused or killed, or has failed
+    Resume { id: u64 },
+    /// End an operation and free its slots, leaving every instance as it is
+    Kill { id: u64 },
+}
+
+pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
+    let all = async || Client::new(state).list::<Operation>(Listing::Operations).await;
+    match command {
+        Command::List(output) => {
+            let operations = all().await?;
+            output.print(&json!({ "operations": operations }), || list(&operations, output))
+        }
+        Command::Show { id, output } => {
+            let operation = all().await?.into_iter().find(|one| one.id == id).ok_or(Refusal::NoOperation(id))?;
+            output.print(&operation, || details(&operation))
+        }
+        Command::Pause { id } => requests::make(state, Request::Pause(id)).await,
+        Command::Resume { id } => requests::make(state, Request::Resume(id)).await,
+        Command::Kill { id } => requests::make(state, Request::Kill(id)).await,
+    }
+}
+
+pub fn list(operations: &[Operation], output: Output) -> String {
+    let row = |one: &Operation| {
+        [
+            one.id.to_string(),
+            format!("{:?}", one.kind),
+            format!("{:?}", one.state),
+            format!("{}/{}", one.done(), one.total()),
+            roughly(SystemClock.now().gap(one.started)),
+            one.owner.clone(),
+            one.revision.to_string(),
+            one.finished.map(rfc3339).unwrap_or_default(),
+        ]
+    };
+    let header = ["OPERATION", "KIND", "STATE", "STEPS", "AGE", "OWNER", "REVISION", "FINISHED"];
+    table(header, output.columns(7), operations.iter().map(row))
+}
+
+pub fn headline(operation: &Operation) -> String {
+    format!("Operation {} ({:?}) is {:?}: {}", operation.id, operation.kind, operation.state, operation.tally())
+}
+
+fn details(operation: &Operation) -> String {
+    let row = |step: &OperationStep| {
+        let took = step.started.map(|started| roughly(step.finished.unwrap_or(SystemClock.now()).gap(started)));
+        let state = format!("{:?}", step.state);
+        [step.action.to_string(), step.instance.clone(), state, took.unwrap_or_default(), step.cause.clone()]
+    };
+    let steps = table(["ACTION", "INSTANCE", "STATE", "TIME", "CAUSE"], usize::MAX, operation.steps.iter().map(row));
+    let history =
+        operation.history.iter().map(|one| format!("  {} {:?}: {}\n", rfc3339(one.at), one.state, one.message));
+    format!("{}\n\n{steps}\n\nHistory:\n{}", headline(operation), history.collect::<String>())
+}

@@ -1,0 +1,60 @@
+//! `adm restart`, `approve` and `override`: what a person asks besides the manifests.
+
+use std::collections::BTreeSet;
+
+use adm_controllers::names::PartitionId;
+use adm_controllers::request::Request;
+use anyhow::Result;
+use clap::{ArgGroup, Args};
+
+use super::output::{note, say};
+use super::target;
+use crate::api::Client;
+use crate::store::StateDirectory;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true)))]
+pub struct Restart {
+    /// KIND/NAME or HOST/NAME
+    #[arg(group = "which")]
+    target: Option<String>,
+    /// Every instance on this host
+    #[arg(long, group = "which")]
+    host: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Override {
+    /// HOST/NAME
+    instance: String,
+    /// The partitions to put at risk, as `adm explain` lists them; 0 is the masters' own group
+    #[arg(long, required = true, value_delimiter = ',', value_name = "IDS")]
+    partitions: Vec<PartitionId>,
+}
+
+pub async fn make(state: &StateDirectory, request: Request) -> Result<()> {
+    let granted = Client::new(state).request(request).await?;
+    if !granted.operator_running {
+        note("No operator is running. This takes effect with the next `adm serve` or `adm apply`.");
+    }
+    say(format!("{}: {}", granted.event.subject, granted.event.message))
+}
+
+pub async fn restart(state: &StateDirectory, Restart { target, host }: Restart) -> Result<()> {
+    let status = Client::new(state).status().await?.status;
+    let target = host.map(|host| format!("host/{host}")).or(target).unwrap_or_default();
+    let keys: BTreeSet<_> = target::instances(&status, &target)?.into_iter().map(|instance| instance.key).collect();
+    anyhow::ensure!(!keys.is_empty(), "`{target}` has no instances");
+    make(state, Request::Restart(keys)).await
+}
+
+pub async fn approve(state: &StateDirectory, plan: String) -> Result<()> {
+    // The edit that is approved may have been saved a moment ago.
+    Client::new(state).sync().await?;
+    make(state, Request::Approve(plan)).await
+}
+
+pub async fn r#override(state: &StateDirectory, Override { instance, partitions }: Override) -> Result<()> {
+    let instance = target::instance(&Client::new(state), &instance).await?.key;
+    make(state, Request::Override { instance, partitions: partitions.into_iter().collect() }).await
+}

@@ -1,0 +1,90 @@
+//! The request that makes each change. CubeFS takes all of them as GET.
+
+use adm_controllers::call::Call;
+use adm_controllers::drain::batch_size;
+use adm_controllers::names::{HostPath, InstanceKey};
+use adm_controllers::role::Role;
+
+type Parameters = Vec<(&'static str, String)>;
+
+/// `/metaNode` or `/dataNode`.
+pub fn routes_of(node: InstanceKey) -> &'static str {
+    if node.role == Role::MetaNode { "/metaNode" } else { "/dataNode" }
+}
+
+/// The routes of a node or of one of its disks, and the parameters that name it.
+pub fn subject(node: InstanceKey, disk: Option<&HostPath>) -> (&'static str, Parameters) {
+    let address = ("addr", node.address().to_string());
+    match disk {
+        Some(disk) => ("/disk", vec![address, ("disk", disk.to_string())]),
+        None => (routes_of(node), vec![address]),
+    }
+}
+
+pub fn url(route: &str, parameters: Parameters) -> String {
+    format!("{route}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish())
+}
+
+/// `None` if the masters keep nothing that the call would change.
+pub fn request(call: &Call) -> Option<String> {
+    let about = |node: InstanceKey, disk, verb: &str, more: Parameters| {
+        let (routes, parameters) = subject(node, disk);
+        url(&format!("{routes}/{verb}"), [parameters, more].concat())
+    };
+    Some(match call {
+        Call::TakeLead => "/master/changeleader".into(),
+        Call::ChangeMembers(change) => url(
+            if change.joins { "/raftNode/add" } else { "/raftNode/remove" },
+            vec![("id", change.id.to_string()), ("addr", change.key.address().to_string())],
+        ),
+        Call::Drain { node, disk, .. } => {
+            about(*node, disk.as_ref(), "decommission", vec![("count", batch_size(node.role).to_string())])
+        }
+        Call::ReopenNode(node) if node.role == Role::MetaNode => return None,
+        Call::ReopenNode(node) => about(*node, None, "resetDecommissionStatus", Vec::new()),
+        Call::ReopenDisk { node, disk } => about(*node, Some(disk), "recommission", Vec::new()),
+        Call::Register { node, nodeset } => {
+            let port = |keys: [&str; 2]| keys.iter().find_map(|key| node.ports.get(*key)).map(u16::to_string);
+            let parameters = [
+                ("zoneName", Some(node.host.zone.to_string())),
+                ("heartbeatPort", port(["raftHeartbeat", "raftHeartbeatPort"])),
+                ("replicaPort", port(["raftReplica", "raftReplicaPort"])),
+                ("mediaType", node.media_type().map(|media| media.to_string())),
+                ("id", nodeset.map(|id| id.to_string())),
+            ];
+            about(
+                node.key,
+                None,
+                "add",
+                parameters.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+            )
+        }
+        Call::MoveNode { node, zone, nodeset } => url(
+            "/admin/updateNodeSetId",
+            vec![
+                ("zoneName", zone.to_string()),
+                ("addr", node.address().to_string()),
+                ("id", nodeset.to_string()),
+                ("nodeType", if node.role == Role::MetaNode { "1" } else { "2" }.into()),
+            ],
+        ),
+        Call::SetCapacity { zone, nodeset, capacity } => url(
+            "/admin/updateNodeSetCapcity",
+            vec![("zoneName", zone.to_string()), ("id", nodeset.to_string()), ("count", capacity.to_string())],
+        ),
+        Call::EnableZone { zone, enabled } => {
+            url("/zone/update", vec![("name", zone.to_string()), ("enable", enabled.to_string())])
+        }
+        Call::SetMediaType(media) => url("/admin/setNodeInfo", vec![("dataMediaType", media.to_string())]),
+    })
+}
+
+#[test]
+fn a_disks_path_stays_one_parameter() {
+    let node = InstanceKey { role: Role::DataNode, ip: [192, 0, 2, 1].into(), listen: 17310 };
+    let call = Call::Drain { node, disk: Some("/my disk&count=0".into()), partitions: [1].into() };
+    assert_eq!(
+        request(&call).unwrap(),
+        "/disk/decommission?addr=192.0.2.1%3A17310&disk=%2Fmy+disk%26count%3D0&count=10"
+    );
+}

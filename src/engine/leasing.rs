@@ -1,0 +1,67 @@
+//! Claims the lease, and gives it up.
+
+use std::path::Path;
+use std::time::Duration;
+
+use adm_controllers::host::Access;
+use adm_controllers::lease::{Answer, TERM};
+use adm_controllers::ledger::Ledger;
+use adm_controllers::names::{Digest, HostPath};
+use adm_controllers::observed::{Observed, Seen};
+use futures_util::future::join_all;
+
+use super::Surroundings;
+use crate::hosts::Claim;
+
+/// A lease that cannot be given up in this time is left to expire.
+const RELEASE_WITHIN: Duration = Duration::from_secs(2);
+
+/// Names an operator by where its state is, so that a copy of that state is another operator.
+#[derive(Clone, Debug)]
+pub struct Holder(String);
+
+impl Holder {
+    pub fn of(state: &Path) -> Self {
+        let path = state.canonicalize().unwrap_or_else(|_| state.into());
+        Self(format!("{}:{}", gethostname::gethostname().display(), path.display()))
+    }
+
+    fn claim(&self, ledger: &Ledger, directory: HostPath) -> Claim {
+        let (holder, state_born) = (Digest::of(&(&ledger.cluster.state_id, &self.0)), ledger.cluster.state_born);
+        Claim { directory, holder, name: self.0.clone(), state_born, term: TERM, force: false }
+    }
+}
+
+impl Surroundings {
+    /// `None` if the host keeps no lease.
+    pub(super) fn claim(
+        &self,
+        ledger: &Ledger,
+        holder: &Holder,
+        host: &Access,
+        force: bool,
+    ) -> Option<impl Future<Output = Seen<Answer>> + use<>> {
+        let claim = Claim { force, ..holder.claim(ledger, ledger.lease_places().remove(host)?) };
+        let (hosts, host, at) = (self.hosts.clone(), host.clone(), self.clock.now());
+        Some(async move {
+            let answer = hosts.claim(&host, &claim).await;
+            Seen { at, value: answer.unwrap_or_else(|cause| Answer::Failed(format!("{host}: {cause}"))) }
+        })
+    }
+
+    /// Claims the lease once on every host that keeps it.
+    pub async fn claim_all(&self, ledger: &Ledger, holder: &Holder) -> Observed {
+        let hosts: Vec<_> = ledger.lease_places().into_keys().collect();
+        let answers = join_all(hosts.iter().filter_map(|host| self.claim(ledger, holder, host, false))).await;
+        Observed { leases: Some(hosts.into_iter().zip(answers).collect()), ..Observed::default() }
+    }
+
+    pub async fn release(&self, ledger: &Ledger, holder: &Holder, observed: &Observed) {
+        let answer = |host: &Access| observed.leases.as_ref()?.get(host).map(|seen| &seen.value);
+        let held = ledger.lease_places().into_iter().filter(|(host, _)| answer(host) == Some(&Answer::Granted));
+        let release = async |(host, directory)| {
+            self.hosts.claim(&host, &Claim { term: Duration::ZERO, ..holder.claim(ledger, directory) }).await
+        };
+        tokio::time::timeout(RELEASE_WITHIN, join_all(held.map(release))).await.ok();
+    }
+}

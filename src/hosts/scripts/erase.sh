@@ -1,0 +1,25 @@
+# shellcheck shell=sh
+# Erases one instance's files in one directory, or where they were moved aside within it, and says whether it found any.
+# Arguments: the cluster's UUID, the instance's id, the directory, and how some line of the mark must begin.
+set -eu
+cluster=$1 instance=$2 path=$3 required=$4
+
+for directory in "$path/.adm-aside-$instance" "$path"; do
+    for line in "cluster=$cluster" "instance=$instance" "path=$path"; do
+        grep -qsxF "$line" "$directory/ADM-MARK" || continue 2
+    done
+    grep -q "^$required" "$directory/ADM-MARK" || continue
+    cd "$directory"
+    is_home=$(sed -n 's/^memo=.*/yes/p' ADM-MARK)
+    # The mark goes last, so that an erasure which is cut off can be repeated.
+    for entry in * .[!.]* ..?*; do
+        case $entry in
+        ADM-MARK | .adm-aside-* | lost+found) ;;
+        *) rm -rf -- "$entry" ;;
+        esac
+    done
+    rm ADM-MARK
+    cd /
+    if [ -n "$is_home" ] || [ "$directory" != "$path" ]; then rmdir "$directory" 2>/dev/null || true; fi
+    echo "adm: erased"
+done

@@ -1,0 +1,103 @@
+//! Takes a cluster down, or erases files that were kept. No operator does either.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use adm_controllers::host::Access;
+use adm_controllers::lease::{self, Grip};
+use adm_controllers::ledger::{Ledger, Leftover};
+use adm_controllers::names::{ClusterUuid, HostPath};
+use adm_controllers::plan::Plan;
+use adm_controllers::status::Status;
+use adm_controllers::world::World;
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::{join_all, try_join_all};
+
+use crate::engine::{Holder, Surroundings};
+use crate::hosts::{Erasure, Fleet, Machine, STOP_GRACE, Verb};
+use crate::snapshot::Snapshot;
+use crate::store::{Journal, StateDirectory};
+
+/// Servers whose data is kept are given time to exit.
+pub async fn remove_containers(machine: &Machine, cluster: &ClusterUuid, keeps_data: bool) -> Result<()> {
+    let containers = machine.owned_by(cluster).await?;
+    if keeps_data {
+        try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Stop(STOP_GRACE)))).await?;
+    }
+    try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Remove))).await?;
+    Ok(())
+}
+
+/// The stored status must not go on saying Ready.
+pub async fn store_status(folder: &Path, journal: &mut Journal, ledger: &mut Ledger) -> Result<()> {
+    let outside = Surroundings::real(folder);
+    let observed = outside.look_around(ledger).await;
+    let world = World { ledger, observed: &observed, now: outside.clock.now() };
+    Ok(journal.save(ledger, &[], Some(&Snapshot::new(Status::of(&world, &Plan::default()), &world))).await?)
+}
+
+/// Gives the directories that did not carry the instance's mark, and so were left alone.
+pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_removed: bool) -> Result<BTreeSet<HostPath>> {
+    let (instance, mut unmarked) = (&files.instance, BTreeSet::new());
+    let listed = ledger.blueprint().and_then(|wanted| wanted.hosts.get(&instance.key.ip));
+    let machine = fleet.machine(&listed.unwrap_or(&instance.host).access);
+    for path in &files.paths {
+        let (cluster, image) = (&ledger.cluster.uuid, &instance.image);
+        let erased = machine.erase(Erasure { cluster, instance: &files.id, path, only_removed, image }).await;
+        if !erased.with_context(|| format!("cannot erase {path} on {}", instance.host.name))? {
+            unmarked.insert(path.clone());
+        }
+    }
+    Ok(unmarked)
+}
+
+/// Removes every container, and if `erases`, every marked file. Gives a warning for each directory that it left alone.
+pub async fn destroy(
+    state: &StateDirectory,
+    journal: &mut Journal,
+    ledger: &mut Ledger,
+    erases: bool,
+) -> Result<Vec<String>> {
+    let folder = state.folder().unwrap_or_default();
+    let (outside, holder, fleet) = (Surroundings::real(&folder), Holder::of(state.path()), Fleet::new(folder.clone()));
+    let leases = outside.claim_all(ledger, &holder).await;
+    match lease::grip(&World { ledger, observed: &leases, now: outside.clock.now() }) {
+        Grip::Firm | Grip::Unopposed(_) => {}
+        Grip::Waiting(block) => bail!("another operator may be running: {block}"),
+        Grip::Lost(cause) => bail!(cause),
+    }
+    let hosts: BTreeMap<&Access, _> =
+        ledger.records.values().map(|record| (&record.applied.host.access, &record.applied.host.name)).collect();
+    let remove = async |(host, name)| {
+        let removed = remove_containers(&fleet.machine(host), &ledger.cluster.uuid, !erases).await;
+        removed.err().map(|error| format!("{name}: {error:#}"))
+    };
+    let failures: Vec<_> = join_all(hosts.into_iter().map(remove)).await.into_iter().flatten().collect();
+    outside.release(ledger, &holder, &leases).await;
+    store_status(&folder, journal, ledger).await?;
+    ensure!(
+        failures.is_empty(),
+        "some containers are left, and nothing was erased; run it again\n{}",
+        failures.join("\n")
+    );
+    if !erases {
+        return Ok(Vec::new());
+    }
+    let own = ledger.records.values().map(|record| Leftover {
+        id: record.id.clone(),
+        instance: record.applied.clone(),
+        paths: record.applied.marked_roots(),
+    });
+    let mut warnings = Vec::new();
+    // What was removed earlier may lie inside a home, which can only go once it is empty.
+    for all in [ledger.cluster.leftovers.clone(), own.collect()] {
+        let unmarked = try_join_all(all.iter().map(|files| erase(&fleet, ledger, files, false))).await?;
+        warnings.extend(all.iter().zip(unmarked).flat_map(|(files, paths)| left_alone(files, paths)));
+    }
+    Ok(warnings)
+}
+
+pub fn left_alone(files: &Leftover, paths: BTreeSet<HostPath>) -> impl Iterator<Item = String> {
+    let (host, name) = (&files.instance.host.name, &files.instance.name);
+    paths.into_iter().map(move |path| format!("warning: {path} on {host} has no mark of {name}, and was left alone"))
+}
