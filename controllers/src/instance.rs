@@ -35,6 +35,8 @@ pub struct Instance {
     pub master_id: Option<MasterId>,
     /// Holds the config file and, unless they are set elsewhere, the logs and stores.
     pub home: HostPath,
+    /// Where its logs are on the host. The container sees them at the config's `logDir`.
+    pub logs: HostPath,
     /// The directories besides `home` that carry a mark.
     pub places: Vec<Place>,
     /// What is bound into the container, each at its own host path.
@@ -147,6 +149,12 @@ impl Instance {
             Role::Master => self.with_setting("peers", master::peers(formation, self.master_id, self.key)),
             _ => self.with_setting("masterAddr", master::addresses(formation)),
         }
+    }
+
+    /// Each directory that is bound into the container, and where it appears there.
+    pub fn binds(&self) -> impl Iterator<Item = (&HostPath, &str)> {
+        let alias = self.config.get("logDir").and_then(Json::as_str).filter(|seen| *seen != self.logs.as_str());
+        self.mounts.iter().map(|path| (path, path.as_str())).chain(alias.map(|alias| (&self.logs, alias)))
     }
 
     /// Where the server itself is asked how it is.

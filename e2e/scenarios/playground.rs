@@ -45,6 +45,7 @@ fn the_playground_follows_edits_resumes_with_its_data_and_is_purged_whole() {
     let published = containers(&mark).concat();
     assert!(published.split(", ").all(|binding| binding.starts_with("127.0.0.1:")), "{published}");
 
+    adm.run(&["logs", "playground-master-17010", "--file", "error"]);
     let status = adm.json(&["status"]);
     let objects = Objects::write(address(&status, "master"), address(&status, "objectnode"), "playground", "default");
     let servers = adm.state.join("playground/manifests/servers.yaml");

@@ -3,7 +3,7 @@
 use adm_rig::{cubefs, eventually};
 use serde_json::{Value, json};
 
-use crate::cli::{assert_mentions, patience};
+use crate::cli::{assert_mentions, instance, patience};
 use crate::layout::on;
 use crate::site::Site;
 
@@ -31,9 +31,12 @@ fn a_datanode_and_a_metanode_are_drained_across_a_kill_and_their_files_kept_unti
     site.edit(|layout| layout.datanode["deploy"] = on([1, 2]));
     assert_mentions(&site.adm.refused(&["wait"]), &["NoRoom", "2 stay - 2 that have one = 0 < 1"]);
     site.edit(|layout| (layout.datanode["deploy"], layout.metanode["deploy"]) = (on([1, 2, 4]), on([1, 2, 4])));
-    for name in ["h3/lab-datanode-17310", "h3/lab-metanode-17210"] {
-        site.adm.until_reason(name, "AwaitingApproval");
-    }
+    site.adm.until("the new nodes, and the old ones to be held", |status| {
+        ["lab-datanode-17310", "lab-metanode-17210"].into_iter().all(|name| {
+            let [old, new] = ["h3", "h4"].map(|host| instance(status, &format!("{host}/{name}")));
+            old["reason"] == "AwaitingApproval" && new["ready"] == true
+        })
+    });
     assert_mentions(&site.adm.refused(&["approve", "0123456789ab"]), &["not the id"]);
     let plan = approve(&site);
     let moves =

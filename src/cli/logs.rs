@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use adm_controllers::names::HostPath;
 use adm_controllers::role::Role;
 use anyhow::{Context, Result};
 use clap::Args;
@@ -39,10 +38,8 @@ pub async fn run(state: &StateDirectory, Arguments { instance, tail, follow, fil
             Role::DataNode => "dataNode",
             Role::ObjectNode => "objectNode",
         };
-        let directory =
-            instance.config.get("logDir").and_then(|path| path.as_str()).map(HostPath::from).with_context(on_host)?;
         let lines = machine
-            .tail(&directory.join(&format!("{module}/{module}_{level}.log")), tail)
+            .tail(&instance.logs.join(&format!("{module}/{module}_{level}.log")), tail)
             .await
             .with_context(on_host)?;
         return Ok(io::stdout().write_all(&lines)?);

@@ -90,12 +90,10 @@ fn step_text(step: &Step) -> String {
         lines.extend(to.iter().map(|value| format!("+ {key}: {value}")));
     }
     if let Some(Moves { partitions, bytes, room_left }) = step.moves {
-        let (room, verdict) = (ByteSize(room_left.unsigned_abs()), if room_left < 0 { "lacking" } else { "left" });
-        lines.push(format!(
-            "moves {} with {}; {room} of room is then {verdict}",
-            count(partitions, "partition"),
-            ByteSize(bytes)
-        ));
+        let room = room_left.map_or("the room left is not known yet".into(), |left| {
+            format!("{} of room is then {}", ByteSize(left.unsigned_abs()), if left < 0 { "lacking" } else { "left" })
+        });
+        lines.push(format!("moves {} with {}; {room}", count(partitions, "partition"), ByteSize(bytes)));
     }
     if !step.volumes_at_risk.is_empty() {
         lines.push(format!("volumes that would lose a quorum: {}", list(&step.volumes_at_risk)));

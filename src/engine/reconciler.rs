@@ -42,7 +42,8 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
             hosts.act(host, &container, Verb::Start).await
         }
         Work::Start { clearance, container } => {
-            hosts.write_files(order, &order.files(clearance), true).await?;
+            // Someone else may be starting it just now, so what it started with is left for the guard to say.
+            hosts.write_files(order, &order.files(clearance), false).await?;
             hosts.act(host, container, Verb::Start).await
         }
         Work::WriteFiles { clearance } => hosts.write_files(order, &order.files(clearance), false).await,

@@ -34,7 +34,7 @@ impl Machine {
             .ok_or(Error::Command { doing, output: "the listing was cut short".into() })
     }
 
-    pub(super) async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error> {
+    pub(super) async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
         for (path, id) in &files.set_aside {
             self.move_files_of(id, "", [path].into_iter()).await?;
         }
@@ -49,7 +49,7 @@ impl Machine {
         }
         arguments.extend(files.directories.iter().flat_map(|directory| ["directory", directory.as_str(), ""]));
         arguments.extend(["config", home, &files.config]);
-        if is_down {
+        if is_gone {
             arguments.extend(["forget-start", home, ""]);
         }
         self.link.run("writing its files", include_str!("scripts/write.sh"), &arguments).await.map(drop)
@@ -119,7 +119,7 @@ fn parse_survey(output: &str) -> Option<BTreeMap<HostPath, Directory>> {
             ("entry", name, Some((_, directory))) => directory.add_entry(name),
             ("ADM-MARK", text, Some((_, directory))) => directory.mark = Some(Mark::read(text.into())),
             ("config.json", text, Some((_, directory))) => directory.config = Some(text.into()),
-            // The guard writes this in place, so it is empty for a moment at each start.
+            // It is empty while the guard is at work.
             ("started.json", text, Some((_, directory))) => {
                 directory.started_with = Some(text.to_owned()).filter(|text| !text.is_empty())
             }

@@ -124,9 +124,9 @@ impl Hosts for Fleet {
         self.machine(&fetch.host).fetch_image(fetch, cluster, &sources, &progress).await
     }
 
-    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error> {
+    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
-        within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, is_down)).await
+        within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, is_gone)).await
     }
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error> {

@@ -51,8 +51,8 @@ pub trait Hosts: Send + Sync {
         progress: Progress,
     ) -> Result<(Pin, LocalImage), Error>;
 
-    /// `is_down` also forgets what the server was last started with.
-    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_down: bool) -> Result<(), Error>;
+    /// `is_gone` says that the instance has no container, and forgets what the server was last started with.
+    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error>;
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error>;
 

@@ -74,7 +74,7 @@ pub fn container(order: &Order, image: &ImageRef, network_mode: String) -> Conta
         host_config: Some(HostConfig {
             network_mode: Some(network_mode),
             // Unlike a mount, a bind lets the container start when a disk's directory is missing.
-            binds: Some(instance.mounts.iter().map(|path| format!("{path}:{path}")).collect()),
+            binds: Some(instance.binds().map(|(path, inside)| format!("{path}:{inside}")).collect()),
             restart_policy: restart_policy(),
             ulimits: open_files(instance.open_files),
             log_config: Some(HostConfigLogConfig { typ: Some("json-file".into()), config: labels(log_limits) }),

@@ -8,6 +8,7 @@ use adm::hosts::{Error, Fleet, Hosts};
 use adm_controllers::admission::Admission;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::observed::Observed;
+use adm_controllers::operation::Purpose;
 use adm_controllers::plan::{Action, Order, Step, Work};
 use adm_controllers::role::Role;
 use adm_controllers::safety::identity::Clearance;
@@ -81,7 +82,7 @@ impl Site {
             moves: None,
             batch: None,
             volumes_at_risk: Default::default(),
-            purpose: None,
+            purpose: Some(Purpose::Rollout),
             work: Some((instance, Work::WriteFiles { clearance: Clearance::default() })),
         };
         self.ledger.intend(&step, &Observed::default(), Timestamp(2)).unwrap()

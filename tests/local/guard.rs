@@ -200,10 +200,11 @@ async fn it_waits_while_there_is_no_verdict() {
     ] {
         in_every_image(DataNode, async |case| {
             case.master.answer(route, bad.clone());
+            std::fs::write(case.home.join("started.json"), "of the last run").unwrap();
             let guard = case.spawn();
             // One round is two requests at most.
             case.master.wait_for_requests(3).await;
-            assert!(!case.home.join("started.json").exists());
+            assert_eq!(std::fs::read(case.home.join("started.json")).unwrap(), []);
             case.master.answer(route, recorded(good));
             case.starts(guard, "config.json").await;
         })

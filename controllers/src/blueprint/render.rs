@@ -24,7 +24,7 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
     let mut directory = |name: &str, default: &str| -> HostPath {
         config.entry(name.into()).or_insert_with(|| json!(home.join(default))).as_str().unwrap_or_default().into()
     };
-    directory("logDir", "log");
+    let logs = directory("logDir", "log");
     let stores =
         controller.stores().iter().map(|&(name, default, kind)| Place { kind, path: directory(name, default) });
     let disks = draft.disks.iter().map(|disk| Place { kind: PlaceKind::Disk, path: disk.path.clone() });
@@ -37,6 +37,10 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
     mounts.extend(draft.disks.iter().map(|disk| disk.path.clone()).chain([home.clone()]));
     mounts.sort();
     mounts.dedup();
+    // CubeFS exits if the path of its audit log has any other character.
+    if !logs.as_str().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_/.@".contains(letter)) {
+        config.insert("logDir".into(), json!(format!("/adm-log-{}", Digest::of(&logs).short())));
+    }
 
     let settings = || draft.settings.iter().map(|(name, setting)| (String::from(*name), setting));
     let mut instance = Instance {
@@ -51,6 +55,7 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
         ports: draft.ports.iter().map(|(name, port)| ((*name).into(), *port)).collect(),
         master_id: draft.master_id,
         home,
+        logs,
         places,
         mounts,
         hash: Digest::from(""),

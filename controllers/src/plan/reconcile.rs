@@ -229,7 +229,7 @@ impl<'a> Planner<'a> {
     fn clear(&self, sighting: &Sighting<'_>, instance: &Instance) -> Result<Clearance, Block> {
         identity::check_name(instance, Some(sighting.record), sighting.view)?;
         let clearance = identity::check_places(&self.world, instance, Some(sighting.record), sighting.view)?;
-        identity::check_with_masters(&self.world, sighting, &clearance)?;
+        identity::check_with_masters(&self.world, sighting, instance, &clearance)?;
         self.require_masters_for_gateway(instance)?;
         Ok(clearance)
     }

@@ -88,7 +88,10 @@ impl Gate {
         if !missing.is_empty() {
             return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));
         }
-        let worse = &world.diagnosis(key.role)?.unwell - &self.unwell;
+        let mut worse = &world.diagnosis(key.role)?.unwell - &self.unwell;
+        // A peer that has died meanwhile is not its fault, and holds back the other replicas by itself.
+        let peers = world.ledger.records_of(key.role).filter_map(|peer| world.standing(peer.applied.key));
+        peers.filter(|peer| !peer.active).for_each(|dead| worse.retain(|id| !dead.partitions.contains(id)));
         match world.listed(key).map(|own| own & &worse).filter(|worse| !worse.is_empty()) {
             Some(worse) => {
                 Err(Block::wait(Reason::PartitionsUnwell, format!("partitions {} have not recovered yet", list(worse))))

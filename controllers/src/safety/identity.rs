@@ -138,11 +138,16 @@ pub fn is_mismatch(on_disk: &BTreeSet<PartitionId>, listed: &BTreeSet<PartitionI
 }
 
 /// A node with data starts only on the fresh word of masters that know it and its partitions.
-pub fn check_with_masters(world: &World<'_>, sighting: &Sighting<'_>, clearance: &Clearance) -> Result<(), Block> {
-    let instance = sighting.instance();
+pub fn check_with_masters(
+    world: &World<'_>,
+    sighting: &Sighting<'_>,
+    instance: &Instance,
+    clearance: &Clearance,
+) -> Result<(), Block> {
     let is_unused = |path| clearance.masked.contains(path) || clearance.initialise.contains(path);
-    let in_use = sighting.partition_places().filter(|(path, _)| !is_unused(*path));
-    let on_disk: BTreeSet<_> = in_use.flat_map(|(_, directory)| directory.partitions.iter().copied()).collect();
+    let in_use = instance.partition_places().filter(|path| !is_unused(*path));
+    let in_use = in_use.filter_map(|path| sighting.view.directories.get(path));
+    let on_disk: BTreeSet<_> = in_use.flat_map(|directory| directory.partitions.iter().copied()).collect();
     if on_disk.is_empty() {
         return Ok(());
     }
@@ -161,7 +166,7 @@ pub fn check_with_masters(world: &World<'_>, sighting: &Sighting<'_>, clearance:
         }
         Ok(Some(_)) => return world.require_fresh(instance),
     };
-    let places = list(sighting.partition_places().map(|(path, _)| path));
+    let places = list(instance.partition_places());
     let remedy = format!(
         "restore the masters' stores or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
         instance.host.name

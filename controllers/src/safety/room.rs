@@ -27,7 +27,8 @@ pub struct Moves {
     /// Of disk or, for a metanode, of memory.
     pub bytes: u64,
     /// On the nodes that can take them, after all of the plan's drains. Below zero, that much is lacking.
-    pub room_left: i64,
+    /// `None` while a node has not reported its room.
+    pub room_left: Option<i64>,
 }
 
 pub struct Room<'a> {
@@ -80,7 +81,7 @@ impl<'a> Room<'a> {
 
     pub fn moves(&self) -> Moves {
         let (bytes, room) = self.totals();
-        let room_left = room.checked_signed_diff(bytes).unwrap_or_default();
+        let room_left = room.checked_signed_diff(bytes).filter(|left| *left >= 0 || self.unmeasured().is_empty());
         Moves { partitions: self.demand.partitions.len(), bytes: self.bytes(self.demand), room_left }
     }
 
@@ -106,17 +107,22 @@ impl<'a> Room<'a> {
         })
     }
 
+    /// The wanted nodes that may yet bring room.
+    fn unmeasured(&self) -> Vec<String> {
+        let wanted = self.world.ledger.blueprint().into_iter().flat_map(|wanted| &wanted.instances);
+        let is_unmeasured = |key| self.world.standing(key).is_none_or(|standing| standing.capacity == 0);
+        let nodes = wanted.filter(|node| node.role() == self.demand.node.role() && is_unmeasured(node.key));
+        nodes.map(|node| node.label()).collect()
+    }
+
     pub fn require_enough(&self) -> Result<(), Block> {
         let Some(message) = self.shortage() else { return Ok(()) };
-        let (world, role) = (&self.world, self.demand.node.role());
-        let wanted = world.ledger.blueprint().into_iter().flat_map(|wanted| &wanted.instances);
-        let is_unmeasured = |key| world.standing(key).is_none_or(|standing| standing.capacity == 0);
-        let unmeasured: Vec<_> = wanted.filter(|node| node.role() == role && is_unmeasured(node.key)).collect();
+        let (role, unmeasured) = (self.demand.node.role(), self.unmeasured());
         let remedy = format!("add a host or a `replica` to the {} manifest, or put the manifests back", role.kind());
         Err(if unmeasured.is_empty() {
             Block::hold(Reason::NoRoom, message, remedy)
         } else {
-            let names = list(unmeasured.iter().map(|node| node.label()));
+            let names = list(unmeasured);
             Block::wait(Reason::Starting, format!("waiting for {names} to report room, as so far {message}"))
         })
     }

@@ -37,7 +37,7 @@ fn a_node_is_drained_in_batches_once_its_exact_plan_is_approved() {
         let (mut sim, who) = (five(), format!("h3/{role}"));
         sim.revise(|folder| folder.deploy(role, WITHOUT_H3));
         let first = sim.forecast();
-        assert_eq!(first.steps[0].moves, Some(Moves { partitions: 12, bytes: 120, room_left: 1880 }));
+        assert_eq!(first.steps[0].moves, Some(Moves { partitions: 12, bytes: 120, room_left: Some(1880) }));
         sim.edit("name: masters", "name: renamed");
         assert_eq!(
             sim.ledger.grant(Request::Approve(first.id.clone()), "ada", sim.now),

@@ -310,3 +310,12 @@ fn the_last_good_revision_is_enforced_while_the_manifests_are_invalid() {
     assert_eq!(sim.status.summary().unwrap().reason, Reason::InvalidManifests);
     assert!(sim.status.stalled && sim.status.revision == 1);
 }
+
+#[test]
+fn a_peer_that_dies_during_a_restart_does_not_keep_its_slot() {
+    let mut sim = three_threes("maxUnavailable: 1");
+    sim.edit("data: warn", "data: info");
+    assert_eq!(sim.next_orders(), DATANODES[..1]);
+    (sim.host("h3").link, sim.masters.unwell) = (Link::Down, (1..=6).collect());
+    assert_eq!(sim.settle(), (4..=9).map(|host| format!("restart h{host}/datanode")).collect::<Vec<_>>());
+}

@@ -87,6 +87,9 @@ fn run(flags: &Flags) -> Result<(), String> {
     };
     log::open(config.string("logDir"), module, flags.redirect_std)
         .map_err(|error| format!("Fatal: failed to init log - {error}"))?;
+    if !config.string("logDir").chars().all(|letter| letter.is_ascii_alphanumeric() || "-_/.@".contains(letter)) {
+        return Err("Fatal: failed to init audit log - invalid file path".to_owned());
+    }
     if config.integer("buffersTotalLimit") < 0 {
         log::output("invalid fields, BuffersTotalLimit must larger or equal than 0");
         return Ok(());

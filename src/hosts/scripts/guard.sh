@@ -32,6 +32,9 @@ is_marked() {
 
 is_marked "$ADM_HOME" || refuse "$ADM_HOME has lost its mark"
 home_mark=$text
+# What the last run started with says nothing of this one.
+printf '' >"$ADM_HOME/started.json"
+printf '' >"$ADM_HOME/masked"
 slurp "$ADM_HOME/config.json" || refuse "its config file is gone"
 written=$text config=$text
 while IFS= read -r fixed; do
