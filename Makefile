@@ -14,7 +14,7 @@ test:
 
 e2e:
 	@scripts/require.sh test
-	ADM_E2E_IMAGE=$(IMAGE) cargo test --locked --test scenarios -- --test-threads=$(JOBS) $(ONLY)
+	ADM_E2E_IMAGE=$(IMAGE) cargo test --locked --test scenarios -- --test-threads=$(JOBS) --show-output $(ONLY)
 
 lint:
 	@scripts/require.sh lint

@@ -42,6 +42,12 @@ pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_remove
     let listed = ledger.blueprint().and_then(|wanted| wanted.hosts.get(&instance.key.ip));
     let machine = fleet.machine(&listed.unwrap_or(&instance.host).access);
     for path in &files.paths {
+        let mut neighbours = ledger.records.values().map(|record| &record.applied).filter(|_| only_removed);
+        if let Some(user) = neighbours.find(|other| {
+            other.key.ip == instance.key.ip && other.mounts.iter().any(|used| used != path && path.contains(used))
+        }) {
+            bail!("{path} on {} is not erased, since {} uses a directory inside it", instance.host.name, user.label());
+        }
         let (cluster, image) = (&ledger.cluster.uuid, &instance.image);
         let erased = machine.erase(Erasure { cluster, instance: &files.id, path, only_removed, image }).await;
         if !erased.with_context(|| format!("cannot erase {path} on {}", instance.host.name))? {
@@ -89,10 +95,19 @@ pub async fn destroy(
         paths: record.applied.marked_roots(),
     });
     let mut warnings = Vec::new();
-    // What was removed earlier may lie inside a home, which can only go once it is empty.
-    for all in [ledger.cluster.leftovers.clone(), own.collect()] {
-        let unmarked = try_join_all(all.iter().map(|files| erase(&fleet, ledger, files, false))).await?;
-        warnings.extend(all.iter().zip(unmarked).flat_map(|(files, paths)| left_alone(files, paths)));
+    // What was removed may lie on a machine that is gone, and inside a home or a disk or around one.
+    let mut kept = Vec::new();
+    for files in ledger.cluster.leftovers.iter().rev() {
+        match erase(&fleet, ledger, files, false).await {
+            Ok(unmarked) => warnings.extend(left_alone(files, unmarked)),
+            Err(_) => kept.push(files),
+        }
+    }
+    let own: Vec<_> = own.collect();
+    let unmarked = try_join_all(own.iter().map(|files| erase(&fleet, ledger, files, false))).await?;
+    warnings.extend(own.iter().zip(unmarked).flat_map(|(files, paths)| left_alone(files, paths)));
+    for files in kept {
+        warnings.extend(erase(&fleet, ledger, files, false).await.err().map(|error| format!("warning: {error:#}")));
     }
     Ok(warnings)
 }

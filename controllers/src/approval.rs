@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::block::{Block, Reason};
 use crate::blueprint::Blueprint;
+use crate::drain::Drain;
 use crate::ledger::Ledger;
 use crate::names::{HostPath, InstanceKey};
 use crate::role::Role;
@@ -74,7 +75,7 @@ impl Ledger {
     }
 
     pub fn describe(&self, consent: &Consent) -> String {
-        let label = |key: &InstanceKey| self.records.get(key).map_or(key.to_string(), |record| record.applied.label());
+        let label = |key: &InstanceKey| self.label(*key);
         match consent {
             Consent::Removal(key) if key.role == Role::Master => format!("take {} out of the masters", label(key)),
             Consent::Removal(key) => format!("drain and remove {}", label(key)),
@@ -91,7 +92,12 @@ impl Ledger {
         let mut removals = self.removals(wanted);
         let record_of = |consent: &Consent| self.records.get(&consent.instance()?);
         self.cluster.approved.retain(|consent| {
-            removals.contains(consent) && record_of(consent).is_some_and(|record| record.drain.is_some())
+            let has_begun = |drain: &Drain| match consent {
+                Consent::DiskRemoval(_, disk) => drain.disks.contains(disk),
+                _ => drain.whole,
+            };
+            removals.contains(consent)
+                && record_of(consent).and_then(|record| record.drain.as_ref()).is_some_and(has_begun)
         });
         removals.retain(|consent| self.lacks(consent));
         if removals.len() <= wanted.policy.prune_limit {

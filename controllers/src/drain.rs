@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
 use crate::ledger::{Ledger, Record};
-use crate::names::{HostPath, PartitionId};
+use crate::names::{HostPath, InstanceKey, PartitionId};
 use crate::observed::{DrainProgress, Observed};
 use crate::role::Role;
+use crate::safety::stop::SAFE_GROUP;
 use crate::time::Timestamp;
 use crate::world::World;
 
@@ -62,8 +63,29 @@ fn outcome(world: &World<'_>, record: &Record) -> Option<Result<(), String>> {
         }
     }
     let diagnosis = world.diagnosis(key.role).ok()?;
-    let is_unrepaired = |id| diagnosis.repairing.contains(id) || diagnosis.unwell.contains(id) && !listed.contains(id);
-    (!batch.partitions.iter().any(is_unrepaired)).then_some(Ok(()))
+    let mut moved = batch.partitions.iter().filter(|id| !listed.contains(id));
+    if batch.partitions.iter().any(|id| diagnosis.repairing.contains(id)) {
+        return None;
+    }
+    let Some(unwell) = moved.find(|id| diagnosis.unwell.contains(id)) else { return Some(Ok(())) };
+    (key.role == Role::MetaNode && is_short(world, key, *unwell)).then(|| {
+        Err(format!(
+            "partition {unwell} lost its replica there and got no new one; give it one with the masters' \
+             `/metaReplica/add?id={unwell}&addr=IP:PORT`"
+        ))
+    })
+}
+
+/// Whether the masters have listed the partition on too few nodes since `source` was last drained.
+fn is_short(world: &World<'_>, source: InstanceKey, partition: PartitionId) -> bool {
+    let asked = world.observed.steps.get(&source).and_then(|attempts| attempts.finished);
+    let holds = |record: &Record| {
+        let key = record.applied.key;
+        let is_current =
+            world.observed.tracks.get(&key).is_some_and(|seen| world.is_fresh(seen.at) && Some(seen.at) > asked);
+        world.listed(key).filter(|_| is_current).is_none_or(|listed| listed.contains(&partition))
+    };
+    world.ledger.records_of(source.role).filter(|record| holds(record)).count() < SAFE_GROUP
 }
 
 impl Ledger {

@@ -171,6 +171,11 @@ impl Ledger {
         self.cluster.formation.as_ref().filter(|_| self.cluster.phase == Phase::Live)
     }
 
+    /// `HOST/NAME` of an instance that exists, else its role and address.
+    pub fn label(&self, key: InstanceKey) -> String {
+        self.records.get(&key).map_or(key.to_string(), |record| record.applied.label())
+    }
+
     pub fn records_of(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
         self.records.values().filter(move |record| record.applied.role() == role)
     }

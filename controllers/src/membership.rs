@@ -1,5 +1,7 @@
 //! Who the masters are. They change one member at a time, and `peers` follows only what raft has committed.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::blueprint::Formation;
@@ -12,6 +14,9 @@ use crate::role::Role;
 use crate::time::Timestamp;
 use crate::world::World;
 
+/// A change that a leader does not show so long after it was asked for has not reached its log.
+const COMMITS_WITHIN: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Membership {
@@ -19,8 +24,9 @@ pub struct Membership {
     pub changes: u64,
     /// The highest id that was ever a member. Masters join in order of id.
     pub highest_id: MasterId,
-    /// Stored before raft is asked. It is seen through whatever the manifests say by then.
+    /// Stored before raft is asked. No other change is made until it is known what became of this one.
     pub pending: Option<MemberChange>,
+    pub asked: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +58,8 @@ impl Ledger {
         let MemberChange { joins, id, key } = self.cluster.membership.pending?;
         let voters = &World { ledger: self, observed, now }.fresh_masters().ok()?.voters;
         if voters.contains(&id) != joins {
+            let is_lost = now.gap(self.cluster.membership.asked) > COMMITS_WITHIN;
+            self.cluster.membership.pending.take_if(|_| is_lost);
             return None;
         }
         let (formation, membership) = (self.cluster.formation.as_mut()?, &mut self.cluster.membership);
@@ -60,8 +68,12 @@ impl Ledger {
         } else {
             formation.members.remove(&id);
         }
-        *membership =
-            Membership { changes: membership.changes + 1, highest_id: membership.highest_id.max(id), pending: None };
+        *membership = Membership {
+            changes: membership.changes + 1,
+            highest_id: membership.highest_id.max(id),
+            pending: None,
+            ..*membership
+        };
         for record in self.records.values_mut().filter(|record| record.applied.role() == Role::Master) {
             let was_ready = record.has_been_ready();
             record.applied = record.applied.with_masters(formation);

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use adm_rig::{Image, eventually};
 use serde_json::Value;
@@ -121,4 +121,12 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     for word in words {
         assert!(text.contains(word), "`{word}` is not in:\n{text}");
     }
+}
+
+/// Prints how long `work` took, for `docs/testing.md`. No test depends on it.
+pub fn timed<T>(what: &str, work: impl FnOnce() -> T) -> T {
+    let began = Instant::now();
+    let result = work();
+    println!("{what}: {:.1?}", began.elapsed());
+    result
 }

@@ -1,9 +1,9 @@
 //! From an empty folder to a cluster with data, and what must never happen to that data.
 
 use adm_rig::{cubefs, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::cli::{assert_mentions, instance, patience};
+use crate::cli::{assert_mentions, instance, patience, timed};
 use crate::layout::on;
 use crate::site::Site;
 
@@ -17,7 +17,8 @@ fn a_folder_becomes_a_cluster_that_grows_heals_and_rolls() {
         layout.metanode["deploy"] = on(1..=4);
         layout.datanode["deploy"] = on(1..=4);
     });
-    let status = site.adm.until("the cluster, with no hint but the files", |status| status["ready"] == true);
+    let is_ready = |status: &Value| status["ready"] == true;
+    let status = timed("deploying", || site.adm.until("the cluster, with no hint but the files", is_ready));
     assert_eq!(status["instances"].as_array().unwrap().len(), 12);
     let cluster = cubefs::get(site.master(), "/admin/getCluster").unwrap();
     let count = |role: &str| cluster[role].as_array().unwrap().len();
@@ -26,14 +27,16 @@ fn a_folder_becomes_a_cluster_that_grows_heals_and_rolls() {
 
     let before = site.runs();
     site.edit(|layout| layout.datanode["deploy"] = on(1..=5));
-    site.adm.wait();
+    timed("adding a node", || site.adm.wait());
     assert_eq!(site.runs().changed_since(&before), ["h5/lab-datanode-17310"]);
     let fifth = site.node("dataNode", 5).unwrap();
     assert_eq!(fifth["IsActive"], true);
 
     let before = site.runs();
     site.host(2).sh("docker rm -f lab-datanode-17310");
-    eventually("the container to return", patience(), || site.host(2).try_sh("docker top lab-datanode-17310"));
+    timed("replacing a container", || {
+        eventually("the container to return", patience(), || site.host(2).try_sh("docker top lab-datanode-17310"))
+    });
     site.adm.wait();
     assert_eq!(site.runs().changed_since(&before), ["h2/lab-datanode-17310"]);
 
@@ -43,7 +46,7 @@ fn a_folder_becomes_a_cluster_that_grows_heals_and_rolls() {
             group["config"]["logLevel"] = json!("info");
         }
     });
-    site.adm.wait();
+    timed("rolling", || site.adm.wait());
     assert_eq!(site.runs().changed_since(&before).len(), 13);
     assert_mentions(
         &site.host(4).sh("cat /var/lib/cubefs/lab/datanode-17310/started.json"),

@@ -3,7 +3,7 @@
 use adm_rig::{cubefs, eventually};
 use serde_json::{Value, json};
 
-use crate::cli::{assert_mentions, instance, patience};
+use crate::cli::{assert_mentions, instance, patience, timed};
 use crate::layout::on;
 use crate::site::Site;
 
@@ -46,7 +46,7 @@ fn a_datanode_and_a_metanode_are_drained_across_a_kill_and_their_files_kept_unti
     until_draining(&site, "h3/lab-datanode-17310");
     site.kill_operator();
     site.serve();
-    site.adm.wait();
+    timed("draining two nodes", || site.adm.wait());
     let names = ["h3/lab-datanode-17310", "h3/lab-metanode-17210", "h4/lab-datanode-17310", "h4/lab-metanode-17210"];
     assert_eq!(site.runs().changed_since(&before), names);
     for kind in ["dataNode", "metaNode"] {
@@ -127,14 +127,14 @@ fn three_masters_become_five_and_then_three_with_one_restart_of_each_other_insta
     };
 
     site.edit(|layout| layout.master["deploy"] = on(1..=5));
-    site.adm.wait();
+    timed("going to five masters", || site.adm.wait());
     assert_eq!(voters(&site), ["1", "2", "3", "4", "5"]);
     assert_eq!(restarts(&site), [1; 7]);
 
     site.edit(|layout| layout.master["deploy"] = on(3..=5));
     assert_mentions(&site.adm.refused(&["wait"]), &["AwaitingApproval", "adm approve"]);
     approve(&site);
-    site.adm.wait();
+    timed("going to three masters", || site.adm.wait());
     assert_eq!(voters(&site), ["3", "4", "5"]);
     assert_eq!(restarts(&site), [2; 7]);
     assert_eq!(site.runs().0.keys().filter(|label| label.contains("master")).count(), 3);

@@ -3,7 +3,7 @@
 use adm_rig::cubefs;
 use serde_json::json;
 
-use crate::cli::{assert_mentions, timeout};
+use crate::cli::{assert_mentions, timed, timeout};
 use crate::rollouts::roles_in_turn;
 use crate::site::Site;
 
@@ -30,7 +30,7 @@ fn v3_5_2_becomes_v3_5_3_in_that_releases_order() {
     let next = want(&mut site, "v3.5.3");
     let plan = site.adm.run(&["plan", "-f", &site.folder]);
     assert_mentions(&plan, &["10 to restart", "10 batches", &format!("+ (image): \"{next}\""), "clients"]);
-    site.apply().unwrap();
+    timed("upgrading", || site.apply().unwrap());
     assert_eq!(roles_in_turn(&site, "1"), ["master", "datanode", "metanode", "objectnode"]);
     assert_all_run(&site, &next);
     writer.assert_nothing_lost();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use adm_rig::cubefs::Bucket;
 use adm_rig::eventually;
@@ -22,8 +22,8 @@ pub struct Writer {
 struct Tally {
     acknowledged: Vec<u64>,
     refused: usize,
-    /// The longest time without an acknowledged write.
-    longest_gap: Duration,
+    /// The longest time without an acknowledged write, and when it ended.
+    longest_gap: (Duration, Option<SystemTime>),
 }
 
 fn content(number: u64) -> Vec<u8> {
@@ -45,7 +45,8 @@ fn write_until(bucket: &Bucket, stop: &AtomicBool) -> Tally {
     for number in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
         if bucket.put(&format!("busy-{number}"), &content(number)).is_ok() {
             tally.acknowledged.push(number);
-            tally.longest_gap = tally.longest_gap.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+            tally.longest_gap = tally.longest_gap.max((last.elapsed(), SystemTime::now().into()));
+            last = Instant::now();
         } else {
             tally.refused += 1;
         }
@@ -65,14 +66,15 @@ impl Writer {
     /// Stops, and reads back every object that was acknowledged.
     pub fn assert_nothing_lost(mut self) {
         self.stop.store(true, Ordering::Relaxed);
-        let Tally { acknowledged, refused, longest_gap } = self.thread.take().unwrap().join().unwrap();
+        let Tally { acknowledged, refused, longest_gap: (gap, ended) } = self.thread.take().unwrap().join().unwrap();
         assert!(acknowledged.len() >= 3, "only {} writes were acknowledged", acknowledged.len());
         for number in &acknowledged {
             eventually(&format!("acknowledged object {number}"), patience(), || check(&self.bucket, *number));
         }
+        let ended = humantime::format_rfc3339_seconds(ended.unwrap());
         let test = thread::current().name().unwrap_or_default().to_owned();
         println!(
-            "{test}: {} objects intact, {refused} writes refused, longest gap {longest_gap:.1?}",
+            "{test}: {} objects intact, {refused} writes refused, longest gap {gap:.1?} up to {ended}",
             acknowledged.len()
         );
     }

@@ -1,12 +1,14 @@
 //! `adm purge` and `adm destroy`: the only commands that erase a cluster's files.
 
+use std::collections::BTreeSet;
+
 use adm_controllers::names::list;
 use adm_controllers::request::Request;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
 use super::output::{ask, note, say};
-use super::target;
+use super::{Explained, target};
 use crate::api::Client;
 use crate::hosts::Fleet;
 use crate::operator::random_uuid;
@@ -46,17 +48,27 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
         kept.retain(|files| files.instance.label() == label);
     }
     let fleet = Fleet::new(state.folder().unwrap_or_default());
-    kept.sort_by_key(|files| &files.id);
-    for of_one in kept.chunk_by(|a, b| a.id == b.id) {
-        for files in of_one {
-            let unmarked = teardown::erase(&fleet, &ledger, files, true).await?;
-            if unmarked != files.paths {
-                say(format!("Erased {} on {}.", list(&files.paths - &unmarked), files.instance.host.name))?;
+    // What was removed later may lie inside what was removed before.
+    kept.reverse();
+    let mut failed = BTreeSet::new();
+    for files in &kept {
+        match teardown::erase(&fleet, &ledger, files, true).await {
+            Ok(unmarked) => {
+                if unmarked != files.paths {
+                    say(format!("Erased {} on {}.", list(&files.paths - &unmarked), files.instance.host.name))?;
+                }
+                teardown::left_alone(files, unmarked).for_each(note);
             }
-            teardown::left_alone(files, unmarked).for_each(note);
+            Err(error) => {
+                note(format!("error: {error:#}"));
+                failed.insert(&files.id);
+            }
         }
-        client.request(Request::Purged(of_one[0].id.clone())).await?;
     }
+    for id in &kept.iter().map(|files| &files.id).collect::<BTreeSet<_>>() - &failed {
+        client.request(Request::Purged(id.clone())).await?;
+    }
+    ensure!(failed.is_empty(), Explained);
     Ok(())
 }
 

@@ -63,6 +63,7 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
     Playground::refuse_other_folder(state, &folder.path)?;
     let (files, _) = manifests::admit_on_trial(state, &folder.path).await?;
     let (mut steps, mut timed_out) = (0, false);
+    let mut may_ask = yes || io::stdin().is_terminal();
     let status = loop {
         let source = Source::Fixed(Ok(files.clone()));
         let operator = Operator::start(state, &folder.path, source, resync(DEFAULT_RESYNC)?).await?;
@@ -72,14 +73,18 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
                 moved = Instant::now();
             }
             timed_out = started.elapsed() > timeout.limit;
-            status.ready || moved.elapsed() > STANDSTILL || timed_out
+            status.ready || moved.elapsed() > STANDSTILL || timed_out || may_ask && awaits_approval(status)
         })
         .await?;
         steps += taken;
-        if timed_out || moved.elapsed() <= STANDSTILL || !is_approved(&status, yes)? {
+        if !may_ask || !awaits_approval(&status) {
             break status;
         }
-        note(Client::new(state).request(Request::Approve(status.plan)).await?.event.message);
+        let question = || ask(&format!("{}Go on? [y/N] ", plan::approvals_text(&status.approvals)));
+        may_ask = yes || matches!(question()?.to_lowercase().as_str(), "y" | "yes");
+        if may_ask {
+            note(Client::new(state).request(Request::Approve(status.plan)).await?.event.message);
+        }
     };
     if status.ready {
         return say(format!("{}{}", wait::ready_text(&status), if steps == 0 { " Nothing was changed." } else { "" }));
@@ -91,14 +96,9 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
     })
 }
 
-/// Whether something waits for approval, and gets it.
-fn is_approved(status: &Status, yes: bool) -> Result<bool> {
+fn awaits_approval(status: &Status) -> bool {
     let mut blocks = status.instances.iter().filter_map(|instance| instance.block.as_ref());
-    if status.approvals.is_empty() || !blocks.any(|block| block.reason == Reason::AwaitingApproval) {
-        return Ok(false);
-    }
-    let question = || ask(&format!("{}Go on? [y/N] ", plan::approvals_text(&status.approvals)));
-    Ok(yes || io::stdin().is_terminal() && matches!(question()?.to_lowercase().as_str(), "y" | "yes"))
+    !status.approvals.is_empty() && blocks.any(|block| block.reason == Reason::AwaitingApproval)
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.

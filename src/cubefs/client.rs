@@ -24,9 +24,12 @@ const DEADLINE: Duration = Duration::from_secs(4);
 /// The call that drains a metanode returns only when its batch has been moved.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(120);
 /// The masters refuse a batch with these words for up to 10 s after the last one has succeeded.
-/// If they go on for longer, a batch is under way, which is what was asked for.
+/// That is no failure: the batch moves nothing, and the planner asks again if that is still safe.
 const BUSY: &str = "still on working";
-const BUSY_SECONDS: usize = 20;
+/// For as long, they refuse to reopen the disk. That is always safe to ask again.
+const TOO_SOON_TO_REOPEN: &str = "can't do recommission";
+const REOPEN_TRIES: usize = 5;
+const AFTER_BUSY: Duration = Duration::from_secs(3);
 /// The answer to a question about the drain of a disk that has none.
 const NO_DRAIN: i64 = 2;
 /// "data node not exists" and "meta node not exists".
@@ -134,15 +137,20 @@ impl CubeFs for Client {
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {
         let Some(request) = calls::request(call) else { return Ok(()) };
         let deadline = if matches!(call, Call::Drain { .. }) { DRAIN_DEADLINE } else { 4 * DEADLINE };
-        for _ in 0..BUSY_SECONDS {
+        let send = async || {
             let reply = self.fetch(master, &request, deadline).await?;
-            match replies::unwrap::<IgnoredAny>(reply.status().as_u16(), reply.body()) {
-                Err(Error::Refused { message, .. }) if message.contains(BUSY) => sleep(Duration::from_secs(1)).await,
-                verdict => {
-                    verdict?;
-                    break;
-                }
+            replies::unwrap::<IgnoredAny>(reply.status().as_u16(), reply.body())
+        };
+        let mut verdict = send().await;
+        for _ in 0..REOPEN_TRIES {
+            if matches!(&verdict, Err(Error::Refused { message, .. }) if message.contains(TOO_SOON_TO_REOPEN)) {
+                sleep(AFTER_BUSY).await;
+                verdict = send().await;
             }
+        }
+        match verdict {
+            Err(Error::Refused { message, .. }) if message.contains(BUSY) => sleep(AFTER_BUSY).await,
+            verdict => drop(verdict?),
         }
         if let Call::SetMediaType(_) = call {
             let settings: replies::UpgradeSettings = self.get(master, "/admin/getUpgradeCompatibleSettings").await?;

@@ -80,7 +80,10 @@ impl Surroundings {
             None => Err("they have not been asked yet".into()),
         };
         let track = observed.tracks.get(&instance.key).map(|seen| &seen.value).filter(|track| track.probe.run == run);
-        let lagging = track.filter(|_| record.caught_up_run != run).map(|track| track.lagging()).unwrap_or_default();
+        let lagging = track
+            .filter(|track| record.caught_up_run != run || track.was_away)
+            .map(|track| track.lagging())
+            .unwrap_or_default();
         let peers = ledger
             .records
             .values()

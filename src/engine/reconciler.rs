@@ -5,9 +5,14 @@ use std::time::Duration;
 
 use adm_controllers::plan::{Order, Work};
 
+use tokio::time::Instant;
+
 use super::Surroundings;
 use crate::cubefs;
 use crate::hosts::{self, STOP_GRACE, Verb};
+
+/// After this long, the evidence and the lease that allowed a stop must be looked at again.
+const STOP_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -33,7 +38,11 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
             let files = order.files(clearance);
             if let Some(old) = replacing {
                 // If the files cannot be written, nothing has been stopped.
+                let began = Instant::now();
                 hosts.write_files(order, &files, false).await?;
+                if began.elapsed() > STOP_WITHIN {
+                    return Err(hosts::Error::TimedOut { doing: "preparing to stop it", deadline: STOP_WITHIN });
+                }
                 hosts.act(host, old, Verb::Stop(STOP_GRACE)).await?;
                 hosts.act(host, old, Verb::Remove).await?;
             }

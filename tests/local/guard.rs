@@ -204,7 +204,7 @@ async fn it_waits_while_there_is_no_verdict() {
             let guard = case.spawn();
             // One round is two requests at most.
             case.master.wait_for_requests(3).await;
-            assert_eq!(std::fs::read(case.home.join("started.json")).unwrap(), []);
+            assert_eq!(std::fs::read_to_string(case.home.join("started.json")).unwrap(), "");
             case.master.answer(route, recorded(good));
             case.starts(guard, "config.json").await;
         })

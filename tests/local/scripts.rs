@@ -130,6 +130,22 @@ async fn erasing_takes_only_what_carries_the_exact_mark() {
     assert!(!erase("ours", order.id.as_str(), &elsewhere.to_str().unwrap().into()).await);
     assert_eq!(tree(site.temp.path()), expected);
 
+    for inner in ["instance=other\nremoved=now\n".into(), format!("instance={}\n", order.id)] {
+        put(site.disks[1].join("sub/ADM-MARK"), inner);
+        let mut script = Command::new("sh");
+        script.arg(repository("src/hosts/scripts/erase.sh")).args([
+            "ours",
+            order.id.as_str(),
+            path.as_str(),
+            "removed=",
+        ]);
+        assert!(
+            String::from_utf8(script.output().unwrap().stderr).unwrap().contains("not to be erased: ./sub/ADM-MARK")
+        );
+        fs::remove_file(site.disks[1].join("sub/ADM-MARK")).unwrap();
+        assert_eq!(tree(site.temp.path()), expected);
+    }
+
     assert!(erase("ours", order.id.as_str(), path).await);
     expected.retain(|name, _| !name.contains("disk*") || name.contains("lost+found") || name.contains("aside-other"));
     assert_eq!(tree(site.temp.path()), expected);

@@ -118,6 +118,8 @@ pub struct Track {
     pub heard_from: bool,
     /// A replica lacks what its leader had committed a whole probe ago.
     pub falls_behind: bool,
+    /// It has been silent or inactive, and has not been seen to catch up since.
+    pub was_away: bool,
     first_heard: Option<String>,
     /// For each partition, the leader's commit when first read: a busy one would outrun any later figure.
     targets: BTreeMap<PartitionId, u64>,
@@ -126,6 +128,7 @@ pub struct Track {
 
 impl Track {
     pub fn follow(earlier: Option<Self>, probe: Probe, at: Timestamp) -> Self {
+        let follows_another = earlier.is_some();
         let mut track = match earlier.filter(|earlier| earlier.probe.run == probe.run) {
             Some(earlier) => {
                 let lacks = |(id, now): (_, &RaftProgress)| {
@@ -138,6 +141,7 @@ impl Track {
                 since: at,
                 heard_from: false,
                 falls_behind: false,
+                was_away: follows_another,
                 first_heard: None,
                 targets: BTreeMap::new(),
                 reached: BTreeSet::new(),
@@ -150,11 +154,16 @@ impl Track {
                 .is_none_or(|heard| track.first_heard.get_or_insert_with(|| heard.clone()) != heard);
             track.heard_from |= standing.active && advanced;
         }
+        if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active) {
+            (track.was_away, track.targets, track.reached) = (true, BTreeMap::new(), BTreeSet::new());
+            return track;
+        }
         for (partition, progress) in &track.probe.raft {
             if progress.applied >= *track.targets.entry(*partition).or_insert(progress.leader_commit) {
                 track.reached.insert(*partition);
             }
         }
+        track.was_away &= track.probe.standing.is_err() || !track.lagging().is_empty();
         track
     }
 

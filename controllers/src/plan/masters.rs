@@ -42,18 +42,13 @@ impl<'a> Transition<'a> {
             members.map(move |(id, key)| MemberChange { joins, id: *id, key: *key })
         };
         let mut changes: Vec<_> = beyond(target, committed, true).chain(beyond(committed, target, false)).collect();
-        changes.retain(|change| Some(*change) != pending);
         let consent = |change: &MemberChange| ledger.require_consent(&Consent::Removal(change.key)).err();
         let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(ledger.halt(Purpose::Rollout));
         // A dead member goes first, since one more member would make a majority harder to reach.
-        let is_dead = |key: &InstanceKey| {
-            let trouble = |record| health::serving(world, record).err().map(|block| block.reason);
-            let is_passing = |reason| matches!(reason, Reason::Checking | Reason::InProgress | Reason::Starting);
-            world.masters().is_ok()
-                && ledger.records.get(key).is_none_or(|it| trouble(it).is_some_and(|why| !is_passing(why)))
-        };
         let leader = world.observed.masters().and_then(|masters| masters.leader);
-        changes.sort_by_cached_key(|it| (it.joins || !is_dead(&it.key), !it.joins, Some(it.key) == leader, it.id));
+        changes
+            .sort_by_cached_key(|it| (it.joins || !is_dead(world, it.key), !it.joins, Some(it.key) == leader, it.id));
+        changes.retain(|change| Some(*change) != pending);
         changes.splice(..0, pending);
         Some(Self { target, changes, held })
     }
@@ -94,10 +89,11 @@ impl<'a> Planner<'a> {
             let any_master = || ledger.records_of(Role::Master).next().map(|other| &other.applied);
             let wanted = self.blueprint.instance(change.key).filter(|_| change.joins);
             let Some(subject) = record.map(|record| &record.applied).or(wanted).or_else(any_master) else { continue };
-            let is_pending = ledger.cluster.membership.pending == Some(*change);
-            let work = match index == 0 && (is_pending || transition.held.is_none()) {
-                true => self.change_member(transition, *change, subject.key, &replicas),
-                false => Err(transition.wait()),
+            let is_wanted = transition.target.members.contains_key(&change.id) == change.joins;
+            let work = match transition.held {
+                None if index == 0 && is_wanted => self.change_member(transition, *change, subject.key, &replicas),
+                None if index == 0 => Err(Block::checking("whether the masters have made a change that was asked for")),
+                _ => Err(transition.wait()),
             };
             let (action, verb) = if change.joins { (Action::Join, "joins") } else { (Action::Leave, "leaves") };
             let cause = format!("master {} at {} {verb} the masters", change.id, change.key.address());
@@ -119,12 +115,19 @@ impl<'a> Planner<'a> {
         let (world, ledger) = (&self.world, self.world.ledger);
         let masters = world.masters_after_step(subject)?;
         let call = || self.call(vec![Call::ChangeMembers(change)], masters.leader.unwrap_or(masters.via));
-        if ledger.cluster.membership.pending.is_some() {
-            return call();
+        let members = ledger.committed().into_iter().flat_map(|formation| formation.members.values());
+        let (whole, down): (Vec<&InstanceKey>, Vec<_>) =
+            members.partition(|member| replicas.trouble(**member).is_none());
+        // Dropping a dead member makes nothing worse, whoever else is dead.
+        let drops_dead = !change.joins && is_dead(world, change.key) && whole.len() > down.len();
+        if let Some(member) =
+            down.into_iter().find(|member| **member != change.key && !(drops_dead && is_dead(world, **member)))
+        {
+            return Err(replicas.wait_for(*member));
         }
-        for member in replicas.holders(MASTER_GROUP).iter().filter(|member| **member != change.key) {
-            let record = ledger.records.get(member).filter(|_| replicas.trouble(*member).is_none());
-            let record = record.ok_or_else(|| replicas.wait_for(*member))?;
+        for record in
+            whole.into_iter().filter(|member| **member != change.key).filter_map(|key| ledger.records.get(key))
+        {
             if !lists_members(&record.applied, world.sight(record)?.home().and_then(|home| home.config.as_ref())) {
                 return Err(Block::after(format!("{} has been told of the last change", record.applied.label())));
             }
@@ -132,13 +135,22 @@ impl<'a> Planner<'a> {
         if change.joins {
             require_started(world, ledger.records.get(&change.key).ok_or_else(|| Block::after("it is created"))?)?;
         }
-        let stranded = ledger.records.values().find(|record| transition.strands(world, &record.applied));
+        let matters = |it: &&Record| ledger.wanted(it.applied.key).is_some() || world.view(&it.applied.host).is_ok();
+        let stranded =
+            ledger.records.values().filter(matters).find(|record| transition.strands(world, &record.applied));
         let restarting = || ledger.gates().map(|(_, step, _)| step).find(|step| step.key != change.key);
         match stranded.map(|record| record.applied.label()).or_else(|| Some(restarting()?.instance.clone())) {
             Some(label) => Err(Block::after(label)),
             None => call(),
         }
     }
+}
+
+fn is_dead(world: &World<'_>, master: InstanceKey) -> bool {
+    let trouble = |record| health::serving(world, record).err().map(|block| block.reason);
+    let is_passing = |reason| matches!(reason, Reason::Checking | Reason::InProgress | Reason::Starting);
+    let record = world.ledger.records.get(&master);
+    world.masters().is_ok() && record.is_none_or(|record| trouble(record).is_some_and(|reason| !is_passing(reason)))
 }
 
 /// Whether a master's config text has the `peers` that it should have.

@@ -100,7 +100,10 @@ impl Plan {
         for step in [&mut steps, &mut later, &mut queued, &mut last].into_iter().flatten() {
             restrain(world, &grip, step);
         }
-        steps.extend([later, turns::take_turns(world, queued, &order), last].concat());
+        let is_changing = |step: &&Step| matches!(step.action, Action::Join | Action::Leave) && step.work.is_some();
+        let pending = ledger.cluster.membership.pending.map(|change| change.key);
+        let changing = pending.or(later.iter().find(is_changing).map(|step| step.key));
+        steps.extend([later, turns::take_turns(world, queued, &order, changing), last].concat());
         Self {
             id: revision.plan_id.clone(),
             approvals: ledger.awaited_consents().iter().map(|consent| ledger.describe(consent)).collect(),
@@ -114,10 +117,7 @@ impl Plan {
 
 /// Blocks a step whose Operation is halted, or for which the lease does not suffice.
 fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
-    // What raft may have been asked already is seen through.
-    let is_pending =
-        world.ledger.cluster.membership.pending.is_some() && matches!(step.action, Action::Join | Action::Leave);
-    let halt = step.purpose.filter(|_| !step.is_held() && !is_pending).and_then(|purpose| world.ledger.halt(purpose));
+    let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| world.ledger.halt(purpose));
     let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair)
         || step.action == Action::Restart && step.purpose.is_none();
     match (halt, grip) {

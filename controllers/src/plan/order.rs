@@ -104,7 +104,9 @@ impl Ledger {
         }
         for call in work.calls() {
             match call {
-                Call::ChangeMembers(change) => cluster.membership.pending = Some(*change),
+                Call::ChangeMembers(change) => {
+                    (cluster.membership.pending, cluster.membership.asked) = (Some(*change), now)
+                }
                 Call::Drain { disk, partitions, .. } => {
                     let drain = record.drain.get_or_insert_default();
                     let is_first = match disk {

@@ -113,6 +113,17 @@ impl Placing<'_> {
 impl<'a> Planner<'a> {
     pub(super) fn shape_zones(&mut self) {
         let (world, blueprint, unknown) = (self.world, self.blueprint, ZoneView::default());
+        let known = world.masters().into_iter().flat_map(|masters| masters.zones.values());
+        let mut strangers = known
+            .flat_map(|zone| zone.nodesets.values().flatten())
+            .filter(|node| !world.ledger.records.contains_key(node) && blueprint.instance(**node).is_none())
+            .peekable();
+        self.warnings.extend(strangers.peek().is_some().then(|| {
+            format!(
+                "the masters know {}, and adm does not; put each in the manifests, and take it out again to drain it",
+                list(strangers)
+            )
+        }));
         for (name, zone) in &blueprint.zones {
             let view = world.masters().map(|masters| masters.zones.get(name));
             let is_declared = |key: &InstanceKey| zone.nodesets.values().any(|nodes| nodes.contains(key));

@@ -8,7 +8,7 @@ use crate::block::{Block, Reason};
 use crate::call::Call;
 use crate::ledger::Record;
 use crate::names::{InstanceKey, list};
-use crate::operation::{Purpose, StepState};
+use crate::operation::{OperationState, Purpose, StepState};
 use crate::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Disturbance};
@@ -27,6 +27,7 @@ struct Turns<'a> {
     ahead: Vec<(Purpose, InstanceKey)>,
     /// A restart that needs only a moment or a slot, and so goes before a drain's next batch.
     eager: Option<InstanceKey>,
+    changing: Option<InstanceKey>,
 }
 
 /// How many hosts may have something down on purpose.
@@ -34,20 +35,22 @@ pub fn budget(world: &World<'_>) -> usize {
     world.rollout().slots(world.ledger.records.keys().map(|key| key.ip).collect::<BTreeSet<_>>().len())
 }
 
-/// Orders restarts and drains, and blocks those that must wait.
-pub fn take_turns(world: &World<'_>, mut steps: Vec<Step>, order: &[Role]) -> Vec<Step> {
+/// Orders restarts and drains, and blocks those that must wait. `changing` is a master that is joining or leaving.
+pub fn take_turns(world: &World<'_>, mut steps: Vec<Step>, order: &[Role], changing: Option<InstanceKey>) -> Vec<Step> {
     let ledger = world.ledger;
     let leader = world.observed.masters().and_then(|masters| masters.leader);
-    // Empty nodes go first, lest they be given what leaves another. Then a drain that has begun is finished.
+    // Dead nodes go first, as the others wait for them; then empty ones, lest they be given what leaves another.
+    // Then a drain that has begun is finished.
     let among_drains = |step: &Step| {
         let record = ledger.records.get(&step.key).filter(|_| step.action == Action::Drain);
-        record.map(|record| (!record.holding.is_empty(), record.drain.is_none()))
+        record.map(|record| (!stop::is_down(world, step.key), !record.holding.is_empty(), record.drain.is_none()))
     };
     let position = |step: &Step| order.iter().position(|role| *role == step.role);
     steps.sort_by_key(|step| (step.purpose, position(step), Some(step.key) == leader, among_drains(step), step.key));
 
     let roles: BTreeSet<_> = steps.iter().map(|step| step.role).collect();
-    let is_moving = |record: &&Record| record.batch().is_some_and(|batch| !batch.partitions.is_empty());
+    let is_killed = ledger.latest(Purpose::Drain).is_some_and(|drain| drain.state == OperationState::Killed);
+    let is_moving = |record: &&Record| !is_killed && record.batch().is_some_and(|batch| !batch.partitions.is_empty());
     let draining = ledger.records.values().filter(is_moving).filter(|record| !stop::is_down(world, record.applied.key));
     let restarting = ledger.gates().map(|(operation, step, _)| (step.key.ip, format!("operation {}", operation.id)));
     let mut turns = Turns {
@@ -59,6 +62,7 @@ pub fn take_turns(world: &World<'_>, mut steps: Vec<Step>, order: &[Role]) -> Ve
         restarting: ledger.gates().map(|(operation, step, _)| (operation.purpose(), step.key)).collect(),
         ahead: Vec::new(),
         eager: None,
+        changing,
     };
     let mut taken = Vec::new();
     for mut step in steps {
@@ -116,8 +120,8 @@ impl Turns<'_> {
             _ if has_turn => safety,
             _ => {
                 let before = self.comes_before(step, purpose).or_else(|| self.canary_before(record, purpose));
-                let label = |key| self.world.ledger.records.get(&key).map(|record| record.applied.label());
-                before.and_then(label).map_or(safety, |label| Err(Block::after(label)))?;
+                let label = |key| self.world.ledger.label(key);
+                before.map(label).map_or(safety, |label| Err(Block::after(label)))?;
                 self.require_slot(step.key)
             }
         }
@@ -126,7 +130,10 @@ impl Turns<'_> {
     fn comes_before(&self, step: &Step, purpose: Purpose) -> Option<InstanceKey> {
         let mut own = self.restarting.iter().chain(&self.ahead).filter(|(of, _)| *of == purpose).map(|(_, key)| *key);
         if purpose == Purpose::Drain {
-            return self.eager.or_else(|| own.find(|other| stop::overlaps(&self.world, *other, step.key)));
+            return self.eager.or_else(|| {
+                let mut others = own.chain(self.restarting.iter().map(|(_, key)| *key));
+                others.find(|other| stop::overlaps(&self.world, *other, step.key))
+            });
         }
         let position = |role| self.order.iter().position(|other| *other == role);
         let leads = self.world.observed.masters().is_some_and(|masters| masters.leader == Some(step.key));
@@ -136,7 +143,7 @@ impl Turns<'_> {
             Purpose::Repair => false,
             _ => position(other.role) < position(step.role),
         };
-        own.find(is_earlier).or(masters.filter(|_| step.role == Role::Master).min())
+        own.find(is_earlier).or(masters.chain(self.changing).filter(|_| step.role == Role::Master).min())
     }
 
     /// Until enough of a role group have come through, they go one at a time.

@@ -117,13 +117,27 @@ impl Gate {
         if has_exited && self.back.as_ref().is_some_and(|back| !is_same_run(back)) {
             return Some(format!("the server exited while it soaked{}", health::quote(container)));
         }
-        let trouble = health::serving(world, record).err().filter(|block| block.reason != Reason::Checking)?;
-        if container.restarts >= CRASH_LOOP && container.state == State::Restarting {
-            return Some(trouble.message);
-        }
-        let (track, timeout) = (world.track(instance.key)?, world.rollout().timeout);
-        let never_served = track.probe.run.as_ref() == Some(&container.run) && record.heard_run != track.probe.run;
-        (never_served && world.now.gap(track.since) > timeout)
+        let (track, timeout) = (world.track(instance.key), world.rollout().timeout);
+        let trouble = match health::serving(world, record) {
+            Err(block) if block.reason == Reason::Checking => return None,
+            Err(block) if block.reason == Reason::CrashLoop && container.restarts >= CRASH_LOOP => {
+                return Some(block.message);
+            }
+            // Docker restarts a server at once if it has run for 10 s, so a slow crash loop is seldom seen down.
+            Err(_) if container.restarts >= CRASH_LOOP => {
+                return Some(format!("the server keeps exiting{}", health::quote(container)));
+            }
+            Err(block) => Some(block).filter(|_| record.heard_run.as_ref() != Some(&container.run))?,
+            Ok(_) => {
+                let mut peers =
+                    world.ledger.records_of(instance.role()).filter_map(|peer| world.standing(peer.applied.key));
+                let is_own = |block: &Block| matches!(block.reason, Reason::Degraded | Reason::CatchingUp);
+                let trouble = self.require_back(world, record, OperationKind::Rollout).err().filter(is_own);
+                trouble.filter(|_| self.back.is_none() && peers.all(|peer| peer.active))?
+            }
+        };
+        let since = track.filter(|track| track.probe.run.as_ref() == Some(&container.run))?.since;
+        (world.now.gap(since) > timeout)
             .then(|| format!("it did not serve within {}: {}", humantime::format_duration(timeout), trouble.message))
     }
 }
@@ -131,7 +145,10 @@ impl Gate {
 /// Passes, on fresh evidence, if the instance serves and has caught up with its raft leaders.
 pub fn require_caught_up<'a>(world: &World<'a>, record: &'a Record) -> Result<health::Serving<'a>, Block> {
     let serving = health::serving(world, record)?;
-    if record.caught_up_run.as_ref() != Some(&serving.container.run) || serving.track.falls_behind {
+    if record.caught_up_run.as_ref() != Some(&serving.container.run)
+        || serving.track.falls_behind
+        || serving.track.was_away
+    {
         let what = if record.applied.role().is_node() {
             format!("partitions {}", list(serving.track.lagging()))
         } else {

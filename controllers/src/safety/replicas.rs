@@ -78,7 +78,7 @@ impl<'a> Replicas<'a> {
     /// Why a step must wait for `peer`, which has a replica down.
     pub fn wait_for(&self, peer: InstanceKey) -> Block {
         let (world, record) = (&self.world, self.world.ledger.records.get(&peer));
-        let label = record.map_or(peer.to_string(), |record| record.applied.label());
+        let label = world.ledger.label(peer);
         let lacking =
             || format!("it has not loaded partitions {}", list(self.missing.get(&peer).into_iter().flatten()));
         let cause = self.down.get(&peer).cloned().unwrap_or_else(|| Block::wait(Reason::Degraded, lacking()));

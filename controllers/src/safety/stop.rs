@@ -29,7 +29,7 @@ pub enum Objection {
     /// Evidence is missing or too old.
     Unchecked(Block),
     /// This node's drain may be moving the partitions, or moving others here.
-    Draining(InstanceKey),
+    Draining(InstanceKey, Partitions),
     /// They have too few replicas for any stop to be safe.
     Downtime(Partitions),
     ReplicaDown(InstanceKey, Partitions),
@@ -94,7 +94,11 @@ pub fn ok_to_stop(
 
     let moving = ledger.records_of(key.role).filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
     found.extend(
-        moving.map(|other| other.applied.key).find(|other| overlaps(world, *other, key)).map(Objection::Draining),
+        moving
+            .map(|other| other.applied.key)
+            .find(|other| overlaps(world, *other, key))
+            .filter(|_| !own.is_empty() || record.waived.is_none() && !is_down(world, key))
+            .map(|other| Objection::Draining(other, own.clone())),
     );
 
     if found.is_empty() && matches!(disturbance, Disturbance::Restart) && !world.rollout().allow_downtime {
@@ -122,7 +126,10 @@ pub fn ok_to_stop(
         found.extend(those(&|id| replicas.holders(id).len() < replicas.count(id)).map(Objection::UnknownReplica));
     }
     if key.role.is_stateless() && record.waived.is_none() && health::serving(world, record).is_ok() {
-        let mut others = ledger.records_of(key.role).map(|other| other.applied.key).filter(|other| *other != key);
+        let mut others = ledger
+            .records_of(key.role)
+            .map(|other| other.applied.key)
+            .filter(|other| *other != key && ledger.wanted(*other).is_some());
         let has_others = others.clone().next().is_some();
         found.extend(
             (has_others && others.all(|other| replicas.trouble(other).is_some())).then_some(Objection::LastGateway),
@@ -144,14 +151,14 @@ fn downtime(world: &World<'_>, key: InstanceKey, thin: Partitions) -> Option<Obj
 impl Objections {
     /// Says the first, and lists every partition that an override would have to name.
     pub fn block(&self, world: &World<'_>, replicas: &Replicas<'_>) -> Block {
-        let label = |key| world.ledger.records.get(key).map_or(key.to_string(), |record| record.applied.label());
         let allow = "set `rollout.allowDowntime: true` in the Cluster manifest, or undo the change";
         let block = match self.0.first() {
             None => Block::checking("the partitions"),
             Some(Objection::Unchecked(block)) => block.clone(),
-            Some(Objection::Draining(node)) => {
-                Block::wait(Reason::Draining, format!("waiting for the moves off {} and their repairs", label(node)))
-            }
+            Some(Objection::Draining(node, _)) => Block::wait(
+                Reason::Draining,
+                format!("waiting for the moves off {} and their repairs", world.ledger.label(*node)),
+            ),
             Some(Objection::Downtime(thin)) if thin.contains(&MASTER_GROUP) => Block::hold(
                 Reason::DowntimeNotAllowed,
                 format!("the cluster has fewer than {SAFE_GROUP} masters, and is down while one restarts"),
@@ -173,15 +180,17 @@ impl Objections {
             Some(Objection::UnknownReplica(ids)) => Block::wait(
                 Reason::PeerDown,
                 format!("its partitions {} have a replica on a node that adm cannot see", list(ids)),
-            ),
+            )
+            .with_hint("put that node in the manifests; `adm status` names it"),
             Some(Objection::LastGateway) => Block::wait(Reason::PeerDown, "no other gateway is up"),
         };
         let at_risk = self.0.iter().flat_map(|objection| match objection {
-            Objection::Downtime(ids)
+            Objection::Draining(_, ids)
+            | Objection::Downtime(ids)
             | Objection::ReplicaDown(_, ids)
             | Objection::Unwell(ids)
             | Objection::UnknownReplica(ids) => Some(ids),
-            Objection::Unchecked(_) | Objection::Draining(_) | Objection::LastGateway => None,
+            Objection::Unchecked(_) | Objection::LastGateway => None,
         });
         Block { partitions: at_risk.flatten().copied().filter(|_| block.reason != Reason::Checking).collect(), ..block }
     }

@@ -227,3 +227,59 @@ fn an_operator_killed_around_any_order_of_a_drain_ends_in_the_same_place() {
         }
     }
 }
+
+#[test]
+fn a_dead_node_is_drained_before_the_peer_that_waits_for_it() {
+    let mut sim = five();
+    sim.host("h3").link = Link::Down;
+    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h4, h5]}"));
+    sim.approve();
+    let orders = sim.settle();
+    assert_eq!((orders[0].as_str(), orders.last().unwrap().as_str()), ("drain h3/datanode", "delete h2/datanode"));
+}
+
+#[test]
+fn no_batch_begins_while_a_node_that_may_be_given_it_restarts() {
+    let mut sim = five();
+    sim.request(Request::Restart([sim.instance("h4/metanode").key].into()));
+    sim.revise(|folder| folder.deploy(MetaNode, WITHOUT_H3).edit("rollout: {", "rollout: {maxUnavailable: 5, "));
+    sim.approve();
+    assert_eq!(sim.settle()[..2], ["restart h4/metanode", "drain h3/metanode"]);
+}
+
+#[test]
+fn a_metadata_partition_that_is_left_a_replica_short_stops_the_drain() {
+    let mut sim = five();
+    sim.revise(|folder| folder.deploy(MetaNode, WITHOUT_H3));
+    sim.approve();
+    assert_eq!(sim.next_orders(), ["drain h3/metanode"]);
+    sim.masters.batches.clear();
+    sim.server("h3/metanode").listed.as_mut().unwrap().remove(&1);
+    sim.masters.unwell = [1].into();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h3/metanode", Reason::OperationFailed);
+    assert!(sim.block("h3/metanode").message.contains("/metaReplica/add?id=1"));
+}
+
+#[test]
+fn killing_a_drain_frees_its_slot_and_an_override_lets_a_peer_stop() {
+    let mut sim = draining();
+    let [instance, other] = ["h1/datanode", "h2/metanode"].map(|who| sim.instance(who).key);
+    sim.request(Request::Restart([instance, other].into()));
+    assert_eq!(sim.settle(), NOTHING);
+    sim.request(Request::Kill(1));
+    assert_eq!(sim.settle(), ["restart h2/metanode"]);
+    sim.request(Request::Override { instance, partitions: sim.block("h1/datanode").partitions.clone() });
+    assert_eq!(sim.settle(), ["restart h1/datanode"]);
+}
+
+#[test]
+fn a_node_that_lost_state_has_left_half_drained_is_named() {
+    let mut sim = five();
+    sim.revise(|folder| {
+        folder.deploy(DataNode, "{hosts: [h1, h2, h3, h4]}").deploy(MetaNode, "{hosts: [h1, h2, h3, h4]}")
+    });
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    assert!(sim.status.warnings[0].contains("datanode@192.0.2.5:17310"), "{:?}", sim.status.warnings);
+}

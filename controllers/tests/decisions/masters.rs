@@ -1,6 +1,7 @@
 //! The masters change one member at a time, and everything else restarts once.
 
 use adm_controllers::block::Reason;
+use adm_controllers::request::Request;
 use adm_controllers::role::Role::Master;
 use serde_json::json;
 
@@ -115,13 +116,49 @@ fn an_operator_killed_around_any_order_of_a_move_ends_in_the_same_place() {
 }
 
 #[test]
-fn a_change_that_raft_may_have_heard_of_is_seen_through_and_then_undone() {
+fn a_change_that_raft_may_have_heard_of_is_finished_if_it_did_and_else_cancelled() {
+    for (cut, voters) in [(Cut::BeforeRecording, [1, 2, 4]), (Cut::BeforeActing, [1, 2, 3])] {
+        let mut sim = live("h1, h2, h3");
+        want(&mut sim, "h1, h2");
+        sim.approve();
+        sim.turn_and_die(cut);
+        want(&mut sim, "h1, h2, h3");
+        sim.settle();
+        sim.now.0 += 60_000;
+        sim.settle();
+        sim.assert_ready();
+        assert_eq!(sim.masters.voters, voters.into());
+    }
+}
+
+#[test]
+fn a_join_that_was_cut_off_is_not_repeated_for_a_master_that_has_died() {
+    let mut sim = live("h1");
+    want(&mut sim, "h1, h2, h3");
+    assert_eq!(sim.next_orders(), ["create h2/master"]);
+    sim.masters.deaf = true;
+    (0..5).for_each(|_| drop(sim.turn()));
+    sim.masters.deaf = false;
+    assert!(sim.ledger.cluster.membership.pending.is_some());
+    sim.host("h2").link = Link::Down;
+    assert_eq!(sim.settle(), NOTHING);
+}
+
+#[test]
+fn two_dead_masters_of_five_can_leave() {
+    let mut sim = live("h1, h2, h3, h4, h5");
+    (sim.host("h4").link, sim.host("h5").link) = (Link::Down, Link::Down);
+    want(&mut sim, "h1, h2, h3");
+    sim.approve();
+    sim.settle();
+    assert_eq!(sim.masters.voters, [1, 2, 3].into());
+}
+
+#[test]
+fn no_master_restarts_while_another_leaves() {
     let mut sim = live("h1, h2, h3");
+    sim.request(Request::Restart([sim.instance("h2/master").key].into()));
     want(&mut sim, "h1, h2");
     sim.approve();
-    sim.turn_and_die(Cut::BeforeActing);
-    want(&mut sim, "h1, h2, h3");
-    sim.settle();
-    sim.assert_ready();
-    assert_eq!(sim.masters.voters, [1, 2, 4].into());
+    assert_eq!(sim.next_orders(), ["leave h3/master"]);
 }

@@ -109,7 +109,7 @@ fn an_override_must_name_every_partition_at_risk_and_serves_one_stop() {
 #[test]
 fn a_leader_that_will_not_hand_over_is_restarted_after_three_tries() {
     let mut sim = Sim::live();
-    sim.masters.ignores_handovers = true;
+    sim.masters.deaf = true;
     restart(&mut sim, &["h1/master"]);
     assert_eq!(sim.settle(), [&["handover h1/master"; 3][..], &["restart h1/master"]].concat());
 }

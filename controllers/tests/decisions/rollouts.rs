@@ -3,6 +3,7 @@
 use adm_controllers::block::Reason;
 use adm_controllers::observed::State;
 use adm_controllers::operation::OperationState::{Failed, Succeeded, Superseded};
+use adm_controllers::request::Request;
 use adm_controllers::role::Role::{DataNode, Master};
 
 use crate::folder::Folder;
@@ -194,7 +195,13 @@ fn an_unrelated_edit_does_not_hide_that_a_change_is_bad() {
 
 #[test]
 fn a_server_that_exits_while_it_soaks_or_never_serves_is_rolled_back() {
-    let mishaps: [(&str, Mishap); 2] = [
+    let mishaps: [(&str, Mishap); 4] = [
+        ("keeps exiting", |sim| sim.container("h1/datanode").restarts = 3),
+        ("did not serve within 15m: catching up", |sim| {
+            sim.server("h1/datanode").lagging = true;
+            assert_eq!(sim.settle(), NOTHING);
+            sim.now.0 += 15 * 60 * 1000;
+        }),
         ("exited while it soaked", |sim| {
             sim.settle();
             sim.assert_waits("h1/datanode", Reason::Soaking);
@@ -318,4 +325,16 @@ fn a_peer_that_dies_during_a_restart_does_not_keep_its_slot() {
     assert_eq!(sim.next_orders(), DATANODES[..1]);
     (sim.host("h3").link, sim.masters.unwell) = (Link::Down, (1..=6).collect());
     assert_eq!(sim.settle(), (4..=9).map(|host| format!("restart h{host}/datanode")).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_node_that_was_cut_off_must_catch_up_again_before_a_peer_stops() {
+    let mut sim = Sim::live();
+    sim.host("h3").link = Link::Down;
+    sim.turn();
+    sim.request(Request::Restart([sim.instance("h1/datanode").key].into()));
+    (sim.host("h3").link, sim.server("h3/datanode").lagging) = (Link::Up, true);
+    assert_eq!(sim.settle(), NOTHING);
+    sim.server("h3/datanode").lagging = false;
+    assert_eq!(sim.settle(), DATANODES[..1]);
 }

@@ -9,6 +9,11 @@ shift 3
 for place; do
     grep -qsxF "$owner" "$place/ADM-MARK" || continue
     cd "$place"
+    inner=$(find . -path './.adm-aside-*' -prune -o -name ADM-MARK ! -exec grep -qxF "$owner" {} \; -print)
+    if [ -n "$inner" ]; then
+        printf "%s holds another instance's directory: %s\n" "$place" "$inner" >&2
+        exit 1
+    fi
     mkdir -p "$aside"
     for entry in * .[!.]* ..?*; do
         case $entry in

@@ -10,6 +10,13 @@ for directory in "$path/.adm-aside-$instance" "$path"; do
     done
     grep -q "^$required" "$directory/ADM-MARK" || continue
     cd "$directory"
+    # Another instance's directory, or a disk that is in use again, may have been put inside it since.
+    inner=$(find . -path './.adm-aside-*' -prune -o -name ADM-MARK \
+        ! \( -exec grep -qxF "instance=$instance" {} \; -exec grep -q "^$required" {} \; \) -print)
+    if [ -n "$inner" ]; then
+        printf '%s holds a directory that is not to be erased: %s\n' "$directory" "$inner" >&2
+        exit 1
+    fi
     is_home=$(sed -n 's/^memo=.*/yes/p' ADM-MARK)
     # The mark goes last, so that an erasure which is cut off can be repeated.
     for entry in * .[!.]* ..?*; do

@@ -20,7 +20,8 @@ pub struct Masters {
     pub zones: BTreeMap<ResourceName, ZoneView>,
     /// Set to keep a datanode's batch from succeeding.
     pub drains: Option<DrainProgress>,
-    pub ignores_handovers: bool,
+    /// Calls have no effect.
+    pub deaf: bool,
     pub media_type: Option<u64>,
     /// Batches that have been asked for, and not made yet.
     pub batches: BTreeMap<InstanceKey, Option<HostPath>>,
@@ -57,7 +58,7 @@ impl Sim {
     pub(super) fn call(&mut self, call: &Call, via: &Instance) {
         let masters = &mut self.masters;
         match call {
-            Call::TakeLead if masters.ignores_handovers => {}
+            _ if masters.deaf => {}
             Call::TakeLead => masters.leader = via.host.name.to_string(),
             Call::ChangeMembers(change) if change.joins => drop(masters.voters.insert(change.id)),
             Call::ChangeMembers(change) => {
