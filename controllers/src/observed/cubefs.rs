@@ -1,10 +1,13 @@
 //! What CubeFS says of itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use crate::names::{ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName, RunId};
 use crate::role::Role;
 use crate::time::Timestamp;
+
+const LISTED_WITHIN: Duration = Duration::from_secs(60);
 
 /// The masters' own raft group is treated as this partition.
 pub const MASTER_GROUP: PartitionId = 0;
@@ -120,6 +123,8 @@ pub struct Track {
     pub falls_behind: bool,
     /// It has been silent or inactive, and has not been seen to catch up since.
     pub was_away: bool,
+    /// Since when it has had each partition that the masters do not list.
+    unlisted: BTreeMap<PartitionId, Timestamp>,
     first_heard: Option<String>,
     /// For each partition, the leader's commit when first read: a busy one would outrun any later figure.
     targets: BTreeMap<PartitionId, u64>,
@@ -142,6 +147,7 @@ impl Track {
                 heard_from: false,
                 falls_behind: false,
                 was_away: follows_another,
+                unlisted: BTreeMap::new(),
                 first_heard: None,
                 targets: BTreeMap::new(),
                 reached: BTreeSet::new(),
@@ -153,6 +159,8 @@ impl Track {
                 .as_ref()
                 .is_none_or(|heard| track.first_heard.get_or_insert_with(|| heard.clone()) != heard);
             track.heard_from |= standing.active && advanced;
+            let unlisted = track.loaded().map(|(id, _)| *id).filter(|id| !standing.partitions.contains(id));
+            track.unlisted = unlisted.map(|id| (id, track.unlisted.get(&id).copied().unwrap_or(at))).collect();
         }
         if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active) {
             (track.was_away, track.targets, track.reached) = (true, BTreeMap::new(), BTreeSet::new());
@@ -169,6 +177,15 @@ impl Track {
 
     pub fn standing(&self) -> Option<&Standing> {
         self.probe.standing.as_ref().ok()?.as_ref()
+    }
+
+    /// Whether a running node may have just been given the partition. The masters list one only once it has been made.
+    pub fn may_be_new(&self, partition: PartitionId, now: Timestamp) -> bool {
+        let is_beyond = |loaded: &BTreeMap<_, _>| loaded.keys().all(|id| *id < partition);
+        match self.unlisted.get(&partition) {
+            Some(since) => now.gap(*since) < LISTED_WITHIN,
+            None => self.probe.loaded.as_ref().is_ok_and(is_beyond),
+        }
     }
 
     /// Nothing while the server does not answer.

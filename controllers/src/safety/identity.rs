@@ -161,6 +161,10 @@ pub fn check_with_masters(
             format!("the masters know {address} as a new node, and starting it would expire its {count} partitions")
         }
         Ok(Some(standing)) if is_mismatch(&on_disk, &standing.partitions) => {
+            let settled = on_disk.iter().copied().filter(|id| !track.may_be_new(*id, world.now)).collect();
+            if !is_mismatch(&settled, &standing.partitions) {
+                return Err(Block::checking(format!("the new partitions of {}", instance.label())));
+            }
             let unlisted = list(on_disk.difference(&standing.partitions));
             format!("the masters do not list partitions {unlisted} of {address}, and starting it would expire them")
         }

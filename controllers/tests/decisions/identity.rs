@@ -115,3 +115,15 @@ fn one_lost_disk_is_masked_until_it_is_back() {
     assert_eq!(sim.settle(), ["restart h2/datanode"]);
     assert_eq!(sim.instance("h2/datanode").warnings, NOTHING);
 }
+
+#[test]
+fn partitions_that_are_being_made_delay_a_restart_and_are_no_mismatch_until_that_has_lasted() {
+    let mut sim = Sim::live();
+    (7..=9).for_each(|id| sim.host("h1").directory("/disk0").add_entry(&format!("datapartition_{id}_1")));
+    sim.request(Request::Restart([sim.instance("h1/datanode").key].into()));
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_waits("h1/datanode", Reason::Checking);
+    sim.now.0 += 60_000;
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h1/datanode", Reason::UnknownToMasters);
+}
