@@ -1,4 +1,4 @@
-.PHONY: demo test e2e lint
+.PHONY: demo test e2e lint generated
 
 # Scenarios that run at once. Each has up to six hosts.
 JOBS ?= 3
@@ -21,3 +21,8 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+# What comes from the key table. A test fails while it is out of date.
+generated:
+	cargo run -q -- schema --markdown >docs/config.md
+	cargo run -q -- schema --json-schemas manifests/schemas

@@ -39,6 +39,8 @@ pub enum Reason {
     NoProof,
     AwaitingApproval,
     NoRoom,
+    PreflightFailed,
+    RuleViolated,
     UpgradeRefused,
     Paused,
     Killed,

@@ -81,6 +81,14 @@ pub enum Code {
     MixedMedia,
     Unroutable,
     NodesetSize,
+    NotOverridable,
+    KeyTooNew,
+    NotAdvised,
+    /// Its line must not be shown.
+    InlineSecret,
+    Rule,
+    BrokenRule,
+    NotEvaluated,
 }
 
 impl fmt::Display for Code {
@@ -143,6 +151,11 @@ impl Report {
     /// How many errors were offered so far, repeats included.
     pub fn errors(&self) -> usize {
         self.errors
+    }
+
+    /// Whether every error is of one of these kinds.
+    pub fn has_only(&self, codes: &[Code]) -> bool {
+        self.found.iter().all(|found| found.level != Level::Error || codes.contains(&found.code))
     }
 
     /// In order of file and line.

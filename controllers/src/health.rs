@@ -11,6 +11,9 @@ use crate::world::{Sighting, World};
 /// Restarts after which a server that does not stay up is taken to need a person.
 pub const CRASH_LOOP: u64 = 3;
 
+/// The percentage of its memory at which a metanode gets a warning.
+const NEARLY_FULL: u64 = 65;
+
 /// The evidence that an instance serves.
 pub struct Serving<'a> {
     pub container: &'a Container,
@@ -127,6 +130,12 @@ pub fn warnings(world: &World<'_>, record: &Record) -> Vec<String> {
             .filter(|ids| !ids.is_empty())
             .map(|ids| format!("it has not loaded partitions {}", list(ids))),
     );
+    let filling =
+        track.standing().filter(|it| it.writable && it.capacity > 0 && record.applied.role() == Role::MetaNode);
+    let share = filling
+        .map(|standing| standing.used.saturating_mul(100) / standing.capacity)
+        .filter(|share| *share >= NEARLY_FULL);
+    warnings.extend(share.map(|share| format!("it has filled {share}% of its memory, and is not writable above 75%")));
     warnings.extend(unwritable(record, track).map(String::from));
     warnings
 }

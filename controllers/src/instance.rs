@@ -11,8 +11,10 @@ use crate::blueprint::Formation;
 use crate::diagnostic::Position;
 use crate::host::Host;
 use crate::kinds::master;
-use crate::manifest::Layer;
-use crate::names::{ClusterName, ContainerName, Digest, HostPath, ImageRef, InstanceKey, MasterId, ResourceName};
+use crate::manifest::{Layer, Reference};
+use crate::names::{
+    ClusterName, ContainerName, Digest, Fingerprint, HostPath, ImageRef, InstanceKey, MasterId, ResourceName,
+};
 use crate::role::{ResourceId, Role};
 use crate::schema;
 
@@ -44,6 +46,9 @@ pub struct Instance {
     /// Over all that makes the container what it is. Names and SSH settings are not part of it.
     pub hash: Digest,
     pub lineage: Lineage,
+    /// Where to read each secret that the config stands in for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<Fingerprint, Reference>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +135,24 @@ impl Instance {
     /// Its disks that `other` lacks.
     pub fn disks_beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a HostPath> {
         self.disks().filter(|disk| other.disks().all(|kept| kept != *disk))
+    }
+
+    /// Each disk, with the bytes that are kept free on it.
+    pub fn reserves(&self) -> impl Iterator<Item = (&HostPath, u64)> {
+        let entries = self.config.get("disks").and_then(Json::as_array).into_iter().flatten();
+        let reserve = |entry: &Json| entry.as_str()?.rsplit_once(':')?.1.parse().ok();
+        self.disks().zip(entries.filter_map(reserve))
+    }
+
+    /// A key's value, or else its default.
+    pub fn number(&self, key: &str) -> Option<u64> {
+        schema::key(self.role(), key)?.effective(self.config.get(key))?.as_u64()
+    }
+
+    /// Every port that it listens on, with what opens it.
+    pub fn opened_ports(&self) -> impl Iterator<Item = (&str, u16)> {
+        let smux = self.number("smuxPortShift").and_then(|shift| self.key.listen.checked_add(shift.try_into().ok()?));
+        self.ports.iter().map(|(key, port)| (key.as_str(), *port)).chain(smux.map(|port| ("smux", port)))
     }
 
     /// A datanode's `mediaType`.

@@ -4,6 +4,7 @@
 //! [`observed`] become a [`plan::Plan`] and a [`status::Status`].
 
 pub mod admission;
+pub mod advisor;
 pub mod approval;
 pub mod block;
 pub mod blueprint;
@@ -27,6 +28,7 @@ pub mod names;
 pub mod observed;
 pub mod operation;
 pub mod plan;
+pub mod preflight;
 pub mod recovery;
 pub mod request;
 pub mod role;

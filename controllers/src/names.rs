@@ -63,6 +63,8 @@ text_types! {
     ImageRef,
     /// A SHA-256, in hex.
     Digest,
+    /// Tells one value of a secret from another.
+    Fingerprint,
     /// An absolute, normalised path on a host.
     HostPath,
     /// A manifest's path inside its folder.

@@ -17,6 +17,8 @@ pub enum Role {
 }
 
 impl Role {
+    pub const ALL: [Self; 4] = [Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode];
+
     /// CubeFS's word for the role.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -61,15 +63,16 @@ pub enum Kind {
     MetaNode,
     DataNode,
     ObjectNode,
+    AdvisorRule,
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Cluster, Self::Zone, Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode];
+    pub const ALL: [Self; 7] =
+        [Self::Cluster, Self::Zone, Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode, Self::AdvisorRule];
 
     pub fn role(self) -> Option<Role> {
         match self {
-            Self::Cluster | Self::Zone => None,
+            Self::Cluster | Self::Zone | Self::AdvisorRule => None,
             Self::Master => Some(Role::Master),
             Self::MetaNode => Some(Role::MetaNode),
             Self::DataNode => Some(Role::DataNode),

@@ -162,6 +162,7 @@ impl Ledger {
                     .directories
                     .extend(instance.places.iter().map(|place| &place.path).chain([&instance.home]).cloned());
                 survey.searches.extend(self.is_unsearched(instance).then(|| instance.home.parent()));
+                self.ask_about(instance, &mut survey.questions);
                 survey.images.insert(instance.image.clone(), self.cluster.pins.get(&instance.image).cloned());
             }
         }

@@ -38,7 +38,7 @@ fn a_directory_that_is_someone_elses_is_not_touched() {
     site.apply().unwrap();
     let before = site.runs();
 
-    site.host(1).sh("mkdir /data/disk0; echo mine >/data/disk0/thesis.txt");
+    site.host(1).sh("echo mine >/data/disk0/thesis.txt");
     site.edit(|layout| layout.datanode["deploy"] = on([1]));
     assert_mentions(&site.apply().unwrap_err(), &["NotOurs", "thesis.txt"]);
     assert_eq!(site.host(1).sh("ls -A /data/disk0"), "thesis.txt");

@@ -2,6 +2,7 @@
 //!
 //! The server is the stand-in, or real CubeFS when `ADM_E2E_IMAGE` names its image.
 
+mod advice;
 mod bootstrapping;
 mod cli;
 mod drift;

@@ -39,6 +39,7 @@ impl Site {
         let (image, lab) = (Image::under_test(), Lab::start(hosts));
         let folder = lab.dir().join("my manifests").to_str().unwrap().to_owned();
         fs::create_dir(&folder).unwrap();
+        lab.hosts().iter().for_each(|host| drop(host.sh("mkdir /data/disk0 /data/disk1")));
         let (adm, layout) = (Adm { state: lab.dir().join("state") }, Layout::new(&lab, &image));
         Self { operator: None, lab, image, adm, layout, folder }
     }

@@ -1,25 +1,34 @@
 //! Shows mistakes in manifests, with the lines that they are on.
 
-use adm_controllers::diagnostic::{Diagnostic, Position};
+use adm_controllers::diagnostic::{Code, Diagnostic, Position};
 use adm_controllers::manifest::Files;
+use adm_controllers::schema;
 
 use super::output::note;
 
 /// A longer line is of no help on a terminal.
 const LONGEST_QUOTE: usize = 200;
 
+fn may_hold_secret(line: &str) -> bool {
+    schema::all_keys().any(|key| key.keystore && line.contains(key.name))
+}
+
 pub fn render(diagnostics: &[Diagnostic], files: &Files) -> String {
     let one = |Diagnostic { at, level, code, message, help }: &Diagnostic| {
         let place = if *at == Position::folder() { String::new() } else { format!("{at}: ") };
-        let line = files.get(&at.file).and_then(|text| text.lines().nth(at.line.checked_sub(1)?));
-        let quote = line.filter(|line| line.len() <= LONGEST_QUOTE).map_or(String::new(), |line| {
-            format!(
-                "  | {}\n  | {:>column$}\n",
-                line.replace(char::is_control, " "),
-                "^",
-                column = at.column.min(LONGEST_QUOTE)
-            )
-        });
+        let line = files
+            .get(&at.file)
+            .filter(|_| *code != Code::InlineSecret)
+            .and_then(|text| text.lines().nth(at.line.checked_sub(1)?));
+        let quote =
+            line.filter(|line| line.len() <= LONGEST_QUOTE && !may_hold_secret(line)).map_or(String::new(), |line| {
+                format!(
+                    "  | {}\n  | {:>column$}\n",
+                    line.replace(char::is_control, " "),
+                    "^",
+                    column = at.column.min(LONGEST_QUOTE)
+                )
+            });
         format!("{place}{level}[{code}]: {message}\n{quote}  help: {help}\n\n")
     };
     diagnostics.iter().map(one).collect()

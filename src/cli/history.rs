@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use adm_controllers::manifest::Files;
+use adm_controllers::manifest::{Files, is_input};
 use adm_controllers::operation::Operation;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -28,7 +28,9 @@ pub struct Arguments {
 
 pub async fn run(state: &StateDirectory, Arguments { revision, to, output }: Arguments) -> Result<()> {
     let client = Client::new(state);
-    let revisions: Vec<PastRevision> = client.list(Listing::Revisions).await?;
+    let mut revisions: Vec<PastRevision> = client.list(Listing::Revisions).await?;
+    // What `fromFile` and `fromEnv` gave is no manifest, and shows only as a change.
+    revisions.iter_mut().filter(|_| revision.is_some()).for_each(|one| one.files.retain(|name, _| !is_input(name)));
     let Some(number) = revision else { return list(&revisions, &client.list(Listing::Operations).await?, output) };
     let found = revisions.iter().find(|revision| revision.number == number);
     let found = found.with_context(|| format!("revision {number} is not kept; `adm history` lists those that are"))?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use adm_controllers::admission::Admission;
+use adm_controllers::advisor::rules;
 use adm_controllers::blueprint::{Blueprint, Past, Resolved};
 use adm_controllers::diagnostic::Level;
 use adm_controllers::instance::Instance;
@@ -22,15 +23,16 @@ use crate::store::{self, StateDirectory};
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    folder: Folder,
+    pub(super) folder: Folder,
     #[command(flatten)]
-    output: Output,
+    pub(super) output: Output,
 }
 
 fn resolve_fresh(path: &Path) -> (Files, Resolved) {
     match folder::read(path) {
         Ok(files) => {
-            let resolved = Blueprint::resolve(&files, &Past::default());
+            let mut resolved = Blueprint::resolve(&files, &Past::default());
+            resolved.diagnostics.extend(resolved.blueprint.iter().flat_map(rules::not_evaluated));
             (files, resolved)
         }
         Err(diagnostics) => (Files::new(), Resolved { blueprint: None, diagnostics }),

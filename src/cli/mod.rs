@@ -1,5 +1,7 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
+mod advise;
+mod check;
 mod describe;
 mod diagnostics;
 mod erase;
@@ -16,6 +18,7 @@ mod plan;
 mod playground;
 mod progress;
 mod requests;
+mod schema;
 mod status;
 mod target;
 mod wait;
@@ -34,7 +37,7 @@ use crate::store::StateDirectory;
 /// How `--help` groups the commands, with the few that a newcomer needs first.
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
-    ("Check manifests", &["validate", "render", "plan"]),
+    ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema"]),
     ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
     ("Steer changes", &["approve", "restart", "op", "override"]),
     ("Take down", &["purge", "destroy"]),
@@ -66,6 +69,13 @@ enum Command {
     Wait(Timeout),
     /// List every mistake in the manifests
     Validate(manifests::Arguments),
+    /// Try the hosts: access, ports, disks, memory, clocks, and your own rules
+    Check(manifests::Arguments),
+    /// Propose a layout, or config values
+    #[command(subcommand)]
+    Advise(advise::Command),
+    /// Explain a kind's config keys, or write JSON Schemas
+    Schema(schema::Arguments),
     /// Show each instance's config as CubeFS gets it
     Render(manifests::Arguments),
     /// Show what would happen, in order, and why
@@ -158,6 +168,9 @@ async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
         Command::Status(arguments) => status::run(&state()?, arguments).await,
         Command::Wait(timeout) => wait::run(&state()?, timeout.limit).await,
         Command::Validate(arguments) => manifests::validate(&arguments),
+        Command::Check(arguments) => check::run(&state()?, arguments).await,
+        Command::Advise(command) => advise::run(command).await,
+        Command::Schema(arguments) => schema::run(arguments),
         Command::Render(arguments) => manifests::render(&arguments),
         Command::Plan(arguments) => plan::run(&state()?, arguments).await,
         Command::Get(arguments) => get::run(&state()?, arguments).await,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use adm_controllers::advisor::rules;
 use adm_controllers::block::Reason;
 use adm_controllers::instance::Change;
 use adm_controllers::names::list;
@@ -14,7 +15,7 @@ use bytesize::ByteSize;
 use clap::Args;
 
 use super::output::{count, note};
-use super::{Folder, Output, diagnostics, manifests};
+use super::{Folder, Output, diagnostics, manifests, status};
 use crate::engine::Surroundings;
 use crate::store::StateDirectory;
 
@@ -34,6 +35,9 @@ pub async fn run(state: &StateDirectory, Arguments { folder, offline, output }: 
     let outside = Surroundings::real(&folder.path);
     let observed = if offline { Observed::default() } else { outside.look_around(&mut ledger).await };
     diagnostics::warn(ledger.revision.as_ref().map_or(&[], |revision| &revision.diagnostics), &files);
+    if offline {
+        diagnostics::warn(&ledger.blueprint().into_iter().flat_map(rules::not_evaluated).collect::<Vec<_>>(), &files);
+    }
     for (host, fault) in observed.hosts.iter().filter_map(|(host, seen)| Some((host, seen.value.as_ref().err()?))) {
         note(format!("warning: the plan knows nothing of what is on {host}: {fault}"));
     }
@@ -53,6 +57,7 @@ pub async fn run(state: &StateDirectory, Arguments { folder, offline, output }: 
 fn text(plan: &Plan) -> String {
     let mut text: String = plan.steps.iter().map(step_text).collect();
     text.extend(plan.warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    text.extend(status::warnings_of(&plan.findings));
     text.extend(plan.notes.iter().map(|note| format!("note: {note}\n")));
     if plan.steps.is_empty() {
         return text + "Nothing to do.";

@@ -1,12 +1,14 @@
 //! `adm status`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use adm_controllers::block::{Block, Reason};
+use adm_controllers::diagnostic::Level;
 use adm_controllers::manifest::Files;
 use adm_controllers::names::list;
+use adm_controllers::preflight::Finding;
 use adm_controllers::status::{InstanceStatus, Removed, Status};
 use anyhow::Result;
 use clap::Args;
@@ -100,10 +102,20 @@ pub fn problems(status: &Status) -> String {
         status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
     text.extend(warnings.map(|(instance, warning)| format!("warning: {}: {warning}\n", instance.label())));
     text.extend(status.warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    text.extend(warnings_of(&status.findings));
     for Removed { instance, paths } in &status.removed {
         text += &format!("{instance} has left {}; `adm purge {instance}` erases that\n", list(paths));
     }
     text
+}
+
+/// Hosts with the same warning share a line. An error shows as the hold that it causes.
+pub fn warnings_of(findings: &[Finding]) -> impl Iterator<Item = String> {
+    let mut hosts: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for finding in findings.iter().filter(|finding| finding.level == Level::Warning) {
+        hosts.entry((finding.check, &finding.message)).or_default().insert(&finding.host);
+    }
+    hosts.into_iter().map(|((check, message), hosts)| format!("warning[{check}]: {}: {message}\n", list(hosts)))
 }
 
 pub fn block_text(block: &Block) -> String {

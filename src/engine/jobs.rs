@@ -83,6 +83,7 @@ impl Engine {
         for (host, survey) in &surveys {
             let looked_at = |old: &Survey| {
                 old.directories.is_superset(&survey.directories)
+                    && old.questions.paths.is_superset(&survey.questions.paths)
                     && old.searches.is_superset(&survey.searches)
                     && survey.images.keys().all(|image| old.images.contains_key(image))
             };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use adm_controllers::manifest::Revealed;
 use adm_controllers::mark::Mark;
 use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId};
 use adm_controllers::observed::{ASIDE_PREFIX, Directory, Survey};
@@ -34,7 +35,13 @@ impl Machine {
             .ok_or(Error::Command { doing, output: "the listing was cut short".into() })
     }
 
-    pub(super) async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
+    pub(super) async fn write_files(
+        &self,
+        order: &Order,
+        files: &InstanceFiles,
+        secrets: &[Revealed],
+        is_gone: bool,
+    ) -> Result<(), Error> {
         for (path, id) in &files.set_aside {
             self.move_files_of(id, "", [path].into_iter()).await?;
         }
@@ -48,6 +55,8 @@ impl Machine {
             ]);
         }
         arguments.extend(files.directories.iter().flat_map(|directory| ["directory", directory.as_str(), ""]));
+        let names: Vec<_> = secrets.iter().map(|secret| format!("{home}/secret-{}", secret.fingerprint)).collect();
+        arguments.extend(names.iter().zip(secrets).flat_map(|(name, secret)| ["secret", name, &secret.json]));
         arguments.extend(["config", home, &files.config]);
         if is_gone {
             arguments.extend(["forget-start", home, ""]);

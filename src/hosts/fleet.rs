@@ -9,9 +9,9 @@ use std::time::Duration;
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
 use adm_controllers::lease::Answer;
-use adm_controllers::manifest::Policy;
+use adm_controllers::manifest::{Policy, Reference};
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef};
-use adm_controllers::observed::{HostView, LocalImage, Survey};
+use adm_controllers::observed::{Facts, HostView, LocalImage, Questions, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use async_trait::async_trait;
 use bollard::Docker;
@@ -25,6 +25,7 @@ use super::images::Sources;
 use super::link::{Link, resolve_path};
 use super::{Claim, Error, Hosts, Progress, Verb, docker, within};
 use crate::http::{self, BoxError};
+use crate::source::inputs;
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const SURVEY_DEADLINE: Duration = Duration::from_secs(20);
@@ -81,6 +82,10 @@ impl Fleet {
         self.machines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub async fn facts(&self, host: &Access, questions: &Questions) -> Result<Facts, Error> {
+        within(SURVEY_DEADLINE, "looking at the host", self.machine(host).facts(questions)).await
+    }
+
     pub fn machine(&self, access: &Access) -> Arc<Machine> {
         self.machines()
             .entry(access.clone())
@@ -97,7 +102,8 @@ impl Hosts for Fleet {
             let (mut view, images) =
                 tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
             view.images = images;
-            view.directories = machine.read_directories(survey).await?;
+            (view.directories, view.facts) =
+                tokio::try_join!(machine.read_directories(survey), machine.facts(&survey.questions))?;
             Ok(view)
         })
         .await
@@ -126,7 +132,13 @@ impl Hosts for Fleet {
 
     async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
-        within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, is_gone)).await
+        // A value that has changed since is another secret, and the host still has the earlier one.
+        let reveal =
+            |reference: &Reference| reference.reveal(&inputs::read(&reference.source, &self.folder).ok()?).ok();
+        let secrets = order.instance.secrets.values().filter_map(reveal);
+        let secrets: Vec<_> =
+            secrets.filter(|secret| order.instance.secrets.contains_key(&secret.fingerprint)).collect();
+        within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, &secrets, is_gone)).await
     }
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error> {

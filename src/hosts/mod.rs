@@ -2,6 +2,7 @@
 
 mod containers;
 mod docker;
+mod facts;
 mod files;
 mod fleet;
 mod images;
@@ -27,6 +28,7 @@ pub use containers::OneShot;
 pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
 pub use lease::Claim;
+pub use link::resolve_path;
 pub use shape::{STOP_GRACE, guard_command};
 
 use crate::ssh;

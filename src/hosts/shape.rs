@@ -44,6 +44,7 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
         ("ADM_HOME", instance.home.to_string()),
         ("ADM_MARK", order.mark_header.clone()),
         ("ADM_FIXED", fixed.chain(instance.disks().map(entry_of)).collect::<Vec<_>>().join("\n")),
+        ("ADM_SECRETS", instance.secrets.keys().map(ToString::to_string).collect::<Vec<_>>().join(" ")),
         ("ADM_CLUSTER", instance.cluster.to_string()),
         ("ADM_ADDRESS", instance.key.address().to_string()),
     ];

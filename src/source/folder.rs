@@ -10,7 +10,7 @@ use adm_controllers::manifest::Files;
 use adm_controllers::names::FileName;
 use walkdir::WalkDir;
 
-use super::Reading;
+use super::{Reading, inputs};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FOLDER_BYTES: usize = 32 << 20;
@@ -73,6 +73,7 @@ pub fn read(folder: &Path) -> Reading {
             )]);
         }
     }
+    inputs::add_to(&mut files, &root);
     if faults.is_empty() { Ok(files) } else { Err(faults) }
 }
 

@@ -1,6 +1,7 @@
 //! Where manifests come from: a folder, read whole and watched.
 
 pub mod folder;
+pub mod inputs;
 pub mod watch;
 
 use adm_controllers::diagnostic::Diagnostic;

@@ -55,7 +55,7 @@ fn columns(list: &Json, keys: &[&str]) -> Vec<Json> {
 #[test]
 fn every_example_validates_with_no_diagnostics() {
     let entries = fs::read_dir(repository("manifests")).unwrap().map(|entry| entry.unwrap().path());
-    let folders: Vec<_> = entries.filter(|path| path.is_dir()).collect();
+    let folders: Vec<_> = entries.filter(|path| path.is_dir() && !path.ends_with("schemas")).collect();
     assert!(folders.len() >= 3);
     for folder in folders {
         let run = run(&folder, "validate -f . -o json");
@@ -169,4 +169,61 @@ fn a_closed_pipe_is_quiet_and_changes_no_verdict() {
         let run = run_into(writer.into(), example("h3", host), &format!("{verb} -f ."));
         assert_eq!((run.code, &*run.stderr), (code, ""), "{verb}");
     }
+}
+
+#[test]
+fn the_reference_page_and_the_json_schemas_are_those_of_the_table() {
+    let (temp, how) = (TempDir::new().unwrap(), "run `make generated`");
+    assert!(
+        run(&temp, "schema --markdown").stdout == fs::read_to_string(repository("docs/config.md")).unwrap(),
+        "{how}"
+    );
+    assert_eq!(run(&temp, "schema --json-schemas .").code, 0);
+    let files = |folder: std::path::PathBuf| {
+        let read = |entry: fs::DirEntry| (entry.file_name(), fs::read(entry.path()).unwrap());
+        fs::read_dir(folder).unwrap().map(Result::unwrap).map(read).collect::<std::collections::BTreeMap<_, _>>()
+    };
+    assert!(files(temp.path().into()) == files(repository("manifests/schemas")), "{how}");
+}
+
+#[test]
+fn schema_explains_a_key_and_lists_derived_ones_only_when_asked() {
+    let key = run(".", "schema datanode.mediaType -o json").json();
+    assert_eq!(columns(&json!([key]), &["type", "editableOnlyAtInstall", "since"]), [json!(["int", true, "v3.5.0"])]);
+    assert!(
+        !run(".", "schema Master").stdout.contains("Master.peers")
+            && run(".", "schema Master --all").stdout.contains("Master.peers")
+    );
+    assert!(run(".", "schema MetaNode.totlMem").stderr.contains("did you mean `totalMem`"));
+    assert!(run(".", "schema Cluster.rollout").stdout.contains("rollout.soak"));
+}
+
+#[test]
+fn a_secret_is_read_and_checked_and_never_shown() {
+    const KEY: &str = "c2l4dGVlbiBieXRlcyBvciBtb3Jl";
+    let with = |value: &str| example("spec:", &format!("spec:\n  config: {{masterServiceKey: {value}}}"));
+    for (value, file, code, words) in [
+        ("{fromFile: .key}", format!("\u{feff}{KEY}\r\n"), 0, "(secret "),
+        ("{fromFile: .key}", format!("{KEY}!"), 1, "at least 16 bytes in base64"),
+        ("{fromFile: gone}", KEY.into(), 1, "No such file"),
+        ("{fromEnv: ADM_NOT_SET}", KEY.into(), 1, "it is not set"),
+        (KEY, String::new(), 1, "inline-secret"),
+    ] {
+        let folder = with(value);
+        put(folder.path().join(".key"), file);
+        let run = run(&folder, "render -f .");
+        let output = run.stdout + &run.stderr;
+        assert!(run.code == code && output.contains(words) && !output.contains(KEY), "{value}: {output}");
+    }
+}
+
+#[test]
+fn advice_is_a_diff_until_it_is_written() {
+    let folder = example("spec:", "spec: # ours");
+    let masters = || fs::read_to_string(folder.path().join("masters.yaml")).unwrap();
+    let (before, line) = (masters(), "advise config -f . --offline --for safe-deletion");
+    assert!(run(&folder, line).stdout.contains("+    volForceDeletion: false") && masters() == before);
+    assert_eq!(run(&folder, &format!("{line} --write")).code, 0);
+    assert!(masters().contains("spec: # ours\n  config:\n    volForceDeletion: false\n"), "{}", masters());
+    assert_eq!(run(&folder, line).stdout, "Nothing to recommend.\n");
 }

@@ -178,10 +178,10 @@ async fn one_bad_disk_is_masked_and_its_partitions_do_not_count() {
             let disk = &case.site.disks[bad];
             fs::remove_file(disk.join("ADM-MARK")).unwrap();
             (50..60).for_each(|id| put(disk.join(format!("datapartition_{id}_1/META")), ""));
-            case.starts(case.spawn(), "degraded.json").await;
+            case.starts(case.spawn(), "effective.json").await;
             let mut expected = json!(case.order.instance.config);
             expected["disks"][bad] = format!("/adm-masked{}", expected["disks"][bad].as_str().unwrap()).into();
-            assert_eq!(serde_json::from_str::<Json>(&case.read("degraded.json")).unwrap(), expected);
+            assert_eq!(serde_json::from_str::<Json>(&case.read("effective.json")).unwrap(), expected);
             assert_eq!(case.read("masked"), format!("{}\n", disk.display()));
             assert_eq!(case.read("started.json"), case.order.instance.config_text());
         })

@@ -5,10 +5,12 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value as Json, json};
 
-use crate::diagnostic::{Code, Position};
+use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::instance::Instance;
-use crate::manifest::{ClusterSpec, Counters, DeployEntry, Group, HostSpec, Layer, Node, Reader, as_text};
-use crate::names::{HostPath, ImageRef, InstanceKey, MasterId};
+use crate::manifest::{
+    ClusterSpec, Counters, DeployEntry, Files, Group, HostSpec, Input, Layer, Node, Reader, Reference, as_text,
+};
+use crate::names::{Fingerprint, HostPath, ImageRef, InstanceKey, MasterId};
 use crate::role::Role;
 use crate::schema;
 
@@ -41,6 +43,7 @@ pub struct Setting<'a> {
     pub layer: Layer,
     /// The `start` of the `auto_add` in it.
     pub counted_from: Option<i64>,
+    pub secret: Option<(Fingerprint, Reference)>,
 }
 
 pub struct Disk<'a> {
@@ -79,7 +82,12 @@ impl Draft<'_> {
 }
 
 /// `None` if there would be too many.
-pub fn expand<'a>(groups: &'a [Group<'a>], cluster: &ClusterSpec, reader: &mut Reader) -> Option<Vec<Draft<'a>>> {
+pub fn expand<'a>(
+    groups: &'a [Group<'a>],
+    cluster: &ClusterSpec,
+    files: &Files,
+    reader: &mut Reader,
+) -> Option<Vec<Draft<'a>>> {
     let entries = || groups.iter().flat_map(|group| group.entries.iter().map(move |entry| (group, entry)));
     let mut total = 0;
     for (group, entry) in entries() {
@@ -111,7 +119,7 @@ pub fn expand<'a>(groups: &'a [Group<'a>], cluster: &ClusterSpec, reader: &mut R
                     at,
                     replica,
                     image: image.unwrap_or_else(|| cluster.image.clone()),
-                    settings: evaluate_config(group.role, entry, counters, reader),
+                    settings: evaluate_config(group.role, entry, counters, files, reader),
                     disks: evaluate_disks(entry, reader),
                     faulty: reader.report.errors() > errors || reader.vars_unknown,
                     previous: None,
@@ -128,18 +136,42 @@ fn evaluate_config<'a>(
     role: Role,
     entry: &DeployEntry<'a>,
     counters: &Counters,
+    files: &Files,
     reader: &mut Reader,
 ) -> BTreeMap<&'a str, Setting<'a>> {
     let evaluate = |(&name, &(node, layer)): (&&'a str, &(&'a Node, Layer))| {
         counters.take_start();
-        // A null unsets what a lower layer gave.
-        let written = reader.json(node).filter(|value| !value.is_null())?;
+        let setting =
+            |value, secret| Setting { value, at: &node.at, layer, counted_from: counters.take_start(), secret };
+        let written = match Reference::at(name, node).map(|reference| (reference.input(files), reference)) {
+            Some((Some(Input::Secret(print)), reference)) => {
+                return Some((name, setting(print.placeholder(), Some((print, reference)))));
+            }
+            Some((Some(Input::Text(text)), _)) => text.into(),
+            Some((Some(Input::Fault { message, help }), _)) => return reader.invalid(node, message, help),
+            Some((None, reference)) => {
+                return reader.invalid(
+                    node,
+                    format!("{} has not been read", reference.source),
+                    "read the folder again",
+                );
+            }
+            // A null unsets what a lower layer gave.
+            None if node.verbatim().is_null() => return None,
+            None if schema::all_keys().any(|key| key.name == name && key.keystore) => {
+                let message = format!("`{name}` is a secret, and must not be written in a manifest");
+                let help = "write `{fromFile: PATH}` or `{fromEnv: NAME}`";
+                reader.report.add_once(Diagnostic::error(Code::InlineSecret, &node.at, message, help));
+                return None;
+            }
+            None => reader.json(node).filter(|value| !value.is_null())?,
+        };
         let value = match schema::key(role, name).map(|key| key.render(&written)) {
             None => written,
             Some(Ok(value)) => value,
             Some(Err(help)) => return reader.invalid(node, format!("{written} is not a valid `{name}`"), help),
         };
-        Some((name, Setting { value, at: &node.at, layer, counted_from: counters.take_start() }))
+        Some((name, setting(value, None)))
     };
     entry.settings.config.iter().filter_map(evaluate).collect()
 }

@@ -1,6 +1,7 @@
 //! From manifests to the instances that they ask for: expand, recognise, give ports, render, check.
 
 mod draft;
+mod keys;
 mod lint;
 mod ports;
 mod render;
@@ -14,13 +15,14 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use draft::Draft;
 
-use crate::diagnostic::{Diagnostic, Position};
+use crate::advisor::rules;
+use crate::diagnostic::{Code, Diagnostic, Level, Position};
 use crate::host::Host;
 use crate::image::{Pin, Version};
 use crate::instance::Instance;
 use crate::kinds::{self, zone::Zone};
-use crate::manifest::{Documents, Files, Policy, Reader};
-use crate::names::{ClusterName, Digest, ImageRef, InstanceKey, MasterId, ResourceName};
+use crate::manifest::{Documents, Files, Policy, Reader, Rule};
+use crate::names::{ClusterName, Digest, HostPath, ImageRef, InstanceKey, MasterId, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
 use crate::upgrade;
 
@@ -39,6 +41,11 @@ pub struct Blueprint {
     pub highest_master_id: MasterId,
     /// What an upgrade has added to the instances' configs.
     pub upgrade_settings: upgrade::Settings,
+    pub data_root: HostPath,
+    pub rules: Vec<Rule>,
+    /// What the rules can see besides the instances.
+    pub labels: BTreeMap<Ipv4Addr, BTreeMap<String, String>>,
+    pub vars: serde_json::Value,
 }
 
 /// What a cluster is formed with, and every server must agree on.
@@ -95,13 +102,27 @@ impl Blueprint {
     }
 
     pub fn resolve(files: &Files, past: &Past<'_>) -> Resolved {
+        let Resolved { blueprint, diagnostics } = Self::resolve_loosely(files, past);
+        Resolved {
+            blueprint: blueprint.filter(|_| diagnostics.iter().all(|found| found.level != Level::Error)),
+            diagnostics,
+        }
+    }
+
+    /// For the advisor: a fresh cluster, although it has mistakes of the kinds that advice can mend.
+    pub fn sketch(files: &Files) -> Option<Self> {
+        Self::resolve_loosely(files, &Past::default()).blueprint
+    }
+
+    fn resolve_loosely(files: &Files, past: &Past<'_>) -> Resolved {
         let reader = &mut Reader::default();
         let documents = Documents::read(files, reader);
         let cluster = documents.cluster(reader);
         let fleet = documents.fleet(&cluster, reader);
         let groups = documents.groups(&fleet, reader);
+        let rules = documents.rules(reader);
 
-        let Some(mut drafts) = draft::expand(&groups, &cluster, reader) else {
+        let Some(mut drafts) = draft::expand(&groups, &cluster, files, reader) else {
             return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
         };
         let report = &mut reader.report;
@@ -115,6 +136,7 @@ impl Blueprint {
             drafts.iter().map(|draft| Arc::new(render::render(draft, &cluster, in_force))).collect();
 
         lint::check_hosts(&drafts, &instances, report);
+        keys::check(&drafts, past, report);
         for controller in kinds::ROLE_CONTROLLERS {
             let of_role = |role: Role| role == controller.role();
             let own_groups = || groups.iter().filter(|group| of_role(group.role));
@@ -126,7 +148,7 @@ impl Blueprint {
 
         let zones = kinds::zone::zones(&fleet, &instances, report);
         instances.sort_by_key(|instance| instance.key);
-        let blueprint = (report.errors() == 0).then(|| Self {
+        let blueprint = report.has_only(&[Code::NoMaster, Code::NeverWritable]).then(|| Self {
             resources: resources(&documents, &cluster.name, past),
             formation,
             policy: cluster.policy,
@@ -135,7 +157,17 @@ impl Blueprint {
             instances,
             highest_master_id,
             upgrade_settings: upgrade::Settings::default(),
+            data_root: cluster.data_root,
+            labels: fleet
+                .hosts
+                .iter()
+                .filter(|_| !rules.is_empty())
+                .map(|spec| (spec.host.ip, spec.labels.clone()))
+                .collect(),
+            rules,
+            vars: cluster.vars,
         });
+        blueprint.iter().for_each(|blueprint| rules::check(blueprint, report));
         Resolved { blueprint, diagnostics: std::mem::take(report).finish() }
     }
 }

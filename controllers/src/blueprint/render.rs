@@ -58,6 +58,7 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
         logs,
         places,
         mounts,
+        secrets: draft.settings.values().filter_map(|setting| setting.secret.clone()).collect(),
         hash: Digest::from(""),
         lineage: Lineage {
             replica: draft.replica,

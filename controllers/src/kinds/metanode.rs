@@ -8,8 +8,6 @@ use crate::role::Role;
 
 const RAFT_PORTS: [&str; 2] = ["raftHeartbeatPort", "raftReplicaPort"];
 const DEFAULT_RESERVE: u64 = 1 << 30;
-/// The masters replace a smaller `metaNodeReservedMem` by the default.
-const SMALLEST_RESERVE: u64 = 32 << 20;
 
 pub struct MetaNode;
 
@@ -40,9 +38,7 @@ impl RoleController for MetaNode {
     fn check(&self, review: &Review<'_>, report: &mut Report) {
         node::check(self.role(), &RAFT_PORTS, review, report);
         let masters = review.all.iter().filter(|draft| draft.role() == Role::Master && !draft.faulty);
-        let reserve_of = |master: &Draft<'_>| {
-            master.number("metaNodeReservedMem").filter(|bytes| *bytes >= SMALLEST_RESERVE).unwrap_or(DEFAULT_RESERVE)
-        };
+        let reserve_of = |master: &Draft<'_>| master.number("metaNodeReservedMem").unwrap_or(DEFAULT_RESERVE);
         let Some(reserve) = masters.map(reserve_of).max() else { return };
         // `memRatio` wins over `totalMem`.
         for draft in review.own.iter().filter(|draft| !draft.settings.contains_key("memRatio")) {

@@ -1,6 +1,6 @@
 //! What the controllers of metanodes and datanodes share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -35,6 +35,30 @@ pub fn check(role: Role, raft_ports: &[&str], review: &Review<'_>, report: &mut 
             format!("a volume with {REPLICAS} replicas needs {REPLICAS} {role}s, and the cluster has {count}");
         let help = format!("deploy a {} manifest to more hosts, or raise `replica`", role.kind());
         report.add(Diagnostic::warning(Code::TooFewNodes, at, message, help));
+    } else if review.counted_at.is_some() {
+        let mut by_zone: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        review.own.iter().for_each(|draft| by_zone.entry(&draft.host.host.zone).or_default().push(draft));
+        for (zone, drafts) in by_zone.iter().filter(|(_, drafts)| drafts.len() < REPLICAS) {
+            let message =
+                format!("a volume in zone {zone} needs {REPLICAS} {role}s there, and it has {}", drafts.len());
+            report.add(Diagnostic::warning(
+                Code::TooFewNodes,
+                drafts[0].at,
+                message,
+                "add some, or make volumes with `crossZone`",
+            ));
+        }
+    }
+    for setting in
+        review.own.iter().filter_map(|draft| draft.settings.get("exporterEnable")).filter(|set| set.value == false)
+    {
+        let message = format!("a {role} with `exporterEnable: false` crashes about a minute after its start");
+        report.add_once(Diagnostic::error(
+            Code::InvalidValue,
+            setting.at,
+            message,
+            "leave it out, and guard `exporterPort` with a firewall",
+        ));
     }
 }
 

@@ -1,6 +1,9 @@
 //! The Cluster manifest: settings for everything else.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use super::node::Node;
 use super::reader::Reader;
@@ -8,6 +11,7 @@ use super::rollout::Rollout;
 use super::ssh::SshLayer;
 use crate::image::PullPolicy;
 use crate::names::{ClusterName, HostPath, ImageRef};
+use crate::preflight::Check;
 
 pub const DEFAULT_IMAGE: &str = "cubefs/cfs-server:v3.5.3";
 /// What `cfs-server` demands at start.
@@ -20,6 +24,7 @@ pub struct ClusterSpec {
     pub open_files: u32,
     pub ssh: SshLayer,
     pub policy: Policy,
+    pub vars: Json,
 }
 
 /// How adm goes about its work. None of it reaches a container.
@@ -31,6 +36,7 @@ pub struct Policy {
     pub rollout: Rollout,
     /// How many removals a revision may make unasked.
     pub prune_limit: usize,
+    pub ignored_checks: BTreeSet<Check>,
 }
 
 impl Default for ClusterSpec {
@@ -42,6 +48,7 @@ impl Default for ClusterSpec {
             open_files: DEFAULT_OPEN_FILES,
             ssh: SshLayer::default(),
             policy: Policy::default(),
+            vars: json!({}),
         }
     }
 }
@@ -49,7 +56,18 @@ impl Default for ClusterSpec {
 impl ClusterSpec {
     /// Also gives the reader the cluster's `vars`.
     pub fn read(&mut self, spec: &Node, reader: &mut Reader) {
-        let known = ["image", "pullPolicy", "imageArchive", "dataRoot", "openFiles", "ssh", "vars", "rollout", "prune"];
+        let known = [
+            "image",
+            "pullPolicy",
+            "imageArchive",
+            "dataRoot",
+            "openFiles",
+            "ssh",
+            "vars",
+            "rollout",
+            "prune",
+            "preflight",
+        ];
         let fields = reader.fields(spec, "a Cluster's spec", &known);
         reader.vars_unknown = fields.is_excused("vars") && fields.get("vars").is_none();
         if let Some(vars) = fields.get("vars")
@@ -58,6 +76,7 @@ impl ClusterSpec {
             // Evaluated in an empty scope, so a var that uses another is refused, not passed on as text.
             let plain = reader.json(vars).unwrap_or_else(|| vars.verbatim());
             reader.scope = super::Scope::of_vars(&plain);
+            self.vars = plain;
         }
         if let Some(image) = fields.get("image").and_then(|node| reader.image(node)) {
             self.image = image;
@@ -71,7 +90,13 @@ impl ClusterSpec {
         self.ssh = self.ssh.below(fields.get("ssh"), reader);
         let policies = [("IfNotPresent", PullPolicy::IfNotPresent), ("Never", PullPolicy::Never)];
         let limit = fields.get("prune").and_then(|node| reader.fields(node, "`prune`", &["limit"]).get("limit"));
+        let ignored =
+            fields.get("preflight").and_then(|node| reader.fields(node, "`preflight`", &["ignore"]).get("ignore"));
+        let names = Check::IGNORABLE.map(|check| check.to_string());
+        let checks: Vec<_> = names.iter().map(String::as_str).zip(Check::IGNORABLE).collect();
+        let ignored = ignored.map(|node| reader.items(node)).unwrap_or_default();
         self.policy = Policy {
+            ignored_checks: ignored.iter().filter_map(|node| reader.choice(node, &checks)).collect(),
             pull: fields.get("pullPolicy").and_then(|node| reader.choice(node, &policies)).unwrap_or_default(),
             image_archive: fields.get("imageArchive").and_then(|node| reader.text(node)),
             rollout: fields.get("rollout").map(|node| Rollout::read(node, reader)).unwrap_or_default(),

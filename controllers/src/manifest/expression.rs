@@ -16,6 +16,10 @@ const MAX_LENGTH: usize = 1000;
 pub struct Scope(Value);
 
 impl Scope {
+    pub fn of(names: &Json) -> Self {
+        Self(Value::from_serialize(names))
+    }
+
     pub fn of_vars(vars: &Json) -> Self {
         Self(context! { vars })
     }
@@ -107,6 +111,22 @@ impl Evaluator {
         Ok((joined + rest).into())
     }
 
+    /// For a text that may never be evaluated.
+    pub fn check_syntax(text: &str, at: &Position) -> Result<(), Diagnostic> {
+        for source in sources(text).filter(|source| source.len() <= MAX_LENGTH) {
+            if let Err(error) = ENVIRONMENT.compile_expression_owned(source.to_owned()) {
+                let message = format!("`{source}` is no expression: {}", error.detail().unwrap_or_default());
+                return Err(Diagnostic::error(
+                    Code::Expression,
+                    at,
+                    message,
+                    "write it like `config.totalMem > 8 * 1024 ** 3`",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     fn evaluate(&mut self, source: &str, scope: &Scope) -> Result<Json, (String, String)> {
         let failed = |cause: &dyn std::fmt::Display| {
             let help = "an expression looks like `vars.level`, `17310 + replica` or `auto_add(\"port\", 17310)`";
@@ -133,6 +153,21 @@ impl Evaluator {
             None => failed(&cause),
         })
     }
+}
+
+/// The source of each expression in `text`.
+fn sources(text: &str) -> impl Iterator<Item = &str> {
+    let is_escaped = |at: usize| text[..at].ends_with('$');
+    let starts = text.match_indices("${").filter(move |(at, _)| !is_escaped(*at));
+    starts.filter_map(|(at, _)| Some(split_at_closing_brace(&text[at + 2..])?.0.trim()))
+}
+
+/// Whether an expression in `text` reads this name.
+pub fn mentions(text: &str, name: &str) -> bool {
+    let mut compiled = sources(text)
+        .filter(|source| source.len() <= MAX_LENGTH)
+        .flat_map(|source| ENVIRONMENT.compile_expression_owned(source.to_owned()));
+    compiled.any(|expression| expression.undeclared_variables(false).contains(name))
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {

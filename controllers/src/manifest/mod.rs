@@ -1,11 +1,14 @@
 //! From the text of a folder to typed manifests.
 
 mod cluster;
+pub(crate) mod edit;
 mod expression;
 mod group;
+mod input;
 mod node;
 mod reader;
 mod rollout;
+mod rule;
 mod sandbox;
 mod spans;
 mod ssh;
@@ -16,12 +19,15 @@ use std::collections::BTreeMap;
 
 pub use cluster::{DEFAULT_IMAGE, DEFAULT_OPEN_FILES, Policy};
 pub use group::Layer;
+pub use input::{Reference, Revealed, Source, is_input, references};
 pub use rollout::Rollout;
+pub use rule::Rule;
 pub use yaml::to_yaml;
 pub(crate) use {
     cluster::ClusterSpec,
-    expression::{Counters, Scope, as_text},
+    expression::{Counters, Evaluator, Scope, as_text},
     group::{DeployEntry, Group},
+    input::Input,
     node::Node,
     reader::Reader,
     zone::{Fleet, HostSpec},
@@ -31,9 +37,10 @@ use crate::diagnostic::{Code, Position, suggest};
 use crate::names::{Digest, FileName};
 use crate::role::{Kind, ResourceId};
 
-const API_VERSION: &str = "cubefs.adm/v1";
+pub(crate) const API_VERSION: &str = "cubefs.adm/v1";
+const MAX_RULES: usize = 100;
 
-/// The manifests of one folder, as text.
+/// The manifests of one folder as text, and the [inputs](references) that they name.
 pub type Files = BTreeMap<FileName, String>;
 
 pub(crate) struct Document {
@@ -57,7 +64,7 @@ pub(crate) struct Documents {
 impl Documents {
     pub fn read(files: &Files, reader: &mut Reader) -> Self {
         let mut documents = Self { by_id: BTreeMap::new(), complete: true };
-        for (file, text) in files {
+        for (file, text) in files.iter().filter(|(name, _)| !is_input(name)) {
             let nodes = yaml::parse(file, text, &mut reader.report);
             documents.complete &= nodes.is_some();
             for node in nodes.unwrap_or_default() {
@@ -120,6 +127,19 @@ impl Documents {
             }
         }
         fleet
+    }
+
+    pub fn rules(&self, reader: &mut Reader) -> Vec<Rule> {
+        if let Some((_, extra)) = self.of(Kind::AdvisorRule).nth(MAX_RULES) {
+            reader.error(
+                Code::TooLarge,
+                &extra.at,
+                format!("there are more than {MAX_RULES} rules"),
+                "join some with `or`",
+            );
+        }
+        let read = |(id, document): (&ResourceId, &Document)| Rule::read(&id.name, document.spec.as_ref()?, reader);
+        self.of(Kind::AdvisorRule).take(MAX_RULES).filter_map(read).collect()
     }
 
     pub fn groups<'a>(&'a self, fleet: &'a Fleet, reader: &mut Reader) -> Vec<Group<'a>> {

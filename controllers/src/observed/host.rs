@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::{Facts, Questions};
 use crate::image::Pin;
 use crate::mark::{self, Mark};
 use crate::names::{
@@ -20,6 +21,7 @@ pub struct Survey {
     /// Directories to look at together with each directory in them.
     pub searches: BTreeSet<HostPath>,
     pub images: BTreeMap<ImageRef, Option<Pin>>,
+    pub questions: Questions,
 }
 
 /// Containers are read before directories, so the files of one seen stopped are final.
@@ -32,6 +34,7 @@ pub struct HostView {
     /// A path that is not here was not looked at: it is unknown, not absent.
     pub directories: BTreeMap<HostPath, Directory>,
     pub images: BTreeMap<ImageRef, LocalImage>,
+    pub facts: Facts,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

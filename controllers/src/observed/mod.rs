@@ -1,6 +1,7 @@
 //! What was last seen of the world. All of it is presumed stale, and none of it is stored.
 
 mod cubefs;
+mod facts;
 mod host;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use cubefs::{
     Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report, Standing, Track, ZoneView,
 };
+pub use facts::{Facts, Questions, Storage};
 pub use host::{ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, STORE_FILE, State, Survey};
 
 use crate::block::{Block, Reason};

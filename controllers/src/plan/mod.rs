@@ -33,6 +33,7 @@ use crate::ledger::{Phase, Record};
 use crate::names::InstanceKey;
 use crate::observed::State;
 use crate::operation::Purpose;
+use crate::preflight::{self, Finding};
 use crate::recovery;
 use crate::role::Role;
 use crate::safety::holds::{self, Fate};
@@ -49,6 +50,8 @@ pub struct Plan {
     pub approvals: Vec<String>,
     /// Where CubeFS cannot do what is declared.
     pub warnings: Vec<String>,
+    /// Of the preflight checks and the rules that need host facts.
+    pub findings: Vec<Finding>,
     /// What a person should know of an upgrade.
     pub notes: Vec<String>,
     /// Images to bring to hosts, which always comes before anything stops.
@@ -63,6 +66,7 @@ struct Planner<'a> {
     upgrade: Upgrade<'a>,
     transition: Option<Transition<'a>>,
     departures: Vec<Departure<'a>>,
+    findings: Vec<Finding>,
     warnings: Vec<String>,
     /// Repairs and creations, which need no turn.
     steps: Vec<Step>,
@@ -92,7 +96,7 @@ impl Plan {
             ledger.records.values().for_each(|record| planner.reconcile(record, None));
         }
 
-        let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, warnings, .. } = planner;
+        let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, findings, warnings, .. } = planner;
         let order = upgrade.order().unwrap_or(impact.order);
         let turn = |step: &Step| order.iter().position(|role| *role == step.role);
         steps.sort_by_key(|step| (!matches!(step.action, Action::Stop | Action::Delete), turn(step), step.key));
@@ -110,6 +114,7 @@ impl Plan {
             notes: upgrade.notes(),
             fetches: images::fetches(world, &steps),
             steps,
+            findings,
             warnings,
         }
     }
@@ -139,6 +144,7 @@ impl<'a> Planner<'a> {
             upgrade: Upgrade::of(world.ledger, blueprint),
             transition: Transition::of(world),
             departures: Vec::new(),
+            findings: preflight::findings(world),
             warnings: Vec::new(),
             steps: Vec::new(),
             later: Vec::new(),
@@ -189,7 +195,8 @@ impl<'a> Planner<'a> {
         }
         self.transition.as_ref().map_or(Ok(()), |transition| transition.admit(wanted.key))?;
         self.upgrade.permit(None, wanted)?;
-        self.world.view(&wanted.host).and_then(|_| recovery::require_new(&self.world, wanted))
+        self.world.view(&wanted.host).and_then(|_| recovery::require_new(&self.world, wanted))?;
+        preflight::require_passed(&self.world, &self.findings, wanted)
     }
 
     /// Brings a recorded instance towards `wanted`, or keeps it as it is while that is not possible.
@@ -214,8 +221,17 @@ impl<'a> Planner<'a> {
             true => Ok(()),
             false => world.view(&wanted.host).and(Err(Block::checking(&wanted.host.name))),
         };
+        let passed = |()| preflight::require_passed(&world, &self.findings, &wanted);
         let unhalted = || world.ledger.halt(Purpose::Rollout).map_or(Ok(()), Err);
-        match self.upgrade.permit(Some(record), &wanted).and(unhalted()).and(vacated).and(in_time).and(reached()) {
+        match self
+            .upgrade
+            .permit(Some(record), &wanted)
+            .and(unhalted())
+            .and(vacated)
+            .and(in_time)
+            .and(reached())
+            .and_then(passed)
+        {
             Ok(()) => self.reconcile(record, Some(&wanted)),
             Err(block) => {
                 self.queued.push(self.change(record, &wanted, Err(block)));

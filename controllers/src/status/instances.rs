@@ -6,12 +6,14 @@ use std::net::SocketAddrV4;
 use serde::{Deserialize, Serialize};
 
 use crate::block::{Block, Reason};
+use crate::diagnostic::Level;
 use crate::health;
 use crate::instance::Instance;
 use crate::names::{ContainerName, HostName, ImageRef, InstanceKey, ResourceName};
 use crate::observed::Attempts;
 use crate::operation;
 use crate::plan::{Action, Plan, Step};
+use crate::preflight::{Check, Finding};
 use crate::role::Role;
 use crate::time::Timestamp;
 use crate::world::World;
@@ -59,11 +61,11 @@ pub fn all(world: &World<'_>, plan: &Plan) -> Vec<InstanceStatus> {
     let instances: BTreeMap<_, _> = world.ledger.instances().map(|instance| (instance.key, instance)).collect();
     instances
         .values()
-        .map(|instance| one(world, instance, steps.get(&instance.key).map_or(&[], Vec::as_slice)))
+        .map(|instance| one(world, plan, instance, steps.get(&instance.key).map_or(&[], Vec::as_slice)))
         .collect()
 }
 
-fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatus {
+fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> InstanceStatus {
     let (ledger, key) = (world.ledger, instance.key);
     let record = ledger.records.get(&key);
     let readiness = record.map(|record| health::ready(world, record));
@@ -80,6 +82,8 @@ fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatu
         .blueprint()
         .and_then(|blueprint| blueprint.hosts.get(&key.ip))
         .filter(|host| host.access != instance.host.access);
+    let is_breach = |found: &&Finding| (found.check, found.level, found.key) == (Check::Rule, Level::Error, Some(key));
+    let broken_rule = plan.findings.iter().find(is_breach);
     let returning = operation::unfinished(world, key);
     // A crash loop needs no person while its container is about to be replaced.
     let replaced = steps.iter().any(|step| !step.is_held() && step.action != Action::Repair);
@@ -102,6 +106,7 @@ fn one(world: &World<'_>, instance: &Instance, steps: &[&Step]) -> InstanceStatu
         .chain(if explained { [due, unready] } else { [unready, due] }.concat())
         .chain(new_way.map(|host| world.view(host).err().unwrap_or_else(|| Block::checking(&host.name))))
         .chain(returning)
+        .chain(broken_rule.map(Finding::hold))
         .collect();
     let block = blocks.iter().min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn)).cloned();
 

@@ -19,6 +19,7 @@ use crate::ledger::Phase;
 use crate::names::{ClusterName, HostName, HostPath, InstanceKey, ResourceName};
 use crate::operation::Operation;
 use crate::plan::Plan;
+use crate::preflight::Finding;
 use crate::role::{Kind, ResourceId};
 use crate::time::Timestamp;
 use crate::world::World;
@@ -47,6 +48,8 @@ pub struct Status {
     /// What waits for `adm approve`.
     pub approvals: Vec<String>,
     pub warnings: Vec<String>,
+    /// Of the preflight checks and the rules that need host facts.
+    pub findings: Vec<Finding>,
     /// Removed instances and disks whose files are kept.
     pub removed: Vec<Removed>,
 }
@@ -111,6 +114,7 @@ impl Status {
             plan: plan.id.clone(),
             approvals: plan.approvals.clone(),
             warnings: plan.warnings.clone(),
+            findings: plan.findings.clone(),
             removed: (ledger.cluster.leftovers.iter())
                 .map(|kept| Removed { instance: kept.instance.label(), paths: kept.paths.clone() })
                 .collect(),

@@ -3,6 +3,7 @@
 use adm_controllers::block::Reason;
 use adm_controllers::mark::Mark;
 use adm_controllers::observed::State;
+use adm_controllers::request::Request;
 
 use crate::folder::Folder;
 use crate::sim::{Machine, NOTHING, Sim};

@@ -3,6 +3,7 @@
 mod folder;
 mod sim;
 
+mod advice;
 mod bootstrap;
 mod diagnostics;
 mod drains;
@@ -12,8 +13,11 @@ mod identity;
 mod manifests;
 mod masters;
 mod operations;
+mod preflight;
 mod recovery;
 mod revisions;
 mod rollouts;
+mod rules;
+mod schema;
 mod topology;
 mod upgrades;

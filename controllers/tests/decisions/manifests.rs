@@ -67,7 +67,7 @@ fn natural_values_become_the_json_types_that_cubefs_reads() {
         (MetaNode, "totalMem", "1.5 GiB", json!("1610612736")),
         (MetaNode, "totalMem", "2GB", json!("2000000000")),
         (MetaNode, "totalMem", "4294967296", json!("4294967296")),
-        (DataNode, "diskRdonlySpace", "1KiB", json!(1024)),
+        (DataNode, "logRotateSize", "1KiB", json!(1024)),
         (DataNode, "mediaType", "HDD", json!(2)),
         (DataNode, "bindIp", "'true'", json!(true)),
         (DataNode, "logLevel", "INFO", json!("info")),

@@ -139,12 +139,18 @@ while [ -n "$on_disk" ]; do
     sleep 1 || refuse "no master answers"
 done
 
+for secret in ${ADM_SECRETS:-}; do
+    slurp "$ADM_HOME/secret-$secret" || refuse "the file of its secret $secret is gone"
+    placeholder="\"(secret $secret)\""
+    config=${config%%"$placeholder"*}$text${config#*"$placeholder"}
+done
+
 printf '%s' "$masked" >"$ADM_HOME/masked"
 printf '%s' "$written" >"$ADM_HOME/started.json"
 file=$ADM_HOME/config.json
-if [ -n "$masked" ]; then
-    file=$ADM_HOME/degraded.json
-    printf '%s' "$config" >"$file" || refuse "$file cannot be written"
+if [ "$config" != "$written" ]; then
+    file=$ADM_HOME/effective.json
+    (umask 077 && printf '%s' "$config" >"$file") || refuse "$file cannot be written"
 fi
 unset ADM_GUARD
 exec "$ADM_SERVER" -f -c "$file" -redirect-std=false

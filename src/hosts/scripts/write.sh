@@ -36,7 +36,14 @@ while [ $# -gt 0 ]; do
         ;;
     directory) mkdir -p "$2" ;;
     config) put "$2" config.json "$3" ;;
-    forget-start) rm -f "$2/started.json" "$2/masked" ;;
+    secret) (umask 077 && put "${2%/*}" "${2##*/}" "$3") ;;
+    forget-start)
+        # The last run's secrets stay for a rollback.
+        for secret in "$2"/secret-*; do
+            grep -qsF "(secret ${secret##*-})" "$2/config.json" "$2/started.json" || rm -f "$secret"
+        done
+        rm -f "$2/started.json" "$2/masked" "$2/effective.json"
+        ;;
     esac
     shift 3
 done

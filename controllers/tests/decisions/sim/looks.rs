@@ -1,12 +1,13 @@
 //! What the operator sees of the fake world.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use adm_controllers::instance::Instance;
 use adm_controllers::names::Digest;
 use adm_controllers::observed::{
-    Container, Diagnosis, DrainProgress, HostFault, HostView, Loaded, LocalImage, MASTER_GROUP, MastersView, Probe,
-    RaftProgress, Report, Seen, Standing, State, Survey,
+    Container, Diagnosis, DrainProgress, Facts, HostFault, HostView, Loaded, LocalImage, MASTER_GROUP, MastersView,
+    Probe, Questions, RaftProgress, Report, Seen, Standing, State, Storage, Survey,
 };
 use adm_controllers::role::Role;
 
@@ -21,7 +22,7 @@ impl Sim {
         for (access, survey) in surveys {
             let machine = self.machine(hosts[&access]);
             let value = match machine.link {
-                Link::Up => Ok(machine.view(&survey)),
+                Link::Up => Ok(machine.view(&survey, hosts[&access])),
                 Link::Down => Err(HostFault { message: "timed out".into(), needs_person: false }),
                 Link::Hanging => continue,
             };
@@ -103,11 +104,14 @@ impl Sim {
 
 impl Machine {
     /// Every host has every image.
-    fn view(&mut self, survey: &Survey) -> HostView {
+    fn view(&mut self, survey: &Survey, ip: Ipv4Addr) -> HostView {
+        let mut facts = sound_facts(ip, &survey.questions);
+        self.flaw.inspect(|flaw| flaw(&mut facts));
         let images = survey.images.keys();
         let found: Vec<_> =
             self.directories.keys().filter(|path| survey.searches.contains(&path.parent())).cloned().collect();
         HostView {
+            facts,
             containers: self.containers.values().cloned().collect(),
             strangers: self.strangers.iter().map(|name| ((*name).into(), None)).collect(),
             directories: survey
@@ -121,5 +125,23 @@ impl Machine {
                 .map(|name| (name.clone(), LocalImage { name: name.clone(), content: Digest::of(name) }))
                 .collect(),
         }
+    }
+}
+
+/// 32 GiB of memory, and a disk of its own with 100 GiB free at every path that is asked about.
+pub fn sound_facts(ip: Ipv4Addr, questions: &Questions) -> Facts {
+    let storage = |device| Storage { exists: true, is_empty: true, device, size: 200 << 30, free: 100 << 30 };
+    let paths = questions.paths.iter().cloned().chain(["/".into()]);
+    Facts {
+        docker_version: Some("27.1.1".into()),
+        memory: Some(32 << 30),
+        cpus: Some(8),
+        open_files: Some(1 << 20),
+        skew: Some(0),
+        addresses: Some([ip].into()),
+        listening: Some([22].into()),
+        paths: paths.zip((1..).map(storage)).collect(),
+        mounts: BTreeSet::new(),
+        reaches: Some(questions.peers.iter().map(|peer| (*peer.ip(), true)).collect()),
     }
 }

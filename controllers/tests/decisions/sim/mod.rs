@@ -15,7 +15,7 @@ use adm_controllers::block::{Block, Reason};
 use adm_controllers::instance::Instance;
 use adm_controllers::ledger::{Ledger, Phase};
 use adm_controllers::names::{HostPath, InstanceKey, PartitionId};
-use adm_controllers::observed::{Container, Directory, Observed};
+use adm_controllers::observed::{Container, Directory, Facts, Observed};
 use adm_controllers::operation::OperationState;
 use adm_controllers::plan::Plan;
 use adm_controllers::request::Request;
@@ -25,6 +25,7 @@ use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
 
 use self::cubefs::Masters;
+pub use self::looks::sound_facts;
 use crate::folder::Folder;
 
 /// Turns without an order after which adm is taken to have nothing more to do. Evidence goes stale in fewer.
@@ -49,6 +50,8 @@ pub struct Sim {
 
 #[derive(Default)]
 pub struct Machine {
+    /// Changes the facts of a host that passes every check.
+    pub flaw: Option<fn(&mut Facts)>,
     pub link: Link,
     pub containers: BTreeMap<Role, Container>,
     /// The names of containers that adm did not make.

@@ -1,0 +1,133 @@
+//! Config values that lie outside the manifests: `{fromFile: …}` and `{fromEnv: …}`.
+//!
+//! Whoever reads a folder adds what each reference gave to its [`Files`], so that a changed value is a new
+//! revision. Of a secret, only a fingerprint is added, and that is all that a config ever holds of it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::node::{Node, Value};
+use super::{Files, yaml};
+use crate::diagnostic::Report;
+use crate::names::{Digest, FileName, Fingerprint};
+use crate::schema;
+
+/// No manifest's name begins with a dot.
+const PREFIX: &str = ".input/";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Source {
+    /// A path on adm's machine.
+    FromFile(String),
+    FromEnv(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Reference {
+    pub key: String,
+    pub source: Source,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Input {
+    Text(String),
+    Secret(Fingerprint),
+    Fault { message: String, help: String },
+}
+
+/// A secret as JSON, for the file that holds it on a host.
+pub struct Revealed {
+    pub fingerprint: Fingerprint,
+    pub json: String,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FromFile(path) => write!(f, "the file {path}"),
+            Self::FromEnv(name) => write!(f, "the variable {name}"),
+        }
+    }
+}
+
+impl Fingerprint {
+    /// What stands for the secret in a config.
+    pub fn placeholder(&self) -> Json {
+        format!("(secret {self})").into()
+    }
+}
+
+pub fn is_input(name: &FileName) -> bool {
+    name.as_str().starts_with(PREFIX)
+}
+
+impl Reference {
+    /// `None` unless `node` is a mapping of just `fromFile` or `fromEnv`.
+    pub(crate) fn at(key: &str, node: &Node) -> Option<Self> {
+        let Value::Map(_) = &node.value else { return None };
+        Some(Self { key: key.into(), source: serde_json::from_value(node.verbatim()).ok()? })
+    }
+
+    fn entry_name(&self) -> FileName {
+        format!("{PREFIX}{}/{}", self.key, self.source).into()
+    }
+
+    /// adm cannot know that the value of a key which it does not know is harmless.
+    fn is_secret(&self) -> bool {
+        schema::all_keys().find(|key| key.name == self.key).is_none_or(|key| key.keystore)
+    }
+
+    /// Checks a secret as its key's type. The error says how to mend it, and never quotes it.
+    pub fn reveal(&self, content: &str) -> Result<Revealed, String> {
+        let text = Json::from(content.trim_end_matches(['\r', '\n']));
+        let value =
+            schema::all_keys().find(|key| key.name == self.key).map_or(Ok(text.clone()), |key| key.render(&text))?;
+        let fingerprint = Digest::of(&(&self.key, &value)).short().into();
+        Ok(Revealed { fingerprint, json: value.to_string() })
+    }
+
+    /// The entry of [`Files`] for what reading the source gave.
+    pub fn entry(&self, content: Result<String, String>) -> (FileName, String) {
+        let (key, source) = (&self.key, &self.source);
+        let input = match content {
+            Err(cause) => Input::Fault {
+                message: format!("`{key}` cannot be read from {source}: {cause}"),
+                help: "provide it where adm runs; a relative path starts at the folder of manifests".into(),
+            },
+            Ok(content) if self.is_secret() => match self.reveal(&content) {
+                Ok(revealed) => Input::Secret(revealed.fingerprint),
+                Err(help) => Input::Fault { message: format!("{source} holds no valid `{key}`"), help },
+            },
+            Ok(content) => Input::Text(content.trim_end_matches(['\r', '\n']).into()),
+        };
+        (self.entry_name(), serde_json::json!(input).to_string())
+    }
+
+    pub(crate) fn input(&self, files: &Files) -> Option<Input> {
+        serde_json::from_str(files.get(&self.entry_name())?).ok()
+    }
+}
+
+/// Every reference in a `config` of the manifests.
+pub fn references(files: &Files) -> BTreeSet<Reference> {
+    let mentions = files.iter().filter(|(_, text)| text.contains("fromFile") || text.contains("fromEnv"));
+    let documents: Vec<_> =
+        mentions.filter_map(|(name, text)| yaml::parse(name, text, &mut Report::default())).flatten().collect();
+    let mut found = BTreeSet::new();
+    for spec in documents.iter().filter_map(|document| document.get("spec")) {
+        let entries = spec.get("deploy").into_iter().flat_map(|deploy| match &deploy.value {
+            Value::List(entries) => &entries[..],
+            _ => &[],
+        });
+        for config in entries.chain([spec]).filter_map(|layer| layer.get("config")) {
+            let Value::Map(settings) = &config.value else { continue };
+            found.extend(settings.iter().filter_map(|setting| Reference::at(&setting.key, &setting.node)));
+        }
+    }
+    found
+}

@@ -1,0 +1,51 @@
+//! What a host says of itself. A fact that is `None` could not be read there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use crate::names::HostPath;
+
+/// What to ask besides the usual.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Questions {
+    pub paths: BTreeSet<HostPath>,
+    /// Addresses to try to reach. Nothing need listen there: a refusal is an answer.
+    pub peers: BTreeSet<SocketAddrV4>,
+    /// Also look at every mounted file system that could hold partitions.
+    pub mounts: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    pub docker_version: Option<String>,
+    pub memory: Option<u64>,
+    pub cpus: Option<u64>,
+    /// The most open files that Docker can grant a container.
+    pub open_files: Option<u64>,
+    /// The seconds by which its clock is ahead of adm's, at the least.
+    pub skew: Option<i64>,
+    pub addresses: Option<BTreeSet<Ipv4Addr>>,
+    pub listening: Option<BTreeSet<u16>>,
+    /// Those that were asked about, and `/`.
+    pub paths: BTreeMap<HostPath, Storage>,
+    pub mounts: BTreeSet<HostPath>,
+    /// `None` if it has no way to try.
+    pub reaches: Option<BTreeMap<Ipv4Addr, bool>>,
+}
+
+/// The file system at a path or, if that does not exist, at its nearest parent.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Storage {
+    pub exists: bool,
+    /// It holds nothing but `lost+found`.
+    pub is_empty: bool,
+    pub device: u64,
+    pub size: u64,
+    pub free: u64,
+}
+
+impl Facts {
+    pub fn is_on_root(&self, storage: &Storage) -> bool {
+        self.paths.get(&"/".into()).is_some_and(|root| root.device == storage.device)
+    }
+}

@@ -1,0 +1,188 @@
+//! Checks that need facts from a host. An error holds only the instances that it concerns.
+
+mod host;
+mod instance;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::instance::{WRITABLE_ABOVE, metanode_memory};
+use crate::advisor::rules::Judge;
+use crate::block::{Block, Reason};
+use crate::blueprint::Blueprint;
+use crate::diagnostic::Level;
+use crate::host::Host;
+use crate::instance::Instance;
+use crate::ledger::Ledger;
+use crate::names::{HostName, InstanceKey};
+use crate::observed::{Facts, Questions};
+use crate::role::Role;
+use crate::world::World;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    /// SSH, and Docker's socket.
+    Access,
+    DockerVersion,
+    Address,
+    Clock,
+    Reach,
+    OpenFiles,
+    Ports,
+    Memory,
+    DiskExists,
+    DiskRoom,
+    RootDisk,
+    SharedDisk,
+    /// An AdvisorRule.
+    Rule,
+}
+
+impl Check {
+    pub const IGNORABLE: [Self; 11] = [
+        Self::DockerVersion,
+        Self::Address,
+        Self::Clock,
+        Self::Reach,
+        Self::OpenFiles,
+        Self::Ports,
+        Self::Memory,
+        Self::DiskExists,
+        Self::DiskRoom,
+        Self::RootDisk,
+        Self::SharedDisk,
+    ];
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub level: Level,
+    pub check: Check,
+    pub host: HostName,
+    /// `None` if it concerns the whole host.
+    pub key: Option<InstanceKey>,
+    pub message: String,
+    pub help: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.host, self.message)
+    }
+}
+
+impl Finding {
+    pub fn hold(&self) -> Block {
+        match self.check {
+            Check::Rule => Block::hold(Reason::RuleViolated, &self.message, &self.help),
+            check => Block::hold(
+                Reason::PreflightFailed,
+                format!("on {}, {}", self.host, self.message),
+                format!("{}, then run `adm wait`; or add `{check}` to the Cluster's `preflight.ignore`", self.help),
+            ),
+        }
+    }
+}
+
+/// One host with its facts and the instances that are wanted there.
+struct Subject<'a> {
+    world: World<'a>,
+    blueprint: &'a Blueprint,
+    host: &'a Host,
+    facts: &'a Facts,
+    instances: &'a [&'a Instance],
+    findings: Vec<Finding>,
+}
+
+impl Subject<'_> {
+    fn note(&mut self, level: Level, check: Check, key: Option<InstanceKey>, message: String, help: impl Into<String>) {
+        if !self.blueprint.policy.ignored_checks.contains(&check) {
+            self.findings.push(Finding { level, check, host: self.host.name.clone(), key, message, help: help.into() });
+        }
+    }
+
+    /// A check that could not be made is said, while it matters, and not taken as passed or failed.
+    fn known<T>(&mut self, check: Check, fact: Option<T>, lack: &str) -> Option<T> {
+        if fact.is_none() && self.has_new() {
+            self.note(Level::Warning, check, None, format!("`{check}` was not checked, as {lack}"), "check it by hand");
+        }
+        fact
+    }
+
+    fn is_new(&self, instance: &Instance) -> bool {
+        !self.world.ledger.records.contains_key(&instance.key)
+    }
+
+    fn has_new(&self) -> bool {
+        self.instances.iter().any(|instance| self.is_new(instance))
+    }
+}
+
+/// For every host that has answered, and every instance that is wanted on it.
+pub fn findings(world: &World<'_>) -> Vec<Finding> {
+    let Some(blueprint) = world.ledger.blueprint() else { return Vec::new() };
+    let mut by_host: BTreeMap<Ipv4Addr, Vec<&Instance>> = BTreeMap::new();
+    blueprint.instances.iter().for_each(|instance| by_host.entry(instance.key.ip).or_default().push(instance));
+    let (mut findings, mut judge) = (Vec::new(), Judge::new(blueprint));
+    for (host, instances) in by_host.iter().filter_map(|(ip, instances)| Some((blueprint.hosts.get(ip)?, instances))) {
+        let facts = match world.observed.hosts.get(&host.access).map(|seen| &seen.value) {
+            None => continue,
+            Some(Ok(view)) => &view.facts,
+            Some(Err(fault)) => {
+                let (host, message, help) = (host.name.clone(), fault.to_string(), "mend the way to the host".into());
+                findings.push(Finding { level: Level::Error, check: Check::Access, host, key: None, message, help });
+                continue;
+            }
+        };
+        let mut subject = Subject { world: *world, blueprint, host, facts, instances, findings };
+        subject.check_host();
+        instances.iter().for_each(|instance| subject.check_instance(instance));
+        findings = subject.findings;
+        findings.extend(instances.iter().flat_map(|instance| judge.findings(instance, facts)));
+    }
+    findings
+}
+
+/// Passes if nothing stands against giving `wanted` its settings. What concerns the whole host holds only new instances.
+pub fn require_passed(world: &World<'_>, findings: &[Finding], wanted: &Instance) -> Result<(), Block> {
+    let (ledger, host) = (world.ledger, &wanted.host);
+    let facts = &world.view(host)?.facts;
+    let is_new = !ledger.records.contains_key(&wanted.key);
+    let concerns =
+        |finding: &&Finding| finding.host == host.name && finding.key.map_or(is_new, |key| key == wanted.key);
+    let error = findings.iter().filter(concerns).find(|finding| finding.level == Level::Error);
+    // A container that has just been removed may still show in the facts, with its ports.
+    let is_current =
+        world.observed.hosts.get(&host.access).is_some_and(|seen| seen.at >= world.observed.demanded.min(world.now))
+            && world.observed.unsettled.iter().all(|key| key.ip != host.ip);
+    match error {
+        Some(finding) if is_current => Err(finding.hold()),
+        None if wanted.disks().all(|disk| facts.paths.contains_key(disk)) || facts.paths.is_empty() => Ok(()),
+        _ => Err(Block::checking(&host.name)),
+    }
+}
+
+impl Ledger {
+    /// Adds what the checks of `wanted` need to know. The host of a new instance tries the masters and two nodes.
+    pub(crate) fn ask_about(&self, wanted: &Instance, questions: &mut Questions) {
+        questions.paths.extend(wanted.disks().cloned());
+        let Some(blueprint) = self.blueprint().filter(|_| !self.records.contains_key(&wanted.key)) else { return };
+        let others = blueprint.instances.iter().filter(|other| other.key.ip != wanted.key.ip);
+        let masters = others.clone().take_while(|other| other.role() == Role::Master).count();
+        for peer in others.take(masters + 2).map(|peer| peer.key) {
+            if questions.peers.iter().all(|asked| *asked.ip() != peer.ip) {
+                questions.peers.insert(SocketAddrV4::new(peer.ip, peer.listen));
+            }
+        }
+    }
+}

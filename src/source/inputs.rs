@@ -1,0 +1,39 @@
+//! Reads what `fromFile` and `fromEnv` name.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use adm_controllers::manifest::{self, Files, Source};
+
+use crate::hosts::resolve_path;
+
+const MAX_BYTES: u64 = 64 << 10;
+
+/// The error never quotes what was read.
+pub fn read(source: &Source, folder: &Path) -> Result<String, String> {
+    let path = match source {
+        Source::FromEnv(name) => {
+            let value = std::env::vars_os().find(|(known, _)| known == name.as_str()).ok_or("it is not set")?.1;
+            return value.into_string().map_err(|_| "it is not valid UTF-8".into());
+        }
+        Source::FromFile(path) => resolve_path(path, folder),
+    };
+    // Opening a pipe would block for ever.
+    if !path.metadata().map_err(|cause| cause.to_string())?.is_file() {
+        return Err("it is not a regular file".into());
+    }
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| cause.to_string())?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        _ if bytes.len() as u64 > MAX_BYTES => Err(format!("it is larger than {} KiB", MAX_BYTES >> 10)),
+        (text, _, false) => Ok(text.into()),
+        (_, encoding, true) => Err(format!("it is not valid {}", encoding.name())),
+    }
+}
+
+pub fn add_to(files: &mut Files, folder: &Path) {
+    files.extend(manifest::references(files).iter().map(|reference| reference.entry(read(&reference.source, folder))));
+}
