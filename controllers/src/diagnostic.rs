@@ -53,6 +53,10 @@ impl fmt::Display for Level {
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     Unreadable,
+    Unwritable,
+    UnknownLayout,
+    NotCarried,
+    OtherFiles,
     HalfWritten,
     NoManifests,
     TooLarge,

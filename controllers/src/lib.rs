@@ -15,6 +15,7 @@ pub mod health;
 pub mod host;
 pub mod image;
 pub mod impact;
+pub mod import;
 pub mod instance;
 pub mod kinds;
 mod learn;

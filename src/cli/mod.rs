@@ -7,6 +7,7 @@ mod events;
 mod explain;
 mod get;
 mod history;
+mod import;
 mod logs;
 mod manifests;
 mod operate;
@@ -34,7 +35,7 @@ use crate::store::StateDirectory;
 /// How `--help` groups the commands, with the few that a newcomer needs first.
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
-    ("Check manifests", &["validate", "render", "plan"]),
+    ("Check manifests", &["validate", "render", "plan", "import"]),
     ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
     ("Steer changes", &["approve", "restart", "op", "override"]),
     ("Take down", &["purge", "destroy"]),
@@ -70,6 +71,8 @@ enum Command {
     Render(manifests::Arguments),
     /// Show what would happen, in order, and why
     Plan(plan::Arguments),
+    /// Convert another deployment tool's files to manifests; takes over no running container
+    Import(import::Arguments),
     /// List instances, resources, hosts or operations
     Get(get::Arguments),
     /// Show all about one resource, instance or host
@@ -160,6 +163,7 @@ async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
         Command::Validate(arguments) => manifests::validate(&arguments),
         Command::Render(arguments) => manifests::render(&arguments),
         Command::Plan(arguments) => plan::run(&state()?, arguments).await,
+        Command::Import(arguments) => import::run(&arguments),
         Command::Get(arguments) => get::run(&state()?, arguments).await,
         Command::Describe(arguments) => describe::run(&state()?, arguments).await,
         Command::Events(arguments) => events::run(&state()?, arguments).await,

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::Reading;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FOLDER_BYTES: usize = 32 << 20;
 
 /// Whether adm reads the file at this path inside the folder.
@@ -81,8 +81,13 @@ fn read_text(entry: &walkdir::DirEntry, folder: &Path, relative: &Path) -> Resul
     if !entry.file_type().is_file() {
         return Err(unreadable(folder, relative, "it is not a regular file"));
     }
+    read_file(entry.path(), folder, relative)
+}
+
+/// The text at `path`, which diagnostics call `relative` inside `folder`.
+pub fn read_file(path: &Path, folder: &Path, relative: &Path) -> Result<String, Diagnostic> {
     let mut bytes = Vec::new();
-    let read = File::open(entry.path()).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     let size = read.map_err(|cause| unreadable(folder, relative, cause))?;
     let start = Position::start_of(&file_name(relative));
     if size as u64 > MAX_FILE_BYTES {

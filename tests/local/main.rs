@@ -3,6 +3,7 @@
 mod cli;
 mod fixture;
 mod guard;
+mod import;
 mod masters;
 mod scripts;
 mod source;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use minijinja::{Expression, Value, context};
+use minijinja::{Error, ErrorKind, Expression, Value, context};
 use serde_json::Value as Json;
 
 use super::sandbox::{ENVIRONMENT, to_json};
@@ -22,7 +22,11 @@ impl Scope {
 
     pub fn for_instance(&self, host: &Json, replica: u32, counters: &Counters) -> Self {
         let counters = counters.clone();
-        let auto_add = Value::from_function(move |counter: String, start: i64| counters.next(counter, start));
+        let auto_add = Value::from_function(move |counter: String, start: String| {
+            // Taken as text, since a var may quote its number.
+            let refusal = |_| Error::new(ErrorKind::InvalidOperation, format!("cannot count from `{start}`"));
+            start.parse().map(|start| counters.next(counter, start)).map_err(refusal)
+        });
         Self(context! { host, replica, auto_add, ..self.0.clone() })
     }
 

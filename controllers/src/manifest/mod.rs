@@ -3,13 +3,13 @@
 mod cluster;
 mod expression;
 mod group;
-mod node;
+pub(crate) mod node;
 mod reader;
 mod rollout;
 mod sandbox;
 mod spans;
 mod ssh;
-mod yaml;
+pub(crate) mod yaml;
 mod zone;
 
 use std::collections::BTreeMap;
@@ -31,7 +31,7 @@ use crate::diagnostic::{Code, Position, suggest};
 use crate::names::{Digest, FileName};
 use crate::role::{Kind, ResourceId};
 
-const API_VERSION: &str = "cubefs.adm/v1";
+pub(crate) const API_VERSION: &str = "cubefs.adm/v1";
 
 /// The manifests of one folder, as text.
 pub type Files = BTreeMap<FileName, String>;

@@ -58,6 +58,7 @@ impl Node {
     pub fn describe(&self) -> String {
         match &self.value {
             Value::Null => "nothing".into(),
+            Value::Text(text) if text.contains('\u{a0}') => format!("`{text}`, with a no-break space (U+00A0) in it"),
             Value::Literal(_, text) | Value::Text(text) => format!("`{text}`"),
             Value::List(_) => "a list".into(),
             Value::Map(_) => "a mapping".into(),

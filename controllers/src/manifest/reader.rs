@@ -164,7 +164,7 @@ impl Reader {
         if is_word(&text, "-_.") && text.len() <= 63 {
             return Some(text.into());
         }
-        let help = "use up to 63 letters, digits, `-`, `_` and `.`, starting with a letter or digit";
+        let help = "use up to 63 ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit";
         self.invalid(node, format!("`{text}` is not a valid name"), help)
     }
 

@@ -19,7 +19,8 @@ pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error:
 /// The documents of a file that are not empty, or `None` if it cannot be parsed.
 pub fn parse(file: &FileName, text: &str, report: &mut Report) -> Option<Vec<Node>> {
     // Some editors begin a file with a byte order mark, which the two parsers read differently.
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    // Joining such files leaves one at the start of a later line.
+    let text = &text.strip_prefix('\u{feff}').unwrap_or(text).replace("\n\u{feff}", "\n");
     let spans = spans::find(file, text).map_err(|fault| report.add(fault)).ok()?;
     let mut documents = Vec::new();
     for (document, span) in serde_yaml::Deserializer::from_str(text).zip(&spans) {
