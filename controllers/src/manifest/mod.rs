@@ -5,14 +5,14 @@ pub(crate) mod edit;
 mod expression;
 mod group;
 mod input;
-mod node;
+pub(crate) mod node;
 mod reader;
 mod rollout;
 mod rule;
 mod sandbox;
 mod spans;
 mod ssh;
-mod yaml;
+pub(crate) mod yaml;
 mod zone;
 
 use std::collections::BTreeMap;

@@ -81,3 +81,12 @@ fn a_node_that_has_run_a_newer_series_is_not_rolled_back() {
     assert!(sim.block("h2/metanode").message.contains("cannot be rolled back"));
     assert_eq!(sim.applied("h1/metanode").image.as_str(), "cfs:v3.4.0");
 }
+
+#[test]
+fn no_node_or_client_gets_ahead_of_the_masters() {
+    let mut sim = live("v3.4.0");
+    let gateway = "{apiVersion: cubefs.adm/v1, kind: ObjectNode, metadata: {name: s3}, spec: {image: 'cfs:v3.5.0', deploy: [{host: h1}]}}";
+    sim.revise(|folder| folder.with("s3.yaml", gateway));
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h1/objectnode", Reason::UpgradeRefused);
+}
