@@ -12,7 +12,7 @@ use crate::site::Site;
 fn errors(site: &Site) -> Vec<String> {
     let output = site.adm.attempt(&["check", "-f", &site.folder]).unwrap_or_else(|failure| failure);
     let mut found: Vec<_> =
-        output.lines().filter_map(|line| Some(line.split_once("]: ")?.0.split_once(": error[")?)).collect();
+        output.lines().filter_map(|line| line.split_once("]: ")?.0.split_once(": error[")).collect();
     found.dedup();
     found.into_iter().map(|(host, check)| format!("{host} {check}")).collect()
 }

@@ -36,6 +36,6 @@ metadata:
   name: main
 spec:
   disks:
-    - path: /data/disk${ replica }
+    - path: /data/disk${ replica } # Make /data/disk0, /data/disk1 and /data/disk2 first.
   deploy:
     - {host: h1, replica: 3}
