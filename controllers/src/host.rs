@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{HostName, ResourceName};
+use crate::ssh::{DEFAULT_PORT, Jump};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Host {
@@ -27,23 +28,33 @@ pub enum Access {
     Ssh(Arc<SshAccess>),
 }
 
-/// Paths are as the manifest gives them: `~` and relative ones are resolved on use.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// What the manifests say, with paths as written. `None` leaves a setting to the SSH config file and the defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SshAccess {
     pub hostname: String,
-    pub port: u16,
-    pub user: String,
+    pub port: Option<u16>,
+    pub user: Option<String>,
     pub key_file: Option<String>,
-    pub known_hosts_file: String,
-    pub accept_new_host_keys: bool,
+    pub known_hosts_file: Option<String>,
+    pub accept_new_host_keys: Option<bool>,
+    pub config_file: Option<String>,
+    /// Nearest first. An empty chain is a direct connection, whatever the config file says.
+    pub proxy_jump: Option<Vec<Jump>>,
+    pub sudo: Option<bool>,
 }
 
 impl fmt::Display for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local => f.write_str("the local Docker"),
-            Self::Ssh(ssh) => write!(f, "{}:{}", ssh.hostname, ssh.port),
+            Self::Ssh(ssh) => {
+                f.write_str(&ssh.hostname)?;
+                if let Some(port) = ssh.port.filter(|port| *port != DEFAULT_PORT) {
+                    write!(f, ":{port}")?;
+                }
+                ssh.proxy_jump.iter().flatten().rev().try_for_each(|jump| write!(f, " via {jump}"))
+            }
         }
     }
 }

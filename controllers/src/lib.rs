@@ -35,6 +35,7 @@ pub mod request;
 pub mod role;
 pub mod safety;
 pub mod schema;
+pub mod ssh;
 pub mod status;
 pub mod time;
 pub mod upgrade;

@@ -37,9 +37,14 @@ fn text(bytes: &[u8]) -> String {
 }
 
 impl Adm {
+    /// Stands in for the home directory, so that the real `~/.ssh` is never read.
+    pub fn home(&self) -> PathBuf {
+        self.state.with_extension("home")
+    }
+
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_adm"));
-        command.env("ADM_STATE", &self.state).env_remove("SSH_AUTH_SOCK").args(arguments);
+        command.env("ADM_STATE", &self.state).env("HOME", self.home()).env_remove("SSH_AUTH_SOCK").args(arguments);
         command
     }
 

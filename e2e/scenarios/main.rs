@@ -17,5 +17,6 @@ mod playground;
 mod rollouts;
 mod scale_in;
 mod site;
+mod ssh_sites;
 mod upgrades;
 mod writer;

@@ -2,6 +2,7 @@
 
 use adm_controllers::diagnostic::{Code, Diagnostic, Position};
 use adm_controllers::manifest::Files;
+use adm_controllers::role::Role;
 use adm_controllers::schema;
 
 use super::output::note;
@@ -10,7 +11,8 @@ use super::output::note;
 const LONGEST_QUOTE: usize = 200;
 
 fn may_hold_secret(line: &str) -> bool {
-    schema::all_keys().any(|key| key.keystore && line.contains(key.name))
+    line.split(|letter: char| !letter.is_alphanumeric())
+        .any(|word| schema::secret_meant_by(Role::Master, word).is_some())
 }
 
 pub fn render(diagnostics: &[Diagnostic], files: &Files) -> String {

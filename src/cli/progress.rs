@@ -28,7 +28,9 @@ impl Progress {
 
     /// What is going on now; it replaces what went before.
     pub fn show(&mut self, text: String) {
-        if io::stderr().is_terminal() {
+        if crate::ssh::is_asking() {
+            self.clear();
+        } else if io::stderr().is_terminal() {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
                 let bar =

@@ -84,6 +84,7 @@ impl Engine {
             let looked_at = |old: &Survey| {
                 old.directories.is_superset(&survey.directories)
                     && old.questions.paths.is_superset(&survey.questions.paths)
+                    && old.questions.peers.is_superset(&survey.questions.peers)
                     && old.searches.is_superset(&survey.searches)
                     && survey.images.keys().all(|image| old.images.contains_key(image))
             };

@@ -26,6 +26,7 @@ use super::link::{Link, resolve_path};
 use super::{Claim, Error, Hosts, Progress, Verb, docker, within};
 use crate::http::{self, BoxError};
 use crate::source::inputs;
+use crate::ssh;
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const SURVEY_DEADLINE: Duration = Duration::from_secs(20);
@@ -34,6 +35,7 @@ pub struct Fleet {
     /// What relative paths in the manifests are relative to.
     folder: PathBuf,
     machines: Mutex<BTreeMap<Access, Arc<Machine>>>,
+    pool: ssh::Pool,
 }
 
 /// One host. Nothing is opened until it is used.
@@ -75,7 +77,7 @@ impl Machine {
 
 impl Fleet {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, machines: Mutex::default() }
+        Self { folder, machines: Mutex::default(), pool: ssh::Pool::default() }
     }
 
     fn machines(&self) -> MutexGuard<'_, BTreeMap<Access, Arc<Machine>>> {
@@ -89,7 +91,7 @@ impl Fleet {
     pub fn machine(&self, access: &Access) -> Arc<Machine> {
         self.machines()
             .entry(access.clone())
-            .or_insert_with(|| Arc::new(Machine::new(Link::new(access, &self.folder))))
+            .or_insert_with(|| Arc::new(Machine::new(Link::new(access, &self.folder, &self.pool))))
             .clone()
     }
 }

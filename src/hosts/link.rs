@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 
 use adm_controllers::host::Access;
 use tokio::io::AsyncWriteExt;
@@ -19,7 +20,7 @@ const DOCKER_SOCKET: &str = "/var/run/docker.sock";
 #[derive(Clone)]
 pub enum Link {
     Local,
-    Ssh(ssh::Connection),
+    Ssh(Arc<ssh::Remote>),
 }
 
 /// A path from a manifest: `~` is the home directory, and a relative one lies in the manifests' folder.
@@ -31,34 +32,21 @@ pub fn resolve_path(written: &str, folder: &Path) -> PathBuf {
 }
 
 impl Link {
-    pub fn new(access: &Access, folder: &Path) -> Self {
+    pub fn new(access: &Access, folder: &Path, pool: &ssh::Pool) -> Self {
         let Access::Ssh(access) = access else { return Self::Local };
-        Self::Ssh(ssh::Connection::new(ssh::Settings {
-            hostname: access.hostname.clone(),
-            port: access.port,
-            user: access.user.clone(),
-            key_file: access.key_file.as_ref().map(|path| resolve_path(path, folder)),
-            known_hosts_file: resolve_path(&access.known_hosts_file, folder),
-            accept_new_host_keys: access.accept_new_host_keys,
-        }))
+        Self::Ssh(Arc::new(ssh::Remote::new(access.clone(), ssh::this_client(folder.into()), pool.clone())))
     }
 
     pub async fn open_docker(&self) -> Result<Stream, Error> {
-        let Self::Ssh(connection) = self else { return open_local_docker().await };
-        match connection.open_unix(DOCKER_SOCKET).await {
-            Ok(channel) => Ok(Stream::new(channel)),
-            Err(cause @ ssh::Error::ChannelRefused { .. }) => {
-                Err(Error::Socket { socket: DOCKER_SOCKET.into(), cause: cause.to_string() })
-            }
-            Err(cause) => Err(cause.into()),
-        }
+        let Self::Ssh(remote) = self else { return open_local_docker().await };
+        Ok(Stream::new(remote.open_docker(DOCKER_SOCKET).await?))
     }
 
     /// Connects from the host, so that adm needs no port but SSH's.
     pub async fn open_tcp(&self, address: SocketAddr) -> Result<Stream, Error> {
         Ok(match self {
             Self::Local => Stream::new(TcpStream::connect(address).await?),
-            Self::Ssh(connection) => Stream::new(connection.open_tcp(address).await?),
+            Self::Ssh(remote) => Stream::new(remote.open_tcp(address).await?),
         })
     }
 
@@ -81,8 +69,8 @@ impl Link {
                 let output = shell.wait_with_output().await?;
                 (output.status.success(), output.stdout, output.stderr)
             }
-            Self::Ssh(connection) => {
-                let output = connection.run("sh", input.as_bytes()).await?;
+            Self::Ssh(remote) => {
+                let output = remote.run_script(input.as_bytes()).await?;
                 (output.status == 0, output.stdout, output.stderr)
             }
         };

@@ -111,5 +111,5 @@ async fn within<T>(
     doing: &'static str,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    tokio::time::timeout(deadline, work).await.unwrap_or(Err(Error::TimedOut { doing, deadline }))
+    ssh::within(deadline, work).await.unwrap_or(Err(Error::TimedOut { doing, deadline }))
 }

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use adm_controllers::manifest::{self, Files, Source};
+use adm_controllers::names::FileName;
 
 use crate::hosts::resolve_path;
 
@@ -34,6 +35,19 @@ pub fn read(source: &Source, folder: &Path) -> Result<String, String> {
     }
 }
 
+/// `folder` is canonical.
 pub fn add_to(files: &mut Files, folder: &Path) {
-    files.extend(manifest::references(files).iter().map(|reference| reference.entry(read(&reference.source, folder))));
+    for reference in manifest::references(files) {
+        let path = match &reference.source {
+            Source::FromFile(path) => resolve_path(path, folder).canonicalize().ok(),
+            Source::FromEnv(_) => None,
+        };
+        // As a manifest, it would be quoted in errors and kept in the history.
+        let is_it = |name: &FileName| path.is_some() && folder.join(name.as_str()).canonicalize().ok() == path;
+        let content = match files.extract_if(.., |name, _| is_it(name)).count() {
+            0 => read(&reference.source, folder),
+            _ => Err("its name makes it a manifest; end it in something other than `.yaml`".into()),
+        };
+        files.extend([reference.entry(content)]);
+    }
 }

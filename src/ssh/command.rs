@@ -25,6 +25,11 @@ pub fn command_line(command: &str) -> String {
     shell_words::join(["exec", "sh", "-c", &wrapper, "sh", command])
 }
 
+/// Where a program that gives up says why.
+pub fn last_line(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).trim().lines().last().unwrap_or("it said nothing").to_owned()
+}
+
 /// Completes a command that was started with [`command_line`].
 pub async fn finish(channel: Channel, stdin: &[u8], host: String) -> Result<Output, Error> {
     let (stdout, mut input) = tokio::io::split(channel.stream);

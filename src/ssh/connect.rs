@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
@@ -9,34 +10,101 @@ use async_ssh2_lite::AsyncSession;
 use async_ssh2_lite::ssh2::{MethodType, Session};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::authenticate::authenticate;
 use super::handshake_socket::HandshakeSocket;
 use super::known_hosts::KnownHosts;
 use super::public_key::PublicKey;
-use super::status::describe;
-use super::wire::Wire;
-use super::{Error, Settings};
+use super::status::{self, describe};
+use super::wire::{Network, Wire};
+use super::{Connection, Error, Settings, within};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long one silent address may keep the host's other addresses waiting.
 const ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
+/// Past MaxStartups, sshd hangs up on new connections at random. They are tried again for this long.
+const HANG_UP_PATIENCE: Duration = Duration::from_secs(6);
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// AES-GCM first: it runs in OpenSSL with hardware support, and libssh2's ChaCha20 does not.
 const CIPHERS: &str = "aes256-gcm@openssh.com,aes128-gcm@openssh.com,\
                        chacha20-poly1305@openssh.com,aes256-ctr,aes192-ctr,aes128-ctr";
 
-pub async fn connect(settings: &Settings) -> Result<(Wire, Session), Error> {
+/// One sshd, and the way to it.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub settings: Settings,
+    pub jump: Option<Connection>,
+    /// A permit for each login that may be under way.
+    pub logins: Arc<Semaphore>,
+}
+
+enum Failure {
+    /// It hung up before the key exchange began.
+    TurnedAway,
+    Final(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+pub async fn connect(endpoint: &Endpoint) -> Result<(Wire, Session), Error> {
+    let settings = &endpoint.settings;
+    // The semaphore is never closed, so this is always a permit.
+    let _turn = endpoint.logins.acquire().await;
+    let (mut first_refusal, mut delay, mut tries) = (None, FIRST_RETRY_DELAY, 0);
+    let cause = loop {
+        tries += 1;
+        match attempt(endpoint).await {
+            Ok(connected) => return Ok(connected),
+            Err(Failure::Final(error)) => break error,
+            Err(Failure::TurnedAway) if first_refusal.get_or_insert_with(Instant::now).elapsed() < HANG_UP_PATIENCE => {
+                sleep(delay.mul_f64(0.5 + fastrand::f64())).await;
+                delay = LONGEST_RETRY_DELAY.min(delay * 2);
+            }
+            Err(Failure::TurnedAway) => {
+                let cause = format!("it hung up {tries} times before the handshake, as sshd does past MaxStartups");
+                break Error::unreachable(&settings.host(), cause);
+            }
+        }
+    };
+    let cause = match &settings.jump {
+        Some(jump) if !matches!(cause, Error::Jump { .. }) => through(settings, jump, cause),
+        _ => cause,
+    };
+    Err(match settings.origin.as_slice() {
+        [] => cause,
+        origin => Error::Configured { cause: Box::new(cause), origin: origin.to_vec() },
+    })
+}
+
+fn through(settings: &Settings, jump: &Settings, cause: Error) -> Error {
+    Error::Jump { host: settings.host(), jump: format!("{}@{}", jump.user, jump.host()), cause: Box::new(cause) }
+}
+
+async fn attempt(Endpoint { settings, jump, .. }: &Endpoint) -> Result<(Wire, Session), Failure> {
     let host = settings.host();
-    let deadline = Instant::now() + CONNECT_TIMEOUT;
     let failed = |error: io::Error| Error::unreachable(&host, error);
     let late = |what| {
         let seconds = CONNECT_TIMEOUT.as_secs();
         Error::unreachable(&host, format!("{what} within {seconds} s"))
     };
 
-    let network = timeout_at(deadline, dial(settings)).await.map_err(|_| late("no answer"))?.map_err(failed)?;
+    let network: Box<dyn Network> = match jump {
+        Some(jump) => {
+            let channel = jump.open_onward(&settings.hostname, settings.port).await;
+            Box::new(channel.map_err(|cause| through(settings, jump.settings(), cause))?)
+        }
+        None => {
+            let stream = timeout(CONNECT_TIMEOUT, dial(settings)).await.map_err(|_| late("no answer"))?;
+            Box::new(stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(failed)?)
+        }
+    };
     let (mut wire, socket) = Wire::new(network).map_err(failed)?;
     let mut login = spawn_login(settings.clone(), socket).map_err(failed)?;
     let outcome = async {
@@ -49,9 +117,9 @@ pub async fn connect(settings: &Settings) -> Result<(Wire, Session), Error> {
             }
         }
     };
-    let session = timeout_at(deadline, outcome)
+    let session = within(CONNECT_TIMEOUT, outcome)
         .await
-        .map_err(|_| late("sshd or the SSH agent did not complete the login"))?
+        .ok_or_else(|| late("sshd or the SSH agent did not complete the login"))?
         .map_err(|_| Error::unreachable(&host, "the login was interrupted"))??;
     Ok((wire, session))
 }
@@ -71,7 +139,7 @@ async fn dial(settings: &Settings) -> io::Result<TcpStream> {
 
 /// libssh2 blocks on the agent with no deadline. Unlike one of tokio's blocking pool, a thread of
 /// our own that is stuck there cannot keep the program from exiting.
-fn spawn_login(settings: Settings, socket: UnixStream) -> io::Result<oneshot::Receiver<Result<Session, Error>>> {
+fn spawn_login(settings: Settings, socket: UnixStream) -> io::Result<oneshot::Receiver<Result<Session, Failure>>> {
     let socket = HandshakeSocket::new(socket)?;
     let runtime = Handle::current();
     let (sender, receiver) = oneshot::channel();
@@ -80,16 +148,24 @@ fn spawn_login(settings: Settings, socket: UnixStream) -> io::Result<oneshot::Re
     Ok(receiver)
 }
 
-async fn log_in(settings: &Settings, socket: HandshakeSocket) -> Result<Session, Error> {
+async fn log_in(settings: &Settings, socket: HandshakeSocket) -> Result<Session, Failure> {
     let host = settings.host();
     let known_hosts = KnownHosts::load(settings)?;
     let algorithms = known_hosts.preferred_algorithms();
     let session = shake_hands(socket.clone(), &algorithms).await.map_err(|error| {
         let cause = describe(&error);
-        Error::unreachable(&host, format!("the handshake failed ({cause})"))
+        match error.as_ssh2().map(|error| error.code()) {
+            Some(status::KEX_FAILURE) => {
+                let cause = format!("{cause}; adm offers the host keys {algorithms} and the ciphers {CIPHERS}");
+                Error::unreachable(&host, format!("the handshake failed ({cause})")).into()
+            }
+            // libssh2 has several codes for this, but always these words.
+            _ if cause.contains("banner") => Failure::TurnedAway,
+            _ => Error::unreachable(&host, format!("the handshake failed ({cause})")).into(),
+        }
     })?;
     let (Some((host_key, _)), Some(inner)) = (session.host_key(), socket.session()) else {
-        return Err(Error::unreachable(&host, "it presented no host key"));
+        return Err(Error::unreachable(&host, "it presented no host key").into());
     };
     known_hosts.verify(&PublicKey(host_key.to_vec()))?;
     authenticate(&session, settings).await?;

@@ -7,9 +7,10 @@ use std::time::Duration;
 use tokio::sync::{RwLock, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
+use super::connect::Endpoint;
 use super::multiplexer::{self, Request};
 use super::opening::Target;
-use super::{Channel, Error, Output, Settings, command};
+use super::{Channel, Error, Output, Pool, Settings, command};
 
 /// Below sshd's stock MaxSessions of 10.
 const CONCURRENT_COMMANDS: usize = 8;
@@ -25,11 +26,11 @@ const REQUEST_LIMIT: usize = 32_000;
 /// It connects on first use, and again on the next use after a break. The connection closes when
 /// the last clone and the last channel are dropped. Every future may be dropped at any time.
 #[derive(Clone, Debug)]
-pub struct Connection(Arc<Shared>);
+pub struct Connection(pub(super) Arc<Shared>);
 
 #[derive(Debug)]
-struct Shared {
-    settings: Settings,
+pub(super) struct Shared {
+    pub endpoint: Endpoint,
     requests: Mutex<Option<mpsc::UnboundedSender<Request>>>,
     command_slots: Semaphore,
     /// Each running command holds a read guard.
@@ -37,13 +38,22 @@ struct Shared {
 }
 
 impl Connection {
+    /// One that shares nothing with others; see [`Pool`].
     pub fn new(settings: Settings) -> Self {
+        Pool::default().connection(settings)
+    }
+
+    pub(super) fn to(endpoint: Endpoint) -> Self {
         Self(Arc::new(Shared {
-            settings,
+            endpoint,
             requests: Mutex::new(None),
             command_slots: Semaphore::new(CONCURRENT_COMMANDS),
             running_commands: RwLock::new(()),
         }))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.0.endpoint.settings
     }
 
     /// Connects to a Unix socket on the host.
@@ -57,6 +67,21 @@ impl Connection {
         self.open(&Target::Tcp(address)).await
     }
 
+    /// Connects from this jump host to the next sshd, whose name it resolves.
+    pub(super) async fn open_onward(&self, hostname: &str, port: u16) -> Result<Channel, Error> {
+        self.check_sendable(hostname, "a host name")?;
+        self.open(&Target::Onward(hostname.to_owned(), port)).await
+    }
+
+    /// Starts a program that lives as long as the channel, which is its input and output.
+    ///
+    /// Each counts against sshd's MaxSessions, so the ones that do not fit get another connection.
+    pub async fn start(&self, words: &[&str]) -> Result<Channel, Error> {
+        let command_line = format!("exec {}", shell_words::join(words));
+        self.check_sendable(&command_line, "a command")?;
+        self.start_command(&Target::Relay(command_line)).await
+    }
+
     /// Runs `command` in the host's `sh`, with `stdin` as its whole input.
     ///
     /// The command is started at most once and has no deadline. Dropping the future closes its
@@ -68,7 +93,7 @@ impl Connection {
         let _slot = self.0.command_slots.acquire().await;
         let channel = self.start_command(&Target::Command(command_line)).await?;
         let _running = self.0.running_commands.read().await;
-        command::finish(channel, stdin, self.0.settings.host()).await
+        command::finish(channel, stdin, self.settings().host()).await
     }
 
     async fn start_command(&self, target: &Target) -> Result<Channel, Error> {
@@ -99,7 +124,7 @@ impl Connection {
             }
         }
         let cause = format!("it ended while opening {target}");
-        Err(Error::lost(&self.0.settings.host(), cause))
+        Err(Error::lost(&self.settings().host(), cause))
     }
 
     fn submit(&self, request: Request) {
@@ -116,12 +141,12 @@ impl Connection {
         // Cannot fail while we hold the receiver.
         drop(requests.send(request));
         *current = Some(requests);
-        tokio::spawn(multiplexer::serve(self.0.settings.clone(), receiver));
+        tokio::spawn(multiplexer::serve(self.0.endpoint.clone(), None, receiver));
     }
 
     fn check_sendable(&self, text: &str, what: &'static str) -> Result<(), Error> {
         if text.contains('\0') || text.len() > REQUEST_LIMIT {
-            return Err(Error::InvalidRequest { host: self.0.settings.host(), what, limit: REQUEST_LIMIT });
+            return Err(Error::InvalidRequest { host: self.settings().host(), what, limit: REQUEST_LIMIT });
         }
         Ok(())
     }

@@ -1,10 +1,20 @@
 //! What can go wrong, worded for the user.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 /// `Display` is the whole message: the host, the cause and, where known, how to mend it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
+    #[error("cannot use the SSH config file for {host} (`ssh.configFile: none` ignores it): {cause}")]
+    UnusableConfig { host: String, cause: String },
+
+    #[error("{cause} (SSH config: {})", origin.join(", "))]
+    Configured { cause: Box<Error>, origin: Vec<String> },
+
+    #[error("on the way to {host} through the jump host {jump}: {cause}")]
+    Jump { host: String, jump: String, cause: Box<Error> },
+
     #[error(
         "cannot connect to {host} over SSH: {cause}; check the address, and that sshd is running \
          and reachable"
@@ -46,6 +56,19 @@ pub enum Error {
     #[error("{host} refused to open {target}: {cause}; {advice}")]
     ChannelRefused { host: String, target: String, cause: String, advice: &'static str },
 
+    #[error("{user} cannot use `sudo -n` on {host}: {cause}; allow it with NOPASSWD, or set `ssh.sudo: false`")]
+    SudoRefused { host: String, user: String, cause: String },
+
+    #[error(
+        "cannot reach Docker on {host}; tried {}. Docker must run, and the user must be root, in \
+         Docker's group, or allowed sudo without a password",
+        tried.join("; ")
+    )]
+    NoWayToDocker { host: String, tried: Vec<String> },
+
+    #[error("cannot connect from {host} to {address}: its sshd does not forward, and a relay there failed: {cause}")]
+    RelayFailed { host: String, address: SocketAddr, cause: String },
+
     #[error("{host} did not open {target} within {seconds} s; check its load and its firewall")]
     OpenTimedOut { host: String, target: String, seconds: u64 },
 
@@ -60,10 +83,14 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether trying again is useless until someone mends keys or trust.
+    /// Whether trying again is useless until someone mends settings, keys or trust.
     pub fn needs_person(&self) -> bool {
         match self {
-            Self::UnknownHostKey { .. }
+            Self::Configured { cause, .. } => cause.needs_person(),
+            Self::Jump { cause, .. } => cause.needs_person() || cause.is_prohibition(),
+            Self::UnusableConfig { .. }
+            | Self::SudoRefused { .. }
+            | Self::UnknownHostKey { .. }
             | Self::ChangedHostKey { .. }
             | Self::RevokedHostKey { .. }
             | Self::UnusableKnownHosts { .. }
@@ -72,11 +99,18 @@ impl Error {
             Self::Unreachable { .. }
             | Self::ConnectionLost { .. }
             | Self::ChannelRefused { .. }
+            | Self::NoWayToDocker { .. }
+            | Self::RelayFailed { .. }
             | Self::OpenTimedOut { .. }
             | Self::InvalidRequest { .. }
             | Self::CommandCutOff { .. }
             | Self::OutputTooLarge { .. } => false,
         }
+    }
+
+    /// Whether sshd refused a channel by its rules. libssh2 gives the reason only in words.
+    pub(super) fn is_prohibition(&self) -> bool {
+        matches!(self, Self::ChannelRefused { cause, .. } if cause.contains("administratively prohibited"))
     }
 
     pub(super) fn unreachable(host: &str, cause: impl ToString) -> Self {

@@ -5,6 +5,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -25,6 +26,7 @@ const KEY_TYPES: [(&str, &str); 5] = [
 ];
 
 struct Entry {
+    file: PathBuf,
     line: usize,
     revoked: bool,
     hosts: String,
@@ -33,11 +35,17 @@ struct Entry {
 
 impl Entry {
     /// `None` for comments, certificate authorities and whatever else we do not understand.
-    fn parse(line: usize, text: &str) -> Option<Self> {
+    fn parse(file: &Path, line: usize, text: &str) -> Option<Self> {
         let mut fields = text.split_ascii_whitespace().peekable();
         let revoked = fields.next_if_eq(&"@revoked").is_some();
         let hosts = fields.next_if(|field| !field.starts_with(['#', '@']))?;
-        Some(Self { line, revoked, hosts: hosts.to_owned(), key: PublicKey::from_fields(fields)? })
+        Some(Self {
+            file: file.to_owned(),
+            line,
+            revoked,
+            hosts: hosts.to_owned(),
+            key: PublicKey::from_fields(fields)?,
+        })
     }
 
     fn names(&self, host: &str) -> bool {
@@ -58,7 +66,7 @@ fn is_hash_of(salt_and_hash: &str, host: &str) -> Option<bool> {
     Some(mac.chain_update(host).verify_slice(&hash).is_ok())
 }
 
-/// What the file says about one host.
+/// What the files say about one host.
 pub struct KnownHosts<'a> {
     settings: &'a Settings,
     entries: Vec<Entry>,
@@ -67,17 +75,21 @@ pub struct KnownHosts<'a> {
 impl<'a> KnownHosts<'a> {
     /// A missing file counts as an empty one.
     pub fn load(settings: &'a Settings) -> Result<Self, Error> {
-        match fs::read(&settings.known_hosts_file) {
-            Ok(contents) => Ok(Self::parse(settings, &contents)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::parse(settings, &[])),
-            Err(error) => Err(unusable(settings, &error)),
+        let mut entries = Vec::new();
+        for file in [&settings.known_hosts_file].into_iter().chain(&settings.other_known_hosts_files) {
+            match fs::read(file) {
+                Ok(contents) => entries.extend(Self::parse(settings, file, &contents).entries),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(unusable(settings, file, &error)),
+            }
         }
+        Ok(Self { settings, entries })
     }
 
-    fn parse(settings: &'a Settings, contents: &[u8]) -> Self {
+    fn parse(settings: &'a Settings, file: &Path, contents: &[u8]) -> Self {
         let entries = (1..)
             .zip(String::from_utf8_lossy(contents).lines())
-            .filter_map(|(line, text)| Entry::parse(line, text))
+            .filter_map(|(line, text)| Entry::parse(file, line, text))
             .collect();
         Self { settings, entries }
     }
@@ -108,7 +120,12 @@ impl<'a> KnownHosts<'a> {
         let file = self.settings.known_hosts_file.clone();
         let has_key = |entry: &&Entry| entry.key == *key;
         if let Some(entry) = self.entries.iter().filter(has_key).find(|e| e.revoked) {
-            return Err(Error::RevokedHostKey { host, key: key.to_string(), file, line: entry.line });
+            return Err(Error::RevokedHostKey {
+                host,
+                key: key.to_string(),
+                file: entry.file.clone(),
+                line: entry.line,
+            });
         }
         let recorded = self.recorded_for(&host);
         if recorded.iter().any(has_key) {
@@ -121,7 +138,7 @@ impl<'a> KnownHosts<'a> {
                 host,
                 key: key.to_string(),
                 recorded: entry.key.to_string(),
-                file,
+                file: entry.file.clone(),
                 line: entry.line,
             }),
             None if self.recorded_without_port().iter().any(has_key) => Ok(()),
@@ -141,9 +158,10 @@ impl<'a> KnownHosts<'a> {
 
     /// Checks again under a lock, since another connection may have written meanwhile.
     fn record(&self, key: &PublicKey) -> Result<(), Error> {
-        let failed = |error| unusable(self.settings, &error);
+        let path = &self.settings.known_hosts_file;
+        let failed = |error| unusable(self.settings, path, &error);
         let (mut file, contents) = self.lock_and_read().map_err(failed)?;
-        match Self::parse(self.settings, &contents).check(key) {
+        match Self::parse(self.settings, path, &contents).check(key) {
             Err(Error::UnknownHostKey { host, .. }) => {
                 let ends_mid_line = contents.last().is_some_and(|byte| *byte != b'\n');
                 let separator = if ends_mid_line { "\n" } else { "" };
@@ -169,10 +187,6 @@ impl<'a> KnownHosts<'a> {
     }
 }
 
-fn unusable(settings: &Settings, error: &io::Error) -> Error {
-    Error::UnusableKnownHosts {
-        host: settings.host(),
-        file: settings.known_hosts_file.clone(),
-        cause: error.to_string(),
-    }
+fn unusable(settings: &Settings, file: &Path, error: &io::Error) -> Error {
+    Error::UnusableKnownHosts { host: settings.host(), file: file.to_owned(), cause: error.to_string() }
 }

@@ -11,28 +11,33 @@ use async_ssh2_lite::ssh2::Session;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Sleep, sleep_until, timeout};
 
-use super::connect::connect;
+use super::connect::{Endpoint, connect};
 use super::liveness::Liveness;
 use super::opening::{Opening, Reply, Target};
 use super::pipe::{Pipe, Step};
 use super::wire::Wire;
-use super::{Error, Settings, status};
+use super::{Error, status};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
+/// One below stock MaxSessions, since sshd frees a session a moment after its channel.
+const SESSIONS: usize = 9;
 
 pub type Request = (Target, Reply);
 
-/// Connects, then serves until the connection breaks or has neither senders nor channels left.
-/// `requests` is closed as soon as new ones should go to a new connection.
-pub async fn serve(settings: Settings, mut requests: UnboundedReceiver<Request>) {
-    match connect(&settings).await {
+/// Connects for the first request, then serves until the connection breaks or has neither senders
+/// nor channels left. `requests` is closed or handed over as soon as new ones should go elsewhere.
+pub async fn serve(endpoint: Endpoint, first: Option<Request>, mut requests: UnboundedReceiver<Request>) {
+    let first = if first.is_some() { first } else { requests.recv().await };
+    let Some((target, reply)) = first else { return };
+    match connect(&endpoint).await {
         Ok((wire, session)) => {
             let multiplexer = Multiplexer {
                 wire,
                 session,
-                host: settings.host(),
+                host: endpoint.settings.host(),
+                endpoint,
                 requests: Some(requests),
-                opening: None,
+                opening: (!reply.is_closed()).then(|| Opening::new(target, Some(reply))),
                 pipes: VecDeque::new(),
                 liveness: Liveness::just_heard(),
             };
@@ -40,6 +45,7 @@ pub async fn serve(settings: Settings, mut requests: UnboundedReceiver<Request>)
         }
         Err(error) => {
             requests.close();
+            drop(reply.send(Err(error.clone())));
             while let Some((_, reply)) = requests.recv().await {
                 drop(reply.send(Err(error.clone())));
             }
@@ -52,6 +58,7 @@ struct Multiplexer {
     wire: Wire,
     session: Session,
     host: String,
+    endpoint: Endpoint,
     /// `None` once retired: open channels carry on, and new ones go to a new connection.
     requests: Option<UnboundedReceiver<Request>>,
     opening: Option<Opening>,
@@ -96,9 +103,8 @@ impl Multiplexer {
             return Poll::Ready(Ok(()));
         }
 
-        let open_deadline = self.opening.as_ref().and_then(|opening| opening.deadline);
-        let deadline = self.liveness.deadline;
-        let deadline = open_deadline.map_or(deadline, |other| other.min(deadline));
+        let open_deadlines = self.opening.iter().flat_map(|opening| [opening.deadline, opening.turn_ends]);
+        let deadline = open_deadlines.flatten().fold(self.liveness.deadline, Ord::min);
         timer.as_mut().reset(deadline);
         if moved || timer.poll(context).is_ready() {
             context.waker().wake_by_ref();
@@ -125,9 +131,26 @@ impl Multiplexer {
         {
             match request {
                 Some((_, reply)) if reply.is_closed() => {}
+                Some(request) if request.0.is_session() && self.is_full() => self.hand_over(Some(request)),
                 Some((target, reply)) => self.opening = Some(Opening::new(target, Some(reply))),
                 None => self.requests = None,
             }
+        }
+    }
+
+    /// Relays hold their sessions for long, so waiting for one to end is no use.
+    fn has_relays(&self) -> bool {
+        self.pipes.iter().any(|pipe| matches!(pipe.target, Target::Relay(_)))
+    }
+
+    fn is_full(&self) -> bool {
+        self.has_relays() && self.pipes.iter().filter(|pipe| pipe.target.is_session()).count() >= SESSIONS
+    }
+
+    /// Retires this connection, and has a new one serve `first` and all later requests.
+    fn hand_over(&mut self, first: Option<Request>) {
+        if let Some(requests) = self.requests.take() {
+            tokio::spawn(serve(self.endpoint.clone(), first, requests));
         }
     }
 
@@ -144,6 +167,7 @@ impl Multiplexer {
 
     /// Tells whether another round has work to do.
     fn advance_opening(&mut self) -> io::Result<bool> {
+        let has_relays = self.has_relays();
         let Some(opening) = &mut self.opening else {
             return Ok(false);
         };
@@ -159,6 +183,9 @@ impl Multiplexer {
                         self.requests = None;
                         opening.time_out(&self.host);
                     }
+                    if opening.turn_ends.take_if(|at| !at.elapsed().is_zero()).is_some() {
+                        self.hand_over(None);
+                    }
                     return Ok(self.wire.has_unread_input());
                 }
                 _ => return Err(error.into()),
@@ -166,14 +193,17 @@ impl Multiplexer {
         };
 
         let channel = opening.channel.take().map(|remote| {
-            let (pipe, channel) = Pipe::new(remote, opening.is_command());
+            let (pipe, channel) = Pipe::new(remote, opening.target.clone());
             self.pipes.push_back(pipe);
             channel
         });
-        if let Some(refusal) = refusal {
+        if refusal.is_some() && opening.target.is_session() && has_relays {
+            let request = opening.reply.take().map(|reply| (opening.target.clone(), reply));
+            self.hand_over(request);
+        } else if let Some(refusal) = refusal {
             // sshd counts a cancelled command against MaxSessions until it exits, if it ever does.
-            let holds_a_session = |pipe: &Pipe| pipe.is_command && pipe.is_abandoned();
-            if opening.is_command() && self.pipes.iter().any(holds_a_session) {
+            let holds_a_session = |pipe: &Pipe| pipe.target.is_session() && pipe.is_abandoned();
+            if opening.target.is_session() && self.pipes.iter().any(holds_a_session) {
                 self.requests = None;
             }
             opening.answer(Err(refusal));

@@ -12,14 +12,27 @@ use tokio::time::Instant;
 use super::{Channel, Error};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a silent host behind a jump host may keep the other hosts from connecting.
+const ONWARD_TURN: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub enum Target {
     Unix(String),
     Tcp(SocketAddr),
+    /// The next sshd, from a jump host.
+    Onward(String, u16),
     Command(String),
+    /// A command that carries a stream, and so may never end.
+    Relay(String),
     /// A channel type that no server has; its refusal is a sign of life.
     Probe,
+}
+
+impl Target {
+    /// Whether it counts against sshd's MaxSessions.
+    pub fn is_session(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Relay(_))
+    }
 }
 
 impl fmt::Display for Target {
@@ -27,7 +40,8 @@ impl fmt::Display for Target {
         match self {
             Self::Unix(path) => write!(formatter, "the socket {path}"),
             Self::Tcp(address) => write!(formatter, "a connection to {address}"),
-            Self::Command(_) => formatter.write_str("a session for a command"),
+            Self::Onward(hostname, port) => write!(formatter, "a connection to {hostname}:{port}"),
+            Self::Command(_) | Self::Relay(_) => formatter.write_str("a session for a command"),
             Self::Probe => formatter.write_str("a probe"),
         }
     }
@@ -37,21 +51,20 @@ impl fmt::Display for Target {
 pub type Reply = oneshot::Sender<Result<Channel, Error>>;
 
 pub struct Opening {
-    target: Target,
-    reply: Option<Reply>,
+    pub target: Target,
+    pub reply: Option<Reply>,
     /// Set once the host has opened the channel, which a command then still has to start on.
     pub channel: Option<ssh2::Channel>,
     /// `None` once it has passed.
     pub deadline: Option<Instant>,
+    /// When later opens stop waiting for this one.
+    pub turn_ends: Option<Instant>,
 }
 
 impl Opening {
     pub fn new(target: Target, reply: Option<Reply>) -> Self {
-        Self { target, reply, channel: None, deadline: Some(Instant::now() + OPEN_TIMEOUT) }
-    }
-
-    pub fn is_command(&self) -> bool {
-        matches!(self.target, Target::Command(_))
+        let turn_ends = matches!(target, Target::Onward(..)).then(|| Instant::now() + ONWARD_TURN);
+        Self { target, reply, turn_ends, channel: None, deadline: Some(Instant::now() + OPEN_TIMEOUT) }
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -64,7 +77,8 @@ impl Opening {
             self.channel = Some(match &self.target {
                 Target::Unix(path) => session.channel_direct_streamlocal(path, None),
                 Target::Tcp(address) => session.channel_direct_tcpip(&address.ip().to_string(), address.port(), None),
-                Target::Command(_) => session.channel_session(),
+                Target::Onward(hostname, port) => session.channel_direct_tcpip(hostname, *port, None),
+                Target::Command(_) | Target::Relay(_) => session.channel_session(),
                 Target::Probe => session.channel_open("keepalive@adm.invalid", 0, 32_768, None),
             }?);
             if !self.is_awaited() {
@@ -72,7 +86,7 @@ impl Opening {
             }
         }
         match (&self.target, &mut self.channel) {
-            (Target::Command(command), Some(channel)) => channel.exec(command),
+            (Target::Command(command) | Target::Relay(command), Some(channel)) => channel.exec(command),
             _ => Ok(()),
         }
     }
@@ -94,8 +108,10 @@ impl Opening {
                     "check that it exists, that the user may use it, and that sshd has \
                      AllowStreamLocalForwarding and AllowTcpForwarding on"
                 }
-                Target::Tcp(_) => "check that something listens there and that sshd has AllowTcpForwarding on",
-                Target::Command(_) | Target::Probe => "check sshd's MaxSessions",
+                Target::Tcp(_) | Target::Onward(..) => {
+                    "check that something listens there and that sshd has AllowTcpForwarding on"
+                }
+                Target::Command(_) | Target::Relay(_) | Target::Probe => "check sshd's MaxSessions",
             },
         }
     }

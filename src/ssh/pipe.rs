@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite, DuplexStream, duplex};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::opening::Target;
 use super::status::unless_blocked;
 use super::{Channel, Error};
 
@@ -47,11 +48,11 @@ pub struct Pipe {
     exit_status: Option<oneshot::Sender<i32>>,
     failure: Arc<OnceLock<Error>>,
     dropped_at: Option<Instant>,
-    pub is_command: bool,
+    pub target: Target,
 }
 
 impl Pipe {
-    pub fn new(remote: ssh2::Channel, is_command: bool) -> (Self, Channel) {
+    pub fn new(remote: ssh2::Channel, target: Target) -> (Self, Channel) {
         let (stdout, stream) = Download::new(remote.stream(0));
         let (stderr, caller_stderr) = Download::new(remote.stderr());
         let (status_sender, exit_status) = oneshot::channel();
@@ -66,7 +67,7 @@ impl Pipe {
             exit_status: Some(status_sender),
             failure: Arc::clone(&channel.failure),
             dropped_at: None,
-            is_command,
+            target,
         };
         (pipe, channel)
     }
@@ -84,7 +85,7 @@ impl Pipe {
 
     /// Tells the caller that the connection broke, unless it has all that it was owed.
     pub fn fail(&self, error: &Error) {
-        if self.is_command || !self.download_ended {
+        if matches!(self.target, Target::Command(_)) || !self.download_ended {
             self.failure.get_or_init(|| error.clone());
         }
     }

@@ -4,6 +4,7 @@ use std::io;
 
 use async_ssh2_lite::ssh2::{self, ErrorCode};
 
+pub const KEX_FAILURE: ErrorCode = ErrorCode::Session(-5);
 pub const SOCKET_SEND: ErrorCode = ErrorCode::Session(-7);
 pub const TIMEOUT: ErrorCode = ErrorCode::Session(-9);
 pub const FILE: ErrorCode = ErrorCode::Session(-16);
@@ -11,6 +12,7 @@ pub const AUTHENTICATION_FAILED: ErrorCode = ErrorCode::Session(-18);
 pub const CHANNEL_FAILURE: ErrorCode = ErrorCode::Session(-21);
 pub const CHANNEL_REQUEST_DENIED: ErrorCode = ErrorCode::Session(-22);
 pub const WOULD_BLOCK: ErrorCode = ErrorCode::Session(-37);
+pub const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 
 /// Turns "would block" into `None`.
 pub fn unless_blocked<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {

@@ -18,8 +18,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use socket2::SockRef;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
 
 use super::status::unless_blocked;
 
@@ -27,8 +26,13 @@ const BUFFER_SIZE: usize = 64 * 1024;
 /// Holds several of libssh2's largest packets, which not every system's default does.
 const PAIR_CAPACITY: usize = 256 * 1024;
 
+/// A TCP connection, or a channel through a jump host.
+pub trait Network: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Network for T {}
+
 pub struct Wire {
-    network: TcpStream,
+    network: Box<dyn Network>,
     library: UnixStream,
     /// A duplicate of libssh2's end, only to peek at.
     far_end: UnixStream,
@@ -38,8 +42,7 @@ pub struct Wire {
 
 impl Wire {
     /// Also returns the socket to give to libssh2.
-    pub fn new(network: TcpStream) -> io::Result<(Self, UnixStream)> {
-        network.set_nodelay(true)?;
+    pub fn new(network: Box<dyn Network>) -> io::Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
         for end in [&ours, &theirs] {
             end.set_nonblocking(true)?;

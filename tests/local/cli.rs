@@ -207,10 +207,11 @@ fn a_secret_is_read_and_checked_and_never_shown() {
         ("{fromFile: .key}", format!("{KEY}!"), 1, "at least 16 bytes in base64"),
         ("{fromFile: gone}", KEY.into(), 1, "No such file"),
         ("{fromEnv: ADM_NOT_SET}", KEY.into(), 1, "it is not set"),
+        ("{fromFile: key.yaml}", KEY.into(), 1, "makes it a manifest"),
         (KEY, String::new(), 1, "inline-secret"),
     ] {
         let folder = with(value);
-        put(folder.path().join(".key"), file);
+        put(folder.path().join(if value.contains("key.yaml") { "key.yaml" } else { ".key" }), file);
         let run = run(&folder, "render -f .");
         let output = run.stdout + &run.stderr;
         assert!(run.code == code && output.contains(words) && !output.contains(KEY), "{value}: {output}");

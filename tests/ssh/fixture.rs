@@ -4,9 +4,11 @@ use std::fs;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use adm::ssh::{Channel, Connection, Error, Settings};
+use adm::ssh::{Channel, Client, Connection, Error, Keys, Pool, Remote, Settings};
+use adm_controllers::host::SshAccess;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
@@ -87,6 +89,13 @@ pub async fn without_hanging<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.unwrap()
 }
 
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in {text}");
+    }
+}
+
 pub async fn log_in(settings: Settings) -> Result<(), Error> {
     let output = without_hanging(Connection::new(settings).run("echo in", b"")).await?;
     assert_eq!(output.stdout, b"in\n");
@@ -120,8 +129,12 @@ impl Sshd {
         let mut config = format!(
             "{config}\nListenAddress 127.0.0.1:{port}\nPidFile none\nStrictModes no\n\
              AuthorizedKeysFile {root}/authorized_keys\nAuthenticationMethods publickey\n\
-             PermitUserRC no\nSetEnv HOME={root}\nMaxStartups 100\n"
+             PermitUserRC no\nSetEnv HOME={root}\n"
         );
+        // Unlike other options, a later MaxStartups replaces an earlier one.
+        if !config.contains("MaxStartups") {
+            config += "MaxStartups 100\n";
+        }
         for key_type in key_types {
             let key = folder.path().join(format!("host_{key_type}"));
             generate_key(&key, key_type, &[]);
@@ -167,6 +180,19 @@ impl Sshd {
         Connection::new(self.settings())
     }
 
+    /// This sshd as a manifest would give it, after `edit`. The home directory is the fixture's folder.
+    pub fn remote(&self, edit: impl FnOnce(&mut SshAccess), hostname: &str) -> Remote {
+        let mut access = SshAccess {
+            port: Some(self.port),
+            key_file: Some("user".into()),
+            known_hosts_file: Some("known_hosts".into()),
+            ..SshAccess::default()
+        };
+        edit(&mut access);
+        let access = SshAccess { hostname: hostname.into(), ..access };
+        Remote::new(Arc::new(access), client(self.folder.path()), Pool::default())
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap_or_default()
     }
@@ -203,13 +229,20 @@ impl Sshd {
     }
 }
 
+pub fn client(home: &Path) -> Client {
+    Client { user: "root".into(), home: home.into(), folder: home.into() }
+}
+
 pub fn settings(folder: &Path, port: u16) -> Settings {
     Settings {
         hostname: "127.0.0.1".into(),
         port,
         user: "root".into(),
-        key_file: Some(folder.join("user")),
+        keys: Keys::Only(folder.join("user")),
         known_hosts_file: folder.join("known_hosts"),
+        other_known_hosts_files: Vec::new(),
         accept_new_host_keys: false,
+        jump: None,
+        origin: Vec::new(),
     }
 }

@@ -5,4 +5,8 @@ mod channels;
 mod commands;
 mod fixture;
 mod host_keys;
+mod jumps;
+mod passphrases;
+mod relays;
+mod sudo;
 mod user_keys;

@@ -4,14 +4,16 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use adm::ssh::{Error, Settings};
+use adm::ssh::{Error, Keys, Settings, resolve};
+use adm_controllers::host::SshAccess;
+use futures_util::future::join_all;
 
 use crate::fixture::*;
 
 const SHA2_ONLY: &str = "PubkeyAcceptedAlgorithms ssh-ed25519,ecdsa-sha2-nistp*,rsa-sha2-512,rsa-sha2-256";
 
 async fn log_in_with(sshd: &Sshd, key: &Path) -> Result<(), Error> {
-    log_in(Settings { key_file: Some(key.to_owned()), ..sshd.settings() }).await
+    log_in(Settings { keys: Keys::Only(key.to_owned()), ..sshd.settings() }).await
 }
 
 async fn start_agent(sshd: &Sshd) -> Process {
@@ -28,16 +30,23 @@ fn ssh_add(sshd: &Sshd, argument: impl AsRef<std::ffi::OsStr>) {
     stdout_of(command.env("SSH_AUTH_SOCK", sshd.path("agent")).arg(argument));
 }
 
-/// The agent and the home folder come from the environment, which only a new process can be given.
-fn log_in_from_child(sshd: &Sshd, key: Option<&Path>) -> String {
-    let mut child = Command::new(env::current_exe().unwrap());
+/// The agent and passphrases come from the environment, which only a new process can be given.
+pub const CHILD: [&str; 4] = ["--exact", "user_keys::child_login", "--ignored", "--nocapture"];
+
+pub fn prepare_child<'a>(child: &'a mut Command, sshd: &Sshd, key: Option<&Path>) -> &'a mut Command {
     child
-        .args(["--exact", "user_keys::child_login", "--ignored", "--nocapture"])
+        .stdin(Stdio::null())
+        .env_remove("ADM_SSH_PASSPHRASE")
+        .env_remove("SSH_ASKPASS")
+        .env_remove("SSH_ASKPASS_REQUIRE")
         .env("HOME", sshd.path(""))
         .env("SSH_AUTH_SOCK", sshd.path("agent"))
         .env("ADM_TEST_PORT", sshd.port.to_string())
-        .envs(key.map(|key| ("ADM_TEST_KEY", key)));
-    stdout_of(&mut child)
+        .envs(key.map(|key| ("ADM_TEST_KEY", key)))
+}
+
+fn log_in_from_child(sshd: &Sshd, key: Option<&Path>) -> String {
+    stdout_of(prepare_child(Command::new(env::current_exe().unwrap()).args(CHILD), sshd, key))
 }
 
 #[tokio::test]
@@ -46,20 +55,20 @@ async fn child_login() {
     let Ok(port) = env::var("ADM_TEST_PORT") else {
         return;
     };
-    let settings = Settings {
-        key_file: env::var_os("ADM_TEST_KEY").map(Into::into),
-        ..settings(&env::home_dir().unwrap(), port.parse().unwrap())
+    let access = SshAccess {
+        hostname: "127.0.0.1".into(),
+        port: port.parse().ok(),
+        key_file: env::var("ADM_TEST_KEY").ok(),
+        known_hosts_file: Some("known_hosts".into()),
+        ..SshAccess::default()
     };
-    match log_in(settings).await {
-        Ok(()) => println!("logged in"),
-        Err(error) => println!("needs person: {}; {error}", error.needs_person()),
-    }
-}
-
-#[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "no {part:?} in {text}");
+    let settings = resolve(&access, &client(&env::home_dir().unwrap())).unwrap();
+    let logins = env::var("ADM_TEST_LOGINS").map_or(1, |count| count.parse().unwrap());
+    for outcome in join_all((0..logins).map(|_| log_in(settings.clone()))).await {
+        match outcome {
+            Ok(()) => println!("logged in"),
+            Err(error) => println!("needs person: {}; {error}", error.needs_person()),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::rules::Judge;
-use super::{GIB, HostFacts, Summary, metanode_memory, metanode_reserve, size};
+use super::{HostFacts, Summary, metanode_memory, metanode_reserve, size};
 use crate::blueprint::{Blueprint, Past};
 use crate::diagnostic::Position;
 use crate::instance::Instance;
@@ -114,16 +114,7 @@ impl Advisor<'_> {
                     false => ("totalMem", size(advised).into(), reason),
                 })
             }
-            Role::DataNode => {
-                let reserve = instance.reserves().map(|(_, reserve)| reserve).max()?;
-                let reason = format!(
-                    "a disk refuses writes within its reserve of {}, so it should stop counting as free by then",
-                    ByteSize(reserve)
-                );
-                (Some(reserve) > instance.number("diskRdonlySpace"))
-                    .then(|| ("diskRdonlySpace", size(reserve.next_multiple_of(GIB)).into(), reason))
-            }
-            Role::ObjectNode => None,
+            Role::DataNode | Role::ObjectNode => None,
         }
     }
 

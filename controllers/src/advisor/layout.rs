@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{GIB, HostFacts, metanode_memory, metanode_reserve, size};
 use crate::blueprint::Blueprint;
 use crate::host::Host;
+use crate::kinds::metanode::DEFAULT_RATIO;
 use crate::manifest::API_VERSION;
 use crate::names::{HostPath, list};
 use crate::observed::{Facts, Storage};
@@ -59,8 +60,12 @@ pub fn advise(blueprint: &Blueprint, facts: Option<&HostFacts>) -> Layout {
     let config = reserve.map(|reserve| format!("  config: {{metaNodeReservedMem: {}}}\n", size(reserve)));
     placer.write(Role::Master, config, masters.iter().map(|host| (*host, String::new())));
     let with_memory =
-        |memory: Option<u64>| memory.map_or(String::new(), |bytes| format!(", config: {{totalMem: {}}}", size(bytes)));
-    placer.write(Role::MetaNode, None, metanodes.iter().map(|(host, memory)| (*host, with_memory(*memory))));
+        |host: &Host, memory| match (memory, metanodes.iter().filter(|(other, _)| other.ip == host.ip).count()) {
+            (Some(bytes), _) => format!(", config: {{totalMem: {}}}", size(bytes)),
+            (None, 1) => String::new(),
+            (None, count) => format!(", config: {{memRatio: {}}}", DEFAULT_RATIO / count as u64),
+        };
+    placer.write(Role::MetaNode, None, metanodes.iter().map(|(host, memory)| (*host, with_memory(host, *memory))));
     let with_disks = |host: &Host, disks: &[HostPath]| {
         let disks: Vec<_> =
             disks.iter().map(|path| format!("{{path: {}}}", json!(path.as_str().replace("${", "$${")))).collect();

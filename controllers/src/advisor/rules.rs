@@ -1,5 +1,7 @@
 //! Evaluates AdvisorRules. One that needs no host facts judges a revision; the others wait for each host's.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value as Json, json};
 
 use super::Summary;
@@ -7,14 +9,23 @@ use crate::blueprint::Blueprint;
 use crate::diagnostic::{Code, Diagnostic, Level, Report};
 use crate::instance::Instance;
 use crate::manifest::{Evaluator, Rule, Scope, as_text};
+use crate::names::InstanceKey;
 use crate::observed::{Facts, Storage};
-use crate::preflight::{Check, Finding};
+use crate::preflight::{self, Check, Finding};
 use crate::schema;
 
 pub struct Judge<'a> {
     blueprint: &'a Blueprint,
     summary: Option<Summary>,
     evaluator: Evaluator,
+    /// What was last built, since all rules are tried on one instance in turn: without host facts, and with.
+    views: [Option<View>; 2],
+}
+
+struct View {
+    of: InstanceKey,
+    scope: Scope,
+    unset: BTreeSet<String>,
 }
 
 /// A rule's word on an instance that breaks it.
@@ -58,10 +69,17 @@ fn sample(instance: &Instance) -> Facts {
 impl<'a> Judge<'a> {
     pub fn new(blueprint: &'a Blueprint) -> Self {
         let summary = (!blueprint.rules.is_empty()).then(|| Summary::of(blueprint));
-        Self { blueprint, summary, evaluator: Evaluator::default() }
+        Self { blueprint, summary, evaluator: Evaluator::default(), views: [None, None] }
     }
 
-    fn scope(&self, instance: &Instance, facts: &Facts) -> Scope {
+    fn view(&mut self, rule: &Rule, instance: &Instance, facts: &Facts) -> &View {
+        let (slot, none) = (usize::from(rule.needs_facts), Facts::default());
+        let kept = self.views[slot].take().filter(|view| view.of == instance.key);
+        let view = kept.unwrap_or_else(|| self.build_view(instance, if rule.needs_facts { facts } else { &none }));
+        self.views[slot].insert(view)
+    }
+
+    fn build_view(&self, instance: &Instance, facts: &Facts) -> View {
         let (host, role) = (&instance.host, instance.role());
         let mut config: Map<_, _> = schema::all_keys().map(|key| (key.name.into(), Json::Null)).collect();
         config.extend(instance.config.clone());
@@ -69,11 +87,15 @@ impl<'a> Judge<'a> {
             schema::keys(role).filter_map(|key| Some((key.name.into(), key.effective(instance.config.get(key.name))?))),
         );
         let labels = self.blueprint.labels.get(&host.ip).cloned().unwrap_or_default();
-        Scope::of(&json!({
+        let memory = facts.memory.and_then(|memory| preflight::metanode_memory(instance, memory));
+        config.extend(memory.map(|bytes| ("totalMem".into(), json!(bytes))));
+        let unset = config.iter().filter(|(_, value)| value.is_null()).map(|(key, _)| key.clone()).collect();
+        let scope = Scope::of(&json!({
             "instance": {"name": instance.name, "role": role, "group": instance.group, "image": instance.image, "replica": instance.lineage.replica},
             "host": {"name": host.name, "ip": host.ip, "zone": host.zone, "nodeset": host.nodeset, "labels": labels},
             "config": config, "facts": facts_of(instance, facts), "cluster": self.summary, "vars": self.blueprint.vars,
-        }))
+        }));
+        View { of: instance.key, scope, unset }
     }
 
     fn describe(&mut self, rule: &Rule, instance: &Instance, scope: &Scope) -> Result<Breach, Diagnostic> {
@@ -105,7 +127,11 @@ impl<'a> Judge<'a> {
         if !rule.covers(instance) {
             return Ok(None);
         }
-        let scope = self.scope(instance, facts);
+        let view = self.view(rule, instance, facts);
+        if rule.reads.iter().any(|key| view.unset.contains(key)) {
+            return Ok(None);
+        }
+        let scope = view.scope.clone();
         let verdict = match self.evaluator.expand(&rule.when, &rule.at, &scope) {
             Ok(Json::Bool(false)) => Ok(None),
             Ok(Json::Bool(true)) => self.describe(rule, instance, &scope).map(Some),
@@ -153,21 +179,28 @@ fn broken(rule: &Rule, fault: Diagnostic) -> Diagnostic {
 
 /// Reports every broken rule, and what breaks those that need no host facts.
 pub(crate) fn check(blueprint: &Blueprint, report: &mut Report) {
-    let mut judge = Judge::new(blueprint);
+    let (mut judge, mut sound) = (Judge::new(blueprint), Vec::new());
     for rule in &blueprint.rules {
-        let texts = [&rule.when, &rule.message].into_iter().chain(rule.recommend.as_ref().map(|(_, value)| value));
-        if let Some(fault) = texts.filter_map(|text| Evaluator::check_syntax(text, &rule.at).err()).next() {
-            report.add(broken(rule, fault));
-            continue;
+        let covered = blueprint.instances.iter().find(|instance| rule.covers(instance)).or(blueprint.instances.first());
+        let scope = covered.map(|instance| judge.view(rule, instance, &sample(instance)).scope.clone());
+        let mut texts = [&rule.when, &rule.message].into_iter().chain(rule.recommend.as_ref().map(|(_, value)| value));
+        match texts.find_map(|text| Evaluator::inspect(text, &rule.at, scope.as_ref()).err()) {
+            Some(fault) => report.add(broken(rule, fault)),
+            None => sound.push((rule, covered.map(|first| first.key), Vec::new())),
         }
-        let mut breaches = Vec::new();
-        let covered = blueprint.instances.iter().filter(|instance| rule.covers(instance));
-        for instance in covered.take(if rule.needs_facts { 1 } else { usize::MAX }) {
-            match judge.breach(rule, instance, &sample(instance)) {
+    }
+    for instance in blueprint.instances.iter().filter(|_| !blueprint.rules.is_empty()) {
+        let facts = sample(instance);
+        for (rule, _, breaches) in
+            sound.iter_mut().filter(|(rule, first, _)| !rule.needs_facts || *first == Some(instance.key))
+        {
+            match judge.breach(rule, instance, &facts) {
                 Ok(breach) => breaches.extend(breach.filter(|_| !rule.needs_facts)),
                 Err(fault) => report.add_once(fault),
             }
         }
+    }
+    for (rule, _, breaches) in sound {
         if let Some(first) = breaches.first() {
             let more = if breaches.len() > 1 { format!(" (so do {} more)", breaches.len() - 1) } else { String::new() };
             let found = Diagnostic::error(Code::Rule, &rule.at, format!("{}{more}", first.message), rule.help(first));

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value as Json, json};
 
-use crate::diagnostic::{Code, Diagnostic, Position};
+use crate::diagnostic::{Code, Position};
 use crate::instance::Instance;
 use crate::manifest::{
     ClusterSpec, Counters, DeployEntry, Files, Group, HostSpec, Input, Layer, Node, Reader, Reference, as_text,
@@ -157,13 +157,6 @@ fn evaluate_config<'a>(
                 );
             }
             // A null unsets what a lower layer gave.
-            None if node.verbatim().is_null() => return None,
-            None if schema::all_keys().any(|key| key.name == name && key.keystore) => {
-                let message = format!("`{name}` is a secret, and must not be written in a manifest");
-                let help = "write `{fromFile: PATH}` or `{fromEnv: NAME}`";
-                reader.report.add_once(Diagnostic::error(Code::InlineSecret, &node.at, message, help));
-                return None;
-            }
             None => reader.json(node).filter(|value| !value.is_null())?,
         };
         let value = match schema::key(role, name).map(|key| key.render(&written)) {

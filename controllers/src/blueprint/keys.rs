@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Draft, Past};
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::schema::{self, Shape};
+use crate::diagnostic::{Code, Diagnostic, Report, suggest};
+use crate::schema::{self, Entries, Shape};
 
 pub fn check(drafts: &[Draft<'_>], past: &Past<'_>, report: &mut Report) {
     let mut first_with = BTreeMap::new();
@@ -35,6 +35,20 @@ pub fn check(drafts: &[Draft<'_>], past: &Past<'_>, report: &mut Report) {
                     message,
                     format!("it is read from {since} on"),
                 ));
+            }
+            if let (Shape::Choice(Entries { listed: listed @ [_, ..], .. }), Some(items)) =
+                (key.shape, setting.value.as_array())
+            {
+                for item in items.iter().filter_map(|item| item.as_str()).filter(|item| !listed.contains(item)) {
+                    let whole = listed.iter().find(|entry| entry.ends_with(&format!(":{item}")));
+                    let help = suggest(whole.copied().unwrap_or(item), listed.iter().copied());
+                    report.add(Diagnostic::warning(
+                        Code::InvalidValue,
+                        setting.at,
+                        format!("CubeFS ignores `{item}` in `{name}`"),
+                        help,
+                    ));
+                }
             }
             if let Some(((least, most), value)) = key.advised.zip(draft.number::<i64>(name))
                 && !(least..=most).contains(&value)

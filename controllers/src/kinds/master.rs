@@ -79,6 +79,17 @@ impl RoleController for Master {
             "give all masters the same, or leave it out",
             report,
         );
+        for setting in
+            review.own.iter().filter_map(|draft| draft.settings.get("authenticate")).filter(|set| set.value == true)
+        {
+            let message = "with `authenticate: true` the masters would refuse adm and its nodes, which have no tickets";
+            report.add_once(Diagnostic::error(
+                Code::InvalidValue,
+                setting.at,
+                message,
+                "leave it out: adm runs no AuthNode",
+            ));
+        }
         let Some(at) = &review.counted_at else { return };
         match review.own.len() {
             0 => {

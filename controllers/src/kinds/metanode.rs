@@ -1,5 +1,7 @@
 //! The MetaNode controller.
 
+use std::collections::BTreeMap;
+
 use super::{Review, RoleController, node};
 use crate::blueprint::{Draft, Formation};
 use crate::diagnostic::{Code, Diagnostic, Report};
@@ -7,6 +9,7 @@ use crate::instance::{Config, PlaceKind};
 use crate::role::Role;
 
 const RAFT_PORTS: [&str; 2] = ["raftHeartbeatPort", "raftReplicaPort"];
+pub const DEFAULT_RATIO: u64 = 50;
 const DEFAULT_RESERVE: u64 = 1 << 30;
 
 pub struct MetaNode;
@@ -31,12 +34,23 @@ impl RoleController for MetaNode {
     fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
         node::derive(draft, formation, config);
         if !config.contains_key("totalMem") {
-            config.entry("memRatio".into()).or_insert("50".into());
+            config.entry("memRatio".into()).or_insert(DEFAULT_RATIO.to_string().into());
         }
     }
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {
         node::check(self.role(), &RAFT_PORTS, review, report);
+        let mut shares = BTreeMap::new();
+        for draft in review.own.iter().filter(|draft| !draft.faulty) {
+            let default = if draft.settings.contains_key("totalMem") { 0 } else { DEFAULT_RATIO };
+            let share: &mut u64 = shares.entry(draft.ip()).or_default();
+            *share += draft.number("memRatio").unwrap_or(default);
+            if *share > 100 {
+                let message = format!("the metanodes on {} may fill over 100% of its memory", draft.host.host.name);
+                let help = format!("give them a `totalMem` or a `memRatio`, which is {DEFAULT_RATIO} otherwise");
+                report.add_once(Diagnostic::warning(Code::NotAdvised, draft.position_of("memRatio"), message, help));
+            }
+        }
         let masters = review.all.iter().filter(|draft| draft.role() == Role::Master && !draft.faulty);
         let reserve_of = |master: &Draft<'_>| master.number("metaNodeReservedMem").unwrap_or(DEFAULT_RESERVE);
         let Some(reserve) = masters.map(reserve_of).max() else { return };

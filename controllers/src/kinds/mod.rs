@@ -4,7 +4,7 @@
 mod cluster;
 mod datanode;
 pub(crate) mod master;
-mod metanode;
+pub(crate) mod metanode;
 mod node;
 mod objectnode;
 pub mod zone;

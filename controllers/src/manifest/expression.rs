@@ -1,11 +1,12 @@
 //! `${ … }` inside a value. It runs after parsing, so it cannot change a document's structure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use minijinja::{Error, ErrorKind, Expression, Value, context};
 use serde_json::Value as Json;
 
+use super::products;
 use super::sandbox::{ENVIRONMENT, to_json};
 use crate::diagnostic::{Code, Diagnostic, Position, suggest};
 
@@ -115,17 +116,32 @@ impl Evaluator {
         Ok((joined + rest).into())
     }
 
-    /// For a text that may never be evaluated.
-    pub fn check_syntax(text: &str, at: &Position) -> Result<(), Diagnostic> {
+    /// Finds the mistakes of a text without evaluating it, since a branch of it may not be taken for months.
+    pub fn inspect(text: &str, at: &Position, scope: Option<&Scope>) -> Result<(), Diagnostic> {
+        let fault = |message: String, help: String| Err(Diagnostic::error(Code::Expression, at, message, help));
         for source in sources(text).filter(|source| source.len() <= MAX_LENGTH) {
-            if let Err(error) = ENVIRONMENT.compile_expression_owned(source.to_owned()) {
-                let message = format!("`{source}` is no expression: {}", error.detail().unwrap_or_default());
-                return Err(Diagnostic::error(
-                    Code::Expression,
-                    at,
-                    message,
-                    "write it like `config.totalMem > 8 * 1024 ** 3`",
-                ));
+            let expression = match compile(source) {
+                Ok(expression) => expression,
+                Err(error) => {
+                    let cause = error.detail().unwrap_or_default();
+                    return fault(
+                        format!("`{source}` is no expression: {cause}"),
+                        "write it like `config.totalMem > 8 * GiB`".into(),
+                    );
+                }
+            };
+            let is_size = |quoted: &&str| !quoted.contains('.') && crate::schema::parse_bytes(quoted).is_some();
+            if let Some(size) =
+                source.split(['"', '\'']).skip(1).step_by(2).find(is_size).filter(|_| source.contains(['<', '>']))
+            {
+                return fault(
+                    format!("`{size}` is a text here, which is above every number"),
+                    "write it like `4 * GiB`".into(),
+                );
+            }
+            let is_guarded = ["defined", "default"].iter().any(|word| source.contains(word));
+            if let Some((name, help)) = scope.filter(|_| !is_guarded).and_then(|scope| scope.missing(&expression)) {
+                return fault(format!("`{name}` is not defined here"), help);
             }
         }
         Ok(())
@@ -144,8 +160,7 @@ impl Evaluator {
             ));
         }
         if !self.compiled.contains_key(source) {
-            let compiled = ENVIRONMENT.compile_expression_owned(source.to_owned());
-            self.compiled.insert(source.into(), compiled.map_err(|error| failed(&cause_of(error)))?);
+            self.compiled.insert(source.into(), compile(source).map_err(|error| failed(&cause_of(error)))?);
         }
         let expression = &self.compiled[source];
         let cause = match expression.eval(&scope.0).and_then(|value| to_json(&value)) {
@@ -159,6 +174,11 @@ impl Evaluator {
     }
 }
 
+/// Compiling folds constants, so it needs the same confinement as evaluating.
+fn compile(source: &str) -> Result<Expression<'static, 'static>, Error> {
+    ENVIRONMENT.compile_expression_owned(products::confine(source))
+}
+
 /// The source of each expression in `text`.
 fn sources(text: &str) -> impl Iterator<Item = &str> {
     let is_escaped = |at: usize| text[..at].ends_with('$');
@@ -166,12 +186,11 @@ fn sources(text: &str) -> impl Iterator<Item = &str> {
     starts.filter_map(|(at, _)| Some(split_at_closing_brace(&text[at + 2..])?.0.trim()))
 }
 
-/// Whether an expression in `text` reads this name.
-pub fn mentions(text: &str, name: &str) -> bool {
-    let mut compiled = sources(text)
-        .filter(|source| source.len() <= MAX_LENGTH)
-        .flat_map(|source| ENVIRONMENT.compile_expression_owned(source.to_owned()));
-    compiled.any(|expression| expression.undeclared_variables(false).contains(name))
+/// Every name that the expressions in `text` read, such as `config.totalMem`.
+pub fn names_in(text: &str) -> BTreeSet<String> {
+    let short = sources(text).filter(|source| source.len() <= MAX_LENGTH);
+    let compiled = short.flat_map(compile);
+    compiled.flat_map(|expression| expression.undeclared_variables(true)).collect()
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {

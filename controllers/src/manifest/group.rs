@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::input::Reference;
 use super::node::{Node, Value, all};
 use super::reader::{Fields, Reader};
 use super::zone::{Fleet, HostSpec};
@@ -98,7 +99,13 @@ impl<'a> Settings<'a> {
     fn below(mut self, role: Role, fields: &Fields<'a>, layer: Layer, reader: &mut Reader) -> Self {
         self.image = fields.get("image").or(self.image);
         for entry in fields.get("config").map(|node| reader.entries(node)).unwrap_or_default() {
-            if schema::admit_key(role, &entry.key, &entry.at, &mut reader.report) {
+            let is_written =
+                !matches!(entry.node.value, Value::Null) && Reference::at(&entry.key, &entry.node).is_none();
+            if let Some(secret) = schema::secret_meant_by(role, &entry.key).filter(|_| is_written) {
+                let message = format!("`{secret}` is a secret, and must not be written in a manifest");
+                let help = format!("write `{secret}: {{fromFile: PATH}}` or `{{fromEnv: NAME}}`");
+                reader.error(Code::InlineSecret, &entry.node.at, message, help);
+            } else if schema::admit_key(role, &entry.key, &entry.at, &mut reader.report) {
                 self.config.insert(&entry.key, (&entry.node, layer));
             }
         }

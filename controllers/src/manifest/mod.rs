@@ -6,6 +6,7 @@ mod expression;
 mod group;
 mod input;
 pub(crate) mod node;
+mod products;
 mod reader;
 mod rollout;
 mod rule;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::expression::mentions;
+use super::expression::names_in;
 use super::node::{Node, Value};
 use super::reader::Reader;
 use crate::diagnostic::{Level, Position, suggest};
@@ -23,6 +23,8 @@ pub struct Rule {
     /// A config key, and its right value.
     pub recommend: Option<(String, String)>,
     pub needs_facts: bool,
+    /// The config keys that an instance must have for the rule to apply: `none` compares below every number.
+    pub reads: Vec<String>,
 }
 
 fn template(node: &Node, reader: &mut Reader) -> Option<String> {
@@ -46,7 +48,18 @@ impl Rule {
         let value = recommend.iter().flatten().map(|(_, value)| value);
         let when = when.map(|when| if when.contains("${") { when } else { format!("${{ {when} }}") });
         Some(Self {
-            needs_facts: when.iter().chain(&message).chain(value).any(|text| mentions(text, "facts")),
+            needs_facts: when
+                .iter()
+                .chain(&message)
+                .chain(value)
+                .flat_map(|text| names_in(text))
+                .any(|name| name.split('.').next() == Some("facts")),
+            reads: when
+                .iter()
+                .filter(|when| !when.contains("none"))
+                .flat_map(|when| names_in(when))
+                .filter_map(|name| Some(name.strip_prefix("config.")?.into()))
+                .collect(),
             name: name.clone(),
             at: fields.get("when")?.at.clone(),
             role: role.map_or(Some(None), |role| role.map(Some))?,

@@ -6,9 +6,11 @@ use minijinja::value::{Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use serde_json::Value as Json;
 
+use super::products;
+
 /// Items and bytes of text, taken together.
 const MAX_SIZE: usize = 10_000;
-/// The filters whose arguments are measured first: a list such as `[0] * 10 ** 12` is free until it is walked.
+/// The filters whose arguments are measured first, since they can multiply their size.
 const MEASURED: &str = "capitalize chain dictsort e escape first format groupby items join last lines list lower max \
                         min pprint reject rejectattr replace reverse safe select selectattr sort split string sum \
                         title trim unique upper zip";
@@ -24,6 +26,13 @@ static UNBOUNDED: LazyLock<Environment<'static>> = LazyLock::new(|| {
 pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = UNBOUNDED.clone();
     environment.set_fuel(Some(10_000));
+    environment.add_filter(products::NUMBER, |value: Value| match value.kind() {
+        ValueKind::Number | ValueKind::Bool => Ok(value),
+        _ => Err(refusal("only numbers can be multiplied")),
+    });
+    for (name, shift) in [("KiB", 10), ("MiB", 20), ("GiB", 30), ("TiB", 40)] {
+        environment.add_global(name, 1u64 << shift);
+    }
     REMOVED.into_iter().for_each(|name| environment.remove_filter(name));
     for name in MEASURED.split_whitespace() {
         environment.add_filter(name, move |arguments: Rest<Value>| {

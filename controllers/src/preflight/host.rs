@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use bytesize::ByteSize;
 
-use super::{Check, Subject, instance};
+use super::{Check, Subject, instance, masters_trials};
 use crate::diagnostic::Level::{Error, Warning};
 use crate::host::Network;
 use crate::manifest::DEFAULT_OPEN_FILES;
@@ -26,7 +26,10 @@ impl Subject<'_> {
         self.check_docker();
         self.check_address();
         self.check_clock();
-        self.check_reach();
+        if self.has_new() && self.host.network == Network::Host {
+            self.check_reach();
+            self.check_reached();
+        }
         self.check_sharing();
     }
 
@@ -85,7 +88,7 @@ impl Subject<'_> {
 
     /// A peer that is at fault itself says nothing against this host, and nor does one of several.
     fn check_reach(&mut self) {
-        if self.host.network != Network::Host || self.blueprint.instances.iter().all(|one| one.key.ip == self.host.ip) {
+        if self.blueprint.instances.iter().all(|one| one.key.ip == self.host.ip) {
             return;
         }
         let Some(tried) = self.known(Check::Reach, self.facts.reaches.as_ref(), "it lacks `bash` or `timeout`") else {
@@ -112,6 +115,20 @@ impl Subject<'_> {
                 message,
                 "open the route and the firewall",
             );
+        }
+    }
+
+    /// The masters dial every node. A master that reaches nobody says nothing against this host.
+    fn check_reached(&mut self) {
+        let ip = self.host.ip;
+        let is_sound = |tried: &BTreeMap<_, bool>| tried.len() == 1 || tried.values().any(|reached| *reached);
+        let trials = masters_trials(&self.world, ip).filter(|(_, tried)| is_sound(tried));
+        let trials: Vec<_> = trials.filter_map(|(master, tried)| Some((&master.name, *tried.get(&ip)?))).collect();
+        let is_reported = self.findings.iter().any(|found| found.host == self.host.name && found.level == Error);
+        if !trials.is_empty() && trials.iter().all(|(_, reached)| !reached) && !is_reported {
+            let message =
+                format!("CubeFS's ports cannot be reached from {}", list(trials.iter().map(|(name, _)| name)));
+            self.note(Error, Check::Reach, None, message, "open its firewall to the other hosts");
         }
     }
 

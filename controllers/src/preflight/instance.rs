@@ -6,7 +6,7 @@ use super::{Check, Subject};
 use crate::diagnostic::Level::{Error, Warning};
 use crate::host::Network;
 use crate::instance::Instance;
-use crate::names::list;
+use crate::names::{HostPath, list};
 use crate::role::Role;
 
 const GIB: u64 = 1 << 30;
@@ -47,7 +47,13 @@ impl Subject<'_> {
                 );
             }
         }
-        if old.is_none() && instance.role() == Role::DataNode {
+        let kept_on = |node: &Instance, disk: &HostPath| {
+            node.reserves()
+                .find(|(own, _)| *own == disk)
+                .map(|(_, reserve)| reserve.max(node.number("diskRdonlySpace").unwrap_or(0)))
+        };
+        let keeps_more = |old: &Instance| old.disks().any(|disk| kept_on(instance, disk) > kept_on(old, disk));
+        if old.is_none_or(|old| keeps_more(old)) && instance.role() == Role::DataNode {
             self.check_room(instance);
         }
     }
@@ -113,28 +119,13 @@ impl Subject<'_> {
         let Some(disks) = self.known(Check::DiskRoom, disks.collect::<Option<Vec<_>>>(), lack) else { return };
         let (mut usable, mut terms) = (0u64, Vec::new());
         for (disk, reserve, free) in disks {
-            if free <= reserve {
-                let message = format!(
-                    "{disk} has {} free, and takes no writes below its reserve of {}",
-                    ByteSize(free),
-                    ByteSize(reserve)
-                );
-                self.note(
-                    Warning,
-                    Check::DiskRoom,
-                    Some(instance.key),
-                    message,
-                    "lower its `reserve`, or free some room",
-                );
-                terms.push(format!(
-                    "0 on {disk}, whose {} free are within its reserve of {}",
-                    ByteSize(free),
-                    ByteSize(reserve)
-                ));
-            } else {
-                usable = usable.saturating_add(free.saturating_sub(kept));
-                terms.push(format!("{} free on {disk} - {} `diskRdonlySpace`", ByteSize(free), ByteSize(kept)));
+            let (why, kept) = if reserve > kept { ("`reserve`", reserve) } else { ("`diskRdonlySpace`", kept) };
+            if free <= kept {
+                let message = format!("{disk} has {} free, all within its {why} of {}", ByteSize(free), ByteSize(kept));
+                self.note(Warning, Check::DiskRoom, Some(instance.key), message, "lower that, or free some room");
             }
+            usable = usable.saturating_add(free.saturating_sub(kept));
+            terms.push(format!("{} free on {disk} - {} {why}", ByteSize(free), ByteSize(kept)));
         }
         if usable <= WRITABLE_ABOVE {
             let (sum, [usable, least]) = (terms.join(" + "), [usable, WRITABLE_ABOVE].map(ByteSize));

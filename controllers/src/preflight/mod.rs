@@ -3,7 +3,7 @@
 mod host;
 mod instance;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -153,6 +153,18 @@ pub fn findings(world: &World<'_>) -> Vec<Finding> {
     findings
 }
 
+/// What the hosts of the masters, other than that at `except`, have tried to reach.
+fn masters_trials<'a>(
+    world: &World<'a>,
+    except: Ipv4Addr,
+) -> impl Iterator<Item = (&'a Host, &'a BTreeMap<Ipv4Addr, bool>)> {
+    let (wanted, observed) =
+        (world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances), world.observed);
+    let masters =
+        wanted.take_while(|instance| instance.role() == Role::Master).filter(move |master| master.key.ip != except);
+    masters.filter_map(|master| Some((&master.host, observed.view(&master.host.access)?.facts.reaches.as_ref()?)))
+}
+
 /// Passes if nothing stands against giving `wanted` its settings. What concerns the whole host holds only new instances.
 pub fn require_passed(world: &World<'_>, findings: &[Finding], wanted: &Instance) -> Result<(), Block> {
     let (ledger, host) = (world.ledger, &wanted.host);
@@ -165,22 +177,30 @@ pub fn require_passed(world: &World<'_>, findings: &[Finding], wanted: &Instance
     let is_current =
         world.observed.hosts.get(&host.access).is_some_and(|seen| seen.at >= world.observed.demanded.min(world.now))
             && world.observed.unsettled.iter().all(|key| key.ip != host.ip);
+    let mut trials = masters_trials(world, host.ip).peekable();
+    let is_untried = is_new && trials.peek().is_some() && trials.all(|(_, tried)| !tried.contains_key(&host.ip));
     match error {
         Some(finding) if is_current => Err(finding.hold()),
+        _ if is_untried => Err(Block::checking(format!("the way to {}", host.name))),
         None if wanted.disks().all(|disk| facts.paths.contains_key(disk)) || facts.paths.is_empty() => Ok(()),
         _ => Err(Block::checking(&host.name)),
     }
 }
 
 impl Ledger {
-    /// Adds what the checks of `wanted` need to know. The host of a new instance tries the masters and two nodes.
+    /// Adds what the checks of `wanted` need to know. The host of a new instance tries the masters and two nodes,
+    /// and the masters' hosts try it.
     pub(crate) fn ask_about(&self, wanted: &Instance, questions: &mut Questions) {
         questions.paths.extend(wanted.disks().cloned());
-        let Some(blueprint) = self.blueprint().filter(|_| !self.records.contains_key(&wanted.key)) else { return };
+        let Some(blueprint) = self.blueprint() else { return };
+        let is_new = |instance: &Instance| !self.records.contains_key(&instance.key);
         let others = blueprint.instances.iter().filter(|other| other.key.ip != wanted.key.ip);
         let masters = others.clone().take_while(|other| other.role() == Role::Master).count();
-        for peer in others.take(masters + 2).map(|peer| peer.key) {
-            if questions.peers.iter().all(|asked| *asked.ip() != peer.ip) {
+        let outward = others.clone().take(if is_new(wanted) { masters + 2 } else { 0 });
+        let inward = others.take_while(|_| wanted.role() == Role::Master).filter(|other| is_new(other));
+        let mut asked: BTreeSet<_> = questions.peers.iter().map(|peer| *peer.ip()).collect();
+        for peer in outward.chain(inward).map(|peer| peer.key) {
+            if asked.insert(peer.ip) {
                 questions.peers.insert(SocketAddrV4::new(peer.ip, peer.listen));
             }
         }

@@ -62,6 +62,9 @@ fn ssh() -> Json {
         "keyFile": text("A private key on adm's machine"),
         "knownHostsFile": text("The file of known host keys"),
         "acceptNewHostKeys": scalar("boolean", "Trust a host that is not known yet"),
+        "configFile": text("The SSH config file to read"),
+        "proxyJump": {"type": ["string", "array", "null"], "description": "The jump hosts, in order"},
+        "sudo": scalar("boolean", "Whether a user other than root must, or must not, use `sudo -n`"),
     });
     object(fields, &[])
 }

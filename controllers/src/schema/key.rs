@@ -42,7 +42,7 @@ pub struct Key {
     pub visible: bool,
     /// Its value is hidden everywhere, and kept only in a private file on the host.
     pub keystore: bool,
-    /// The keys, or `disks`, whose change may call for another value of this one.
+    /// The keys whose change may call for another value of this one.
     pub depends_on: &'static [&'static str],
     /// The first version that reads it, if that came after 3.3.0.
     pub since: Option<Version>,

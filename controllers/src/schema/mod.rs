@@ -1,6 +1,7 @@
 //! CubeFS's config keys. CubeFS reads a value of the wrong JSON type as empty, without a word,
 //! so people write natural values and adm renders the type that is really read.
 
+mod actions;
 pub mod json_schema;
 mod key;
 pub mod reference;
@@ -36,6 +37,12 @@ pub fn dependents(changed: &str) -> BTreeSet<&'static str> {
         );
     }
     found
+}
+
+/// The secret key that `name` is, or is a slip for.
+pub fn secret_meant_by(role: Role, name: &str) -> Option<&'static str> {
+    let secrets = all_keys().filter(|key| key.keystore).map(|key| key.name);
+    nearest(name, secrets).filter(|_| key(role, name).is_none_or(|known| known.keystore))
 }
 
 /// Whether a manifest may set `name`. An unknown key is passed through, with a warning.

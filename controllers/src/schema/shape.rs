@@ -37,7 +37,7 @@ pub enum Shape {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Entries {
     pub listed: &'static [&'static str],
-    /// Others may be given too.
+    /// Others may be given too. If any are listed, that gets a warning.
     pub open: bool,
     /// How many to pick, at least and at most. Exactly one is written without a list.
     pub cardinality: (usize, usize),
@@ -152,7 +152,8 @@ impl Shape {
             Self::Content => "a JSON object".into(),
             Self::Choice(entries) if entries.is_single() => format!("one of `{}`", entries.listed.join("`, `")),
             Self::Choice(Entries { listed, cardinality: (least, _), .. }) => {
-                format!("a list of {least} or more texts, like `[{}]`", listed.join(", "))
+                let example = listed.first().map_or(String::new(), |entry| format!(", like `[{entry}]`"));
+                format!("a list of {least} or more texts{example}")
             }
             Self::User => "an account's name, without spaces".into(),
             Self::Password => format!("at least {SHORTEST_KEY} bytes in base64"),

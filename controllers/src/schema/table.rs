@@ -1,6 +1,7 @@
 //! The key table, from the config parsers of CubeFS v3.3.0 to v3.5.3.
 
 use super::Shape::{self, *};
+use super::actions::ACTIONS;
 use super::key::key;
 use super::{Entries, Key, Wire};
 use crate::role::Role;
@@ -27,9 +28,8 @@ const fn flag(name: &'static str, default: &'static str, about: &'static str) ->
     key(name, Wire::Bool, Flag, about).or(default)
 }
 
-const fn array(name: &'static str, examples: &'static [&'static str], about: &'static str) -> Key {
-    key(name, Wire::Array, Choice(Entries { listed: examples, open: true, cardinality: (0, usize::MAX) }), about)
-        .or_empty()
+const fn array(name: &'static str, listed: &'static [&'static str], about: &'static str) -> Key {
+    key(name, Wire::Array, Choice(Entries { listed, open: true, cardinality: (0, usize::MAX) }), about).or_empty()
 }
 
 const fn limit(name: &'static str, unit: &'static str, about: &'static str) -> Key {
@@ -44,7 +44,6 @@ const ANY_PORT: Shape = Port(1);
 const HIGH_PORT: Shape = Port(1025);
 const LEVELS: Entries =
     Entries { listed: &["debug", "info", "warn", "error", "critical"], open: false, cardinality: (1, 1) };
-const ACTIONS: &[&str] = &["action:oss:DeleteBucket"];
 const MASTER_ADDR: Key = array("masterAddr", &[], "The masters' addresses").from("the Master manifests");
 const RAFT_BEAT: &str = "The port of raft's heartbeats; by default `listen` plus 20";
 const RAFT_DATA: &str = "The port of raft's log; by default `listen` plus 30";
@@ -191,10 +190,7 @@ const DATANODE: &[Key] = &[
     string("raftHeartbeat", HIGH_PORT, RAFT_BEAT).fixed(),
     string("raftReplica", HIGH_PORT, RAFT_DATA).fixed(),
     number("mediaType", Media, "The kind of its disks; a zone has one").or("1").fixed().since(5, 0),
-    number("diskRdonlySpace", Bytes(5 << 30), "Subtracted from each disk's room")
-        .or("5GiB")
-        .step(1 << 30)
-        .after(&["disks"]),
+    number("diskRdonlySpace", Bytes(5 << 30), "Kept free on each disk, unless its `reserve` is more").or("5GiB"),
     limit("diskReadIocc", "reads", "The most reads at once on a disk; 0 is no limit"),
     limit("diskReadIops", "reads/s", "The most reads on a disk; 0 is no limit"),
     limit("diskReadFlow", "bytes/s", "The most that is read from a disk; 0 is no limit"),
@@ -209,7 +205,7 @@ const DATANODE: &[Key] = &[
 const OBJECTNODE: &[Key] = &[
     MASTER_ADDR,
     string("listen", ANY_PORT, "The S3 port, on every interface").or("17410"),
-    array("domains", &["s3.example.com"], "The domains under which a bucket is a subdomain"),
+    array("domains", &[], "The domains under which a bucket is a subdomain"),
     array("disabledActions", ACTIONS, "S3 actions that are refused"),
     array("signatureIgnoredActions", ACTIONS, "S3 actions that need no signature"),
     array("stsNotAllowedActions", ACTIONS, "S3 actions that temporary credentials may not take").since(3, 2),

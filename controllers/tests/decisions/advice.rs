@@ -128,13 +128,11 @@ fn a_value_that_is_shared_with_something_else_is_left_to_a_person() {
 
 #[test]
 fn changed_and_for_narrow_the_advice() {
-    let folder = Folder::small()
-        .deploy(MetaNode, "{hosts: [h1, h2, h3], config: {totalMem: 1GiB}}")
-        .edit("/disk0}", "/disk0, reserve: 20GiB}");
+    let folder = Folder::small().deploy(MetaNode, "{hosts: [h1, h2, h3], config: {totalMem: 1GiB}}");
     for (focus, expected) in [
-        (Focus::All, &["metaNodeReservedMem", "totalMem", "diskRdonlySpace"][..]),
+        (Focus::All, &["metaNodeReservedMem", "totalMem"][..]),
         (Focus::Changed("totalMem"), &["metaNodeReservedMem"]),
-        (Focus::Changed("disks"), &["diskRdonlySpace"]),
+        (Focus::Changed("memRatio"), &["metaNodeReservedMem", "totalMem"]),
         (Focus::Changed("logLevel"), &[]),
     ] {
         assert_eq!(keys(&advice(&folder, 4, focus)), expected);

@@ -109,7 +109,14 @@ fn ssh_settings_and_zones_are_kept_at_every_level() {
     let blueprint = proposal().edit("user: root", "user: ops").edit("zones:", west).imported().blueprint();
     let hosts = blueprint.hosts.values().map(|host| {
         let Access::Ssh(ssh) = &host.access else { panic!("{} is local", host.name) };
-        format!("{}/{} {}@{} {}", host.zone, host.nodeset, ssh.user, host.access, ssh.key_file.as_deref().unwrap())
+        format!(
+            "{}/{} {}@{} {}",
+            host.zone,
+            host.nodeset,
+            ssh.user.as_deref().unwrap(),
+            host.access,
+            ssh.key_file.as_deref().unwrap()
+        )
     });
     let expected = [
         "east/rack1 ops@192.0.2.11:22 ~/.ssh/id_ed25519",

@@ -21,5 +21,6 @@ mod rollouts;
 mod rules;
 mod saved_files;
 mod schema;
+mod ssh;
 mod topology;
 mod upgrades;

@@ -37,9 +37,24 @@ fn ssh_settings_layer_from_cluster_to_zone_to_nodeset_to_host() {
     for (host, user) in [("h1", "host"), ("h2", "nodeset")] {
         let Access::Ssh(ssh) = &on(&blueprint, host, Master)[0].host.access else { panic!("{host} is local") };
         assert_eq!(
-            (&*ssh.user, ssh.port, ssh.key_file.as_deref(), &*ssh.known_hosts_file),
-            (user, 3, Some("zone"), "cluster")
+            (ssh.user.as_deref(), ssh.port, ssh.key_file.as_deref(), ssh.known_hosts_file.as_deref()),
+            (Some(user), Some(3), Some("zone"), Some("cluster"))
         );
+    }
+}
+
+#[test]
+fn jump_hosts_are_a_text_or_a_list_and_a_host_can_opt_out() {
+    let blueprint = Folder::small()
+        .edit("  vars:", "  ssh: {proxyJump: 'a,u@b:2', sudo: true, configFile: none}\n  vars:")
+        .edit("192.0.2.1}", "192.0.2.1, ssh: {proxyJump: none}}")
+        .edit("192.0.2.2}", "192.0.2.2, ssh: {proxyJump: [c, d]}}")
+        .blueprint();
+    for (host, way) in [("h1", "192.0.2.1"), ("h2", "192.0.2.2 via d via c"), ("h3", "192.0.2.3 via u@b:2 via a")] {
+        let access = &on(&blueprint, host, Master)[0].host.access;
+        assert_eq!(access.to_string(), way);
+        let Access::Ssh(ssh) = access else { panic!("{host} is local") };
+        assert_eq!((ssh.sudo, ssh.config_file.as_deref(), ssh.port), (Some(true), Some("none"), None));
     }
 }
 

@@ -39,9 +39,9 @@ fn an_error_holds_only_what_it_concerns_until_it_is_mended() {
         (
             "C2",
             one_disk(", reserve: 20GiB}]"),
-            |facts| disks(facts).for_each(|disk| disk.free = 19 << 30),
+            |facts| disks(facts).for_each(|disk| disk.free = 25 << 30),
             1,
-            "within its reserve of 20.0 GiB",
+            "25.0 GiB free on /disk0 - 20.0 GiB `reserve` = 5.0 GiB",
         ),
         (
             "C3",
@@ -139,4 +139,18 @@ fn a_change_that_the_host_cannot_bear_stops_nothing_and_repairs_go_on() {
     sim.host("h1").containers.remove(&MetaNode);
     assert_eq!(sim.settle(), ["create h1/metanode"]);
     sim.assert_held("h2/metanode", Reason::PreflightFailed);
+}
+
+#[test]
+fn a_new_host_that_the_masters_cannot_reach_is_held() {
+    let mut sim = Sim::live();
+    for master in ["h1", "h2", "h3"] {
+        sim.host(master).flaw =
+            Some(|facts| facts.reaches.iter_mut().flatten().for_each(|(_, reached)| *reached = false));
+    }
+    sim.revise(|folder| folder.deploy(DataNode, "{selector: {}}"));
+    assert_eq!(sim.settle(), NOTHING);
+    assert_eq!(sim.block("h4/datanode").message, "on h4, CubeFS's ports cannot be reached from h1, h2, h3");
+    sim.host("h2").flaw = None;
+    assert_eq!(sim.settle(), ["create h4/datanode"]);
 }

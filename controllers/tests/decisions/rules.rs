@@ -30,6 +30,10 @@ fn a_broken_rule_is_an_error_even_if_it_needs_facts_or_covers_nothing() {
     for (spec, words) in [
         ("when: 'config.totlMem > 1', message: m", "did you mean `totalMem`"),
         ("when: 'facts.memroy > 1', message: m", "did you mean `memory`"),
+        ("when: 'false', message: '${ hots.name }'", "did you mean `host`"),
+        ("role: objectnode, when: 'false and confg.listen', message: m", "did you mean `config`"),
+        ("when: 'config.totalMem > \"4GiB\"', message: m", "4 * GiB"),
+        ("when: '1 in [0] * 10 ** 12', message: m", "only numbers"),
         ("when: 'config.listen', message: m", "true or false"),
         ("role: objectnode, when: '1 +', message: m", "no expression"),
         ("when: 'true', message: '${ nothing }'", "`nothing` is not defined"),
@@ -64,4 +68,12 @@ fn a_rule_with_host_facts_applies_once_it_is_saved_and_restarts_nothing() {
     sim.revise(|folder| folder.edit("level: warning", "level: error").edit("meta: warn", "meta: info"));
     assert_eq!(sim.settle(), ["restart h1/metanode", "restart h3/metanode"]);
     sim.assert_held("h2/metanode", Reason::RuleViolated);
+}
+
+#[test]
+fn a_key_that_is_not_set_breaks_no_rule_unless_the_rule_asks() {
+    let codes =
+        |when: &str| with_rule(Folder::small(), &format!("when: '{when}', message: m, level: error")).error_codes();
+    assert_eq!(codes("config.totalMem < 4 * GiB"), []);
+    assert_eq!(codes("config.totalMem is none"), [Code::Rule]);
 }

@@ -10,6 +10,9 @@ use serde_json::{Value as Json, json};
 
 use crate::folder::{Folder, hashes, on};
 
+const GATEWAY: &str = "{apiVersion: cubefs.adm/v1, kind: ObjectNode, metadata: {name: s3}, \
+    spec: {config: {disabledActions: [DeleteBucket, 'action:oss:PutObject']}, deploy: [{host: h1}]}}";
+
 fn with_config(role: Role, config: &str) -> Folder {
     Folder::small().deploy(role, &format!("{{hosts: [h1, h2, h3], config: {{{config}}}}}"))
 }
@@ -39,6 +42,23 @@ fn each_attribute_has_its_effect() {
             Code::KeyTooNew,
             "from v3.5.1",
             with_config(Master, "singleNodeMode: false").edit("  vars:", "  image: cfs:v3.5.0\n  vars:"),
+        ),
+        (Error, Code::InlineSecret, "`masterServiceKey`", with_config(Master, "masterservicekey: abc")),
+        (
+            Error,
+            Code::InlineSecret,
+            "fromFile",
+            with_config(Master, "masterServiceKey: null")
+                .edit("{logLevel: \"${ vars.master }\"", "{masterServiceKey: abc"),
+        ),
+        (Error, Code::InvalidValue, "no AuthNode", with_config(Master, "authenticate: true")),
+        (Error, Code::InvalidValue, "without spaces", Folder::small().edit("  vars:", "  ssh: {user: a b}\n  vars:")),
+        (Warning, Code::NotAdvised, "over 100%", Folder::small().deploy(MetaNode, "{host: h1, replica: 3}")),
+        (
+            Warning,
+            Code::InvalidValue,
+            "did you mean `action:oss:DeleteBucket`",
+            Folder::small().with("s3.yaml", GATEWAY),
         ),
         // C7
         (

@@ -14,6 +14,16 @@ use crate::{Image, eventually};
 
 const DAEMON_START: Duration = Duration::from_secs(90);
 
+/// What a user may do besides logging in.
+#[derive(Clone, Copy, Debug)]
+pub enum Rights {
+    None,
+    /// Use Docker's socket.
+    Docker,
+    /// Run anything through sudo, without a password.
+    Sudo,
+}
+
 /// A machine with its own address, processes, sshd and Docker daemon.
 ///
 /// `/data`, `/var/lib/cubefs`, `/var/lib/docker`, `/var/log`, `/root`, `/run`, `/etc/ssh` and
@@ -114,6 +124,26 @@ impl Host {
     pub fn reconnect(&self) {
         let plug = format!("ip link set {} master bridge0 up", self.name);
         self.switch.shell(&plug).run();
+    }
+
+    /// Adds a user, on this host alone, who logs in with the lab's key.
+    pub fn add_user(&self, name: &str, rights: Rights) {
+        let mut script = self.rig_script(include_str!("../scripts/add-user.sh"));
+        script.env("USER_NAME", name).env("USER_RIGHTS", format!("{rights:?}")).run();
+    }
+
+    /// Puts these lines before the stock sshd_config, for new connections.
+    pub fn configure_sshd(&self, lines: &str) {
+        let starts = || self.log("sshd").matches("Server listening on 0.0.0.0").count();
+        let before = starts();
+        let folder = self.dir.join("etc/ssh/sshd_config.d");
+        fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(folder.join("test.conf"), lines))
+            .expect("configuring sshd");
+        self.sh(r#"/usr/sbin/sshd -t && kill -HUP "$(cat /run/sshd.pid)""#);
+        eventually(&format!("sshd on {}", self.name), DAEMON_START, || {
+            if starts() > before { Ok(()) } else { Err(self.log("sshd")) }
+        });
     }
 
     /// How many SSH logins the host has accepted so far.

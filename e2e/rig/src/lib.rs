@@ -14,6 +14,6 @@ mod slot;
 mod stand_in;
 
 pub use eventually::eventually;
-pub use host::Host;
+pub use host::{Host, Rights};
 pub use image::Image;
 pub use lab::Lab;

@@ -23,7 +23,7 @@ storage() {
 # A refusal proves the way as well as an answer does.
 reach() {
     # shellcheck disable=SC2016
-    case $(timeout 3 bash -c 'exec 3<>"/dev/tcp/$1" && echo open' reach "$1" 2>&1) in
+    case $(timeout 1 bash -c 'exec 3<>"/dev/tcp/$1" && echo open' reach "$1" 2>&1) in
     *open | *refused*) say reaches "${1%/*}" ;;
     *) say misses "${1%/*}" ;;
     esac
