@@ -1,23 +1,15 @@
 //! Puts an operator together: state, engine, watched folder and control socket.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{self, SyncRequest};
+use crate::api;
 use crate::engine::{Engine, Handle, Holder, Settings, Surroundings};
-use crate::source::Reading;
-use crate::source::watch::FolderWatch;
+use crate::source::{Source, feed};
 use crate::store::{self, Journal, StateDirectory, WriterLock};
-
-pub enum Source {
-    Watched,
-    /// What was read once stands for the whole run.
-    Fixed(Reading),
-}
 
 pub struct Operator {
     engine: Engine,
@@ -31,29 +23,28 @@ pub fn random_uuid() -> adm_controllers::names::ClusterUuid {
 }
 
 impl Operator {
-    /// `folder` is absolute. Nothing is touched on any host before `run`.
-    pub async fn start(state: &StateDirectory, folder: &Path, source: Source, resync: Duration) -> Result<Self> {
+    /// Nothing is touched on any host before `run`.
+    pub async fn start(state: &StateDirectory, mut source: Source, resync: Duration) -> Result<Self> {
         let lock = state.lock()?;
-        let store = state.open_to_write(&lock)?;
+        let (store, folder) = (state.open_to_write(&lock).await?, &source.folder().to_owned());
         let (journal, ledger) = Journal::open(store.clone(), random_uuid()).await?;
         state.remember_folder(folder, &lock)?;
         let listener =
             api::bind(state, &lock).with_context(|| format!("cannot listen on {}", state.socket().display()))?;
 
-        let mut watch = FolderWatch::new(PathBuf::from(folder), resync);
-        let first = match &source {
-            Source::Watched => watch.read().await,
-            Source::Fixed(reading) => reading.clone(),
-        };
+        let first = source.read().await;
         let last_status = store::read_snapshot(&*store).await?.map(|snapshot| snapshot.status).unwrap_or_default();
         let (holder, waits) = (Holder::of(state.path()), last_status.waits());
         let settings = Settings { resync, jitter_seed: fastrand::u64(..), holder, waits };
         let engine = Engine::new(Surroundings::real(folder), settings, journal, ledger, first);
 
-        let (syncs, requests) = mpsc::channel(16);
+        let (syncs, mut requests) = mpsc::channel(16);
         let serving = api::serve(listener, engine.handle(), store, syncs);
-        let helpers =
-            [tokio::spawn(feed(source, watch, requests, engine.handle())), tokio::spawn(async { drop(serving.await) })];
+        let handle = engine.handle();
+        let helpers = [
+            tokio::spawn(async move { feed::feed(&mut source, &mut requests, &handle).await }),
+            tokio::spawn(async { drop(serving.await) }),
+        ];
         Ok(Self { engine, state: state.clone(), _helpers: helpers.map(AbortOnDropHandle::new), _lock: lock })
     }
 
@@ -66,24 +57,5 @@ impl Operator {
         let result = self.engine.run().await;
         std::fs::remove_file(self.state.socket()).ok();
         Ok(result?)
-    }
-}
-
-async fn feed(source: Source, mut watch: FolderWatch, mut requests: mpsc::Receiver<SyncRequest>, engine: Handle) {
-    loop {
-        let request = tokio::select! {
-            biased;
-            Some(request) = requests.recv() => Some(request),
-            () = watch.changed(), if matches!(source, Source::Watched) => None,
-            else => return,
-        };
-        let reading = match &source {
-            Source::Watched => watch.read().await,
-            Source::Fixed(reading) => reading.clone(),
-        };
-        match request {
-            Some(request) => drop(engine.sync(reading).await.map(|synced| request.send(synced))),
-            None => engine.offer(reading),
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! How commands learn of a cluster: from its operator, or from the store when none runs.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use adm_controllers::event::Event;
@@ -18,7 +19,7 @@ use crate::http::{self, Stream};
 use crate::operator::random_uuid;
 use crate::snapshot::Snapshot;
 use crate::source::folder;
-use crate::store::{self, Journal, Sqlite, StateDirectory};
+use crate::store::{self, Journal, StateDirectory, Store};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -77,7 +78,7 @@ impl Client {
         )
     }
 
-    fn store(&self) -> Result<Sqlite> {
+    fn store(&self) -> Result<Arc<dyn Store>> {
         self.state.open_to_read()?.ok_or_else(|| self.no_cluster())
     }
 
@@ -90,7 +91,7 @@ impl Client {
             Some(live) => live,
             None => Snapshot {
                 operator_running: false,
-                ..store::read_snapshot(&self.store()?).await?.ok_or_else(|| self.no_cluster())?
+                ..store::read_snapshot(&*self.store()?).await?.ok_or_else(|| self.no_cluster())?
             },
         };
         Ok(Snapshot { age_seconds: SystemClock.now().gap(snapshot.observed_at).as_secs(), ..snapshot })
@@ -99,12 +100,22 @@ impl Client {
     pub async fn list<T: DeserializeOwned>(&self, listing: Listing) -> Result<Vec<T>> {
         match self.call(Method::GET, listing.route()).await? {
             Some(live) => Ok(live),
-            None => Ok(serde_json::from_value(listing.read(&self.store()?).await?)?),
+            None => Ok(serde_json::from_value(listing.read(&*self.store()?).await?)?),
         }
     }
 
+    pub fn state(&self) -> &StateDirectory {
+        &self.state
+    }
+
+    /// `None` if no operator has run yet.
+    pub async fn ledger_if_any(&self) -> Result<Option<Ledger>> {
+        let Some(store) = self.state.open_to_read()? else { return Ok(None) };
+        Ok(store::read_ledger(&*store).await?)
+    }
+
     pub async fn ledger(&self) -> Result<Ledger> {
-        store::read_ledger(&self.store()?).await?.ok_or_else(|| self.no_cluster())
+        self.ledger_if_any().await?.ok_or_else(|| self.no_cluster())
     }
 
     /// Without an operator, what is granted is stored for the next one.
@@ -116,7 +127,7 @@ impl Client {
         }
         self.ledger().await?;
         let (lock, now) = (self.state.lock()?, SystemClock.now());
-        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock)?, random_uuid()).await?;
+        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock).await?, random_uuid()).await?;
         // The plan may be that of an edit which no operator has read yet.
         if let Request::Approve(plan) = &asked.request
             && ledger.revision.as_ref().is_none_or(|revision| revision.plan_id != *plan)

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 pub use client::Client;
-pub use server::{SyncRequest, bind, serve};
+pub use server::{bind, serve};
 
 use crate::store::{self, StateDirectory, Store};
 

@@ -11,12 +11,10 @@ use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Asked, Listing, REQUESTS, SHUTDOWN, STATUS, SYNC, socket_path};
-use crate::engine::{Handle, Synced};
+use crate::engine::Handle;
 use crate::snapshot::Snapshot;
+use crate::source::feed::SyncRequest;
 use crate::store::{StateDirectory, Store, WriterLock};
-
-/// Asks whoever owns the source to read it again.
-pub type SyncRequest = oneshot::Sender<Synced>;
 
 /// Holding the lock proves that a socket which is already there is a dead operator's.
 pub fn bind(state: &StateDirectory, _lock: &WriterLock) -> io::Result<UnixListener> {

@@ -9,11 +9,11 @@ use serde_json::json;
 use super::manifests::{self, Arguments};
 use super::output::count;
 use super::{Explained, diagnostics};
+use crate::api::Client;
 use crate::engine::Surroundings;
-use crate::store::StateDirectory;
 
-pub async fn run(state: &StateDirectory, Arguments { folder, output }: Arguments) -> Result<()> {
-    let (files, mut ledger) = manifests::admit_on_trial(state, &folder.path).await?;
+pub async fn run(client: &Client, Arguments { folder, output }: Arguments) -> Result<()> {
+    let (files, mut ledger) = manifests::admit_on_trial(client, &folder.path).await?;
     let outside = Surroundings::real(&folder.path);
     let observed = outside.look_around(&mut ledger).await;
     diagnostics::warn(ledger.revision.as_ref().map_or(&[], |revision| &revision.diagnostics), &files);

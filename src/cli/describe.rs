@@ -13,7 +13,6 @@ use super::output::{note, table};
 use super::target::{self, Target};
 use super::{Output, events, get, status};
 use crate::api::{Client, Listing};
-use crate::store::StateDirectory;
 
 const EVENTS_SHOWN: usize = 15;
 
@@ -27,8 +26,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(state: &StateDirectory, Arguments { target, name, output }: Arguments) -> Result<()> {
-    let client = Client::new(state);
+pub async fn run(client: &Client, Arguments { target, name, output }: Arguments) -> Result<()> {
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
     let status = &snapshot.status;
@@ -42,7 +40,7 @@ pub async fn run(state: &StateDirectory, Arguments { target, name, output }: Arg
             (json!(host), get::host_table(std::slice::from_ref(host), output) + &fault, host.name.to_string())
         }
         Target::Instance(one) => {
-            let (value, text) = instance_details(&target::instance(&client, &one.label()).await?, status);
+            let (value, text) = instance_details(&target::instance(client, &one.label()).await?, status);
             (value, text, one.label())
         }
     };

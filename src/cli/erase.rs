@@ -76,7 +76,7 @@ pub async fn destroy(state: &StateDirectory, Destroy { erase, confirm }: Destroy
     ensure!(Playground::find(state)?.is_none(), "this is the playground's state; use `adm playground down`");
     let name = Client::new(state).status().await?.status.cluster.context("no cluster has been deployed")?;
     let lock = state.lock()?;
-    let (mut journal, mut ledger) = Journal::open(state.open_to_write(&lock)?, random_uuid()).await?;
+    let (mut journal, mut ledger) = Journal::open(state.open_to_write(&lock).await?, random_uuid()).await?;
     let fate = if erase { "erases all of its data" } else { "keeps its data" };
     let question = format!("This removes every container of cluster {name}, and {fate}. Type its name to go on: ");
     let answer = confirm.map_or_else(|| ask(&question), Ok)?;

@@ -10,7 +10,6 @@ use serde_json::json;
 use super::Output;
 use crate::api::{Client, Listing};
 use crate::clock::rfc3339;
-use crate::store::StateDirectory;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,8 +27,7 @@ pub fn line(event: &Event) -> String {
     format!("{} {level}{} {}: {}", rfc3339(event.at), event.subject, event.reason, event.message)
 }
 
-pub async fn run(state: &StateDirectory, Arguments { subject, watch, output }: Arguments) -> Result<()> {
-    let client = Client::new(state);
+pub async fn run(client: &Client, Arguments { subject, watch, output }: Arguments) -> Result<()> {
     let mut last_shown = None;
     loop {
         let mut events: Vec<Event> = client.list(Listing::Events).await?;

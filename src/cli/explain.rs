@@ -13,7 +13,6 @@ use super::output::{note, roughly};
 use super::{Output, status, target};
 use crate::api::Client;
 use crate::clock::rfc3339;
-use crate::store::StateDirectory;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -68,8 +67,8 @@ impl Explanation {
     }
 }
 
-pub async fn run(state: &StateDirectory, Arguments { target, output }: Arguments) -> Result<()> {
-    let snapshot = Client::new(state).status().await?;
+pub async fn run(client: &Client, Arguments { target, output }: Arguments) -> Result<()> {
+    let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
     let status = &snapshot.status;
     let chosen =

@@ -12,7 +12,6 @@ use serde_json::json;
 use super::output::{note, table};
 use super::{Output, operations, status};
 use crate::api::{Client, Listing};
-use crate::store::StateDirectory;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -49,11 +48,7 @@ pub fn parse_what(text: &str) -> Result<(What, Option<String>), String> {
     found.ok_or_else(|| suggest(word, known.iter().map(|(known, _)| known.as_str())))
 }
 
-pub async fn run(
-    state: &StateDirectory,
-    Arguments { what: (what, inline_name), name, output }: Arguments,
-) -> Result<()> {
-    let client = Client::new(state);
+pub async fn run(client: &Client, Arguments { what: (what, inline_name), name, output }: Arguments) -> Result<()> {
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
     let (status, list) = (snapshot.status, List { name: name.or(inline_name), output });

@@ -13,7 +13,7 @@ use super::Output;
 use super::output::{count, say, table};
 use crate::api::{Client, Listing};
 use crate::clock::rfc3339;
-use crate::store::{PastRevision, StateDirectory};
+use crate::store::PastRevision;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -26,8 +26,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(state: &StateDirectory, Arguments { revision, to, output }: Arguments) -> Result<()> {
-    let client = Client::new(state);
+pub async fn run(client: &Client, Arguments { revision, to, output }: Arguments) -> Result<()> {
     let mut revisions: Vec<PastRevision> = client.list(Listing::Revisions).await?;
     // What `fromFile` and `fromEnv` gave is no manifest, and shows only as a change.
     revisions.iter_mut().filter(|_| revision.is_some()).for_each(|one| one.files.retain(|name, _| !is_input(name)));

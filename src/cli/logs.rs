@@ -10,7 +10,6 @@ use futures_util::TryStreamExt;
 use super::target;
 use crate::api::Client;
 use crate::hosts::Fleet;
-use crate::store::StateDirectory;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -27,9 +26,9 @@ pub struct Arguments {
     file: Option<String>,
 }
 
-pub async fn run(state: &StateDirectory, Arguments { instance, tail, follow, file }: Arguments) -> Result<()> {
-    let instance = target::instance(&Client::new(state), &instance).await?;
-    let machine = Fleet::new(state.folder().unwrap_or_default()).machine(&instance.host.access);
+pub async fn run(client: &Client, Arguments { instance, tail, follow, file }: Arguments) -> Result<()> {
+    let instance = target::instance(client, &instance).await?;
+    let machine = Fleet::new(client.state().folder().unwrap_or_default()).machine(&instance.host.access);
     let on_host = || format!("cannot read the log of {}", instance.label());
     if let Some(level) = file {
         let module = match instance.role() {

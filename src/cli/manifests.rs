@@ -15,10 +15,10 @@ use serde_json::json;
 
 use super::output::count;
 use super::{Explained, Folder, Output, diagnostics};
+use crate::api::Client;
 use crate::clock::{Clock, SystemClock};
 use crate::operator::random_uuid;
 use crate::source::folder;
-use crate::store::{self, StateDirectory};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -40,12 +40,8 @@ fn resolve_fresh(path: &Path) -> (Files, Resolved) {
 }
 
 /// The stored ledger with the folder admitted to it, in memory only. Mistakes are shown.
-pub async fn admit_on_trial(state: &StateDirectory, path: &Path) -> Result<(Files, Ledger)> {
-    let stored = match state.open_to_read()? {
-        Some(store) => store::read_ledger(&store).await?,
-        None => None,
-    };
-    let mut ledger = stored.unwrap_or_else(|| Ledger::new(random_uuid()));
+pub async fn admit_on_trial(client: &Client, path: &Path) -> Result<(Files, Ledger)> {
+    let mut ledger = client.ledger_if_any().await?.unwrap_or_else(|| Ledger::new(random_uuid()));
     let reading = folder::read(path);
     let files = reading.clone().unwrap_or_default();
     if let Admission::Refused(faults) =

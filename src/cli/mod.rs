@@ -20,6 +20,7 @@ mod playground;
 mod progress;
 mod requests;
 mod schema;
+mod source;
 mod status;
 mod target;
 mod wait;
@@ -33,6 +34,7 @@ use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::{Output, note};
+use crate::api::Client;
 use crate::store::StateDirectory;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
@@ -164,29 +166,30 @@ pub async fn run() -> ExitCode {
 
 async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
     let state = || state_directory(state.clone());
+    let client = || state().map(|state| Client::new(&state));
     match command {
         Command::Playground(command) => playground::run(&state()?, command).await,
         Command::Serve(arguments) => operate::serve(&state()?, arguments).await,
         Command::Apply(arguments) => operate::apply(&state()?, arguments).await,
-        Command::Status(arguments) => status::run(&state()?, arguments).await,
-        Command::Wait(timeout) => wait::run(&state()?, timeout.limit).await,
+        Command::Status(arguments) => status::run(&client()?, arguments).await,
+        Command::Wait(timeout) => wait::run(&client()?, timeout.limit).await,
         Command::Validate(arguments) => manifests::validate(&arguments),
-        Command::Check(arguments) => check::run(&state()?, arguments).await,
+        Command::Check(arguments) => check::run(&client()?, arguments).await,
         Command::Advise(command) => advise::run(command).await,
         Command::Schema(arguments) => schema::run(arguments),
         Command::Render(arguments) => manifests::render(&arguments),
-        Command::Plan(arguments) => plan::run(&state()?, arguments).await,
+        Command::Plan(arguments) => plan::run(&client()?, arguments).await,
         Command::Import(arguments) => import::run(&arguments),
-        Command::Get(arguments) => get::run(&state()?, arguments).await,
-        Command::Describe(arguments) => describe::run(&state()?, arguments).await,
-        Command::Events(arguments) => events::run(&state()?, arguments).await,
-        Command::Logs(arguments) => logs::run(&state()?, arguments).await,
-        Command::Explain(arguments) => explain::run(&state()?, arguments).await,
-        Command::History(arguments) => history::run(&state()?, arguments).await,
-        Command::Approve { plan } => requests::approve(&state()?, plan).await,
-        Command::Restart(arguments) => requests::restart(&state()?, arguments).await,
-        Command::Op(command) => operations::run(&state()?, command).await,
-        Command::Override(arguments) => requests::r#override(&state()?, arguments).await,
+        Command::Get(arguments) => get::run(&client()?, arguments).await,
+        Command::Describe(arguments) => describe::run(&client()?, arguments).await,
+        Command::Events(arguments) => events::run(&client()?, arguments).await,
+        Command::Logs(arguments) => logs::run(&client()?, arguments).await,
+        Command::Explain(arguments) => explain::run(&client()?, arguments).await,
+        Command::History(arguments) => history::run(&client()?, arguments).await,
+        Command::Approve { plan } => requests::approve(&client()?, plan).await,
+        Command::Restart(arguments) => requests::restart(&client()?, arguments).await,
+        Command::Op(command) => operations::run(&client()?, command).await,
+        Command::Override(arguments) => requests::r#override(&client()?, arguments).await,
         Command::Purge(arguments) => erase::purge(&state()?, arguments).await,
         Command::Destroy(arguments) => erase::destroy(&state()?, arguments).await,
     }

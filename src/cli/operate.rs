@@ -15,11 +15,12 @@ use tokio::time::Instant;
 
 use super::output::{ask, note, say};
 use super::progress::Progress;
-use super::{Folder, Timeout, events, manifests, plan, wait};
+use super::{Folder, Timeout, events, manifests, plan, source, wait};
 use crate::api::Client;
 use crate::engine::Handle;
-use crate::operator::{Operator, Source};
+use crate::operator::Operator;
 use crate::playground::Playground;
+use crate::source::Source;
 use crate::store::StateDirectory;
 
 const DEFAULT_RESYNC: &str = "10s";
@@ -29,7 +30,7 @@ const STANDSTILL: Duration = Duration::from_secs(2);
 #[derive(Args)]
 pub struct Serve {
     #[command(flatten)]
-    folder: Folder,
+    source: source::Arguments,
     /// How often to read the folder and look at the hosts when no event says so
     #[arg(long, default_value = DEFAULT_RESYNC, value_name = "DURATION", value_parser = resync)]
     resync: Duration,
@@ -52,21 +53,23 @@ fn resync(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-pub async fn serve(state: &StateDirectory, Serve { folder, resync }: Serve) -> Result<()> {
-    Playground::refuse_other_folder(state, &folder.path)?;
-    let operator = Operator::start(state, &folder.path, Source::Watched, resync).await?;
-    note(format!("watching {}, with the state in {}", folder.path.display(), state.path().display()));
+pub async fn serve(state: &StateDirectory, Serve { source, resync }: Serve) -> Result<()> {
+    let source = source.open(state, resync)?;
+    Playground::refuse_other_folder(state, source.folder())?;
+    let watching = format!("watching {source}, with the state in {}", state.path().display());
+    let operator = Operator::start(state, source, resync).await?;
+    note(watching);
     supervise(operator, |_| false).await.map(drop)
 }
 
 pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply) -> Result<()> {
     Playground::refuse_other_folder(state, &folder.path)?;
-    let (files, _) = manifests::admit_on_trial(state, &folder.path).await?;
+    let (files, _) = manifests::admit_on_trial(&Client::new(state), &folder.path).await?;
     let (mut steps, mut timed_out) = (0, false);
     let mut may_ask = yes || io::stdin().is_terminal();
     let status = loop {
-        let source = Source::Fixed(Ok(files.clone()));
-        let operator = Operator::start(state, &folder.path, source, resync(DEFAULT_RESYNC)?).await?;
+        let source = Source::Fixed(folder.path.clone(), files.clone());
+        let operator = Operator::start(state, source, resync(DEFAULT_RESYNC)?).await?;
         let (started, mut moved) = (Instant::now(), Instant::now());
         let (status, taken) = supervise(operator, |status| {
             if !status.stalled || status.is_moving() {

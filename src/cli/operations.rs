@@ -10,7 +10,6 @@ use super::output::{roughly, table};
 use super::{Output, requests};
 use crate::api::{Client, Listing};
 use crate::clock::{Clock, SystemClock, rfc3339};
-use crate::store::StateDirectory;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -30,8 +29,8 @@ pub enum Command {
     Kill { id: u64 },
 }
 
-pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
-    let all = async || Client::new(state).list::<Operation>(Listing::Operations).await;
+pub async fn run(client: &Client, command: Command) -> Result<()> {
+    let all = async || client.list::<Operation>(Listing::Operations).await;
     match command {
         Command::List(output) => {
             let operations = all().await?;
@@ -41,9 +40,9 @@ pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
             let operation = all().await?.into_iter().find(|one| one.id == id).ok_or(Refusal::NoOperation(id))?;
             output.print(&operation, || details(&operation))
         }
-        Command::Pause { id } => requests::make(state, Request::Pause(id)).await,
-        Command::Resume { id } => requests::make(state, Request::Resume(id)).await,
-        Command::Kill { id } => requests::make(state, Request::Kill(id)).await,
+        Command::Pause { id } => requests::make(client, Request::Pause(id)).await,
+        Command::Resume { id } => requests::make(client, Request::Resume(id)).await,
+        Command::Kill { id } => requests::make(client, Request::Kill(id)).await,
     }
 }
 

@@ -16,8 +16,8 @@ use clap::Args;
 
 use super::output::{count, note};
 use super::{Folder, Output, diagnostics, manifests, status};
+use crate::api::Client;
 use crate::engine::Surroundings;
-use crate::store::StateDirectory;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -30,8 +30,8 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(state: &StateDirectory, Arguments { folder, offline, output }: Arguments) -> Result<()> {
-    let (files, mut ledger) = manifests::admit_on_trial(state, &folder.path).await?;
+pub async fn run(client: &Client, Arguments { folder, offline, output }: Arguments) -> Result<()> {
+    let (files, mut ledger) = manifests::admit_on_trial(client, &folder.path).await?;
     let outside = Surroundings::real(&folder.path);
     let observed = if offline { Observed::default() } else { outside.look_around(&mut ledger).await };
     diagnostics::warn(ledger.revision.as_ref().map_or(&[], |revision| &revision.diagnostics), &files);

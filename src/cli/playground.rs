@@ -11,6 +11,7 @@ use clap::Subcommand;
 use super::output::{note, say};
 use super::progress::Progress;
 use super::{Timeout, absolute, status, wait};
+use crate::api::Client;
 use crate::playground::Playground;
 use crate::store::StateDirectory;
 
@@ -80,8 +81,8 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
             playground.log().display()
         )
     };
-    let status = wait::until_ready(state, timeout.limit).await.with_context(left_running)?;
-    status::show(state).await?;
+    let status = wait::until_ready(&Client::new(state), timeout.limit).await.with_context(left_running)?;
+    status::show(&Client::new(state)).await?;
     let url = |role| {
         status
             .instances

@@ -10,7 +10,6 @@ use clap::{ArgGroup, Args};
 use super::output::{note, say};
 use super::target;
 use crate::api::Client;
-use crate::store::StateDirectory;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true)))]
@@ -32,29 +31,29 @@ pub struct Override {
     partitions: Vec<PartitionId>,
 }
 
-pub async fn make(state: &StateDirectory, request: Request) -> Result<()> {
-    let granted = Client::new(state).request(request).await?;
+pub async fn make(client: &Client, request: Request) -> Result<()> {
+    let granted = client.request(request).await?;
     if !granted.operator_running {
         note("No operator is running. This takes effect with the next `adm serve` or `adm apply`.");
     }
     say(format!("{}: {}", granted.event.subject, granted.event.message))
 }
 
-pub async fn restart(state: &StateDirectory, Restart { target, host }: Restart) -> Result<()> {
-    let status = Client::new(state).status().await?.status;
+pub async fn restart(client: &Client, Restart { target, host }: Restart) -> Result<()> {
+    let status = client.status().await?.status;
     let target = host.map(|host| format!("host/{host}")).or(target).unwrap_or_default();
     let keys: BTreeSet<_> = target::instances(&status, &target)?.into_iter().map(|instance| instance.key).collect();
     anyhow::ensure!(!keys.is_empty(), "`{target}` has no instances");
-    make(state, Request::Restart(keys)).await
+    make(client, Request::Restart(keys)).await
 }
 
-pub async fn approve(state: &StateDirectory, plan: String) -> Result<()> {
+pub async fn approve(client: &Client, plan: String) -> Result<()> {
     // The edit that is approved may have been saved a moment ago.
-    Client::new(state).sync().await?;
-    make(state, Request::Approve(plan)).await
+    client.sync().await?;
+    make(client, Request::Approve(plan)).await
 }
 
-pub async fn r#override(state: &StateDirectory, Override { instance, partitions }: Override) -> Result<()> {
-    let instance = target::instance(&Client::new(state), &instance).await?.key;
-    make(state, Request::Override { instance, partitions: partitions.into_iter().collect() }).await
+pub async fn r#override(client: &Client, Override { instance, partitions }: Override) -> Result<()> {
+    let instance = target::instance(client, &instance).await?.key;
+    make(client, Request::Override { instance, partitions: partitions.into_iter().collect() }).await
 }

@@ -17,7 +17,6 @@ use super::output::{roughly, say};
 use super::{Output, diagnostics, get, operations};
 use crate::api::Client;
 use crate::snapshot::Snapshot;
-use crate::store::StateDirectory;
 
 const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
 const LAST_WORDS_SHOWN: usize = 8;
@@ -31,8 +30,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(state: &StateDirectory, Arguments { watch, output }: Arguments) -> Result<()> {
-    let client = Client::new(state);
+pub async fn run(client: &Client, Arguments { watch, output }: Arguments) -> Result<()> {
     let mut snapshot = client.status().await?;
     if !watch {
         return output.print(&snapshot, || text(&snapshot, output));
@@ -48,8 +46,8 @@ pub async fn run(state: &StateDirectory, Arguments { watch, output }: Arguments)
     }
 }
 
-pub async fn show(state: &StateDirectory) -> Result<()> {
-    say(text(&Client::new(state).status().await?, Output { format: None }))
+pub async fn show(client: &Client) -> Result<()> {
+    say(text(&client.status().await?, Output { format: None }))
 }
 
 /// What to say of a status that does not come from a running operator.

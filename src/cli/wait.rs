@@ -11,7 +11,6 @@ use super::output::{count, roughly, say};
 use super::progress::Progress;
 use super::{diagnostics, status};
 use crate::api::Client;
-use crate::store::StateDirectory;
 
 const POLL: Duration = Duration::from_millis(100);
 /// `adm serve &` and then `adm wait` must not be a race.
@@ -19,12 +18,12 @@ const OPERATOR_STARTS_WITHIN: Duration = Duration::from_secs(5);
 /// A stall is believed once everything has been looked at again, or after this long: a dead host is slow to tell.
 const RECHECK_STALL_FOR: Duration = Duration::from_secs(3);
 
-pub async fn run(state: &StateDirectory, timeout: Duration) -> Result<()> {
-    say(ready_text(&until_ready(state, timeout).await?))
+pub async fn run(client: &Client, timeout: Duration) -> Result<()> {
+    say(ready_text(&until_ready(client, timeout).await?))
 }
 
-pub async fn until_ready(state: &StateDirectory, timeout: Duration) -> Result<Status> {
-    let (client, started) = (Client::new(state), Instant::now());
+pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
+    let started = Instant::now();
     let synced = loop {
         if let Some(synced) = client.sync().await? {
             break synced;
@@ -33,7 +32,7 @@ pub async fn until_ready(state: &StateDirectory, timeout: Duration) -> Result<St
         ensure!(
             started.elapsed() < OPERATOR_STARTS_WITHIN.min(timeout),
             "no operator runs with the state in {}; {advice}",
-            state.path().display()
+            client.state().path().display()
         );
         sleep(POLL).await;
     };

@@ -83,7 +83,7 @@ impl Playground {
         let is_empty = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
         ensure!(is_empty, "{} is not an empty folder; the playground needs one of its own", folder.display());
         let lock = state.lock()?;
-        let (mut journal, ledger) = Journal::open(state.open_to_write(&lock)?, random_uuid()).await?;
+        let (mut journal, ledger) = Journal::open(state.open_to_write(&lock).await?, random_uuid()).await?;
         ensure!(
             ledger.revision.is_none(),
             "{} holds the state of another cluster; pass another `--state`",
@@ -144,7 +144,7 @@ impl Playground {
 
     pub async fn down(self, purge: bool) -> Result<()> {
         let lock = self.stop_operator().await?;
-        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock)?, random_uuid()).await?;
+        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock).await?, random_uuid()).await?;
         let machine = Fleet::new(self.folder().into()).machine(&Access::Local);
         teardown::remove_containers(&machine, &ledger.cluster.uuid, !purge).await?;
         if purge {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use adm_controllers::diagnostic::{Code, Diagnostic, Position};
@@ -52,6 +52,10 @@ impl FolderWatch {
             stirred: None,
             last_read: Instant::now(),
         }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Returns when the folder is worth reading again. Safe to cancel.

@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Error, Sqlite, Store};
+use super::{Error, Sqlite, Store, Term};
 
 const DATABASE: &str = "adm.db";
 const LOCK: &str = "adm.lock";
@@ -49,15 +49,16 @@ impl StateDirectory {
         }
     }
 
-    pub fn open_to_write(&self, _lock: &WriterLock) -> Result<Arc<dyn Store>, Error> {
+    /// Refused at once while another operator leads.
+    pub async fn open_to_write(&self, _lock: &WriterLock) -> Result<Arc<dyn Term>, Error> {
         Ok(Arc::new(Sqlite::open(&self.0.join(DATABASE))?))
     }
 
     /// `None` if no operator has ever run here. Nothing is created.
-    pub fn open_to_read(&self) -> Result<Option<Sqlite>, Error> {
+    pub fn open_to_read(&self) -> Result<Option<Arc<dyn Store>>, Error> {
         let path = self.0.join(DATABASE);
         let exists = path.try_exists().map_err(|cause| Error::unusable(&self.0, cause))?;
-        exists.then(|| Sqlite::open(&path)).transpose()
+        Ok(exists.then(|| Sqlite::open(&path)).transpose()?.map(|store| Arc::new(store) as _))
     }
 
     /// Notes the manifests' folder, which commands need for the relative paths in them.

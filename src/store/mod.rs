@@ -1,6 +1,7 @@
 //! The operator's state: versioned records with compare-and-swap.
 
 mod directory;
+mod election;
 mod journal;
 mod sqlite;
 
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 
 pub use directory::{StateDirectory, WriterLock};
+pub use election::{Candidate, Election, Term};
 pub use journal::{Journal, PastRevision, read_events, read_ledger, read_revisions, read_snapshot};
 pub use sqlite::Sqlite;
 

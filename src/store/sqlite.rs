@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
-use super::{Entry, Error, Store, Write};
+use super::{Entry, Error, Store, Term, Write};
 
 /// Covers the tables and the JSON in them. Raise it with a migration in `prepare`.
 const FORMAT: u32 = 1;
@@ -93,4 +93,26 @@ impl Store for Sqlite {
         })
         .await?
     }
+}
+
+/// The state directory's lock decides who writes, so the term lasts as long as the process.
+#[async_trait]
+impl Term for Sqlite {
+    fn shared_name(&self) -> Option<String> {
+        None
+    }
+
+    fn is_held(&self) -> bool {
+        true
+    }
+
+    async fn lost(&self) {
+        std::future::pending().await
+    }
+
+    async fn asked_to_yield(&self) {
+        std::future::pending().await
+    }
+
+    async fn resign(&self) {}
 }

@@ -62,12 +62,12 @@ fn a_newer_format_or_another_kind_of_file_is_refused_untouched() {
     assert_eq!(bytes(), before);
 }
 
-#[test]
-fn the_state_is_private_and_has_one_writer_at_a_time() {
+#[tokio::test]
+async fn the_state_is_private_and_has_one_writer_at_a_time() {
     let temp = TempDir::new().unwrap();
     let state = StateDirectory::new(temp.path().join("state"));
     let lock = state.lock().unwrap();
-    let _store = state.open_to_write(&lock).unwrap();
+    let _store = state.open_to_write(&lock).await.unwrap();
     assert_eq!(state.path().metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert!(matches!(state.lock(), Err(Error::Held(_))));
     assert!(state.open_to_read().unwrap().is_some());

@@ -110,11 +110,12 @@ fn ssh_settings_and_zones_are_kept_at_every_level() {
     let hosts = blueprint.hosts.values().map(|host| {
         let Access::Ssh(ssh) = &host.access else { panic!("{} is local", host.name) };
         format!(
-            "{}/{} {}@{} {}",
+            "{}/{} {}@{}:{} {}",
             host.zone,
             host.nodeset,
             ssh.user.as_deref().unwrap(),
-            host.access,
+            ssh.hostname,
+            ssh.port.unwrap(),
             ssh.key_file.as_deref().unwrap()
         )
     });
