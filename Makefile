@@ -1,4 +1,4 @@
-.PHONY: demo test e2e lint generated
+.PHONY: demo test e2e lint generated vectors bench
 
 # Scenarios that run at once. Each has up to six hosts.
 JOBS ?= 3
@@ -21,6 +21,12 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+vectors:
+	cargo run -q --locked -p adm-controllers --example vectors -- '$(FILE)'
+
+bench:
+	cargo bench --locked --bench admin_latency
 
 # What comes from the key table. A test fails while it is out of date.
 generated:

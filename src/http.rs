@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::header::CONTENT_TYPE;
 use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper::{Method, Request, Response, Uri};
+use hyper::{HeaderMap, Method, Request, Response, Uri};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -53,17 +53,17 @@ where
 }
 
 /// Sends a request whose body is JSON or empty, and reads the whole reply.
-pub async fn call(client: &Client, method: Method, url: &str, body: Bytes) -> Result<Response<Bytes>, BoxError> {
-    let (head, body) = client
-        .request(
-            Request::builder()
-                .method(method)
-                .uri(url)
-                .header(CONTENT_TYPE, "application/json")
-                .body(Full::new(body))?,
-        )
-        .await?
-        .into_parts();
+pub async fn call(
+    client: &Client,
+    method: Method,
+    url: &str,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response<Bytes>, BoxError> {
+    let mut request =
+        Request::builder().method(method).uri(url).header(CONTENT_TYPE, "application/json").body(Full::new(body))?;
+    request.headers_mut().extend(headers);
+    let (head, body) = client.request(request).await?.into_parts();
     Ok(Response::from_parts(head, Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes()))
 }
 

@@ -1,5 +1,6 @@
 //! Everything in adm that touches the world. What it does there, `adm_controllers` decides.
 
+pub mod access;
 pub mod api;
 pub mod cli;
 pub mod clock;
@@ -14,3 +15,4 @@ pub mod source;
 pub mod ssh;
 pub mod store;
 mod teardown;
+mod tls;

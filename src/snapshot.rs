@@ -5,6 +5,9 @@ use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
 use serde::{Deserialize, Serialize};
 
+use crate::clock::{Clock, SystemClock};
+use crate::store::Candidate;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
@@ -12,6 +15,9 @@ pub struct Snapshot {
     pub status: Status,
     /// False if this comes from the store because no operator answers.
     pub operator_running: bool,
+    /// Set by a standby, which tells what this leader last stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader: Option<Candidate>,
     pub observed_at: Timestamp,
     pub age_seconds: u64,
     /// When the oldest look at a host or server that the status rests on began.
@@ -19,10 +25,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn aged(self) -> Self {
+        Self { age_seconds: SystemClock.now().gap(self.observed_at).as_secs(), ..self }
+    }
+
     pub fn new(status: Status, world: &World<'_>) -> Self {
         Self {
             status,
             operator_running: true,
+            leader: None,
             observed_at: world.now,
             age_seconds: 0,
             evidence_since: evidence_since(world),

@@ -43,6 +43,20 @@ impl Ledger {
         Admission::Accepted
     }
 
+    /// Makes the files in force a new revision, since the hosts that they may use have changed. Gives the errors otherwise.
+    pub(crate) fn readmit(&mut self, now: Timestamp) -> Result<(), Vec<Diagnostic>> {
+        let Some(last) = self.revision.clone() else { return Ok(()) };
+        let Resolved { blueprint, diagnostics } = self.resolve(&last.files, Some(&last.blueprint));
+        let Some(blueprint) = blueprint else {
+            return Err(diagnostics.into_iter().filter(|found| found.level == Level::Error).collect());
+        };
+        let (number, plan_id) = (last.number + 1, self.plan_id(&last.files, &blueprint));
+        let revision = Revision { number, admitted: now, plan_id, blueprint, diagnostics, ..Revision::clone(&last) };
+        self.revision = Some(Arc::new(revision));
+        self.reset_consents();
+        Ok(())
+    }
+
     /// The first pin for a name stands.
     pub fn pin(&mut self, image: ImageRef, pin: Pin) {
         self.cluster.pins.entry(image).or_insert(pin);
@@ -93,6 +107,7 @@ impl Ledger {
             highest_master_id: self.highest_master_id(),
             highest_member_id: self.cluster.membership.highest_id,
             pins: Some(&self.cluster.pins),
+            roster: Some(&self.cluster.roster),
         };
         let mut resolved = Blueprint::resolve(files, &past);
         resolved.blueprint.iter_mut().for_each(|blueprint| upgrade::add_settings(self, blueprint));

@@ -93,6 +93,8 @@ pub enum Code {
     Rule,
     BrokenRule,
     NotEvaluated,
+    MisleadingAcl,
+    ExcludedHost,
 }
 
 impl fmt::Display for Code {

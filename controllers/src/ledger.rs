@@ -1,6 +1,7 @@
 //! What the operator remembers. Every field here is stored, and must open in every later release.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -19,14 +20,16 @@ use crate::names::{ClusterUuid, Digest, HostPath, ImageRef, InstanceId, Instance
 use crate::operation::Operation;
 use crate::recovery::Recovery;
 use crate::role::Role;
+use crate::roster::{Grace, Roster};
 use crate::time::Timestamp;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     pub cluster: Cluster,
     /// The last good one.
     pub revision: Option<Arc<Revision>>,
     /// Written before anything of an instance is put on a host, and forgotten only once it is gone.
+    #[serde(with = "as_list")]
     pub records: BTreeMap<InstanceKey, Record>,
     /// Oldest first.
     pub operations: Vec<Operation>,
@@ -51,6 +54,9 @@ pub struct Cluster {
     pub legacy_media: Option<u64>,
     pub leftovers: Vec<Leftover>,
     pub recovery: Recovery,
+    /// The policy's node lists, as last loaded.
+    pub roster: Roster,
+    pub graces: BTreeMap<Ipv4Addr, Grace>,
 }
 
 /// The files of a removed instance or disk, which stay until they are purged.
@@ -149,6 +155,8 @@ impl Ledger {
             legacy_media: None,
             leftovers: Vec::new(),
             recovery: Recovery::default(),
+            roster: Roster::default(),
+            graces: BTreeMap::new(),
         };
         Self { cluster, revision: None, records: BTreeMap::new(), operations: Vec::new() }
     }
@@ -192,5 +200,20 @@ impl Ledger {
 
     pub fn mark_header(&self, record: &Record) -> String {
         mark::header(&self.cluster.uuid, &record.id, &record.applied)
+    }
+}
+
+/// JSON has only texts for keys, and a record names its own.
+mod as_list {
+    use super::{BTreeMap, Deserialize, InstanceKey, Record};
+
+    type Records = BTreeMap<InstanceKey, Record>;
+
+    pub fn serialize<S: serde::Serializer>(records: &Records, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(records.values())
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Records, D::Error> {
+        Ok(Vec::<Record>::deserialize(deserializer)?.into_iter().map(|record| (record.applied.key, record)).collect())
     }
 }

@@ -3,6 +3,7 @@
 //! Manifests become a [`blueprint::Blueprint`]. That, the [`ledger::Ledger`] and what was
 //! [`observed`] become a [`plan::Plan`] and a [`status::Status`].
 
+pub mod access;
 pub mod admission;
 pub mod advisor;
 pub mod approval;
@@ -33,6 +34,7 @@ pub mod preflight;
 pub mod recovery;
 pub mod request;
 pub mod role;
+pub mod roster;
 pub mod safety;
 pub mod schema;
 pub mod ssh;

@@ -49,6 +49,9 @@ text_types! {
     ClusterUuid,
     /// A manifest's `metadata.name`.
     ResourceName,
+    /// Of the operator's machine, or one that only a token names.
+    UserName,
+    GroupName,
     /// A host's short name.
     HostName,
     /// `<cluster>-<role>-<listen>`. Names repeat across hosts.

@@ -1,14 +1,17 @@
 //! What a person asks of adm besides the manifests. Every request that is granted leaves an event.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnostic::Diagnostic;
 use crate::event::Event;
 use crate::ledger::Ledger;
-use crate::names::{InstanceId, InstanceKey, PartitionId};
+use crate::names::{InstanceId, InstanceKey, PartitionId, list};
 use crate::operation::{OperationKind, OperationState, OperationStep, StepState};
 use crate::plan::Action;
+use crate::roster::Roster;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +30,12 @@ pub enum Request {
     },
     /// The files that were kept of this instance have been erased.
     Purged(InstanceId),
+    /// It comes only from the operator's own policy file.
+    #[serde(skip)]
+    RefreshNodes {
+        roster: Roster,
+        grace: Option<Duration>,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,6 +56,34 @@ pub enum Refusal {
     NoInstance(InstanceKey),
     #[error("no files are kept of instance {0}")]
     NoLeftover(InstanceId),
+    #[error("the node lists stay as they were, since the new ones leave no valid cluster: {}", list(.0))]
+    Roster(Vec<Diagnostic>),
+}
+
+impl Request {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Approve(_) => "approve",
+            Self::Pause(_) => "pause",
+            Self::Resume(_) => "resume",
+            Self::Kill(_) => "kill",
+            Self::Restart(_) => "restart",
+            Self::Override { .. } => "override",
+            Self::Purged(_) => "purge",
+            Self::RefreshNodes { .. } => "refresh-nodes",
+        }
+    }
+
+    pub fn target(&self) -> String {
+        match self {
+            Self::Approve(plan) => format!("plan {plan}"),
+            Self::Pause(id) | Self::Resume(id) | Self::Kill(id) => format!("operation {id}"),
+            Self::Restart(keys) => list(keys),
+            Self::Override { instance, .. } => instance.to_string(),
+            Self::Purged(id) => format!("instance {id}"),
+            Self::RefreshNodes { .. } => "nodes".into(),
+        }
+    }
 }
 
 impl Ledger {
@@ -72,6 +109,7 @@ impl Ledger {
                 record.waived.get_or_insert_default().extend(partitions);
                 Ok(Event::new(now, record.applied.label(), "Overridden", message).warn_if(true))
             }
+            Request::RefreshNodes { roster, grace } => self.refresh_nodes(roster, grace, by, now),
             Request::Purged(id) => {
                 let purged = self.cluster.leftovers.extract_if(.., |leftover| leftover.id == id).last();
                 let label = purged.ok_or(Refusal::NoLeftover(id))?.instance.label();

@@ -1,27 +1,30 @@
 //! How commands learn of a cluster: from its operator, or from the store when none runs.
 
-use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::time::Duration;
 
+use adm_controllers::access::Service;
 use adm_controllers::event::Event;
 use adm_controllers::ledger::Ledger;
+use adm_controllers::names::UserName;
 use adm_controllers::request::Request;
 use anyhow::{Context, Result, anyhow, ensure};
-use hyper::Method;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::net::UnixStream;
 
-use super::{Asked, Listing, REQUESTS, SHUTDOWN, STATUS, SYNC, socket_path};
+use super::Listing;
+use super::bodies::{Done, Rights};
+use super::link::{Link, Remote};
+use super::route::{AdminRoute, Route};
+use crate::access::audit::{self, AuditLog, Entry};
+use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
 use crate::engine::Synced;
-use crate::http::{self, Stream};
 use crate::operator::random_uuid;
 use crate::snapshot::Snapshot;
 use crate::source::folder;
-use crate::store::{self, Journal, StateDirectory, Store};
+use crate::store::{self, Journal, StateDirectory, Store, Term};
 
-const DEADLINE: Duration = Duration::from_secs(30);
+pub const NO_BODY: Option<&()> = None;
 
 pub struct Granted {
     pub event: Event,
@@ -30,45 +33,24 @@ pub struct Granted {
 
 pub struct Client {
     state: StateDirectory,
-    http: http::Client,
+    link: Link,
+    acts_for_another: bool,
 }
 
 impl Client {
     pub fn new(state: &StateDirectory) -> Self {
-        let dialed = state.clone();
-        let http = http::client(move |_| {
-            let socket = socket_path(&dialed);
-            async move {
-                let (path, _directory) = socket?;
-                Ok(Stream::new(UnixStream::connect(path).await?))
-            }
-        });
-        Self { state: state.clone(), http }
+        Self { state: state.clone(), link: Link::local(state), acts_for_another: false }
     }
 
-    /// `None` if no operator runs, or it went away in mid-call.
-    async fn call<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<Option<T>> {
-        self.send(method, route, Vec::new()).await
+    /// With a `remote`, the store in `state` is never read.
+    pub fn with(state: &StateDirectory, remote: Option<Remote>, user: Option<&UserName>) -> Result<Self> {
+        let mut link = remote.map_or_else(|| Ok(Link::local(state)), Link::remote)?;
+        user.map(|user| link.act_as(user)).transpose()?;
+        Ok(Self { state: state.clone(), link, acts_for_another: user.is_some() })
     }
 
-    async fn send<T: DeserializeOwned>(&self, method: Method, route: &str, body: Vec<u8>) -> Result<Option<T>> {
-        let (socket, url) = (self.state.socket(), format!("http://adm{route}"));
-        let reply = tokio::time::timeout(DEADLINE, http::call(&self.http, method, &url, body.into())).await;
-        let reply = match reply.with_context(|| format!("the operator at {} does not answer", socket.display()))? {
-            Ok(reply) => reply,
-            Err(error) => {
-                let denied = http::causes(&*error)
-                    .filter_map(|cause| cause.downcast_ref::<io::Error>())
-                    .any(|cause| cause.kind() == ErrorKind::PermissionDenied);
-                ensure!(!denied, "this user may not use {}", socket.display());
-                return Ok(None);
-            }
-        };
-        ensure!(reply.status().is_success(), "{}", String::from_utf8_lossy(reply.body()));
-        Ok(Some(
-            serde_json::from_slice(reply.body())
-                .context("the operator's answer cannot be read; is it another version of adm?")?,
-        ))
+    pub fn state(&self) -> &StateDirectory {
+        &self.state
     }
 
     fn no_cluster(&self) -> anyhow::Error {
@@ -78,38 +60,38 @@ impl Client {
         )
     }
 
+    fn no_operator(&self) -> String {
+        format!("no operator runs with the state in {}", self.state.path().display())
+    }
+
     fn store(&self) -> Result<Arc<dyn Store>> {
         self.state.open_to_read()?.ok_or_else(|| self.no_cluster())
     }
 
     pub async fn live_status(&self) -> Result<Option<Snapshot>> {
-        self.call(Method::GET, STATUS).await
+        self.link.call(Route::Status, NO_BODY).await
     }
 
     pub async fn status(&self) -> Result<Snapshot> {
-        let snapshot = match self.live_status().await? {
-            Some(live) => live,
-            None => Snapshot {
-                operator_running: false,
-                ..store::read_snapshot(&*self.store()?).await?.ok_or_else(|| self.no_cluster())?
-            },
-        };
-        Ok(Snapshot { age_seconds: SystemClock.now().gap(snapshot.observed_at).as_secs(), ..snapshot })
+        if let Some(live) = self.live_status().await? {
+            return Ok(live);
+        }
+        let stored = store::read_snapshot(&*self.store()?).await?.ok_or_else(|| self.no_cluster())?;
+        Ok(Snapshot { operator_running: false, ..stored }.aged())
     }
 
     pub async fn list<T: DeserializeOwned>(&self, listing: Listing) -> Result<Vec<T>> {
-        match self.call(Method::GET, listing.route()).await? {
+        match self.link.call(Route::List(listing), NO_BODY).await? {
             Some(live) => Ok(live),
             None => Ok(serde_json::from_value(listing.read(&*self.store()?).await?)?),
         }
     }
 
-    pub fn state(&self) -> &StateDirectory {
-        &self.state
-    }
-
     /// `None` if no operator has run yet.
     pub async fn ledger_if_any(&self) -> Result<Option<Ledger>> {
+        if let Some(live) = self.link.call(Route::Ledger, NO_BODY).await? {
+            return Ok(live);
+        }
         let Some(store) = self.state.open_to_read()? else { return Ok(None) };
         Ok(store::read_ledger(&*store).await?)
     }
@@ -120,32 +102,61 @@ impl Client {
 
     /// Without an operator, what is granted is stored for the next one.
     pub async fn request(&self, request: Request) -> Result<Granted> {
-        let by = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        let asked = Asked { request, by: by.unwrap_or("a user".into()) };
-        if let Some(event) = self.send(Method::POST, REQUESTS, serde_json::to_vec(&asked)?).await? {
+        if let Some(event) = self.link.call(Route::Requests, Some(&request)).await? {
             return Ok(Granted { event, operator_running: true });
         }
+        ensure!(
+            !self.acts_for_another,
+            "{}, and only an operator can tell whether `--as` is allowed",
+            self.no_operator()
+        );
         self.ledger().await?;
-        let (lock, now) = (self.state.lock()?, SystemClock.now());
-        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock).await?, random_uuid()).await?;
+        let lock = self.state.lock()?;
+        let (term, verb, target) = (self.state.open_to_write(&lock).await?, request.verb(), request.target());
+        let granted = self.grant(term.clone(), request).await;
+        term.resign().await;
+        let entry = Entry::of_command(verb, granted.as_ref().map(|event| event.message.as_str()));
+        AuditLog::of(&self.state).record(Entry { target, ..entry }).await;
+        Ok(Granted { event: granted?, operator_running: false })
+    }
+
+    async fn grant(&self, term: Arc<dyn Term>, request: Request) -> Result<Event> {
+        let ((mut journal, mut ledger), now) = (Journal::open(term, random_uuid()).await?, SystemClock.now());
         // The plan may be that of an edit which no operator has read yet.
-        if let Request::Approve(plan) = &asked.request
+        if let Request::Approve(plan) = &request
             && ledger.revision.as_ref().is_none_or(|revision| revision.plan_id != *plan)
             && let Some(Ok(files)) = self.state.folder().map(|path| folder::read(&path))
         {
             ledger.admit(files, now);
         }
-        let event = ledger.grant(asked.request, &asked.by, now)?;
+        let event = ledger.grant(request, own_user().as_str(), now)?;
         journal.save(&ledger, std::slice::from_ref(&event), None).await?;
-        Ok(Granted { event, operator_running: false })
+        Ok(event)
     }
 
-    /// Has the operator read its source again.
+    /// Whether an operator runs, and lets this caller have its source read again.
+    pub async fn may_sync(&self) -> Result<Option<bool>> {
+        let rights: Option<Rights> = self.link.call(Route::WhoAmI, NO_BODY).await?;
+        Ok(rights.map(|rights| rights.services.contains(&Service::Submit)))
+    }
+
     pub async fn sync(&self) -> Result<Option<Synced>> {
-        self.call(Method::POST, SYNC).await
+        self.link.call(Route::Sync, NO_BODY).await
+    }
+
+    pub async fn admin<T: DeserializeOwned>(&self, route: AdminRoute, body: Option<&impl Serialize>) -> Result<T> {
+        self.link.call(Route::Admin(route), body).await?.with_context(|| self.no_operator())
+    }
+
+    pub async fn audit(&self, query: &audit::Query) -> Result<Vec<Entry>> {
+        match self.link.call::<serde_json::Value>(Route::Admin(AdminRoute::Audit), Some(query)).await? {
+            Some(mut live) => Ok(serde_json::from_value(live["entries"].take())?),
+            None if !self.state.path().exists() => Err(self.no_cluster()),
+            None => AuditLog::of(&self.state).read(query).context("cannot read the audit log"),
+        }
     }
 
     pub async fn shut_down(&self) -> Result<()> {
-        self.call::<()>(Method::POST, SHUTDOWN).await.map(drop)
+        self.link.call::<Done>(Route::Admin(AdminRoute::Shutdown), NO_BODY).await.map(drop)
     }
 }

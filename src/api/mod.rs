@@ -1,36 +1,67 @@
-//! The control socket: HTTP and JSON on `<state>/adm.sock`.
+//! HTTP and JSON: the user API on `adm.sock` and perhaps TCP, and the admin endpoint on `admin.sock`.
 
+pub mod bodies;
 mod client;
+mod link;
+pub mod openapi;
+mod route;
 mod server;
 
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use adm_controllers::ledger::Record;
-use adm_controllers::request::Request;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-pub use client::Client;
-pub use server::{bind, serve};
+pub use client::{Client, NO_BODY};
+pub use link::Remote;
+pub use route::AdminRoute;
+pub use server::{Server, Sockets, TcpSettings, WebhookSecret};
 
+use self::route::Route;
 use crate::store::{self, StateDirectory, Store};
 
-const STATUS: &str = "/v1/status";
-const SYNC: &str = "/v1/sync";
-const REQUESTS: &str = "/v1/requests";
-const SHUTDOWN: &str = "/v1/shutdown";
+/// The header in which a proxy user names whom it acts for.
+const ACT_AS: &str = "adm-act-as";
 
-#[derive(Serialize, Deserialize)]
-struct Asked {
-    request: Request,
-    by: String,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Endpoint {
+    User,
+    Admin,
+}
+
+impl Endpoint {
+    fn of(route: Route) -> Self {
+        if route.is_admin() { Self::Admin } else { Self::User }
+    }
+
+    fn socket_name(self) -> &'static str {
+        match self {
+            Self::User => "adm.sock",
+            Self::Admin => "admin.sock",
+        }
+    }
+
+    fn socket(self, state: &StateDirectory) -> PathBuf {
+        state.path().join(self.socket_name())
+    }
+
+    /// A path to the socket that fits a socket address (about 100 bytes), valid while the file is open.
+    fn address(self, state: &StateDirectory) -> io::Result<(PathBuf, Option<File>)> {
+        if self.socket(state).as_os_str().len() < 100 {
+            return Ok((self.socket(state), None));
+        }
+        // Other users may pass through the directory, and not read it.
+        let directory = File::options().read(true).custom_flags(nix::libc::O_PATH).open(state.path())?;
+        Ok((format!("/proc/self/fd/{}/{}", directory.as_raw_fd(), self.socket_name()).into(), Some(directory)))
+    }
 }
 
 /// What the store answers in the same way with or without an operator.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {
     Events,
     Operations,
@@ -40,15 +71,6 @@ pub enum Listing {
 
 impl Listing {
     const ALL: [Self; 4] = [Self::Events, Self::Operations, Self::Instances, Self::Revisions];
-
-    fn route(self) -> &'static str {
-        match self {
-            Self::Events => "/v1/events",
-            Self::Operations => "/v1/operations",
-            Self::Instances => "/v1/instances",
-            Self::Revisions => "/v1/revisions",
-        }
-    }
 
     async fn read(self, store: &dyn Store) -> Result<Json, store::Error> {
         Ok(match self {
@@ -69,12 +91,4 @@ impl Listing {
             }
         })
     }
-}
-
-/// A path to the socket that fits a socket address (about 100 bytes), valid while the file is open.
-fn socket_path(state: &StateDirectory) -> io::Result<(PathBuf, File)> {
-    let (directory, socket) = (File::open(state.path())?, state.socket());
-    let short =
-        PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd())).join(socket.file_name().unwrap_or_default());
-    Ok((if socket.as_os_str().len() < 100 { socket } else { short }, directory))
 }

@@ -1,6 +1,8 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
+mod admin;
 mod advise;
+mod audit;
 mod check;
 mod describe;
 mod diagnostics;
@@ -10,6 +12,7 @@ mod explain;
 mod get;
 mod history;
 mod import;
+mod listen;
 mod logs;
 mod manifests;
 mod operate;
@@ -18,6 +21,7 @@ mod output;
 mod plan;
 mod playground;
 mod progress;
+mod reach;
 mod requests;
 mod schema;
 mod source;
@@ -30,19 +34,19 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::{Output, note};
-use crate::api::Client;
-use crate::store::StateDirectory;
+use self::reach::Reach;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 6] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
     ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
     ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
     ("Steer changes", &["approve", "restart", "op", "override"]),
+    ("Run it for a team", &["admin", "audit"]),
     ("Take down", &["purge", "destroy"]),
 ];
 
@@ -50,11 +54,10 @@ const GROUPS: [(&str, &[&str]); 5] = [
 #[derive(Parser)]
 #[command(name = "adm", version, arg_required_else_help = true)]
 struct Cli {
-    /// The operator's state directory [default: adm under $XDG_STATE_HOME, or ~/.local/state/adm]
-    #[arg(long, env = "ADM_STATE", global = true, value_name = "DIR")]
-    state: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    reach: Reach,
 }
 
 #[derive(Subcommand)]
@@ -110,6 +113,10 @@ enum Command {
     Op(operations::Command),
     /// Let one stop go ahead although it puts partitions at risk
     Override(requests::Override),
+    /// Refresh the policy, manage tokens, or hand over to a standby
+    Admin(admin::Arguments),
+    /// Show who changed what, and who was refused
+    Audit(audit::Arguments),
     /// Erase the files of a removed instance or disk
     Purge(erase::Purge),
     /// Remove all of a cluster's containers
@@ -164,9 +171,8 @@ pub async fn run() -> ExitCode {
     }
 }
 
-async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
-    let state = || state_directory(state.clone());
-    let client = || state().map(|state| Client::new(&state));
+async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
+    let (state, client) = (|| reach.state(), || reach.client());
     match command {
         Command::Playground(command) => playground::run(&state()?, command).await,
         Command::Serve(arguments) => operate::serve(&state()?, arguments).await,
@@ -183,23 +189,18 @@ async fn dispatch(Cli { state, command }: Cli) -> Result<()> {
         Command::Get(arguments) => get::run(&client()?, arguments).await,
         Command::Describe(arguments) => describe::run(&client()?, arguments).await,
         Command::Events(arguments) => events::run(&client()?, arguments).await,
-        Command::Logs(arguments) => logs::run(&client()?, arguments).await,
+        Command::Logs(arguments) => logs::run(&reach.local_client()?, arguments).await,
         Command::Explain(arguments) => explain::run(&client()?, arguments).await,
         Command::History(arguments) => history::run(&client()?, arguments).await,
         Command::Approve { plan } => requests::approve(&client()?, plan).await,
         Command::Restart(arguments) => requests::restart(&client()?, arguments).await,
         Command::Op(command) => operations::run(&client()?, command).await,
         Command::Override(arguments) => requests::r#override(&client()?, arguments).await,
+        Command::Admin(arguments) => admin::run(&reach.local_client()?, arguments).await,
+        Command::Audit(arguments) => audit::run(&reach.local_client()?, arguments).await,
         Command::Purge(arguments) => erase::purge(&state()?, arguments).await,
         Command::Destroy(arguments) => erase::destroy(&state()?, arguments).await,
     }
-}
-
-fn state_directory(given: Option<PathBuf>) -> Result<StateDirectory> {
-    let xdg = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let default = || Some(xdg().or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("adm"));
-    let path = given.or_else(default).context("there is no home directory to keep the state in; pass `--state`")?;
-    Ok(StateDirectory::new(std::path::absolute(path)?))
 }
 
 fn with_grouped_help(command: clap::Command) -> clap::Command {

@@ -1,6 +1,7 @@
 //! `adm serve` and `adm apply`: the same operator, for ever or until Ready.
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use adm_controllers::block::Reason;
@@ -15,10 +16,10 @@ use tokio::time::Instant;
 
 use super::output::{ask, note, say};
 use super::progress::Progress;
-use super::{Folder, Timeout, events, manifests, plan, source, wait};
+use super::{Folder, Timeout, events, listen, manifests, plan, source, wait};
+use crate::access::PolicyFile;
 use crate::api::Client;
-use crate::engine::Handle;
-use crate::operator::Operator;
+use crate::operator::{Handle, Operator, Options};
 use crate::playground::Playground;
 use crate::source::Source;
 use crate::store::StateDirectory;
@@ -34,6 +35,11 @@ pub struct Serve {
     /// How often to read the folder and look at the hosts when no event says so
     #[arg(long, default_value = DEFAULT_RESYNC, value_name = "DURATION", value_parser = resync)]
     resync: Duration,
+    /// Who may do what, and which hosts are excluded [default: only root and this user]
+    #[arg(long, value_name = "FILE", value_parser = super::absolute)]
+    policy: Option<PathBuf>,
+    #[command(flatten)]
+    listen: listen::Arguments,
 }
 
 #[derive(Args)]
@@ -53,11 +59,13 @@ fn resync(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-pub async fn serve(state: &StateDirectory, Serve { source, resync }: Serve) -> Result<()> {
+pub async fn serve(state: &StateDirectory, Serve { source, resync, policy, listen }: Serve) -> Result<()> {
     let source = source.open(state, resync)?;
     Playground::refuse_other_folder(state, source.folder())?;
     let watching = format!("watching {source}, with the state in {}", state.path().display());
-    let operator = Operator::start(state, source, resync).await?;
+    let policy = policy.map(|path| PolicyFile { path, manifests: source.folder().into() });
+    let options = Options { resync, stands_by: true, policy, tcp: listen.settings()? };
+    let operator = Operator::start(state, source, options).await?;
     note(watching);
     supervise(operator, |_| false).await.map(drop)
 }
@@ -69,7 +77,8 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
     let mut may_ask = yes || io::stdin().is_terminal();
     let status = loop {
         let source = Source::Fixed(folder.path.clone(), files.clone());
-        let operator = Operator::start(state, source, resync(DEFAULT_RESYNC)?).await?;
+        let options = Options { resync: resync(DEFAULT_RESYNC)?, ..Options::default() };
+        let operator = Operator::start(state, source, options).await?;
         let (started, mut moved) = (Instant::now(), Instant::now());
         let (status, taken) = supervise(operator, |status| {
             if !status.stalled || status.is_moving() {
@@ -105,9 +114,11 @@ fn awaits_approval(status: &Status) -> bool {
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.
-async fn supervise(operator: Operator, mut is_done: impl FnMut(&Status) -> bool) -> Result<(Status, usize)> {
-    let Handle { mut snapshots, events, stop, .. } = operator.handle();
-    let mut events = events.subscribe();
+async fn supervise(
+    (operator, handle): (Operator, Handle),
+    mut is_done: impl FnMut(&Status) -> bool,
+) -> Result<(Status, usize)> {
+    let Handle { mut snapshots, mut events, stop } = handle;
     let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     let mut running = tokio::spawn(operator.run());
     let (mut progress, mut steps) = (Progress::default(), 0);

@@ -49,7 +49,9 @@ pub async fn restart(client: &Client, Restart { target, host }: Restart) -> Resu
 
 pub async fn approve(client: &Client, plan: String) -> Result<()> {
     // The edit that is approved may have been saved a moment ago.
-    client.sync().await?;
+    if client.may_sync().await? == Some(true) {
+        client.sync().await?;
+    }
     make(client, Request::Approve(plan)).await
 }
 

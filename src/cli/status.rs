@@ -53,7 +53,11 @@ pub async fn show(client: &Client) -> Result<()> {
 /// What to say of a status that does not come from a running operator.
 pub fn staleness(snapshot: &Snapshot) -> Option<String> {
     let age = roughly(Duration::from_secs(snapshot.age_seconds));
-    (!snapshot.operator_running).then(|| format!("No operator is running. This is what the last one saw {age} ago."))
+    match &snapshot.leader {
+        Some(leader) => Some(format!("This is a standby. The leader, {leader}, saw this {age} ago.")),
+        None if snapshot.operator_running => None,
+        None => Some(format!("No operator is running. This is what the last one saw {age} ago.")),
+    }
 }
 
 fn text(snapshot: &Snapshot, output: Output) -> String {

@@ -7,7 +7,7 @@ use adm_controllers::status::Status;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{Instant, sleep};
 
-use super::output::{count, roughly, say};
+use super::output::{count, note, roughly, say};
 use super::progress::Progress;
 use super::{diagnostics, status};
 use crate::api::Client;
@@ -24,9 +24,9 @@ pub async fn run(client: &Client, timeout: Duration) -> Result<()> {
 
 pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
     let started = Instant::now();
-    let synced = loop {
-        if let Some(synced) = client.sync().await? {
-            break synced;
+    let may_sync = loop {
+        if let Some(may_sync) = client.may_sync().await? {
+            break may_sync;
         }
         let advice = "start one with `adm serve -f DIR`, or use `adm apply -f DIR`";
         ensure!(
@@ -36,13 +36,21 @@ pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
         );
         sleep(POLL).await;
     };
-    diagnostics::warn(&synced.faults, &Files::new());
-    ensure!(synced.faults.is_empty(), "the manifests are ignored until they are mended");
+    let since = if may_sync {
+        let synced = client.sync().await?.context("the operator has stopped")?;
+        diagnostics::warn(&synced.faults, &Files::new());
+        ensure!(synced.faults.is_empty(), "the manifests are ignored until they are mended");
+        Some(synced.at)
+    } else {
+        note("You may not have the source read again, so this waits for the revision in force.");
+        None
+    };
 
     let (mut progress, asked) = (Progress::default(), Instant::now());
     loop {
-        let snapshot = client.live_status().await?.context("the operator has stopped")?;
-        let (rechecked, status) = (snapshot.evidence_since >= Some(synced.at), snapshot.status);
+        let snapshot = client.live_status().await?.filter(|snapshot| snapshot.operator_running);
+        let snapshot = snapshot.context("the operator has stopped")?;
+        let (rechecked, status) = (snapshot.evidence_since >= since, snapshot.status);
         let patient = !rechecked && asked.elapsed() < RECHECK_STALL_FOR;
         if status.ready && rechecked {
             return Ok(status);

@@ -26,9 +26,20 @@ impl Holder {
         Self(format!("{}:{}", gethostname::gethostname().display(), path.display()))
     }
 
+    /// Operators that elect their leader are one to the hosts, so that a new leader waits for no lease there.
+    pub fn shared(store: String) -> Self {
+        Self(store)
+    }
+
     fn claim(&self, ledger: &Ledger, directory: HostPath) -> Claim {
         let (holder, state_born) = (Digest::of(&(&ledger.cluster.state_id, &self.0)), ledger.cluster.state_born);
         Claim { directory, holder, name: self.0.clone(), state_born, term: TERM, force: false }
+    }
+}
+
+impl std::fmt::Display for Holder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

@@ -12,11 +12,14 @@ mod reconciler;
 mod retry;
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::path::Path;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use adm_controllers::admission::Admission;
+use adm_controllers::advisor::HostFacts;
 use adm_controllers::diagnostic::{Diagnostic, Level};
 use adm_controllers::event::Event;
 use adm_controllers::host::Access;
@@ -76,6 +79,8 @@ pub struct Settings {
     pub holder: Holder,
     /// What the last operator was waiting for.
     pub waits: Waits,
+    /// False once another operator may lead.
+    pub may_act: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// What came of a reading that someone asked for.
@@ -102,6 +107,7 @@ enum Message {
     /// With who asks.
     Request(Request, String, oneshot::Sender<Verdict>),
     Source(Reading, Option<oneshot::Sender<Synced>>),
+    Facts(oneshot::Sender<HostFacts>),
     /// Docker has reported a change on this host.
     Stirred(Access),
     Fetching(Access, ImageRef, String),
@@ -127,6 +133,13 @@ impl Handle {
         let (reply, synced) = oneshot::channel();
         self.inbox.send(Message::Source(reading, Some(reply))).ok()?;
         synced.await.ok()
+    }
+
+    /// Of the hosts that answered when they were last looked at.
+    pub async fn facts(&self) -> Option<HostFacts> {
+        let (reply, facts) = oneshot::channel();
+        self.inbox.send(Message::Facts(reply)).ok()?;
+        facts.await.ok()
     }
 
     /// Answers once what was granted is stored. `None` if the engine has ended.
@@ -251,8 +264,11 @@ impl Engine {
         if deciding || acting {
             self.save().await?;
         }
-        for task in tasks {
-            self.tasks.spawn(task);
+        for mut task in tasks {
+            // Asked at every wake-up, so that a process which was frozen past its term takes no further step.
+            let may_act = self.settings.may_act.clone();
+            self.tasks
+                .spawn(poll_fn(move |context| if may_act() { task.as_mut().poll(context) } else { Poll::Pending }));
         }
         Ok(())
     }
@@ -320,6 +336,11 @@ impl Engine {
                 self.unsaved_verdicts.push((reply, verdict));
                 self.look_again(|_| true);
                 self.decide_within(Duration::ZERO);
+            }
+            Message::Facts(reply) => {
+                let hosts = self.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts);
+                let facts = hosts.filter_map(|(ip, host)| Some((*ip, self.observed.view(&host.access)?.facts.clone())));
+                reply.send(facts.collect()).ok();
             }
             Message::Stirred(host) => self.queue.request(Job::Survey(host), Instant::now()),
             Message::Fetching(host, image, progress) => {

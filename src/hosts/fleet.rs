@@ -71,7 +71,7 @@ impl Machine {
 
     /// An HTTP GET made from this host. The caller sets the deadline.
     pub async fn get(&self, server: SocketAddrV4, path: &str) -> Result<Response<Bytes>, BoxError> {
-        http::call(&self.http, Method::GET, &format!("http://{server}{path}"), Bytes::new()).await
+        http::call(&self.http, Method::GET, &format!("http://{server}{path}"), Default::default(), Bytes::new()).await
     }
 }
 

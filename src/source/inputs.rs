@@ -13,13 +13,17 @@ const MAX_BYTES: u64 = 64 << 10;
 
 /// The error never quotes what was read.
 pub fn read(source: &Source, folder: &Path) -> Result<String, String> {
-    let path = match source {
+    match source {
         Source::FromEnv(name) => {
             let value = std::env::vars_os().find(|(known, _)| known == name.as_str()).ok_or("it is not set")?.1;
-            return value.into_string().map_err(|_| "it is not valid UTF-8".into());
+            value.into_string().map_err(|_| "it is not valid UTF-8".into())
         }
-        Source::FromFile(path) => resolve_path(path, folder),
-    };
+        Source::FromFile(path) => read_file(&resolve_path(path, folder)),
+    }
+}
+
+/// A small file that may hold a secret, which the error never quotes.
+pub fn read_file(path: &Path) -> Result<String, String> {
     // Opening a pipe would block for ever.
     if !path.metadata().map_err(|cause| cause.to_string())?.is_file() {
         return Err("it is not a regular file".into());

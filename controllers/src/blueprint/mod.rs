@@ -24,6 +24,7 @@ use crate::kinds::{self, zone::Zone};
 use crate::manifest::{Documents, Files, Policy, Reader, Rule};
 use crate::names::{ClusterName, Digest, HostPath, ImageRef, InstanceKey, MasterId, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
+use crate::roster::Roster;
 use crate::upgrade;
 
 /// Everything that one revision asks for.
@@ -81,6 +82,7 @@ pub struct Past<'a> {
     /// Up to this id, a master that is no member has been one, and must not keep its id.
     pub highest_member_id: MasterId,
     pub pins: Option<&'a BTreeMap<ImageRef, Pin>>,
+    pub roster: Option<&'a Roster>,
 }
 
 impl Past<'_> {
@@ -126,6 +128,12 @@ impl Blueprint {
             return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
         };
         let report = &mut reader.report;
+        let barred = drafts.extract_if(.., |draft| past.roster.is_some_and(|roster| roster.bars(&draft.host.host)));
+        for (host, at) in barred.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
+            let message = format!("the policy's node lists exclude {host}, so its instances count as removed");
+            let help = "take the host out of the manifests, or allow it again and run `adm admin refresh-nodes`";
+            report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
+        }
         let unmatched = sticky::recognise(&mut drafts, past);
         ports::assign(&mut drafts, &unmatched, report);
         let highest_master_id = sticky::assign_master_ids(&mut drafts, past);

@@ -35,6 +35,10 @@ pub fn budget(world: &World<'_>) -> usize {
     world.rollout().slots(world.ledger.records.keys().map(|key| key.ip).collect::<BTreeSet<_>>().len())
 }
 
+fn is_overdue(world: &World<'_>, step: &Step) -> bool {
+    step.action == Action::Drain && world.ledger.is_overdue(step.key.ip, world.now)
+}
+
 /// Orders restarts and drains, and blocks those that must wait. `changing` is a master that is joining or leaving.
 pub fn take_turns(world: &World<'_>, mut steps: Vec<Step>, order: &[Role], changing: Option<InstanceKey>) -> Vec<Step> {
     let ledger = world.ledger;
@@ -46,7 +50,8 @@ pub fn take_turns(world: &World<'_>, mut steps: Vec<Step>, order: &[Role], chang
         record.map(|record| (!stop::is_down(world, step.key), !record.holding.is_empty(), record.drain.is_none()))
     };
     let position = |step: &Step| order.iter().position(|role| *role == step.role);
-    steps.sort_by_key(|step| (step.purpose, position(step), Some(step.key) == leader, among_drains(step), step.key));
+    let urgency = |step: &Step| (step.purpose > Some(Purpose::Repair), !is_overdue(world, step), step.purpose);
+    steps.sort_by_key(|step| (urgency(step), position(step), Some(step.key) == leader, among_drains(step), step.key));
 
     let roles: BTreeSet<_> = steps.iter().map(|step| step.role).collect();
     let is_killed = ledger.latest(Purpose::Drain).is_some_and(|drain| drain.state == OperationState::Killed);
@@ -122,7 +127,7 @@ impl Turns<'_> {
                 let before = self.comes_before(step, purpose).or_else(|| self.canary_before(record, purpose));
                 let label = |key| self.world.ledger.label(key);
                 before.map(label).map_or(safety, |label| Err(Block::after(label)))?;
-                self.require_slot(step.key)
+                if is_overdue(&self.world, step) { Ok(()) } else { self.require_slot(step.key) }
             }
         }
     }
@@ -130,7 +135,7 @@ impl Turns<'_> {
     fn comes_before(&self, step: &Step, purpose: Purpose) -> Option<InstanceKey> {
         let mut own = self.restarting.iter().chain(&self.ahead).filter(|(of, _)| *of == purpose).map(|(_, key)| *key);
         if purpose == Purpose::Drain {
-            return self.eager.or_else(|| {
+            return self.eager.filter(|_| !is_overdue(&self.world, step)).or_else(|| {
                 let mut others = own.chain(self.restarting.iter().map(|(_, key)| *key));
                 others.find(|other| stop::overlaps(&self.world, *other, step.key))
             });

@@ -3,6 +3,7 @@
 mod folder;
 mod sim;
 
+mod access;
 mod advice;
 mod bootstrap;
 mod diagnostics;
@@ -18,6 +19,7 @@ mod preflight;
 mod recovery;
 mod revisions;
 mod rollouts;
+mod roster;
 mod rules;
 mod saved_files;
 mod schema;

@@ -1,0 +1,77 @@
+//! Who is calling, the policy in force, and the record of what was done.
+
+mod accounts;
+pub mod audit;
+mod policy_file;
+pub mod tokens;
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use adm_controllers::access::{AccessPolicy, Caller, Section};
+use adm_controllers::diagnostic::Diagnostic;
+use anyhow::{Context, Result};
+
+use self::accounts::Accounts;
+pub use self::accounts::{Identity, own_user};
+pub use self::policy_file::PolicyFile;
+
+/// Holds the policy between refreshes.
+#[derive(Default)]
+pub struct Warden {
+    file: Option<PolicyFile>,
+    policy: RwLock<AccessPolicy>,
+    accounts: Accounts,
+}
+
+impl Warden {
+    /// Also gives the policy's warnings.
+    pub async fn load(file: Option<PolicyFile>) -> Result<(Self, Vec<Diagnostic>)> {
+        let warden = Self { file, ..Self::default() };
+        let warnings = warden.refresh_all().await?;
+        Ok((warden, warnings))
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn policy(&self) -> RwLockReadGuard<'_, AccessPolicy> {
+        self.policy.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn caller(&self, identity: Identity) -> Result<Caller> {
+        let account = self.accounts.find(identity).await.context("the system's users and groups cannot be read")?;
+        let superuser = account.is_superuser();
+        let mut groups = account.groups;
+        groups.extend(self.policy().groups.get(&account.user).into_iter().flatten().cloned());
+        Ok(Caller { user: account.user, groups, superuser })
+    }
+
+    /// The file as it is now, which changes nothing.
+    pub async fn read(&self) -> Result<(AccessPolicy, Vec<Diagnostic>)> {
+        let file = self.file.clone().context("this operator has no policy file; start it with `--policy FILE`")?;
+        tokio::task::spawn_blocking(move || file.read()).await?
+    }
+
+    /// A failure changes nothing.
+    pub async fn refresh(&self, section: Section) -> Result<Vec<Diagnostic>> {
+        let (new, warnings) = self.read().await?;
+        self.policy.write().unwrap_or_else(PoisonError::into_inner).take(section, new);
+        if section == Section::Groups {
+            self.accounts.forget();
+        }
+        Ok(warnings)
+    }
+
+    pub async fn refresh_all(&self) -> Result<Vec<Diagnostic>> {
+        let (new, warnings) = if self.has_file() { self.read().await? } else { Default::default() };
+        *self.policy.write().unwrap_or_else(PoisonError::into_inner) = new;
+        self.accounts.forget();
+        Ok(warnings)
+    }
+}
+
+/// Whether a token or a proxy may name it. Directories allow nearly anything, spaces too.
+pub fn is_user_name(text: &str) -> bool {
+    (1..=256).contains(&text.len()) && !text.contains(char::is_control) && !text.starts_with('#') && text.trim() == text
+}

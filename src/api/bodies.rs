@@ -1,0 +1,80 @@
+//! What requests and replies carry. `schemas.json` describes the same for other programs.
+
+use adm_controllers::access::{Caller, Service};
+use adm_controllers::diagnostic::Diagnostic;
+use adm_controllers::manifest::Files;
+use adm_controllers::names::UserName;
+use serde::{Deserialize, Serialize};
+
+use crate::access::tokens::{Token, TokenId};
+use crate::store::Candidate;
+
+/// The body of every reply that is no success.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trouble {
+    pub error: String,
+    /// From a standby.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader: Option<Candidate>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Done {
+    pub message: String,
+    /// The policy's warnings.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Done {
+    pub fn saying(message: impl Into<String>) -> Self {
+        Self { message: message.into(), diagnostics: Vec::new() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rights {
+    #[serde(flatten)]
+    pub caller: Caller,
+    pub services: Vec<Service>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifests {
+    /// Without any, those in force.
+    pub files: Option<Files>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Grace {
+    /// 0 is forceful.
+    pub timeout_seconds: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct User {
+    /// Without one, the caller.
+    pub user: Option<UserName>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TokenRequest {
+    pub user: UserName,
+    pub ttl_seconds: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NewToken {
+    #[serde(flatten)]
+    pub about: Token,
+    pub token: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Revocation {
+    pub id: TokenId,
+}

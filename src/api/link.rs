@@ -1,0 +1,133 @@
+//! A command's way to an operator: the sockets in its state directory, or a URL and a token.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use adm_controllers::names::UserName;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{HeaderMap, Uri};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::rustls::pki_types::ServerName;
+
+use super::bodies::Trouble;
+use super::route::Route;
+use super::{ACT_AS, Endpoint};
+use crate::http::{self, Stream};
+use crate::store::StateDirectory;
+use crate::tls;
+
+/// A sync may wait for Git.
+const DEADLINE: Duration = Duration::from_secs(150);
+const READ_DEADLINE: Duration = Duration::from_secs(30);
+
+pub struct Remote {
+    pub url: Uri,
+    pub token: String,
+    /// The certificate authority, if the system does not know it.
+    pub authority: Option<PathBuf>,
+}
+
+pub struct Link {
+    http: http::Client,
+    headers: HeaderMap,
+    place: Place,
+}
+
+enum Place {
+    Local(StateDirectory),
+    /// Without a final slash.
+    Remote(String),
+}
+
+async fn connect(state: &StateDirectory, endpoint: Endpoint) -> io::Result<UnixStream> {
+    let (path, _directory) = endpoint.address(state)?;
+    UnixStream::connect(path).await
+}
+
+impl Link {
+    pub fn local(state: &StateDirectory) -> Self {
+        let dialed = state.clone();
+        let http = http::client(move |uri: Uri| {
+            let is_admin = uri.host() == Some(Endpoint::Admin.socket_name());
+            let state = dialed.clone();
+            async move { Ok(Stream::new(connect(&state, if is_admin { Endpoint::Admin } else { Endpoint::User }).await?)) }
+        });
+        Self { http, headers: HeaderMap::new(), place: Place::Local(state.clone()) }
+    }
+
+    pub fn remote(Remote { url, token, authority }: Remote) -> Result<Self> {
+        let host = url.host().context("the server's URL has no host")?.trim_matches(['[', ']']).to_owned();
+        let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        let tls = match url.scheme_str() {
+            Some("https") => Some((tls::connector(authority.as_deref())?, ServerName::try_from(host.clone())?)),
+            Some("http") if is_loopback => None,
+            _ => bail!("the server's URL must begin with https://, or http:// on loopback"),
+        };
+        let address = (host, url.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 }));
+        let http = http::client(move |_| {
+            let (address, tls) = (address.clone(), tls.clone());
+            async move {
+                let stream = TcpStream::connect(address).await?;
+                Ok(match tls {
+                    Some((connector, name)) => Stream::new(connector.connect(name, stream).await?),
+                    None => Stream::new(stream),
+                })
+            }
+        });
+        let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim())).context("the token is not valid")?;
+        let place = Place::Remote(url.to_string().trim_end_matches('/').into());
+        Ok(Self { http, headers: [(AUTHORIZATION, bearer)].into_iter().collect(), place })
+    }
+
+    pub fn act_as(&mut self, user: &UserName) -> Result<()> {
+        self.headers
+            .insert(ACT_AS, HeaderValue::from_bytes(user.as_str().as_bytes()).context("that is no user's name")?);
+        Ok(())
+    }
+
+    /// `None` if no operator runs on this machine's sockets, or it went away in mid-call.
+    pub async fn call<T: DeserializeOwned>(&self, route: Route, body: Option<&impl Serialize>) -> Result<Option<T>> {
+        let (spec, endpoint) = (route.spec(), Endpoint::of(route));
+        let (url, place) = match &self.place {
+            Place::Local(state) => {
+                (format!("http://{}", endpoint.socket_name()), endpoint.socket(state).display().to_string())
+            }
+            Place::Remote(url) => (url.clone(), url.clone()),
+        };
+        let (url, body) = (url + spec.path, body.map(serde_json::to_vec).transpose()?.unwrap_or_default());
+        let call = http::call(&self.http, spec.method, &url, self.headers.clone(), body.into());
+        let reply = tokio::time::timeout(if spec.changes { DEADLINE } else { READ_DEADLINE }, call).await;
+        let reply = match reply.ok().with_context(|| format!("the operator at {place} does not answer"))? {
+            Ok(reply) => reply,
+            Err(_) if self.is_vacant(endpoint).await? => return Ok(None),
+            Err(error) => bail!("cannot talk to the operator at {place}: {}", http::root_cause(&*error)),
+        };
+        if !reply.status().is_success() {
+            let trouble = serde_json::from_slice::<Trouble>(reply.body());
+            return Err(trouble.map_or_else(|_| anyhow!("{place} answers {}", reply.status()), |it| anyhow!(it.error)));
+        }
+        serde_json::from_slice(reply.body())
+            .map(Some)
+            .context("the operator's answer cannot be read; is it another version of adm?")
+    }
+
+    async fn is_vacant(&self, endpoint: Endpoint) -> Result<bool> {
+        let Place::Local(state) = &self.place else { return Ok(false) };
+        // An operator that is ending closes its sockets a moment after its connections.
+        for patience in [Duration::ZERO, Duration::from_millis(250)] {
+            tokio::time::sleep(patience).await;
+            let Err(cause) = connect(state, endpoint).await else { continue };
+            ensure!(
+                cause.kind() != ErrorKind::PermissionDenied,
+                "this user cannot reach {}; the operator needs `--policy`, and a state directory that others can reach",
+                endpoint.socket(state).display()
+            );
+            return Ok(cause.kind() != ErrorKind::WouldBlock);
+        }
+        Ok(false)
+    }
+}

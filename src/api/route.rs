@@ -1,0 +1,181 @@
+//! Every route, and what it takes to call it.
+
+use adm_controllers::access::{Section, Service};
+use hyper::Method;
+
+use super::Listing;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    OpenApi,
+    Webhook,
+    WhoAmI,
+    Status,
+    List(Listing),
+    Ledger,
+    Validations,
+    Recommendations,
+    Requests,
+    Sync,
+    Admin(AdminRoute),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AdminRoute {
+    Sync,
+    Refresh(Section),
+    RefreshNodes,
+    Groups,
+    HaState,
+    ToActive,
+    ToStandby,
+    Tokens,
+    CreateToken,
+    RevokeToken,
+    Audit,
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    /// Not even a token.
+    Nothing,
+    Identity,
+    Service(Service),
+    /// The service of the request in its body.
+    RequestsOwn,
+}
+
+/// A route as the gate and the OpenAPI document see it.
+pub struct Spec {
+    pub method: Method,
+    pub path: &'static str,
+    pub needs: Needs,
+    /// Whether it is audited even when it is not refused.
+    pub changes: bool,
+    pub summary: &'static str,
+    /// Names in `schemas.json`.
+    pub takes: Option<&'static str>,
+    pub gives: &'static str,
+}
+
+impl Spec {
+    fn get(path: &'static str, gives: &'static str, summary: &'static str) -> Self {
+        Self {
+            method: Method::GET,
+            path,
+            needs: Needs::Service(Service::Read),
+            changes: false,
+            summary,
+            takes: None,
+            gives,
+        }
+    }
+
+    fn change(path: &'static str, gives: &'static str, summary: &'static str) -> Self {
+        Self { method: Method::POST, changes: true, ..Self::get(path, gives, summary) }
+    }
+
+    fn taking(self, takes: &'static str) -> Self {
+        Self { method: Method::POST, takes: Some(takes), ..self }
+    }
+
+    fn needing(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
+}
+
+impl Route {
+    pub fn all() -> impl Iterator<Item = Self> {
+        use AdminRoute::*;
+        let open = [Self::OpenApi, Self::Webhook, Self::WhoAmI];
+        let user = [Self::Status, Self::Ledger, Self::Validations, Self::Recommendations, Self::Requests, Self::Sync];
+        let refreshes = [Section::Admins, Section::Services, Section::ProxyUsers, Section::Groups].map(Refresh);
+        let admin = [
+            Sync,
+            RefreshNodes,
+            Groups,
+            HaState,
+            ToActive,
+            ToStandby,
+            Tokens,
+            CreateToken,
+            RevokeToken,
+            Audit,
+            Shutdown,
+        ];
+        let admin = admin.into_iter().chain(refreshes).map(Self::Admin);
+        open.into_iter().chain(user).chain(Listing::ALL.map(Self::List)).chain(admin)
+    }
+
+    pub fn is_admin(self) -> bool {
+        matches!(self, Self::Admin(_))
+    }
+
+    pub fn spec(self) -> Spec {
+        match self {
+            Self::OpenApi => Spec::get("/v1/openapi.json", "Object", "This document").needing(Needs::Nothing),
+            Self::Webhook => {
+                Spec::change("/v1/webhook", "Done", "Fetches at once, if GitHub or GitLab has signed the call")
+                    .needing(Needs::Nothing)
+            }
+            Self::WhoAmI => {
+                Spec::get("/v1/whoami", "Caller", "The caller's groups and services").needing(Needs::Identity)
+            }
+            Self::Status => Spec::get("/v1/status", "Status", "What `adm status -o json` prints"),
+            Self::List(Listing::Events) => Spec::get("/v1/events", "Events", "The events, oldest first"),
+            Self::List(Listing::Operations) => Spec::get("/v1/operations", "Operations", "The operations"),
+            Self::List(Listing::Instances) => Spec::get("/v1/instances", "Objects", "The instances, with their config"),
+            Self::List(Listing::Revisions) => Spec::get("/v1/revisions", "Revisions", "The revisions that are kept"),
+            Self::Ledger => Spec::get("/v1/ledger", "Ledger", "What the operator remembers, for `adm plan`"),
+            Self::Validations => {
+                Spec::get("/v1/validations", "Validations", "Judges manifests as the next revision").taking("Manifests")
+            }
+            Self::Recommendations => {
+                Spec::get("/v1/recommendations", "Recommendations", "Config values for manifests, with reasons")
+                    .taking("Manifests")
+            }
+            Self::Requests => {
+                Spec::change("/v1/requests", "Event", "Restarts, approves, overrides or steers an operation")
+                    .taking("Request")
+                    .needing(Needs::RequestsOwn)
+            }
+            Self::Sync => Spec::change("/v1/sync", "Synced", "Reads the source again, and retries what failed")
+                .needing(Needs::Service(Service::Submit)),
+            Self::Admin(route) => route.spec().needing(Needs::Service(Service::Admin)),
+        }
+    }
+}
+
+impl AdminRoute {
+    fn spec(self) -> Spec {
+        let refresh = |path, summary| Spec::change(path, "Done", summary);
+        match self {
+            Self::Sync => Spec::change("/v1/admin/sync", "Synced", "Reads the source again, and retries what failed"),
+            Self::Refresh(Section::Admins) => refresh("/v1/admin/refresh-admin-acl", "Loads the policy's `admins`"),
+            Self::Refresh(Section::Services) => {
+                refresh("/v1/admin/refresh-service-acl", "Loads the policy's `services`")
+            }
+            Self::Refresh(Section::ProxyUsers) => {
+                refresh("/v1/admin/refresh-proxy-users", "Loads the policy's `proxyUsers`")
+            }
+            Self::Refresh(Section::Groups) => {
+                refresh("/v1/admin/refresh-groups", "Loads the policy's `groups`, and forgets the system's")
+            }
+            Self::RefreshNodes => refresh("/v1/admin/refresh-nodes", "Loads the policy's `nodes`").taking("Grace"),
+            Self::Groups => Spec::get("/v1/admin/get-groups", "Caller", "A user's groups and services").taking("User"),
+            Self::HaState => Spec::get("/v1/admin/ha-state", "HaState", "Whether this operator leads"),
+            Self::ToActive => Spec::change("/v1/admin/transition-to-active", "HaState", "Takes over from the leader"),
+            Self::ToStandby => Spec::change("/v1/admin/transition-to-standby", "HaState", "Lets another operator lead"),
+            Self::Tokens => Spec::get("/v1/admin/tokens", "Tokens", "The tokens, without their secrets"),
+            Self::CreateToken => {
+                Spec::change("/v1/admin/create-token", "NewToken", "Makes a token").taking("TokenRequest")
+            }
+            Self::RevokeToken => Spec::change("/v1/admin/revoke-token", "Token", "Ends a token").taking("TokenId"),
+            Self::Audit => Spec::get("/v1/admin/audit", "Audit", "This operator's audit log").taking("AuditQuery"),
+            Self::Shutdown => {
+                Spec::change("/v1/admin/shutdown", "Done", "Stops the operator once its steps have ended")
+            }
+        }
+    }
+}

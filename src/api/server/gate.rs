@@ -1,0 +1,186 @@
+//! What every request passes, in order: its rate, who calls, whether they may, the work, and the audit log.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use adm_controllers::access::{Caller, Service};
+use bytes::Bytes;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Request, Response, StatusCode};
+use tokio::sync::Semaphore;
+
+use super::WebhookSecret;
+use super::call::{Answer, Call, Failure, reply};
+use super::listener::Peer;
+use crate::access::audit::{Entry, Outcome};
+use crate::access::{Identity, tokens};
+use crate::api::bodies::Rights;
+use crate::api::route::{Needs, Route};
+use crate::api::{ACT_AS, Endpoint, openapi};
+use crate::clock::{Clock, SystemClock};
+use crate::operator::Post;
+use crate::store::Store;
+
+const REQUESTS_A_SECOND: NonZeroU32 = NonZeroU32::new(200).unwrap();
+const PEERS_REMEMBERED: usize = 10_000;
+
+pub struct Gate {
+    pub endpoint: Endpoint,
+    pub(super) post: Arc<Post>,
+    /// To read only.
+    pub(super) store: Arc<dyn Store>,
+    pub(super) webhook: Option<WebhookSecret>,
+    /// Judging manifests can take seconds.
+    pub(super) advisor: Semaphore,
+    requests: DefaultKeyedRateLimiter<Peer>,
+    excesses: DefaultKeyedRateLimiter<Peer>,
+}
+
+fn passes(limiter: &DefaultKeyedRateLimiter<Peer>, peer: Peer) -> bool {
+    if limiter.len() > PEERS_REMEMBERED {
+        limiter.retain_recent();
+    }
+    limiter.check_key(&peer).is_ok()
+}
+
+impl Gate {
+    pub fn new(endpoint: Endpoint, post: Arc<Post>, store: Arc<dyn Store>, webhook: Option<WebhookSecret>) -> Self {
+        let [requests, excesses] =
+            [Quota::per_second(REQUESTS_A_SECOND), Quota::per_minute(NonZeroU32::MIN)].map(RateLimiter::keyed);
+        Self { endpoint, post, store, webhook, advisor: Semaphore::new(1), requests, excesses }
+    }
+
+    /// A flood leaves one entry a minute.
+    pub fn note_excess(&self, peer: Peer, message: &str) {
+        if passes(&self.excesses, peer) {
+            let (log, entry) =
+                (self.post.audit.clone(), Entry { message: message.into(), ..Entry::new(peer, "flood") });
+            tokio::spawn(async move { log.record(entry).await });
+        }
+    }
+
+    pub async fn answer(&self, peer: Peer, request: Request<Incoming>) -> Response<Full<Bytes>> {
+        let (head, body) = request.into_parts();
+        let route = Route::all().find(|route| route.spec().path == head.uri.path());
+        if !passes(&self.requests, peer) {
+            let message = format!("more than {REQUESTS_A_SECOND} requests a second");
+            self.note_excess(peer, &message);
+            return respond(Err(Failure::refused(StatusCode::TOO_MANY_REQUESTS, message)), route);
+        }
+        let action = head.uri.path().trim_start_matches("/v1/").trim_start_matches("admin/");
+        let mut call = Call { body, audit: Entry::new(peer, action) };
+        let answer = self.work(peer, &head, route, &mut call).await;
+        let entry = match &answer {
+            Ok(_) => Entry { result: Outcome::Done, ..call.audit },
+            Err(failure) => Entry { result: failure.outcome, message: failure.trouble.error.clone(), ..call.audit },
+        };
+        if entry.result == Outcome::Refused || entry.user.is_some() && route.is_some_and(|route| route.spec().changes) {
+            self.post.audit.record(entry).await;
+        }
+        respond(answer, route)
+    }
+
+    async fn work(&self, peer: Peer, head: &Parts, route: Option<Route>, call: &mut Call) -> Answer {
+        let route = self.check_route(head, route)?;
+        match route {
+            Route::OpenApi => return reply(&openapi::document()),
+            Route::Webhook => return self.webhook(&head.headers, call).await,
+            _ => {}
+        }
+        let caller = self.identify(peer, &head.headers, &mut call.audit).await?;
+        if let Needs::Service(service) = route.spec().needs {
+            self.permit(&caller, service)?;
+        }
+        match route {
+            Route::Admin(route) => self.administer(route, caller, call).await,
+            _ => self.serve_user(route, caller, call).await,
+        }
+    }
+
+    fn check_route(&self, head: &Parts, route: Option<Route>) -> Result<Route, Failure> {
+        let missing = |message: String| Err(Failure::refused(StatusCode::NOT_FOUND, message));
+        match route {
+            None => missing(format!("there is no such route; see {}", Route::OpenApi.spec().path)),
+            Some(route) if Endpoint::of(route) != self.endpoint && route != Route::OpenApi => {
+                missing(format!("this route is on the socket {}", Endpoint::of(route).socket_name()))
+            }
+            Some(route) if route.spec().method != head.method => {
+                Err(Failure::refused(StatusCode::METHOD_NOT_ALLOWED, format!("use {}", route.spec().method)))
+            }
+            Some(route) => Ok(route),
+        }
+    }
+
+    async fn identify(&self, peer: Peer, headers: &HeaderMap, audit: &mut Entry) -> Result<Caller, Failure> {
+        let identity = match peer {
+            Peer::Uid(uid) => Identity::Uid(uid),
+            Peer::Address(_) => {
+                let token = self.token_in(headers).await?;
+                audit.from = format!("{peer}, token {}", token.id);
+                Identity::Name(token.user)
+            }
+        };
+        let caller = self.find(identity).await?;
+        audit.user = Some(caller.user.clone());
+        let Some(name) = headers.get(ACT_AS) else { return Ok(caller) };
+        let name = str::from_utf8(name.as_bytes()).ok().filter(|name| crate::access::is_user_name(name));
+        let name =
+            name.ok_or_else(|| Failure::refused(StatusCode::BAD_REQUEST, format!("`{ACT_AS}` names no user")))?;
+        let user = self.find(Identity::Name(name.into())).await?;
+        self.post.warden.policy().permit_proxy(&caller, &user).map_err(Failure::forbidden)?;
+        (audit.user, audit.via) = (Some(user.user.clone()), Some(caller.user));
+        Ok(user)
+    }
+
+    async fn token_in(&self, headers: &HeaderMap) -> Result<tokens::Token, Failure> {
+        let unknown = |message| Failure::refused(StatusCode::UNAUTHORIZED, message);
+        let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let (_, text) = given
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| unknown("this needs a token from `adm admin token create`, as `Authorization: Bearer …`"))?;
+        // Why the store is away is not for strangers.
+        let token = tokens::verify(&*self.store, text.trim(), SystemClock.now()).await;
+        token
+            .map_err(|_| Failure::unavailable("tokens cannot be checked while the store is away"))?
+            .ok_or_else(|| unknown("the token is unknown, revoked or expired"))
+    }
+
+    pub(super) async fn find(&self, identity: Identity) -> Result<Caller, Failure> {
+        self.post.warden.caller(identity).await.map_err(Failure::unavailable)
+    }
+
+    pub(super) fn permit(&self, caller: &Caller, service: Service) -> Result<(), Failure> {
+        self.post.warden.policy().permit(caller, service).map_err(Failure::forbidden)
+    }
+
+    pub(super) fn rights(&self, caller: Caller) -> Rights {
+        let services = Service::ALL.into_iter().filter(|service| self.permit(&caller, *service).is_ok()).collect();
+        Rights { caller, services }
+    }
+}
+
+fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
+    let (status, mut body) = answer.map_or_else(
+        |failure| (failure.status, serde_json::json!(failure.trouble).to_string().into()),
+        |body| (StatusCode::OK, body),
+    );
+    body.push(b'\n');
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    let advice = match status {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+        StatusCode::TOO_MANY_REQUESTS => Some((RETRY_AFTER, 1.into())),
+        StatusCode::METHOD_NOT_ALLOWED => {
+            route.and_then(|route| Some((ALLOW, route.spec().method.as_str().parse().ok()?)))
+        }
+        _ => None,
+    };
+    response
+        .headers_mut()
+        .extend(advice.into_iter().chain([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]));
+    response
+}

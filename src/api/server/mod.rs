@@ -1,0 +1,116 @@
+//! The operator's side of the API: each endpoint on a thread of its own.
+
+mod admin;
+mod advice;
+mod call;
+mod gate;
+mod listener;
+mod user;
+mod webhook;
+
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::gate::Gate;
+use self::listener::Listener;
+pub use self::webhook::WebhookSecret;
+use super::Endpoint;
+use crate::operator::Post;
+use crate::store::{StateDirectory, WriterLock};
+use crate::tls;
+
+/// The user API on TCP.
+pub struct TcpSettings {
+    pub address: SocketAddr,
+    /// The certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    pub webhook: Option<WebhookSecret>,
+}
+
+/// Bound, and not yet answering.
+pub struct Sockets {
+    user: Vec<Listener>,
+    admin: Listener,
+    webhook: Option<WebhookSecret>,
+    /// Where the user API is on TCP.
+    pub url: Option<String>,
+}
+
+/// Dropping it closes the endpoints.
+pub struct Server {
+    state: StateDirectory,
+    _running: DropGuard,
+}
+
+/// Anyone who can reach a socket may connect: the policy then decides, and a refusal is on record.
+fn bind_unix(state: &StateDirectory, endpoint: Endpoint) -> Result<Listener> {
+    let path = endpoint.socket(state);
+    let bind = || {
+        std::fs::remove_file(&path).ok();
+        let listener = UnixListener::bind(&endpoint.address(state)?.0)?;
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o666))?;
+        listener.set_nonblocking(true).map(|()| Listener::Unix(listener))
+    };
+    bind().with_context(|| format!("cannot listen on {}", path.display()))
+}
+
+/// Also gives its URL.
+fn bind_tcp(TcpSettings { address, tls, .. }: &TcpSettings) -> Result<(Listener, String)> {
+    ensure!(
+        tls.is_some() || address.ip().to_canonical().is_loopback(),
+        "tokens must not cross a network in the clear: give `--tls-cert` and `--tls-key`, or listen on 127.0.0.1"
+    );
+    let acceptor = tls.as_ref().map(|(certificate, key)| tls::acceptor(certificate, key)).transpose()?;
+    let listener = std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    listener.set_nonblocking(true)?;
+    let (bound, scheme) = (listener.local_addr()?, if acceptor.is_some() { "https" } else { "http" });
+    let place = match bound.ip().is_unspecified() {
+        true => format!("{}:{}", gethostname::gethostname().display(), bound.port()),
+        false => bound.to_string(),
+    };
+    Ok((Listener::Tcp(listener, acceptor), format!("{scheme}://{place}")))
+}
+
+impl Sockets {
+    /// Holding the lock proves that a socket which is already there is a dead operator's.
+    pub fn bind(state: &StateDirectory, tcp: Option<TcpSettings>, _lock: &WriterLock) -> Result<Self> {
+        let (listener, url) = tcp.as_ref().map(bind_tcp).transpose()?.unzip();
+        let user = listener.into_iter().chain([bind_unix(state, Endpoint::User)?]).collect();
+        Ok(Self { user, admin: bind_unix(state, Endpoint::Admin)?, webhook: tcp.and_then(|tcp| tcp.webhook), url })
+    }
+
+    pub fn serve(self, state: &StateDirectory, post: &Arc<Post>) -> Result<Server> {
+        let running = CancellationToken::new();
+        let server = Server { state: state.clone(), _running: running.clone().drop_guard() };
+        for (endpoint, listeners, webhook) in
+            [(Endpoint::User, self.user, self.webhook), (Endpoint::Admin, vec![self.admin], None)]
+        {
+            // Its own way to the store too, so that it waits for no other endpoint's reads.
+            let store = state.open_to_read()?.context("the state has vanished")?;
+            let (gate, running) = (Arc::new(Gate::new(endpoint, post.clone(), store, webhook)), running.clone());
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
+            for listener in listeners {
+                runtime.spawn(listener.serve(gate.clone()));
+            }
+            std::thread::Builder::new().name(format!("{endpoint:?} API")).spawn(move || {
+                runtime.block_on(running.cancelled());
+                runtime.shutdown_background();
+            })?;
+        }
+        Ok(server)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        for endpoint in [Endpoint::User, Endpoint::Admin] {
+            std::fs::remove_file(endpoint.socket(&self.state)).ok();
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Puts an operator together, and has it lead or stand by.
+
+mod post;
+mod reign;
+
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use adm_controllers::event::Event;
+use anyhow::{Context, Result};
+use tokio::sync::{broadcast, watch};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+pub use self::post::{Duty, HaState, Leading, NotLeading, Post};
+use self::reign::Reign;
+use crate::access::audit::{AuditLog, Entry, Outcome};
+use crate::access::{PolicyFile, Warden};
+use crate::api::{Server, Sockets, TcpSettings};
+use crate::clock::{Clock, SystemClock};
+use crate::engine::{self, Holder};
+use crate::snapshot::Snapshot;
+use crate::source::Source;
+use crate::store::{self, Candidate, Election, StateDirectory, Term, WriterLock};
+
+/// Between looks for another leader, and before another campaign.
+const PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Options {
+    /// How often hosts are looked at when nothing is going on.
+    pub resync: Duration,
+    /// Whether to wait for a turn while another operator leads.
+    pub stands_by: bool,
+    pub policy: Option<PolicyFile>,
+    pub tcp: Option<TcpSettings>,
+}
+
+pub struct Operator {
+    state: StateDirectory,
+    source: Source,
+    resync: Duration,
+    post: Arc<Post>,
+    /// Without an election, the one reign is ready before the API answers.
+    first: Option<Reign>,
+    events: broadcast::Sender<Event>,
+    snapshots: watch::Sender<Arc<Snapshot>>,
+    server: Option<Server>,
+    _lock: WriterLock,
+}
+
+/// The way to follow an operator from reign to reign.
+pub struct Handle {
+    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub events: broadcast::Receiver<Event>,
+    /// Cancelling it ends the operator once the steps under way have ended.
+    pub stop: CancellationToken,
+}
+
+pub fn random_uuid() -> adm_controllers::names::ClusterUuid {
+    uuid::Uuid::new_v4().to_string().into()
+}
+
+/// Lets other users reach the sockets. Everything else in the directory is private by its own mode.
+fn open_to_others(state: &StateDirectory) -> Result<()> {
+    let path = state.path();
+    let open = path
+        .metadata()
+        .and_then(|it| std::fs::set_permissions(path, PermissionsExt::from_mode(it.permissions().mode() | 0o011)));
+    open.with_context(|| format!("cannot let other users reach the sockets in {}", path.display()))
+}
+
+/// Whether another term would end the same way.
+fn is_lasting(error: &anyhow::Error) -> bool {
+    let of_store = match error.downcast_ref() {
+        Some(engine::Error::LeaseLost(_)) => return true,
+        Some(engine::Error::Store(cause)) => Some(cause),
+        _ => error.downcast_ref(),
+    };
+    matches!(of_store, Some(store::Error::Damaged { .. } | store::Error::TooNew { .. }))
+}
+
+impl Operator {
+    /// Nothing is touched on any host before `run`.
+    pub async fn start(state: &StateDirectory, source: Source, options: Options) -> Result<(Self, Handle)> {
+        let (warden, _) = Warden::load(options.policy).await?;
+        let lock = state.lock()?;
+        let sockets = Sockets::bind(state, options.tcp, &lock)?;
+        let me = Candidate { name: Holder::of(state.path()).to_string(), url: sockets.url.clone() };
+        let election: Option<Arc<dyn Election>> = None;
+        let term = match election {
+            Some(_) => None,
+            None => Some(state.open_to_write(&lock).await?),
+        };
+        state.remember_folder(source.folder(), &lock)?;
+        if warden.has_file() {
+            open_to_others(state)?;
+        }
+        let ((events, listening), (snapshots, watching)) = (broadcast::channel(1024), watch::channel(Arc::default()));
+        let (duty, abstains, stop) = (watch::Sender::new(None), watch::Sender::new(false), CancellationToken::new());
+        let post =
+            Arc::new(Post { warden, audit: AuditLog::of(state), stop: stop.clone(), me, election, duty, abstains });
+        let (state, resync) = (state.clone(), options.resync);
+        let mut operator =
+            Self { state, source, resync, post, first: None, events, snapshots, server: None, _lock: lock };
+        operator
+            .post
+            .me
+            .url
+            .iter()
+            .for_each(|url| operator.announce("Listening", format!("the API is at {url}"), false));
+        if let Some(term) = term {
+            operator.first = Some(operator.begin(term).await?);
+        }
+        operator.server = Some(sockets.serve(&operator.state, &operator.post)?);
+        Ok((operator, Handle { snapshots: watching, events: listening, stop }))
+    }
+
+    /// Returns once the handle's `stop` is cancelled and the steps under way have ended.
+    pub async fn run(mut self) -> Result<()> {
+        if let Some(reign) = self.first.take() {
+            let term = reign.term();
+            let result = self.lead(reign).await;
+            term.resign().await;
+            return result;
+        }
+        let post = self.post.clone();
+        self.announce("Standby", "it acts once it is elected", false);
+        while let Some(Some(term)) = post.stop.run_until_cancelled(elected(&post)).await {
+            let result = match self.begin(term.clone()).await {
+                Ok(reign) => {
+                    self.note_transition("Active", Ok("it leads")).await;
+                    self.lead(reign).await
+                }
+                Err(error) => Err(error),
+            };
+            term.resign().await;
+            post.duty.send_replace(None);
+            self.snapshots.send_replace(Arc::default());
+            self.note_transition("Standby", result.as_ref().map(|()| "it has stepped down")).await;
+            if result.as_ref().is_err_and(is_lasting) {
+                return result;
+            }
+            sleep(PAUSE).await;
+        }
+        Ok(())
+    }
+
+    /// Tells the terminal of this operator itself, which is no event of the cluster's.
+    fn announce(&self, reason: &str, message: impl ToString, is_warning: bool) {
+        self.events.send(Event::new(SystemClock.now(), "operator", reason, message).warn_if(is_warning)).ok();
+    }
+
+    async fn note_transition(&self, state: &str, result: Result<&str, &anyhow::Error>) {
+        let entry = Entry { target: "operator".into(), ..Entry::of_command(state.to_lowercase(), result) };
+        self.announce(state, &entry.message, entry.result != Outcome::Done);
+        self.post.audit.record(entry).await;
+    }
+}
+
+/// An operator that was told to stand by is a candidate again once another has led.
+async fn elected(post: &Post) -> Option<Arc<dyn Term>> {
+    let (election, mut abstains) = (post.election.as_ref()?, post.abstains.subscribe());
+    loop {
+        if !*abstains.borrow_and_update() {
+            tokio::select! {
+                term = election.campaign() => return Some(term),
+                _ = abstains.changed() => {}
+            }
+        } else if post.other_leader().await.is_ok_and(|leader| leader.is_some()) {
+            post.abstains.send_replace(false);
+        } else {
+            sleep(PAUSE).await;
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! One time as the leader: an engine, fed from the source, for as long as the term is held.
+
+use std::sync::Arc;
+
+use adm_controllers::event::Event;
+use adm_controllers::ledger::Ledger;
+use adm_controllers::request::Request;
+use anyhow::{Result, anyhow};
+use tokio::sync::{broadcast, mpsc};
+
+use super::{Leading, Operator, Post, random_uuid};
+use crate::access::audit::{Entry, Outcome};
+use crate::access::own_user;
+use crate::clock::{Clock, SystemClock};
+use crate::engine::{Engine, Holder, Settings, Surroundings};
+use crate::source::feed::{SyncRequest, feed};
+use crate::store::{self, Journal, Term};
+
+pub struct Reign {
+    engine: Engine,
+    term: Arc<dyn Term>,
+    syncs: mpsc::Receiver<SyncRequest>,
+}
+
+impl Reign {
+    pub fn term(&self) -> Arc<dyn Term> {
+        self.term.clone()
+    }
+}
+
+impl Operator {
+    pub(super) async fn begin(&mut self, term: Arc<dyn Term>) -> Result<Reign> {
+        let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
+        match self.load_policy(&mut ledger).await {
+            Ok(Some(event)) => {
+                journal.save(&ledger, std::slice::from_ref(&event), None).await?;
+                self.post.audit.record(Entry::of_command("refresh-nodes", Ok(&event.message))).await;
+                self.events.send(event).ok();
+            }
+            Ok(None) => {}
+            // A cluster without a leader is worse off than one with the last good policy.
+            Err(error) => {
+                self.post.audit.record(Entry::of_command("load-policy", Err(&error))).await;
+                self.announce("PolicyIgnored", format!("{error:#}"), true);
+            }
+        }
+        let first = self.source.read().await;
+        let last_status = store::read_snapshot(&*term).await?.map(|snapshot| snapshot.status).unwrap_or_default();
+        let holder = term.shared_name().map_or_else(|| Holder::of(self.state.path()), Holder::shared);
+        let mandate = term.clone();
+        let settings = Settings {
+            resync: self.resync,
+            jitter_seed: fastrand::u64(..),
+            holder,
+            waits: last_status.waits(),
+            may_act: Arc::new(move || mandate.is_held()),
+        };
+        let engine = Engine::new(Surroundings::real(self.source.folder()), settings, journal, ledger, first);
+        let (sender, syncs) = mpsc::channel(64);
+        self.post.duty.send_replace(Some(Leading { engine: engine.handle(), term: term.clone(), syncs: sender }));
+        // It may have been told to stand by since it won.
+        if *self.post.abstains.borrow() {
+            engine.handle().stop.cancel();
+        }
+        Ok(Reign { engine, term, syncs })
+    }
+
+    /// Gives an event if the node lists have changed. Without a policy file, the stored lists stay.
+    async fn load_policy(&self, ledger: &mut Ledger) -> Result<Option<Event>> {
+        let warden = &self.post.warden;
+        for warning in warden.refresh_all().await? {
+            self.announce("Policy", format!("{warning}; {}", warning.help), true);
+        }
+        let roster =
+            Some(warden.policy().nodes.clone()).filter(|new| warden.has_file() && *new != ledger.cluster.roster);
+        let refresh = |roster| {
+            ledger.grant(Request::RefreshNodes { roster, grace: None }, own_user().as_str(), SystemClock.now())
+        };
+        Ok(roster.map(refresh).transpose()?)
+    }
+
+    pub(super) async fn lead(&mut self, Reign { engine, term, mut syncs }: Reign) -> Result<()> {
+        let (handle, source) = (engine.handle(), self.source.to_string());
+        let (mut events, mut snapshots) = (handle.events.subscribe(), handle.snapshots.clone());
+        let (post, outlet) = (&self.post, &self.events);
+        let pass_on = async |event: Event| {
+            audit_revision(post, &source, &event).await;
+            outlet.send(event).ok();
+        };
+        let result = {
+            let mut feeding = std::pin::pin!(feed(&mut self.source, &mut syncs, &handle));
+            let mut yielding = std::pin::pin!(term.asked_to_yield());
+            let mut running = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(engine.run()));
+            snapshots.mark_changed();
+            loop {
+                let is_stopping = handle.stop.is_cancelled();
+                tokio::select! {
+                    biased;
+                    () = term.lost() => break Err(anyhow!("it could not renew its lease in the store, and has stopped acting")),
+                    ended = &mut running => break ended?.map_err(Into::into),
+                    () = post.stop.cancelled(), if !is_stopping => handle.stop.cancel(),
+                    () = &mut yielding, if !is_stopping => handle.stop.cancel(),
+                    event = events.recv() => match event {
+                        Ok(event) => pass_on(event).await,
+                        Err(broadcast::error::RecvError::Lagged(missed)) => {
+                            outlet.send(Event::new(SystemClock.now(), "operator", "Skipped", format!("{missed} events; see `adm events`"))).ok();
+                        }
+                        Err(broadcast::error::RecvError::Closed) => {}
+                    },
+                    Ok(()) = snapshots.changed() => drop(self.snapshots.send_replace(snapshots.borrow_and_update().clone())),
+                    () = &mut feeding => {}
+                }
+            }
+        };
+        while let Ok(event) = events.try_recv() {
+            pass_on(event).await;
+        }
+        self.snapshots.send_replace(snapshots.borrow().clone());
+        result
+    }
+}
+
+/// A revision is a change, and one that is ignored is a refusal, although nobody has called.
+async fn audit_revision(post: &Post, source: &str, event: &Event) {
+    let result = match (event.subject.as_str(), event.reason.as_str()) {
+        ("manifests", "Accepted") => Outcome::Done,
+        ("manifests", "Ignored") => Outcome::Refused,
+        _ => return,
+    };
+    let (at, message) = (event.at, event.message.clone());
+    post.audit.record(Entry { at, result, message, target: "manifests".into(), ..Entry::new(source, "revise") }).await;
+}
