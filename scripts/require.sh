@@ -35,6 +35,9 @@ if [ "$target" = test ]; then
         openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
         need "${pair%:*}" command -v "${pair#*:}"
     done
+    need etcd-client command -v etcdctl
+    need etcd-server command -v etcd
+    need openssl command -v openssl
 fi
 
 if [ -n "$missing" ]; then

@@ -31,6 +31,7 @@ pub mod operation;
 pub mod plan;
 pub mod preflight;
 pub mod recovery;
+pub mod relocation;
 pub mod request;
 pub mod role;
 pub mod safety;

@@ -1,10 +1,11 @@
 //! `adm purge` and `adm destroy`: the only commands that erase a cluster's files.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use adm_controllers::names::list;
 use adm_controllers::request::Request;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 
 use super::output::{ask, note, say};
@@ -13,7 +14,7 @@ use crate::api::Client;
 use crate::hosts::Fleet;
 use crate::operator::random_uuid;
 use crate::playground::Playground;
-use crate::store::{Journal, StateDirectory};
+use crate::store::{Journal, StateDirectory, Term};
 use crate::teardown;
 
 #[derive(Args)]
@@ -76,17 +77,38 @@ pub async fn destroy(state: &StateDirectory, Destroy { erase, confirm }: Destroy
     ensure!(Playground::find(state)?.is_none(), "this is the playground's state; use `adm playground down`");
     let name = Client::new(state).status().await?.status.cluster.context("no cluster has been deployed")?;
     let lock = state.lock()?;
-    let (mut journal, mut ledger) = Journal::open(state.open_to_write(&lock).await?, random_uuid()).await?;
-    let fate = if erase { "erases all of its data" } else { "keeps its data" };
-    let question = format!("This removes every container of cluster {name}, and {fate}. Type its name to go on: ");
-    let answer = confirm.map_or_else(|| ask(&question), Ok)?;
-    ensure!(answer == name.as_str(), "`{answer}` is not the cluster's name, so nothing was done");
-
-    teardown::destroy(state, &mut journal, &mut ledger, erase).await?.into_iter().for_each(note);
+    let term = state.open_to_write(&lock).await?;
+    let taken_down = take_down(state, &term, name.as_str(), erase, confirm).await;
+    term.resign().await;
+    taken_down?;
     if !erase {
         return say(format!("Cluster {name} is down. Its data is kept, and `adm apply` brings it back."));
     }
-    drop(journal);
+    drop(term);
     state.remove_files()?;
     say(format!("Cluster {name} is gone, with its data and its state."))
+}
+
+async fn take_down(
+    state: &StateDirectory,
+    term: &Arc<dyn Term>,
+    name: &str,
+    erase: bool,
+    confirm: Option<String>,
+) -> Result<()> {
+    let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
+    let fate = if erase { "erases all of its data" } else { "keeps its data" };
+    let question = format!("This removes every container of cluster {name}, and {fate}. Type its name to go on: ");
+    let answer = confirm.map_or_else(|| ask(&question), Ok)?;
+    ensure!(answer == name, "`{answer}` is not the cluster's name, so nothing was done");
+
+    tokio::select! {
+        biased;
+        () = term.lost() => bail!("the lease on the store was lost; run this command again"),
+        notes = teardown::destroy(state, &mut journal, &mut ledger, erase) => notes?.into_iter().for_each(note),
+    }
+    if erase {
+        term.erase().await?;
+    }
+    Ok(())
 }

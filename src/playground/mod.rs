@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use adm_controllers::host::Access;
@@ -21,7 +22,7 @@ use crate::api::Client;
 use crate::hosts::{Fleet, Machine, OneShot, Progress};
 use crate::operator::random_uuid;
 use crate::source::folder;
-use crate::store::{self, Journal, StateDirectory, WriterLock};
+use crate::store::{self, Journal, StateDirectory, Term, WriterLock};
 use crate::teardown;
 
 const OPERATOR_STOPS_WITHIN: Duration = Duration::from_secs(150);
@@ -48,6 +49,17 @@ fn marker_path(state: &StateDirectory) -> PathBuf {
 
 fn unless_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+async fn store_new_ledger(state: &StateDirectory, term: Arc<dyn Term>) -> Result<Ledger> {
+    let (mut journal, ledger) = Journal::open(term, random_uuid()).await?;
+    ensure!(
+        ledger.revision.is_none(),
+        "{} holds the state of another cluster; pass another `--state`",
+        state.path().display()
+    );
+    journal.save(&ledger, &[], None).await?;
+    Ok(ledger)
 }
 
 impl Playground {
@@ -83,13 +95,10 @@ impl Playground {
         let is_empty = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
         ensure!(is_empty, "{} is not an empty folder; the playground needs one of its own", folder.display());
         let lock = state.lock()?;
-        let (mut journal, ledger) = Journal::open(state.open_to_write(&lock).await?, random_uuid()).await?;
-        ensure!(
-            ledger.revision.is_none(),
-            "{} holds the state of another cluster; pass another `--state`",
-            state.path().display()
-        );
-        journal.save(&ledger, &[], None).await?;
+        let term = state.open_to_write(&lock).await?;
+        let ledger = store_new_ledger(state, term.clone()).await;
+        term.resign().await;
+        let ledger = ledger?;
 
         let fit = Fit::measure(image, &ledger.cluster.uuid, progress).await?;
         let playground = Self { state: state.clone(), marker: Marker { folder, fit } };
@@ -144,12 +153,18 @@ impl Playground {
 
     pub async fn down(self, purge: bool) -> Result<()> {
         let lock = self.stop_operator().await?;
-        let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock).await?, random_uuid()).await?;
+        let term = self.state.open_to_write(&lock).await?;
+        let taken_down = self.take_down(&term, purge).await;
+        term.resign().await;
+        taken_down
+    }
+
+    async fn take_down(&self, term: &Arc<dyn Term>, purge: bool) -> Result<()> {
+        let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
         let machine = Fleet::new(self.folder().into()).machine(&Access::Local);
         teardown::remove_containers(&machine, &ledger.cluster.uuid, !purge).await?;
         if purge {
-            drop(journal);
-            return self.erase(&machine, &ledger).await;
+            return self.erase(&machine, &ledger, &**term).await;
         }
         teardown::store_status(self.folder(), &mut journal, &mut ledger).await
     }
@@ -168,7 +183,7 @@ impl Playground {
     }
 
     /// The marker goes last, so that a purge which is cut off can be repeated.
-    async fn erase(&self, machine: &Machine, ledger: &Ledger) -> Result<()> {
+    async fn erase(&self, machine: &Machine, ledger: &Ledger, term: &dyn Term) -> Result<()> {
         let data = self.data();
         if unless_missing(fs::remove_dir_all(&data)).is_err() {
             // The servers ran as root, so only another container can remove what they wrote.
@@ -196,6 +211,7 @@ impl Playground {
             unless_missing(fs::remove_file(&path)).with_context(|| format!("cannot remove {}", path.display()))?;
         }
         fs::remove_dir(self.folder()).ok();
+        term.erase().await?;
         self.state.remove_files()?;
         fs::remove_dir_all(root(&self.state))?;
         fs::remove_dir(self.state.path()).ok();

@@ -1,18 +1,21 @@
 //! The state directory: the store, the writer's lock and the control socket.
 
 use std::ffi::OsString;
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{Error, Sqlite, Store, Term};
+use super::Error;
 
 const DATABASE: &str = "adm.db";
 const LOCK: &str = "adm.lock";
 const SOCKET: &str = "adm.sock";
 const FOLDER: &str = "adm.folder";
+const CHOICE: &str = "adm.store";
+const PRIVATE_FILES: [&str; 6] = [DATABASE, "adm.db-wal", "adm.db-shm", FOLDER, CHOICE, LOCK];
+const PRIVATE: u32 = 0o600;
 
 #[derive(Clone, Debug)]
 pub struct StateDirectory(PathBuf);
@@ -41,30 +44,55 @@ impl StateDirectory {
 
     pub fn lock(&self) -> Result<WriterLock, Error> {
         self.create()?;
-        let file = File::create(self.0.join(LOCK)).map_err(|cause| Error::unusable(&self.0, cause))?;
+        let file = File::options().append(true).create(true).mode(PRIVATE).open(self.0.join(LOCK));
+        let file = file.map_err(|cause| Error::unusable(&self.0, cause))?;
         match file.try_lock() {
-            Ok(()) => Ok(WriterLock { _file: file }),
+            Ok(()) => self.make_files_private().map(|()| WriterLock { _file: file }),
             Err(TryLockError::WouldBlock) => Err(Error::Held(self.0.clone())),
             Err(TryLockError::Error(cause)) => Err(Error::unusable(&self.0, cause)),
         }
     }
 
-    /// Refused at once while another operator leads.
-    pub async fn open_to_write(&self, _lock: &WriterLock) -> Result<Arc<dyn Term>, Error> {
-        Ok(Arc::new(Sqlite::open(&self.0.join(DATABASE))?))
+    /// Others may enter the directory to reach its sockets, and a file restored from a backup may have any mode.
+    fn make_files_private(&self) -> Result<(), Error> {
+        for path in PRIVATE_FILES.map(|name| self.0.join(name)) {
+            match std::fs::set_permissions(&path, Permissions::from_mode(PRIVATE)) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(Error::unusable(&path, cause)),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
-    /// `None` if no operator has ever run here. Nothing is created.
-    pub fn open_to_read(&self) -> Result<Option<Arc<dyn Store>>, Error> {
-        let path = self.0.join(DATABASE);
-        let exists = path.try_exists().map_err(|cause| Error::unusable(&self.0, cause))?;
-        Ok(exists.then(|| Sqlite::open(&path)).transpose()?.map(|store| Arc::new(store) as _))
+    pub(super) fn database(&self) -> PathBuf {
+        self.0.join(DATABASE)
+    }
+
+    pub(super) fn choice_file(&self) -> PathBuf {
+        self.0.join(CHOICE)
+    }
+
+    /// `MACHINE:PATH`.
+    pub(super) fn full_name(&self) -> String {
+        let path = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
+        format!("{}:{}", gethostname::gethostname().display(), path.display())
+    }
+
+    /// Replaces a file whole and durably, with one that only this user can read.
+    pub(super) fn write_private(&self, path: &Path, contents: &[u8]) -> Result<(), Error> {
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(contents)?;
+            file.as_file().sync_all()?;
+            file.persist(path)?;
+            File::open(&self.0)?.sync_all()
+        };
+        write().map_err(|cause| Error::unusable(path, cause))
     }
 
     /// Notes the manifests' folder, which commands need for the relative paths in them.
     pub fn remember_folder(&self, folder: &Path, _lock: &WriterLock) -> Result<(), Error> {
-        std::fs::write(self.0.join(FOLDER), folder.as_os_str().as_bytes())
-            .map_err(|cause| Error::unusable(&self.0, cause))
+        self.write_private(&self.0.join(FOLDER), folder.as_os_str().as_bytes())
     }
 
     pub fn folder(&self) -> Option<PathBuf> {
@@ -73,8 +101,7 @@ impl StateDirectory {
 
     /// Removes the files that adm keeps here, and the directory if nothing else is in it.
     pub fn remove_files(&self) -> Result<(), Error> {
-        let (log, index) = (format!("{DATABASE}-wal"), format!("{DATABASE}-shm"));
-        for path in [DATABASE, &log, &index, SOCKET, FOLDER, LOCK].map(|name| self.0.join(name)) {
+        for path in [SOCKET].iter().chain(&PRIVATE_FILES).map(|name| self.0.join(name)) {
             if path.exists() {
                 std::fs::remove_file(&path).map_err(|cause| Error::unusable(&path, cause))?;
             }

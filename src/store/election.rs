@@ -25,6 +25,9 @@ pub trait Election: Send + Sync {
 
     /// Asks the leader to yield, and the other candidates to let this one win. The request soon lapses.
     async fn ask_for_handover(&self) -> Result<(), Error>;
+
+    /// Why `campaign` cannot take part at present. Waiting for a leader to go is no hindrance.
+    fn hindrance(&self) -> Option<Arc<Error>>;
 }
 
 /// A time as the one writer. Once it is over, the store refuses its commits.
@@ -44,4 +47,7 @@ pub trait Term: Store {
 
     /// Ends the term, so that the next need not wait for it to expire.
     async fn resign(&self);
+
+    /// Removes all that is kept outside the state directory. Nothing can be committed afterwards.
+    async fn erase(&self) -> Result<(), Error>;
 }

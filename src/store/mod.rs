@@ -1,17 +1,25 @@
 //! The operator's state: versioned records with compare-and-swap.
 
+mod choice;
+mod copy;
 mod directory;
 mod election;
+mod etcd;
 mod journal;
+mod location;
+mod seal;
 mod sqlite;
 
 use std::path::PathBuf;
 
+use adm_controllers::relocation::{Objection, Place};
 use async_trait::async_trait;
 
+pub use copy::copy;
 pub use directory::{StateDirectory, WriterLock};
 pub use election::{Candidate, Election, Term};
 pub use journal::{Journal, PastRevision, read_events, read_ledger, read_revisions, read_snapshot};
+pub use location::{BadLocation, EtcdLocation, Location};
 pub use sqlite::Sqlite;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,14 +51,33 @@ pub trait Store: Send + Sync {
 pub enum Error {
     #[error("another writer changed the record `{0}`")]
     Conflict(String),
-    #[error("{} has format {found}, and this adm reads up to {known}; use a newer adm", path.display())]
-    TooNew { path: PathBuf, found: u32, known: u32 },
+    #[error("{place} has format {found}, and this adm reads up to {known}; use a newer adm")]
+    TooNew { place: String, found: u32, known: u32 },
     #[error("an operator already holds the state in {}; stop it, or use `adm wait` to follow it", .0.display())]
     Held(PathBuf),
     #[error("the stored record `{key}` is damaged: {cause}")]
     Damaged { key: String, cause: serde_json::Error },
     #[error("cannot use the state in {}: {cause}", path.display())]
     Unusable { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
+    /// A commit that ends in this may have been made, but not after the next term began.
+    #[error("this process no longer leads, so it may not write the state")]
+    Deposed,
+    #[error("{} leads the operators that share {place}; stop them all, or run this command there", leader.name)]
+    Led { place: Place, leader: Candidate },
+    /// It may pass by itself.
+    #[error("{place} does not answer: {cause}")]
+    Away { place: Place, cause: String },
+    /// It takes a person to put it right.
+    #[error("cannot use {place}: {cause}")]
+    Refused { place: Place, cause: String },
+    #[error(transparent)]
+    Relocation(Box<Objection>),
+}
+
+impl From<Objection> for Error {
+    fn from(objection: Objection) -> Self {
+        Self::Relocation(objection.into())
+    }
 }
 
 impl Error {

@@ -1,5 +1,8 @@
 //! The store as one SQLite file.
 
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -19,10 +22,15 @@ pub struct Sqlite {
 impl Sqlite {
     /// Opens the file, creating it if need be.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        // SQLite gives its other files this one's mode. To open and close one that exists would drop SQLite's locks.
+        match File::options().write(true).create_new(true).mode(0o600).open(path) {
+            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => return Err(Error::unusable(path, cause)),
+            created => drop(created),
+        }
         let mut connection = Connection::open(path).map_err(|cause| Error::unusable(path, cause))?;
         match prepare(&mut connection).map_err(|cause| Error::unusable(path, cause))? {
             FORMAT => Ok(Self { path: path.into(), connection: Arc::new(Mutex::new(connection)) }),
-            found => Err(Error::TooNew { path: path.into(), found, known: FORMAT }),
+            found => Err(Error::TooNew { place: path.display().to_string(), found, known: FORMAT }),
         }
     }
 
@@ -115,4 +123,8 @@ impl Term for Sqlite {
     }
 
     async fn resign(&self) {}
+
+    async fn erase(&self) -> Result<(), Error> {
+        Ok(())
+    }
 }

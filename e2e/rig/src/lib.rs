@@ -5,11 +5,13 @@
 
 mod command;
 pub mod cubefs;
+pub mod etcd;
 mod eventually;
 mod host;
 mod image;
 mod lab;
 mod namespaces;
+mod route;
 mod slot;
 mod stand_in;
 
