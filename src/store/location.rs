@@ -18,8 +18,8 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 const DEFAULT_HISTORY: Duration = Duration::from_secs(300);
 /// etcd's own default.
 const DEFAULT_QUOTA: ByteSize = ByteSize::gib(2);
-const ESCAPED_IN_OPTION: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'&');
-const ESCAPED_IN_USER: &AsciiSet = &ESCAPED_IN_OPTION.add(b':').add(b'/').add(b'?').add(b'@');
+const ESCAPED_IN_OPTION: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'&').add(b'@');
+const ESCAPED_IN_USER: &AsciiSet = &ESCAPED_IN_OPTION.add(b':').add(b'/').add(b'?');
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -58,7 +58,9 @@ pub(super) struct Address {
 pub enum BadLocation {
     #[error("a store is `sqlite` or `etcd://[USER@]HOST:PORT[,HOST:PORT…][/PREFIX][?OPTION=VALUE&…]`")]
     Scheme,
-    #[error("a password here could be seen by other users; use the option `password-file`, or ADM_ETCD_PASSWORD")]
+    #[error(
+        "a password here could be seen by other users; use the option `password-file`, or ADM_ETCD_PASSWORD (write any other `@` as `%40`)"
+    )]
     Password,
     #[error("the user before `@` is empty, or not UTF-8")]
     User,
@@ -108,9 +110,12 @@ impl EtcdLocation {
     }
 
     fn parse(text: &str, tls: bool) -> Result<Self, BadLocation> {
+        // Before anything else, since no later error may quote a password, whatever characters it holds.
+        if text.split_once('@').is_some_and(|(before, _)| before.contains(':')) {
+            return Err(BadLocation::Password);
+        }
         let (text, options) = text.split_once('?').unwrap_or((text, ""));
-        let (user, text) = match text.rsplit_once('@') {
-            Some((user, _)) if user.contains(':') => return Err(BadLocation::Password),
+        let (user, text) = match text.split_once('@') {
             Some((user, rest)) => (Some(unescape(user).ok_or(BadLocation::User)?), rest),
             None => (None, text),
         };

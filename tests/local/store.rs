@@ -1,11 +1,11 @@
 //! The state directory, its records and the journal in them.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use adm::store::{Error, Journal, Sqlite, StateDirectory, Store, Write, read_events, read_ledger};
+use adm::store::{Error, Journal, Location, Sqlite, StateDirectory, Store, Write, read_events, read_ledger};
 use adm_controllers::event::Event;
 use adm_controllers::plan::Action;
 use adm_controllers::role::Role;
@@ -69,6 +69,10 @@ async fn the_state_is_private_and_has_one_writer_at_a_time() {
     let lock = state.lock().unwrap();
     let _store = state.open_to_write(&lock).await.unwrap();
     assert_eq!(state.path().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    state.choose_store(&Location::Sqlite, &lock).await.unwrap();
+    state.remember_folder(temp.path(), &lock).unwrap();
+    let modes = || state.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().mode() & 0o777);
+    assert_eq!(modes().collect::<Vec<_>>(), [0o600; 6]);
     assert!(matches!(state.lock(), Err(Error::Held(_))));
     assert!(state.open_to_read().unwrap().is_some());
     drop(lock);
@@ -78,6 +82,8 @@ async fn the_state_is_private_and_has_one_writer_at_a_time() {
         assert!(began.elapsed() < DEADLINE, "the lock was never released");
         std::thread::sleep(Duration::from_millis(10));
     }
+    state.remove_files().unwrap();
+    assert!(!state.path().exists());
 }
 
 #[tokio::test]
