@@ -29,12 +29,12 @@ async fn a_client_certificate_names_the_user_and_a_wrong_one_is_explained() {
 #[tokio::test]
 async fn a_password_is_checked_at_the_start_and_used_again_when_the_token_is_void() {
     let etcd = Etcd::start_secured(1, Security::Password);
-    let (location, reading) = (etcd.location(LONG_LEASE), etcd.addresses()[0]);
+    let (location, member) = (etcd.location(LONG_LEASE), etcd.addresses()[0]);
     let seat = Seat::at("a", &location).await;
     let term = seat.lead().await;
     let version = term.commit(vec![put("a", None, "1")]).await.unwrap();
 
-    // To change a password voids the user's tokens.
+    // To delete a user voids its tokens.
     etcd.ctl(&["user", "delete", "adm"]);
     etcd.ctl(&["user", "add", "adm:changed"]);
     etcd.ctl(&["user", "grant-role", "adm", "adm"]);
@@ -44,7 +44,7 @@ async fn a_password_is_checked_at_the_start_and_used_again_when_the_token_is_voi
     term.resign().await;
     assert_eq!(seat.election().await.leader().await.unwrap(), None);
 
-    assert_says(Seat::new("b").choose(&format!("etcd://{reading}")).await, "it needs a user");
+    assert_says(Seat::new("b").choose(&format!("etcd://{member}")).await, "it needs a user");
     etcd.ctl(&["role", "grant-permission", "adm", "--prefix", "read", "/adm/"]);
     assert_eq!(contents(&*seat.reader(), "").await, ["a=2"]);
     assert_says(seat.try_election().await, "permission denied");

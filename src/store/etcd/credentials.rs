@@ -54,7 +54,11 @@ pub fn tls(location: &EtcdLocation) -> Result<Option<ClientConfig>, Fault> {
     } else {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
-    let builder = ClientConfig::builder().with_root_certificates(roots);
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the easier provider to build")]
+    let builder = ClientConfig::builder_with_provider(tokio_rustls::rustls::crypto::ring::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .map_err(|cause| Fault::Refused(cause.to_string()))?
+        .with_root_certificates(roots);
     let mut config = match (&location.cert, &location.key) {
         (Some(cert), Some(path)) => {
             let key = PrivateKeyDer::from_pem_file(path).map_err(|cause| bad_file("key", path, cause))?;

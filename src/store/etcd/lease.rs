@@ -23,7 +23,7 @@ const REVOKE_WITHIN: Duration = Duration::from_secs(3);
 /// Dropping it revokes the lease in the background.
 pub struct Lease {
     pub tenure: Arc<Tenure>,
-    /// Who is asking for a handover. The sender lives as long as the thread.
+    /// Who is asking for a handover. The sender lives until the lease is revoked.
     pub heir: watch::Receiver<Option<Candidate>>,
     released: CancellationToken,
 }
@@ -78,7 +78,7 @@ impl Drop for Lease {
 }
 
 impl Keeper {
-    async fn run(&self, bid: Txn, report: oneshot::Sender<Result<Option<i64>, Fault>>) {
+    async fn run(self, bid: Txn, report: oneshot::Sender<Result<Option<i64>, Fault>>) {
         let outcome = self.bid(&bid).await;
         let is_elected = matches!(outcome, Ok(Some(_)));
         report.send(outcome).ok();
