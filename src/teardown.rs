@@ -65,7 +65,7 @@ pub async fn destroy(
     erases: bool,
 ) -> Result<Vec<String>> {
     let folder = state.folder().unwrap_or_default();
-    let (outside, holder, fleet) = (Surroundings::real(&folder), Holder::of(state.path()), Fleet::new(folder.clone()));
+    let (outside, holder, fleet) = (Surroundings::real(&folder), Holder::of(state), Fleet::new(folder.clone()));
     let leases = outside.claim_all(ledger, &holder).await;
     match lease::grip(&World { ledger, observed: &leases, now: outside.clock.now() }) {
         Grip::Firm | Grip::Unopposed(_) => {}

@@ -39,5 +39,7 @@ fn a_second_operator_is_refused_and_then_recovers_the_cluster_without_a_restart(
     site.adm.run(&["destroy", "--erase", "--confirm", "lab"]);
     let files = site.lab.hosts().iter().map(|host| host.sh("find /data /var/lib/cubefs -type f ! -name ADM-LEASE"));
     assert_eq!(files.collect::<Vec<_>>(), ["/data/thesis.txt", "", ""]);
-    assert!(site.runs().0.is_empty() && !site.adm.state.exists());
+    assert!(site.runs().0.is_empty());
+    assert!(site.adm.state.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).eq(["audit"]));
+    assert_mentions(&site.adm.run(&["audit", "-n", "1"]), &["destroy", "its data is erased"]);
 }

@@ -5,7 +5,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use adm_controllers::names::UserName;
 use adm_controllers::time::Timestamp;
@@ -86,6 +86,10 @@ pub struct AuditLog(PathBuf);
 impl AuditLog {
     pub fn of(state: &StateDirectory) -> Self {
         Self(state.path().join("audit"))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
     /// The current file, and the one before it.

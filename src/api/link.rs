@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use adm_controllers::names::UserName;
@@ -11,6 +12,7 @@ use hyper::{HeaderMap, Uri};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::bodies::Trouble;
@@ -63,7 +65,10 @@ impl Link {
         let host = url.host().context("the server's URL has no host")?.trim_matches(['[', ']']).to_owned();
         let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
         let tls = match url.scheme_str() {
-            Some("https") => Some((tls::connector(authority.as_deref())?, ServerName::try_from(host.clone())?)),
+            Some("https") => Some((
+                TlsConnector::from(Arc::new(tls::client(authority.as_deref(), None)?)),
+                ServerName::try_from(host.clone())?,
+            )),
             Some("http") if is_loopback => None,
             _ => bail!("the server's URL must begin with https://, or http:// on loopback"),
         };

@@ -39,10 +39,8 @@ impl Endpoint {
     }
 
     fn socket_name(self) -> &'static str {
-        match self {
-            Self::User => "adm.sock",
-            Self::Admin => "admin.sock",
-        }
+        let [user, admin] = StateDirectory::SOCKETS;
+        if self == Self::User { user } else { admin }
     }
 
     fn socket(self, state: &StateDirectory) -> PathBuf {

@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use serde_json::Value as Json;
 
 use super::output::{note, table};
-use super::{Output, diagnostics, duration};
+use super::{Output, Reach, diagnostics, duration, store};
 use crate::access::tokens::{Token, TokenId};
 use crate::api::bodies::{Done, Grace, NewToken, Revocation, Rights, TokenRequest, User};
 use crate::api::{AdminRoute, Client, NO_BODY};
@@ -62,6 +62,9 @@ enum Command {
     /// Make, list or revoke tokens for the API on TCP
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Move the state between SQLite and etcd
+    #[command(subcommand)]
+    Store(store::Command),
 }
 
 #[derive(Subcommand)]
@@ -80,7 +83,8 @@ enum TokenCommand {
     Revoke { id: TokenId },
 }
 
-pub async fn run(client: &Client, Arguments { command, output }: Arguments) -> Result<()> {
+pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Result<()> {
+    let client = &reach.local_client()?;
     let done = |done: Done| {
         diagnostics::warn(&done.diagnostics, &Files::new());
         output.print(&done, || done.message.clone())
@@ -116,6 +120,7 @@ pub async fn run(client: &Client, Arguments { command, output }: Arguments) -> R
         Command::TransitionToActive => ha(AdminRoute::ToActive).await,
         Command::TransitionToStandby => ha(AdminRoute::ToStandby).await,
         Command::Token(command) => token(client, command, output).await,
+        Command::Store(command) => store::run(&reach.state()?, command).await,
     }
 }
 

@@ -26,6 +26,7 @@ mod requests;
 mod schema;
 mod source;
 mod status;
+mod store;
 mod target;
 mod wait;
 
@@ -196,7 +197,7 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Restart(arguments) => requests::restart(&client()?, arguments).await,
         Command::Op(command) => operations::run(&client()?, command).await,
         Command::Override(arguments) => requests::r#override(&client()?, arguments).await,
-        Command::Admin(arguments) => admin::run(&reach.local_client()?, arguments).await,
+        Command::Admin(arguments) => admin::run(&reach, arguments).await,
         Command::Audit(arguments) => audit::run(&reach.local_client()?, arguments).await,
         Command::Purge(arguments) => erase::purge(&state()?, arguments).await,
         Command::Destroy(arguments) => erase::destroy(&state()?, arguments).await,

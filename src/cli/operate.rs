@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::output::{ask, note, say};
 use super::progress::Progress;
-use super::{Folder, Timeout, events, listen, manifests, plan, source, wait};
+use super::{Folder, Timeout, events, listen, manifests, plan, source, store, wait};
 use crate::access::PolicyFile;
 use crate::api::Client;
 use crate::operator::{Handle, Operator, Options};
@@ -39,6 +39,8 @@ pub struct Serve {
     #[arg(long, value_name = "FILE", value_parser = super::absolute)]
     policy: Option<PathBuf>,
     #[command(flatten)]
+    store: store::Choice,
+    #[command(flatten)]
     listen: listen::Arguments,
 }
 
@@ -59,12 +61,12 @@ fn resync(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-pub async fn serve(state: &StateDirectory, Serve { source, resync, policy, listen }: Serve) -> Result<()> {
+pub async fn serve(state: &StateDirectory, Serve { source, resync, policy, store, listen }: Serve) -> Result<()> {
     let source = source.open(state, resync)?;
     Playground::refuse_other_folder(state, source.folder())?;
     let watching = format!("watching {source}, with the state in {}", state.path().display());
     let policy = policy.map(|path| PolicyFile { path, manifests: source.folder().into() });
-    let options = Options { resync, stands_by: true, policy, tcp: listen.settings()? };
+    let options = Options { resync, stands_by: true, store: store.location()?, policy, tcp: listen.settings()? };
     let operator = Operator::start(state, source, options).await?;
     note(watching);
     supervise(operator, |_| false).await.map(drop)

@@ -1,6 +1,5 @@
 //! Claims the lease, and gives it up.
 
-use std::path::Path;
 use std::time::Duration;
 
 use adm_controllers::host::Access;
@@ -12,6 +11,7 @@ use futures_util::future::join_all;
 
 use super::Surroundings;
 use crate::hosts::Claim;
+use crate::store::StateDirectory;
 
 /// A lease that cannot be given up in this time is left to expire.
 const RELEASE_WITHIN: Duration = Duration::from_secs(2);
@@ -21,9 +21,8 @@ const RELEASE_WITHIN: Duration = Duration::from_secs(2);
 pub struct Holder(String);
 
 impl Holder {
-    pub fn of(state: &Path) -> Self {
-        let path = state.canonicalize().unwrap_or_else(|_| state.into());
-        Self(format!("{}:{}", gethostname::gethostname().display(), path.display()))
+    pub fn of(state: &StateDirectory) -> Self {
+        Self(state.full_name())
     }
 
     /// Operators that elect their leader are one to the hosts, so that a new leader waits for no lease there.
@@ -34,12 +33,6 @@ impl Holder {
     fn claim(&self, ledger: &Ledger, directory: HostPath) -> Claim {
         let (holder, state_born) = (Digest::of(&(&ledger.cluster.state_id, &self.0)), ledger.cluster.state_born);
         Claim { directory, holder, name: self.0.clone(), state_born, term: TERM, force: false }
-    }
-}
-
-impl std::fmt::Display for Holder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -19,10 +19,10 @@ use crate::access::audit::{AuditLog, Entry, Outcome};
 use crate::access::{PolicyFile, Warden};
 use crate::api::{Server, Sockets, TcpSettings};
 use crate::clock::{Clock, SystemClock};
-use crate::engine::{self, Holder};
+use crate::engine;
 use crate::snapshot::Snapshot;
 use crate::source::Source;
-use crate::store::{self, Candidate, Election, StateDirectory, Term, WriterLock};
+use crate::store::{self, Candidate, Election, Location, StateDirectory, Term, WriterLock};
 
 /// Between looks for another leader, and before another campaign.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -33,6 +33,8 @@ pub struct Options {
     pub resync: Duration,
     /// Whether to wait for a turn while another operator leads.
     pub stands_by: bool,
+    /// Without one, the store that the state directory last used.
+    pub store: Option<Location>,
     pub policy: Option<PolicyFile>,
     pub tcp: Option<TcpSettings>,
 }
@@ -87,8 +89,11 @@ impl Operator {
         let (warden, _) = Warden::load(options.policy).await?;
         let lock = state.lock()?;
         let sockets = Sockets::bind(state, options.tcp, &lock)?;
-        let me = Candidate { name: Holder::of(state.path()).to_string(), url: sockets.url.clone() };
-        let election: Option<Arc<dyn Election>> = None;
+        let me = Candidate { name: state.full_name(), url: sockets.url.clone() };
+        if let Some(location) = &options.store {
+            state.choose_store(location, &lock).await?;
+        }
+        let election = if options.stands_by { state.election(me.clone(), &lock).await? } else { None };
         let term = match election {
             Some(_) => None,
             None => Some(state.open_to_write(&lock).await?),
@@ -127,7 +132,7 @@ impl Operator {
         }
         let post = self.post.clone();
         self.announce("Standby", "it acts once it is elected", false);
-        while let Some(Some(term)) = post.stop.run_until_cancelled(elected(&post)).await {
+        while let Some(Some(term)) = post.stop.run_until_cancelled(self.elected()).await {
             let result = match self.begin(term.clone()).await {
                 Ok(reign) => {
                     self.note_transition("Active", Ok("it leads")).await;
@@ -135,10 +140,10 @@ impl Operator {
                 }
                 Err(error) => Err(error),
             };
-            term.resign().await;
             post.duty.send_replace(None);
             self.snapshots.send_replace(Arc::default());
             self.note_transition("Standby", result.as_ref().map(|()| "it has stepped down")).await;
+            term.resign().await;
             if result.as_ref().is_err_and(is_lasting) {
                 return result;
             }
@@ -157,21 +162,34 @@ impl Operator {
         self.announce(state, &entry.message, entry.result != Outcome::Done);
         self.post.audit.record(entry).await;
     }
-}
 
-/// An operator that was told to stand by is a candidate again once another has led.
-async fn elected(post: &Post) -> Option<Arc<dyn Term>> {
-    let (election, mut abstains) = (post.election.as_ref()?, post.abstains.subscribe());
-    loop {
-        if !*abstains.borrow_and_update() {
-            tokio::select! {
-                term = election.campaign() => return Some(term),
-                _ = abstains.changed() => {}
+    /// An operator that was told to stand by is a candidate again once another has led.
+    async fn elected(&self) -> Option<Arc<dyn Term>> {
+        let (election, mut abstains) = (self.post.election.as_ref()?, self.post.abstains.subscribe());
+        loop {
+            if !*abstains.borrow_and_update() {
+                tokio::select! {
+                    term = election.campaign() => return Some(term),
+                    _ = abstains.changed() => {}
+                    () = self.announce_hindrances(&**election) => {}
+                }
+            } else if self.post.other_leader().await.is_ok_and(|leader| leader.is_some()) {
+                self.post.abstains.send_replace(false);
+            } else {
+                sleep(PAUSE).await;
             }
-        } else if post.other_leader().await.is_ok_and(|leader| leader.is_some()) {
-            post.abstains.send_replace(false);
-        } else {
+        }
+    }
+
+    async fn announce_hindrances(&self, election: &dyn Election) {
+        let mut was_hindered = false;
+        loop {
             sleep(PAUSE).await;
+            let hindrance = election.hindrance();
+            if let Some(cause) = hindrance.as_ref().filter(|_| !was_hindered) {
+                self.announce("Hindered", cause, true);
+            }
+            was_hindered = hindrance.is_some();
         }
     }
 }

@@ -47,7 +47,7 @@ pub struct HaState {
     pub abstains: bool,
     pub name: String,
     pub leader: Option<Candidate>,
-    /// Why the leader is not known.
+    /// Why it cannot take part in the election.
     pub fault: Option<String>,
 }
 
@@ -118,12 +118,13 @@ impl Post {
             Some(_) => (Duty::Active, Ok(Some(self.me.clone()))),
             None => (Duty::Standby, self.other_leader().await),
         };
+        let hindrance = self.election.as_ref().filter(|_| state == Duty::Standby).and_then(|it| it.hindrance());
         HaState {
             state,
             high_availability: self.election.is_some(),
             abstains: *self.abstains.borrow(),
             name: self.me.name.clone(),
-            fault: leader.as_ref().err().map(|error| format!("{error:#}")),
+            fault: leader.as_ref().err().map(|error| format!("{error:#}")).or(hindrance.map(|it| it.to_string())),
             leader: leader.ok().flatten(),
         }
     }

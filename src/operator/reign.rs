@@ -46,7 +46,7 @@ impl Operator {
         }
         let first = self.source.read().await;
         let last_status = store::read_snapshot(&*term).await?.map(|snapshot| snapshot.status).unwrap_or_default();
-        let holder = term.shared_name().map_or_else(|| Holder::of(self.state.path()), Holder::shared);
+        let holder = term.shared_name().map_or_else(|| Holder::of(&self.state), Holder::shared);
         let mandate = term.clone();
         let settings = Settings {
             resync: self.resync,
