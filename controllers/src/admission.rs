@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::blueprint::{Blueprint, Past, Resolved};
 use crate::diagnostic::{Code, Diagnostic, Level, Position};
+use crate::git::Origin;
 use crate::image::Pin;
 use crate::ledger::{Ledger, Revision};
 use crate::manifest::Files;
@@ -16,31 +17,82 @@ use crate::upgrade;
 pub enum Admission {
     Unchanged,
     Accepted,
-    /// The ledger is untouched, so the last good revision stays in force.
+    /// It is valid, and needs approval. The last revision stays in force.
+    Waiting,
+    /// The last good revision stays in force.
     Refused(Vec<Diagnostic>),
+}
+
+/// Valid manifests, resolved against the cluster as it is.
+pub(crate) struct Candidate {
+    pub plan_id: String,
+    pub files: Files,
+    pub origin: Option<Origin>,
+    pub blueprint: Blueprint,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Ledger {
     pub fn admit(&mut self, files: Files, now: Timestamp) -> Admission {
-        if let Some(last) = &self.revision {
-            if last.files == files {
-                return Admission::Unchanged;
+        self.admit_reading(Ok(files), now)
+    }
+
+    /// For a folder, which may not have been readable.
+    pub fn admit_reading(&mut self, reading: Result<Files, Vec<Diagnostic>>, now: Timestamp) -> Admission {
+        self.admit_from(reading, None, false, now)
+    }
+
+    /// `rewritten` says that `origin` does not descend from the commit in force.
+    pub(crate) fn admit_from(
+        &mut self,
+        reading: Result<Files, Vec<Diagnostic>>,
+        origin: Option<Origin>,
+        rewritten: bool,
+        now: Timestamp,
+    ) -> Admission {
+        // A new revision would void approvals and retry a failed rollout, which a commit to other files must not do.
+        if self.revision.as_ref().is_some_and(|last| reading.as_ref() == Ok(&last.files)) {
+            self.waiting = None;
+            self.cluster.commits.applied = origin.or(self.cluster.commits.applied.take());
+            return Admission::Unchanged;
+        }
+        match (reading.and_then(|files| self.candidate(files, origin)), self.cause_to_wait(rewritten)) {
+            (Err(faults), _) => {
+                self.review_waiting();
+                Admission::Refused(faults)
             }
-            let emptied = emptied_files(&last.files, &files);
-            if !emptied.is_empty() {
-                return Admission::Refused(emptied);
+            (Ok(candidate), Some(cause)) => {
+                self.set_waiting(candidate, cause);
+                Admission::Waiting
+            }
+            (Ok(candidate), None) => {
+                self.enact(candidate, now);
+                Admission::Accepted
             }
         }
+    }
+
+    pub(crate) fn candidate(&self, files: Files, origin: Option<Origin>) -> Result<Candidate, Vec<Diagnostic>> {
+        let emptied = self.revision.as_ref().map(|last| emptied_files(&last.files, &files)).unwrap_or_default();
+        if !emptied.is_empty() {
+            return Err(emptied);
+        }
         let Resolved { blueprint, diagnostics } = self.resolve(&files, self.blueprint());
-        let Some(blueprint) = blueprint else { return Admission::Refused(diagnostics) };
+        let Some(blueprint) = blueprint else { return Err(diagnostics) };
+        Ok(Candidate { plan_id: self.plan_id(&files, &blueprint), files, origin, blueprint, diagnostics })
+    }
+
+    /// Makes it the revision in force, in place of any that waits.
+    pub(crate) fn enact(&mut self, candidate: Candidate, now: Timestamp) {
+        let Candidate { plan_id, files, origin, blueprint, diagnostics } = candidate;
         if self.revision.is_none() {
             self.cluster.state_born = now;
         }
-        let (number, plan_id) = (self.revision_number() + 1, self.plan_id(&files, &blueprint));
-        self.revision = Some(Arc::new(Revision { number, admitted: now, plan_id, files, blueprint, diagnostics }));
+        let (number, admitted) = (self.revision_number() + 1, now);
+        (self.waiting, self.cluster.commits.applied) = (None, origin.clone());
+        self.revision = Some(Arc::new(Revision { number, admitted, plan_id, files, origin, blueprint, diagnostics }));
         self.reset_consents();
         self.drop_unused_pins();
-        Admission::Accepted
     }
 
     /// The first pin for a name stands.
@@ -73,8 +125,8 @@ impl Ledger {
 
     fn replace_rendering(&mut self, revision: &Revision, Resolved { blueprint, diagnostics }: Resolved) {
         let blueprint = blueprint.unwrap_or_else(|| revision.blueprint.clone());
-        let (files, plan_id) = (revision.files.clone(), revision.plan_id.clone());
-        self.revision = Some(Arc::new(Revision { blueprint, diagnostics, files, plan_id, ..*revision }));
+        let (files, plan_id, origin) = (revision.files.clone(), revision.plan_id.clone(), revision.origin.clone());
+        self.revision = Some(Arc::new(Revision { blueprint, diagnostics, files, plan_id, origin, ..*revision }));
     }
 
     fn plan_id(&self, files: &Files, blueprint: &Blueprint) -> String {
@@ -101,6 +153,12 @@ impl Ledger {
 }
 
 impl Revision {
+    /// Its number, and its commit if it has one.
+    pub fn title(&self) -> String {
+        let origin = self.origin.as_ref().map_or(String::new(), |origin| format!(", {origin}"));
+        format!("revision {}{origin}", self.number)
+    }
+
     pub fn is_valid(&self) -> bool {
         self.diagnostics.iter().all(|diagnostic| diagnostic.level != Level::Error)
     }

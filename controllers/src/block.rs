@@ -42,6 +42,7 @@ pub enum Reason {
     PreflightFailed,
     RuleViolated,
     UpgradeRefused,
+    Suspended,
     Paused,
     Killed,
     OperationFailed,

@@ -8,6 +8,7 @@ use petgraph::visit::EdgeRef;
 
 use crate::blueprint::Blueprint;
 use crate::kinds::{self, Applied, EventKind, GroupEvent};
+use crate::names::list;
 use crate::role::{Kind, ResourceId, Role};
 
 /// "This event in the first role means that the second must look again."
@@ -50,6 +51,10 @@ impl Graph {
 }
 
 impl Impact {
+    pub fn summary(&self) -> String {
+        if self.events.is_empty() { "no instance changes".into() } else { list(&self.events) }
+    }
+
     pub fn of(wanted: &Blueprint, applied: &Applied<'_>) -> Self {
         let graph = build(wanted, applied);
         let events = kinds::events(wanted, applied);

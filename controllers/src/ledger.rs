@@ -9,6 +9,7 @@ use crate::approval::Consent;
 use crate::blueprint::{Blueprint, Formation};
 use crate::diagnostic::Diagnostic;
 use crate::drain::Drain;
+use crate::git::{Commits, Origin};
 use crate::image::Pin;
 use crate::instance::Instance;
 use crate::kinds::Applied;
@@ -20,12 +21,15 @@ use crate::operation::Operation;
 use crate::recovery::Recovery;
 use crate::role::Role;
 use crate::time::Timestamp;
+use crate::waiting::Waiting;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
     pub cluster: Cluster,
     /// The last good one.
     pub revision: Option<Arc<Revision>>,
+    /// A newer one, until it is approved.
+    pub waiting: Option<Arc<Waiting>>,
     /// Written before anything of an instance is put on a host, and forgotten only once it is gone.
     pub records: BTreeMap<InstanceKey, Record>,
     /// Oldest first.
@@ -45,6 +49,7 @@ pub struct Cluster {
     pub state_born: Timestamp,
     /// Tells this state from others. It is the cluster's UUID, unless that was recovered from the hosts.
     pub state_id: ClusterUuid,
+    pub commits: Commits,
     pub membership: Membership,
     pub approved: BTreeSet<Consent>,
     /// The media type that the masters gave to all that predates CubeFS 3.5.
@@ -82,6 +87,8 @@ pub struct Revision {
     /// Over the files, and what they remove. `adm approve` names it.
     pub plan_id: String,
     pub files: Files,
+    /// The commit that brought it.
+    pub origin: Option<Origin>,
     pub blueprint: Blueprint,
     /// Warnings; and errors, if what was learnt later (an image's real version) made it invalid.
     pub diagnostics: Vec<Diagnostic>,
@@ -144,13 +151,14 @@ impl Ledger {
             pins: BTreeMap::new(),
             instances_made: 0,
             state_born: Timestamp::default(),
+            commits: Commits::default(),
             membership: Membership::default(),
             approved: BTreeSet::new(),
             legacy_media: None,
             leftovers: Vec::new(),
             recovery: Recovery::default(),
         };
-        Self { cluster, revision: None, records: BTreeMap::new(), operations: Vec::new() }
+        Self { cluster, revision: None, waiting: None, records: BTreeMap::new(), operations: Vec::new() }
     }
 
     pub fn blueprint(&self) -> Option<&Blueprint> {

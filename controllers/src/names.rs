@@ -69,6 +69,8 @@ text_types! {
     HostPath,
     /// A manifest's path inside its folder.
     FileName,
+    /// A Git commit's whole name, in hex.
+    CommitId,
 }
 
 pub type PartitionId = u64;
@@ -84,6 +86,12 @@ impl Digest {
         hex::encode(Sha256::digest(json)).into()
     }
 
+    pub fn short(&self) -> &str {
+        self.0.get(..12).unwrap_or(&self.0)
+    }
+}
+
+impl CommitId {
     pub fn short(&self) -> &str {
         self.0.get(..12).unwrap_or(&self.0)
     }

@@ -31,7 +31,7 @@ pub enum Request {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("`{0}` is not the id of the plan in force; `adm plan` shows that plan and its id")]
+    #[error("`{0}` is not the id of the plan in force, or of one that waits; `adm plan` shows the plan and its id")]
     OtherPlan(String),
     #[error("plan {0} needs no approval")]
     NothingToApprove(String),
@@ -81,14 +81,17 @@ impl Ledger {
     }
 
     fn approve(&mut self, plan: String, by: &str, now: Timestamp) -> Result<Event, Refusal> {
+        let waiting = self.waiting_candidate().filter(|candidate| candidate.plan_id == plan);
+        let enacted = waiting.map(|candidate| self.enact(candidate, now)).is_some();
         let Some(revision) = self.revision.clone().filter(|revision| revision.plan_id == plan) else {
             return Err(Refusal::OtherPlan(plan));
         };
         let awaited = self.awaited_consents();
-        if awaited.is_empty() {
+        if awaited.is_empty() && !enacted {
             return Err(Refusal::NothingToApprove(plan));
         }
-        let what: Vec<_> = awaited.iter().map(|consent| self.describe(consent)).collect();
+        let consents = awaited.iter().map(|consent| self.describe(consent));
+        let what: Vec<_> = enacted.then(|| revision.title()).into_iter().chain(consents).collect();
         // A node that is empty now may be given partitions before it has gone.
         let removals = self.removals(&revision.blueprint);
         self.cluster.approved.extend(awaited.into_iter().chain(removals));

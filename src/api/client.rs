@@ -130,7 +130,7 @@ impl Client {
         let (mut journal, mut ledger) = Journal::open(self.state.open_to_write(&lock).await?, random_uuid()).await?;
         // The plan may be that of an edit which no operator has read yet.
         if let Request::Approve(plan) = &asked.request
-            && ledger.revision.as_ref().is_none_or(|revision| revision.plan_id != *plan)
+            && !ledger.has_plan(plan)
             && let Some(Ok(files)) = self.state.folder().map(|path| folder::read(&path))
         {
             ledger.admit(files, now);

@@ -63,11 +63,16 @@ fn list(revisions: &[PastRevision], operations: &[Operation], output: Output) ->
         let own: Vec<_> = operations.iter().filter(|operation| operation.revision == revision.number).collect();
         let ids: Vec<_> = own.iter().map(|operation| operation.id).collect();
         let (number, admitted) = (revision.number, revision.admitted);
-        entries.push(json!({ "number": number, "admitted": admitted, "changed": changed, "operations": ids }));
+        let origin = revision.origin.as_ref();
+        entries.push(
+            json!({ "number": number, "admitted": admitted, "origin": origin, "changed": changed, "operations": ids }),
+        );
         let outcomes = own.iter().map(|one| format!("{} {:?} {:?}", one.id, one.kind, one.state));
         let [outcomes, changed] = [adm_controllers::names::list(outcomes), adm_controllers::names::list(changed)];
-        rows.push([number.to_string(), rfc3339(admitted), changed, outcomes]);
+        let commit = origin.map(|origin| format!("{} {}", origin.commit.short(), origin.author));
+        rows.push([number.to_string(), rfc3339(admitted), changed, outcomes, commit.unwrap_or_default()]);
     }
-    let header = ["REVISION", "ADMITTED", "CHANGED", "OPERATIONS"];
-    output.print(&json!({ "revisions": entries }), || table(header, usize::MAX, rows))
+    let header = ["REVISION", "ADMITTED", "CHANGED", "OPERATIONS", "COMMIT"];
+    let columns = header.len() - usize::from(revisions.iter().all(|revision| revision.origin.is_none()));
+    output.print(&json!({ "revisions": entries }), || table(header, columns, rows))
 }

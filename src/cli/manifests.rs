@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use adm_controllers::admission::Admission;
 use adm_controllers::advisor::rules;
 use adm_controllers::blueprint::{Blueprint, Past, Resolved};
 use adm_controllers::diagnostic::Level;
 use adm_controllers::instance::Instance;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::manifest::Files;
+use adm_controllers::waiting::Cause;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
@@ -39,18 +39,27 @@ fn resolve_fresh(path: &Path) -> (Files, Resolved) {
     }
 }
 
-/// The stored ledger with the folder admitted to it, in memory only. Mistakes are shown.
+/// The stored ledger with the folder put in force, in memory only. Mistakes are shown.
 pub async fn admit_on_trial(client: &Client, path: &Path) -> Result<(Files, Ledger)> {
-    let mut ledger = client.ledger_if_any().await?.unwrap_or_else(|| Ledger::new(random_uuid()));
+    let mut ledger = stored_or_new(client).await?;
+    Ok((rehearse(&mut ledger, path)?.0, ledger))
+}
+
+pub async fn stored_or_new(client: &Client) -> Result<Ledger> {
+    Ok(client.ledger_if_any().await?.unwrap_or_else(|| Ledger::new(random_uuid())))
+}
+
+/// Also gives the cause for which an operator would have the folder wait for approval.
+pub fn rehearse(ledger: &mut Ledger, path: &Path) -> Result<(Files, Option<Cause>)> {
     let reading = folder::read(path);
     let files = reading.clone().unwrap_or_default();
-    if let Admission::Refused(faults) =
-        reading.map_or_else(Admission::Refused, |files| ledger.admit(files, SystemClock.now()))
-    {
-        diagnostics::warn(&faults, &files);
-        return Err(Explained.into());
+    match reading.and_then(|files| ledger.rehearse(files, SystemClock.now())) {
+        Ok(cause) => Ok((files, cause)),
+        Err(faults) => {
+            diagnostics::warn(&faults, &files);
+            Err(Explained.into())
+        }
     }
-    Ok((files, ledger))
 }
 
 pub fn validate(arguments: &Arguments) -> Result<()> {

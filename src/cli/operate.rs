@@ -83,7 +83,7 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
         if !may_ask || !awaits_approval(&status) {
             break status;
         }
-        let question = || ask(&format!("{}Go on? [y/N] ", plan::approvals_text(&status.approvals)));
+        let question = || ask(&format!("{}Go on? [y/N] ", plan::question_text(&status)));
         may_ask = yes || matches!(question()?.to_lowercase().as_str(), "y" | "yes");
         if may_ask {
             note(Client::new(state).request(Request::Approve(status.plan)).await?.event.message);
@@ -101,7 +101,8 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
 
 fn awaits_approval(status: &Status) -> bool {
     let mut blocks = status.instances.iter().filter_map(|instance| instance.block.as_ref());
-    !status.approvals.is_empty() && blocks.any(|block| block.reason == Reason::AwaitingApproval)
+    status.waiting.is_some()
+        || !status.approvals.is_empty() && blocks.any(|block| block.reason == Reason::AwaitingApproval)
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use adm_controllers::block::{Block, Reason};
 use adm_controllers::diagnostic::Level;
+use adm_controllers::git::{Origin, Repository};
 use adm_controllers::manifest::Files;
 use adm_controllers::names::list;
 use adm_controllers::preflight::Finding;
-use adm_controllers::status::{InstanceStatus, Removed, Status};
+use adm_controllers::status::{InstanceStatus, Removed, SourceStatus, Status};
 use anyhow::Result;
 use clap::Args;
 
@@ -74,10 +75,21 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
         status.instances.len()
     );
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
+    head.extend(status.source.as_ref().map(source_text));
     head.extend(status.operations.iter().map(|operation| format!("\n{}", operations::headline(operation))));
     let tables = (!status.instances.is_empty())
         .then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
     [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
+}
+
+fn source_text(SourceStatus { contact, commits }: &SourceStatus) -> String {
+    let Repository { url, reference, path } = &contact.repository;
+    let line = |origin: &Option<Origin>| match origin {
+        Some(Origin { commit, author, subject, .. }) => format!("{} {subject} ({author})", commit.short()),
+        None => "none".into(),
+    };
+    let (seen, applied) = (line(&commits.seen), line(&commits.applied));
+    format!("\nSource: {url}, ref {reference}, path {path}\n  Last seen:    {seen}\n  Last applied: {applied}")
 }
 
 /// Everything that is wrong, holds first. Instances with the same trouble share an entry.
@@ -91,6 +103,10 @@ pub fn problems(status: &Status) -> String {
     let mut text = diagnostics::render(&status.diagnostics, &Files::new());
     let own = status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::NoLease));
     text.extend(own.map(|summary| format!("{}\n\n", summary.message)));
+    if let Some(waiting) = &status.waiting {
+        text += &format!("The manifests\n{}", block_text(&waiting.hold()));
+        text.extend(waiting.approvals.iter().map(|what| format!("  It cannot be undone: {what}\n")));
+    }
     for ((_, trouble), instances) in groups {
         text += &format!("{}\n{trouble}", list(instances.iter().map(|instance| instance.label())));
         let words = instances.first().map_or(&[][..], |instance| &instance.last_words);

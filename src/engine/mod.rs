@@ -3,6 +3,7 @@
 //! One task owns the ledger and all that was seen. Every remote call is a job on the keyed queue
 //! and runs in a task of its own, so a slow host delays only its own jobs.
 
+mod intake;
 mod jobs;
 mod leasing;
 mod looks;
@@ -16,14 +17,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::admission::Admission;
-use adm_controllers::diagnostic::{Diagnostic, Level};
+use adm_controllers::diagnostic::Diagnostic;
 use adm_controllers::event::Event;
 use adm_controllers::host::Access;
-use adm_controllers::impact::Impact;
 use adm_controllers::lease::Grip;
 use adm_controllers::ledger::Ledger;
-use adm_controllers::names::{ImageRef, InstanceKey, list};
+use adm_controllers::names::{ImageRef, InstanceKey};
 use adm_controllers::observed::{Observed, Survey};
 use adm_controllers::plan::Plan;
 use adm_controllers::request::{Refusal, Request};
@@ -45,7 +44,8 @@ use crate::clock::{Clock, SystemClock};
 use crate::cubefs::{self, CubeFs};
 use crate::hosts::{Fleet, Hosts};
 use crate::snapshot::Snapshot;
-use crate::source::Reading;
+use crate::source::Offer;
+use crate::source::git::Checkouts;
 use crate::store::{self, Journal};
 
 /// The stored status is renewed this often even if it has not changed, so that its age is true.
@@ -84,7 +84,7 @@ pub struct Synced {
     pub revision: u64,
     /// A status whose evidence is not older than this tells of the world after the request.
     pub at: Timestamp,
-    /// If there are any, the reading was refused and `revision` is the last good one.
+    /// If there are any, the source could not be read or was refused, and `revision` is the last good one.
     pub faults: Vec<Diagnostic>,
 }
 
@@ -101,7 +101,7 @@ type Verdict = Result<Event, Refusal>;
 enum Message {
     /// With who asks.
     Request(Request, String, oneshot::Sender<Verdict>),
-    Source(Reading, Option<oneshot::Sender<Synced>>),
+    Source(Box<Offer>, Option<oneshot::Sender<Synced>>),
     /// Docker has reported a change on this host.
     Stirred(Access),
     Fetching(Access, ImageRef, String),
@@ -118,14 +118,14 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn offer(&self, reading: Reading) {
-        self.inbox.send(Message::Source(reading, None)).ok();
+    pub fn offer(&self, offer: Offer) {
+        self.inbox.send(Message::Source(offer.into(), None)).ok();
     }
 
     /// Also has everything looked at, and whatever failed tried again, at once. `None` if the engine has ended.
-    pub async fn sync(&self, reading: Reading) -> Option<Synced> {
+    pub async fn sync(&self, offer: Offer) -> Option<Synced> {
         let (reply, synced) = oneshot::channel();
-        self.inbox.send(Message::Source(reading, Some(reply))).ok()?;
+        self.inbox.send(Message::Source(offer.into(), Some(reply))).ok()?;
         synced.await.ok()
     }
 
@@ -144,6 +144,7 @@ pub struct Engine {
     ledger: Ledger,
     observed: Observed,
     plan: Plan,
+    checkouts: Option<Arc<Checkouts>>,
     surveys: BTreeMap<Access, Survey>,
     queue: Queue<Job>,
     retries: Retries<Job>,
@@ -165,7 +166,7 @@ pub struct Engine {
 
 impl Engine {
     /// `first` is the source as it is now: no status is given before it has been considered.
-    pub fn new(outside: Surroundings, settings: Settings, journal: Journal, ledger: Ledger, first: Reading) -> Self {
+    pub fn new(outside: Surroundings, settings: Settings, journal: Journal, ledger: Ledger, first: Offer) -> Self {
         let (sender, inbox) = mpsc::unbounded_channel();
         let (snapshots, watching) = watch::channel(Arc::default());
         let mut engine = Self {
@@ -176,6 +177,7 @@ impl Engine {
             ledger,
             observed: Observed { leases: Some(BTreeMap::new()), ..Observed::default() },
             plan: Plan::default(),
+            checkouts: None,
             surveys: BTreeMap::new(),
             queue: Queue::default(),
             tasks: JoinSet::new(),
@@ -298,6 +300,8 @@ impl Engine {
             interval.saturating_sub(at.elapsed())
         });
         self.journal.save(&self.ledger, &self.unsaved_events, wait.is_zero().then_some(&snapshot)).await?;
+        // Before any job of a new revision looks for its files.
+        self.checkouts.iter().for_each(|checkouts| checkouts.follow(&self.ledger));
         if wait.is_zero() {
             self.status_stored = Some((Instant::now(), snapshot));
         } else {
@@ -315,8 +319,12 @@ impl Engine {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Request(request, by, reply) => {
-                let verdict = self.ledger.grant(request, &by, self.outside.clock.now());
+                let (now, before) = (self.outside.clock.now(), self.ledger.revision_number());
+                let verdict = self.ledger.grant(request, &by, now);
                 self.unsaved_events.extend(verdict.as_ref().ok().cloned());
+                if self.ledger.revision_number() != before {
+                    self.follow_impact(now);
+                }
                 self.unsaved_verdicts.push((reply, verdict));
                 self.look_again(|_| true);
                 self.decide_within(Duration::ZERO);
@@ -330,59 +338,17 @@ impl Engine {
                     self.decide_within(Duration::from_millis(200));
                 }
             }
-            Message::Source(reading, reply) => {
-                self.consider(reading);
+            Message::Source(offer, reply) => {
+                let doubt = self.consider(*offer);
                 if let Some(reply) = reply {
                     self.look_again(|_| true);
                     self.decide();
                     self.decide_within(Duration::ZERO);
                     let revision = self.ledger.revision_number();
-                    reply
-                        .send(Synced {
-                            revision,
-                            at: self.observed.demanded,
-                            faults: self.observed.source_faults.clone(),
-                        })
-                        .ok();
+                    let faults = doubt.map_or_else(|| self.observed.source_faults.clone(), |doubt| vec![doubt]);
+                    reply.send(Synced { revision, at: self.observed.demanded, faults }).ok();
                 }
             }
         }
-    }
-
-    /// Admits `reading` as a new revision, or notes why not.
-    fn consider(&mut self, reading: Reading) {
-        let now = self.outside.clock.now();
-        let faults = match reading.map_or_else(Admission::Refused, |files| self.ledger.admit(files, now)) {
-            Admission::Refused(faults) => faults,
-            Admission::Unchanged => Vec::new(),
-            Admission::Accepted => {
-                self.follow_impact(now);
-                Vec::new()
-            }
-        };
-        if faults != self.observed.source_faults {
-            let errors = faults.iter().filter(|fault| fault.level == Level::Error);
-            self.unsaved_events
-                .extend(errors.take(10).map(|fault| Event::new(now, "manifests", "Ignored", fault).warn_if(true)));
-            self.observed.source_faults = faults;
-        }
-        self.decide_within(Duration::ZERO);
-    }
-
-    /// Tells the role groups that a new revision reaches, so that an edit overtakes their slow retries.
-    fn follow_impact(&mut self, now: Timestamp) {
-        let Some(revision) = self.ledger.revision.clone() else { return };
-        let impact = Impact::of(&revision.blueprint, &self.ledger.applied());
-        let summary = if impact.events.is_empty() { "no instance changes".into() } else { list(&impact.events) };
-        self.unsaved_events.push(Event::new(
-            now,
-            "manifests",
-            "Accepted",
-            format!("revision {}: {summary}", revision.number),
-        ));
-        let warnings = revision.diagnostics.iter().take(10);
-        self.unsaved_events
-            .extend(warnings.map(|warning| Event::new(now, "manifests", "Warning", warning).warn_if(true)));
-        self.look_again(|instance| impact.reached.contains_key(&instance.resource()));
     }
 }

@@ -11,15 +11,17 @@ pub type SyncRequest = oneshot::Sender<Synced>;
 /// Safe to cancel.
 pub async fn feed(source: &mut Source, requests: &mut mpsc::Receiver<SyncRequest>, engine: &Handle) {
     loop {
-        let request = tokio::select! {
+        // Requests that have piled up share one reading.
+        let mut asking = Vec::new();
+        tokio::select! {
             biased;
-            Some(request) = requests.recv() => Some(request),
-            () = source.changed() => None,
-        };
-        let reading = source.read().await;
-        match request {
-            Some(request) => drop(engine.sync(reading).await.map(|synced| request.send(synced))),
-            None => engine.offer(reading),
+            1.. = requests.recv_many(&mut asking, usize::MAX) => {}
+            () = source.changed() => {}
+        }
+        if asking.is_empty() {
+            engine.offer(source.read().await);
+        } else if let Some(synced) = engine.sync(source.read_afresh().await).await {
+            asking.into_iter().for_each(|request| drop(request.send(synced.clone())));
         }
     }
 }

@@ -14,14 +14,20 @@ use super::{Reading, inputs};
 
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FOLDER_BYTES: usize = 32 << 20;
+pub(super) const LFS_POINTER: &str = "it is a Git LFS pointer, not the file that it stands for";
 
 /// Whether adm reads the file at this path inside the folder.
 pub fn is_manifest(relative: &Path) -> bool {
     !is_hidden(relative) && relative.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
 }
 
-fn is_hidden(relative: &Path) -> bool {
+pub(super) fn is_hidden(relative: &Path) -> bool {
     relative.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A pointer's first line names the version of its format, which has had two addresses.
+pub(super) fn is_lfs_pointer(text: &str) -> bool {
+    ["git-lfs", "hawser"].iter().any(|name| text.starts_with(&format!("version https://{name}.github.com/spec/")))
 }
 
 /// A name that is not UTF-8 is escaped: replacing its bytes could make two files one.
@@ -96,6 +102,9 @@ pub fn read_file(path: &Path, folder: &Path, relative: &Path) -> Result<String, 
         return Err(Diagnostic::error(Code::TooLarge, &start, message, "split it, or move it out of this folder"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if is_lfs_pointer(&text) => {
+            Err(Diagnostic::error(Code::Unreadable, &start, LFS_POINTER, "commit the file itself, without Git LFS"))
+        }
         (text, _, false) => Ok(text.into_owned()),
         (text, encoding, true) => {
             let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
@@ -105,7 +114,7 @@ pub fn read_file(path: &Path, folder: &Path, relative: &Path) -> Result<String, 
     }
 }
 
-fn unreadable(folder: &Path, relative: &Path, cause: impl Display) -> Diagnostic {
+pub(super) fn unreadable(folder: &Path, relative: &Path, cause: impl Display) -> Diagnostic {
     let at =
         if relative.as_os_str().is_empty() { Position::folder() } else { Position::start_of(&file_name(relative)) };
     let message = format!("cannot read {}: {cause}", folder.join(relative).display());

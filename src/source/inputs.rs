@@ -7,6 +7,7 @@ use std::path::Path;
 use adm_controllers::manifest::{self, Files, Source};
 use adm_controllers::names::FileName;
 
+use super::folder::{LFS_POINTER, is_lfs_pointer};
 use crate::hosts::resolve_path;
 
 const MAX_BYTES: u64 = 64 << 10;
@@ -30,6 +31,7 @@ pub fn read(source: &Source, folder: &Path) -> Result<String, String> {
         .map_err(|cause| cause.to_string())?;
     match encoding_rs::UTF_8.decode(&bytes) {
         _ if bytes.len() as u64 > MAX_BYTES => Err(format!("it is larger than {} KiB", MAX_BYTES >> 10)),
+        (text, _, false) if is_lfs_pointer(&text) => Err(LFS_POINTER.into()),
         (text, _, false) => Ok(text.into()),
         (_, encoding, true) => Err(format!("it is not valid {}", encoding.name())),
     }

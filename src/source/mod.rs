@@ -1,23 +1,34 @@
-//! Where manifests come from: a folder, read whole and watched.
+//! Where manifests come from: a folder that is watched, or a Git repository that is polled. Either is read whole.
 
 pub mod feed;
 pub mod folder;
+pub mod git;
 pub mod inputs;
 pub mod watch;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use adm_controllers::diagnostic::Diagnostic;
+use adm_controllers::git::{Fetched, Repository};
 use adm_controllers::manifest::Files;
 
+use self::git::{Checkouts, GitWatch};
 use self::watch::FolderWatch;
 
-/// The whole source, or why it could not be read whole.
+/// A whole folder, or why it could not be read whole.
 pub type Reading = Result<Files, Vec<Diagnostic>>;
+
+/// What a source hands to the engine.
+pub enum Offer {
+    Folder(Reading),
+    Git(Repository, Fetched, Arc<Checkouts>),
+}
 
 pub enum Source {
     Folder(Box<FolderWatch>),
+    Git(Box<GitWatch>),
     /// What was read once from this folder stands for the whole run.
     Fixed(PathBuf, Files),
 }
@@ -27,14 +38,25 @@ impl Source {
     pub fn folder(&self) -> &Path {
         match self {
             Self::Folder(watch) => watch.folder(),
+            Self::Git(watch) => watch.folder(),
             Self::Fixed(folder, _) => folder,
         }
     }
 
-    pub async fn read(&mut self) -> Reading {
+    /// Never waits for a network.
+    pub async fn read(&mut self) -> Offer {
         match self {
-            Self::Folder(watch) => watch.read().await,
-            Self::Fixed(_, files) => Ok(files.clone()),
+            Self::Folder(watch) => Offer::Folder(watch.read().await),
+            Self::Git(watch) => watch.latest(),
+            Self::Fixed(_, files) => Offer::Folder(Ok(files.clone())),
+        }
+    }
+
+    /// Gives nothing that is older than the call.
+    pub async fn read_afresh(&mut self) -> Offer {
+        match self {
+            Self::Git(watch) => watch.fetch_now().await,
+            Self::Folder(_) | Self::Fixed(..) => self.read().await,
         }
     }
 
@@ -42,6 +64,7 @@ impl Source {
     pub async fn changed(&mut self) {
         match self {
             Self::Folder(watch) => watch.changed().await,
+            Self::Git(watch) => watch.changed().await,
             Self::Fixed(..) => std::future::pending().await,
         }
     }
@@ -49,6 +72,9 @@ impl Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.folder().display().fmt(f)
+        match self {
+            Self::Git(watch) => watch.fmt(f),
+            Self::Folder(_) | Self::Fixed(..) => self.folder().display().fmt(f),
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use adm_controllers::event::Event;
+use adm_controllers::git::Origin;
 use adm_controllers::ledger::{Ledger, Record};
 use adm_controllers::manifest::Files;
 use adm_controllers::names::ClusterUuid;
@@ -17,6 +18,7 @@ use crate::snapshot::Snapshot;
 const LEDGER: &str = "ledger/";
 const CLUSTER: &str = "ledger/cluster";
 const REVISION: &str = "ledger/revision";
+const WAITING: &str = "ledger/waiting";
 const INSTANCES: &str = "ledger/instance/";
 const OPERATIONS: &str = "ledger/operation/";
 const EVENTS: &str = "event/";
@@ -29,6 +31,7 @@ const REVISIONS_KEPT: u64 = 50;
 pub struct PastRevision {
     pub number: u64,
     pub admitted: Timestamp,
+    pub origin: Option<Origin>,
     pub files: Files,
 }
 
@@ -59,6 +62,7 @@ fn assemble(entries: &[Entry]) -> Result<Option<Ledger>, Error> {
     Ok(Some(Ledger {
         cluster: decode(cluster)?,
         revision: under(REVISION).next().map(decode).transpose()?,
+        waiting: under(WAITING).next().map(decode).transpose()?,
         records: records.collect::<Result<_, _>>()?,
         operations: under(OPERATIONS).map(decode).collect::<Result<_, _>>()?,
     }))
@@ -128,10 +132,14 @@ impl Journal {
         {
             changes.insert(REVISION.into(), Some(encode(revision)));
             let (number, admitted, files) = (revision.number, revision.admitted, revision.files.clone());
-            changes.insert(numbered(HISTORY, number), Some(encode(&PastRevision { number, admitted, files })));
+            let past = PastRevision { number, admitted, origin: revision.origin.clone(), files };
+            changes.insert(numbered(HISTORY, number), Some(encode(&past)));
             let kept =
                 self.versions.range(HISTORY.to_owned()..numbered(HISTORY, (number + 1).saturating_sub(REVISIONS_KEPT)));
             changes.extend(kept.map(|(key, _)| (key.clone(), None)));
+        }
+        if saved.and_then(|saved| saved.waiting.as_ref()).map(Arc::as_ptr) != ledger.waiting.as_ref().map(Arc::as_ptr) {
+            changes.insert(WAITING.into(), ledger.waiting.as_ref().map(encode));
         }
         let old_records = saved.into_iter().flat_map(|saved| &saved.records).collect();
         diff(old_records, ledger.records.iter(), |key| format!("{INSTANCES}{key}"), &mut changes);

@@ -7,7 +7,7 @@ mod ports;
 mod render;
 mod sticky;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ pub struct Blueprint {
     pub formation: Formation,
     pub policy: Policy,
     pub resources: Vec<Resource>,
+    pub suspended: BTreeSet<ResourceId>,
     pub hosts: BTreeMap<Ipv4Addr, Host>,
     pub zones: BTreeMap<ResourceName, Zone>,
     /// In order of key.
@@ -121,6 +122,7 @@ impl Blueprint {
         let fleet = documents.fleet(&cluster, reader);
         let groups = documents.groups(&fleet, reader);
         let rules = documents.rules(reader);
+        let suspended = documents.suspended(reader);
 
         let Some(mut drafts) = draft::expand(&groups, &cluster, files, reader) else {
             return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
@@ -150,6 +152,7 @@ impl Blueprint {
         instances.sort_by_key(|instance| instance.key);
         let blueprint = report.has_only(&[Code::NoMaster, Code::NeverWritable]).then(|| Self {
             resources: resources(&documents, &cluster.name, past),
+            suspended,
             formation,
             policy: cluster.policy,
             hosts: fleet.hosts.iter().map(|spec| (spec.host.ip, spec.host.clone())).collect(),

@@ -67,6 +67,7 @@ impl ClusterSpec {
             "rollout",
             "prune",
             "preflight",
+            "suspend",
         ];
         let fields = reader.fields(spec, "a Cluster's spec", &known);
         reader.vars_unknown = fields.is_excused("vars") && fields.get("vars").is_none();

@@ -64,7 +64,7 @@ impl<'a> Group<'a> {
         fleet: &'a Fleet,
         reader: &mut Reader,
     ) -> Self {
-        let fields = reader.fields(spec, "the spec", &field_names(role, &["deploy"]));
+        let fields = reader.fields(spec, "the spec", &field_names(role, &["deploy", "suspend"]));
         let shared = Settings::default().below(role, &fields, Layer::Role, reader);
         let deploy = fields.require("deploy", reader);
         let items = deploy.map(|node| reader.items(node)).unwrap_or_default();

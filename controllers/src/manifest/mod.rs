@@ -16,12 +16,12 @@ mod ssh;
 pub(crate) mod yaml;
 mod zone;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use cluster::{DEFAULT_IMAGE, DEFAULT_OPEN_FILES, Policy};
 pub use group::Layer;
 pub use input::{Reference, Revealed, Source, is_input, references};
-pub use rollout::Rollout;
+pub use rollout::{Approval, Rollout};
 pub use rule::Rule;
 pub use yaml::to_yaml;
 pub(crate) use {
@@ -34,6 +34,7 @@ pub(crate) use {
     zone::{Fleet, HostSpec},
 };
 
+use self::node::Value;
 use crate::diagnostic::{Code, Position, suggest};
 use crate::names::{Digest, FileName};
 use crate::role::{Kind, ResourceId};
@@ -141,6 +142,14 @@ impl Documents {
         }
         let read = |(id, document): (&ResourceId, &Document)| Rule::read(&id.name, document.spec.as_ref()?, reader);
         self.of(Kind::AdvisorRule).take(MAX_RULES).filter_map(read).collect()
+    }
+
+    pub fn suspended(&self, reader: &mut Reader) -> BTreeSet<ResourceId> {
+        let read = |(id, document): (&ResourceId, &Document)| {
+            let node = document.spec.as_ref()?.get("suspend").filter(|node| !matches!(node.value, Value::Null))?;
+            (id.kind != Kind::AdvisorRule && reader.flag(node)?).then(|| id.clone())
+        };
+        self.by_id.iter().filter_map(read).collect()
     }
 
     pub fn groups<'a>(&'a self, fleet: &'a Fleet, reader: &mut Reader) -> Vec<Group<'a>> {

@@ -18,6 +18,15 @@ pub struct Rollout {
     pub soak: Duration,
     /// How long a restarted server may run without serving.
     pub timeout: Duration,
+    /// Of the revision that follows this one.
+    pub approval: Approval,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Approval {
+    Automatic,
+    Manual,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +44,7 @@ impl Default for Rollout {
             canary: 1,
             soak: Duration::ZERO,
             timeout: Duration::from_secs(15 * 60),
+            approval: Approval::Automatic,
         }
     }
 }
@@ -49,15 +59,17 @@ impl Rollout {
     }
 
     pub(super) fn read(node: &Node, reader: &mut Reader) -> Self {
-        let known = ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout"];
+        let known = ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout", "approval"];
         let (fields, default) = (reader.fields(node, "`rollout`", &known), Self::default());
-        let [budget, downtime, canary, soak, timeout] = known.map(|name| fields.get(name));
+        let [budget, downtime, canary, soak, timeout, approval] = known.map(|name| fields.get(name));
+        let approvals = [("automatic", Approval::Automatic), ("manual", Approval::Manual)];
         Self {
             max_unavailable: budget.and_then(|node| read_budget(node, reader)).unwrap_or(default.max_unavailable),
             allow_downtime: downtime.and_then(|node| reader.flag(node)).unwrap_or(default.allow_downtime),
             canary: canary.and_then(|node| reader.number(node, 0..=100_000)).unwrap_or(default.canary),
             soak: soak.and_then(|node| reader.duration(node)).unwrap_or(default.soak),
             timeout: timeout.and_then(|node| read_timeout(node, reader)).unwrap_or(default.timeout),
+            approval: approval.and_then(|node| reader.choice(node, &approvals)).unwrap_or(default.approval),
         }
     }
 }

@@ -46,7 +46,7 @@ impl Fleet {
     }
 
     pub fn read_zone(&mut self, zone: &ResourceName, spec: &Node, ssh: &SshLayer, reader: &mut Reader) {
-        let fields = reader.fields(spec, "a Zone's spec", &["enabled", "ssh", "nodesets"]);
+        let fields = reader.fields(spec, "a Zone's spec", &["enabled", "ssh", "nodesets", "suspend"]);
         let enabled = fields.get("enabled").and_then(|node| reader.flag(node)).unwrap_or(true);
         let ssh = ssh.below(fields.get("ssh"), reader);
         let mut nodesets = BTreeMap::new();

@@ -14,6 +14,7 @@ pub use host::{ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalIma
 
 use crate::block::{Block, Reason};
 use crate::diagnostic::Diagnostic;
+use crate::git::Contact;
 use crate::host::Access;
 use crate::lease;
 use crate::names::{ImageRef, InstanceKey};
@@ -26,6 +27,8 @@ const PERSISTENT: u32 = 4;
 pub struct Observed {
     /// Why the source, as last read, is no revision.
     pub source_faults: Vec<Diagnostic>,
+    /// `None` unless the source is Git.
+    pub git: Option<Contact>,
     /// Evidence from before this moment is not fresh: a revision arrived, or someone asked.
     pub demanded: Timestamp,
     pub hosts: BTreeMap<Access, Seen<Result<HostView, HostFault>>>,

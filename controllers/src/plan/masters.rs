@@ -44,6 +44,9 @@ impl<'a> Transition<'a> {
         let mut changes: Vec<_> = beyond(target, committed, true).chain(beyond(committed, target, false)).collect();
         let consent = |change: &MemberChange| ledger.require_consent(&Consent::Removal(change.key)).err();
         let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(ledger.halt(Purpose::Rollout));
+        // Each change must be written to the file of every master that stays.
+        let stays = |key: InstanceKey| target.members.values().any(|member| *member == key);
+        let held = ledger.suspension_among(stays).or(held);
         // A dead member goes first, since one more member would make a majority harder to reach.
         let leader = world.observed.masters().and_then(|masters| masters.leader);
         changes
@@ -178,6 +181,7 @@ pub fn hand_over_before(world: &World<'_>, step: &mut Step, replicas: &Replicas<
     }
     let others =
         replicas.holders(MASTER_GROUP).iter().filter(|other| **other != key && replicas.trouble(**other).is_none());
+    let others = others.filter(|other| ledger.suspension_of(**other).is_none());
     let heir = &ledger.records.get(others.min_by_key(|other| ledger.wanted(**other).is_none())?)?.applied;
     let last_try = world.observed.steps.get(&key).and_then(|attempts| attempts.finished).filter(|_| tries > 0);
     let work = match last_try.is_some_and(|at| world.now.gap(at) < ELECTION) {

@@ -39,6 +39,7 @@ use crate::role::Role;
 use crate::safety::holds::{self, Fate};
 use crate::safety::{bootstrap, gate};
 use crate::upgrade::Upgrade;
+use crate::waiting::Cause;
 use crate::world::World;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,6 +49,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What waits for `adm approve`.
     pub approvals: Vec<String>,
+    /// In a preview: why no step would be taken before `adm approve`.
+    pub waits: Option<Cause>,
     /// Where CubeFS cannot do what is declared.
     pub warnings: Vec<String>,
     /// Of the preflight checks and the rules that need host facts.
@@ -111,6 +114,7 @@ impl Plan {
         Self {
             id: revision.plan_id.clone(),
             approvals: ledger.awaited_consents().iter().map(|consent| ledger.describe(consent)).collect(),
+            waits: None,
             notes: upgrade.notes(),
             fetches: images::fetches(world, &steps),
             steps,
@@ -120,12 +124,17 @@ impl Plan {
     }
 }
 
-/// Blocks a step whose Operation is halted, or for which the lease does not suffice.
+/// Blocks a step that is suspended, whose Operation is halted, or for which the lease does not suffice.
 fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
     let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| world.ledger.halt(purpose));
     let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair)
         || step.action == Action::Restart && step.purpose.is_none();
-    match (halt, grip) {
+    let suspension = match step.action {
+        // The master that it is listed under is only asked.
+        Action::Configure => world.ledger.suspension(|_| false),
+        _ => world.ledger.suspension_of(step.key),
+    };
+    match (suspension.or(halt), grip) {
         (Some(block), _) => step.block(block),
         _ if step.work.is_none() => {}
         (_, Grip::Firm) => {}
@@ -190,6 +199,7 @@ impl<'a> Planner<'a> {
     }
 
     fn admit(&self, wanted: &Instance) -> Result<(), Block> {
+        self.world.ledger.suspension_of(wanted.key).map_or(Ok(()), Err)?;
         if let Some(committed) = self.world.ledger.committed() {
             holds::creation(&self.world, committed, self.blueprint, wanted)?;
         }
@@ -245,9 +255,9 @@ impl<'a> Planner<'a> {
             return;
         };
         let restarting = self.world.ledger.gates().next().map(|(_, step, _)| Block::after(&step.instance));
+        let waiting = self.world.ledger.suspension_among(|key| key.role == Role::DataNode).or(restarting);
         let cause = format!("CubeFS 3.5 needs all that exists labelled with media type {media}");
-        if let Some(step) =
-            self.configure(cause, vec![Call::SetMediaType(media)], due.and(restarting.map_or(Ok(()), Err)))
+        if let Some(step) = self.configure(cause, vec![Call::SetMediaType(media)], due.and(waiting.map_or(Ok(()), Err)))
         {
             step.purpose = Some(Purpose::Rollout);
         }
@@ -268,7 +278,8 @@ impl<'a> Planner<'a> {
         let cause = format!("the cluster holds no data, and is formed afresh: {reason}");
         let reforming = || Block::wait(Reason::Reforming, "the cluster is being formed afresh");
         let unreachable = world.ledger.records.values().find_map(|record| world.view(&record.applied.host).err());
-        let waiting = bootstrap::prove_empty(&world).err().or(unreachable).unwrap_or_else(reforming);
+        let suspension = world.ledger.suspension_among(|_| true);
+        let waiting = suspension.or(bootstrap::prove_empty(&world).err()).or(unreachable).unwrap_or_else(reforming);
         for record in world.ledger.records.values() {
             let running = world
                 .sight(record)

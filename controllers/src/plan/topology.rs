@@ -13,7 +13,7 @@ use crate::instance::Instance;
 use crate::kinds::zone::{NODESET_CAPACITY, Zone, sizes};
 use crate::names::{InstanceKey, NodesetId, ResourceName, list};
 use crate::observed::ZoneView;
-use crate::role::Role;
+use crate::role::{Kind, Role};
 use crate::safety::stop::SAFE_GROUP;
 
 /// The least capacity that the masters accept.
@@ -25,6 +25,8 @@ struct Placing<'a> {
     view: &'a ZoneView,
     /// New nodes that could be started now.
     startable: BTreeMap<InstanceKey, &'a Arc<Instance>>,
+    /// Nodes that stay in the nodeset that they are in.
+    suspended: BTreeSet<InstanceKey>,
     /// Whether the zone has new nodes that cannot be started yet.
     expects_more: bool,
 }
@@ -56,6 +58,7 @@ impl Placing<'_> {
     fn next(&self) -> Next {
         let (zone, matches) = (self.name, self.matches());
         let place = |node: &InstanceKey, nodeset| match self.view.nodeset_of(*node) {
+            Some(_) if self.suspended.contains(node) => None,
             Some(now) => (now != nodeset).then(|| Call::MoveNode { node: *node, zone: zone.clone(), nodeset }),
             None => Some(Call::Register { node: Arc::clone(self.startable.get(node)?), nodeset: Some(nodeset) }),
         };
@@ -135,11 +138,13 @@ impl<'a> Planner<'a> {
             let new = || self.steps.iter().filter(|step| is_new(step));
             let startable = new().filter(|step| step.work.is_some()).filter_map(|step| blueprint.instance(step.key));
             let next = view.clone().map(|view| {
+                let nodes = zone.nodesets.values().flatten().copied();
                 let placing = Placing {
                     name,
                     zone,
                     view: view.unwrap_or(&unknown),
                     startable: startable.map(|node| (node.key, node)).collect(),
+                    suspended: nodes.filter(|node| world.ledger.suspension_of(*node).is_some()).collect(),
                     expects_more: new().any(|step| step.work.is_none() && !step.is_held()),
                 };
                 match view.filter(|view| view.enabled != zone.enabled) {
@@ -157,7 +162,8 @@ impl<'a> Planner<'a> {
                     continue;
                 }
                 Ok(Next::Ask(cause, calls)) => {
-                    self.configure(cause, calls, Ok(()));
+                    let suspension = world.ledger.suspension(|id| id.kind == Kind::Zone && id.name == *name);
+                    self.configure(cause, calls, suspension.map_or(Ok(()), Err));
                     Block::after("its nodeset is ready")
                 }
                 Ok(Next::Wait) => Block::after("the nodesets before it"),

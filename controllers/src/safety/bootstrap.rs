@@ -91,8 +91,9 @@ pub fn next_stage(world: &World<'_>) -> Option<(Phase, String)> {
             |record| world.sight(record).is_ok_and(|seen| seen.container.is_none_or(|container| test(container.state)));
         records.values().all(passes) && prove_empty(world).is_ok()
     };
+    let is_suspended = || world.ledger.suspension_among(|_| true).is_some();
     match (world.ledger.cluster.phase, reason_to_reform(world)) {
-        (Phase::Bootstrapping, Some(reason)) if all_seen(|_| true) => {
+        (Phase::Bootstrapping, Some(reason)) if !is_suspended() && all_seen(|_| true) => {
             Some((Phase::Stopping, format!("the cluster holds no data, and is formed afresh: {reason}")))
         }
         (Phase::Stopping, None) if world.observed.unsettled.is_empty() => {

@@ -30,6 +30,10 @@ fn choice(choices: &[impl serde::Serialize], description: &str) -> Json {
     json!({"anyOf": [{"enum": choices}, {"type": "string", "pattern": "\\$\\{"}], "description": description})
 }
 
+fn suspend() -> Json {
+    scalar("boolean", "Take no action on its instances")
+}
+
 fn labels() -> Json {
     json!({"type": "object", "additionalProperties": text("A label's value")})
 }
@@ -76,6 +80,7 @@ fn cluster() -> Json {
         "canary": scalar("integer", "How many of each role group go first, one at a time"),
         "soak": text("How long each changed instance must stay up"),
         "timeout": text("How long a restarted server may run without serving"),
+        "approval": choice(&["automatic", "manual"], "Whether the next revision waits for `adm approve`"),
     });
     let fields = json!({
         "image": text("The server's image"),
@@ -88,6 +93,7 @@ fn cluster() -> Json {
         "rollout": object(rollout, &[]),
         "prune": object(json!({"limit": scalar("integer", "The most removals that go unasked")}), &[]),
         "preflight": object(json!({"ignore": list(choice(&Check::IGNORABLE, "A check to leave out"))}), &[]),
+        "suspend": suspend(),
     });
     object(fields, &[])
 }
@@ -104,10 +110,8 @@ fn zone() -> Json {
     });
     let nodeset = json!({"name": text("Its name"), "ssh": ssh(), "hosts": list(object(host, &["host"]))});
     let enabled = scalar("boolean", "Whether it gets new partitions");
-    object(
-        json!({"enabled": enabled, "ssh": ssh(), "nodesets": list(object(nodeset, &["name", "hosts"]))}),
-        &["nodesets"],
-    )
+    let nodesets = list(object(nodeset, &["name", "hosts"]));
+    object(json!({"enabled": enabled, "ssh": ssh(), "nodesets": nodesets, "suspend": suspend()}), &["nodesets"])
 }
 
 fn group(role: Role) -> Json {
@@ -121,6 +125,7 @@ fn group(role: Role) -> Json {
     entry["selector"] = object(json!({"zone": text("A zone"), "nodeset": text("A nodeset"), "labels": labels()}), &[]);
     entry["replica"] = scalar("integer", "How many run on each host");
     shared["deploy"] = list(object(entry, &[]));
+    shared["suspend"] = suspend();
     object(shared, &["deploy"])
 }
 

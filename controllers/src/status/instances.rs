@@ -26,6 +26,8 @@ pub struct InstanceStatus {
     pub host: HostName,
     /// CubeFS says that it serves, whatever may still be due for it.
     pub ready: bool,
+    /// adm takes no action on it.
+    pub suspended: bool,
     pub key: InstanceKey,
     pub address: SocketAddrV4,
     pub group: ResourceName,
@@ -116,6 +118,7 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         role: key.role,
         host: instance.host.name.clone(),
         ready,
+        suspended: ledger.suspension_of(key).is_some(),
         key,
         address: key.address(),
         group: instance.group.clone(),

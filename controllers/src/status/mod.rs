@@ -12,8 +12,9 @@ pub use conditions::{Condition, ConditionStatus, ConditionType};
 pub use instances::InstanceStatus;
 
 use crate::block::{Block, Reason};
-use crate::diagnostic::{Diagnostic, Level};
+use crate::diagnostic::{Code, Diagnostic, Level};
 use crate::event::Event;
+use crate::git::{Commits, Contact};
 use crate::lease::{self, Grip};
 use crate::ledger::Phase;
 use crate::names::{ClusterName, HostName, HostPath, InstanceKey, ResourceName};
@@ -22,6 +23,7 @@ use crate::plan::Plan;
 use crate::preflight::Finding;
 use crate::role::{Kind, ResourceId};
 use crate::time::Timestamp;
+use crate::waiting::Proposal;
 use crate::world::World;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +35,10 @@ pub struct Status {
     pub stalled: bool,
     /// The revision in force; 0 before the first.
     pub revision: u64,
+    /// `None` unless the manifests come from Git.
+    pub source: Option<SourceStatus>,
+    /// A newer revision that needs approval.
+    pub waiting: Option<Proposal>,
     pub cluster: Option<ClusterName>,
     /// No volume has been seen yet.
     pub bootstrapping: bool,
@@ -43,15 +49,23 @@ pub struct Status {
     pub diagnostics: Vec<Diagnostic>,
     /// Those that are running or paused.
     pub operations: Vec<Operation>,
-    /// The id of the plan in force.
+    /// The id of the plan that waits, or else of the one in force.
     pub plan: String,
-    /// What waits for `adm approve`.
+    /// What of that plan cannot be undone, and waits for `adm approve`.
     pub approvals: Vec<String>,
     pub warnings: Vec<String>,
     /// Of the preflight checks and the rules that need host facts.
     pub findings: Vec<Finding>,
     /// Removed instances and disks whose files are kept.
     pub removed: Vec<Removed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceStatus {
+    #[serde(flatten)]
+    pub contact: Contact,
+    #[serde(flatten)]
+    pub commits: Commits,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +84,8 @@ pub struct ResourceStatus {
     #[serde(flatten)]
     pub id: ResourceId,
     pub generation: u64,
+    /// Its own spec says `suspend: true`.
+    pub suspended: bool,
     pub instances: usize,
     pub ready_instances: usize,
     pub conditions: Vec<Condition>,
@@ -98,10 +114,19 @@ impl Status {
         let has = |wanted: ConditionType| {
             move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
         };
+        let suspensions =
+            ledger.suspended().map(|id| format!("{id} is suspended: adm takes no action on its instances"));
+        let outage = observed.git.as_ref().and_then(Contact::warning);
+        let waiting = ledger.proposal();
         Self {
             ready: resources.iter().all(has(ConditionType::Ready)),
             stalled: resources.iter().any(has(ConditionType::Stalled)),
             revision: ledger.revision_number(),
+            source: observed
+                .git
+                .clone()
+                .map(|contact| SourceStatus { contact, commits: ledger.cluster.commits.clone() }),
+            waiting: waiting.cloned(),
             cluster: ledger
                 .cluster
                 .formation
@@ -111,9 +136,9 @@ impl Status {
             bootstrapping: ledger.cluster.phase != Phase::Live,
             hosts: hosts(world),
             operations: ledger.open_operations().cloned().collect(),
-            plan: plan.id.clone(),
-            approvals: plan.approvals.clone(),
-            warnings: plan.warnings.clone(),
+            plan: waiting.map_or(&plan.id, |waiting| &waiting.plan).clone(),
+            approvals: waiting.map_or(&plan.approvals, |waiting| &waiting.approvals).clone(),
+            warnings: outage.into_iter().chain(suspensions).chain(plan.warnings.iter().cloned()).collect(),
             findings: plan.findings.clone(),
             removed: (ledger.cluster.leftovers.iter())
                 .map(|kept| Removed { instance: kept.instance.label(), paths: kept.paths.clone() })
@@ -206,12 +231,13 @@ fn resources(world: &World<'_>, instances: &[InstanceStatus], diagnostics: &[Dia
         }
     }
     let invalid = diagnostics.iter().find(|diagnostic| diagnostic.level == Level::Error).map(|first| {
-        Block::hold(
-            Reason::InvalidManifests,
-            format!("the manifests are ignored: {first}"),
-            "mend them (`adm validate` lists every mistake)",
-        )
+        let remedy = match first.code {
+            Code::UnknownRef | Code::Untrusted => &first.help,
+            _ => "mend them (`adm validate` lists every mistake)",
+        };
+        Block::hold(Reason::InvalidManifests, format!("the manifests are ignored: {first}"), remedy)
     });
+    let held = invalid.or_else(|| world.ledger.proposal().map(Proposal::hold));
     let unread = || world.ledger.revision.is_none().then(|| Block::wait(Reason::NoManifests, "waiting for manifests"));
     let unleased = || match lease::grip(world) {
         Grip::Waiting(block) => Some(block),
@@ -223,11 +249,11 @@ fn resources(world: &World<'_>, instances: &[InstanceStatus], diagnostics: &[Dia
         Some(Block::wait(Reason::AwaitingTurn, format!("operation {}: {}", operation.id, operation.tally())))
     };
     let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
-        let own =
-            (id.kind == Kind::Cluster).then(|| invalid.clone().or_else(unread).or_else(unleased).or_else(operating));
+        let own = (id.kind == Kind::Cluster).then(|| held.clone().or_else(unread).or_else(unleased).or_else(operating));
         let own = own.flatten();
         ResourceStatus {
             conditions: conditions::summarise(own, &members, generation),
+            suspended: world.ledger.suspended().any(|suspended| *suspended == id),
             instances: members.len(),
             ready_instances: members.iter().filter(|instance| instance.ready).count(),
             id,

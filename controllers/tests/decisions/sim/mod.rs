@@ -152,7 +152,7 @@ impl Sim {
         self.folder = change(self.folder.clone());
         self.observed.source_faults = match self.ledger.admit(self.folder.0.clone(), self.now) {
             Admission::Refused(faults) => faults,
-            Admission::Accepted | Admission::Unchanged => Vec::new(),
+            Admission::Accepted | Admission::Unchanged | Admission::Waiting => Vec::new(),
         };
         self.observed.demanded = self.now;
     }

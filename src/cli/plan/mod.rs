@@ -1,5 +1,7 @@
 //! `adm plan`: the operator's own planner, on a copy of its state.
 
+mod markdown;
+
 use std::collections::BTreeMap;
 
 use adm_controllers::advisor::rules;
@@ -9,12 +11,13 @@ use adm_controllers::names::list;
 use adm_controllers::observed::Observed;
 use adm_controllers::plan::{Action, Plan, Step};
 use adm_controllers::safety::room::Moves;
+use adm_controllers::status::Status;
 use adm_controllers::world::World;
 use anyhow::Result;
 use bytesize::ByteSize;
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::output::{count, note};
+use super::output::{self, count, note, say};
 use super::{Folder, Output, diagnostics, manifests, status};
 use crate::api::Client;
 use crate::engine::Surroundings;
@@ -26,23 +29,34 @@ pub struct Arguments {
     /// Contact no host: compare with the state alone
     #[arg(long)]
     offline: bool,
-    #[command(flatten)]
-    output: Output,
+    /// The format [default: text]
+    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    format: Option<Format>,
 }
 
-pub async fn run(client: &Client, Arguments { folder, offline, output }: Arguments) -> Result<()> {
-    let (files, mut ledger) = manifests::admit_on_trial(client, &folder.path).await?;
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+    Wide,
+    Markdown,
+}
+
+pub async fn run(client: &Client, Arguments { folder, offline, format }: Arguments) -> Result<()> {
+    let mut ledger = manifests::stored_or_new(client).await?;
+    let (files, waits) = manifests::rehearse(&mut ledger, &folder.path)?;
     let outside = Surroundings::real(&folder.path);
     let observed = if offline { Observed::default() } else { outside.look_around(&mut ledger).await };
     diagnostics::warn(ledger.revision.as_ref().map_or(&[], |revision| &revision.diagnostics), &files);
     if offline {
         diagnostics::warn(&ledger.blueprint().into_iter().flat_map(rules::not_evaluated).collect::<Vec<_>>(), &files);
     }
-    for (host, fault) in observed.hosts.iter().filter_map(|(host, seen)| Some((host, seen.value.as_ref().err()?))) {
-        note(format!("warning: the plan knows nothing of what is on {host}: {fault}"));
-    }
+    let unseen = observed.hosts.iter().filter_map(|(host, seen)| Some((host, seen.value.as_ref().err()?)));
+    let unseen: Vec<_> =
+        unseen.map(|(host, fault)| format!("warning: the plan knows nothing of what is on {host}: {fault}")).collect();
+    unseen.iter().for_each(note);
     let world = World { ledger: &ledger, observed: &observed, now: outside.clock.now() };
-    let mut plan = Plan::make(&world);
+    let mut plan = Plan { waits, ..Plan::make(&world) };
     plan.forecast(&world);
     for step in &mut plan.steps {
         // These pass in the course of the plan itself.
@@ -51,35 +65,57 @@ pub async fn run(client: &Client, Arguments { folder, offline, output }: Argumen
             matches!(block.reason, Checking | AwaitingTurn | FetchingImage | Reforming | MastersChanging | NoSlot)
         });
     }
-    output.print(&plan, || text(&plan))
+    let format = match format {
+        Some(Format::Markdown) => return say(markdown::of(&plan, &unseen)),
+        Some(Format::Json) => Some(output::Format::Json),
+        Some(Format::Yaml) => Some(output::Format::Yaml),
+        Some(Format::Wide) | None => None,
+    };
+    Output { format }.print(&plan, || text(&plan))
 }
 
 fn text(plan: &Plan) -> String {
     let mut text: String = plan.steps.iter().map(step_text).collect();
-    text.extend(plan.warnings.iter().map(|warning| format!("warning: {warning}\n")));
-    text.extend(status::warnings_of(&plan.findings));
-    text.extend(plan.notes.iter().map(|note| format!("note: {note}\n")));
-    if plan.steps.is_empty() {
-        return text + "Nothing to do.";
-    }
+    text += &remarks(plan);
+    text +=
+        &if plan.steps.is_empty() { "Nothing to do.".into() } else { format!("\nPlan {}: {}", plan.id, tally(plan)) };
+    let mut asked: String =
+        plan.waits.iter().map(|cause| format!("The revision needs approval, since {cause}.\n")).collect();
+    asked += &approvals_text(&plan.approvals);
+    text.extend((!asked.is_empty()).then(|| format!("\n\n{asked}Run `adm approve {}` to agree.", plan.id)));
+    text
+}
+
+fn remarks(plan: &Plan) -> String {
+    let warnings = plan.warnings.iter().map(|warning| format!("warning: {warning}\n"));
+    let notes = plan.notes.iter().map(|note| format!("note: {note}\n"));
+    warnings.chain(status::warnings_of(&plan.findings)).chain(notes).collect()
+}
+
+/// It holds no text from the manifests.
+fn tally(plan: &Plan) -> String {
     let mut tally = BTreeMap::new();
     plan.steps.iter().for_each(|step| *tally.entry(step.action.to_string()).or_insert(0) += 1);
     let tally: Vec<_> = tally.iter().map(|(action, steps)| format!("{steps} to {action}")).collect();
-    text += &format!("\nPlan {}: {}.", plan.id, tally.join(", "));
+    let mut text = format!("{}.", tally.join(", "));
     let batches = plan.steps.iter().filter_map(|step| step.batch).max();
     text.extend(
         batches.map(|batches| format!(" Restarts take {batches} batch{}.", if batches == 1 { "" } else { "es" })),
     );
     let held = plan.steps.iter().filter(|step| step.is_held()).count();
     text.extend((held > 0).then(|| format!(" {} held.", count(held, "step"))));
-    if !plan.approvals.is_empty() {
-        text += &format!("\n\n{}Run `adm approve {}` to agree.", approvals_text(&plan.approvals), plan.id);
-    }
     text
 }
 
-pub fn approvals_text(approvals: &[String]) -> String {
-    format!("This cannot be undone:\n{}", approvals.iter().map(|what| format!("  {what}\n")).collect::<String>())
+/// What `adm apply` asks a person to agree to.
+pub fn question_text(status: &Status) -> String {
+    let waiting = status.waiting.iter().map(|waiting| format!("{}.\n", waiting.hold().message));
+    waiting.chain([approvals_text(&status.approvals)]).collect()
+}
+
+fn approvals_text(approvals: &[String]) -> String {
+    let heading = (!approvals.is_empty()).then(|| "This cannot be undone:\n".into());
+    heading.into_iter().chain(approvals.iter().map(|what| format!("  {what}\n"))).collect()
 }
 
 fn step_text(step: &Step) -> String {

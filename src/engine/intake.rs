@@ -1,0 +1,69 @@
+//! Takes in what the source offers, and tells of what came of it.
+
+use std::time::Duration;
+
+use adm_controllers::admission::Admission;
+use adm_controllers::diagnostic::{Diagnostic, Level};
+use adm_controllers::event::Event;
+use adm_controllers::git::{Contact, Fetched, Origin};
+use adm_controllers::impact::Impact;
+use adm_controllers::time::Timestamp;
+
+use super::Engine;
+use crate::source::Offer;
+
+const SUBJECT: &str = "manifests";
+
+impl Engine {
+    /// Admits `offer` as a new revision, or notes why not. Gives the cause if it says nothing of the source.
+    pub(super) fn consider(&mut self, offer: Offer) -> Option<Diagnostic> {
+        let (now, proposed) = (self.outside.clock.now(), self.ledger.proposal().cloned());
+        let seen = self.ledger.cluster.commits.seen.clone();
+        let (admission, origin, doubt) = match offer {
+            Offer::Folder(reading) => (Some(self.ledger.admit_reading(reading, now)), None, None),
+            Offer::Git(repository, fetched, checkouts) => {
+                let doubt = fetched.doubt(&repository);
+                let origin = if let Fetched::Commit { origin, .. } = &fetched { Some(origin.clone()) } else { None };
+                let contact = self.observed.git.get_or_insert(Contact { repository, error: None });
+                self.unsaved_events.extend(contact.note(&fetched, now));
+                self.checkouts = Some(checkouts);
+                (self.ledger.admit_fetched(fetched, now), origin, doubt)
+            }
+        };
+        match admission {
+            None => {}
+            Some(Admission::Refused(faults)) => {
+                if faults != self.observed.source_faults || origin.is_some() && origin != seen {
+                    self.report_refusal(faults, origin, now);
+                }
+            }
+            Some(Admission::Unchanged | Admission::Waiting) => self.observed.source_faults.clear(),
+            Some(Admission::Accepted) => {
+                self.observed.source_faults.clear();
+                self.follow_impact(now);
+            }
+        }
+        let waiting = self.ledger.proposal().filter(|new| proposed.is_none_or(|old| old.plan != new.plan));
+        self.unsaved_events.extend(waiting.map(|new| Event::new(now, SUBJECT, "Waiting", new.hold()).warn_if(true)));
+        self.decide_within(Duration::ZERO);
+        doubt
+    }
+
+    fn report_refusal(&mut self, faults: Vec<Diagnostic>, origin: Option<Origin>, now: Timestamp) {
+        let origin = origin.map_or(String::new(), |origin| format!("{origin}: "));
+        let event = |fault| Event::new(now, SUBJECT, "Ignored", format!("{origin}{fault}")).warn_if(true);
+        self.unsaved_events.extend(faults.iter().filter(|fault| fault.level == Level::Error).take(10).map(event));
+        self.observed.source_faults = faults;
+    }
+
+    /// Tells the role groups that a new revision reaches, so that an edit overtakes their slow retries.
+    pub(super) fn follow_impact(&mut self, now: Timestamp) {
+        let Some(revision) = self.ledger.revision.clone() else { return };
+        let impact = Impact::of(&revision.blueprint, &self.ledger.applied());
+        let accepted = format!("{}: {}", revision.title(), impact.summary());
+        self.unsaved_events.push(Event::new(now, SUBJECT, "Accepted", accepted));
+        let warnings = revision.diagnostics.iter().take(10);
+        self.unsaved_events.extend(warnings.map(|warning| Event::new(now, SUBJECT, "Warning", warning).warn_if(true)));
+        self.look_again(|instance| impact.reached.contains_key(&instance.resource()));
+    }
+}
