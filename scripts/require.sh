@@ -32,6 +32,7 @@ fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
     for pair in bash:bash bsdutils:script curl:curl dash:dash docker-registry:docker-registry iproute2:ip \
+        git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
         openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
         need "${pair%:*}" command -v "${pair#*:}"
     done

@@ -53,8 +53,12 @@ impl Adm {
     }
 
     pub fn serve(&self, folder: &str) -> Operator {
+        self.serve_from(&["-f", folder])
+    }
+
+    pub fn serve_from(&self, source: &[&str]) -> Operator {
         let log = File::options().create(true).append(true).open(self.state.with_extension("log")).unwrap();
-        Operator(self.command(&["serve", "-f", folder]).stderr(log).spawn().expect("starting the operator"))
+        Operator(self.command(&["serve"]).args(source).stderr(log).spawn().expect("starting the operator"))
     }
 
     /// Gives stdout on success, and all output otherwise.

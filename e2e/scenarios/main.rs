@@ -7,6 +7,7 @@ mod bootstrapping;
 mod cli;
 mod drift;
 mod first_cluster;
+mod gitops;
 mod hosts;
 mod images;
 mod interruptions;

@@ -52,6 +52,10 @@ impl Site {
         self.operator = Some(self.adm.serve(&self.folder));
     }
 
+    pub fn serve_from(&mut self, source: &[&str]) {
+        self.operator = Some(self.adm.serve_from(source));
+    }
+
     pub fn kill_operator(&mut self) {
         self.operator = None;
     }

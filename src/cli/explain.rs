@@ -84,7 +84,7 @@ pub async fn run(client: &Client, Arguments { target, output }: Arguments) -> Re
         }
     }
     all.sort_by_key(|one| (!one.held, one.reason == Reason::AwaitingTurn));
-    let is_own = |reason| all.is_empty() || reason == Reason::InvalidManifests;
+    let is_own = |reason| all.is_empty() || reason == Reason::InvalidManifests || status.waiting.is_some();
     let cluster = status.summary().filter(|summary| !status.ready && target.is_none() && is_own(summary.reason));
     output.print(&json!({ "cluster": cluster, "explanations": all }), || {
         let own = cluster.map(|summary| format!("{}\n\n", summary.message));

@@ -99,6 +99,7 @@ fn yes_no(yes: bool) -> String {
 pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
     let row = |one: &InstanceStatus| {
         let healthy = if one.warnings.is_empty() { "Ready" } else { "Degraded" };
+        let healthy = if one.suspended { "Suspended" } else { healthy };
         let state = one.block.as_ref().map_or(healthy.into(), |block| block.reason.to_string());
         let place = format!("{}/{}", one.zone, one.nodeset);
         [

@@ -228,3 +228,21 @@ fn advice_is_a_diff_until_it_is_written() {
     assert!(masters().contains("spec: # ours\n  config:\n    volForceDeletion: false\n"), "{}", masters());
     assert_eq!(run(&folder, line).stdout, "Nothing to recommend.\n");
 }
+
+#[test]
+fn a_markdown_plan_is_bounded_and_only_plan_prints_one() {
+    let temp = example("", "");
+    let small = run(&temp, "plan -f . --offline -o markdown").stdout;
+    let id = run(&temp, "plan -f . --offline -o json").json()["id"].clone();
+    assert!(small.starts_with(&format!("### adm plan `{}`\n", id.as_str().unwrap())), "{small}");
+    assert!(small.contains("```diff\n+ create ") && small.ends_with("\n```\n"), "{small}");
+
+    let deploy = json!([{"selector": {}, "replica": 100}]);
+    for name in ["a", "b", "c"] {
+        let gateways = json!({"apiVersion": "cubefs.adm/v1", "kind": "ObjectNode", "metadata": {"name": name}, "spec": {"deploy": deploy}});
+        put(temp.path().join(format!("{name}.yaml")), gateways.to_string());
+    }
+    let large = run(&temp, "plan -f . --offline -o markdown");
+    assert!(large.stdout.len() < 65_536 && large.stdout.contains("more lines left out"), "{}", large.stderr);
+    assert_eq!(run(&temp, "render -f . -o markdown").code, 2);
+}

@@ -1,7 +1,8 @@
-//! What can be tested with no cluster. Needs dash, bash, busybox and curl.
+//! What can be tested with no cluster. Needs dash, bash, busybox, curl, git, gpg, openssl, socat and OpenSSH.
 
 mod cli;
 mod fixture;
+mod git;
 mod guard;
 mod import;
 mod masters;

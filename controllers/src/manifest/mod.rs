@@ -34,7 +34,6 @@ pub(crate) use {
     zone::{Fleet, HostSpec},
 };
 
-use self::node::Value;
 use crate::diagnostic::{Code, Position, suggest};
 use crate::names::{Digest, FileName};
 use crate::role::{Kind, ResourceId};
@@ -146,7 +145,7 @@ impl Documents {
 
     pub fn suspended(&self, reader: &mut Reader) -> BTreeSet<ResourceId> {
         let read = |(id, document): (&ResourceId, &Document)| {
-            let node = document.spec.as_ref()?.get("suspend").filter(|node| !matches!(node.value, Value::Null))?;
+            let node = document.spec.as_ref()?.get("suspend")?;
             (id.kind != Kind::AdvisorRule && reader.flag(node)?).then(|| id.clone())
         };
         self.by_id.iter().filter_map(read).collect()

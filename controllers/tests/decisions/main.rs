@@ -8,6 +8,7 @@ mod bootstrap;
 mod diagnostics;
 mod drains;
 mod expressions;
+mod gitops;
 mod holds;
 mod identity;
 mod import;

@@ -10,6 +10,7 @@ mod host;
 mod image;
 mod lab;
 mod namespaces;
+mod repository;
 mod slot;
 mod stand_in;
 
@@ -17,3 +18,4 @@ pub use eventually::eventually;
 pub use host::{Host, Rights};
 pub use image::Image;
 pub use lab::Lab;
+pub use repository::Repository;

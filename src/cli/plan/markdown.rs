@@ -46,3 +46,10 @@ fn block(language: &str, text: &str, room: usize) -> String {
     };
     format!("{fence}{language}\n{shown}{fence}{rest}")
 }
+
+#[test]
+fn no_text_can_end_its_block_or_make_it_too_long() {
+    assert_eq!(block("text", "a\r<b>\n````\n@all", 100), "`````text\na <b>\n````\n@all\n`````");
+    let endless = block("text", &format!("{}\n", "é`".repeat(1000)).repeat(1000), LIST_ROOM);
+    assert!(endless.len() < LIST_ROOM + 4 * LONGEST_LINE && endless.ends_with("shows all."), "{endless}");
+}
