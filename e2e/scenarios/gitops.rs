@@ -63,6 +63,7 @@ fn a_push_changes_the_cluster_and_no_fault_deletes_anything() {
     assert!(!site.runs().0.contains_key(SECOND_GATEWAY));
 
     // `apply` passes through the same gate.
+    site.layout.objectnode["deploy"] = on([1]);
     site.layout.cluster["rollout"] = json!({"approval": "manual"});
     publish(&site, &repository, "Ask first");
     site.adm.wait();

@@ -30,13 +30,11 @@ impl Engine {
                 (self.ledger.admit_fetched(fetched, now), origin, doubt)
             }
         };
+        let is_same_commit = origin.is_none() || origin == seen;
         match admission {
             None => {}
-            Some(Admission::Refused(faults)) => {
-                if faults != self.observed.source_faults || origin.is_some() && origin != seen {
-                    self.report_refusal(faults, origin, now);
-                }
-            }
+            Some(Admission::Refused(faults)) if is_same_commit && faults == self.observed.source_faults => {}
+            Some(Admission::Refused(faults)) => self.report_refusal(faults, origin, now),
             Some(Admission::Unchanged | Admission::Waiting) => self.observed.source_faults.clear(),
             Some(Admission::Accepted) => {
                 self.observed.source_faults.clear();
