@@ -32,12 +32,10 @@ fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
     for pair in bash:bash bsdutils:script curl:curl dash:dash docker-registry:docker-registry iproute2:ip \
-        openssh-client:ssh-keygen openssh-server:sshd openssl:openssl procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
+        etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
+        openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
         need "${pair%:*}" command -v "${pair#*:}"
     done
-    need etcd-client command -v etcdctl
-    need etcd-server command -v etcd
-    need openssl command -v openssl
 fi
 
 if [ -n "$missing" ]; then

@@ -8,6 +8,7 @@ mod cli;
 mod drift;
 mod failover;
 mod first_cluster;
+mod gitops;
 mod hosts;
 mod images;
 mod interruptions;

@@ -5,12 +5,12 @@ use std::time::Duration;
 use adm_controllers::access::Section;
 use adm_controllers::manifest::Files;
 use adm_controllers::names::UserName;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::Value as Json;
 
 use super::output::{note, table};
-use super::{Output, Reach, diagnostics, duration, store};
+use super::{Output, Reach, diagnostics, duration, store, wait};
 use crate::access::tokens::{Token, TokenId};
 use crate::api::bodies::{Done, Grace, NewToken, Revocation, Rights, TokenRequest, User};
 use crate::api::{AdminRoute, Client, NO_BODY};
@@ -97,10 +97,8 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
     match command {
         Command::Sync => {
             let synced: Synced = client.admin(AdminRoute::Sync, NO_BODY).await?;
-            diagnostics::warn(&synced.faults, &Files::new());
             output.print(&synced, || format!("Revision {} is in force.", synced.revision))?;
-            ensure!(synced.faults.is_empty(), "the source is ignored until it is mended");
-            Ok(())
+            wait::require_sound(&synced)
         }
         Command::RefreshNodes { timeout, force } => {
             let grace = Grace { timeout_seconds: force.then_some(0).or(timeout.map(|limit| limit.as_secs())) };

@@ -66,13 +66,13 @@ enum Command {
     /// Try a whole cluster on this machine's Docker
     #[command(subcommand)]
     Playground(playground::Command),
-    /// Watch a folder, and keep the cluster as it says
+    /// Watch a folder or a Git repository, and keep the cluster as it says
     Serve(operate::Serve),
     /// Make the cluster as a folder says, once
     Apply(operate::Apply),
     /// Show whether the cluster is ready, and if not, why
     Status(status::Arguments),
-    /// Have the folder read again, and wait until it is in effect
+    /// Have the source read again, and wait until it is in effect
     Wait(Timeout),
     /// List every mistake in the manifests
     Validate(manifests::Arguments),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use adm_controllers::diagnostic::Code;
 use adm_controllers::manifest::Files;
 use adm_controllers::status::Status;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,12 +12,15 @@ use super::output::{count, note, roughly, say};
 use super::progress::Progress;
 use super::{diagnostics, status};
 use crate::api::Client;
+use crate::engine::Synced;
 
 const POLL: Duration = Duration::from_millis(100);
 /// `adm serve &` and then `adm wait` must not be a race.
 const OPERATOR_STARTS_WITHIN: Duration = Duration::from_secs(5);
 /// A stall is believed once everything has been looked at again, or after this long: a dead host is slow to tell.
 const RECHECK_STALL_FOR: Duration = Duration::from_secs(3);
+/// However short the timeout, the operator has this long to read its source.
+const SYNC_AT_LEAST: Duration = Duration::from_secs(8);
 
 pub async fn run(client: &Client, timeout: Duration) -> Result<()> {
     say(ready_text(&until_ready(client, timeout).await?))
@@ -24,28 +28,13 @@ pub async fn run(client: &Client, timeout: Duration) -> Result<()> {
 
 pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
     let started = Instant::now();
-    let may_sync = loop {
-        if let Some(may_sync) = client.may_sync().await? {
-            break may_sync;
-        }
-        let advice = "start one with `adm serve -f DIR`, or use `adm apply -f DIR`";
-        ensure!(
-            started.elapsed() < OPERATOR_STARTS_WITHIN.min(timeout),
-            "no operator runs with the state in {}; {advice}",
-            client.state().path().display()
-        );
-        sleep(POLL).await;
-    };
-    let since = if may_sync {
-        let synced = client.sync().await?.context("the operator has stopped")?;
-        diagnostics::warn(&synced.faults, &Files::new());
-        ensure!(synced.faults.is_empty(), "the manifests are ignored until they are mended");
-        Some(synced.at)
+    let since = if may_sync(client, timeout).await? {
+        let late = || format!("the source has not been read after {}", roughly(timeout));
+        Some(tokio::time::timeout(timeout.max(SYNC_AT_LEAST), sync(client)).await.ok().with_context(late)??.at)
     } else {
         note("You may not have the source read again, so this waits for the revision in force.");
         None
     };
-
     let (mut progress, asked) = (Progress::default(), Instant::now());
     loop {
         let snapshot = client.live_status().await?.filter(|snapshot| snapshot.operator_running);
@@ -62,6 +51,46 @@ pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
         progress.show_status(&status);
         sleep(POLL).await;
     }
+}
+
+async fn may_sync(client: &Client, timeout: Duration) -> Result<bool> {
+    let started = Instant::now();
+    loop {
+        let (may_sync, is_late) = (client.may_sync().await?, started.elapsed() >= OPERATOR_STARTS_WITHIN.min(timeout));
+        match may_sync {
+            // With etcd, one that has just started stands by until it is elected.
+            Some(true) if !is_late && client.live_status().await?.is_none_or(|status| !status.operator_running) => {}
+            Some(may_sync) => return Ok(may_sync),
+            None => ensure!(
+                !is_late,
+                "no operator runs with the state in {}; start one with `adm serve -f DIR`, or use `adm apply -f DIR`",
+                client.state().path().display()
+            ),
+        }
+        sleep(POLL).await;
+    }
+}
+
+/// Has the source read again, for as long as a fetch is under way. Fails unless it was read and is valid.
+async fn sync(client: &Client) -> Result<Synced> {
+    loop {
+        let synced = client.sync().await?.context("the operator has stopped")?;
+        if !has_fault(&synced, Code::StillFetching) {
+            return require_sound(&synced).map(|()| synced);
+        }
+    }
+}
+
+pub fn require_sound(synced: &Synced) -> Result<()> {
+    diagnostics::warn(&synced.faults, &Files::new());
+    let is_unread = has_fault(synced, Code::FetchFailed) || has_fault(synced, Code::StillFetching);
+    ensure!(!is_unread, "adm cannot tell whether revision {} is the newest", synced.revision);
+    ensure!(synced.faults.is_empty(), "the manifests are ignored until they are mended");
+    Ok(())
+}
+
+fn has_fault(synced: &Synced, code: Code) -> bool {
+    synced.faults.iter().any(|fault| fault.code == code)
 }
 
 pub fn ready_text(status: &Status) -> String {

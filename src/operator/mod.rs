@@ -141,6 +141,7 @@ impl Operator {
                 Err(error) => Err(error),
             };
             post.duty.send_replace(None);
+            self.source.rest();
             self.snapshots.send_replace(Arc::default());
             self.note_transition("Standby", result.as_ref().map(|()| "it has stepped down")).await;
             term.resign().await;

@@ -123,10 +123,11 @@ impl Operator {
 /// A revision is a change, and one that is ignored is a refusal, although nobody has called.
 async fn audit_revision(post: &Post, source: &str, event: &Event) {
     let result = match (event.subject.as_str(), event.reason.as_str()) {
-        ("manifests", "Accepted") => Outcome::Done,
+        ("manifests", "Accepted" | "Waiting") => Outcome::Done,
         ("manifests", "Ignored") => Outcome::Refused,
         _ => return,
     };
     let (at, message) = (event.at, event.message.clone());
-    post.audit.record(Entry { at, result, message, target: "manifests".into(), ..Entry::new(source, "revise") }).await;
+    let action = if event.reason == "Waiting" { "propose" } else { "revise" };
+    post.audit.record(Entry { at, result, message, target: "manifests".into(), ..Entry::new(source, action) }).await;
 }

@@ -104,6 +104,7 @@ impl StateDirectory {
                 std::fs::remove_file(&path).map_err(|cause| Error::unusable(&path, cause))?;
             }
         }
+        std::fs::remove_dir_all(self.0.join(crate::source::git::FOLDER)).ok();
         std::fs::remove_dir(&self.0).ok();
         Ok(())
     }

@@ -94,3 +94,14 @@ fn a_forceful_drain_skips_the_wait_for_a_slot_but_not_for_a_replica() {
     assert!(behind_a_restart("h3/metanode", Duration::ZERO).settle().join(", ").contains("drain h4/datanode"));
     assert!(!behind_a_restart("h2/datanode", Duration::ZERO).settle().join(", ").contains("h4/datanode"));
 }
+
+#[test]
+fn a_refresh_neither_waits_for_manual_approval_nor_lets_in_or_drops_the_revision_that_does() {
+    let mut sim = six();
+    sim.edit("  vars:", "  rollout: {approval: manual}\n  vars:");
+    sim.edit("name: masters", "name: renamed");
+    sim.request(refresh(&[], &["h4"], None));
+    sim.approve();
+    assert!(sim.settle().join(", ").contains("delete h4/datanode"));
+    assert!(sim.ledger.proposal().is_some() && sim.applied("h1/master").group.as_str() == "masters");
+}

@@ -1,6 +1,5 @@
 //! The advisor's validations and recommendations, for manifests that a caller sends.
 
-use adm_controllers::admission::Admission;
 use adm_controllers::advisor::config::{self, Focus};
 use adm_controllers::blueprint::Blueprint;
 use adm_controllers::ledger::Ledger;
@@ -44,9 +43,9 @@ impl Gate {
 
     pub(super) async fn validate(&self, manifests: Manifests) -> Answer {
         self.judge(manifests, |files, mut ledger| {
-            Ok(match ledger.admit(files, SystemClock.now()) {
-                Admission::Refused(faults) => json!({ "valid": false, "diagnostics": faults }),
-                _ => json!({ "valid": true, "diagnostics": ledger.revision.as_ref().map(|it| &it.diagnostics) }),
+            Ok(match ledger.rehearse(files, SystemClock.now()) {
+                Err(faults) => json!({ "valid": false, "diagnostics": faults }),
+                Ok(_) => json!({ "valid": true, "diagnostics": ledger.revision.as_ref().map(|it| &it.diagnostics) }),
             })
         })
         .await
