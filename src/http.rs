@@ -74,6 +74,10 @@ pub fn causes<'a>(
     std::iter::successors(Some(error), |error| error.source())
 }
 
+pub fn never_connected(error: &BoxError) -> bool {
+    error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+}
+
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }

@@ -84,14 +84,14 @@ impl Accounts {
         let until = Instant::now() + if account.groups.is_empty() { KEPT.1 } else { KEPT.0 };
         let mut kept = self.kept();
         if kept.len() >= MAX_KEPT {
-            kept.clear();
+            kept.retain(|_, (_, account)| account.is_superuser());
         }
         kept.insert(identity, (until, account.clone()));
         Ok(account)
     }
 
     pub fn forget(&self) {
-        self.kept().clear();
+        self.kept().retain(|identity, (_, account)| matches!(identity, Identity::Uid(_)) && account.is_superuser());
     }
 }
 

@@ -1,10 +1,10 @@
 //! The audit log: lines of JSON in the state directory, which a standby can write too.
 //!
-//! Refusals have files of their own, so that no stranger can push a change out of the log.
+//! What has changed nothing has files of its own, so that no flood of that can push a change out of the log.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use adm_controllers::names::UserName;
@@ -17,7 +17,7 @@ use crate::store::StateDirectory;
 
 /// A fuller file is put aside, in place of the one before it.
 const FILE_BYTES: u64 = 16 << 20;
-const FIELD_BYTES: usize = 4096;
+const FIELD_BYTES: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,6 +57,11 @@ impl Entry {
         }
     }
 
+    /// A reading of the source changes nothing by itself: a revision that comes of it has an entry of its own.
+    fn is_change(&self) -> bool {
+        self.result == Outcome::Done && !matches!(self.action.as_str(), "sync" | "webhook")
+    }
+
     /// Of a command that works on the state itself.
     pub fn of_command(action: impl ToString, result: Result<&str, &anyhow::Error>) -> Self {
         let (result, message) =
@@ -93,48 +98,51 @@ impl AuditLog {
     }
 
     /// The current file, and the one before it.
-    fn files(&self, refusals: bool) -> [PathBuf; 2] {
-        let name = if refusals { "refusals" } else { "changes" };
+    fn files(&self, changes: bool) -> [PathBuf; 2] {
+        let name = if changes { "changes" } else { "attempts" };
         [format!("{name}.jsonl"), format!("{name}.1.jsonl")].map(|name| self.0.join(name))
     }
 
     /// What was done cannot be undone for want of a record, so the entry then goes to stderr.
     pub async fn record(&self, mut entry: Entry) {
         for text in [&mut entry.action, &mut entry.target, &mut entry.message] {
-            text.truncate(text.floor_char_boundary(FIELD_BYTES));
+            *text = text[..text.floor_char_boundary(FIELD_BYTES)].replace(char::is_control, " ");
         }
         let (log, line) = (self.clone(), format!("{}\n", serde_json::json!(entry)));
         let write = move || {
-            if let Err(cause) = log.append(&line, entry.result == Outcome::Refused) {
+            if let Err(cause) = log.append(&line, entry.is_change()) {
                 write!(io::stderr(), "error: cannot write to {}: {cause}: {line}", log.0.display()).ok();
             }
         };
         tokio::task::spawn_blocking(write).await.ok();
     }
 
-    fn append(&self, line: &str, is_refusal: bool) -> io::Result<()> {
+    fn append(&self, line: &str, is_change: bool) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-        let (directory, [current, earlier]) = (File::open(&self.0)?, self.files(is_refusal));
+        let (directory, [current, earlier]) = (File::open(&self.0)?, self.files(is_change));
         directory.lock()?;
         if current.metadata().is_ok_and(|file| file.len() >= FILE_BYTES) {
             fs::rename(&current, earlier)?;
         }
         let mut file = File::options().create(true).read(true).append(true).mode(0o600).open(current)?;
+        // Root may be at work in the state of another user's operator.
+        fchown(&file, Some(directory.metadata()?.uid()), None).ok();
         // A full disk or a power cut may have left half a line, which must not swallow this one.
         let mut last = [b'\n'];
         file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
         file.write_all([if last == [b'\n'] { "" } else { "\n" }, line].concat().as_bytes())?;
         directory.unlock()?;
-        if is_refusal { Ok(()) } else { file.sync_data() }
+        if is_change { file.sync_data() } else { Ok(()) }
     }
 
     /// Oldest first.
     pub fn read(&self, query: &Query) -> io::Result<Vec<Entry>> {
-        let is_wanted = |entry: &Entry| query.user.is_none() || query.user == entry.user || query.user == entry.via;
+        let is_wanted = |entry: &Entry| {
+            (query.user.is_none() || query.user == entry.user || query.user == entry.via)
+                && (!query.refused || entry.result == Outcome::Refused)
+        };
         let mut entries = Vec::new();
-        for path in
-            [true, false].into_iter().filter(|refusals| *refusals || !query.refused).flat_map(|it| self.files(it))
-        {
+        for path in [self.files(true), self.files(false)].concat() {
             let bytes = match fs::read(path) {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
                 read => read?,

@@ -63,6 +63,13 @@ impl Warden {
         Ok(warnings)
     }
 
+    /// For a standby, which takes no refresh and must not go on honouring rights that were withdrawn.
+    pub async fn follow_file(&self) {
+        if let Ok((new, _)) = self.read().await {
+            *self.policy.write().unwrap_or_else(PoisonError::into_inner) = new;
+        }
+    }
+
     pub async fn refresh_all(&self) -> Result<Vec<Diagnostic>> {
         let (new, warnings) = if self.has_file() { self.read().await? } else { Default::default() };
         *self.policy.write().unwrap_or_else(PoisonError::into_inner) = new;

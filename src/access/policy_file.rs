@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use adm_controllers::access::AccessPolicy;
 use adm_controllers::diagnostic::{Diagnostic, Level};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::accounts::System;
 use crate::source::folder;
@@ -27,6 +27,11 @@ impl PolicyFile {
             metadata.permissions().mode() & 0o002 == 0,
             "anyone can write the policy {shown}; run `chmod o-w` on it"
         );
+        let real = path.canonicalize().with_context(|| format!("cannot read the policy {shown}"))?;
+        let is_open = |folder: &&Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o1002 == 0o002);
+        if let Some(folder) = path.ancestors().chain(real.ancestors()).find(is_open) {
+            bail!("anyone can replace the policy {shown}; run `chmod o-w {}`", folder.display());
+        }
         let manifests = self.manifests.canonicalize().unwrap_or(self.manifests.clone());
         let is_among_manifests = |part: &Path| part.canonicalize().is_ok_and(|real| real.starts_with(&manifests));
         ensure!(

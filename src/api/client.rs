@@ -111,10 +111,8 @@ impl Client {
             self.no_operator()
         );
         self.ledger().await?;
-        let lock = self.state.lock()?;
-        let (term, verb, target) = (self.state.open_to_write(&lock).await?, request.verb(), request.target());
-        let granted = self.grant(term.clone(), request).await;
-        term.resign().await;
+        let (verb, target) = (request.verb(), request.target());
+        let granted = self.state.as_writer(async |term| self.grant(term, request).await).await;
         let entry = Entry::of_command(verb, granted.as_ref().map(|event| event.message.as_str()));
         AuditLog::of(&self.state).record(Entry { target, ..entry }).await;
         Ok(Granted { event: granted?, operator_running: false })

@@ -108,6 +108,11 @@ impl Link {
         let reply = tokio::time::timeout(if spec.changes { DEADLINE } else { READ_DEADLINE }, call).await;
         let reply = match reply.ok().with_context(|| format!("the operator at {place} does not answer"))? {
             Ok(reply) => reply,
+            Err(error) if route == Route::Requests && !http::never_connected(&error) => {
+                bail!(
+                    "the operator at {place} went away before it answered; `adm events` shows whether it took the request"
+                )
+            }
             Err(_) if self.is_vacant(endpoint).await? => return Ok(None),
             Err(error) => bail!("cannot talk to the operator at {place}: {}", http::root_cause(&*error)),
         };

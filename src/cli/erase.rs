@@ -49,12 +49,19 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
         let label = found.context("only what has been removed can be purged")?.instance.label();
         kept.retain(|files| files.instance.label() == label);
     }
+    if let Some(leader) = client.live_status().await?.and_then(|status| status.leader) {
+        bail!("this operator is a standby; run this where the leader is, on {leader}");
+    }
     let fleet = Fleet::new(state.folder().unwrap_or_default());
     // What was removed later may lie inside what was removed before.
     kept.reverse();
     let mut failed = BTreeSet::new();
     for files in &kept {
-        match teardown::erase(&fleet, &ledger, files, true).await {
+        let erased = teardown::erase(&fleet, &ledger, files, true).await;
+        let entry =
+            Entry::of_command("erase", erased.as_ref().map(|_| list(&files.paths)).as_deref().map_err(|error| *error));
+        AuditLog::of(state).record(Entry { target: files.instance.label(), ..entry }).await;
+        match erased {
             Ok(unmarked) => {
                 if unmarked != files.paths {
                     say(format!("Erased {} on {}.", list(&files.paths - &unmarked), files.instance.host.name))?;
@@ -77,17 +84,14 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
 pub async fn destroy(state: &StateDirectory, Destroy { erase, confirm }: Destroy) -> Result<()> {
     ensure!(Playground::find(state)?.is_none(), "this is the playground's state; use `adm playground down`");
     let name = Client::new(state).status().await?.status.cluster.context("no cluster has been deployed")?;
-    let lock = state.lock()?;
-    let term = state.open_to_write(&lock).await?;
-    let taken_down = take_down(state, &term, name.as_str(), erase, confirm).await;
-    term.resign().await;
+    let taken_down = state.as_writer(async |term| take_down(state, &term, name.as_str(), erase, confirm).await).await;
     let fate = if erase { "its data is erased" } else { "its data is kept" };
     AuditLog::of(state).record(Entry::of_command("destroy", taken_down.as_ref().map(|()| fate))).await;
     taken_down?;
     if !erase {
         return say(format!("Cluster {name} is down. Its data is kept, and `adm apply` brings it back."));
     }
-    drop(term);
+    let _lock = state.lock()?;
     state.remove_files()?;
     say(format!("Cluster {name} is gone, with its data and its state. Only the audit log is left."))
 }

@@ -67,7 +67,7 @@ enum Command {
     #[command(subcommand)]
     Playground(playground::Command),
     /// Watch a folder or a Git repository, and keep the cluster as it says
-    Serve(operate::Serve),
+    Serve(Box<operate::Serve>),
     /// Make the cluster as a folder says, once
     Apply(operate::Apply),
     /// Show whether the cluster is ready, and if not, why
@@ -176,7 +176,7 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
     let (state, client) = (|| reach.state(), || reach.client());
     match command {
         Command::Playground(command) => playground::run(&state()?, command).await,
-        Command::Serve(arguments) => operate::serve(&state()?, arguments).await,
+        Command::Serve(arguments) => operate::serve(&state()?, *arguments).await,
         Command::Apply(arguments) => operate::apply(&state()?, arguments).await,
         Command::Status(arguments) => status::run(&client()?, arguments).await,
         Command::Wait(timeout) => wait::run(&client()?, timeout.limit).await,

@@ -341,8 +341,10 @@ impl Engine {
                 if self.ledger.revision_number() != before {
                     self.follow_impact(now);
                 }
+                if verdict.is_ok() {
+                    self.look_again(|_| true);
+                }
                 self.unsaved_verdicts.push((reply, verdict));
-                self.look_again(|_| true);
                 self.decide_within(Duration::ZERO);
             }
             Message::Facts(reply) => {

@@ -89,7 +89,7 @@ impl Operator {
         let (warden, _) = Warden::load(options.policy).await?;
         let lock = state.lock()?;
         let sockets = Sockets::bind(state, options.tcp, &lock)?;
-        let me = Candidate { name: state.full_name(), url: sockets.url.clone() };
+        let me = Candidate::new(state.full_name(), sockets.url.clone());
         if let Some(location) = &options.store {
             state.choose_store(location, &lock).await?;
         }
@@ -164,15 +164,22 @@ impl Operator {
         self.post.audit.record(entry).await;
     }
 
-    /// An operator that was told to stand by is a candidate again once another has led.
     async fn elected(&self) -> Option<Arc<dyn Term>> {
-        let (election, mut abstains) = (self.post.election.as_ref()?, self.post.abstains.subscribe());
+        let election = self.post.election.as_deref()?;
+        tokio::select! {
+            term = self.campaign(election) => Some(term),
+            () = self.stand_by(election) => None,
+        }
+    }
+
+    /// An operator that was told to stand by is a candidate again once another has led.
+    async fn campaign(&self, election: &dyn Election) -> Arc<dyn Term> {
+        let mut abstains = self.post.abstains.subscribe();
         loop {
             if !*abstains.borrow_and_update() {
                 tokio::select! {
-                    term = election.campaign() => return Some(term),
+                    term = election.campaign() => return term,
                     _ = abstains.changed() => {}
-                    () = self.announce_hindrances(&**election) => {}
                 }
             } else if self.post.other_leader().await.is_ok_and(|leader| leader.is_some()) {
                 self.post.abstains.send_replace(false);
@@ -182,10 +189,12 @@ impl Operator {
         }
     }
 
-    async fn announce_hindrances(&self, election: &dyn Election) {
+    /// Never returns.
+    async fn stand_by(&self, election: &dyn Election) {
         let mut was_hindered = false;
         loop {
             sleep(PAUSE).await;
+            self.post.warden.follow_file().await;
             let hindrance = election.hindrance();
             if let Some(cause) = hindrance.as_ref().filter(|_| !was_hindered) {
                 self.announce("Hindered", cause, true);

@@ -83,13 +83,13 @@ impl Leading {
     /// `None` if the engine has ended.
     pub async fn sync(&self) -> Option<Synced> {
         let (request, synced) = oneshot::channel();
-        self.syncs.send(request).await.ok()?;
+        self.syncs.send(Some(request)).await.ok()?;
         synced.await.ok()
     }
 
     /// A full queue holds a reading that has not begun, which does as well.
     pub fn sync_soon(&self) {
-        self.syncs.try_send(oneshot::channel().0).ok();
+        self.syncs.try_send(None).ok();
     }
 }
 
@@ -98,7 +98,7 @@ impl Post {
         self.duty.borrow().clone().filter(|leading| leading.term.is_held())
     }
 
-    /// Not this operator, whose last lease may outlast its term.
+    /// Not this process, whose last lease may outlast its term.
     pub(super) async fn other_leader(&self) -> Result<Option<Candidate>> {
         let Some(election) = &self.election else { return Ok(None) };
         let leader =

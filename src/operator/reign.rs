@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use adm_controllers::event::Event;
 use adm_controllers::ledger::Ledger;
+use adm_controllers::names::UserName;
 use adm_controllers::request::Request;
 use anyhow::{Result, anyhow};
 use tokio::sync::{broadcast, mpsc};
@@ -13,6 +14,7 @@ use crate::access::audit::{Entry, Outcome};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
 use crate::engine::{Engine, Holder, Settings, Surroundings};
+use crate::source::Source;
 use crate::source::feed::{SyncRequest, feed};
 use crate::store::{self, Journal, Term};
 
@@ -82,9 +84,10 @@ impl Operator {
     pub(super) async fn lead(&mut self, Reign { engine, term, mut syncs }: Reign) -> Result<()> {
         let (handle, source) = (engine.handle(), self.source.to_string());
         let (mut events, mut snapshots) = (handle.events.subscribe(), handle.snapshots.clone());
+        let user = matches!(self.source, Source::Fixed(..)).then(own_user);
         let (post, outlet) = (&self.post, &self.events);
         let pass_on = async |event: Event| {
-            audit_revision(post, &source, &event).await;
+            audit_revision(post, &source, user.clone(), &event).await;
             outlet.send(event).ok();
         };
         let result = {
@@ -121,7 +124,7 @@ impl Operator {
 }
 
 /// A revision is a change, and one that is ignored is a refusal, although nobody has called.
-async fn audit_revision(post: &Post, source: &str, event: &Event) {
+async fn audit_revision(post: &Post, source: &str, user: Option<UserName>, event: &Event) {
     let result = match (event.subject.as_str(), event.reason.as_str()) {
         ("manifests", "Accepted" | "Waiting") => Outcome::Done,
         ("manifests", "Ignored") => Outcome::Refused,
@@ -129,5 +132,7 @@ async fn audit_revision(post: &Post, source: &str, event: &Event) {
     };
     let (at, message) = (event.at, event.message.clone());
     let action = if event.reason == "Waiting" { "propose" } else { "revise" };
-    post.audit.record(Entry { at, result, message, target: "manifests".into(), ..Entry::new(source, action) }).await;
+    post.audit
+        .record(Entry { at, user, result, message, target: "manifests".into(), ..Entry::new(source, action) })
+        .await;
 }

@@ -5,8 +5,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::Source;
 use crate::engine::{Handle, Synced};
 
-/// Asks for the source to be read again.
-pub type SyncRequest = oneshot::Sender<Synced>;
+/// Asks for the source to be read again. With a way to answer, it also has everything looked at and retried.
+pub type SyncRequest = Option<oneshot::Sender<Synced>>;
 
 /// Safe to cancel.
 pub async fn feed(source: &mut Source, requests: &mut mpsc::Receiver<SyncRequest>, engine: &Handle) {
@@ -18,10 +18,11 @@ pub async fn feed(source: &mut Source, requests: &mut mpsc::Receiver<SyncRequest
             1.. = requests.recv_many(&mut asking, usize::MAX) => {}
             () = source.changed() => {}
         }
-        if asking.is_empty() {
-            engine.offer(source.read().await);
-        } else if let Some(synced) = engine.sync(source.read_afresh().await).await {
-            asking.into_iter().for_each(|request| drop(request.send(synced.clone())));
+        let offer = if asking.is_empty() { source.read().await } else { source.read_afresh().await };
+        if asking.iter().all(Option::is_none) {
+            engine.offer(offer);
+        } else if let Some(synced) = engine.sync(offer).await {
+            asking.into_iter().flatten().for_each(|request| drop(request.send(synced.clone())));
         }
     }
 }

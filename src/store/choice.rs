@@ -58,6 +58,18 @@ impl StateDirectory {
         }
     }
 
+    /// For a command that writes the state with no operator. Refused at once while one holds it.
+    pub async fn as_writer<T, E: From<Error>>(
+        &self,
+        work: impl AsyncFnOnce(Arc<dyn Term>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let lock = self.lock()?;
+        let term = self.open_to_write(&lock).await?;
+        let result = work(term.clone()).await;
+        term.resign().await;
+        result
+    }
+
     /// `None` for a store that cannot be shared. It fails on what a person must put right, and not on an etcd that
     /// is away.
     pub async fn election(&self, candidate: Candidate, _lock: &WriterLock) -> Result<Option<Arc<dyn Election>>, Error> {
@@ -77,7 +89,7 @@ impl StateDirectory {
         match location {
             Location::Sqlite => Ok(Arc::new(Sqlite::open(&self.database())?)),
             Location::Etcd(etcd) => {
-                let candidate = Candidate { name: self.full_name(), url: None };
+                let candidate = Candidate::new(self.full_name(), None);
                 EtcdElection::new(Etcd::new(etcd)?, candidate).win_now().await
             }
         }

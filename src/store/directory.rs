@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Error;
@@ -44,7 +44,12 @@ impl StateDirectory {
         self.create()?;
         let file = File::options().append(true).create(true).mode(PRIVATE).open(self.0.join(LOCK));
         let file = file.map_err(|cause| Error::unusable(&self.0, cause))?;
+        let owner = file.metadata().map_err(|cause| Error::unusable(&self.0, cause))?.uid();
         match file.try_lock() {
+            // Files that root wrote would be closed to the operator.
+            Ok(()) if owner != nix::unistd::geteuid().as_raw() => {
+                Err(Error::unusable(&self.0, format!("it belongs to uid {owner}; run this as that user")))
+            }
             Ok(()) => self.make_files_private().map(|()| WriterLock { _file: file }),
             Err(TryLockError::WouldBlock) => Err(Error::Held(self.0.clone())),
             Err(TryLockError::Error(cause)) => Err(Error::unusable(&self.0, cause)),

@@ -13,6 +13,14 @@ pub struct Candidate {
     pub name: String,
     /// Where it serves the user API over TCP.
     pub url: Option<String>,
+    /// Cloned machines may have the same name.
+    process: String,
+}
+
+impl Candidate {
+    pub fn new(name: String, url: Option<String>) -> Self {
+        Self { name, url, process: uuid::Uuid::new_v4().to_string() }
+    }
 }
 
 /// One candidate's part in the election.

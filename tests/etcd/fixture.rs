@@ -27,7 +27,7 @@ impl Seat {
         let state = StateDirectory::new(temp.path().join("state"));
         state.create().unwrap();
         let lock = StateDirectory::new(temp.path().join("other")).lock().unwrap();
-        let candidate = Candidate { name: name.into(), url: Some(format!("https://{name}.example")) };
+        let candidate = Candidate::new(name.into(), Some(format!("https://{name}.example")));
         Self { state, lock, candidate, _temp: temp }
     }
 

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 
-use crate::office::{ADA, BO, GROUPS, Office, ROOT, assert_says};
+use adm_rig::eventually;
+
+use crate::office::{ADA, BO, DEADLINE, GROUPS, Office, ROOT, assert_says};
 
 /// What a request that has passed the ACL is told.
 const PASSED: &str = "there is no operation 7";
@@ -106,6 +108,33 @@ fn a_policy_that_others_could_write_is_refused() {
     office.write("policy.yaml", "admins: ada");
     fs::set_permissions(office.path("policy.yaml"), PermissionsExt::from_mode(0o666)).unwrap();
     office.assert_refused(ROOT, "serve -f manifests --policy policy.yaml", "anyone can write");
+    fs::set_permissions(office.path("policy.yaml"), PermissionsExt::from_mode(0o644)).unwrap();
+    fs::set_permissions(office.path(""), PermissionsExt::from_mode(0o777)).unwrap();
+    office.assert_refused(ROOT, "serve -f manifests --policy policy.yaml", "anyone can replace");
+}
+
+#[test]
+fn a_standby_stops_honouring_an_admin_whom_its_policy_drops() {
+    let etcd = adm_rig::etcd::Etcd::start(1);
+    let office = Office::with_policy("admins: ada", &format!("--store {}", etcd.location("")));
+    office.run(ADA, "admin transition-to-active");
+    assert_says(&office.run(ADA, "admin transition-to-standby"), "no candidate until another has led");
+    office.write("policy.yaml", "admins: bo");
+    eventually("the new admin", DEADLINE, || office.attempt(BO, "admin ha-state"));
+    office.assert_refused(ADA, "admin transition-to-active", "admins");
+    office.assert_refused(BO, "admin refresh-admin-acl", "does not lead");
+    assert_says(&office.run(BO, "admin transition-to-active"), "active");
+}
+
+#[test]
+fn root_does_not_write_the_state_of_another_users_operator() {
+    let office = Office::new();
+    fs::create_dir(office.path("state")).unwrap();
+    std::os::unix::fs::chown(office.path("state"), Some(ADA), None).unwrap();
+    office.assert_refused(ADA, "apply -f manifests --timeout 0s", "revision 1");
+    office.assert_refused(ROOT, "apply -f manifests --timeout 0s", "belongs to uid 61001");
+    office.assert_refused(ROOT, "op pause 7", "belongs to uid 61001");
+    assert_says(&office.run(ADA, "audit"), "belongs to uid 61001");
 }
 
 #[test]

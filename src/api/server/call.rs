@@ -58,7 +58,7 @@ impl Failure {
     }
 
     pub fn stopping() -> Self {
-        Self::unavailable("the operator is stopping")
+        Self::unavailable("the operator stopped before it answered; `adm events` shows whether it took the request")
     }
 }
 

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use adm_controllers::access::{Caller, Service};
+use adm_controllers::access::{Caller, Denial, Service};
 use bytes::Bytes;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use http_body_util::Full;
@@ -12,6 +12,7 @@ use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 
 use super::WebhookSecret;
 use super::call::{Answer, Call, Failure, reply};
@@ -30,6 +31,8 @@ const PEERS_REMEMBERED: usize = 10_000;
 
 pub struct Gate {
     pub endpoint: Endpoint,
+    /// The requests that are being answered.
+    pub answering: TaskTracker,
     pub(super) post: Arc<Post>,
     /// To read only.
     pub(super) store: Arc<dyn Store>,
@@ -51,7 +54,16 @@ impl Gate {
     pub fn new(endpoint: Endpoint, post: Arc<Post>, store: Arc<dyn Store>, webhook: Option<WebhookSecret>) -> Self {
         let [requests, excesses] =
             [Quota::per_second(REQUESTS_A_SECOND), Quota::per_minute(NonZeroU32::MIN)].map(RateLimiter::keyed);
-        Self { endpoint, post, store, webhook, advisor: Semaphore::new(1), requests, excesses }
+        Self {
+            endpoint,
+            answering: TaskTracker::new(),
+            post,
+            store,
+            webhook,
+            advisor: Semaphore::new(1),
+            requests,
+            excesses,
+        }
     }
 
     /// A flood leaves one entry a minute.
@@ -130,6 +142,10 @@ impl Gate {
         let name = str::from_utf8(name.as_bytes()).ok().filter(|name| crate::access::is_user_name(name));
         let name =
             name.ok_or_else(|| Failure::refused(StatusCode::BAD_REQUEST, format!("`{ACT_AS}` names no user")))?;
+        // A stranger must not be able to keep the name service busy.
+        if !caller.superuser && !self.post.warden.policy().proxy_users.contains_key(&caller.user) {
+            return Err(Failure::forbidden(Denial::NoProxy { proxy: caller.user, user: name.into() }));
+        }
         let user = self.find(Identity::Name(name.into())).await?;
         self.post.warden.policy().permit_proxy(&caller, &user).map_err(Failure::forbidden)?;
         (audit.user, audit.via) = (Some(user.user.clone()), Some(caller.user));

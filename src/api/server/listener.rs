@@ -119,10 +119,12 @@ where
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Arc<Peer>, gate: Arc<Gate>) {
+    // Shared as a whole, so that the census counts the connection once.
+    let peer = Arc::new(peer);
     let answer = service_fn(|request| {
         let (gate, peer) = (gate.clone(), peer.clone());
         // In a task of its own, a change is audited even if its caller hangs up; until then it counts as open.
-        tokio::spawn(async move { gate.answer(*peer, request).await })
+        gate.answering.clone().spawn(async move { gate.answer(**peer, request).await })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(ARRIVES_WITHIN).max_buf_size(HEAD_BYTES);

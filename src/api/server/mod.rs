@@ -13,9 +13,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 use self::gate::Gate;
 use self::listener::Listener;
@@ -24,6 +26,8 @@ use super::Endpoint;
 use crate::operator::Post;
 use crate::store::{StateDirectory, WriterLock};
 use crate::tls;
+
+const LAST_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
 /// The user API on TCP.
 pub struct TcpSettings {
@@ -45,7 +49,8 @@ pub struct Sockets {
 /// Dropping it closes the endpoints.
 pub struct Server {
     state: StateDirectory,
-    _running: DropGuard,
+    running: CancellationToken,
+    threads: Vec<JoinHandle<()>>,
 }
 
 /// Anyone who can reach a socket may connect: the policy then decides, and a refusal is on record.
@@ -87,7 +92,7 @@ impl Sockets {
 
     pub fn serve(self, state: &StateDirectory, post: &Arc<Post>) -> Result<Server> {
         let running = CancellationToken::new();
-        let server = Server { state: state.clone(), _running: running.clone().drop_guard() };
+        let mut server = Server { state: state.clone(), running: running.clone(), threads: Vec::new() };
         for (endpoint, listeners, webhook) in
             [(Endpoint::User, self.user, self.webhook), (Endpoint::Admin, vec![self.admin], None)]
         {
@@ -98,10 +103,16 @@ impl Sockets {
             for listener in listeners {
                 runtime.spawn(listener.serve(gate.clone()));
             }
-            std::thread::Builder::new().name(format!("{endpoint:?} API")).spawn(move || {
-                runtime.block_on(running.cancelled());
+            server.threads.push(std::thread::Builder::new().name(format!("{endpoint:?} API")).spawn(move || {
+                runtime.block_on(async {
+                    running.cancelled().await;
+                    gate.answering.close();
+                    tokio::time::timeout(LAST_ANSWERS_WITHIN, gate.answering.wait()).await.ok();
+                    // Lets the connections write those answers.
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                });
                 runtime.shutdown_background();
-            })?;
+            })?);
         }
         Ok(server)
     }
@@ -112,5 +123,7 @@ impl Drop for Server {
         for endpoint in [Endpoint::User, Endpoint::Admin] {
             std::fs::remove_file(endpoint.socket(&self.state)).ok();
         }
+        self.running.cancel();
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }

@@ -127,11 +127,11 @@ impl FromStr for Ref {
 }
 
 impl Ref {
-    /// The full names that it may stand for. A whole id stands for none, so that no branch can pose as that commit.
+    /// The full names that it may stand for. An id stands for none, so that no branch can pose as that commit.
     pub(super) fn names(&self) -> Vec<String> {
         match self.0.as_str() {
             name if name == "HEAD" || name.starts_with("refs/") => vec![name.into()],
-            name if self.as_id().is_some() && matches!(name.len(), 40 | 64) => Vec::new(),
+            _ if self.as_id().is_some() => Vec::new(),
             name => vec![format!("refs/heads/{name}"), format!("refs/tags/{name}")],
         }
     }

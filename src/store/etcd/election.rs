@@ -85,7 +85,7 @@ impl EtcdElection {
         let mut hook = locked(&self.on_first_answer);
         hook.as_ref().map_or(Ok(()), |hook| hook())?;
         *hook = None;
-        let heir = decode::<Candidate>(&reply, &layout.handover())?.filter(|heir| heir.name != self.candidate.name);
+        let heir = decode::<Candidate>(&reply, &layout.handover())?.filter(|heir| *heir != self.candidate);
         Ok(Survey { leader: decode(&reply, &layout.leader())?, heir, label, reply })
     }
 

@@ -65,7 +65,7 @@ impl Term for EtcdTerm {
     }
 
     async fn asked_to_yield(&self) {
-        let is_rival = |heir: &Option<Candidate>| heir.as_ref().is_some_and(|heir| heir.name != self.holder.name);
+        let is_rival = |heir: &Option<Candidate>| heir.as_ref().is_some_and(|heir| *heir != self.holder);
         if self.lease.heir.clone().wait_for(is_rival).await.is_err() {
             std::future::pending().await
         }

@@ -10,6 +10,7 @@ fn a_tag_or_a_commit_is_followed_although_the_branch_moves_on() {
         team.repository.git(&["tag", "--annotate", "--message=One", "v1", &third]);
         // No branch can pose as a commit.
         team.repository.git(&["push", "--tags", team.repository.url(), &format!("{fourth}:refs/heads/{first}")]);
+        team.repository.git(&["push", team.repository.url(), &format!("{fourth}:refs/heads/{}", &second[..8])]);
         for (reference, commit) in [(&*first, &first), (&second[..8], &second), ("v1", &third), ("trunk", &fourth)] {
             team.serve(&["--ref", reference]);
             assert_eq!(team.until_applied(commit)["source"]["ref"], reference);
