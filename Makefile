@@ -21,6 +21,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	LC_ALL=C.UTF-8 ansible-lint --offline --strict contrib/ansible/*.yml </dev/null 2>&1
 
 vectors:
 	cargo run -q --locked -p adm-controllers --example vectors -- '$(FILE)'

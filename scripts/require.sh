@@ -25,13 +25,15 @@ need libssl-dev pkg-config --exists openssl
 if [ "$target" = lint ]; then
     need git command -v git
     need shellcheck command -v shellcheck
+    need ansible-lint command -v ansible-lint
 else
     need docker.io command -v docker
     need busybox-static test -x /bin/busybox
 fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
-    for pair in bash:bash bsdutils:script curl:curl dash:dash docker-registry:docker-registry iproute2:ip \
+    for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash \
+        docker-registry:docker-registry iproute2:ip jq:jq \
         etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
         openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
         need "${pair%:*}" command -v "${pair#*:}"

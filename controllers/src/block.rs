@@ -29,6 +29,10 @@ pub enum Reason {
     CatchingUp,
     AwaitingTurn,
     NoSlot,
+    /// A limit on running operations is reached, or its queue is stopped.
+    Queued,
+    OutsideWindow,
+    Lent,
     Soaking,
     Draining,
     MastersChanging,

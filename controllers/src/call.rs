@@ -11,6 +11,11 @@ use crate::names::{HostPath, InstanceKey, NodesetId, PartitionId, ResourceName};
 pub enum Call {
     /// The master that is called campaigns.
     TakeLead,
+    /// Has one replica of a partition campaign.
+    LeadPartition {
+        partition: PartitionId,
+        heir: InstanceKey,
+    },
     ChangeMembers(MemberChange),
     /// Moves one batch of `partitions`, which are on a node or one of its disks. The masters drop a node that this empties.
     Drain {

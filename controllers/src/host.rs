@@ -44,6 +44,16 @@ pub struct SshAccess {
     pub sudo: Option<bool>,
 }
 
+impl Host {
+    /// Where SSH goes.
+    pub fn hostname(&self) -> Option<&str> {
+        match &self.access {
+            Access::Ssh(ssh) => Some(&ssh.hostname),
+            Access::Local => None,
+        }
+    }
+}
+
 impl fmt::Display for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

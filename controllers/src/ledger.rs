@@ -11,6 +11,7 @@ use crate::blueprint::{Blueprint, Formation};
 use crate::diagnostic::Diagnostic;
 use crate::drain::Drain;
 use crate::git::{Commits, Origin};
+use crate::host::Host;
 use crate::image::Pin;
 use crate::instance::Instance;
 use crate::kinds::Applied;
@@ -19,6 +20,7 @@ use crate::mark;
 use crate::membership::Membership;
 use crate::names::{ClusterUuid, Digest, HostPath, ImageRef, InstanceId, InstanceKey, NodeId, PartitionId, RunId};
 use crate::operation::Operation;
+use crate::queues::{self, Queues};
 use crate::recovery::Recovery;
 use crate::role::Role;
 use crate::roster::{Grace, Roster};
@@ -62,6 +64,9 @@ pub struct Cluster {
     /// The policy's node lists, as last loaded.
     pub roster: Roster,
     pub graces: BTreeMap<Ipv4Addr, Grace>,
+    /// The policy's queues, as last loaded.
+    pub queues: Queues,
+    pub turns: queues::Memory,
 }
 
 /// The files of a removed instance or disk, which stay until they are purged.
@@ -165,6 +170,8 @@ impl Ledger {
             recovery: Recovery::default(),
             roster: Roster::default(),
             graces: BTreeMap::new(),
+            queues: Queues::default(),
+            turns: queues::Memory::default(),
         };
         Self { cluster, revision: None, waiting: None, records: BTreeMap::new(), operations: Vec::new() }
     }
@@ -194,6 +201,22 @@ impl Ledger {
 
     pub fn records_of(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
         self.records.values().filter(move |record| record.applied.role() == role)
+    }
+
+    pub fn records_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
+        let on_host = move |role| InstanceKey { role, ip, listen: 0 }..=InstanceKey { role, ip, listen: u16::MAX };
+        Role::ALL.into_iter().flat_map(move |role| self.records.range(on_host(role))).map(|(_, record)| record)
+    }
+
+    /// Those that have instances, and then those of the manifests; a host may come more than once.
+    pub fn known_hosts(&self) -> impl Iterator<Item = &Host> {
+        let listed = self.blueprint().into_iter().flat_map(|blueprint| blueprint.hosts.values());
+        self.records.values().map(|record| &record.applied.host).chain(listed)
+    }
+
+    pub fn host(&self, ip: Ipv4Addr) -> Option<&Host> {
+        let listed = self.blueprint().and_then(|blueprint| blueprint.hosts.get(&ip));
+        listed.or_else(|| Some(&self.records_on(ip).next()?.applied.host))
     }
 
     pub fn applied(&self) -> Applied<'_> {

@@ -52,6 +52,8 @@ text_types! {
     /// Of the operator's machine, or one that only a token names.
     UserName,
     GroupName,
+    /// Dotted, without the root.
+    QueueName,
     /// A host's short name.
     HostName,
     /// `<cluster>-<role>-<listen>`. Names repeat across hosts.

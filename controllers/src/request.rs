@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::access::Caller;
 use crate::diagnostic::Diagnostic;
 use crate::event::Event;
 use crate::ledger::Ledger;
-use crate::names::{InstanceId, InstanceKey, PartitionId, list};
-use crate::operation::{OperationKind, OperationState, OperationStep, StepState};
+use crate::names::{InstanceId, InstanceKey, PartitionId, QueueName, UserName, list};
+use crate::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
 use crate::plan::Action;
+use crate::queues::{Priority, Queues, Rejection};
 use crate::roster::Roster;
 use crate::time::Timestamp;
 
@@ -22,7 +24,11 @@ pub enum Request {
     Pause(u64),
     Resume(u64),
     Kill(u64),
-    Restart(BTreeSet<InstanceKey>),
+    Prioritize {
+        operation: u64,
+        priority: Priority,
+    },
+    Restart(Restart),
     /// Lets the instance's next stop put these partitions at risk too.
     Override {
         instance: InstanceKey,
@@ -30,12 +36,23 @@ pub enum Request {
     },
     /// The files that were kept of this instance have been erased.
     Purged(InstanceId),
-    /// It comes only from the operator's own policy file.
+    /// These come only from the operator's own policy file.
     #[serde(skip)]
     RefreshNodes {
         roster: Roster,
         grace: Option<Duration>,
     },
+    #[serde(skip)]
+    RefreshQueues(Box<Queues>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Restart {
+    pub instances: BTreeSet<InstanceKey>,
+    pub queue: Option<QueueName>,
+    #[serde(default)]
+    pub priority: Priority,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,9 +75,19 @@ pub enum Refusal {
     NoLeftover(InstanceId),
     #[error("the node lists stay as they were, since the new ones leave no valid cluster: {}", list(.0))]
     Roster(Vec<Diagnostic>),
+    #[error("no instance is named")]
+    NothingToRestart,
+    #[error(transparent)]
+    Queue(#[from] Rejection),
+    #[error("operation {id} is not {user}'s, who does not administer its queue, {queue}")]
+    NotTheirs { id: u64, user: UserName, queue: QueueName },
 }
 
 impl Request {
+    pub fn restart(instances: impl IntoIterator<Item = InstanceKey>) -> Self {
+        Self::Restart(Restart { instances: instances.into_iter().collect(), ..Restart::default() })
+    }
+
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Approve(_) => "approve",
@@ -70,38 +97,61 @@ impl Request {
             Self::Restart(_) => "restart",
             Self::Override { .. } => "override",
             Self::Purged(_) => "purge",
+            Self::Prioritize { .. } => "prioritize",
             Self::RefreshNodes { .. } => "refresh-nodes",
+            Self::RefreshQueues(_) => "refresh-queues",
         }
     }
 
     pub fn target(&self) -> String {
         match self {
             Self::Approve(plan) => format!("plan {plan}"),
-            Self::Pause(id) | Self::Resume(id) | Self::Kill(id) => format!("operation {id}"),
-            Self::Restart(keys) => list(keys),
+            Self::Pause(id) | Self::Resume(id) | Self::Kill(id) | Self::Prioritize { operation: id, .. } => {
+                format!("operation {id}")
+            }
+            Self::Restart(restart) => list(&restart.instances),
             Self::Override { instance, .. } => instance.to_string(),
             Self::Purged(id) => format!("instance {id}"),
             Self::RefreshNodes { .. } => "nodes".into(),
+            Self::RefreshQueues(_) => "queues".into(),
         }
     }
 }
 
 impl Ledger {
-    /// `by` names the person. A refusal leaves the ledger as it was.
-    pub fn grant(&mut self, request: Request, by: &str, now: Timestamp) -> Result<Event, Refusal> {
+    /// A refusal leaves the ledger as it was.
+    pub fn grant(&mut self, request: Request, caller: &Caller, now: Timestamp) -> Result<Event, Refusal> {
+        let by = caller.user.as_str();
+        if let Request::Pause(id)
+        | Request::Resume(id)
+        | Request::Kill(id)
+        | Request::Prioritize { operation: id, .. } = request
+        {
+            let operation = self.operation(id).ok_or(Refusal::NoOperation(id))?;
+            if !self.may_steer(operation, caller) {
+                return Err(Refusal::NotTheirs { id, user: caller.user.clone(), queue: operation.queue.clone() });
+            }
+        }
         match request {
             Request::Approve(plan) => self.approve(plan, by, now),
             Request::Pause(id) => self.steer(id, OperationState::Paused, by, now),
             Request::Resume(id) => self.steer(id, OperationState::Running, by, now),
             Request::Kill(id) => self.steer(id, OperationState::Killed, by, now),
-            Request::Restart(keys) => {
-                let step = |key| {
-                    let label = self.records.get(&key).ok_or(Refusal::NoInstance(key))?.applied.label();
-                    Ok(OperationStep::pending(key, label, Action::Restart, format!("{by} asked for it")))
-                };
-                let steps = keys.into_iter().map(step).collect::<Result<_, _>>()?;
-                Ok(self.open_operation(OperationKind::Restart, by, steps, now))
+            Request::Prioritize { operation: id, priority } => {
+                let operation = self.operation_mut(id).ok_or(Refusal::NoOperation(id))?;
+                if !operation.is_open() {
+                    return Err(Refusal::WrongState { id, state: operation.state, done: "given a priority" });
+                }
+                operation.priority = priority;
+                Ok(Event::new(
+                    now,
+                    format!("operation/{id}"),
+                    "Prioritized",
+                    format!("{by} made its priority {priority}"),
+                ))
             }
+            Request::Restart(restart) => self.restart(restart, caller, now),
+            Request::RefreshQueues(queues) => self.refresh_queues(*queues, by, now),
             Request::Override { instance, partitions } => {
                 let record = self.records.get_mut(&instance).ok_or(Refusal::NoInstance(instance))?;
                 let all: Vec<_> = partitions.iter().map(ToString::to_string).collect();
@@ -116,6 +166,43 @@ impl Ledger {
                 Ok(Event::new(now, label, "Purged", format!("{by} erased the files that were kept")))
             }
         }
+    }
+
+    fn restart(
+        &mut self,
+        Restart { instances, queue, priority }: Restart,
+        caller: &Caller,
+        now: Timestamp,
+    ) -> Result<Event, Refusal> {
+        let step = |key: &InstanceKey| {
+            let label = self.records.get(key).ok_or(Refusal::NoInstance(*key))?.applied.label();
+            Ok(OperationStep::pending(*key, label, Action::Restart, format!("{} asked for it", caller.user)))
+        };
+        let steps = instances.iter().map(step).collect::<Result<Vec<_>, Refusal>>()?;
+        let declared = self.declared_queue(*instances.first().ok_or(Refusal::NothingToRestart)?);
+        let is_shared = |queue: &&QueueName| {
+            self.cluster.queues.is_leaf(queue) && instances.iter().all(|key| self.declared_queue(*key) == declared)
+        };
+        let queue = queue.or(declared.filter(is_shared).cloned());
+        let (id, event) = self.submit(OperationKind::Restart, queue.as_ref(), priority, caller, now)?;
+        self.operation_mut(id).ok_or(Refusal::NoOperation(id))?.steps = steps;
+        Ok(event)
+    }
+
+    fn refresh_queues(&mut self, queues: Queues, by: &str, now: Timestamp) -> Result<Event, Refusal> {
+        let is_placed = |operation: &&Operation| matches!(operation.purpose(), Purpose::Requested(_));
+        if let Some(stranded) =
+            self.open_operations().filter(is_placed).find(|operation| !queues.is_leaf(&operation.queue))
+        {
+            return Err(Rejection::InUse(stranded.id, stranded.queue.clone()).into());
+        }
+        self.cluster.queues = queues;
+        Ok(Event::new(
+            now,
+            "cluster",
+            "QueuesRefreshed",
+            format!("{by} loaded the queues {}", self.cluster.queues.summary()),
+        ))
     }
 
     fn approve(&mut self, plan: String, by: &str, now: Timestamp) -> Result<Event, Refusal> {
@@ -145,8 +232,13 @@ impl Ledger {
         let (done, is_possible) = match to {
             Paused if kind == OperationKind::Repair => return Err(Refusal::Repair(id)),
             Paused => ("paused", state == Running),
-            Running => ("resumed", matches!(state, Paused | Failed | Killed) && kind != OperationKind::Repair),
-            _ => ("killed", operation.is_open() || operation.steps.iter().any(|step| step.gate.is_some())),
+            Running => (
+                "resumed",
+                matches!(state, Paused | Failed | Killed)
+                    && kind != OperationKind::Repair
+                    && (kind != OperationKind::Maintenance || state == Paused),
+            ),
+            _ => ("killed", operation.is_open() || operation.holds_slots()),
         };
         if !is_possible {
             return Err(Refusal::WrongState { id, state, done });
@@ -154,9 +246,13 @@ impl Ledger {
         if to == Running && state != Paused && kind != OperationKind::Restart && operation.revision != revision {
             return Err(Refusal::Overtaken(id));
         }
-        for step in operation.steps.iter_mut().filter(|step| to == Killed && step.gate.is_some()) {
-            step.end(StepState::Abandoned, now);
-        }
+        // The first kill of a program gives its hosts back. The second stops waiting for them.
+        let gives_up = to == Killed && !operation.is_open();
+        operation.program.iter_mut().filter(|_| gives_up).for_each(|program| program.loans.clear());
+        let is_abandoned = |step: &&mut OperationStep| {
+            to == Killed && step.gate.is_some() || gives_up && step.state == StepState::Active
+        };
+        operation.steps.iter_mut().filter(is_abandoned).for_each(|step| step.end(StepState::Abandoned, now));
         Ok(operation.enter(to, format!("{done} by {by}"), now))
     }
 }

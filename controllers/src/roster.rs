@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
-use crate::host::{Access, Host};
+use crate::host::Host;
 use crate::ledger::Ledger;
 use crate::names::list;
 use crate::request::Refusal;
@@ -31,11 +31,7 @@ pub struct Grace {
 }
 
 fn names_of(host: &Host) -> BTreeSet<String> {
-    let hostname = match &host.access {
-        Access::Ssh(ssh) => Some(ssh.hostname.clone()),
-        Access::Local => None,
-    };
-    [host.name.to_string(), host.ip.to_string()].into_iter().chain(hostname).collect()
+    [host.name.to_string(), host.ip.to_string()].into_iter().chain(host.hostname().map(String::from)).collect()
 }
 
 impl Roster {
@@ -46,11 +42,6 @@ impl Roster {
 }
 
 impl Ledger {
-    fn known_hosts(&self) -> impl Iterator<Item = &Host> {
-        let listed = self.blueprint().into_iter().flat_map(|blueprint| blueprint.hosts.values());
-        self.records.values().map(|record| &record.applied.host).chain(listed)
-    }
-
     fn barred_by(&self, roster: &Roster) -> BTreeMap<Ipv4Addr, Host> {
         self.known_hosts().filter(|host| roster.bars(host)).map(|host| (host.ip, host.clone())).collect()
     }

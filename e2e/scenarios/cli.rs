@@ -48,7 +48,7 @@ impl Adm {
         self.state.with_extension("home")
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_adm"));
         command.env("ADM_STATE", &self.state).env("HOME", self.home()).env_remove("SSH_AUTH_SOCK").args(arguments);
         command

@@ -4,6 +4,7 @@
 
 mod advice;
 mod bootstrapping;
+mod borrowers;
 mod cli;
 mod drift;
 mod failover;
@@ -14,6 +15,7 @@ mod images;
 mod interruptions;
 mod layout;
 mod lost_state;
+mod maintenance;
 mod node_lists;
 mod objects;
 mod playground;

@@ -25,6 +25,7 @@ pub struct Account {
     /// `None` if the system has no such user.
     uid: Option<Uid>,
     pub groups: BTreeSet<GroupName>,
+    pub primary_group: Option<GroupName>,
 }
 
 #[derive(Default)]
@@ -55,11 +56,11 @@ impl Account {
             Identity::Uid(uid) => (User::from_uid((*uid).into())?, numbered(*uid).into(), Some((*uid).into())),
             Identity::Name(name) => (User::from_name(name.as_str())?, name.clone(), None),
         };
-        let Some(found) = found else { return Ok(Self { user, uid, groups: BTreeSet::new() }) };
+        let Some(found) = found else { return Ok(Self { user, uid, groups: BTreeSet::new(), primary_group: None }) };
         let ids = getgrouplist(&CString::new(found.name.as_str()).map_err(|_| nix::Error::EINVAL)?, found.gid)?;
         let name = |id| Ok(Group::from_gid(id)?.map_or_else(|| numbered(id.into()), |group| group.name).into());
         let groups = ids.into_iter().map(name).collect::<nix::Result<_>>()?;
-        Ok(Self { user: found.name.into(), uid: Some(found.uid), groups })
+        Ok(Self { user: found.name.into(), uid: Some(found.uid), groups, primary_group: Some(name(found.gid)?) })
     }
 }
 

@@ -7,7 +7,7 @@ pub mod tokens;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use adm_controllers::access::{AccessPolicy, Caller, Section};
+use adm_controllers::access::{AccessPolicy, Caller, Section, Service};
 use adm_controllers::diagnostic::Diagnostic;
 use anyhow::{Context, Result};
 
@@ -42,9 +42,12 @@ impl Warden {
     pub async fn caller(&self, identity: Identity) -> Result<Caller> {
         let account = self.accounts.find(identity).await.context("the system's users and groups cannot be read")?;
         let superuser = account.is_superuser();
-        let mut groups = account.groups;
-        groups.extend(self.policy().groups.get(&account.user).into_iter().flatten().cloned());
-        Ok(Caller { user: account.user, groups, superuser })
+        let (policy, mut groups) = (self.policy(), account.groups);
+        let granted = policy.groups.get(&account.user).into_iter().flatten();
+        groups.extend(granted.clone().cloned());
+        let primary_group = account.primary_group.or(granted.min().cloned());
+        let caller = Caller { user: account.user, groups, superuser, primary_group, admin: false };
+        Ok(Caller { admin: policy.permit(&caller, Service::Admin).is_ok(), ..caller })
     }
 
     /// The file as it is now, which changes nothing.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use adm_controllers::maintenance::AttemptToken;
 use adm_controllers::names::UserName;
 use adm_controllers::time::Timestamp;
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use crate::store::{Store, Write};
 
 const RECORDS: &str = "token/";
 const PREFIX: &str = "adm_";
+const ATTEMPT_PREFIX: &str = "admop_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -113,4 +115,15 @@ pub async fn verify(store: &dyn Store, text: &str, now: Timestamp) -> Result<Opt
     let Some(id) = id else { return Ok(None) };
     let record = records(store, Some(id)).await?.pop().filter(|(_, record)| record.sha256 == hash(text));
     Ok(record.map(|(_, record)| record.token).filter(|token| token.expires.is_none_or(|end| now < end)))
+}
+
+/// For one operation's program. Also gives the text, `admop_<operation>_<secret>`.
+pub fn for_attempt(operation: u64) -> Result<(AttemptToken, String)> {
+    let text = format!("{ATTEMPT_PREFIX}{operation}_{}", hex::encode(random::<32>()?));
+    Ok((AttemptToken { operation, digest: hash(&text).into() }, text))
+}
+
+pub fn parse_attempt(text: &str) -> Option<AttemptToken> {
+    let operation = text.strip_prefix(ATTEMPT_PREFIX)?.split_once('_')?.0.parse().ok()?;
+    Some(AttemptToken { operation, digest: hash(text).into() })
 }

@@ -3,19 +3,24 @@
 use adm_controllers::access::{Caller, Service};
 use adm_controllers::diagnostic::Diagnostic;
 use adm_controllers::manifest::Files;
-use adm_controllers::names::UserName;
+use adm_controllers::names::{QueueName, UserName};
+use adm_controllers::queues::Priority;
 use serde::{Deserialize, Serialize};
 
 use crate::access::tokens::{Token, TokenId};
 use crate::store::Candidate;
 
 /// The body of every reply that is no success.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{error}")]
 pub struct Trouble {
     pub error: String,
+    /// Names the fault, where a program must tell one from another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
     /// From a standby.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leader: Option<Candidate>,
+    pub leader: Option<Box<Candidate>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -77,4 +82,19 @@ pub struct NewToken {
 #[serde(deny_unknown_fields)]
 pub struct Revocation {
     pub id: TokenId,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Enter {
+    pub host: String,
+    pub queue: Option<QueueName>,
+    #[serde(default)]
+    pub priority: Priority,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exit {
+    pub host: String,
 }

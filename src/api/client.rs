@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use adm_controllers::access::Service;
+use adm_controllers::access::{Caller, Service};
 use adm_controllers::event::Event;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::names::UserName;
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use super::Listing;
 use super::bodies::{Done, Rights};
 use super::link::{Link, Remote};
-use super::route::{AdminRoute, Route};
+use super::route::{AdminRoute, AttemptRoute, LeaseRoute, Route};
 use crate::access::audit::{self, AuditLog, Entry};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
@@ -127,7 +127,7 @@ impl Client {
         {
             ledger.admit(files, now);
         }
-        let event = ledger.grant(request, own_user().as_str(), now)?;
+        let event = ledger.grant(request, &Caller::superuser(own_user()), now)?;
         journal.save(&ledger, std::slice::from_ref(&event), None).await?;
         Ok(event)
     }
@@ -144,6 +144,28 @@ impl Client {
 
     pub async fn admin<T: DeserializeOwned>(&self, route: AdminRoute, body: Option<&impl Serialize>) -> Result<T> {
         self.link.call(Route::Admin(route), body).await?.with_context(|| self.no_operator())
+    }
+
+    /// `id` is empty for a route that names no operation.
+    pub async fn lease<T: DeserializeOwned>(
+        &self,
+        route: LeaseRoute,
+        id: &str,
+        body: Option<&impl Serialize>,
+    ) -> Result<T> {
+        self.link.call_with(Route::Lease(route), id, None, body).await?.with_context(|| self.no_operator())
+    }
+
+    pub async fn attempt<T: DeserializeOwned>(
+        &self,
+        route: AttemptRoute,
+        token: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.link
+            .call_with(Route::Attempt(route), "", Some(token), Some(body))
+            .await?
+            .with_context(|| self.no_operator())
     }
 
     pub async fn audit(&self, query: &audit::Query) -> Result<Vec<Entry>> {

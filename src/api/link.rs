@@ -45,6 +45,10 @@ enum Place {
     Remote(String),
 }
 
+fn bearer(token: &str) -> Result<HeaderValue> {
+    HeaderValue::try_from(format!("Bearer {}", token.trim())).context("the token is not valid")
+}
+
 async fn connect(state: &StateDirectory, endpoint: Endpoint) -> io::Result<UnixStream> {
     let (path, _directory) = endpoint.address(state)?;
     UnixStream::connect(path).await
@@ -83,9 +87,8 @@ impl Link {
                 })
             }
         });
-        let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim())).context("the token is not valid")?;
         let place = Place::Remote(url.to_string().trim_end_matches('/').into());
-        Ok(Self { http, headers: [(AUTHORIZATION, bearer)].into_iter().collect(), place })
+        Ok(Self { http, headers: [(AUTHORIZATION, bearer(&token)?)].into_iter().collect(), place })
     }
 
     pub fn act_as(&mut self, user: &UserName) -> Result<()> {
@@ -96,6 +99,19 @@ impl Link {
 
     /// `None` if no operator runs on this machine's sockets, or it went away in mid-call.
     pub async fn call<T: DeserializeOwned>(&self, route: Route, body: Option<&impl Serialize>) -> Result<Option<T>> {
+        self.call_with(route, "", None, body).await
+    }
+
+    /// `token` takes the place of the link's own.
+    pub async fn call_with<T: DeserializeOwned>(
+        &self,
+        route: Route,
+        parameter: &str,
+        token: Option<&str>,
+        body: Option<&impl Serialize>,
+    ) -> Result<Option<T>> {
+        let mut headers = self.headers.clone();
+        headers.extend(token.map(bearer).transpose()?.map(|value| (AUTHORIZATION, value)));
         let (spec, endpoint) = (route.spec(), Endpoint::of(route));
         let (url, place) = match &self.place {
             Place::Local(state) => {
@@ -103,8 +119,9 @@ impl Link {
             }
             Place::Remote(url) => (url.clone(), url.clone()),
         };
-        let (url, body) = (url + spec.path, body.map(serde_json::to_vec).transpose()?.unwrap_or_default());
-        let call = http::call(&self.http, spec.method, &url, self.headers.clone(), body.into());
+        let (url, body) =
+            (url + &spec.path_with(parameter), body.map(serde_json::to_vec).transpose()?.unwrap_or_default());
+        let call = http::call(&self.http, spec.method, &url, headers, body.into());
         let reply = tokio::time::timeout(if spec.changes { DEADLINE } else { READ_DEADLINE }, call).await;
         let reply = match reply.ok().with_context(|| format!("the operator at {place} does not answer"))? {
             Ok(reply) => reply,
@@ -113,24 +130,29 @@ impl Link {
                     "the operator at {place} went away before it answered; `adm events` shows whether it took the request"
                 )
             }
-            Err(_) if self.is_vacant(endpoint).await? => return Ok(None),
+            Err(error) if self.is_vacant(endpoint, http::never_connected(&error)).await? => return Ok(None),
             Err(error) => bail!("cannot talk to the operator at {place}: {}", http::root_cause(&*error)),
         };
         if !reply.status().is_success() {
             let trouble = serde_json::from_slice::<Trouble>(reply.body());
-            return Err(trouble.map_or_else(|_| anyhow!("{place} answers {}", reply.status()), |it| anyhow!(it.error)));
+            return Err(trouble.map_or_else(|_| anyhow!("{place} answers {}", reply.status()), anyhow::Error::from));
         }
         serde_json::from_slice(reply.body())
             .map(Some)
             .context("the operator's answer cannot be read; is it another version of adm?")
     }
 
-    async fn is_vacant(&self, endpoint: Endpoint) -> Result<bool> {
+    /// One that has only just come up did not run when it was called.
+    async fn is_vacant(&self, endpoint: Endpoint, never_connected: bool) -> Result<bool> {
         let Place::Local(state) = &self.place else { return Ok(false) };
         // An operator that is ending closes its sockets a moment after its connections.
         for patience in [Duration::ZERO, Duration::from_millis(250)] {
             tokio::time::sleep(patience).await;
-            let Err(cause) = connect(state, endpoint).await else { continue };
+            let cause = match connect(state, endpoint).await {
+                Ok(_) if never_connected => return Ok(true),
+                Ok(_) => continue,
+                Err(cause) => cause,
+            };
             ensure!(
                 cause.kind() != ErrorKind::PermissionDenied,
                 "this user cannot reach {}; the operator needs `--policy`, and a state directory that others can reach",

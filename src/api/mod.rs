@@ -18,7 +18,7 @@ use serde_json::{Value as Json, json};
 
 pub use client::{Client, NO_BODY};
 pub use link::Remote;
-pub use route::AdminRoute;
+pub use route::{AdminRoute, AttemptRoute, LeaseRoute};
 pub use server::{Server, Sockets, TcpSettings, WebhookSecret};
 
 use self::route::Route;

@@ -13,18 +13,19 @@ fn operation(route: Route) -> Json {
     let spec = route.spec();
     let needs = match spec.needs {
         Needs::Nothing => "no token".into(),
+        Needs::AttemptToken => "the token of the attempt, on every socket".into(),
         Needs::Identity => "a known caller".into(),
         Needs::Service(service) => format!("the service `{service}`"),
         Needs::RequestsOwn => "the service `approve` to approve, override or purge, and otherwise `submit`".into(),
     };
     let mut operation = json!({
-        "operationId": spec.path.trim_start_matches("/v1/").replace(['/', '.'], "-"),
+        "operationId": spec.path_with("by").trim_start_matches("/v1").trim_start_matches('/').replace(['/', '.'], "-"),
         "summary": spec.summary,
         "description": format!("On `{}`. Needs {needs}.", Endpoint::of(route).socket_name()),
         "tags": [if route.is_admin() { "admin" } else { "user" }],
         "responses": {
             "200": { "description": "Done", "content": content(spec.gives) },
-            "default": { "description": "Refused, or failed", "content": content("Error") },
+            "default": { "description": "Refused, or failed", "content": content(if matches!(route, Route::FleetLock(_)) { "LockError" } else { "Error" }) },
         },
     });
     if let Some(takes) = spec.takes {
@@ -36,6 +37,9 @@ fn operation(route: Route) -> Json {
             json!([{ "name": ACT_AS, "in": "header", "description": about, "schema": { "type": "string" } }]);
         // A Unix socket needs no token.
         operation["security"] = if route.is_admin() { json!([]) } else { json!([{ "token": [] }, {}]) };
+    }
+    if let Some(([_, name, _], parameters)) = spec.around_parameter().zip(operation["parameters"].as_array_mut()) {
+        parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
     }
     operation
 }

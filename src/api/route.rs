@@ -17,7 +17,32 @@ pub enum Route {
     Recommendations,
     Requests,
     Sync,
+    Lease(LeaseRoute),
+    Attempt(AttemptRoute),
+    FleetLock(LockRoute),
     Admin(AdminRoute),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeaseRoute {
+    Submit,
+    Report,
+    Token,
+    Enter,
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptRoute {
+    Register,
+    Allocate,
+    Finish,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockRoute {
+    PreReboot,
+    SteadyState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +50,7 @@ pub enum AdminRoute {
     Sync,
     Refresh(Section),
     RefreshNodes,
+    RefreshQueues,
     Groups,
     HaState,
     ToActive,
@@ -41,6 +67,7 @@ pub enum Needs {
     /// Not even a token.
     Nothing,
     Identity,
+    AttemptToken,
     Service(Service),
     /// The service of the request in its body.
     RequestsOwn,
@@ -49,9 +76,10 @@ pub enum Needs {
 /// A route as the gate and the OpenAPI document see it.
 pub struct Spec {
     pub method: Method,
+    /// At most one part is a parameter, in braces.
     pub path: &'static str,
     pub needs: Needs,
-    /// Whether it is audited even when it is not refused.
+    /// Whether it is always audited. Others are when they are refused, or turn out to change something.
     pub changes: bool,
     pub summary: &'static str,
     /// Names in `schemas.json`.
@@ -76,6 +104,16 @@ impl Spec {
         Self { method: Method::POST, changes: true, ..Self::get(path, gives, summary) }
     }
 
+    /// What comes before its parameter, the parameter's name, and what comes after.
+    pub fn around_parameter(&self) -> Option<[&'static str; 3]> {
+        let (before, rest) = self.path.split_once('{')?;
+        rest.split_once('}').map(|(name, after)| [before, name, after])
+    }
+
+    pub fn path_with(&self, parameter: &str) -> String {
+        self.around_parameter().map_or(self.path.into(), |[before, _, after]| [before, parameter, after].concat())
+    }
+
     fn taking(self, takes: &'static str) -> Self {
         Self { method: Method::POST, takes: Some(takes), ..self }
     }
@@ -94,6 +132,7 @@ impl Route {
         let admin = [
             Sync,
             RefreshNodes,
+            RefreshQueues,
             Groups,
             HaState,
             ToActive,
@@ -105,7 +144,28 @@ impl Route {
             Shutdown,
         ];
         let admin = admin.into_iter().chain(refreshes).map(Self::Admin);
-        open.into_iter().chain(user).chain(Listing::ALL.map(Self::List)).chain(admin)
+        let leases = [LeaseRoute::Submit, LeaseRoute::Report, LeaseRoute::Token, LeaseRoute::Enter, LeaseRoute::Exit]
+            .map(Self::Lease);
+        let attempts = [AttemptRoute::Register, AttemptRoute::Allocate, AttemptRoute::Finish].map(Self::Attempt);
+        let locks = [LockRoute::PreReboot, LockRoute::SteadyState].map(Self::FleetLock);
+        open.into_iter()
+            .chain(user)
+            .chain(leases)
+            .chain(attempts)
+            .chain(locks)
+            .chain(Listing::ALL.map(Self::List))
+            .chain(admin)
+    }
+
+    /// With its parameter, which is empty if it has none.
+    pub fn at(path: &str) -> Option<(Self, &str)> {
+        Self::all().find_map(|route| match route.spec().around_parameter() {
+            Some([before, _, after]) => {
+                let parameter = path.strip_prefix(before)?.strip_suffix(after)?;
+                (!parameter.is_empty() && !parameter.contains('/')).then_some((route, parameter))
+            }
+            None => (route.spec().path == path).then_some((route, "")),
+        })
     }
 
     pub fn is_admin(self) -> bool {
@@ -124,7 +184,10 @@ impl Route {
             }
             Self::Status => Spec::get("/v1/status", "Status", "What `adm status -o json` prints"),
             Self::List(Listing::Events) => Spec::get("/v1/events", "Events", "The events, oldest first"),
-            Self::List(Listing::Operations) => Spec::get("/v1/operations", "Operations", "The operations"),
+            Self::List(Listing::Operations) => {
+                Spec::get("/v1/operations", "Operations", "The operations; without `read`, the caller's own")
+                    .needing(Needs::Identity)
+            }
             Self::List(Listing::Instances) => Spec::get("/v1/instances", "Objects", "The instances, with their config"),
             Self::List(Listing::Revisions) => Spec::get("/v1/revisions", "Revisions", "The revisions that are kept"),
             Self::Ledger => Spec::get("/v1/ledger", "Ledger", "What the operator remembers, for `adm plan`"),
@@ -142,6 +205,9 @@ impl Route {
             }
             Self::Sync => Spec::change("/v1/sync", "Synced", "Reads the source again, and retries what failed")
                 .needing(Needs::Service(Service::Submit)),
+            Self::Lease(route) => route.spec(),
+            Self::Attempt(route) => route.spec().needing(Needs::AttemptToken),
+            Self::FleetLock(route) => route.spec().taking("FleetLock").needing(Needs::Service(Service::Lease)),
             Self::Admin(route) => route.spec().needing(Needs::Service(Service::Admin)),
         }
     }
@@ -163,6 +229,7 @@ impl AdminRoute {
                 refresh("/v1/admin/refresh-groups", "Loads the policy's `groups`, and forgets the system's")
             }
             Self::RefreshNodes => refresh("/v1/admin/refresh-nodes", "Loads the policy's `nodes`").taking("Grace"),
+            Self::RefreshQueues => refresh("/v1/admin/refresh-queues", "Loads the policy's `scheduling`"),
             Self::Groups => Spec::get("/v1/admin/get-groups", "Caller", "A user's groups and services").taking("User"),
             Self::HaState => Spec::get("/v1/admin/ha-state", "HaState", "Whether this operator leads"),
             Self::ToActive => Spec::change("/v1/admin/transition-to-active", "HaState", "Takes over from the leader"),
@@ -175,6 +242,57 @@ impl AdminRoute {
             Self::Audit => Spec::get("/v1/admin/audit", "Audit", "This operator's audit log").taking("AuditQuery"),
             Self::Shutdown => {
                 Spec::change("/v1/admin/shutdown", "Done", "Stops the operator once its steps have ended")
+            }
+        }
+    }
+}
+
+impl LeaseRoute {
+    fn spec(self) -> Spec {
+        let spec = match self {
+            Self::Submit => {
+                Spec::get("/v1/maintenance", "Report", "Submits a program's operation").taking("Submission")
+            }
+            Self::Report => {
+                return Spec::get("/v1/maintenance/{id}", "Report", "How it stands").needing(Needs::Identity);
+            }
+            Self::Token => {
+                Spec::change("/v1/maintenance/{id}/token", "AttemptToken", "Its attempt's token, for its owner")
+            }
+            Self::Enter => {
+                Spec::get("/v1/hosts/enter", "Passage", "Asks for one host; repeat it until `done`").taking("Enter")
+            }
+            Self::Exit => {
+                Spec::get("/v1/hosts/exit", "Passage", "Gives it back; `done` once it has caught up").taking("Exit")
+            }
+        };
+        spec.needing(Needs::Service(Service::Lease))
+    }
+}
+
+impl AttemptRoute {
+    fn spec(self) -> Spec {
+        match self {
+            Self::Register => {
+                Spec::get("/v1/attempt/register", "Registered", "Says that the program runs").taking("Registration")
+            }
+            Self::Allocate => {
+                Spec::get("/v1/attempt/allocate", "Allocation", "The heartbeat: asks, releases and grants")
+                    .taking("Allocate")
+            }
+            Self::Finish => {
+                Spec::get("/v1/attempt/finish", "Done", "Ends the operation, and gives all hosts back").taking("Finish")
+            }
+        }
+    }
+}
+
+impl LockRoute {
+    fn spec(self) -> Spec {
+        match self {
+            Self::PreReboot => Spec::get("/fleetlock/{token}/v1/pre-reboot", "Object", "FleetLock: takes the lock"),
+            Self::SteadyState => {
+                Spec::get("/fleetlock/{token}/v1/steady-state", "Object", "FleetLock: releases it if it is held")
             }
         }
     }

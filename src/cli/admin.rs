@@ -40,6 +40,8 @@ enum Command {
         #[arg(long, visible_alias = "forceful", conflicts_with = "timeout")]
         force: bool,
     },
+    /// Load the policy's `scheduling`, as saving the file does too
+    RefreshQueues,
     /// Load the policy's `admins`
     RefreshAdminAcl,
     /// Load the policy's `services`
@@ -104,6 +106,7 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
             let grace = Grace { timeout_seconds: force.then_some(0).or(timeout.map(|limit| limit.as_secs())) };
             done(client.admin(AdminRoute::RefreshNodes, Some(&grace)).await?)
         }
+        Command::RefreshQueues => done(client.admin(AdminRoute::RefreshQueues, NO_BODY).await?),
         Command::RefreshAdminAcl => refresh(Section::Admins).await,
         Command::RefreshServiceAcl => refresh(Section::Services).await,
         Command::RefreshGroups => refresh(Section::Groups).await,

@@ -14,6 +14,7 @@ mod history;
 mod import;
 mod listen;
 mod logs;
+mod maintain;
 mod manifests;
 mod operate;
 mod operations;
@@ -21,9 +22,11 @@ mod output;
 mod plan;
 mod playground;
 mod progress;
+mod queues;
 mod reach;
 mod requests;
 mod schema;
+mod signals;
 mod source;
 mod status;
 mod store;
@@ -47,7 +50,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
     ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
     ("Steer changes", &["approve", "restart", "op", "override"]),
-    ("Run it for a team", &["admin", "audit"]),
+    ("Run it for a team", &["maintain", "queue", "admin", "audit"]),
     ("Take down", &["purge", "destroy"]),
 ];
 
@@ -114,6 +117,11 @@ enum Command {
     Op(operations::Command),
     /// Let one stop go ahead although it puts partitions at risk
     Override(requests::Override),
+    /// Borrow hosts for patching or repair, as fast as the data allows
+    Maintain(Box<maintain::Arguments>),
+    /// Show whose turn it is to disturb the cluster
+    #[command(subcommand)]
+    Queue(queues::Command),
     /// Refresh the policy, manage tokens, or hand over to a standby
     Admin(admin::Arguments),
     /// Show who changed what, and who was refused
@@ -154,6 +162,11 @@ fn duration(text: &str) -> Result<Duration> {
 #[error("failed")]
 struct Explained;
 
+/// The same, with an exit code to pass on.
+#[derive(Debug, thiserror::Error)]
+#[error("failed")]
+struct Exited(u8);
+
 pub async fn run() -> ExitCode {
     let cli =
         Cli::from_arg_matches(&with_grouped_help(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
@@ -164,7 +177,9 @@ pub async fn run() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            if !error.is::<Explained>() {
+            if let Some(Exited(code)) = error.downcast_ref() {
+                return ExitCode::from(*code);
+            } else if !error.is::<Explained>() {
                 note(format!("error: {error:#}"));
             }
             ExitCode::FAILURE
@@ -197,6 +212,8 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Restart(arguments) => requests::restart(&client()?, arguments).await,
         Command::Op(command) => operations::run(&client()?, command).await,
         Command::Override(arguments) => requests::r#override(&client()?, arguments).await,
+        Command::Maintain(arguments) => maintain::run(&client()?, *arguments).await,
+        Command::Queue(command) => queues::run(&client()?, command).await,
         Command::Admin(arguments) => admin::run(&reach, arguments).await,
         Command::Audit(arguments) => audit::run(&reach.local_client()?, arguments).await,
         Command::Purge(arguments) => erase::purge(&state()?, arguments).await,

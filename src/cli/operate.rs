@@ -10,12 +10,12 @@ use adm_controllers::request::Request;
 use adm_controllers::status::Status;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
 use super::output::{ask, note, say};
 use super::progress::Progress;
+use super::signals::Signals;
 use super::{Folder, Timeout, events, listen, manifests, plan, source, store, wait};
 use crate::access::PolicyFile;
 use crate::api::Client;
@@ -122,7 +122,7 @@ async fn supervise(
     mut is_done: impl FnMut(&Status) -> bool,
 ) -> Result<(Status, usize)> {
     let Handle { mut snapshots, mut events, stop } = handle;
-    let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut signals = Signals::new()?;
     let mut running = tokio::spawn(operator.run());
     let (mut progress, mut steps) = (Progress::default(), 0);
     let mut show = |event: Event, progress: &Progress| {
@@ -140,7 +140,7 @@ async fn supervise(
                 Err(broadcast::error::RecvError::Closed) => break running.await??,
             },
             result = &mut running => break result??,
-            () = any_of(&mut signals) => {
+            _ = signals.next() => {
                 ensure!(!stop.is_cancelled(), "cut off; the next run takes up what was under way");
                 progress.line("stopping once the steps under way have ended; a second signal stops at once");
                 stop.cancel();
@@ -159,11 +159,4 @@ async fn supervise(
         show(event, &progress);
     }
     Ok((verdict.unwrap_or_else(|| snapshots.borrow().status.clone()), steps))
-}
-
-async fn any_of([first, second]: &mut [Signal; 2]) {
-    tokio::select! {
-        _ = first.recv() => {}
-        _ = second.recv() => {}
-    }
 }

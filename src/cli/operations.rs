@@ -1,19 +1,20 @@
 //! `adm op`.
 
 use adm_controllers::operation::{Operation, OperationStep};
+use adm_controllers::queues::Priority;
 use adm_controllers::request::{Refusal, Request};
 use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{roughly, table};
-use super::{Output, requests};
+use super::output::{count, roughly, table};
+use super::{Output, queues, requests};
 use crate::api::{Client, Listing};
 use crate::clock::{Clock, SystemClock, rfc3339};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List rollouts, restarts and drains
+    /// List rollouts, restarts, drains and maintenance
     List(Output),
     /// Show an operation's steps and history
     Show {
@@ -25,8 +26,14 @@ pub enum Command {
     Pause { id: u64 },
     /// Go on with an operation that was paused or killed, or has failed
     Resume { id: u64 },
-    /// End an operation and free its slots, leaving every instance as it is
+    /// End an operation and free its slots; lent hosts are started again first, unless it is killed twice
     Kill { id: u64 },
+    /// Change an operation's rank in its queue
+    Priority {
+        id: u64,
+        #[arg(value_parser = queues::priority())]
+        priority: Priority,
+    },
 }
 
 pub async fn run(client: &Client, command: Command) -> Result<()> {
@@ -42,6 +49,9 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
         }
         Command::Pause { id } => requests::make(client, Request::Pause(id)).await,
         Command::Resume { id } => requests::make(client, Request::Resume(id)).await,
+        Command::Priority { id, priority } => {
+            requests::make(client, Request::Prioritize { operation: id, priority }).await
+        }
         Command::Kill { id } => requests::make(client, Request::Kill(id)).await,
     }
 }
@@ -55,16 +65,28 @@ pub fn list(operations: &[Operation], output: Output) -> String {
             format!("{}/{}", one.done(), one.total()),
             roughly(SystemClock.now().gap(one.started)),
             one.owner.clone(),
+            one.queue.to_string(),
             one.revision.to_string(),
+            one.priority.to_string(),
             one.finished.map(rfc3339).unwrap_or_default(),
         ]
     };
-    let header = ["OPERATION", "KIND", "STATE", "STEPS", "AGE", "OWNER", "REVISION", "FINISHED"];
-    table(header, output.columns(7), operations.iter().map(row))
+    let header = ["OPERATION", "KIND", "STATE", "STEPS", "AGE", "OWNER", "QUEUE", "REVISION", "PRIORITY", "FINISHED"];
+    table(header, output.columns(8), operations.iter().map(row))
 }
 
 pub fn headline(operation: &Operation) -> String {
-    format!("Operation {} ({:?}) is {:?}: {}", operation.id, operation.kind, operation.state, operation.tally())
+    let of_program = operation.program.as_ref().map(|program| {
+        let loans: String = program.loans.values().map(|loan| format!("; {} is {:?}", loan.host, loan.state)).collect();
+        format!("`{}` of {} wants {}{loans}", program.name, operation.owner, count(program.asks.len(), "more host"))
+    });
+    format!(
+        "Operation {} ({:?}) is {:?}: {}",
+        operation.id,
+        operation.kind,
+        operation.state,
+        of_program.unwrap_or(operation.tally())
+    )
 }
 
 fn details(operation: &Operation) -> String {

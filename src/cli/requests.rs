@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use adm_controllers::names::PartitionId;
-use adm_controllers::request::Request;
+use adm_controllers::request::{self, Request};
 use anyhow::Result;
 use clap::{ArgGroup, Args};
 
 use super::output::{note, say};
+use super::queues::Placing;
 use super::target;
 use crate::api::Client;
 
@@ -20,6 +21,8 @@ pub struct Restart {
     /// Every instance on this host
     #[arg(long, group = "which")]
     host: Option<String>,
+    #[command(flatten)]
+    placing: Placing,
 }
 
 #[derive(Args)]
@@ -39,12 +42,23 @@ pub async fn make(client: &Client, request: Request) -> Result<()> {
     say(format!("{}: {}", granted.event.subject, granted.event.message))
 }
 
-pub async fn restart(client: &Client, Restart { target, host }: Restart) -> Result<()> {
+/// Ends an operation that a command has begun and cannot see through.
+pub async fn withdraw(client: &Client, id: u64) {
+    if let Err(error) = client.request(Request::Kill(id)).await {
+        note(format!("warning: operation {id} was not ended: {error:#}"));
+    }
+}
+
+pub async fn restart(client: &Client, Restart { target, host, placing }: Restart) -> Result<()> {
     let status = client.status().await?.status;
     let target = host.map(|host| format!("host/{host}")).or(target).unwrap_or_default();
     let keys: BTreeSet<_> = target::instances(&status, &target)?.into_iter().map(|instance| instance.key).collect();
     anyhow::ensure!(!keys.is_empty(), "`{target}` has no instances");
-    make(client, Request::Restart(keys)).await
+    make(
+        client,
+        Request::Restart(request::Restart { instances: keys, queue: placing.queue, priority: placing.priority }),
+    )
+    .await
 }
 
 pub async fn approve(client: &Client, plan: String) -> Result<()> {

@@ -33,6 +33,10 @@ pub fn request(call: &Call) -> Option<String> {
     };
     Some(match call {
         Call::TakeLead => "/master/changeleader".into(),
+        Call::LeadPartition { partition, heir } => url(
+            if heir.role == Role::MetaNode { "/metaPartition/changeleader" } else { "/dataPartition/changeleader" },
+            vec![("id", partition.to_string()), ("addr", heir.address().to_string())],
+        ),
         Call::ChangeMembers(change) => url(
             if change.joins { "/raftNode/add" } else { "/raftNode/remove" },
             vec![("id", change.id.to_string()), ("addr", change.key.address().to_string())],

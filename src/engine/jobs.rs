@@ -196,6 +196,7 @@ impl Engine {
             }
             Job::AskMasters => {
                 let diagnose = self.is_disturbed()
+                    || self.plan.has_loans()
                     || self.plan.steps.iter().any(|step| matches!(step.action, Action::Restart | Action::Drain));
                 Some(
                     self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),

@@ -11,6 +11,7 @@ mod outcomes;
 mod queue;
 mod reconciler;
 mod retry;
+mod visits;
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -25,10 +26,10 @@ use adm_controllers::event::Event;
 use adm_controllers::host::Access;
 use adm_controllers::lease::Grip;
 use adm_controllers::ledger::Ledger;
+use adm_controllers::maintenance::session::Sessions;
 use adm_controllers::names::{ImageRef, InstanceKey};
 use adm_controllers::observed::{Observed, Survey};
 use adm_controllers::plan::Plan;
-use adm_controllers::request::{Refusal, Request};
 use adm_controllers::status::{Status, Waits};
 use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
@@ -101,11 +102,8 @@ pub enum Error {
     LeaseLost(String),
 }
 
-type Verdict = Result<Event, Refusal>;
-
 enum Message {
-    /// With who asks.
-    Request(Request, String, oneshot::Sender<Verdict>),
+    Visit(visits::Visit),
     Source(Box<Offer>, Option<oneshot::Sender<Synced>>),
     Facts(oneshot::Sender<HostFacts>),
     /// Docker has reported a change on this host.
@@ -141,13 +139,6 @@ impl Handle {
         self.inbox.send(Message::Facts(reply)).ok()?;
         facts.await.ok()
     }
-
-    /// Answers once what was granted is stored. `None` if the engine has ended.
-    pub async fn request(&self, request: Request, by: String) -> Option<Verdict> {
-        let (reply, verdict) = oneshot::channel();
-        self.inbox.send(Message::Request(request, by, reply)).ok()?;
-        verdict.await.ok()
-    }
 }
 
 pub struct Engine {
@@ -170,7 +161,8 @@ pub struct Engine {
     /// When the plan must next be made afresh.
     decide_by: Option<Instant>,
     unsaved_events: Vec<Event>,
-    unsaved_verdicts: Vec<(oneshot::Sender<Verdict>, Verdict)>,
+    unsent_answers: Vec<visits::Answer>,
+    sessions: Sessions,
     status_stored: Option<(Instant, Arc<Snapshot>)>,
     handle: Handle,
     inbox: mpsc::UnboundedReceiver<Message>,
@@ -199,7 +191,8 @@ impl Engine {
             busy: false,
             decide_by: None,
             unsaved_events: Vec::new(),
-            unsaved_verdicts: Vec::new(),
+            unsent_answers: Vec::new(),
+            sessions: Sessions::new(),
             status_stored: None,
             handle: Handle {
                 inbox: sender,
@@ -284,10 +277,15 @@ impl Engine {
         let now = self.outside.clock.now();
         self.decide_by = None;
         self.recover(now);
+        self.unsaved_events.extend(self.ledger.expire_programs(&mut self.sessions, now));
         let learnt = self.ledger.learn(&self.observed, now);
         self.unsaved_events.extend(learnt.into_iter().chain(self.ledger.advance_reform(&self.observed, now)));
         self.plan = Plan::make(&World { ledger: &self.ledger, observed: &self.observed, now });
-        self.unsaved_events.extend(self.ledger.follow_plan(&self.plan, now));
+        let followed = self.ledger.follow_plan(&self.plan, now);
+        if self.plan.has_decisions() {
+            self.decide_within(Duration::ZERO);
+        }
+        self.unsaved_events.extend(followed);
         self.schedule();
 
         let world = World { ledger: &self.ledger, observed: &self.observed, now };
@@ -326,27 +324,13 @@ impl Engine {
         for event in self.unsaved_events.drain(..) {
             self.handle.events.send(event).ok();
         }
-        for (reply, verdict) in self.unsaved_verdicts.drain(..) {
-            reply.send(verdict).ok();
-        }
+        self.unsent_answers.drain(..).for_each(|answer| answer());
         Ok(())
     }
 
     fn receive(&mut self, message: Message) {
         match message {
-            Message::Request(request, by, reply) => {
-                let (now, before) = (self.outside.clock.now(), self.ledger.revision_number());
-                let verdict = self.ledger.grant(request, &by, now);
-                self.unsaved_events.extend(verdict.as_ref().ok().cloned());
-                if self.ledger.revision_number() != before {
-                    self.follow_impact(now);
-                }
-                if verdict.is_ok() {
-                    self.look_again(|_| true);
-                }
-                self.unsaved_verdicts.push((reply, verdict));
-                self.decide_within(Duration::ZERO);
-            }
+            Message::Visit(visit) => self.receive_visit(visit),
             Message::Facts(reply) => {
                 let hosts = self.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts);
                 let facts = hosts.filter_map(|(ip, host)| Some((*ip, self.observed.view(&host.access)?.facts.clone())));

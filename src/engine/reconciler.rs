@@ -3,16 +3,21 @@
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use adm_controllers::plan::{Order, Work};
-
+use adm_controllers::call::Call;
+use adm_controllers::instance::Instance;
+use adm_controllers::names::{InstanceKey, PartitionId};
+use adm_controllers::plan::{Heirs, Order, Work};
+use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::Surroundings;
-use crate::cubefs;
+use crate::cubefs::{self, CubeFs};
 use crate::hosts::{self, STOP_GRACE, Verb};
 
 /// After this long, the evidence and the lease that allowed a stop must be looked at again.
 const STOP_WITHIN: Duration = Duration::from_secs(10);
+const HAND_OVER_WITHIN: Duration = Duration::from_secs(5);
+const HANDOVERS_AT_ONCE: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -28,7 +33,26 @@ pub async fn carry_out(outside: &Surroundings, order: &Order) -> Result<(), Fail
             outside.cubefs.call(via, call).await.map_err(|cause| Failure::Master(via.key.address(), cause))?;
         }
     }
+    if let Work::Stop { heirs: Some(heirs), .. } = &order.work {
+        tokio::time::timeout(HAND_OVER_WITHIN, hand_over(&*outside.cubefs, &order.instance, heirs)).await.ok();
+    }
     Ok(on_host(&*outside.hosts, order).await?)
+}
+
+/// It only spares clients the wait for an election, so a partition that does not follow holds nothing up.
+async fn hand_over(cubefs: &dyn CubeFs, node: &Instance, heirs: &Heirs) {
+    let one = async |(partition, heir): (&PartitionId, &InstanceKey)| {
+        let leads =
+            async || matches!(cubefs.replica(node, *partition).await, Ok(Some(own)) if own.leader == heirs.node);
+        let call = Call::LeadPartition { partition: *partition, heir: *heir };
+        if leads().await && cubefs.call(&heirs.via, &call).await.is_ok() {
+            while leads().await {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    };
+    let all: Vec<_> = heirs.of.iter().map(one).collect();
+    stream::iter(all).for_each_concurrent(HANDOVERS_AT_ONCE, |handover| handover).await;
 }
 
 async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::Error> {
@@ -63,6 +87,7 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
             }
             Ok(())
         }
+        Work::Stop { container, .. } => hosts.act(host, container, Verb::Stop(STOP_GRACE)).await,
         Work::Halt { container } => hosts.act(host, container, Verb::Stop(Duration::from_secs(1))).await,
         Work::Retire { container } => {
             if let Some(container) = container {

@@ -1,6 +1,7 @@
 //! Puts an operator together, and has it lead or stand by.
 
 mod post;
+mod queue_watch;
 mod reign;
 
 use std::os::unix::fs::PermissionsExt;

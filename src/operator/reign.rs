@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use adm_controllers::access::{AccessPolicy, Caller};
 use adm_controllers::event::Event;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::names::UserName;
@@ -9,7 +10,7 @@ use adm_controllers::request::Request;
 use anyhow::{Result, anyhow};
 use tokio::sync::{broadcast, mpsc};
 
-use super::{Leading, Operator, Post, random_uuid};
+use super::{Leading, Operator, Post, queue_watch, random_uuid};
 use crate::access::audit::{Entry, Outcome};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
@@ -33,17 +34,13 @@ impl Reign {
 impl Operator {
     pub(super) async fn begin(&mut self, term: Arc<dyn Term>) -> Result<Reign> {
         let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
-        match self.load_policy(&mut ledger).await {
-            Ok(Some(event)) => {
-                journal.save(&ledger, std::slice::from_ref(&event), None).await?;
-                self.post.audit.record(Entry::of_command("refresh-nodes", Ok(&event.message))).await;
-                self.events.send(event).ok();
-            }
-            Ok(None) => {}
-            // A cluster without a leader is worse off than one with the last good policy.
-            Err(error) => {
-                self.post.audit.record(Entry::of_command("load-policy", Err(&error))).await;
-                self.announce("PolicyIgnored", format!("{error:#}"), true);
+        for (verb, loaded) in self.load_policy(&mut ledger).await {
+            journal.save(&ledger, loaded.as_ref().map(std::slice::from_ref).unwrap_or_default(), None).await?;
+            self.post.audit.record(Entry::of_command(verb, loaded.as_ref().map(|event| event.message.as_str()))).await;
+            match loaded {
+                Ok(event) => drop(self.events.send(event)),
+                // A cluster without a leader is worse off than one with the last good policy.
+                Err(error) => self.announce("PolicyIgnored", format!("{error:#}"), true),
             }
         }
         let first = self.source.read().await;
@@ -67,18 +64,23 @@ impl Operator {
         Ok(Reign { engine, term, syncs })
     }
 
-    /// Gives an event if the node lists have changed. Without a policy file, the stored lists stay.
-    async fn load_policy(&self, ledger: &mut Ledger) -> Result<Option<Event>> {
+    /// Gives what came of each stored part that the file changes. Without a file, those parts stay.
+    async fn load_policy(&self, ledger: &mut Ledger) -> Vec<(&'static str, Result<Event>)> {
         let warden = &self.post.warden;
-        for warning in warden.refresh_all().await? {
-            self.announce("Policy", format!("{warning}; {}", warning.help), true);
+        match warden.refresh_all().await {
+            Ok(warnings) => warnings.iter().for_each(|it| self.announce("Policy", format!("{it}; {}", it.help), true)),
+            Err(error) => return vec![("load-policy", Err(error))],
         }
-        let roster =
-            Some(warden.policy().nodes.clone()).filter(|new| warden.has_file() && *new != ledger.cluster.roster);
-        let refresh = |roster| {
-            ledger.grant(Request::RefreshNodes { roster, grace: None }, own_user().as_str(), SystemClock.now())
+        let AccessPolicy { nodes: roster, queues, .. } = warden.policy().clone();
+        let nodes = (roster != ledger.cluster.roster).then_some(Request::RefreshNodes { roster, grace: None });
+        let queues = (queues != ledger.cluster.queues).then(|| Request::RefreshQueues(queues.into()));
+        let load = |request: Request| {
+            (
+                request.verb(),
+                ledger.grant(request, &Caller::superuser(own_user()), SystemClock.now()).map_err(Into::into),
+            )
         };
-        Ok(roster.map(refresh).transpose()?)
+        nodes.into_iter().chain(queues).filter(|_| warden.has_file()).map(load).collect()
     }
 
     pub(super) async fn lead(&mut self, Reign { engine, term, mut syncs }: Reign) -> Result<()> {
@@ -92,6 +94,10 @@ impl Operator {
         };
         let result = {
             let mut feeding = std::pin::pin!(feed(&mut self.source, &mut syncs, &handle));
+            let warn = |cause| {
+                drop(outlet.send(Event::new(SystemClock.now(), "operator", "PolicyIgnored", cause).warn_if(true)))
+            };
+            let mut following = std::pin::pin!(queue_watch::follow(post, &handle, warn));
             let mut yielding = std::pin::pin!(term.asked_to_yield());
             let mut running = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(engine.run()));
             snapshots.mark_changed();
@@ -112,6 +118,7 @@ impl Operator {
                     },
                     Ok(()) = snapshots.changed() => drop(self.snapshots.send_replace(snapshots.borrow_and_update().clone())),
                     () = &mut feeding => {}
+                    () = &mut following => {}
                 }
             }
         };

@@ -8,6 +8,7 @@ use adm_controllers::git::Origin;
 use adm_controllers::ledger::{Ledger, Record};
 use adm_controllers::manifest::Files;
 use adm_controllers::names::ClusterUuid;
+use adm_controllers::operation::Operation;
 use adm_controllers::time::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,10 @@ fn assemble(entries: &[Entry]) -> Result<Option<Ledger>, Error> {
 
 pub async fn read_ledger(store: &dyn Store) -> Result<Option<Ledger>, Error> {
     assemble(&store.list(LEDGER).await?)
+}
+
+pub async fn read_operation(store: &dyn Store, id: u64) -> Result<Option<Operation>, Error> {
+    store.list(&numbered(OPERATIONS, id)).await?.first().map(decode).transpose()
 }
 
 /// Oldest first.

@@ -82,6 +82,7 @@ impl Site {
             moves: None,
             batch: None,
             volumes_at_risk: Default::default(),
+            charge: Default::default(),
             purpose: Some(Purpose::Rollout),
             work: Some((instance, Work::WriteFiles { clearance: Clearance::default() })),
         };

@@ -8,46 +8,56 @@ use serde_json::{Value as Json, json};
 
 use crate::office::{CLUSTER, DEADLINE, Office, ROOT, assert_says};
 
-fn call(office: &Office, method: &str, path: &str, body: &Json) -> (u16, Json) {
+pub fn call(office: &Office, method: &str, path: &str, body: &Json) -> (u16, Json) {
     let socket = if path.starts_with("/v1/admin/") { "state/admin.sock" } else { "state/adm.sock" };
     let body = if body.is_null() { String::new() } else { body.to_string() };
     office.curl(&["--unix-socket", socket, "-X", method, "-d", &body, &format!("http://adm{path}")])
 }
 
-#[test]
-fn every_route_takes_and_gives_what_the_openapi_document_says() {
-    let office = Office::with_policy("admins: ada, bo", "");
-    let (_, document) = call(&office, "GET", "/v1/openapi.json", &Json::Null);
-    let assert_fits = |content: &Json, value: &Json| {
-        let (mut schema, mut compiler) = (content["application/json"]["schema"].clone(), boon::Compiler::new());
+pub fn assert_documented(document: &Json, path: &str, body: &Json, status: u16, reply: &Json) {
+    let operation = document["paths"][path].as_object().expect(path).values().next().unwrap();
+    let response = &operation["responses"][if status == 200 { "200" } else { "default" }];
+    for (part, value) in [(&operation["requestBody"], body), (response, reply)].into_iter().filter(|it| !it.1.is_null())
+    {
+        let (mut schema, mut compiler) = (part["content"]["application/json"]["schema"].clone(), boon::Compiler::new());
+        assert!(schema.is_object(), "{path} has no schema for {value}");
         schema["components"] = document["components"].clone();
         compiler.add_resource("urn:adm", schema).unwrap();
         let mut schemas = boon::Schemas::new();
         let index = compiler.compile("urn:adm", &mut schemas).unwrap();
-        schemas.validate(value, index).unwrap_or_else(|error| panic!("{content}: {error:#}\n{value:#}"));
-    };
+        schemas.validate(value, index).unwrap_or_else(|error| panic!("{path}: {error:#}\n{value:#}"));
+    }
+}
+
+/// The routes of attempts and of FleetLock are checked in `borrowing`.
+#[test]
+fn every_route_takes_and_gives_what_the_openapi_document_says() {
+    let office = Office::with_policy("admins: ada, bo", "");
+    let (_, document) = call(&office, "GET", "/v1/openapi.json", &Json::Null);
     let token = office.json("admin token create ci");
     let mut paths: Vec<_> = document["paths"].as_object().unwrap().iter().collect();
     paths.sort_by_key(|(path, _)| path.ends_with("shutdown"));
-    assert_eq!(paths.len(), 28);
+    assert_eq!(paths.len(), 39);
+    paths.retain(|(path, _)| !path.contains('{') && !path.starts_with("/v1/attempt/"));
     for (path, methods) in paths {
-        let (method, operation) = methods.as_object().unwrap().iter().next().unwrap();
+        let method = methods.as_object().unwrap().keys().next().unwrap();
         let (body, expected) = match path.rsplit('/').next().unwrap() {
-            "requests" => (json!({"restart": [{"role": "master", "ip": "127.0.0.9", "listen": 1}]}), 409),
+            "requests" => {
+                (json!({"restart": {"instances": [{"role": "master", "ip": "127.0.0.9", "listen": 1}]}}), 409)
+            }
             "create-token" => (json!({"user": "ci", "ttlSeconds": 60}), 200),
             "revoke-token" => (json!({"id": token["id"]}), 200),
             "refresh-nodes" => (json!({"timeoutSeconds": 0}), 200),
+            "maintenance" => (json!({"name": "patch", "priority": "low"}), 200),
+            "enter" | "exit" => (json!({"host": "h2"}), 200),
             "audit" => (json!({"limit": 5}), 200),
             "transition-to-standby" => (Json::Null, 409),
             "webhook" => (Json::Null, 404),
             _ => (Json::Null, 200),
         };
-        if !body.is_null() {
-            assert_fits(&operation["requestBody"]["content"], &body);
-        }
         let (status, reply) = call(&office, &method.to_uppercase(), path, &body);
         assert_eq!(status, expected, "{path}: {reply}");
-        assert_fits(&operation["responses"][if status == 200 { "200" } else { "default" }]["content"], &reply);
+        assert_documented(&document, path, &body, status, &reply);
     }
 }
 

@@ -14,8 +14,8 @@ pub trait SystemNames {
     fn is_only_a_group(&self, name: &UserName) -> bool;
 }
 
-struct PolicyReader<'a> {
-    reader: Reader,
+pub(crate) struct PolicyReader<'a> {
+    pub reader: Reader,
     system: &'a dyn SystemNames,
 }
 
@@ -41,20 +41,21 @@ impl AccessPolicy {
 
 impl PolicyReader<'_> {
     fn document(&mut self, node: &Node) -> AccessPolicy {
-        let known = ["admins", "services", "proxyUsers", "groups", "nodes"];
+        let known = ["admins", "services", "proxyUsers", "groups", "nodes", "scheduling"];
         let fields = self.reader.fields(node, "the policy", &known);
-        let [admins, services, proxy_users, groups, nodes] = known.map(|name| fields.get(name));
+        let [admins, services, proxy_users, groups, nodes, scheduling] = known.map(|name| fields.get(name));
         let (proxy_users, groups) = (self.entries(proxy_users), self.entries(groups));
         AccessPolicy {
             admins: admins.map(|node| self.acl(node)).unwrap_or_default(),
             services: services.map(|node| self.services(node)).unwrap_or_default().into_iter().collect(),
             proxy_users: proxy_users.iter().map(|entry| (entry.key.as_str().into(), self.acl(&entry.node))).collect(),
             groups: groups.iter().map(|entry| (entry.key.as_str().into(), self.names(Some(&entry.node)))).collect(),
+            queues: scheduling.map(|node| self.scheduling(node)).unwrap_or_default(),
             nodes: nodes.map(|node| self.roster(node)).unwrap_or_default(),
         }
     }
 
-    fn entries<'a>(&mut self, node: Option<&'a Node>) -> &'a [Entry] {
+    pub fn entries<'a>(&mut self, node: Option<&'a Node>) -> &'a [Entry] {
         node.map(|node| self.reader.entries(node)).unwrap_or_default()
     }
 
@@ -80,7 +81,7 @@ impl PolicyReader<'_> {
         ServiceAcl { allow, blocked: blocked.unwrap_or_default() }
     }
 
-    fn acl(&mut self, node: &Node) -> Acl {
+    pub fn acl(&mut self, node: &Node) -> Acl {
         let plain = "write `{users: [alice, bob], groups: [ops]}`, or `\"*\"` for everyone";
         let (acl, traps) = match node.value {
             Value::Map(_) => {

@@ -9,9 +9,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use acl::Acl;
+pub(crate) use file::PolicyReader;
 pub use file::SystemNames;
 
 use crate::names::{GroupName, UserName};
+use crate::queues::Queues;
 use crate::request::Request;
 use crate::roster::Roster;
 
@@ -38,19 +40,25 @@ impl fmt::Display for Service {
 impl Request {
     pub fn service(&self) -> Service {
         match self {
-            Self::Pause(_) | Self::Resume(_) | Self::Kill(_) | Self::Restart(_) => Service::Submit,
+            Self::Pause(_) | Self::Resume(_) | Self::Kill(_) | Self::Prioritize { .. } | Self::Restart(_) => {
+                Service::Submit
+            }
             Self::Approve(_) | Self::Override { .. } | Self::Purged(_) => Service::Approve,
-            Self::RefreshNodes { .. } => Service::Admin,
+            Self::RefreshNodes { .. } | Self::RefreshQueues(_) => Service::Admin,
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Caller {
     pub user: UserName,
     pub groups: BTreeSet<GroupName>,
     /// Root or the operator's own user, who can edit the policy anyway and so must not be locked out by it.
     pub superuser: bool,
+    pub primary_group: Option<GroupName>,
+    /// One who has the admin service, and so administers every queue.
+    pub admin: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -60,7 +68,7 @@ pub struct ServiceAcl {
     pub blocked: Acl,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AccessPolicy {
     pub admins: Acl,
     pub services: BTreeMap<Service, ServiceAcl>,
@@ -69,6 +77,7 @@ pub struct AccessPolicy {
     /// Groups that users have besides the system's.
     pub groups: BTreeMap<UserName, BTreeSet<GroupName>>,
     pub nodes: Roster,
+    pub queues: Queues,
 }
 
 /// A part of the policy that is refreshed by itself.
@@ -93,7 +102,11 @@ pub enum Denial {
 }
 
 impl Caller {
-    fn is_on(&self, acl: &Acl) -> bool {
+    pub fn superuser(user: UserName) -> Self {
+        Self { user, groups: BTreeSet::new(), superuser: true, primary_group: None, admin: true }
+    }
+
+    pub(crate) fn is_on(&self, acl: &Acl) -> bool {
         acl.allows(&self.user, &self.groups)
     }
 }

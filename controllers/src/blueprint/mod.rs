@@ -22,7 +22,7 @@ use crate::image::{Pin, Version};
 use crate::instance::Instance;
 use crate::kinds::{self, zone::Zone};
 use crate::manifest::{Documents, Files, Policy, Reader, Rule};
-use crate::names::{ClusterName, Digest, HostPath, ImageRef, InstanceKey, MasterId, ResourceName};
+use crate::names::{ClusterName, Digest, HostPath, ImageRef, InstanceKey, MasterId, QueueName, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
 use crate::roster::Roster;
 use crate::upgrade;
@@ -45,7 +45,8 @@ pub struct Blueprint {
     pub upgrade_settings: upgrade::Settings,
     pub data_root: HostPath,
     pub rules: Vec<Rule>,
-    /// What the rules can see besides the instances.
+    /// How reboot managers name the hosts.
+    pub fleet_lock_ids: BTreeMap<String, Ipv4Addr>,
     pub labels: BTreeMap<Ipv4Addr, BTreeMap<String, String>>,
     pub vars: serde_json::Value,
 }
@@ -67,6 +68,8 @@ pub struct Resource {
     /// Counts the changes of this manifest, from 1.
     pub generation: u64,
     pub at: Position,
+    /// Where its restarts and drains wait.
+    pub queue: Option<QueueName>,
     digest: Digest,
 }
 
@@ -169,11 +172,11 @@ impl Blueprint {
             highest_master_id,
             upgrade_settings: upgrade::Settings::default(),
             data_root: cluster.data_root,
-            labels: fleet
+            labels: fleet.hosts.iter().map(|spec| (spec.host.ip, spec.labels.clone())).collect(),
+            fleet_lock_ids: fleet
                 .hosts
                 .iter()
-                .filter(|_| !rules.is_empty())
-                .map(|spec| (spec.host.ip, spec.labels.clone()))
+                .filter_map(|spec| Some((spec.fleet_lock_id.clone()?, spec.host.ip)))
                 .collect(),
             rules,
             vars: cluster.vars,
@@ -197,7 +200,8 @@ fn resources(documents: &Documents, cluster: &ClusterName, past: &Past<'_>) -> V
         .collect();
     let resource = |(id, (at, digest)): (ResourceId, (Position, Digest))| {
         let generation = earlier.get(&id).map_or(1, |earlier| earlier.generation + u64::from(earlier.digest != digest));
-        Resource { id, generation, at, digest }
+        let queue = documents.by_id.get(&id).and_then(|document| document.queue.clone());
+        Resource { id, queue, generation, at, digest }
     };
     declared.into_iter().map(resource).collect()
 }

@@ -30,12 +30,12 @@ pub(crate) use {
     group::{DeployEntry, Group},
     input::Input,
     node::Node,
-    reader::Reader,
+    reader::{Fields, Reader, is_word},
     zone::{Fleet, HostSpec},
 };
 
 use crate::diagnostic::{Code, Position, suggest};
-use crate::names::{Digest, FileName};
+use crate::names::{Digest, FileName, QueueName};
 use crate::role::{Kind, ResourceId};
 
 pub(crate) const API_VERSION: &str = "cubefs.adm/v1";
@@ -46,6 +46,7 @@ pub type Files = BTreeMap<FileName, String>;
 
 pub(crate) struct Document {
     pub at: Position,
+    pub queue: Option<QueueName>,
     spec: Option<Node>,
 }
 
@@ -166,13 +167,15 @@ fn read_header(node: &Node, reader: &mut Reader) -> Option<(ResourceId, Document
     }
     let kind = fields.require("kind", reader).and_then(|node| read_kind(node, reader));
     let metadata = fields.require("metadata", reader);
-    let name = metadata.and_then(|node| reader.fields(node, "`metadata`", &["name"]).require("name", reader));
-    let name = name.and_then(|node| reader.name(node));
+    let metadata = metadata.map(|node| reader.fields(node, "`metadata`", &["name", "queue"]));
+    let name = metadata.as_ref().and_then(|fields| fields.require("name", reader)).and_then(|node| reader.name(node));
+    let queue =
+        metadata.and_then(|fields| reader.name::<String>(fields.get("queue")?)).map(|name| QueueName::parse(&name));
     let spec = match kind? {
         Kind::Cluster => fields.get("spec"),
         _ => Some(fields.require("spec", reader)?),
     };
-    Some((ResourceId { kind: kind?, name: name? }, Document { at: node.at.clone(), spec: spec.cloned() }))
+    Some((ResourceId { kind: kind?, name: name? }, Document { at: node.at.clone(), queue, spec: spec.cloned() }))
 }
 
 fn read_kind(node: &Node, reader: &mut Reader) -> Option<Kind> {

@@ -18,6 +18,7 @@ pub struct HostSpec {
     pub host: Host,
     pub hostname: String,
     pub labels: BTreeMap<String, String>,
+    pub fleet_lock_id: Option<String>,
     pub at: Position,
 }
 
@@ -83,13 +84,14 @@ impl Fleet {
         ssh: &SshLayer,
         reader: &mut Reader,
     ) {
-        let known = ["host", "hostname", "ip", "local", "ssh", "labels", "privateNetwork"];
+        let known = ["host", "hostname", "ip", "local", "ssh", "labels", "privateNetwork", "fleetLockId"];
         let fields = reader.fields(node, "a host", &known);
         let name: Option<HostName> = fields.require("host", reader).and_then(|node| reader.name(node));
         let ssh = ssh.below(fields.get("ssh"), reader);
         let labels = reader.labels(fields.get("labels"));
         let network = fields.get("privateNetwork").map_or(Some(Network::Host), |node| read_network(node, reader));
         let local = fields.get("local").map_or(Some(false), |node| reader.flag(node));
+        let fleet_lock_id = fields.get("fleetLockId").and_then(|node| reader.text(node));
         let address = read_address(node, &fields, reader);
         let Some(name) = name else {
             self.incomplete = true;
@@ -100,7 +102,8 @@ impl Fleet {
             return;
         };
         let access = if local { Access::Local } else { Access::Ssh(Arc::new(ssh.to(hostname.clone()))) };
-        for claim in [format!("the name {name}"), format!("the address {ip}"), format!("the machine at {access}")] {
+        let claims = [format!("the name {name}"), format!("the address {ip}"), format!("the machine at {access}")];
+        for claim in claims.into_iter().chain(fleet_lock_id.iter().map(|id| format!("the `fleetLockId` {id}"))) {
             if let Some((other, at)) = self.claims.get(&claim) {
                 let message = format!("{claim} is given to {name} here and to {other} at {at}");
                 reader.error(
@@ -116,7 +119,7 @@ impl Fleet {
         }
         self.by_name.insert(name.clone(), self.hosts.len());
         let host = Host { name, ip, zone: zone.clone(), nodeset: nodeset.clone(), access, network };
-        self.hosts.push(HostSpec { host, hostname, labels, at: node.at.clone() });
+        self.hosts.push(HostSpec { host, hostname, labels, fleet_lock_id, at: node.at.clone() });
     }
 }
 

@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 pub use watch::unfinished;
 
+use crate::access::Caller;
 use crate::block::{Block, Reason};
 use crate::event::Event;
 use crate::ledger::Ledger;
-use crate::names::InstanceKey;
+use crate::maintenance::Program;
+use crate::names::{GroupName, InstanceKey, QueueName};
 use crate::plan::{Action, Plan, Step};
+use crate::queues::{Priority, Rejection};
 use crate::safety::gate::Gate;
 use crate::time::Timestamp;
 
@@ -34,6 +37,8 @@ pub enum OperationKind {
     Repair,
     Restart,
     Drain,
+    /// Someone else's program runs it.
+    Maintenance,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +47,11 @@ pub struct Operation {
     pub id: u64,
     pub kind: OperationKind,
     pub owner: String,
+    /// The owner's primary group.
+    pub group: Option<GroupName>,
+    /// Of a rollout or a drain, that of its next step.
+    pub queue: QueueName,
+    pub priority: Priority,
     pub revision: u64,
     pub state: OperationState,
     pub started: Timestamp,
@@ -49,10 +59,14 @@ pub struct Operation {
     pub steps: Vec<OperationStep>,
     /// Every change of state, oldest first.
     pub history: Vec<Transition>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Program>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OperationState {
+    /// Its program has not registered yet, or its queue has no room.
+    Accepted,
     Running,
     Paused,
     Succeeded,
@@ -110,7 +124,7 @@ impl OperationStep {
         (self.state, self.finished, self.gate) = (state, Some(now), None);
     }
 
-    fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         matches!(self.state, StepState::Pending | StepState::Active)
     }
 }
@@ -120,13 +134,24 @@ impl Operation {
         match self.kind {
             OperationKind::Rollout => Purpose::Rollout,
             OperationKind::Repair => Purpose::Repair,
-            OperationKind::Restart => Purpose::Requested(self.id),
+            OperationKind::Restart | OperationKind::Maintenance => Purpose::Requested(self.id),
             OperationKind::Drain => Purpose::Drain,
         }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.state, OperationState::Running | OperationState::Paused)
+        matches!(self.state, OperationState::Accepted | OperationState::Running | OperationState::Paused)
+    }
+
+    /// Even one that has ended keeps its slots until their instances are back.
+    pub(crate) fn holds_slots(&self) -> bool {
+        self.steps.iter().any(|step| step.gate.is_some())
+            || self.program.as_ref().is_some_and(|it| !it.loans.is_empty())
+    }
+
+    /// What adm does by itself is nobody's, whatever a user is called.
+    pub fn is_owned_by(&self, caller: &Caller) -> bool {
+        matches!(self.purpose(), Purpose::Requested(_)) && self.owner == caller.user.as_str()
     }
 
     pub fn done(&self) -> usize {
@@ -145,6 +170,9 @@ impl Operation {
     pub(crate) fn enter(&mut self, state: OperationState, message: String, at: Timestamp) -> Event {
         self.state = state;
         self.finished = (!self.is_open()).then_some(at);
+        if self.finished.is_some() {
+            self.program.iter_mut().for_each(|program| program.give_all_back(at));
+        }
         let event = Event::new(at, format!("operation/{}", self.id), format!("{state:?}"), &message);
         self.history.push(Transition { at, state, message });
         event.warn_if(state == OperationState::Failed)
@@ -173,6 +201,37 @@ impl Ledger {
         self.operations.iter().filter(|operation| operation.is_open())
     }
 
+    pub fn operation(&self, id: u64) -> Option<&Operation> {
+        self.operations.iter().rfind(|operation| operation.id == id)
+    }
+
+    pub(crate) fn operation_mut(&mut self, id: u64) -> Option<&mut Operation> {
+        self.operations.iter_mut().rfind(|operation| operation.id == id)
+    }
+
+    pub fn may_steer(&self, operation: &Operation, caller: &Caller) -> bool {
+        operation.is_owned_by(caller) || self.cluster.queues.may_administer(&operation.queue, caller)
+    }
+
+    /// Opens a person's operation, with no steps yet, in the queue that it belongs to. Gives its id.
+    pub(crate) fn submit(
+        &mut self,
+        kind: OperationKind,
+        queue: Option<&QueueName>,
+        priority: Priority,
+        caller: &Caller,
+        now: Timestamp,
+    ) -> Result<(u64, Event), Rejection> {
+        let open: Vec<_> = self.open_operations().map(|operation| &operation.queue).collect();
+        let queue = self.cluster.queues.place(queue, caller, &open)?;
+        let event = self.open_operation(kind, caller.user.as_str(), Vec::new(), now);
+        let place = |new: &mut Operation| {
+            (new.group, new.queue, new.priority) = (caller.primary_group.clone(), queue, priority);
+            new.id
+        };
+        Ok((self.operations.last_mut().map_or(0, place), event))
+    }
+
     /// Every restart whose instance is not fully back yet.
     pub fn gates(&self) -> impl Iterator<Item = (&Operation, &OperationStep, &Gate)> {
         self.operations.iter().flat_map(|operation| {
@@ -195,7 +254,7 @@ impl Ledger {
         let resume = format!("run `adm op resume {id}`");
         let (reason, message, remedy) = match operation.state {
             OperationState::Paused => (Reason::Paused, format!("operation {id} was {why}"), resume),
-            _ if operation.revision != self.revision_number() => return None,
+            _ if operation.revision != self.revision_number() || operation.program.is_some() => return None,
             OperationState::Killed => {
                 (Reason::Killed, format!("operation {id} was {why}"), format!("edit the manifests, or {resume}"))
             }
@@ -220,15 +279,29 @@ impl Ledger {
         let (id, revision) = (self.operations.last().map_or(1, |last| last.id + 1), self.revision_number());
         let halting = [Purpose::Rollout, Purpose::Drain].map(|purpose| self.latest(purpose).map(|last| last.id));
         self.operations.retain(|old| {
-            let is_over = !old.is_open() && old.steps.iter().all(|step| step.gate.is_none());
+            let is_over = !old.is_open() && !old.holds_slots();
             let goes = excess > 0 && is_over && !halting.contains(&Some(old.id));
             excess -= usize::from(goes);
             !goes
         });
-        let (state, owner, history) = (OperationState::Running, String::from(owner), Vec::new());
+        let state = if kind == OperationKind::Maintenance { OperationState::Accepted } else { OperationState::Running };
+        let (owner, (group, queue, priority, history, program)) = (String::from(owner), Default::default());
         let message = format!("{} begun by {owner}", format!("{kind:?}").to_lowercase());
-        let mut operation =
-            Operation { id, kind, owner, revision, state, started: now, finished: None, steps, history };
+        let mut operation = Operation {
+            id,
+            kind,
+            owner,
+            group,
+            queue,
+            priority,
+            revision,
+            state,
+            started: now,
+            finished: None,
+            steps,
+            history,
+            program,
+        };
         let event = operation.enter(state, message, now);
         self.operations.push(operation);
         event
@@ -282,16 +355,25 @@ impl Ledger {
 
     /// Opens the Operations that `plan` calls for, lists their steps to come, and ends those that have none left.
     pub fn follow_plan(&mut self, plan: &Plan, now: Timestamp) -> Vec<Event> {
-        let mut events = Vec::new();
+        self.cluster.turns = plan.turns.memory.clone();
+        let mut events: Vec<_> =
+            plan.turns.decisions.iter().filter_map(|(id, decision)| self.decide(*id, decision, now)).collect();
         for purpose in [Purpose::Rollout, Purpose::Drain] {
             let is_due = plan.steps.iter().any(|step| step.purpose == Some(purpose) && !step.is_held());
             if is_due && self.halt(purpose).is_none() {
                 events.extend(self.ensure_open(purpose, now));
             }
+            let next = plan
+                .steps
+                .iter()
+                .find(|step| step.purpose == Some(purpose))
+                .map(|step| self.claimant(purpose, step.key));
+            self.current_mut(purpose).into_iter().zip(next).for_each(|(operation, (_, queue))| operation.queue = queue);
         }
         for operation in self.operations.iter_mut().filter(|operation| operation.is_open()) {
             match operation.kind {
                 OperationKind::Rollout | OperationKind::Drain => operation.follow(plan, now),
+                OperationKind::Maintenance => continue,
                 OperationKind::Repair | OperationKind::Restart => {
                     operation.steps.retain(|step| !step.is_open() || self.records.contains_key(&step.key));
                 }

@@ -23,9 +23,12 @@ impl Operation {
     }
 }
 
-/// What the restart of an instance still waits for, if one is under way.
+/// What the restart or the loan of an instance still waits for, if one is under way.
 pub fn unfinished(world: &World<'_>, key: InstanceKey) -> Option<Block> {
-    let (operation, step, gate) = world.ledger.gates().find(|(_, step, _)| step.key == key)?;
+    let Some((operation, step, gate)) = world.ledger.gates().find(|(_, step, _)| step.key == key) else {
+        let (_, loan) = world.ledger.loan(key.ip)?;
+        return world.ledger.lent(key.ip).or_else(|| Some(loan.awaited(world).find(|(awaited, _)| *awaited == key)?.1));
+    };
     match operation.passage(world, step, gate) {
         Passage::Away(block) | Passage::Soaking(block, _) => Some(block),
         Passage::Through | Passage::Failed(_) => None,

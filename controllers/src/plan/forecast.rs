@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Plan, Step, turns};
+use super::{Action, Plan, Step};
 use crate::names::PartitionId;
 use crate::observed::MASTER_GROUP;
 use crate::role::Role;
@@ -30,7 +30,7 @@ impl Plan {
 /// `through` counts the restarts of each role group in earlier batches.
 fn fill_batch(world: &World<'_>, steps: &mut [&mut Step], number: usize, through: &mut BTreeMap<String, usize>) {
     let (mut hosts, mut down, mut groups) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-    let (budget, gateways) = (turns::budget(world), world.ledger.records_of(Role::ObjectNode).count());
+    let (budget, gateways) = (world.ledger.budget(), world.ledger.records_of(Role::ObjectNode).count());
     for step in steps.iter_mut().filter(|step| step.batch.is_none()) {
         let group = world.ledger.wanted(step.key).map(|wanted| wanted.group.to_string()).unwrap_or_default();
         // Nodes whose partitions are not known may share any.

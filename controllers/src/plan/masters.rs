@@ -19,7 +19,7 @@ use crate::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::world::World;
 
-/// After so many handovers in vain, a leader is restarted as it is, and raft elects another.
+/// After so many handovers in vain, a leader is stopped as it is, and raft elects another.
 const HANDOVERS: u32 = 3;
 const ELECTION: Duration = Duration::from_secs(3);
 
@@ -176,7 +176,7 @@ pub fn hand_over_before(world: &World<'_>, step: &mut Step, replicas: &Replicas<
     let (ledger, key) = (world.ledger, step.key);
     let leader = &ledger.records.get(&key).filter(|_| step.work.is_some() && key.role == Role::Master)?.applied;
     let tries = world.observed.handovers.get(&key).copied().unwrap_or(0);
-    if world.observed.masters()?.leader != Some(key) || step.action == Action::Restart && tries >= HANDOVERS {
+    if world.observed.masters()?.leader != Some(key) || step.action != Action::Leave && tries >= HANDOVERS {
         return None;
     }
     let others =

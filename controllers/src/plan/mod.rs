@@ -13,13 +13,15 @@ mod step;
 mod topology;
 mod turns;
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use images::Fetch;
 pub use order::{InstanceFiles, MarkFile, Order};
-pub use step::{Action, Step, Work};
+pub use step::{Action, Heirs, Step, Work};
+pub use turns::Decision;
 
 use self::masters::Transition;
 use self::removal::Departure;
@@ -34,6 +36,7 @@ use crate::names::InstanceKey;
 use crate::observed::State;
 use crate::operation::Purpose;
 use crate::preflight::{self, Finding};
+use crate::queues::QueueStatus;
 use crate::recovery;
 use crate::role::Role;
 use crate::safety::holds::{self, Fate};
@@ -60,6 +63,10 @@ pub struct Plan {
     /// Images to bring to hosts, which always comes before anything stops.
     #[serde(skip)]
     pub fetches: Vec<Fetch>,
+    #[serde(skip)]
+    pub queues: Vec<QueueStatus>,
+    #[serde(skip)]
+    pub(crate) turns: turns::Outcome,
 }
 
 struct Planner<'a> {
@@ -83,13 +90,46 @@ struct Planner<'a> {
 impl Plan {
     /// Whether any step waits for evidence, and not for a person or for another step.
     pub fn is_busy(&self) -> bool {
-        self.steps.iter().any(|step| !step.is_held() && !step.is_blocked_by(Reason::AwaitingTurn))
+        use Reason::{AwaitingTurn, Lent, OutsideWindow, Queued};
+        let is_patient =
+            |block: &Block| block.is_hold() || matches!(block.reason, AwaitingTurn | Lent | Queued | OutsideWindow);
+        self.steps.iter().any(|step| !step.blocked.as_ref().is_some_and(is_patient))
+            || !self.turns.waits.values().all(is_patient)
+    }
+
+    /// Whether following it changes a program, so that the next plan will differ.
+    pub fn has_decisions(&self) -> bool {
+        !self.turns.decisions.is_empty()
+    }
+
+    /// Whether a host is wanted, or on its way to or from a program.
+    pub fn has_loans(&self) -> bool {
+        !self.turns.waits.is_empty()
+    }
+
+    /// What the operation's next turn waits for.
+    pub fn wait_of(&self, operation: u64) -> Option<&Block> {
+        self.queues
+            .iter()
+            .flat_map(|queue| &queue.operations)
+            .filter(|member| member.id == operation)
+            .find_map(|member| member.waits_for.as_ref())
+    }
+
+    pub(crate) fn wait_for_host(&self, operation: u64, host: Ipv4Addr) -> Block {
+        self.turns.waits.get(&(operation, host)).cloned().unwrap_or_else(|| Block::checking("the host"))
     }
 
     pub fn make(world: &World<'_>) -> Self {
         let ledger = world.ledger;
         let Some(revision) = &ledger.revision else { return Self::default() };
         let mut planner = Planner::new(world, &revision.blueprint);
+        for resource in &revision.blueprint.resources {
+            let unknown = resource.queue.as_ref().filter(|queue| !ledger.cluster.queues.is_leaf(queue));
+            planner.warnings.extend(
+                unknown.map(|queue| format!("the policy has no queue {queue}, so {} uses `default`", resource.id)),
+            );
+        }
         let reform = bootstrap::reason_to_reform(world);
         if reform.is_some() || matches!(ledger.cluster.phase, Phase::Stopping | Phase::Clearing) {
             planner.reform(reform.as_deref().unwrap_or("finishing what was begun"));
@@ -110,7 +150,8 @@ impl Plan {
         let is_changing = |step: &&Step| matches!(step.action, Action::Join | Action::Leave) && step.work.is_some();
         let pending = ledger.cluster.membership.pending.map(|change| change.key);
         let changing = pending.or(later.iter().find(is_changing).map(|step| step.key));
-        steps.extend([later, turns::take_turns(world, queued, &order, changing), last].concat());
+        let (queued, turns, queues) = turns::take_turns(world, queued, &order, changing);
+        steps.extend([later, queued, last].concat());
         Self {
             id: revision.plan_id.clone(),
             approvals: ledger.awaited_consents().iter().map(|consent| ledger.describe(consent)).collect(),
@@ -120,11 +161,13 @@ impl Plan {
             steps,
             findings,
             warnings,
+            queues,
+            turns,
         }
     }
 }
 
-/// Blocks a step that is suspended, whose Operation is halted, or for which the lease does not suffice.
+/// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
 fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
     let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| world.ledger.halt(purpose));
     let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair)
@@ -132,7 +175,7 @@ fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
     let suspension = match step.action {
         // The master that it is listed under is only asked.
         Action::Configure => world.ledger.suspension(|_| false),
-        _ => world.ledger.suspension_of(step.key),
+        _ => world.ledger.lent(step.key.ip).or_else(|| world.ledger.suspension_of(step.key)),
     };
     match (suspension.or(halt), grip) {
         (Some(block), _) => step.block(block),

@@ -84,6 +84,7 @@ impl Ledger {
         let (instance, work) = step.work.clone()?;
         let world = World { ledger: self, observed, now };
         self.activate(step, (step.action == Action::Restart).then(|| Gate::before_stop(&world, step.key)), now);
+        self.cluster.turns.apply(&step.charge);
         if self.cluster.formation.is_none() {
             let formation = self.blueprint()?.formation.clone();
             self.cluster.membership.highest_id = formation.members.keys().copied().max().unwrap_or(0);
@@ -159,7 +160,7 @@ impl Ledger {
                 }
                 record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
             }
-            Work::Restore { .. } | Work::Halt { .. } => {}
+            Work::Restore { .. } | Work::Stop { .. } | Work::Halt { .. } => {}
         }
     }
 }

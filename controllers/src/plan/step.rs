@@ -1,6 +1,6 @@
 //! One step of a plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::block::{Block, Reason};
 use crate::call::Call;
 use crate::instance::{Change, Instance};
-use crate::names::{ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey};
+use crate::names::{ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId};
 use crate::operation::Purpose;
+use crate::queues::Charge;
 use crate::role::Role;
 use crate::safety::identity::Clearance;
 use crate::safety::room::Moves;
@@ -66,6 +67,11 @@ pub enum Work {
         rename: bool,
         unpause: bool,
     },
+    /// Have its partitions led from elsewhere, and stop it cleanly.
+    Stop {
+        container: ContainerId,
+        heirs: Option<Heirs>,
+    },
     /// Stop a server that holds no data, without waiting for it.
     Halt {
         container: ContainerId,
@@ -87,6 +93,15 @@ pub enum Work {
         calls: Vec<Call>,
         via: Arc<Instance>,
     },
+}
+
+/// Who is to lead each partition of a node, if the node leads it now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Heirs {
+    pub node: NodeId,
+    /// The master to ask.
+    pub via: Arc<Instance>,
+    pub of: BTreeMap<PartitionId, InstanceKey>,
 }
 
 impl Work {
@@ -119,6 +134,9 @@ pub struct Step {
     /// `None` if it disturbs nothing, and so belongs to no Operation.
     #[serde(skip)]
     pub purpose: Option<Purpose>,
+    /// What taking it costs in the queues.
+    #[serde(skip)]
+    pub charge: Charge,
     /// Present exactly when it is not blocked: the instance as it is to be, and the work.
     #[serde(skip)]
     pub work: Option<(Arc<Instance>, Work)>,
@@ -143,6 +161,7 @@ impl Step {
             batch: None,
             volumes_at_risk: BTreeSet::new(),
             purpose: None,
+            charge: Charge::default(),
             blocked: work.as_ref().err().cloned(),
             work: work.ok().map(|work| (instance.clone(), work)),
         }

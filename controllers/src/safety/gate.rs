@@ -59,6 +59,20 @@ impl Gate {
         (self.unwell, self.missing) = (first.unwell.clone(), first.missing.clone());
     }
 
+    pub(crate) fn excusing<'a>(mut self, partitions: impl Iterator<Item = &'a PartitionId>) -> Self {
+        self.unwell.extend(partitions);
+        self
+    }
+
+    pub(crate) fn excuses(&self, partition: PartitionId) -> bool {
+        self.unwell.contains(&partition) || self.missing.contains(&partition)
+    }
+
+    /// For an instance that was lent, which has no change to fail or to roll back.
+    pub(crate) fn require_returned(&self, world: &World<'_>, record: &Record) -> Result<(), Block> {
+        self.require_back(world, record, OperationKind::Maintenance).map(drop)
+    }
+
     pub fn passage(&self, world: &World<'_>, record: &Record, kind: OperationKind) -> Passage {
         if let Some(cause) = self.failure(world, record) {
             return Passage::Failed(cause);

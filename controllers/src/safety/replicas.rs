@@ -50,6 +50,10 @@ impl<'a> Replicas<'a> {
         for (_, step, _) in ledger.gates().filter(|(_, step, gate)| step.key.role == role && gate.back.is_none()) {
             replicas.stop(step.key);
         }
+        for key in ledger.lent_instances().filter(|key| key.role == role) {
+            replicas.stop(key);
+            replicas.down.extend(ledger.lent(key.ip).map(|lent| (key, lent)));
+        }
         replicas
     }
 

@@ -20,6 +20,8 @@ type Partitions = BTreeSet<PartitionId>;
 #[derive(Clone, Copy)]
 pub enum Disturbance<'a> {
     Restart,
+    /// It stops together with all else on its host.
+    WholeHost,
     /// These replicas leave for good. CubeFS keeps a group of one or two whole while it moves one.
     Move(&'a Partitions),
 }
@@ -81,7 +83,7 @@ pub fn ok_to_stop(
 ) -> Result<(), Objections> {
     let (ledger, key) = (world.ledger, record.applied.key);
     let (mut own, evidence) = match disturbance {
-        Disturbance::Restart => (at_stake(world, key), world.require_fresh(&record.applied)),
+        Disturbance::Restart | Disturbance::WholeHost => (at_stake(world, key), world.require_fresh(&record.applied)),
         Disturbance::Move(partitions) => (partitions.clone(), world.masters_after_step(key).map(drop)),
     };
     own.retain(|id| record.waived.as_ref().is_none_or(|waived| !waived.contains(id)));
@@ -101,13 +103,16 @@ pub fn ok_to_stop(
             .map(|other| Objection::Draining(other, own.clone())),
     );
 
-    if found.is_empty() && matches!(disturbance, Disturbance::Restart) && !world.rollout().allow_downtime {
-        let thin = those(&|id| replicas.count(id) < SAFE_GROUP && !is_unwell(id));
+    let goes_too =
+        |other: &InstanceKey| *other == key || matches!(disturbance, Disturbance::WholeHost) && other.ip == key.ip;
+    if found.is_empty() && !matches!(disturbance, Disturbance::Move(_)) && !world.rollout().allow_downtime {
+        let is_doubled = |id| replicas.holders(id).iter().filter(|holder| goes_too(holder)).count() > 1;
+        let thin = those(&|id| (replicas.count(id) < SAFE_GROUP || is_doubled(id)) && !is_unwell(id));
         found.extend(thin.and_then(|thin| downtime(world, key, thin)));
     }
     found.extend(evidence.err().map(Objection::Unchecked));
 
-    let peers: BTreeSet<_> = own.iter().flat_map(|id| replicas.holders(*id)).filter(|peer| **peer != key).collect();
+    let peers: BTreeSet<_> = own.iter().flat_map(|id| replicas.holders(*id)).filter(|peer| !goes_too(peer)).collect();
     for peer in peers {
         let shared = those(&|id| replicas.holders(id).contains(peer) && !replicas.is_up(*peer, id));
         found.extend(shared.map(|shared| Objection::ReplicaDown(*peer, shared)));
@@ -129,7 +134,7 @@ pub fn ok_to_stop(
         let mut others = ledger
             .records_of(key.role)
             .map(|other| other.applied.key)
-            .filter(|other| *other != key && ledger.wanted(*other).is_some());
+            .filter(|other| !goes_too(other) && ledger.wanted(*other).is_some());
         let has_others = others.clone().next().is_some();
         found.extend(
             (has_others && others.all(|other| replicas.trouble(other).is_some())).then_some(Objection::LastGateway),
@@ -161,13 +166,13 @@ impl Objections {
             ),
             Some(Objection::Downtime(thin)) if thin.contains(&MASTER_GROUP) => Block::hold(
                 Reason::DowntimeNotAllowed,
-                format!("the cluster has fewer than {SAFE_GROUP} masters, and is down while one restarts"),
+                format!("the cluster has masters on fewer than {SAFE_GROUP} hosts, and is down while one stops"),
                 allow,
             ),
             Some(Objection::Downtime(thin)) => Block::hold(
                 Reason::DowntimeNotAllowed,
                 format!(
-                    "partitions {} have fewer than {SAFE_GROUP} replicas, and are down while it restarts",
+                    "partitions {} have fewer than {SAFE_GROUP} replicas or two on its host, and are down while it stops",
                     list(thin)
                 ),
                 allow,

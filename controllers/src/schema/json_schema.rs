@@ -106,6 +106,7 @@ fn zone() -> Json {
         "local": scalar("boolean", "Use this machine's Docker, without SSH"),
         "ssh": ssh(),
         "labels": labels(),
+        "fleetLockId": text("The id by which its reboot manager calls"),
         "privateNetwork": object(json!({"publish": list(text("A port or a range"))}), &["publish"]),
     });
     let nodeset = json!({"name": text("Its name"), "ssh": ssh(), "hosts": list(object(host, &["host"]))});
@@ -150,7 +151,7 @@ pub fn of(kind: Kind) -> Json {
     let fields = json!({
         "apiVersion": {"const": API_VERSION},
         "kind": {"const": kind},
-        "metadata": object(json!({"name": text("Up to 63 letters, digits, `-`, `_` and `.`")}), &["name"]),
+        "metadata": object(json!({"name": text("Up to 63 letters, digits, `-`, `_` and `.`"), "queue": text("Where its restarts and drains wait")}), &["name"]),
         "spec": spec,
     });
     let required = ["apiVersion", "kind", "metadata", "spec"];

@@ -110,6 +110,8 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         .chain(returning)
         .chain(broken_rule.map(Finding::hold))
         .collect();
+    // Whatever becomes of a lent host is its borrower's business.
+    let blocks = ledger.lent(key.ip).map_or(blocks, |lent| vec![lent]);
     let block = blocks.iter().min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn)).cloned();
 
     let container = record.and_then(|record| world.sight(record).ok()?.container).filter(|_| !ready);

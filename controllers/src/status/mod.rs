@@ -21,6 +21,7 @@ use crate::names::{ClusterName, HostName, HostPath, InstanceKey, ResourceName};
 use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::preflight::Finding;
+use crate::queues::QueueStatus;
 use crate::role::{Kind, ResourceId};
 use crate::time::Timestamp;
 use crate::waiting::Proposal;
@@ -47,8 +48,10 @@ pub struct Status {
     pub hosts: Vec<HostStatus>,
     /// Of the manifests as last read.
     pub diagnostics: Vec<Diagnostic>,
-    /// Those that are running or paused.
+    /// Those that have not ended.
     pub operations: Vec<Operation>,
+    /// The root first, which counts all slots.
+    pub queues: Vec<QueueStatus>,
     /// The id of the plan that waits, or else of the one in force.
     pub plan: String,
     /// What of that plan cannot be undone, and waits for `adm approve`.
@@ -97,6 +100,7 @@ pub struct HostStatus {
     pub ip: Ipv4Addr,
     pub zone: ResourceName,
     pub nodeset: ResourceName,
+    pub labels: BTreeMap<String, String>,
     /// `None` if it has not been contacted: adm leaves a host without instances alone.
     pub reachable: Option<bool>,
     pub message: Option<String>,
@@ -140,6 +144,7 @@ impl Status {
             approvals: waiting.map_or(&plan.approvals, |waiting| &waiting.approvals).clone(),
             warnings: outage.into_iter().chain(suspensions).chain(plan.warnings.iter().cloned()).collect(),
             findings: plan.findings.clone(),
+            queues: plan.queues.clone(),
             removed: (ledger.cluster.leftovers.iter())
                 .map(|kept| Removed { instance: kept.instance.label(), paths: kept.paths.clone() })
                 .collect(),
@@ -245,7 +250,7 @@ fn resources(world: &World<'_>, instances: &[InstanceStatus], diagnostics: &[Dia
         Grip::Firm | Grip::Unopposed(_) => None,
     };
     let operating = || {
-        let operation = world.ledger.open_operations().next()?;
+        let operation = world.ledger.open_operations().find(|operation| operation.program.is_none())?;
         Some(Block::wait(Reason::AwaitingTurn, format!("operation {}: {}", operation.id, operation.tally())))
     };
     let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
@@ -276,6 +281,12 @@ fn hosts(world: &World<'_>) -> Vec<HostStatus> {
             ip: host.ip,
             zone: host.zone.clone(),
             nodeset: host.nodeset.clone(),
+            labels: world
+                .ledger
+                .blueprint()
+                .and_then(|wanted| wanted.labels.get(&host.ip))
+                .cloned()
+                .unwrap_or_default(),
             reachable: seen.map(|view| view.is_ok()),
             message: seen.and_then(Result::err).map(ToString::to_string),
         }

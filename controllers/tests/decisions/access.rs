@@ -12,21 +12,23 @@ impl SystemNames for OnlyGroupOps {
     }
 }
 
-fn read(text: &str) -> (Option<AccessPolicy>, Vec<Diagnostic>) {
+pub fn read(text: &str) -> (Option<AccessPolicy>, Vec<Diagnostic>) {
     AccessPolicy::read(&"policy.yaml".into(), text, &OnlyGroupOps)
 }
 
-fn policy(text: &str) -> AccessPolicy {
+pub fn policy(text: &str) -> AccessPolicy {
     let (policy, diagnostics) = read(text);
     assert_eq!(diagnostics, []);
     policy.unwrap()
 }
 
-fn caller(user: &str, groups: &[&str]) -> Caller {
+pub fn caller(user: &str, groups: &[&str]) -> Caller {
     Caller {
         user: user.into(),
         groups: groups.iter().map(|group| (*group).into()).collect(),
         superuser: user == "root",
+        primary_group: groups.first().map(|group| (*group).into()),
+        admin: false,
     }
 }
 

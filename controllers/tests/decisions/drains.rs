@@ -8,7 +8,7 @@ use adm_controllers::role::Role::{DataNode, MetaNode};
 use adm_controllers::safety::room::Moves;
 
 use crate::folder::Folder;
-use crate::sim::{Cut, Link, NOTHING, Sim};
+use crate::sim::{Cut, Link, NOTHING, Sim, ada};
 
 const ALL: &str = "{selector: {}}";
 const WITHOUT_H3: &str = "{hosts: [h1, h2, h4, h5]}";
@@ -40,7 +40,7 @@ fn a_node_is_drained_in_batches_once_its_exact_plan_is_approved() {
         assert_eq!(first.steps[0].moves, Some(Moves { partitions: 12, bytes: 120, room_left: Some(1880) }));
         sim.edit("name: masters", "name: renamed");
         assert_eq!(
-            sim.ledger.grant(Request::Approve(first.id.clone()), "ada", sim.now),
+            sim.ledger.grant(Request::Approve(first.id.clone()), &ada(), sim.now),
             Err(Refusal::OtherPlan(first.id))
         );
         assert_eq!(sim.settle(), NOTHING);
@@ -126,7 +126,7 @@ fn drains_that_overlap_go_one_after_the_other_whatever_the_budget() {
 #[test]
 fn a_peer_stops_only_between_batches_and_goes_before_the_next() {
     let mut sim = draining();
-    sim.request(Request::Restart([sim.instance("h1/datanode").key].into()));
+    sim.request(Request::restart([sim.instance("h1/datanode").key]));
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_waits("h1/datanode", Reason::Draining);
     (sim.masters.drains, sim.masters.unwell) = (None, [1].into());
@@ -241,7 +241,7 @@ fn a_dead_node_is_drained_before_the_peer_that_waits_for_it() {
 #[test]
 fn no_batch_begins_while_a_node_that_may_be_given_it_restarts() {
     let mut sim = five();
-    sim.request(Request::Restart([sim.instance("h4/metanode").key].into()));
+    sim.request(Request::restart([sim.instance("h4/metanode").key]));
     sim.revise(|folder| folder.deploy(MetaNode, WITHOUT_H3).edit("rollout: {", "rollout: {maxUnavailable: 5, "));
     sim.approve();
     assert_eq!(sim.settle()[..2], ["restart h4/metanode", "drain h3/metanode"]);
@@ -265,7 +265,7 @@ fn a_metadata_partition_that_is_left_a_replica_short_stops_the_drain() {
 fn killing_a_drain_frees_its_slot_and_an_override_lets_a_peer_stop() {
     let mut sim = draining();
     let [instance, other] = ["h1/datanode", "h2/metanode"].map(|who| sim.instance(who).key);
-    sim.request(Request::Restart([instance, other].into()));
+    sim.request(Request::restart([instance, other]));
     assert_eq!(sim.settle(), NOTHING);
     sim.request(Request::Kill(1));
     assert_eq!(sim.settle(), ["restart h2/metanode"]);

@@ -11,7 +11,7 @@ use adm_controllers::role::Role::DataNode;
 use adm_controllers::waiting::Cause;
 
 use crate::folder::Folder;
-use crate::sim::{NOTHING, Sim};
+use crate::sim::{NOTHING, Sim, ada};
 
 const GATEWAYS: &str =
     "{apiVersion: cubefs.adm/v1, kind: ObjectNode, metadata: {name: s3}, spec: {deploy: [{hosts: [h1, h2]}]}}";
@@ -78,7 +78,7 @@ fn only_the_newest_valid_revision_can_be_approved_and_undoing_it_ends_the_wait()
     sim.edit("meta: info", "meta: debug");
     let (before, newest) = (sim.ledger.clone(), sim.ledger.proposal().cloned());
     assert_eq!(
-        sim.ledger.grant(Request::Approve(overtaken.clone()), "ada", sim.now),
+        sim.ledger.grant(Request::Approve(overtaken.clone()), &ada(), sim.now),
         Err(Refusal::OtherPlan(overtaken))
     );
     assert_eq!(sim.ledger, before);
@@ -113,7 +113,7 @@ fn an_approval_does_not_cover_a_node_that_was_made_after_the_plan_was_shown() {
     sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h3]}"));
     let shown = sim.ledger.proposal().unwrap().plan.clone();
     assert!(sim.settle().contains(&"create h4/datanode".into()));
-    assert_eq!(sim.ledger.grant(Request::Approve(shown.clone()), "ada", sim.now), Err(Refusal::OtherPlan(shown)));
+    assert_eq!(sim.ledger.grant(Request::Approve(shown.clone()), &ada(), sim.now), Err(Refusal::OtherPlan(shown)));
 
     // The new id is shown even while Git is away.
     assert!(sim.ledger.admit_fetched(Fetched::Failed("no route".into()), sim.now).is_none());

@@ -121,7 +121,7 @@ fn one_lost_disk_is_masked_until_it_is_back() {
 fn partitions_that_are_being_made_delay_a_restart_and_are_no_mismatch_until_that_has_lasted() {
     let mut sim = Sim::live();
     (7..=9).for_each(|id| sim.host("h1").directory("/disk0").add_entry(&format!("datapartition_{id}_1")));
-    sim.request(Request::Restart([sim.instance("h1/datanode").key].into()));
+    sim.request(Request::restart([sim.instance("h1/datanode").key]));
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_waits("h1/datanode", Reason::Checking);
     sim.now.0 += 60_000;

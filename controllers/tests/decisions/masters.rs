@@ -157,7 +157,7 @@ fn two_dead_masters_of_five_can_leave() {
 #[test]
 fn no_master_restarts_while_another_leaves() {
     let mut sim = live("h1, h2, h3");
-    sim.request(Request::Restart([sim.instance("h2/master").key].into()));
+    sim.request(Request::restart([sim.instance("h2/master").key]));
     want(&mut sim, "h1, h2");
     sim.approve();
     assert_eq!(sim.next_orders(), ["leave h3/master"]);

@@ -7,7 +7,7 @@ use adm_controllers::request::{Refusal, Request};
 use adm_controllers::role::Role::ObjectNode;
 
 use crate::folder::Folder;
-use crate::sim::{Cut, Link, NOTHING, Sim};
+use crate::sim::{Cut, Link, NOTHING, Sim, ada};
 
 const DATANODES: [&str; 3] = ["restart h1/datanode", "restart h2/datanode", "restart h3/datanode"];
 
@@ -19,7 +19,7 @@ fn rolling() -> Sim {
 }
 
 fn restart(sim: &mut Sim, all: &[&str]) {
-    sim.request(Request::Restart(all.iter().map(|who| sim.instance(who).key).collect()));
+    sim.request(Request::restart(all.iter().map(|who| sim.instance(who).key)));
 }
 
 #[test]
@@ -51,8 +51,8 @@ fn a_kill_frees_the_slot_and_lasts_until_the_next_revision() {
     sim.edit("name: metas", "name: renamed");
     assert_eq!(sim.settle(), DATANODES[1..]);
     assert_eq!(sim.operation_states(), [Killed, Succeeded, Succeeded]);
-    assert_eq!(sim.ledger.grant(Request::Resume(1), "ada", sim.now), Err(Refusal::Overtaken(1)));
-    assert_eq!(sim.ledger.grant(Request::Pause(9), "ada", sim.now), Err(Refusal::NoOperation(9)));
+    assert_eq!(sim.ledger.grant(Request::Resume(1), &ada(), sim.now), Err(Refusal::Overtaken(1)));
+    assert_eq!(sim.ledger.grant(Request::Pause(9), &ada(), sim.now), Err(Refusal::NoOperation(9)));
 }
 
 #[test]

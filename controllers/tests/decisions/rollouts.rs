@@ -228,7 +228,7 @@ fn a_server_that_exits_while_it_soaks_or_never_serves_is_rolled_back() {
 }
 
 /// Datanodes on h1 to h9, in three threes that share nothing.
-fn three_threes(rollout: &str) -> Sim {
+pub fn three_threes(rollout: &str) -> Sim {
     let folder = Folder::with_hosts(9).deploy(DataNode, "{selector: {}}");
     let mut sim = Sim::formed(folder.edit("rollout: {", &format!("rollout: {{{rollout}, ")));
     sim.create_partition(7, &["h4", "h5", "h6"]);
@@ -332,7 +332,7 @@ fn a_node_that_was_cut_off_must_catch_up_again_before_a_peer_stops() {
     let mut sim = Sim::live();
     sim.host("h3").link = Link::Down;
     sim.turn();
-    sim.request(Request::Restart([sim.instance("h1/datanode").key].into()));
+    sim.request(Request::restart([sim.instance("h1/datanode").key]));
     (sim.host("h3").link, sim.server("h3/datanode").lagging) = (Link::Up, true);
     assert_eq!(sim.settle(), NOTHING);
     sim.server("h3/datanode").lagging = false;

@@ -8,7 +8,7 @@ use adm_controllers::role::Role::{DataNode, MetaNode};
 use adm_controllers::roster::Roster;
 
 use crate::folder::Folder;
-use crate::sim::{NOTHING, Sim};
+use crate::sim::{NOTHING, Sim, ada};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -29,7 +29,7 @@ fn refresh(include: &[&str], exclude: &[&str], grace: Option<Duration>) -> Reque
 fn behind_a_restart(who: &str, grace: Duration) -> Sim {
     let mut sim = six();
     sim.slow_starts = true;
-    sim.request(Request::Restart([sim.instance(who).key].into()));
+    sim.request(Request::restart([sim.instance(who).key]));
     assert_eq!(sim.settle(), [format!("restart {who}")]);
     sim.request(refresh(&[], &["h4"], Some(grace)));
     sim.approve();
@@ -60,7 +60,7 @@ fn an_excluded_host_is_drained_once_that_is_approved_however_forceful() {
 fn a_host_is_found_by_address_too_and_allowing_it_again_cancels_its_removal() {
     let mut sim = six();
     let address = sim.instance("h4/datanode").key.ip.to_string();
-    let event = sim.ledger.grant(refresh(&[], &[&address, "h44"], None), "ada", sim.now).unwrap();
+    let event = sim.ledger.grant(refresh(&[], &[&address, "h44"], None), &ada(), sim.now).unwrap();
     assert!(event.message.contains("exclude h4; no host is called h44; read `adm plan`"), "{}", event.message);
     sim.approve();
     sim.request(refresh(&[], &[], None));
@@ -72,7 +72,7 @@ fn a_host_is_found_by_address_too_and_allowing_it_again_cancels_its_removal() {
 fn lists_that_leave_no_cluster_are_refused_and_change_nothing() {
     let mut sim = six();
     let before = sim.ledger.clone();
-    let refusal = sim.ledger.grant(refresh(&["typo"], &[], None), "ada", sim.now);
+    let refusal = sim.ledger.grant(refresh(&["typo"], &[], None), &ada(), sim.now);
     assert!(matches!(refusal, Err(Refusal::Roster(_))), "{refusal:?}");
     assert_eq!(sim.ledger, before);
 }
@@ -98,10 +98,10 @@ fn a_forceful_drain_skips_the_wait_for_a_slot_but_not_for_a_replica() {
 #[test]
 fn a_refresh_neither_waits_for_manual_approval_nor_lets_in_or_drops_the_revision_that_does() {
     let mut sim = six();
-    sim.edit("  vars:", "  rollout: {approval: manual}\n  vars:");
+    sim.edit("rollout: {", "rollout: {approval: manual, ");
     sim.edit("name: masters", "name: renamed");
     sim.request(refresh(&[], &["h4"], None));
-    sim.approve();
+    sim.request(Request::Approve(sim.ledger.revision.as_ref().unwrap().plan_id.clone()));
     assert!(sim.settle().join(", ").contains("delete h4/datanode"));
     assert!(sim.ledger.proposal().is_some() && sim.applied("h1/master").group.as_str() == "masters");
 }

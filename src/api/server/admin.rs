@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use adm_controllers::access::{Caller, Section};
+use adm_controllers::access::{AccessPolicy, Caller, Section};
 use adm_controllers::names::UserName;
 use adm_controllers::request::Request;
 use adm_controllers::time::Timestamp;
@@ -34,6 +34,10 @@ impl Gate {
             AdminRoute::Sync => self.sync(call).await,
             AdminRoute::Refresh(section) => self.refresh(section, call).await,
             AdminRoute::RefreshNodes => self.refresh_nodes(&caller, call).await,
+            AdminRoute::RefreshQueues => {
+                call.audit.target = "queues".into();
+                self.load(|policy| Request::RefreshQueues(policy.queues.into()), &caller, call).await
+            }
             AdminRoute::Groups => match call.json().await? {
                 User { user: Some(user) } => reply(&self.rights(self.find(Identity::Name(checked(user)?)).await?)),
                 User { user: None } => reply(&self.rights(caller)),
@@ -79,10 +83,15 @@ impl Gate {
     async fn refresh_nodes(&self, caller: &Caller, call: &mut Call) -> Answer {
         let Grace { timeout_seconds } = call.json().await?;
         call.audit.target = timeout_seconds.map_or("nodes".into(), |limit| format!("nodes, with {limit} s of grace"));
+        let grace = timeout_seconds.map(Duration::from_secs);
+        self.load(|policy| Request::RefreshNodes { roster: policy.nodes, grace }, caller, call).await
+    }
+
+    /// For the parts of the policy that the ledger keeps.
+    async fn load(&self, part: impl FnOnce(AccessPolicy) -> Request, caller: &Caller, call: &mut Call) -> Answer {
         self.post.leading().await?;
         let (policy, diagnostics) = self.post.warden.read().await.map_err(kept_as_it_was)?;
-        let request = Request::RefreshNodes { roster: policy.nodes, grace: timeout_seconds.map(Duration::from_secs) };
-        reply(&Done { message: self.request(request, caller, call).await?.message, diagnostics })
+        reply(&Done { message: self.request(part(policy), caller, call).await?.message, diagnostics })
     }
 
     async fn create_token(&self, caller: Caller, call: &mut Call) -> Answer {

@@ -20,6 +20,9 @@ pub struct Call {
     pub body: Incoming,
     /// Filled in as more becomes known.
     pub audit: Entry,
+    pub is_change: bool,
+    /// The part of the path that varies.
+    pub parameter: String,
 }
 
 pub struct Failure {
@@ -37,11 +40,20 @@ pub fn reply(value: &impl Serialize) -> Answer {
 
 impl Failure {
     pub fn refused(status: StatusCode, cause: impl Display) -> Self {
-        Self { status, outcome: Outcome::Refused, trouble: Trouble { error: format!("{cause:#}"), leader: None } }
+        Self {
+            status,
+            outcome: Outcome::Refused,
+            trouble: Trouble { error: format!("{cause:#}"), code: None, leader: None },
+        }
     }
 
     fn failed(status: StatusCode, cause: impl Display) -> Self {
         Self { outcome: Outcome::Failed, ..Self::refused(status, cause) }
+    }
+
+    pub fn coded(mut self, code: &str) -> Self {
+        self.trouble.code = Some(code.into());
+        self
     }
 
     pub fn forbidden(cause: impl Display) -> Self {
@@ -65,7 +77,7 @@ impl Failure {
 impl From<NotLeading> for Failure {
     fn from(refusal: NotLeading) -> Self {
         let mut failure = Self::refused(StatusCode::SERVICE_UNAVAILABLE, &refusal);
-        failure.trouble.leader = refusal.0;
+        failure.trouble.leader = refusal.0.map(Box::new);
         failure
     }
 }

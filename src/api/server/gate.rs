@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
+use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
@@ -41,6 +42,16 @@ pub struct Gate {
     pub(super) advisor: Semaphore,
     requests: DefaultKeyedRateLimiter<Peer>,
     excesses: DefaultKeyedRateLimiter<Peer>,
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+/// Never from the request's own path, which may hold a token.
+fn action(route: Option<Route>) -> &'static str {
+    route.and_then(|route| route.spec().path.rsplit('/').find(|part| !part.starts_with('{'))).unwrap_or("unknown")
 }
 
 fn passes(limiter: &DefaultKeyedRateLimiter<Peer>, peer: Peer) -> bool {
@@ -77,20 +88,24 @@ impl Gate {
 
     pub async fn answer(&self, peer: Peer, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let (head, body) = request.into_parts();
-        let route = Route::all().find(|route| route.spec().path == head.uri.path());
+        let (route, parameter) = Route::at(head.uri.path()).unzip();
         if !passes(&self.requests, peer) {
             let message = format!("more than {REQUESTS_A_SECOND} requests a second");
             self.note_excess(peer, &message);
             return respond(Err(Failure::refused(StatusCode::TOO_MANY_REQUESTS, message)), route);
         }
-        let action = head.uri.path().trim_start_matches("/v1/").trim_start_matches("admin/");
-        let mut call = Call { body, audit: Entry::new(peer, action) };
+        let mut call = Call {
+            body,
+            audit: Entry::new(peer, action(route)),
+            is_change: route.is_some_and(|route| route.spec().changes),
+            parameter: parameter.unwrap_or_default().into(),
+        };
         let answer = self.work(peer, &head, route, &mut call).await;
         let entry = match &answer {
             Ok(_) => Entry { result: Outcome::Done, ..call.audit },
             Err(failure) => Entry { result: failure.outcome, message: failure.trouble.error.clone(), ..call.audit },
         };
-        if entry.result == Outcome::Refused || entry.user.is_some() && route.is_some_and(|route| route.spec().changes) {
+        if entry.result == Outcome::Refused || entry.user.is_some() && call.is_change {
             self.post.audit.record(entry).await;
         }
         respond(answer, route)
@@ -101,14 +116,19 @@ impl Gate {
         match route {
             Route::OpenApi => return reply(&openapi::document()),
             Route::Webhook => return self.webhook(&head.headers, call).await,
+            Route::Attempt(route) => return self.attempt(route, &head.headers, call).await,
             _ => {}
         }
-        let caller = self.identify(peer, &head.headers, &mut call.audit).await?;
+        let token =
+            if matches!(route, Route::FleetLock(_)) { Some(call.parameter.as_str()) } else { bearer(&head.headers) };
+        let caller = self.identify(peer, token, &head.headers, &mut call.audit).await?;
         if let Needs::Service(service) = route.spec().needs {
             self.permit(&caller, service)?;
         }
         match route {
             Route::Admin(route) => self.administer(route, caller, call).await,
+            Route::Lease(route) => self.lease(route, caller, call).await,
+            Route::FleetLock(route) => self.fleet_lock(route, &head.headers, caller, call).await,
             _ => self.serve_user(route, caller, call).await,
         }
     }
@@ -127,11 +147,17 @@ impl Gate {
         }
     }
 
-    async fn identify(&self, peer: Peer, headers: &HeaderMap, audit: &mut Entry) -> Result<Caller, Failure> {
+    async fn identify(
+        &self,
+        peer: Peer,
+        token: Option<&str>,
+        headers: &HeaderMap,
+        audit: &mut Entry,
+    ) -> Result<Caller, Failure> {
         let identity = match peer {
             Peer::Uid(uid) => Identity::Uid(uid),
             Peer::Address(_) => {
-                let token = self.token_in(headers).await?;
+                let token = self.token(token).await?;
                 audit.from = format!("{peer}, token {}", token.id);
                 Identity::Name(token.user)
             }
@@ -152,14 +178,12 @@ impl Gate {
         Ok(user)
     }
 
-    async fn token_in(&self, headers: &HeaderMap) -> Result<tokens::Token, Failure> {
+    async fn token(&self, text: Option<&str>) -> Result<tokens::Token, Failure> {
         let unknown = |message| Failure::refused(StatusCode::UNAUTHORIZED, message);
-        let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let (_, text) = given
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        let text = text
             .ok_or_else(|| unknown("this needs a token from `adm admin token create`, as `Authorization: Bearer …`"))?;
         // Why the store is away is not for strangers.
-        let token = tokens::verify(&*self.store, text.trim(), SystemClock.now()).await;
+        let token = tokens::verify(&*self.store, text, SystemClock.now()).await;
         token
             .map_err(|_| Failure::unavailable("tokens cannot be checked while the store is away"))?
             .ok_or_else(|| unknown("the token is unknown, revoked or expired"))
@@ -180,10 +204,14 @@ impl Gate {
 }
 
 fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
-    let (status, mut body) = answer.map_or_else(
-        |failure| (failure.status, serde_json::json!(failure.trouble).to_string().into()),
-        |body| (StatusCode::OK, body),
-    );
+    let told = |Failure { status, trouble, .. }: Failure| match route {
+        Some(Route::FleetLock(_)) => {
+            json!({ "kind": trouble.code.unwrap_or(format!("http_{}", status.as_u16())), "value": trouble.error })
+        }
+        _ => json!(trouble),
+    };
+    let (status, mut body) =
+        answer.map_or_else(|failure| (failure.status, told(failure).to_string().into()), |body| (StatusCode::OK, body));
     body.push(b'\n');
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;

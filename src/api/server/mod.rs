@@ -3,8 +3,10 @@
 mod admin;
 mod advice;
 mod call;
+mod fleet_lock;
 mod gate;
 mod listener;
+mod maintenance;
 mod user;
 mod webhook;
 

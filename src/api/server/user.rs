@@ -1,10 +1,12 @@
 //! The routes of the user API.
 
-use adm_controllers::access::Caller;
-use adm_controllers::request::Request;
+use adm_controllers::access::{Caller, Service};
+use adm_controllers::queues::Rejection;
+use adm_controllers::request::{Refusal, Request};
 
 use super::call::{Answer, Call, Failure, reply};
 use super::gate::Gate;
+use crate::api::Listing;
 use crate::api::route::Route;
 use crate::snapshot::Snapshot;
 use crate::store;
@@ -13,6 +15,11 @@ impl Gate {
     pub(super) async fn serve_user(&self, route: Route, caller: Caller, call: &mut Call) -> Answer {
         match route {
             Route::Status => self.status().await,
+            Route::List(Listing::Operations) if self.permit(&caller, Service::Read).is_err() => {
+                let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
+                let operations = ledger.iter().flat_map(|ledger| &ledger.operations);
+                reply(&operations.filter(|operation| operation.is_owned_by(&caller)).collect::<Vec<_>>())
+            }
             Route::List(listing) => reply(&listing.read(&*self.store).await.map_err(Failure::unavailable)?),
             Route::Ledger => reply(&store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?),
             Route::Validations => self.validate(call.json().await?).await,
@@ -20,12 +27,24 @@ impl Gate {
             Route::Requests => {
                 let request: Request = call.json().await?;
                 (call.audit.action, call.audit.target) = (request.verb().into(), request.target());
-                self.permit(&caller, request.service())?;
+                if !self.kills_own(&request, &caller).await {
+                    self.permit(&caller, request.service())?;
+                }
                 reply(&self.request(request, &caller, call).await?)
             }
             Route::Sync => self.sync(call).await,
-            Route::WhoAmI | Route::OpenApi | Route::Webhook | Route::Admin(_) => reply(&self.rights(caller)),
+            _ => reply(&self.rights(caller)),
         }
+    }
+
+    /// An owner may always do that, whatever has become of their rights.
+    async fn kills_own(&self, request: &Request, caller: &Caller) -> bool {
+        let Request::Kill(id) = request else { return false };
+        store::read_operation(&*self.store, *id)
+            .await
+            .ok()
+            .flatten()
+            .is_some_and(|operation| operation.is_owned_by(caller))
     }
 
     /// A standby tells what the leader last stored.
@@ -49,8 +68,11 @@ impl Gate {
         caller: &Caller,
         call: &mut Call,
     ) -> Result<adm_controllers::event::Event, Failure> {
-        let verdict = self.post.leading().await?.engine.request(request, caller.user.to_string()).await;
-        let event = verdict.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?;
+        let verdict = self.post.leading().await?.engine.request(request, caller.clone()).await;
+        let event = verdict.ok_or_else(Failure::stopping)?.map_err(|refusal| match refusal {
+            Refusal::NotTheirs { .. } | Refusal::Queue(Rejection::NotAllowed(..)) => Failure::forbidden(refusal),
+            _ => Failure::conflict(refusal),
+        })?;
         call.audit.message = format!("{}: {}", event.subject, event.message);
         Ok(event)
     }

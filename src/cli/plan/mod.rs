@@ -56,7 +56,8 @@ pub async fn run(client: &Client, Arguments { folder, offline, format }: Argumen
         unseen.map(|(host, fault)| format!("warning: the plan knows nothing of what is on {host}: {fault}")).collect();
     unseen.iter().for_each(note);
     let world = World { ledger: &ledger, observed: &observed, now: outside.clock.now() };
-    let mut plan = Plan { waits, ..Plan::make(&world) };
+    let mut plan = Plan::make(&world);
+    plan.waits = waits;
     plan.forecast(&world);
     for step in &mut plan.steps {
         // These pass in the course of the plan itself.

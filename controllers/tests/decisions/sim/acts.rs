@@ -53,7 +53,7 @@ impl Sim {
                 (container.name, container.state) = (instance.name.clone(), State::Running);
                 container.restarts_itself = true;
             }
-            Work::Halt { .. } => machine.containers.get_mut(&role).unwrap().state = State::Stopped,
+            Work::Halt { .. } | Work::Stop { .. } => machine.containers.get_mut(&role).unwrap().state = State::Stopped,
             Work::Retire { .. } => {
                 machine.containers.remove(&role);
                 for path in instance.places.iter().map(|place| &place.path).chain([&instance.home]) {

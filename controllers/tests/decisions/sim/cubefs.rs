@@ -60,6 +60,7 @@ impl Sim {
         match call {
             _ if masters.deaf => {}
             Call::TakeLead => masters.leader = via.host.name.to_string(),
+            Call::LeadPartition { .. } => {}
             Call::ChangeMembers(change) if change.joins => drop(masters.voters.insert(change.id)),
             Call::ChangeMembers(change) => {
                 assert_ne!(via.key, change.key, "the leader is removed");

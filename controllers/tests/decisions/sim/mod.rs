@@ -3,6 +3,7 @@
 //! Instances are named `HOST/ROLE`, so a host runs at most one of each role.
 
 mod acts;
+mod borrower;
 mod cubefs;
 mod looks;
 
@@ -10,10 +11,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use adm_controllers::access::Caller;
 use adm_controllers::admission::Admission;
 use adm_controllers::block::{Block, Reason};
 use adm_controllers::instance::Instance;
 use adm_controllers::ledger::{Ledger, Phase};
+use adm_controllers::maintenance::Desk;
+use adm_controllers::maintenance::session::Sessions;
 use adm_controllers::names::{HostPath, InstanceKey, PartitionId};
 use adm_controllers::observed::{Container, Directory, Facts, Observed};
 use adm_controllers::operation::OperationState;
@@ -24,6 +28,7 @@ use adm_controllers::status::{InstanceStatus, Status};
 use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
 
+pub use self::borrower::{Borrower, names};
 use self::cubefs::Masters;
 pub use self::looks::sound_facts;
 use crate::folder::Folder;
@@ -32,7 +37,12 @@ use crate::folder::Folder;
 const QUIET: usize = 7;
 pub const NOTHING: [&str; 0] = [];
 
+pub fn ada() -> Caller {
+    Caller::superuser("ada".into())
+}
+
 pub struct Sim {
+    pub sessions: Sessions,
     pub ledger: Ledger,
     pub plan: Plan,
     pub status: Status,
@@ -97,6 +107,7 @@ impl Sim {
     pub fn new(folder: Folder) -> Self {
         let mut sim = Self {
             ledger: Ledger::new("ours".into()),
+            sessions: Sessions::new(),
             plan: Plan::default(),
             status: Status::default(),
             masters: Masters { leader: "h1".into(), ..Masters::default() },
@@ -163,7 +174,7 @@ impl Sim {
 
     /// Only the ledger survives.
     pub fn restart_operator(&mut self) {
-        self.observed = Observed::default();
+        (self.observed, self.sessions, self.plan) = Default::default();
     }
 
     /// A new operator with an empty state reads the same manifests.
@@ -174,12 +185,22 @@ impl Sim {
 
     #[track_caller]
     pub fn request(&mut self, request: Request) {
-        self.ledger.grant(request, "ada", self.now).unwrap();
+        self.ledger.grant(request, &ada(), self.now).unwrap();
     }
 
     #[track_caller]
     pub fn approve(&mut self) {
         self.request(Request::Approve(self.ledger.revision.as_ref().unwrap().plan_id.clone()));
+    }
+
+    pub fn desk(&mut self) -> Desk<'_> {
+        Desk {
+            ledger: &mut self.ledger,
+            sessions: &mut self.sessions,
+            plan: &self.plan,
+            now: self.now,
+            events: Vec::new(),
+        }
     }
 
     pub fn operation_states(&self) -> Vec<OperationState> {
@@ -212,6 +233,7 @@ impl Sim {
         self.ledger.recover(&self.observed, self.now);
         self.look();
         let (ledger, observed, now) = (&mut self.ledger, &self.observed, self.now);
+        ledger.expire_programs(&mut self.sessions, now);
         ledger.learn(observed, now);
         ledger.advance_reform(observed, now);
         self.plan = Plan::make(&World { ledger, observed, now });

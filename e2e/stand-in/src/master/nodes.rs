@@ -55,3 +55,15 @@ pub fn set_read_only(master: &Master, request: &Request) -> Result<Value, Failur
         Ok(format!("[setNodeRdOnlyHandler] set node {addr} to rdOnly({read_only}) success").into())
     })
 }
+
+/// The first current replica leads here, so the heir goes to the front.
+pub fn lead_partition(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
+    let (id, addr): (u64, String) = (params::required(request, "id")?, params::required(request, "addr")?);
+    master.raft.change(|cluster| {
+        let partition = cluster.partitions.iter_mut().find(|partition| (partition.kind, partition.id) == (kind, id));
+        let peers = &mut partition.ok_or(Failure::bad_parameter("id"))?.peers;
+        let heir = peers.iter().position(|peer| peer.addr == addr).ok_or(Failure::bad_parameter("addr"))?;
+        peers.rotate_left(heir);
+        Ok("sent".into())
+    })
+}

@@ -55,6 +55,8 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/dataNode/get" => replies::node(view, Data, &param("addr")),
         "/metaPartition/diagnose" => Ok(replies::diagnosis(view, Meta)),
         "/dataPartition/diagnose" => Ok(replies::diagnosis(view, Data)),
+        "/metaPartition/changeleader" => nodes::lead_partition(master, Meta, request),
+        "/dataPartition/changeleader" => nodes::lead_partition(master, Data, request),
         "/admin/createVol" => volumes::create(&master.raft, view, request),
         "/admin/getVol" => replies::volume(view, &param("name")),
         "/vol/list" => Ok(replies::volume_list(view, &param("keywords"))),

@@ -1,34 +1,27 @@
 //! Compares adm with a file of Hadoop's answers: `make vectors FILE=…`.
 
+mod acls;
+mod attempts;
+mod shares;
+
 use std::error::Error;
 
-use adm_controllers::access::Acl;
-use serde_json::{Value as Json, from_value, json};
+use serde_json::Value as Json;
 
 type Outcome = Result<[Json; 2], Box<dyn Error>>;
 
 /// Gives adm's answer to one case of a section, and the expected one.
 type Check = fn(&Json, &Json) -> Outcome;
 
-const SECTIONS: [(&str, Check); 2] = [("acl_parse", acl_parse), ("acl_evaluate", acl_evaluate)];
-
-fn acl(text: &Json) -> Result<Acl, Box<dyn Error>> {
-    Ok(Acl::parse(text.as_str().ok_or("a case has no `acl`")?))
-}
-
-fn acl_parse(_: &Json, case: &Json) -> Outcome {
-    Ok([json!(acl(&case["acl"])?), case["expected"].clone()])
-}
-
-fn acl_evaluate(section: &Json, case: &Json) -> Outcome {
-    let (acl, mut allowed) = (acl(&case["acl"])?, Vec::new());
-    for (user, groups) in section["user_groups"].as_object().ok_or("there is no `user_groups`")? {
-        allowed.extend(acl.allows(&user.as_str().into(), &from_value(groups.clone())?).then_some(user));
-    }
-    let mut expected: Vec<String> = from_value(case["expected_allowed"].clone())?;
-    expected.sort();
-    Ok([json!(allowed), json!(expected)])
-}
+const SECTIONS: [(&str, Check); 7] = [
+    ("acl_parse", acls::parse),
+    ("acl_evaluate", acls::evaluate),
+    ("queue_acl", acls::inherit),
+    ("fair_share", shares::divide),
+    ("fair_order", shares::order),
+    ("user_limit_classic", shares::limit_user),
+    ("allocate_response_id", attempts::converse),
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args().nth(1).filter(|path| !path.is_empty()).ok_or("name the file: make vectors FILE=…")?;

@@ -1,0 +1,209 @@
+//! The turns of programs: a whole host at a time, with leadership moved off it before it stops.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use super::{Decision, Turns};
+use crate::block::{Block, Reason};
+use crate::lease::{self, Grip};
+use crate::ledger::Record;
+use crate::maintenance::{Loan, LoanState};
+use crate::names::InstanceKey;
+use crate::observed::{MASTER_GROUP, State};
+use crate::operation::{Operation, OperationState, Purpose};
+use crate::plan::{Action, Heirs, Step, Work, masters};
+use crate::role::Role;
+use crate::safety::stop::{self, Disturbance, Objections};
+
+/// A host that cannot be stopped for this long after its turn came gives its slot up, and waits again.
+const STOPS_WITHIN: Duration = Duration::from_secs(60);
+
+impl<'a> Turns<'a> {
+    /// Launches what the queues admit, and sees to the loans that there are.
+    pub(super) fn tend_programs(&mut self) {
+        let (world, ledger) = (self.world, self.world.ledger);
+        for (operation, program) in ledger.programs() {
+            let claim = self.claim_of(&(operation.purpose(), operation.queue.clone()));
+            let bar = claim.and_then(|claim| self.schedule.require_admitted(claim).err());
+            if operation.is_open() && !program.launched && bar.as_ref().is_none_or(|bar| bar.reason != Reason::Queued) {
+                self.outcome.decisions.push((operation.id, Decision::Launch));
+            }
+            let mut given_up = 0;
+            for (ip, loan) in &program.loans {
+                let wait = if loan.state == LoanState::Returning {
+                    loan.awaited(&world).next().map(|(key, block)| Block {
+                        message: format!("{}: {}", ledger.label(key), block.message),
+                        ..block
+                    })
+                } else {
+                    let starved = claim.and_then(|claim| self.schedule.preemptor(claim, given_up + 1));
+                    let preempted = starved
+                        .map(|queue| Block::wait(Reason::NoSlot, format!("the queue {queue} is below its share")));
+                    given_up += u64::from(preempted.is_some() && !loan.delivered);
+                    let need = self.lost_peer(loan).or(preempted).or(bar.clone()).or(ledger.halt(operation.purpose()));
+                    if loan.delivered { need } else { Some(self.prepare(operation, *ip, loan, need)) }
+                };
+                self.outcome.waits.extend(wait.map(|wait| ((operation.id, *ip), wait)));
+            }
+        }
+    }
+
+    /// For a loan of which the program has not been told. `need` is a cause to take it back.
+    fn prepare(&mut self, operation: &Operation, ip: Ipv4Addr, loan: &Loan, need: Option<Block>) -> Block {
+        let world = self.world;
+        let verdict =
+            if loan.state == LoanState::Stopping { self.require_safe(ip).map_err(|refusal| refusal.0) } else { Ok(()) };
+        let is_stuck = |block: &Block| {
+            let is_passing = matches!(block.reason, Reason::Checking | Reason::InProgress);
+            block.is_hold() || !is_passing && world.now.gap(loan.since) > STOPS_WITHIN
+        };
+        if let Some(cause) = need.or(verdict.clone().err().filter(is_stuck)) {
+            self.outcome.decisions.push((operation.id, Decision::TakeBack(ip, cause.message.clone())));
+            return cause;
+        }
+        if loan.state == LoanState::Stopping {
+            let stop = |record: &'a Record| {
+                let cause = format!("{} is lent to operation {}", loan.host, operation.id);
+                Step::new(Action::Stop, &record.applied, cause, verdict.clone().and_then(|()| self.stop(record)))
+            };
+            let mut stops: Vec<_> = self.running_on(ip).map(stop).collect();
+            let hand_over =
+                |step: &mut Step| masters::hand_over_before(&world, step, self.replicas.get(&Role::Master)?);
+            if let Some(handover) = stops.iter_mut().find_map(hand_over) {
+                stops
+                    .iter_mut()
+                    .for_each(|step| step.block(Block::after("its host's master has handed over the lead")));
+                self.taken.push(handover);
+            }
+            self.taken.extend(stops);
+        }
+        verdict.err().unwrap_or(Block::wait(Reason::InProgress, "its instances are being stopped"))
+    }
+
+    /// Those that are not known to have stopped.
+    fn running_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &'a Record> + use<'a> {
+        let world = self.world;
+        let may_run = move |record: &&Record| {
+            world
+                .sight(record)
+                .map_or(true, |seen| seen.container.is_some_and(|container| container.state != State::Stopped))
+        };
+        world.ledger.records_on(ip).filter(may_run)
+    }
+
+    fn stop(&self, record: &'a Record) -> Result<Work, Block> {
+        let (world, key) = (&self.world, record.applied.key);
+        let container =
+            world.sight(record)?.container.ok_or_else(|| Block::checking(record.applied.label()))?.id.clone();
+        let heirs = || {
+            let (replicas, via) =
+                (self.replicas.get(&key.role)?, world.ledger.records.get(&world.masters().ok()?.via)?);
+            let heir = |id: &u64| {
+                let others: Vec<_> =
+                    replicas.holders(*id).iter().filter(|other| replicas.is_up(**other, *id)).collect();
+                // Spread over them, as one of them would otherwise lead everything.
+                Some((*id, **others.get(*id as usize % others.len().max(1))?))
+            };
+            let of =
+                world.listed(key).filter(|_| key.role.is_node())?.iter().filter_map(heir).collect::<BTreeMap<_, _>>();
+            let mut masters = world.ledger.records_of(Role::Master).filter(|master| {
+                master.applied.key.ip != key.ip
+                    && self.replicas.get(&Role::Master).is_some_and(|it| it.is_up(master.applied.key, MASTER_GROUP))
+            });
+            Some(Heirs { node: record.node_id?, via: masters.next().unwrap_or(via).applied.clone(), of })
+        };
+        Ok(Work::Stop { container, heirs: heirs() })
+    }
+
+    /// Passes if all that runs on the host may stop at once. The error has the objections, if they are the cause.
+    fn require_safe(&self, ip: Ipv4Addr) -> Result<(), Box<(Block, Option<Objections>)>> {
+        let (world, plain) = (&self.world, |block| Box::new((block, None)));
+        let mut objected: Option<(Block, Objections)> = None;
+        for record in self.running_on(ip) {
+            let key = record.applied.key;
+            world.ledger.suspension_of(key).map_or(Ok(()), Err).and(world.sight(record).map(drop)).map_err(plain)?;
+            match lease::grip(world) {
+                Grip::Firm => {}
+                Grip::Unopposed(block) | Grip::Waiting(block) => return Err(plain(block)),
+                Grip::Lost(cause) => return Err(plain(Block::wait(Reason::NoLease, cause))),
+            }
+            let replicas = self.replicas.get(&key.role).ok_or_else(|| plain(Block::checking("the partitions")))?;
+            let Err(objections) = stop::ok_to_stop(world, replicas, record, Disturbance::WholeHost) else { continue };
+            let block = objections.block(world, replicas);
+            match &mut objected {
+                _ if block.is_hold() => return Err(plain(block)),
+                Some((_, all)) => all.0.extend(objections.0),
+                None => objected = Some((block, objections)),
+            }
+        }
+        objected.map_or(Ok(()), |(block, objections)| Err(Box::new((block, Some(objections)))))
+    }
+
+    /// Says so if another replica of something on the lent host has gone down.
+    fn lost_peer(&self, loan: &Loan) -> Option<Block> {
+        loan.away.iter().find_map(|(key, gate)| {
+            let replicas = self.replicas.get(&key.role)?;
+            let own = if key.role == Role::Master { &[MASTER_GROUP].into() } else { self.world.listed(*key)? };
+            let mut peers = own.iter().filter(|id| !gate.excuses(**id)).flat_map(|id| replicas.holders(*id));
+            let is_lost = |peer: &&InstanceKey| {
+                let reason = replicas.trouble(**peer).map(|trouble| trouble.reason);
+                peer.ip != key.ip
+                    && matches!(reason, Some(Reason::HostUnreachable | Reason::NotRunning | Reason::CrashLoop))
+            };
+            Some(replicas.wait_for(*peers.find(is_lost)?))
+        })
+    }
+
+    pub(super) fn consider_loan(&mut self, claim: usize, ip: Ipv4Addr) {
+        let Purpose::Requested(id) = self.claimants[claim].0 else { return };
+        let block = self.lend(claim, id, ip).err().unwrap_or(Block::wait(Reason::InProgress, "its turn has come"));
+        if block.reason != Reason::InProgress {
+            self.note_wait(Some(claim), &block);
+        }
+        self.outcome.waits.insert((id, ip), block);
+    }
+
+    fn lend(&mut self, claim: usize, id: u64, ip: Ipv4Addr) -> Result<(), Block> {
+        let (world, ledger, purpose) = (self.world, self.world.ledger, Purpose::Requested(id));
+        let gone = || Block::hold(Reason::NotOurs, format!("{ip} has left the manifests"), "leave it out of `asks`");
+        let (host, operation) = ledger.host(ip).zip(ledger.operation(id)).ok_or_else(gone)?;
+        ledger.halt(purpose).map_or(Ok(()), Err).and(self.schedule.require_admitted(claim))?;
+        let program = operation.program.as_ref().filter(|_| operation.state == OperationState::Running);
+        let program = program.ok_or_else(|| Block::checking("its queue"))?;
+        let just_lent = self.outcome.decisions.iter().filter_map(|(to, decision)| match decision {
+            Decision::Lend(ip, ..) => Some((*to, *ip)),
+            _ => None,
+        });
+        let loans: Vec<_> = ledger.loans().map(|(to, ip, _)| (to.id, ip)).chain(just_lent).collect();
+        let own = loans.iter().filter(|(to, _)| *to == id).filter_map(|(_, ip)| ledger.host(*ip));
+        program.allows(host, &own.collect::<Vec<_>>())?;
+
+        let keys: Vec<_> = ledger.records_on(ip).map(|record| record.applied.key).collect();
+        let loan = loans.iter().find(|(_, lent)| *lent == ip).map(|(to, _)| format!("operation {to}"));
+        let busy = self.restarting.iter().map(|(_, key)| key).chain(&self.moving).find(|key| key.ip == ip);
+        if let Some(holder) =
+            loan.or(self.slots.get(&ip).map(|slot| slot.holder.clone())).or(busy.map(|key| ledger.label(*key)))
+        {
+            self.kept_waiting[claim].insert(ip);
+            return Err(Block::after(format!("{holder} on {}", host.name)));
+        } else if let Some(changing) = self.changing.filter(|_| keys.iter().any(|key| key.role == Role::Master)) {
+            return Err(Block::after(ledger.label(changing)));
+        }
+        if let Err(refusal) = self.require_safe(ip) {
+            refusal.1.iter().for_each(|objections| self.note_objections(purpose, Some(claim), &keys, objections));
+            return Err(refusal.0);
+        }
+        let mut charge = Default::default();
+        if !keys.is_empty() {
+            self.require_unreserved(purpose, &keys).and_then(|()| self.require_slot(purpose, Some(claim), ip))?;
+            charge = self.take_slot(self.claimants[claim].clone(), Some(claim), ip, format!("operation {id}"));
+        }
+        for key in keys {
+            self.replicas.get_mut(&key.role).into_iter().for_each(|replicas| replicas.stop(key));
+            self.lent.push(key);
+        }
+        self.outcome.decisions.push((id, Decision::Lend(ip, Loan::new(&world, host.name.clone(), ip), charge)));
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! What the schedulers remember between plans.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::formulas::OVERLOOKED;
+use crate::names::QueueName;
+use crate::time::Timestamp;
+
+/// No wait is saved up, and no debt kept, beyond this many turns.
+const MOST_CREDIT: f64 = OVERLOOKED + 1.0;
+
+/// A queue's name, then `/` and a pool, then `#` and an operation.
+pub(super) type Party = String;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    /// In millionths of a turn, so that it is stored exactly.
+    credits: BTreeMap<Party, i64>,
+    /// Since when each queue has been below its minimum, and below half its share.
+    pub(super) starved: BTreeMap<QueueName, [Option<Timestamp>; 2]>,
+}
+
+/// What one turn costs whoever takes it, and earns those who waited.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Charge(pub(super) Vec<(Party, f64)>);
+
+impl Memory {
+    pub(super) fn credit(&self, party: &Party) -> f64 {
+        self.credits.get(party).map_or(0.0, |millionths| *millionths as f64 / 1e6)
+    }
+
+    pub fn apply(&mut self, charge: &Charge) {
+        for (party, change) in &charge.0 {
+            let credit = (self.credit(party) + change).clamp(-MOST_CREDIT, MOST_CREDIT);
+            self.credits.insert(party.clone(), (credit * 1e6).round() as i64);
+        }
+    }
+
+    pub(super) fn keep_credits(&mut self, is_present: impl Fn(&Party) -> bool) {
+        self.credits.retain(|party, _| is_present(party));
+    }
+}

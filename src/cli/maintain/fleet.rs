@@ -1,0 +1,263 @@
+//! Runs a command once for each host, as it is granted.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use adm_controllers::maintenance::{Allocate, Allocation, Constraints, FinalStatus, Finish, Grant, Submission};
+use adm_controllers::names::{HostName, list};
+use anyhow::Result;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::Command;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::POLL;
+use super::attempt::{Attempt, is_final};
+use crate::api::Client;
+use crate::cli::output::{count, note, say};
+use crate::cli::signals::Signals;
+use crate::cli::{Exited, requests};
+
+/// What a shell gives for a command that cannot be run.
+const NOT_RUN: u8 = 127;
+const BETWEEN_NOTICES: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Wanted,
+    Running(Option<Pid>),
+    /// The operator has not heard yet.
+    Ended,
+    Released,
+}
+
+struct Run<'a> {
+    attempt: Attempt<'a>,
+    command: &'a [OsString],
+    order: Vec<HostName>,
+    hosts: BTreeMap<HostName, Stage>,
+    children: JoinSet<(HostName, std::io::Result<ExitStatus>)>,
+    /// The first thing that went wrong, and the exit code for it. No host is begun after it.
+    failure: Option<(String, u8)>,
+    succeeded: usize,
+    last_notice: Option<(tokio::time::Instant, String)>,
+}
+
+pub async fn run(
+    client: &Client,
+    submission: Submission,
+    order: Vec<HostName>,
+    constraints: Constraints,
+    command: &[OsString],
+) -> Result<()> {
+    let mut signals = Signals::new()?;
+    let (attempt, hosts) =
+        (Attempt::submit(client, &submission).await?, order.iter().map(|host| (host.clone(), Stage::Wanted)).collect());
+    let mut run = Run {
+        attempt,
+        command,
+        order,
+        hosts,
+        children: JoinSet::new(),
+        failure: None,
+        succeeded: 0,
+        last_notice: None,
+    };
+    let most = tokio::select! {
+        most = run.launch() => most,
+        signal = signals.next() => Err(Exited(128 + signal.as_raw() as u8).into()),
+    };
+    let most = match most {
+        Ok(most) => most,
+        Err(error) => {
+            requests::withdraw(client, run.attempt.operation).await;
+            return Err(error);
+        }
+    };
+    run.work(
+        Constraints { max_hosts: constraints.max_hosts.map(|wanted| wanted.min(most.max(1))), ..constraints },
+        &mut signals,
+    )
+    .await;
+    run.conclude().await
+}
+
+impl Run<'_> {
+    /// Gives the most hosts that it may hold.
+    async fn launch(&mut self) -> Result<u64> {
+        loop {
+            match self.attempt.launch().await? {
+                Ok(registered) => {
+                    note(format!(
+                        "Operation {}: {} in the queue {}.",
+                        registered.operation,
+                        count(self.order.len(), "host"),
+                        registered.queue
+                    ));
+                    return Ok(registered.max_hosts);
+                }
+                Err(wait) => self.notice(wait),
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    fn at(&self, stage: Stage) -> Vec<HostName> {
+        self.order.iter().filter(|host| self.hosts.get(*host) == Some(&stage)).cloned().collect()
+    }
+
+    fn fail(&mut self, cause: String, code: u8) {
+        note(format!("error: {cause}"));
+        self.failure.get_or_insert((cause, code));
+    }
+
+    /// Plain lines, since the commands share the terminal.
+    fn notice(&mut self, text: String) {
+        if self.last_notice.as_ref().is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_NOTICES) {
+            note(&text);
+            self.last_notice = Some((tokio::time::Instant::now(), text));
+        }
+    }
+
+    /// Returns when no command runs, and all hosts are back or something has failed.
+    async fn work(&mut self, constraints: Constraints, signals: &mut Signals) {
+        let (mut pause, mut has_ended) = (Duration::ZERO, false);
+        loop {
+            let request = Allocate {
+                response_id: 0,
+                asks: Some(if self.failure.is_none() { self.at(Stage::Wanted) } else { Vec::new() }),
+                releases: self.at(Stage::Ended),
+                constraints: Some(constraints),
+                progress: Some(self.succeeded as f64 / self.order.len() as f64),
+            };
+            let heartbeat = async {
+                sleep(std::mem::replace(&mut pause, POLL)).await;
+                self.attempt.allocate(request).await
+            };
+            let mut is_over = false;
+            tokio::select! {
+                signal = signals.next() => self.interrupt(signal),
+                Some(Ok((host, status))) = self.children.join_next() => self.ended(host, status),
+                answer = heartbeat, if !has_ended => match answer {
+                    Ok((request, reply)) => is_over = self.follow(&request, reply),
+                    Err(error) if is_final(&error) => {
+                        has_ended = true;
+                        self.fail(format!("{error:#}"), 1);
+                    }
+                    Err(error) => self.notice(format!("warning: {error:#}; trying again")),
+                },
+            }
+            if self.children.is_empty() && (is_over || self.failure.is_some()) {
+                return;
+            }
+        }
+    }
+
+    /// Gives whether every host has been done and is back.
+    fn follow(&mut self, request: &Allocate, reply: Allocation) -> bool {
+        self.hosts.extend(request.releases.iter().map(|host| (host.clone(), Stage::Released)));
+        reply.completed.iter().for_each(|host| note(format!("{host}: back, and caught up")));
+        reply.granted.iter().for_each(|grant| self.start(grant));
+        let waits = reply.wanted_back.iter().map(|wait| ("is wanted back", wait));
+        let waits = waits.chain(reply.returning.iter().map(|wait| ("is on its way back", wait)));
+        let mut waits =
+            waits.chain(reply.waiting.iter().filter(|_| self.children.is_empty()).map(|wait| ("waits", wait)));
+        if let Some((what, wait)) = waits.next() {
+            self.notice(format!("{}/{} done; {} {what}: {}", self.succeeded, self.order.len(), wait.host, wait.block));
+        }
+        let is_stuck = self.children.is_empty()
+            && reply.returning.is_empty()
+            && reply.waiting.iter().all(|wait| wait.block.is_hold());
+        if let Some(wait) = reply.waiting.first().filter(|_| is_stuck && self.failure.is_none()) {
+            self.fail(format!("{} cannot be lent: {}", wait.host, wait.block), 1);
+        }
+        request.asks.is_some() && reply.returning.is_empty() && self.at(Stage::Released).len() == self.order.len()
+    }
+
+    fn start(&mut self, Grant { host, hostname, ip, zone }: &Grant) {
+        if self.hosts.get(host) != Some(&Stage::Wanted) {
+            return;
+        } else if self.failure.is_some() {
+            self.hosts.insert(host.clone(), Stage::Ended);
+            return;
+        }
+        let values = [
+            ("host", host.to_string()),
+            ("hostname", hostname.clone()),
+            ("ip", ip.to_string()),
+            ("zone", zone.to_string()),
+        ];
+        let fill = |word: &OsString| {
+            let filled = |text: &str| {
+                values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("{{{name}}}"), value))
+            };
+            word.to_str().map_or(word.clone(), |text| filled(text).into())
+        };
+        let mut words = self.command.iter().map(fill);
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).envs(values.iter().map(|(name, value)| (format!("ADM_{}", name.to_uppercase()), value)));
+        note(format!("{host}: granted, with its instances stopped"));
+        // In a group of its own, a signal reaches all that it has started, and only by way of this process.
+        match command.stdin(Stdio::null()).process_group(0).spawn() {
+            Ok(mut child) => {
+                let (pid, host) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), host.clone());
+                self.hosts.insert(host.clone(), Stage::Running(pid));
+                self.children.spawn(async move { (host, child.wait().await) });
+            }
+            Err(cause) => self.ended(host.clone(), Err(cause)),
+        }
+    }
+
+    fn ended(&mut self, host: HostName, status: std::io::Result<ExitStatus>) {
+        match status {
+            Ok(status) if status.success() => {
+                self.succeeded += 1;
+                note(format!("{host}: the command succeeded ({}/{})", self.succeeded, self.order.len()));
+            }
+            Ok(status) => {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                self.fail(format!("the command for {host} ended with {status}"), code.map_or(1, |code| code as u8));
+            }
+            Err(cause) => self.fail(format!("the command for {host} cannot be run: {cause}"), NOT_RUN),
+        }
+        self.hosts.insert(host, Stage::Ended);
+    }
+
+    /// A host is given back only once its command has ended. A second signal kills the commands.
+    fn interrupt(&mut self, signal: Signal) {
+        let is_second = self.failure.as_ref().is_some_and(|(cause, _)| cause == "interrupted");
+        self.failure =
+            Some(("interrupted".into(), self.failure.as_ref().map_or(128 + signal.as_raw() as u8, |(_, code)| *code)));
+        for stage in self.hosts.values() {
+            if let Stage::Running(Some(group)) = stage {
+                kill_process_group(*group, if is_second { Signal::KILL } else { signal }).ok();
+            }
+        }
+        note("interrupted: the hosts are given back once their commands have ended");
+    }
+
+    async fn conclude(mut self) -> Result<()> {
+        let (status, diagnostics) = match &self.failure {
+            None => (FinalStatus::Succeeded, format!("the command succeeded on {}", count(self.succeeded, "host"))),
+            Some((cause, _)) if cause == "interrupted" => (FinalStatus::Killed, cause.clone()),
+            Some((cause, _)) => (FinalStatus::Failed, cause.clone()),
+        };
+        let id = self.attempt.operation;
+        if let Err(error) = self.attempt.finish(&Finish { status, diagnostics }).await {
+            note(format!("warning: operation {id} was not ended: {error:#}; run `adm op kill {id}`, or let it expire"));
+        }
+        let Some((_, code)) = self.failure else {
+            return say(format!("{} done, and back.", count(self.succeeded, "host")));
+        };
+        let left = self.at(Stage::Wanted);
+        note(format!(
+            "{} done. Not begun: {}.",
+            count(self.succeeded, "host"),
+            if left.is_empty() { "none".into() } else { list(left) }
+        ));
+        Err(Exited(code).into())
+    }
+}

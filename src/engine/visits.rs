@@ -1,0 +1,78 @@
+//! Calls from outside that read or change the ledger. Each is answered once what it did is stored.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use adm_controllers::access::Caller;
+use adm_controllers::event::Event;
+use adm_controllers::maintenance::{Desk, LoanState};
+use adm_controllers::request::{Refusal, Request};
+use tokio::sync::oneshot;
+
+use super::{Engine, Handle, Message};
+
+/// Gives what sends its answer.
+pub type Visit = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
+pub type Answer = Box<dyn FnOnce() + Send + Sync>;
+
+impl Handle {
+    /// `None` if the engine has ended.
+    async fn visit<T: Send + Sync + 'static>(&self, work: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        let visit = move |engine: &mut Engine| -> Answer {
+            let result = work(engine);
+            Box::new(move || drop(reply.send(result)))
+        };
+        self.inbox.send(Message::Visit(Box::new(visit))).ok()?;
+        answer.await.ok()
+    }
+
+    pub async fn request(&self, request: Request, caller: Caller) -> Option<Result<Event, Refusal>> {
+        self.visit(move |engine| engine.grant(request, &caller)).await
+    }
+
+    pub async fn at_desk<T: Send + Sync + 'static>(
+        &self,
+        work: impl FnOnce(&mut Desk<'_>) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.visit(move |engine| engine.at_desk(work)).await
+    }
+}
+
+impl Engine {
+    pub(super) fn receive_visit(&mut self, visit: Visit) {
+        let answer = visit(self);
+        self.unsent_answers.push(answer);
+        self.decide_within(Duration::ZERO);
+    }
+
+    fn grant(&mut self, request: Request, caller: &Caller) -> Result<Event, Refusal> {
+        let (now, before) = (self.outside.clock.now(), self.ledger.revision_number());
+        let event = self.ledger.grant(request, caller, now)?;
+        self.unsaved_events.push(event.clone());
+        if self.ledger.revision_number() != before {
+            self.follow_impact(now);
+        }
+        self.look_again(|_| true);
+        Ok(event)
+    }
+
+    fn returning(&self) -> BTreeSet<Ipv4Addr> {
+        self.ledger.loans().filter(|(_, _, loan)| loan.state == LoanState::Returning).map(|(_, ip, _)| ip).collect()
+    }
+
+    fn at_desk<T>(&mut self, work: impl FnOnce(&mut Desk<'_>) -> T) -> T {
+        let (before, now) = (self.returning(), self.outside.clock.now());
+        let mut desk =
+            Desk { ledger: &mut self.ledger, sessions: &mut self.sessions, plan: &self.plan, now, events: Vec::new() };
+        let result = work(&mut desk);
+        self.unsaved_events.extend(desk.events);
+        // A host that was rebooted is looked at now, and not when its retries come round.
+        let released = &self.returning() - &before;
+        if !released.is_empty() {
+            self.look_again(|instance| released.contains(&instance.key.ip));
+        }
+        result
+    }
+}
