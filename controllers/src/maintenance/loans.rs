@@ -26,7 +26,7 @@ pub struct Loan {
     pub since: Timestamp,
     /// The program has been told of it, and may have taken the host down. Until then it can be taken back.
     pub delivered: bool,
-    /// The instances that served before, and are not back yet.
+    /// The instances that served or were starting, and are not back yet.
     pub away: Vec<(InstanceKey, Gate)>,
 }
 
@@ -39,7 +39,10 @@ pub enum LoanState {
 
 impl Loan {
     pub(crate) fn new(world: &World<'_>, host: HostName, ip: Ipv4Addr) -> Self {
-        let serving = world.ledger.records_on(ip).filter(|record| health::serving(world, record).is_ok());
+        let is_up = |record: &&Record| {
+            health::serving(world, record).err().is_none_or(|block| block.reason == Reason::Starting)
+        };
+        let serving = world.ledger.records_on(ip).filter(is_up);
         let gate =
             |record: &Record| Gate::before_stop(world, record.applied.key).excusing(record.waived.iter().flatten());
         let away = serving.map(|record| (record.applied.key, gate(record))).collect();

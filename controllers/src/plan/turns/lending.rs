@@ -64,7 +64,7 @@ impl<'a> Turns<'a> {
         }
         if loan.state == LoanState::Stopping {
             let stop = |record: &'a Record| {
-                let cause = format!("{} is lent to operation {}", loan.host, operation.id);
+                let cause = format!("{} is being lent to operation {}", loan.host, operation.id);
                 Step::new(Action::Stop, &record.applied, cause, verdict.clone().and_then(|()| self.stop(record)))
             };
             let mut stops: Vec<_> = self.running_on(ip).map(stop).collect();
