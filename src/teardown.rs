@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::Duration;
 
 use adm_controllers::host::Access;
 use adm_controllers::lease::{self, Grip};
@@ -18,12 +19,11 @@ use crate::hosts::{Erasure, Fleet, Machine, STOP_GRACE, Verb};
 use crate::snapshot::Snapshot;
 use crate::store::{Journal, StateDirectory};
 
-/// Servers whose data is kept are given time to exit.
+/// Servers whose data is kept are given time to exit, and clients always have a moment to unmount.
 pub async fn remove_containers(machine: &Machine, cluster: &ClusterUuid, keeps_data: bool) -> Result<()> {
     let containers = machine.owned_by(cluster).await?;
-    if keeps_data {
-        try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Stop(STOP_GRACE)))).await?;
-    }
+    let grace = if keeps_data { STOP_GRACE } else { Duration::from_secs(1) };
+    try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Stop(grace)))).await?;
     try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Remove))).await?;
     Ok(())
 }

@@ -91,6 +91,7 @@ impl Ledger {
         let (number, admitted) = (self.revision_number() + 1, now);
         (self.waiting, self.cluster.commits.applied) = (None, origin.clone());
         self.revision = Some(Arc::new(Revision { number, admitted, plan_id, files, origin, blueprint, diagnostics }));
+        self.follow_deletion_policies();
         self.reset_consents();
         self.drop_unused_pins();
     }

@@ -8,8 +8,8 @@ use crate::block::{Block, Reason};
 use crate::blueprint::Blueprint;
 use crate::drain::Drain;
 use crate::ledger::Ledger;
-use crate::names::{HostPath, InstanceKey};
-use crate::role::Role;
+use crate::names::{HostPath, InstanceKey, ResourceName};
+use crate::role::{Kind, ResourceId, Role};
 use crate::upgrade;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,19 +18,23 @@ pub enum Consent {
     Removal(InstanceKey),
     DiskRemoval(InstanceKey, HostPath),
     MediaType,
+    /// Of a user or a volume.
+    Deletion(ResourceId),
+    /// A volume that was lost is made anew.
+    EmptyVolume(ResourceName),
 }
 
 impl Consent {
     pub(crate) fn instance(&self) -> Option<InstanceKey> {
         match self {
             Self::Removal(key) | Self::DiskRemoval(key, _) => Some(*key),
-            Self::MediaType => None,
+            Self::MediaType | Self::Deletion(_) | Self::EmptyVolume(_) => None,
         }
     }
 }
 
 impl Ledger {
-    /// The masters, nodes and disks that `wanted` lacks, whether or not they hold anything.
+    /// The masters, nodes and disks that `wanted` lacks, whether or not they hold anything; and what is to be deleted.
     pub(crate) fn removals(&self, wanted: &Blueprint) -> BTreeSet<Consent> {
         let replaced: BTreeSet<_> = wanted.instances.iter().filter_map(|new| new.lineage.replaces).collect();
         let members = self.cluster.formation.iter().flat_map(|formation| formation.members.values());
@@ -42,6 +46,7 @@ impl Ledger {
                 removals.extend(old.disks_beyond(new).map(|disk| Consent::DiskRemoval(old.key, disk.clone())));
             }
         }
+        removals.extend(self.deletions(&wanted.storage));
         removals
     }
 
@@ -51,15 +56,23 @@ impl Ledger {
         let matters = match consent {
             Consent::Removal(key) => key.role == Role::Master || holding(key).is_some_and(|places| !places.is_empty()),
             Consent::DiskRemoval(key, disk) => holding(key).is_some_and(|places| places.contains(disk)),
-            Consent::MediaType => true,
+            Consent::MediaType | Consent::Deletion(_) | Consent::EmptyVolume(_) => true,
         };
         matters && !self.cluster.approved.contains(consent)
     }
 
     /// What the revision asks for that nobody has agreed to.
     pub fn awaited_consents(&self) -> BTreeSet<Consent> {
-        let Some(wanted) = self.blueprint().filter(|_| self.committed().is_some()) else { return BTreeSet::new() };
+        let Some(wanted) = self.blueprint() else { return BTreeSet::new() };
         let mut asked = self.removals(wanted);
+        asked.retain(|consent| self.committed().is_some() || matches!(consent, Consent::Deletion(_)));
+        let lost = self
+            .cluster
+            .provided
+            .volumes
+            .iter()
+            .filter(|(name, known)| known.lost && wanted.storage.volumes.contains_key(name));
+        asked.extend(lost.map(|(name, _)| Consent::EmptyVolume(name.clone())));
         asked.extend(upgrade::media_step_is_due(self, wanted).then_some(Consent::MediaType));
         asked.retain(|consent| self.lacks(consent));
         asked
@@ -80,6 +93,13 @@ impl Ledger {
             Consent::Removal(key) if key.role == Role::Master => format!("take {} out of the masters", label(key)),
             Consent::Removal(key) => format!("drain and remove {}", label(key)),
             Consent::DiskRemoval(key, disk) => format!("drain and remove the disk {disk} of {}", label(key)),
+            Consent::Deletion(id) if id.kind == Kind::Volume => {
+                format!("delete the volume {} with all its data", id.name)
+            }
+            Consent::Deletion(id) => format!("delete the user {}", id.name),
+            Consent::EmptyVolume(name) => {
+                format!("make an empty volume {name} in place of the one that has been deleted")
+            }
             Consent::MediaType => "give all nodes, zones and volumes a media type for CubeFS 3.5".into(),
         }
     }

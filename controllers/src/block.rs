@@ -34,6 +34,10 @@ pub enum Reason {
     OutsideWindow,
     Lent,
     Soaking,
+    SmokeFailed,
+    AwaitingVolume,
+    /// A stop would pull a mount away from the programs that use it.
+    InUse,
     Draining,
     MastersChanging,
     PeerDown,
@@ -63,7 +67,7 @@ impl Reason {
     pub fn is_motion(self) -> bool {
         use Reason::*;
         let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, NoLease];
-        work.contains(&self) || [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking].contains(&self)
+        work.contains(&self) || [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking, SmokeFailed].contains(&self)
     }
 }
 

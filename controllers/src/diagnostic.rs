@@ -86,6 +86,7 @@ pub enum Code {
     EvenMasters,
     TooFewNodes,
     NeverWritable,
+    Unplaceable,
     MixedMedia,
     Unroutable,
     NodesetSize,

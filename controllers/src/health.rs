@@ -40,10 +40,11 @@ pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>,
     let track = world.track(instance.key).filter(|track| track.probe.run.as_ref() == Some(&container.run));
     let track = track.ok_or_else(|| Block::checking(instance.label()))?;
     if let Err(cause) = &track.probe.loaded {
-        return Err(Block::wait(
-            Reason::Starting,
-            format!("it does not answer on {}: {cause}", instance.probe_address()),
-        ));
+        let message = match &instance.mount {
+            Some(mount) => format!("{} {cause}", mount.path),
+            None => format!("it does not answer on {}: {cause}", instance.probe_address()),
+        };
+        return Err(Block::wait(Reason::Starting, message));
     }
     if !instance.role().is_stateless() {
         require_standing(record, container, track)?;
@@ -108,7 +109,7 @@ fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
         Role::MetaNode => {
             Some("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")
         }
-        Role::Master | Role::ObjectNode => None,
+        _ => None,
     }
 }
 

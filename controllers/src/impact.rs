@@ -8,19 +8,25 @@ use petgraph::visit::EdgeRef;
 
 use crate::blueprint::Blueprint;
 use crate::kinds::{self, Applied, EventKind, GroupEvent};
+use crate::ledger::Ledger;
 use crate::names::list;
 use crate::role::{Kind, ResourceId, Role};
 
 /// "This event in the first role means that the second must look again."
 /// An edge without events only gives the order.
-const ROLE_EDGES: [(Role, &[EventKind], Role); 5] = [
+const ROLE_EDGES: [(Role, &[EventKind], Role); 9] = [
     (Role::Master, MEMBERSHIP, Role::MetaNode),
     (Role::Master, MEMBERSHIP, Role::DataNode),
     (Role::Master, MEMBERSHIP, Role::ObjectNode),
+    (Role::Master, MEMBERSHIP, Role::LcNode),
+    (Role::Master, MEMBERSHIP, Role::Client),
     (Role::MetaNode, &[], Role::DataNode),
     (Role::DataNode, &[], Role::ObjectNode),
+    (Role::ObjectNode, &[], Role::LcNode),
+    (Role::LcNode, &[], Role::Client),
 ];
 const MEMBERSHIP: &[EventKind] = &[EventKind::ScaledOut, EventKind::ScaledIn];
+const ARRIVAL: &[EventKind] = &[EventKind::ScaledOut];
 const MODIFIED: &[EventKind] = &[EventKind::Modified];
 
 /// What the difference between wanted and applied means for each role group.
@@ -55,12 +61,13 @@ impl Impact {
         if self.events.is_empty() { "no instance changes".into() } else { list(&self.events) }
     }
 
-    pub fn of(wanted: &Blueprint, applied: &Applied<'_>) -> Self {
+    pub fn of(wanted: &Blueprint, ledger: &Ledger) -> Self {
+        let applied = &ledger.applied();
         let graph = build(wanted, applied);
-        let events = kinds::events(wanted, applied);
+        let events = &kinds::events(wanted, applied) | &kinds::storage_events(wanted, &ledger.cluster.provided);
         let mut reached: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for event in &events {
-            if event.resource.kind.role().is_some() {
+            if event.resource.kind.role().is_some() || event.resource.kind.is_storage() {
                 reached.entry(event.resource.clone()).or_default();
             }
             let edges = graph.nodes.get(&event.resource).into_iter().flat_map(|node| graph.edges.edges(*node));
@@ -91,6 +98,19 @@ fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
             of_role(to).for_each(|target| graph.link(source, events, target));
         }
     }
+    for (name, volume) in &wanted.storage.volumes {
+        let id = ResourceId::volume(name);
+        groups
+            .iter()
+            .filter(|group| group.kind.role().is_some_and(Role::is_node))
+            .for_each(|nodes| graph.link(nodes, ARRIVAL, &id));
+        if wanted.storage.users.contains_key(&volume.owner) {
+            graph.link(&ResourceId::user(&volume.owner), ARRIVAL, &id);
+        }
+    }
+    let mounts: BTreeSet<_> =
+        wanted.instances.iter().filter_map(|it| Some((&it.mount.as_ref()?.volume, it.resource()))).collect();
+    mounts.iter().for_each(|(volume, mount)| graph.link(&ResourceId::volume(volume), ARRIVAL, mount));
     graph
 }
 
@@ -102,6 +122,5 @@ fn role_order() -> Vec<Role> {
 
 #[test]
 fn every_role_has_its_turn_and_masters_go_first() {
-    assert_eq!(role_order(), [Role::Master, Role::MetaNode, Role::DataNode, Role::ObjectNode]);
-    assert_eq!(role_order().len(), kinds::ROLE_CONTROLLERS.len());
+    assert_eq!(role_order(), Role::ALL);
 }

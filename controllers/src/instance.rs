@@ -49,6 +49,21 @@ pub struct Instance {
     /// Where to read each secret that the config stands in for.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<Fingerprint, Reference>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mount: Option<Mount>,
+}
+
+/// A client's container sees the parent of its mount point below this directory.
+pub const HOST_ROOT: &str = "/adm-host";
+
+/// What a client mounts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub volume: ResourceName,
+    /// On the host.
+    pub path: HostPath,
+    /// It may be unmounted while it is in use.
+    pub interruptible: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,7 +167,23 @@ impl Instance {
     /// Every port that it listens on, with what opens it.
     pub fn opened_ports(&self) -> impl Iterator<Item = (&str, u16)> {
         let smux = self.number("smuxPortShift").and_then(|shift| self.key.listen.checked_add(shift.try_into().ok()?));
-        self.ports.iter().map(|(key, port)| (key.as_str(), *port)).chain(smux.map(|port| ("smux", port)))
+        self.ports
+            .iter()
+            .map(|(key, port)| (key.as_str(), *port))
+            .chain(smux.map(|port| ("smux", port)))
+            .chain(self.http_port().map(|port| ("http", port)))
+    }
+
+    fn http_port(&self) -> Option<u16> {
+        self.key.listen.checked_add(1).filter(|_| self.role() == Role::LcNode)
+    }
+
+    /// The masters that it has been told of, unless it is one.
+    pub fn master_addresses(&self) -> Option<Vec<&str>> {
+        Some(match self.config.get("masterAddr")? {
+            Json::String(joined) => joined.split(',').collect(),
+            listed => listed.as_array()?.iter().filter_map(Json::as_str).collect(),
+        })
     }
 
     /// A datanode's `mediaType`.
@@ -170,7 +201,7 @@ impl Instance {
     pub fn with_masters(&self, formation: &Formation) -> Arc<Self> {
         match self.role() {
             Role::Master => self.with_setting("peers", master::peers(formation, self.master_id, self.key)),
-            _ => self.with_setting("masterAddr", master::addresses(formation)),
+            _ => self.with_setting("masterAddr", master::addresses(formation, self.role())),
         }
     }
 
@@ -183,7 +214,7 @@ impl Instance {
     /// Where the server itself is asked how it is.
     pub fn probe_address(&self) -> SocketAddrV4 {
         let prof = self.ports.get("prof").filter(|_| self.role().is_node());
-        SocketAddrV4::new(self.key.ip, prof.copied().unwrap_or(self.key.listen))
+        SocketAddrV4::new(self.key.ip, prof.copied().or(self.http_port()).unwrap_or(self.key.listen))
     }
 
     /// The config file's text.

@@ -26,6 +26,7 @@ impl Ledger {
         }
         let mut events = self.advance_operations(observed, now);
         events.extend(self.advance_loans(observed, now));
+        events.extend(self.learn_storage(observed, now));
         events.extend(self.end_batches(observed, now));
         events.extend(self.commit_member_change(observed, now));
         if self.cluster.phase != Phase::Live

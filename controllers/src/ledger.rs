@@ -24,6 +24,7 @@ use crate::queues::{self, Queues};
 use crate::recovery::Recovery;
 use crate::role::Role;
 use crate::roster::{Grace, Roster};
+use crate::storage::Provided;
 use crate::time::Timestamp;
 use crate::waiting::Waiting;
 
@@ -67,6 +68,7 @@ pub struct Cluster {
     /// The policy's queues, as last loaded.
     pub queues: Queues,
     pub turns: queues::Memory,
+    pub provided: Provided,
 }
 
 /// The files of a removed instance or disk, which stay until they are purged.
@@ -172,6 +174,7 @@ impl Ledger {
             graces: BTreeMap::new(),
             queues: Queues::default(),
             turns: queues::Memory::default(),
+            provided: Provided::default(),
         };
         Self { cluster, revision: None, waiting: None, records: BTreeMap::new(), operations: Vec::new() }
     }
@@ -206,6 +209,11 @@ impl Ledger {
     pub fn records_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
         let on_host = move |role| InstanceKey { role, ip, listen: 0 }..=InstanceKey { role, ip, listen: u16::MAX };
         Role::ALL.into_iter().flat_map(move |role| self.records.range(on_host(role))).map(|(_, record)| record)
+    }
+
+    /// What a loan stops. A mount is left to the programs that use it, and to whoever shuts them down.
+    pub fn servers_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
+        self.records_on(ip).filter(|record| record.applied.mount.is_none())
     }
 
     /// Those that have instances, and then those of the manifests; a host may come more than once.

@@ -43,6 +43,7 @@ pub mod safety;
 pub mod schema;
 pub mod ssh;
 pub mod status;
+pub mod storage;
 mod suspension;
 pub mod time;
 pub mod upgrade;

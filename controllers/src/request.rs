@@ -75,6 +75,8 @@ pub enum Refusal {
     NoLeftover(InstanceId),
     #[error("the node lists stay as they were, since the new ones leave no valid cluster: {}", list(.0))]
     Roster(Vec<Diagnostic>),
+    #[error("operation {0} has ended, and only an admin may free the slots of its hosts before they are back")]
+    HostsAway(u64),
     #[error("no instance is named")]
     NothingToRestart,
     #[error(transparent)]
@@ -130,6 +132,13 @@ impl Ledger {
             let operation = self.operation(id).ok_or(Refusal::NoOperation(id))?;
             if !self.may_steer(operation, caller) {
                 return Err(Refusal::NotTheirs { id, user: caller.user.clone(), queue: operation.queue.clone() });
+            } else if request == Request::Kill(id)
+                && !caller.admin
+                && operation.program.is_some()
+                && !operation.is_open()
+                && operation.holds_slots()
+            {
+                return Err(Refusal::HostsAway(id));
             }
         }
         match request {

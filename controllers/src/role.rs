@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::ResourceName;
 
-/// A kind of `cfs-server` process.
+/// A kind of `cfs-server` process, or `cfs-client`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -14,10 +14,13 @@ pub enum Role {
     MetaNode,
     DataNode,
     ObjectNode,
+    LcNode,
+    Client,
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode];
+    pub const ALL: [Self; 6] =
+        [Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode, Self::LcNode, Self::Client];
 
     /// CubeFS's word for the role.
     pub fn as_str(self) -> &'static str {
@@ -26,6 +29,8 @@ impl Role {
             Self::MetaNode => "metanode",
             Self::DataNode => "datanode",
             Self::ObjectNode => "objectnode",
+            Self::LcNode => "lcnode",
+            Self::Client => "client",
         }
     }
 
@@ -35,6 +40,8 @@ impl Role {
             Self::MetaNode => Kind::MetaNode,
             Self::DataNode => Kind::DataNode,
             Self::ObjectNode => Kind::ObjectNode,
+            Self::LcNode => Kind::LcNode,
+            Self::Client => Kind::Mount,
         }
     }
 
@@ -44,7 +51,21 @@ impl Role {
     }
 
     pub fn is_stateless(self) -> bool {
-        self == Self::ObjectNode
+        self != Self::Master && !self.is_node()
+    }
+
+    pub fn is_server(self) -> bool {
+        self != Self::Client
+    }
+
+    /// What its log directory and files are called.
+    pub fn log_name(self) -> &'static str {
+        match self {
+            Self::MetaNode => "metaNode",
+            Self::DataNode => "dataNode",
+            Self::ObjectNode => "objectNode",
+            other => other.as_str(),
+        }
     }
 }
 
@@ -63,21 +84,35 @@ pub enum Kind {
     MetaNode,
     DataNode,
     ObjectNode,
+    LcNode,
+    User,
+    Volume,
+    Mount,
     AdvisorRule,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::Cluster, Self::Zone, Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode, Self::AdvisorRule];
+    pub const ALL: [Self; 11] = [
+        Self::Cluster,
+        Self::Zone,
+        Self::Master,
+        Self::MetaNode,
+        Self::DataNode,
+        Self::ObjectNode,
+        Self::LcNode,
+        Self::User,
+        Self::Volume,
+        Self::Mount,
+        Self::AdvisorRule,
+    ];
 
     pub fn role(self) -> Option<Role> {
-        match self {
-            Self::Cluster | Self::Zone | Self::AdvisorRule => None,
-            Self::Master => Some(Role::Master),
-            Self::MetaNode => Some(Role::MetaNode),
-            Self::DataNode => Some(Role::DataNode),
-            Self::ObjectNode => Some(Role::ObjectNode),
-        }
+        Role::ALL.into_iter().find(|role| role.kind() == self)
+    }
+
+    /// Whether it lives in the masters.
+    pub fn is_storage(self) -> bool {
+        matches!(self, Self::User | Self::Volume)
     }
 }
 

@@ -84,7 +84,7 @@ impl Ledger {
 
     pub(crate) fn set_waiting(&mut self, candidate: Candidate, cause: Cause) {
         let (files, plan, origin) = (candidate.files.clone(), candidate.plan_id.clone(), candidate.origin.clone());
-        let changes = Impact::of(&candidate.blueprint, &self.applied()).summary();
+        let changes = Impact::of(&candidate.blueprint, self).summary();
         let mut trial = self.clone();
         trial.enact(candidate, Timestamp::default());
         let approvals = trial.awaited_consents().iter().map(|consent| trial.describe(consent)).collect();

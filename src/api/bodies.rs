@@ -3,7 +3,7 @@
 use adm_controllers::access::{Caller, Service};
 use adm_controllers::diagnostic::Diagnostic;
 use adm_controllers::manifest::Files;
-use adm_controllers::names::{QueueName, UserName};
+use adm_controllers::names::{QueueName, ResourceName, UserName};
 use adm_controllers::queues::Priority;
 use serde::{Deserialize, Serialize};
 
@@ -97,4 +97,19 @@ pub struct Enter {
 #[serde(deny_unknown_fields)]
 pub struct Exit {
     pub host: String,
+    /// Also ends the entry of someone else.
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Account {
+    pub user: ResourceName,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Smoke {
+    pub volume: Option<ResourceName>,
 }

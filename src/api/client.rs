@@ -5,20 +5,21 @@ use std::sync::Arc;
 use adm_controllers::access::{Caller, Service};
 use adm_controllers::event::Event;
 use adm_controllers::ledger::Ledger;
-use adm_controllers::names::UserName;
+use adm_controllers::names::{ResourceName, UserName};
 use adm_controllers::request::Request;
+use adm_controllers::storage::smoke;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Listing;
-use super::bodies::{Done, Rights};
+use super::bodies::{Account, Done, Rights, Smoke};
 use super::link::{Link, Remote};
 use super::route::{AdminRoute, AttemptRoute, LeaseRoute, Route};
 use crate::access::audit::{self, AuditLog, Entry};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
-use crate::engine::Synced;
+use crate::engine::{Credentials, Surroundings, Synced};
 use crate::operator::random_uuid;
 use crate::snapshot::Snapshot;
 use crate::source::folder;
@@ -100,17 +101,43 @@ impl Client {
         self.ledger_if_any().await?.ok_or_else(|| self.no_cluster())
     }
 
-    /// Without an operator, what is granted is stored for the next one.
-    pub async fn request(&self, request: Request) -> Result<Granted> {
-        if let Some(event) = self.link.call(Route::Requests, Some(&request)).await? {
-            return Ok(Granted { event, operator_running: true });
-        }
+    /// For work that needs no operator.
+    async fn by_itself(&self) -> Result<(Surroundings, Ledger)> {
         ensure!(
             !self.acts_for_another,
             "{}, and only an operator can tell whether `--as` is allowed",
             self.no_operator()
         );
-        self.ledger().await?;
+        Ok((Surroundings::real(&self.state.folder().unwrap_or_default()), self.ledger().await?))
+    }
+
+    pub async fn credentials(&self, user: ResourceName) -> Result<Credentials> {
+        if let Some(found) = self.link.call(Route::Credentials, Some(&Account { user: user.clone() })).await? {
+            return Ok(found);
+        }
+        let ((outside, ledger), target) = (self.by_itself().await?, format!("User/{user}"));
+        let found = outside.credentials(&ledger, user).await.map_err(anyhow::Error::msg);
+        AuditLog::of(&self.state)
+            .record(Entry { target, ..Entry::of_command("credentials", found.as_ref().map(|_| "")) })
+            .await;
+        found
+    }
+
+    pub async fn smoke(&self, volume: Option<ResourceName>) -> Result<smoke::Results> {
+        if let Some(results) = self.link.call(Route::Smoke, Some(&Smoke { volume: volume.clone() })).await? {
+            return Ok(results);
+        }
+        let (outside, ledger) = self.by_itself().await?;
+        let trial = ledger.smoke_trial(volume.as_ref()).map_err(anyhow::Error::msg)?;
+        outside.smoke(&ledger, trial).await.map_err(anyhow::Error::msg)
+    }
+
+    /// Without an operator, what is granted is stored for the next one.
+    pub async fn request(&self, request: Request) -> Result<Granted> {
+        if let Some(event) = self.link.call(Route::Requests, Some(&request)).await? {
+            return Ok(Granted { event, operator_running: true });
+        }
+        self.by_itself().await?;
         let (verb, target) = (request.verb(), request.target());
         let granted = self.state.as_writer(async |term| self.grant(term, request).await).await;
         let entry = Entry::of_command(verb, granted.as_ref().map(|event| event.message.as_str()));

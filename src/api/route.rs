@@ -17,6 +17,8 @@ pub enum Route {
     Recommendations,
     Requests,
     Sync,
+    Credentials,
+    Smoke,
     Lease(LeaseRoute),
     Attempt(AttemptRoute),
     FleetLock(LockRoute),
@@ -127,7 +129,16 @@ impl Route {
     pub fn all() -> impl Iterator<Item = Self> {
         use AdminRoute::*;
         let open = [Self::OpenApi, Self::Webhook, Self::WhoAmI];
-        let user = [Self::Status, Self::Ledger, Self::Validations, Self::Recommendations, Self::Requests, Self::Sync];
+        let user = [
+            Self::Status,
+            Self::Ledger,
+            Self::Validations,
+            Self::Recommendations,
+            Self::Requests,
+            Self::Sync,
+            Self::Credentials,
+            Self::Smoke,
+        ];
         let refreshes = [Section::Admins, Section::Services, Section::ProxyUsers, Section::Groups].map(Refresh);
         let admin = [
             Sync,
@@ -205,6 +216,14 @@ impl Route {
             }
             Self::Sync => Spec::change("/v1/sync", "Synced", "Reads the source again, and retries what failed")
                 .needing(Needs::Service(Service::Submit)),
+            Self::Credentials => Spec::change("/v1/credentials", "Credentials", "A declared user's keys")
+                .taking("Account")
+                .needing(Needs::Service(Service::Credentials)),
+            Self::Smoke => {
+                Spec::change("/v1/smoke", "SmokeResults", "Writes, reads and deletes an object through each gateway")
+                    .taking("Smoke")
+                    .needing(Needs::Service(Service::Submit))
+            }
             Self::Lease(route) => route.spec(),
             Self::Attempt(route) => route.spec().needing(Needs::AttemptToken),
             Self::FleetLock(route) => route.spec().taking("FleetLock").needing(Needs::Service(Service::Lease)),

@@ -2,6 +2,7 @@
 
 use adm_controllers::block::{Block, Reason};
 use adm_controllers::names::{PartitionId, list};
+use adm_controllers::role::ResourceId;
 use adm_controllers::status::InstanceStatus;
 use adm_controllers::time::Timestamp;
 use anyhow::Result;
@@ -10,7 +11,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{note, roughly};
-use super::{Output, status, target};
+use super::target::{self, Target};
+use super::{Output, status};
 use crate::api::Client;
 use crate::clock::rfc3339;
 
@@ -86,9 +88,21 @@ pub async fn run(client: &Client, Arguments { target, output }: Arguments) -> Re
     all.sort_by_key(|one| (!one.held, one.reason == Reason::AwaitingTurn));
     let is_own = |reason| all.is_empty() || reason == Reason::InvalidManifests || status.waiting.is_some();
     let cluster = status.summary().filter(|summary| !status.ready && target.is_none() && is_own(summary.reason));
-    output.print(&json!({ "cluster": cluster, "explanations": all }), || {
+    let chosen = target.as_ref().map(|text| Target::find(status, text)).transpose()?;
+    let is_chosen =
+        |id: &ResourceId| chosen.as_ref().is_none_or(|it| matches!(it, Target::Resource(one) if one.id == *id));
+    let storage = || status.storage_conditions().filter(|(id, _)| is_chosen(id));
+    let of_storage: Vec<_> = storage()
+        .map(|(id, it)| json!({"kind": id.kind, "name": id.name, "reason": it.reason, "message": it.message}))
+        .collect();
+    let cluster = cluster.filter(|summary| {
+        of_storage.is_empty() || summary.reason == Reason::InvalidManifests || status.waiting.is_some()
+    });
+    output.print(&json!({ "cluster": cluster, "explanations": all, "storage": of_storage }), || {
         let own = cluster.map(|summary| format!("{}\n\n", summary.message));
-        let text: String = own.into_iter().chain(all.iter().map(|one| one.text(snapshot.observed_at))).collect();
+        let storage = storage().map(|(id, it)| format!("{id}\n  {}: {}\n\n", it.reason, it.message));
+        let text: String =
+            own.into_iter().chain(storage).chain(all.iter().map(|one| one.text(snapshot.observed_at))).collect();
         if text.is_empty() { "Nothing is left to do.".into() } else { text }
     })
 }

@@ -3,7 +3,7 @@
 use adm_controllers::diagnostic::suggest;
 use adm_controllers::operation::Operation;
 use adm_controllers::role::Kind;
-use adm_controllers::status::{HostStatus, InstanceStatus, ResourceStatus};
+use adm_controllers::status::{ConditionType, HostStatus, InstanceStatus, ResourceStatus};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
@@ -121,11 +121,16 @@ pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
 
 pub fn resource_table(resources: &[ResourceStatus], output: Output) -> String {
     let row = |one: &ResourceStatus| {
+        let is_ready = one.conditions.iter().any(|condition| condition.holds(ConditionType::Ready));
         let (state, message) =
             one.conditions.last().map(|last| (format!("{:?}", last.kind), last.message.clone())).unwrap_or_default();
         [
             one.id.to_string(),
-            format!("{}/{}", one.ready_instances, one.instances),
+            if one.id.kind.is_storage() {
+                yes_no(is_ready)
+            } else {
+                format!("{}/{}", one.ready_instances, one.instances)
+            },
             state,
             one.generation.to_string(),
             message,

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use adm_controllers::role::Role;
 use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::TryStreamExt;
@@ -31,12 +30,7 @@ pub async fn run(client: &Client, Arguments { instance, tail, follow, file }: Ar
     let machine = Fleet::new(client.state().folder().unwrap_or_default()).machine(&instance.host.access);
     let on_host = || format!("cannot read the log of {}", instance.label());
     if let Some(level) = file {
-        let module = match instance.role() {
-            Role::Master => "master",
-            Role::MetaNode => "metaNode",
-            Role::DataNode => "dataNode",
-            Role::ObjectNode => "objectNode",
-        };
+        let module = instance.role().log_name();
         let lines = machine
             .tail(&instance.logs.join(&format!("{module}/{module}_{level}.log")), tail)
             .await

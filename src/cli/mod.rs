@@ -29,6 +29,7 @@ mod schema;
 mod signals;
 mod source;
 mod status;
+mod storage;
 mod store;
 mod target;
 mod wait;
@@ -45,8 +46,9 @@ use self::output::{Output, note};
 use self::reach::Reach;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
-const GROUPS: [(&str, &[&str]); 6] = [
+const GROUPS: [(&str, &[&str]); 7] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
+    ("Use it", &["credentials", "smoke"]),
     ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
     ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
     ("Steer changes", &["approve", "restart", "op", "override"]),
@@ -77,6 +79,10 @@ enum Command {
     Status(status::Arguments),
     /// Have the source read again, and wait until it is in effect
     Wait(Timeout),
+    /// Show a declared user's S3 keys
+    Credentials(storage::CredentialsArguments),
+    /// Write, read back and delete an object through each gateway
+    Smoke(storage::SmokeArguments),
     /// List every mistake in the manifests
     Validate(manifests::Arguments),
     /// Try the hosts: access, ports, disks, memory, clocks, and your own rules
@@ -195,6 +201,8 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Apply(arguments) => operate::apply(&state()?, arguments).await,
         Command::Status(arguments) => status::run(&client()?, arguments).await,
         Command::Wait(timeout) => wait::run(&client()?, timeout.limit).await,
+        Command::Credentials(arguments) => storage::credentials(&client()?, arguments).await,
+        Command::Smoke(arguments) => storage::smoke(&client()?, arguments).await,
         Command::Validate(arguments) => manifests::validate(&arguments),
         Command::Check(arguments) => check::run(&client()?, arguments).await,
         Command::Advise(command) => advise::run(command).await,

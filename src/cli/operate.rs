@@ -111,9 +111,9 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
 }
 
 fn awaits_approval(status: &Status) -> bool {
-    let mut blocks = status.instances.iter().filter_map(|instance| instance.block.as_ref());
-    status.waiting.is_some()
-        || !status.approvals.is_empty() && blocks.any(|block| block.reason == Reason::AwaitingApproval)
+    let of_instances = status.instances.iter().filter_map(|instance| Some(instance.block.as_ref()?.reason));
+    let mut reasons = of_instances.chain(status.storage_conditions().map(|(_, condition)| condition.reason));
+    status.waiting.is_some() || !status.approvals.is_empty() && reasons.any(|reason| reason == Reason::AwaitingApproval)
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.

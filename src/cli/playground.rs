@@ -12,6 +12,7 @@ use super::output::{note, say};
 use super::progress::Progress;
 use super::{Timeout, absolute, status, wait};
 use crate::api::Client;
+use crate::engine::Credentials;
 use crate::playground::Playground;
 use crate::store::StateDirectory;
 
@@ -90,10 +91,28 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
             .find(|instance| instance.role == role)
             .map_or("none".into(), |instance| format!("http://{}", instance.address))
     };
+    let example = example(&Client::new(state))
+        .await
+        .map(|command| format!("\n\nStore an object, and read it back:\n\n{command}"))
+        .unwrap_or_default();
     say(format!(
-        "\nS3 gateway:  {}\nMaster API:  {}\nManifests:   {}\n\nEdit the manifests and the cluster follows. `adm playground down` stops it.",
+        "\nS3 gateway:  {}\nMaster API:  {}\nManifests:   {}{example}\n\nEdit the manifests and the cluster follows. `adm playground down` stops it.",
         url(Role::ObjectNode),
         url(Role::Master),
         playground.folder().display()
     ))
+}
+
+/// `None` if the manifests have been edited to have no volume or no gateway.
+async fn example(client: &Client) -> Option<String> {
+    let trial = client.ledger().await.ok()?.smoke_trial(None).ok()?;
+    let Credentials { keys, region, endpoints, .. } = client.credentials(trial.owner).await.ok()?;
+    let curl = format!(
+        "curl -sS --aws-sigv4 aws:amz:{region}:s3 -u {}:{} -H x-amz-content-sha256:UNSIGNED-PAYLOAD {}/{}/greeting",
+        keys.access_key,
+        keys.secret_key,
+        endpoints.first()?,
+        trial.volume
+    );
+    Some(format!("  {curl} -X PUT -H Content-Type:text/plain -d Hello\n  {curl}"))
 }

@@ -116,6 +116,9 @@ pub fn problems(status: &Status) -> String {
         let words = instances.first().map_or(&[][..], |instance| &instance.last_words);
         text.extend(words[words.len().saturating_sub(LAST_WORDS_SHOWN)..].iter().map(|line| format!("  | {line}\n")));
     }
+    for (id, condition) in status.storage_conditions().filter(|(_, it)| it.reason != Reason::AwaitingTurn) {
+        text += &format!("{id}\n  {}: {}\n", condition.reason, condition.message);
+    }
     let warnings =
         status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
     text.extend(warnings.map(|(instance, warning)| format!("warning: {}: {warning}\n", instance.label())));

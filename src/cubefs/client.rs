@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use adm_controllers::call::Call;
 use adm_controllers::instance::Instance;
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId};
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
 use adm_controllers::observed::{DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing};
 use adm_controllers::role::Role;
+use adm_controllers::storage::{Provision, UserView, VolumeView};
 use async_trait::async_trait;
 use bytes::Bytes;
-use hyper::Response;
+use hyper::{Method, Response};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::sleep;
 
 use super::replies::{self, Diagnosis, Partition, Raft};
-use super::{CubeFs, Error, Extras, Replica, calls};
+use super::{CubeFs, Error, Extras, Keys, Replica, S3Call, calls, s3, storage};
 use crate::hosts::Fleet;
 use crate::http;
 
@@ -34,13 +35,27 @@ const AFTER_BUSY: Duration = Duration::from_secs(3);
 const NO_DRAIN: i64 = 2;
 /// "data node not exists" and "meta node not exists".
 const UNKNOWN_NODE: [i64; 2] = [12, 13];
+const UNKNOWN_VOLUME: i64 = 7;
+const UNKNOWN_USER: i64 = 46;
+/// The masters answer once a new volume has its partitions.
+const PROVISION_DEADLINE: Duration = Duration::from_secs(120);
+const S3_DEADLINE: Duration = Duration::from_secs(20);
 
 pub struct Client(pub Arc<Fleet>);
 
 impl Client {
     async fn fetch(&self, server: &Instance, path: &str, deadline: Duration) -> Result<Response<Bytes>, Error> {
+        self.send(server, (Method::GET, path.into(), Bytes::new()), deadline).await
+    }
+
+    async fn send(
+        &self,
+        server: &Instance,
+        (method, path, body): (Method, String, Bytes),
+        deadline: Duration,
+    ) -> Result<Response<Bytes>, Error> {
         let machine = self.0.machine(&server.host.access);
-        let reply = tokio::time::timeout(deadline, machine.get(server.probe_address(), path))
+        let reply = tokio::time::timeout(deadline, machine.send(method, server.probe_address(), &path, body))
             .await
             .map_err(|_| Error::TimedOut)?;
         reply.map_err(|cause| Error::Unreachable(http::root_cause(&*cause)))
@@ -98,6 +113,12 @@ impl CubeFs for Client {
                 Ok(replies::loaded(self.get::<replies::DataPartitions>(server, "/partitions").await?.partitions))
             }
             Role::ObjectNode => self.expect_gateway(server).await.map(|()| BTreeMap::new()),
+            // It opens this port only once the masters have registered it. Without an id, the call stops nothing.
+            Role::LcNode => match self.fetch(server, "/stopScanner", DEADLINE).await? {
+                reply if reply.body().starts_with(b"invalid task id") => Ok(BTreeMap::new()),
+                reply => Err(Error::Impostor(format!("its answer, HTTP {}, is not that of an lcnode", reply.status()))),
+            },
+            Role::Client => Err(Error::Impostor("a client is known by its mount".into())),
         }
     }
 
@@ -132,6 +153,36 @@ impl CubeFs for Client {
             Err(Error::Refused { code: NO_DRAIN, .. }) if disk.is_some() => Ok(DrainProgress::Idle),
             reply => Ok(reply?.into()),
         }
+    }
+
+    async fn user(&self, master: &Instance, name: &ResourceName) -> Result<Option<(UserView, Keys)>, Error> {
+        match self.get::<storage::UserInfo>(master, &calls::url("/user/info", vec![("user", name.to_string())])).await {
+            Err(Error::Refused { code: UNKNOWN_USER, .. }) => Ok(None),
+            reply => Ok(Some(reply?.into_parts())),
+        }
+    }
+
+    async fn volume(&self, master: &Instance, name: &ResourceName) -> Result<Option<VolumeView>, Error> {
+        match self
+            .get::<storage::VolumeInfo>(master, &calls::url("/admin/getVol", vec![("name", name.to_string())]))
+            .await
+        {
+            Err(Error::Refused { code: UNKNOWN_VOLUME, .. }) => Ok(None),
+            reply => Ok(Some(reply?.into())),
+        }
+    }
+
+    async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error> {
+        let request = match storage::request(name, provision, &self.0)? {
+            (path, Some(body)) => (Method::POST, path, body.to_string().into()),
+            (path, None) => (Method::GET, path, Bytes::new()),
+        };
+        let reply = self.send(master, request, PROVISION_DEADLINE).await?;
+        replies::unwrap::<IgnoredAny>(reply.status().as_u16(), reply.body()).map(drop)
+    }
+
+    async fn s3(&self, gateway: &Instance, keys: &Keys, call: S3Call) -> Result<Bytes, Error> {
+        s3::unwrap(self.send(gateway, s3::request(gateway, keys, call)?, S3_DEADLINE).await?)
     }
 
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {

@@ -3,18 +3,24 @@
 mod calls;
 mod client;
 mod replies;
+mod s3;
+mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use adm_controllers::call::Call;
 use adm_controllers::instance::Instance;
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId};
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
 use adm_controllers::observed::{DrainProgress, Loaded, MastersView, RaftProgress, Standing};
+use adm_controllers::storage::{Provision, UserView, VolumeView};
 use async_trait::async_trait;
+use bytes::Bytes;
 
 pub use client::Client;
+pub use s3::S3Call;
+pub use storage::Keys;
 
-/// All that adm asks of CubeFS. Each request has a deadline, and only `call` changes anything.
+/// All that adm asks of CubeFS. Each request has a deadline, and only the last three can change anything.
 #[async_trait]
 pub trait CubeFs: Send + Sync {
     /// The leader's view, through `master`.
@@ -40,7 +46,15 @@ pub trait CubeFs: Send + Sync {
         disk: Option<&HostPath>,
     ) -> Result<DrainProgress, Error>;
 
+    async fn user(&self, master: &Instance, name: &ResourceName) -> Result<Option<(UserView, Keys)>, Error>;
+
+    async fn volume(&self, master: &Instance, name: &ResourceName) -> Result<Option<VolumeView>, Error>;
+
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error>;
+
+    async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error>;
+
+    async fn s3(&self, gateway: &Instance, keys: &Keys, call: S3Call) -> Result<Bytes, Error>;
 }
 
 /// The parts of the masters' view that are read only when needed.
@@ -71,6 +85,8 @@ pub enum Error {
     Unreadable(#[from] serde_json::Error),
     #[error("{0}")]
     Impostor(String),
+    #[error("{0}")]
+    NoKey(String),
 }
 
 type Partitions = BTreeSet<PartitionId>;

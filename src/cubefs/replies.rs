@@ -21,7 +21,7 @@ const SUCCESS: [i64; 2] = [0, 200];
 /// With no more than this available, a datanode is not writable.
 const DATANODE_KEEPS_FREE: u64 = 10 << 30;
 
-fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 

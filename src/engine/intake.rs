@@ -57,11 +57,12 @@ impl Engine {
     /// Tells the role groups that a new revision reaches, so that an edit overtakes their slow retries.
     pub(super) fn follow_impact(&mut self, now: Timestamp) {
         let Some(revision) = self.ledger.revision.clone() else { return };
-        let impact = Impact::of(&revision.blueprint, &self.ledger.applied());
+        let impact = Impact::of(&revision.blueprint, &self.ledger);
         let accepted = format!("{}: {}", revision.title(), impact.summary());
         self.unsaved_events.push(Event::new(now, SUBJECT, "Accepted", accepted));
         let warnings = revision.diagnostics.iter().take(10);
         self.unsaved_events.extend(warnings.map(|warning| Event::new(now, SUBJECT, "Warning", warning).warn_if(true)));
+        self.retry_provisions(|id| impact.reached.contains_key(id));
         self.look_again(|instance| impact.reached.contains_key(&instance.resource()));
     }
 }

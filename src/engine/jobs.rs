@@ -12,13 +12,15 @@ use adm_controllers::lease::{self, Answer, Grip};
 use adm_controllers::names::{ClusterUuid, ImageRef, InstanceKey};
 use adm_controllers::observed::{Attempts, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey};
 use adm_controllers::plan::{Action, Order};
+use adm_controllers::role::ResourceId;
+use adm_controllers::storage::{Catalog, smoke};
 use adm_controllers::world::World;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::{Engine, Message, looks, reconciler};
-use crate::hosts;
+use crate::{cubefs, hosts};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
@@ -28,6 +30,9 @@ pub enum Job {
     Probe(InstanceKey),
     Fetch(Access, ImageRef),
     Reconcile(InstanceKey),
+    ReadCatalog,
+    Provide(ResourceId),
+    Smoke,
 }
 
 pub enum Outcome {
@@ -38,6 +43,9 @@ pub enum Outcome {
     Probed(InstanceKey, Seen<Probe>),
     Fetched(Access, ImageRef, Result<(Pin, LocalImage), hosts::Error>),
     Reconciled(Box<Order>, Result<(), reconciler::Failure>),
+    ReadCatalog(Seen<Result<Catalog, String>>),
+    Provided(ResourceId, Result<(), cubefs::Error>),
+    Smoked(Seen<Result<smoke::Results, String>>),
 }
 
 type Task<T> = BoxFuture<'static, T>;
@@ -49,7 +57,7 @@ const BUSY_SURVEY_EVERY: Duration = Duration::from_secs(3);
 
 impl Job {
     pub fn acts(&self) -> bool {
-        matches!(self, Self::Fetch(..) | Self::Reconcile(_))
+        matches!(self, Self::Fetch(..) | Self::Reconcile(_) | Self::Provide(_))
     }
 }
 
@@ -72,6 +80,10 @@ impl Engine {
             Job::Lease(_) => Duration::from_secs(1),
             Job::Probe(key) if self.busy || awaited(key) => PROBE_EVERY.0,
             Job::AskMasters if self.busy || self.observed.masters().is_none() => PROBE_EVERY.0,
+            Job::ReadCatalog if self.plan.storage.is_empty() && self.observed.catalog().is_some() => {
+                self.settings.resync
+            }
+            Job::ReadCatalog | Job::Smoke => Duration::from_secs(2),
             _ => PROBE_EVERY.1,
         }
     }
@@ -107,6 +119,15 @@ impl Engine {
         for step in self.plan.steps.iter().filter(|step| step.work.is_some()) {
             self.queue.ensure(Job::Reconcile(step.key), now);
         }
+        for step in self.plan.storage.iter().filter(|step| step.work.is_some()) {
+            self.queue.ensure(Job::Provide(step.id.clone()), now);
+        }
+        if self.observed.masters().is_some() && !self.ledger.storage_ids().is_empty() {
+            self.queue.ensure(Job::ReadCatalog, now);
+        }
+        if smoke::due(&self.world()).is_some() {
+            self.queue.ensure(Job::Smoke, now);
+        }
         for fetch in &self.plan.fetches {
             self.queue.ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
         }
@@ -118,7 +139,11 @@ impl Engine {
     }
 
     pub(super) fn grip(&self) -> Grip {
-        lease::grip(&World { ledger: &self.ledger, observed: &self.observed, now: self.outside.clock.now() })
+        lease::grip(&self.world())
+    }
+
+    fn world(&self) -> World<'_> {
+        World { ledger: &self.ledger, observed: &self.observed, now: self.outside.clock.now() }
     }
 
     fn forget_the_departed(&mut self) {
@@ -168,6 +193,7 @@ impl Engine {
     pub(super) fn look_again(&mut self, chosen: impl Fn(&Instance) -> bool) {
         self.observed.demanded = self.outside.clock.now();
         self.request_looks(Duration::ZERO, Duration::ZERO);
+        self.queue.request(Job::ReadCatalog, Instant::now());
         for instance in self.ledger.instances().filter(|instance| chosen(instance)) {
             let fetch = (instance.host.access.clone(), instance.image.clone());
             let step = (Job::Reconcile(instance.key), self.observed.steps.get_mut(&instance.key));
@@ -180,6 +206,14 @@ impl Engine {
                     self.queue.request(job, Instant::now());
                 }
             }
+        }
+    }
+
+    pub(super) fn retry_provisions(&mut self, chosen: impl Fn(&ResourceId) -> bool) {
+        for (id, attempts) in self.observed.provisions.iter_mut().filter(|(id, _)| chosen(id)) {
+            (attempts.failures, attempts.error) = (0, None);
+            self.retries.reset(&Job::Provide(id.clone()));
+            self.queue.request(Job::Provide(id.clone()), Instant::now());
         }
     }
 
@@ -205,6 +239,15 @@ impl Engine {
             Job::Probe(key) => self.probe_task(*key),
             Job::Fetch(host, image) => self.fetch_task(host, image),
             Job::Reconcile(key) => self.reconcile_task(*key),
+            Job::ReadCatalog => self
+                .outside
+                .read_catalog(&self.ledger, &self.observed)
+                .map(|look| look.map(Outcome::ReadCatalog).boxed()),
+            Job::Provide(id) => self.provide_task(id),
+            Job::Smoke => smoke::due(&self.world()).map(|trial| {
+                let at = self.outside.clock.now();
+                self.outside.smoke(&self.ledger, trial).map(move |value| Outcome::Smoked(Seen { at, value })).boxed()
+            }),
         };
         if task.is_none() {
             self.queue.finish(&job);
@@ -225,7 +268,12 @@ impl Engine {
         let record = self.ledger.records.get(&key).filter(|record| looks::can_be_probed(&self.observed, record))?;
         Some(
             self.outside
-                .probe(&self.ledger, &self.observed, record)
+                .probe(
+                    &self.ledger,
+                    &self.observed,
+                    record,
+                    record.applied.mount.is_some() && self.plan.steps.iter().any(|step| step.key == key),
+                )
                 .map(move |seen| Outcome::Probed(key, seen))
                 .boxed(),
         )
@@ -245,6 +293,18 @@ impl Engine {
             Outcome::Fetched(fetch.host, fetch.image, result)
         };
         Some(task.boxed())
+    }
+
+    fn provide_task(&mut self, id: &ResourceId) -> Option<Task<Outcome>> {
+        let step = self.plan.storage.iter().find(|step| step.id == *id)?;
+        let ((provision, master), attempts) =
+            (step.work.clone()?, self.observed.provisions.entry(id.clone()).or_default());
+        attempts.progress = Some(format!("{}: {}", step.action, step.cause));
+        let begun = Event::new(self.outside.clock.now(), id, format!("{:?}", step.action), &step.cause);
+        self.unsaved_events.extend((attempts.failures == 0).then_some(Event { action: Some(step.action), ..begun }));
+        self.decide_within(Duration::ZERO);
+        let (cubefs, id) = (self.outside.cubefs.clone(), id.clone());
+        Some(async move { Outcome::Provided(id.clone(), cubefs.provide(&master, &id.name, &provision).await) }.boxed())
     }
 
     /// The caller stores the ledger before the task runs.

@@ -8,14 +8,16 @@ use adm_controllers::instance::Instance;
 use adm_controllers::ledger::{Ledger, Record};
 use adm_controllers::names::{ClusterUuid, InstanceKey, NodeId, PartitionId};
 use adm_controllers::observed::{
-    HostFault, HostView, MASTER_GROUP, MastersView, Observed, Probe, RaftProgress, Seen, State, Survey,
+    HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed, Probe, RaftProgress, Seen, State,
+    Survey,
 };
 use adm_controllers::role::Role;
-use futures_util::future::{join_all, select_ok};
+use futures_util::future::{OptionFuture, join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::Surroundings;
+use super::{Surroundings, storage};
 use crate::cubefs::{CubeFs, Extras};
+use crate::hosts;
 
 const RAFT_CALLS_AT_ONCE: usize = 4;
 
@@ -65,7 +67,9 @@ impl Surroundings {
         ledger: &Ledger,
         observed: &Observed,
         record: &Record,
+        may_stop: bool,
     ) -> impl Future<Output = Seen<Probe>> + use<> {
+        let hosts = self.hosts.clone();
         let (cubefs, at, instance) = (self.cubefs.clone(), self.clock.now(), record.applied.clone());
         let container = observed.view(&instance.host.access).and_then(|view| view.container_of(&record.id));
         let run =
@@ -91,14 +95,22 @@ impl Surroundings {
             .filter(|peer| peer.applied.role() == instance.role());
         let peers: BTreeMap<_, _> = peers.filter_map(|peer| Some((peer.node_id?, peer.applied.clone()))).collect();
         let batch = record.batch().filter(|_| instance.role() == Role::DataNode).map(|batch| batch.disk.clone());
+        let is_unproven_gateway = instance.role() == Role::ObjectNode && record.heard_run != run;
 
         async move {
-            let loaded = match run {
-                Some(_) => cubefs.loaded(&instance).await.map_err(|cause| cause.to_string()),
-                None => Err("it is not running".into()),
+            let (mount, loaded) = match &instance.mount {
+                Some(mount) => mounted(hosts.inspect_mount(&instance.host.access, &mount.path, may_stop).await),
+                None if run.is_some() => (None, cubefs.loaded(&instance).await.map_err(|cause| cause.to_string())),
+                None => (None, Err("it is not running".into())),
             };
-            let mut probe = Probe { run, loaded, standing: Ok(None), raft: BTreeMap::new(), drain: None };
-            if let Some(id) = instance.master_id {
+            let mut probe = Probe { run, loaded, mount, standing: Ok(None), raft: BTreeMap::new(), drain: None };
+            if is_unproven_gateway && probe.loaded.is_ok() {
+                let signed = async {
+                    storage::require_s3(&*cubefs, &instance, &*master?).await.map_err(|cause| cause.to_string())
+                };
+                probe.loaded =
+                    signed.await.map_err(|cause| format!("a signed S3 request fails: {cause}")).and(probe.loaded);
+            } else if let Some(id) = instance.master_id {
                 // Through the master itself, which shows that it can reach its leader.
                 let member = cubefs.member(&instance, id).await.map_err(|cause| cause.to_string());
                 probe.raft.extend(member.as_ref().ok().and_then(|member| Some((MASTER_GROUP, member.as_ref()?.1?))));
@@ -143,9 +155,10 @@ impl Surroundings {
             observed = self.survey_all(ledger).await;
         }
         observed.masters = Some(self.ask_masters(ledger, &observed, true).await);
+        observed.catalog = OptionFuture::from(self.read_catalog(ledger, &observed)).await;
         let reachable = ledger.records.values().filter(|record| can_be_probed(&observed, record));
         let probes: Vec<(InstanceKey, _)> = join_all(
-            reachable.map(|record| self.probe(ledger, &observed, record).map(|seen| (record.applied.key, seen))),
+            reachable.map(|record| self.probe(ledger, &observed, record, true).map(|seen| (record.applied.key, seen))),
         )
         .await;
         for (key, seen) in probes {
@@ -160,6 +173,19 @@ impl Surroundings {
 pub(super) fn can_be_probed(observed: &Observed, record: &Record) -> bool {
     let seen = observed.hosts.get(&record.applied.host.access);
     seen.is_some_and(|seen| seen.value.is_ok() || record.applied.role().is_node())
+}
+
+fn mounted(
+    state: Result<MountState, hosts::Error>,
+) -> (Option<MountState>, Result<BTreeMap<PartitionId, Loaded>, String>) {
+    let loaded = match &state {
+        Ok(MountState::Live(_)) => Ok(BTreeMap::new()),
+        Ok(MountState::Absent) => Err("is not mounted".into()),
+        Ok(MountState::Dead) => Err("has lost its client".into()),
+        Ok(MountState::Hung) => Err("does not answer".into()),
+        Err(cause) => Err(format!("cannot be looked at: {cause}")),
+    };
+    (state.ok(), loaded)
 }
 
 async fn raft_progress(

@@ -11,6 +11,7 @@ mod outcomes;
 mod queue;
 mod reconciler;
 mod retry;
+mod storage;
 mod visits;
 
 use std::collections::BTreeMap;
@@ -44,6 +45,7 @@ use self::jobs::{Job, Outcome};
 pub use self::leasing::Holder;
 use self::queue::Queue;
 use self::retry::Retries;
+pub use self::storage::Credentials;
 use crate::clock::{Clock, SystemClock};
 use crate::cubefs::{self, CubeFs};
 use crate::hosts::{Fleet, Hosts};
@@ -221,7 +223,7 @@ impl Engine {
                 lost.get_or_insert(cause);
             }
             let stopping = stop.is_cancelled() || lost.is_some();
-            if stopping && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_))) {
+            if stopping && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_) | Job::Provide(_))) {
                 self.decide();
                 self.status_stored = None;
                 self.save().await?;
@@ -348,6 +350,7 @@ impl Engine {
             Message::Source(offer, reply) => {
                 let doubt = self.consider(*offer);
                 if let Some(reply) = reply {
+                    self.retry_provisions(|_| true);
                     self.look_again(|_| true);
                     self.decide();
                     self.decide_within(Duration::ZERO);

@@ -8,7 +8,7 @@ use adm_controllers::image::Pin;
 use adm_controllers::names::{ImageRef, InstanceKey};
 use adm_controllers::observed::{HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track};
 use adm_controllers::plan::Order;
-use adm_controllers::role::Role;
+use adm_controllers::role::{ResourceId, Role};
 use futures_util::StreamExt;
 use tokio::task::JoinError;
 use tokio::time::{Instant, sleep};
@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::jobs::{Job, Outcome};
 use super::{Engine, Message, reconciler};
-use crate::hosts;
+use crate::{cubefs, hosts};
 
 /// Keeps a step that succeeds without effect from spinning.
 const BETWEEN_STEPS: Duration = Duration::from_millis(100);
@@ -39,6 +39,15 @@ impl Engine {
             Outcome::Probed(key, seen) => self.probed(key, seen),
             Outcome::Fetched(host, image, result) => self.fetched(host, image, result),
             Outcome::Reconciled(order, result) => self.reconciled(&order, result),
+            Outcome::ReadCatalog(seen) => {
+                self.observed.catalog = Some(seen);
+                true
+            }
+            Outcome::Provided(id, result) => self.provided(id, result),
+            Outcome::Smoked(seen) => {
+                self.observed.smoke = Some(seen);
+                true
+            }
         };
         let delay = if succeeded {
             self.retries.reset(&job);
@@ -168,6 +177,17 @@ impl Engine {
             view.images.insert(image, local);
         }
         true
+    }
+
+    fn provided(&mut self, id: ResourceId, result: Result<(), cubefs::Error>) -> bool {
+        let (now, error) =
+            (self.outside.clock.now(), result.as_ref().err().map(|cause| format!("the masters say: {cause}")));
+        let attempts = self.observed.provisions.entry(id.clone()).or_default();
+        let news = error.as_ref().filter(|error| attempts.error.as_ref() != Some(error));
+        self.unsaved_events.extend(news.map(|error| Event::new(now, id, "StepFailed", error).warn_if(true)));
+        attempts.finish(error, now);
+        self.queue.request(Job::ReadCatalog, Instant::now() + BETWEEN_STEPS);
+        result.is_ok()
     }
 
     fn reconciled(&mut self, order: &Order, result: Result<(), reconciler::Failure>) -> bool {

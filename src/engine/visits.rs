@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use adm_controllers::access::Caller;
 use adm_controllers::event::Event;
+use adm_controllers::ledger::Ledger;
 use adm_controllers::maintenance::{Desk, LoanState};
 use adm_controllers::request::{Refusal, Request};
 use tokio::sync::oneshot;
 
-use super::{Engine, Handle, Message};
+use super::{Engine, Handle, Message, Surroundings};
 
 /// Gives what sends its answer.
 pub type Visit = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
@@ -30,6 +31,14 @@ impl Handle {
 
     pub async fn request(&self, request: Request, caller: Caller) -> Option<Result<Event, Refusal>> {
         self.visit(move |engine| engine.grant(request, &caller)).await
+    }
+
+    /// Runs `work` on the engine's connections and beside its loop, with the ledger as it is now.
+    pub async fn errand<F: Future<Output: Send + Sync> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Surroundings, Ledger) -> F + Send + 'static,
+    ) -> Option<F::Output> {
+        self.visit(|engine| tokio::spawn(work(engine.outside.clone(), engine.ledger.clone()))).await?.await.ok()
     }
 
     pub async fn at_desk<T: Send + Sync + 'static>(

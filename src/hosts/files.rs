@@ -6,7 +6,7 @@ use std::time::Duration;
 use adm_controllers::manifest::Revealed;
 use adm_controllers::mark::Mark;
 use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId};
-use adm_controllers::observed::{ASIDE_PREFIX, Directory, Survey};
+use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, Survey};
 use adm_controllers::plan::{InstanceFiles, Order};
 
 use super::fleet::{CALL_DEADLINE, Machine};
@@ -106,6 +106,22 @@ impl Machine {
             output => String::from_utf8_lossy(&output?).into(),
         };
         Ok(output.contains("adm: erased"))
+    }
+
+    pub(super) async fn inspect_mount(&self, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
+        let (doing, arguments) = ("looking at the mount", [path.as_str(), if with_users { "users" } else { "" }]);
+        let output = self.link.run(doing, include_str!("scripts/mounted.sh"), &arguments).await?;
+        let output = String::from_utf8_lossy(&output);
+        let mut lines = output.split_once('\0').unwrap_or_default().1.lines();
+        match lines.next() {
+            Some("absent") => Ok(MountState::Absent),
+            Some("dead") => Ok(MountState::Dead),
+            Some("hung") => Ok(MountState::Hung),
+            Some("live") => {
+                Ok(MountState::Live(with_users.then(|| lines.map(|user| user.replace(char::is_control, "")).collect())))
+            }
+            _ => Err(Error::Command { doing, output: "the answer was cut short".into() }),
+        }
     }
 
     /// The last `lines` of a file.

@@ -9,9 +9,9 @@ use std::time::Duration;
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
 use adm_controllers::lease::Answer;
-use adm_controllers::manifest::{Policy, Reference};
+use adm_controllers::manifest::{Policy, Reference, Revealed};
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef};
-use adm_controllers::observed::{Facts, HostView, LocalImage, Questions, Survey};
+use adm_controllers::observed::{Facts, HostView, LocalImage, MountState, Questions, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use async_trait::async_trait;
 use bollard::Docker;
@@ -69,9 +69,15 @@ impl Machine {
         within(SURVEY_DEADLINE, "greeting Docker", self.docker.get_or_try_init(|| docker::connect(&self.link))).await
     }
 
-    /// An HTTP GET made from this host. The caller sets the deadline.
-    pub async fn get(&self, server: SocketAddrV4, path: &str) -> Result<Response<Bytes>, BoxError> {
-        http::call(&self.http, Method::GET, &format!("http://{server}{path}"), Default::default(), Bytes::new()).await
+    /// An HTTP request made from this host. The caller sets the deadline.
+    pub async fn send(
+        &self,
+        method: Method,
+        server: SocketAddrV4,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, BoxError> {
+        http::call(&self.http, method, &format!("http://{server}{path}"), Default::default(), body).await
     }
 }
 
@@ -82,6 +88,10 @@ impl Fleet {
 
     fn machines(&self) -> MutexGuard<'_, BTreeMap<Access, Arc<Machine>>> {
         self.machines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn reveal(&self, reference: &Reference) -> Option<Revealed> {
+        reference.reveal(&inputs::read(&reference.source, &self.folder).ok()?).ok()
     }
 
     pub async fn facts(&self, host: &Access, questions: &Questions) -> Result<Facts, Error> {
@@ -111,6 +121,10 @@ impl Hosts for Fleet {
         .await
     }
 
+    async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
+        within(SURVEY_DEADLINE, "looking at the mount", self.machine(host).inspect_mount(path, with_users)).await
+    }
+
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()> {
         self.machine(host).container_events(cluster).await.unwrap_or_else(|_| stream::empty().boxed())
     }
@@ -135,9 +149,7 @@ impl Hosts for Fleet {
     async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
         // A value that has changed since is another secret, and the host still has the earlier one.
-        let reveal =
-            |reference: &Reference| reference.reveal(&inputs::read(&reference.source, &self.folder).ok()?).ok();
-        let secrets = order.instance.secrets.values().filter_map(reveal);
+        let secrets = order.instance.secrets.values().filter_map(|reference| self.reveal(reference));
         let secrets: Vec<_> =
             secrets.filter(|secret| order.instance.secrets.contains_key(&secret.fingerprint)).collect();
         within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, &secrets, is_gone)).await

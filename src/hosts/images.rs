@@ -103,7 +103,13 @@ impl Machine {
         }
         progress(format!("reading the version of {}", fetch.image));
         // Through the shell, which shows that the image has both programs that adm needs.
-        let command = ["/bin/sh", "-c", "exec \"$0\" -v", shape::SERVER];
+        let command = [
+            "/bin/sh",
+            "-c",
+            r#"[ ! -e "$0" ] && [ -e "$1" ] && exec "$1" -v; exec "$0" -v"#,
+            shape::SERVER,
+            shape::CLIENT,
+        ];
         let shot = OneShot { cluster, image: &local.name, command: &command, bind: None, open_files: None };
         let banner = self.run_once("running `cfs-server -v`", shot).await;
         let banner = banner.map_err(|cause| Error::Image { image: fetch.image.clone(), tried: cause.to_string() })?;

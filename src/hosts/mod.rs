@@ -19,7 +19,7 @@ use adm_controllers::image::Pin;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
 use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef};
-use adm_controllers::observed::{HostFault, HostView, LocalImage, Survey};
+use adm_controllers::observed::{HostFault, HostView, LocalImage, MountState, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
@@ -40,6 +40,8 @@ pub type Progress = Arc<dyn Fn(String) + Send + Sync>;
 #[async_trait]
 pub trait Hosts: Send + Sync {
     async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error>;
+
+    async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error>;
 
     /// Yields whenever one of the cluster's containers may have changed, and ends when contact is lost.
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()>;

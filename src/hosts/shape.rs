@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use adm_controllers::instance::HOST_ROOT;
 use adm_controllers::names::ImageRef;
 use adm_controllers::plan::Order;
 use adm_controllers::schema;
 use bollard::models::{
-    ContainerCreateBody, HostConfig, HostConfigLogConfig, ResourcesUlimits, RestartPolicy, RestartPolicyNameEnum,
+    ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, ResourcesUlimits, RestartPolicy,
+    RestartPolicyNameEnum,
 };
 use serde_json::json;
 
@@ -15,6 +17,7 @@ pub const CLUSTER_LABEL: &str = "cubefs.adm/cluster";
 pub const INSTANCE_LABEL: &str = "cubefs.adm/instance";
 pub const HASH_LABEL: &str = "cubefs.adm/hash";
 pub const SERVER: &str = "/cfs/bin/cfs-server";
+pub const CLIENT: &str = "/cfs/bin/cfs-client";
 /// A master takes up to 30 s to exit, and a datanode closes its partitions a few at a time.
 pub const STOP_GRACE: Duration = Duration::from_secs(60);
 
@@ -38,8 +41,9 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
     let entry_of = |disk| json!(format!("{disk}:")).to_string().trim_end_matches('"').to_owned();
     let fixed = schema::keys(instance.role()).filter(|key| key.fixed);
     let fixed = fixed.filter_map(|key| Some(format!("\"{}\": {}", key.name, instance.config.get(key.name)?)));
-    let environment = vec![
-        ("ADM_GUARD", include_str!("scripts/guard.sh").into()),
+    let mounting = if instance.mount.is_some() { include_str!("scripts/mount.sh") } else { "" };
+    let mut environment = vec![
+        ("ADM_GUARD", [include_str!("scripts/guard.sh"), mounting].concat()),
         ("ADM_SERVER", server.into()),
         ("ADM_HOME", instance.home.to_string()),
         ("ADM_MARK", order.mark_header.clone()),
@@ -48,6 +52,8 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
         ("ADM_CLUSTER", instance.cluster.to_string()),
         ("ADM_ADDRESS", instance.key.address().to_string()),
     ];
+    let paths = [("ADM_MOUNT", "mountPoint"), ("ADM_LOGS", "logDir")].into_iter().filter(|_| instance.mount.is_some());
+    environment.extend(paths.filter_map(|(name, key)| Some((name, instance.config.get(key)?.as_str()?.into()))));
     let places = instance
         .places
         .iter()
@@ -56,9 +62,28 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
     (environment, arguments.collect())
 }
 
+/// Docker's own AppArmor profile forbids mounting, whatever the capabilities.
+fn right_to_mount() -> HostConfig {
+    let device = Some(String::from("/dev/fuse"));
+    let fuse = DeviceMapping {
+        path_on_host: device.clone(),
+        path_in_container: device,
+        cgroup_permissions: Some("rw".into()),
+    };
+    HostConfig {
+        cap_add: Some(vec!["SYS_ADMIN".into(), "LINUX_IMMUTABLE".into()]),
+        devices: Some(vec![fuse]),
+        security_opt: Some(vec!["apparmor=unconfined".into()]),
+        ..HostConfig::default()
+    }
+}
+
 pub fn container(order: &Order, image: &ImageRef, network_mode: String) -> ContainerCreateBody {
     let instance = &order.instance;
-    let (environment, arguments) = guard_command(order, SERVER);
+    let (environment, arguments) = guard_command(order, if instance.role().is_server() { SERVER } else { CLIENT });
+    // Mounts made in a shared directory show on the host. A dead mount could not itself be bound.
+    let shared = instance.mount.as_ref().map(|mount| format!("{0}:{HOST_ROOT}{0}:rshared", mount.path.parent()));
+    let rights = if shared.is_some() { right_to_mount() } else { HostConfig::default() };
     let log_limits = [("max-size", "10m"), ("max-file", "3")];
     ContainerCreateBody {
         image: Some(image.to_string()),
@@ -75,11 +100,11 @@ pub fn container(order: &Order, image: &ImageRef, network_mode: String) -> Conta
         host_config: Some(HostConfig {
             network_mode: Some(network_mode),
             // Unlike a mount, a bind lets the container start when a disk's directory is missing.
-            binds: Some(instance.binds().map(|(path, inside)| format!("{path}:{inside}")).collect()),
+            binds: Some(instance.binds().map(|(path, inside)| format!("{path}:{inside}")).chain(shared).collect()),
             restart_policy: restart_policy(),
             ulimits: open_files(instance.open_files),
             log_config: Some(HostConfigLogConfig { typ: Some("json-file".into()), config: labels(log_limits) }),
-            ..HostConfig::default()
+            ..rights
         }),
         ..ContainerCreateBody::default()
     }

@@ -20,15 +20,14 @@ pub async fn follow(post: &Post, engine: &Handle, warn: impl Fn(String)) {
         return std::future::pending().await;
     }
     let mut settled = Ok(post.warden.policy().queues.clone());
-    let mut last = settled.clone();
+    let (mut last, mut refused) = (settled.clone(), None);
     loop {
         tokio::time::sleep(POLL).await;
         let reading = post.warden.read().await.map(|(policy, _)| policy.queues).map_err(|error| format!("{error:#}"));
         if std::mem::replace(&mut last, reading.clone()) != reading || reading == settled {
             continue;
         }
-        settled = reading.clone();
-        let loaded = match reading {
+        let loaded = match reading.clone() {
             Ok(queues) => {
                 match engine.request(Request::RefreshQueues(queues.into()), Caller::superuser(own_user())).await {
                     Some(verdict) => verdict.map(|event| event.message).map_err(anyhow::Error::from),
@@ -37,6 +36,12 @@ pub async fn follow(post: &Post, engine: &Handle, warn: impl Fn(String)) {
             }
             Err(cause) => Err(anyhow!("the queues stay as they were: {cause}")),
         };
+        // Valid queues are refused only while an operation is in their way, so they are offered again.
+        if loaded.is_ok() || reading.is_err() {
+            (settled, refused) = (reading, None);
+        } else if refused.replace(reading.clone()) == Some(reading) {
+            continue;
+        }
         loaded.as_ref().err().into_iter().for_each(|error| warn(error.to_string()));
         post.audit
             .record(Entry { target: "queues".into(), ..Entry::of_command("load-queues", loaded.as_deref()) })

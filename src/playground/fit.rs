@@ -85,6 +85,7 @@ impl Fit {
         Ok(vec![
             ("cluster.yaml", fill(include_str!("cluster.yaml.in"))),
             ("servers.yaml", fill(include_str!("servers.yaml.in"))),
+            ("storage.yaml", include_str!("storage.yaml").into()),
         ])
     }
 }

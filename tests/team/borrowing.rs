@@ -41,10 +41,11 @@ fn a_host_is_lent_by_the_queues_acls_and_its_owner_can_always_end_that() {
     assert_says(&office.run(BO, "maintain enter h1 --queue patching"), "h1 is yours");
     assert_says(&office.run(ADA, "queue show patching"), "bo");
     office.assert_refused(ADA, "maintain enter h1 --queue patching --timeout 1s", "operation 1 on h1");
-    assert_says(&office.run(ADA, "maintain exit h1"), "h1 is back");
+    office.assert_refused(ADA, "maintain exit h1", "operation 1, which is not yours");
+    assert_says(&office.run(ADA, "maintain exit h1 --force"), "h1 is back");
 
     office.run(ADA, "maintain enter h2 --queue patching");
-    office.assert_refused(BO, "maintain exit h2", "lent to operation 3 of ada");
+    office.assert_refused(BO, "maintain exit h2 --force", "lent to operation 3 of ada");
     office.write("policy.yaml", &POLICY.replace("read: '*', lease: 'ada,bo,ci'", ""));
     office.run(ROOT, "admin refresh-service-acl");
     office.assert_refused(BO, "op kill 3", "bo is not");

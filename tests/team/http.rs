@@ -37,7 +37,7 @@ fn every_route_takes_and_gives_what_the_openapi_document_says() {
     let token = office.json("admin token create ci");
     let mut paths: Vec<_> = document["paths"].as_object().unwrap().iter().collect();
     paths.sort_by_key(|(path, _)| path.ends_with("shutdown"));
-    assert_eq!(paths.len(), 39);
+    assert_eq!(paths.len(), 41);
     paths.retain(|(path, _)| !path.contains('{') && !path.starts_with("/v1/attempt/"));
     for (path, methods) in paths {
         let method = methods.as_object().unwrap().keys().next().unwrap();
@@ -50,6 +50,8 @@ fn every_route_takes_and_gives_what_the_openapi_document_says() {
             "refresh-nodes" => (json!({"timeoutSeconds": 0}), 200),
             "maintenance" => (json!({"name": "patch", "priority": "low"}), 200),
             "enter" | "exit" => (json!({"host": "h2"}), 200),
+            "credentials" => (json!({"user": "ada"}), 409),
+            "smoke" => (json!({"volume": "photos"}), 409),
             "audit" => (json!({"limit": 5}), 200),
             "transition-to-standby" => (Json::Null, 409),
             "webhook" => (Json::Null, 404),

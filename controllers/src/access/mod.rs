@@ -24,11 +24,12 @@ pub enum Service {
     Submit,
     Approve,
     Lease,
+    Credentials,
     Admin,
 }
 
 impl Service {
-    pub const ALL: [Self; 5] = [Self::Read, Self::Submit, Self::Approve, Self::Lease, Self::Admin];
+    pub const ALL: [Self; 6] = [Self::Read, Self::Submit, Self::Approve, Self::Lease, Self::Credentials, Self::Admin];
 }
 
 impl fmt::Display for Service {

@@ -114,7 +114,7 @@ impl Advisor<'_> {
                     false => ("totalMem", size(advised).into(), reason),
                 })
             }
-            Role::DataNode | Role::ObjectNode => None,
+            _ => None,
         }
     }
 

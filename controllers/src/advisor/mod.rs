@@ -36,7 +36,8 @@ struct Summary {
 impl Summary {
     fn of(blueprint: &Blueprint) -> Self {
         let count = |role| blueprint.instances.iter().filter(|instance| instance.role() == role).count();
-        let [masters, metanodes, datanodes, objectnodes] = Role::ALL.map(count);
+        let [masters, metanodes, datanodes, objectnodes] =
+            [Role::Master, Role::MetaNode, Role::DataNode, Role::ObjectNode].map(count);
         let nodes = blueprint.instances.iter().filter(|instance| instance.role().is_node());
         let zones = nodes.map(|node| &node.host.zone).collect::<BTreeSet<_>>().len();
         let (name, hosts) = (blueprint.formation.name.clone(), blueprint.hosts.len());

@@ -37,7 +37,7 @@ pub struct Breach {
 
 impl Rule {
     fn covers(&self, instance: &Instance) -> bool {
-        self.role.is_none_or(|role| role == instance.role())
+        self.role.map_or(instance.role().is_server(), |role| role == instance.role())
     }
 
     fn help(&self, breach: &Breach) -> String {

@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value as Json, json};
 
-use crate::diagnostic::{Code, Position};
-use crate::instance::Instance;
+use crate::diagnostic::{Code, Diagnostic, Position};
+use crate::instance::{Instance, Mount};
 use crate::manifest::{
     ClusterSpec, Counters, DeployEntry, Files, Group, HostSpec, Input, Layer, Node, Reader, Reference, as_text,
 };
@@ -29,6 +29,7 @@ pub struct Draft<'a> {
     pub image: ImageRef,
     pub settings: BTreeMap<&'a str, Setting<'a>>,
     pub disks: Vec<Disk<'a>>,
+    pub mount: Option<Mount>,
     /// One of its values was refused, so checks that rest on its values would mislead.
     pub faulty: bool,
     pub previous: Option<&'a Instance>,
@@ -111,7 +112,12 @@ pub fn expand<'a>(
             for replica in 0..entry.replicas {
                 reader.scope = vars.for_instance(&facts, replica, counters);
                 let errors = reader.report.errors();
-                let image = entry.settings.image.and_then(|node| reader.image(node));
+                let image = entry.settings.image.and_then(|node| reader.image(node)).or(cluster.image_of(group.role));
+                if image.is_none() {
+                    let (message, help) =
+                        ("the client's image cannot be told from the server's", "set `clientImage` in the Cluster");
+                    reader.report.add_once(Diagnostic::error(Code::MissingField, &group.at, message, help));
+                }
                 drafts.push(Draft {
                     group,
                     entry,
@@ -119,6 +125,7 @@ pub fn expand<'a>(
                     at,
                     replica,
                     image: image.unwrap_or_else(|| cluster.image.clone()),
+                    mount: group.mount.as_ref().and_then(|spec| spec.evaluate(reader)),
                     settings: evaluate_config(group.role, entry, counters, files, reader),
                     disks: evaluate_disks(entry, reader),
                     faulty: reader.report.errors() > errors || reader.vars_unknown,

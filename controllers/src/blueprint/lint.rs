@@ -21,7 +21,12 @@ struct Use<'a> {
 pub fn check_hosts(drafts: &[Draft<'_>], instances: &[Arc<Instance>], report: &mut Report) {
     let mut uses: BTreeMap<Ipv4Addr, Vec<Use<'_>>> = BTreeMap::new();
     for (draft, instance) in drafts.iter().zip(instances) {
-        let paths = instance.places.iter().map(|place| &place.path).chain([&instance.home]);
+        let paths = instance
+            .places
+            .iter()
+            .map(|place| &place.path)
+            .chain([&instance.home])
+            .chain(instance.mount.as_ref().map(|mount| &mount.path));
         uses.entry(draft.ip()).or_default().extend(paths.map(|path| Use {
             instance,
             path,
@@ -46,7 +51,13 @@ pub fn check_hosts(drafts: &[Draft<'_>], instances: &[Arc<Instance>], report: &m
 fn written_at<'a>(draft: &'a Draft<'_>, path: &HostPath) -> &'a Position {
     let disks = draft.disks.iter().filter(|disk| disk.path == *path).map(|disk| disk.at);
     let settings = draft.settings.values().filter(|setting| setting.value == path.as_str()).map(|setting| setting.at);
-    disks.chain(settings).next().unwrap_or(draft.at)
+    let mount = draft
+        .mount
+        .iter()
+        .zip(&draft.group.mount)
+        .filter(|(mount, _)| mount.path == *path)
+        .map(|(_, spec)| &spec.path.at);
+    disks.chain(settings).chain(mount).next().unwrap_or(draft.at)
 }
 
 fn check_paths(uses: &mut [Use<'_>], report: &mut Report) {
@@ -84,7 +95,7 @@ fn check_network(draft: &Draft<'_>, instance: &Instance, report: &mut Report) {
     if instance.key.ip != Ipv4Addr::LOCALHOST {
         let message = "a host with `privateNetwork` has no address but 127.0.0.1";
         report.add_once(Diagnostic::error(Code::Unroutable, &draft.host.at, message, "set `ip: 127.0.0.1`"));
-    } else if !published.contains(&port) {
+    } else if !published.contains(&port) && instance.role().is_server() {
         let message = format!("adm checks {} on port {port}, which its host does not publish", instance.label());
         let help = format!("add {port} to `privateNetwork.publish` at {}", draft.host.at);
         report.add_once(Diagnostic::error(Code::PortNotPublished, draft.at, message, help));

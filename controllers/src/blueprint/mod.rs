@@ -25,6 +25,7 @@ use crate::manifest::{Documents, Files, Policy, Reader, Rule};
 use crate::names::{ClusterName, Digest, HostPath, ImageRef, InstanceKey, MasterId, QueueName, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
 use crate::roster::Roster;
+use crate::storage::Declared;
 use crate::upgrade;
 
 /// Everything that one revision asks for.
@@ -45,6 +46,7 @@ pub struct Blueprint {
     pub upgrade_settings: upgrade::Settings,
     pub data_root: HostPath,
     pub rules: Vec<Rule>,
+    pub storage: Declared,
     /// How reboot managers name the hosts.
     pub fleet_lock_ids: BTreeMap<String, Ipv4Addr>,
     pub labels: BTreeMap<Ipv4Addr, BTreeMap<String, String>>,
@@ -90,8 +92,12 @@ pub struct Past<'a> {
 }
 
 impl Past<'_> {
-    fn version_of(&self, image: &ImageRef) -> Version {
-        self.pins.and_then(|pins| pins.get(image)).map_or_else(|| Version::guess(image), |pin| pin.version)
+    pub(crate) fn version_of(&self, image: &ImageRef) -> Version {
+        self.known_version_of(image).unwrap_or(Version::NEWEST_KNOWN)
+    }
+
+    pub(crate) fn known_version_of(&self, image: &ImageRef) -> Option<Version> {
+        self.pins.and_then(|pins| pins.get(image)).map(|pin| pin.version).or(Version::of_tag(image))
     }
 }
 
@@ -125,7 +131,8 @@ impl Blueprint {
         let documents = Documents::read(files, reader);
         let cluster = documents.cluster(reader);
         let fleet = documents.fleet(&cluster, reader);
-        let groups = documents.groups(&fleet, reader);
+        let storage = documents.storage(&fleet, files, reader);
+        let groups = documents.groups(&fleet, &storage, reader);
         let rules = documents.rules(reader);
         let suspended = documents.suspended(reader);
 
@@ -142,7 +149,10 @@ impl Blueprint {
         let unmatched = sticky::recognise(&mut drafts, past);
         ports::assign(&mut drafts, &unmatched, report);
         let highest_master_id = sticky::assign_master_ids(&mut drafts, past);
-        let newest_feature = drafts.iter().all(|draft| past.version_of(&draft.image) >= Version::DIFFERENT_RAFT_PORTS);
+        let newest_feature = drafts
+            .iter()
+            .filter(|draft| draft.role().is_server())
+            .all(|draft| past.version_of(&draft.image) >= Version::DIFFERENT_RAFT_PORTS);
         let formation = kinds::master::formation(&cluster.name, &drafts, newest_feature);
         let in_force = past.committed.unwrap_or(&formation);
         let mut instances: Vec<_> =
@@ -150,18 +160,32 @@ impl Blueprint {
 
         lint::check_hosts(&drafts, &instances, report);
         keys::check(&drafts, past, report);
-        for controller in kinds::ROLE_CONTROLLERS {
+        for controller in Role::ALL.map(kinds::controller) {
             let of_role = |role: Role| role == controller.role();
             let own_groups = || groups.iter().filter(|group| of_role(group.role));
             let counted_at = (documents.complete && own_groups().all(|group| group.complete))
                 .then(|| own_groups().next().map_or_else(|| documents.first_position(), |group| group.at.clone()));
             let own = drafts.iter().filter(|draft| of_role(draft.role())).collect();
-            controller.check(&kinds::Review { own, all: &drafts, formation: in_force, counted_at }, report);
+            controller.check(&kinds::Review { own, all: &drafts, formation: in_force, past, counted_at }, report);
         }
 
+        for (name, volume) in
+            storage.volumes.iter().filter(|_| groups.iter().all(|group| group.complete) && documents.complete)
+        {
+            let at = documents.by_id.get(&ResourceId::volume(name)).map(|document| &document.at);
+            if let Some((at, lack)) = at.zip(kinds::placement::impossible(volume, &instances)) {
+                let help = "add nodes, or change its `zones`, `replicas` or `storageClass`";
+                report.add(Diagnostic::error(
+                    Code::Unplaceable,
+                    at,
+                    format!("the volume {name} cannot be placed: {lack}"),
+                    help,
+                ));
+            }
+        }
         let zones = kinds::zone::zones(&fleet, &instances, report);
         instances.sort_by_key(|instance| instance.key);
-        let blueprint = report.has_only(&[Code::NoMaster, Code::NeverWritable]).then(|| Self {
+        let blueprint = report.has_only(&[Code::NoMaster, Code::NeverWritable, Code::Unplaceable]).then(|| Self {
             resources: resources(&documents, &cluster.name, past),
             suspended,
             formation,
@@ -179,6 +203,7 @@ impl Blueprint {
                 .filter_map(|spec| Some((spec.fleet_lock_id.clone()?, spec.host.ip)))
                 .collect(),
             rules,
+            storage,
             vars: cluster.vars,
         });
         blueprint.iter().for_each(|blueprint| rules::check(blueprint, report));

@@ -106,10 +106,11 @@ fn share_master_raft_ports(drafts: &mut [Draft<'_>], ports: &mut Ports<'_>) {
     }
 }
 
-/// The ports that one config key opens: a node's `listen` also opens smux. `None` lies beyond 65535.
+/// The ports that one config key opens: a node's `listen` also opens smux, and an lcnode's its HTTP API. `None` lies beyond 65535.
 fn opened(role: Role, key: &str, port: u16, smux_shift: Option<u16>) -> impl Iterator<Item = Option<u16>> + use<> {
-    let smux = (role.is_node() && key == "listen").then(|| port.checked_add(smux_shift.unwrap_or(DEFAULT_SMUX_SHIFT)));
-    std::iter::once(Some(port)).chain(smux)
+    let shift =
+        role.is_node().then(|| smux_shift.unwrap_or(DEFAULT_SMUX_SHIFT)).or((role == Role::LcNode).then_some(1));
+    std::iter::once(Some(port)).chain(shift.filter(|_| key == "listen").map(|shift| port.checked_add(shift)))
 }
 
 impl Ports<'_> {
@@ -144,7 +145,7 @@ impl Ports<'_> {
         }
         for opened in opened(role, key, port, draft.number("smuxPortShift")) {
             let Some(opened) = opened else {
-                let message = format!("`listen` {port} leaves no room for the smux port above it");
+                let message = format!("`listen` {port} leaves no room for the port that it opens above it");
                 return self.report.add_once(Diagnostic::error(Code::InvalidValue, at, message, "choose a lower port"));
             };
             self.claims.insert((draft.ip(), opened), Claim { role, key, at: asked.then(|| at.clone()) });

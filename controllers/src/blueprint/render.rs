@@ -59,6 +59,7 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
         places,
         mounts,
         secrets: draft.settings.values().filter_map(|setting| setting.secret.clone()).collect(),
+        mount: draft.mount.clone(),
         hash: Digest::from(""),
         lineage: Lineage {
             replica: draft.replica,

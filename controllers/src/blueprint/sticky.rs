@@ -10,9 +10,10 @@ use crate::role::Role;
 type Likeness = fn(&Draft<'_>, &Instance) -> bool;
 
 /// Signs that two instances of a role on one host are the same, the surest first.
-const LIKENESSES: [Likeness; 7] = [
+const LIKENESSES: [Likeness; 8] = [
     |draft, old| draft.explicit_port("listen") == Some(old.key.listen),
     |draft, old| draft.disks.iter().any(|disk| old.disks().any(|path| *path == disk.path)),
+    |draft, old| draft.mount.as_ref().zip(old.mount.as_ref()).is_some_and(|(new, old)| new.path == old.path),
     |draft, old| same_entry(draft, old) && draft.group.name == old.group,
     |draft, old| draft.replica == old.lineage.replica && draft.group.name == old.group,
     same_entry,

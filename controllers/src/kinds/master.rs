@@ -28,8 +28,9 @@ pub fn formation(name: &ClusterName, drafts: &[Draft<'_>], supported: bool) -> F
 }
 
 /// The `masterAddr` of every other role.
-pub fn addresses(formation: &Formation) -> Json {
-    formation.members.values().map(|member| member.address().to_string()).collect()
+pub fn addresses(formation: &Formation, of: Role) -> Json {
+    let all: Vec<_> = formation.members.values().map(|member| member.address().to_string()).collect();
+    if of.is_server() { all.into() } else { all.join(",").into() }
 }
 
 /// A master that is about to join lists the members and itself.

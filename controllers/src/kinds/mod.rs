@@ -3,20 +3,26 @@
 
 mod cluster;
 mod datanode;
+mod lcnode;
 pub(crate) mod master;
 pub(crate) mod metanode;
+pub(crate) mod mount;
 mod node;
 mod objectnode;
+pub(crate) mod placement;
+pub(crate) mod user;
+pub(crate) mod volume;
 pub mod zone;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::blueprint::{Blueprint, Draft, Formation};
+use crate::blueprint::{Blueprint, Draft, Formation, Past};
 use crate::diagnostic::{Position, Report};
 use crate::instance::{Config, Instance, PlaceKind};
-use crate::names::InstanceKey;
+use crate::names::{InstanceKey, ResourceName};
 use crate::role::{ResourceId, Role};
+use crate::storage::Provided;
 
 /// The instances that exist on hosts.
 pub type Applied<'a> = BTreeMap<InstanceKey, &'a Instance>;
@@ -45,6 +51,7 @@ pub(crate) struct Review<'a> {
     pub own: Vec<&'a Draft<'a>>,
     pub all: &'a [Draft<'a>],
     pub formation: &'a Formation,
+    pub past: &'a Past<'a>,
     /// Where to report a wrong number of instances; `None` if another mistake hides some.
     pub counted_at: Option<Position>,
 }
@@ -55,10 +62,14 @@ pub(crate) trait RoleController: Sync {
     fn default_listen(&self) -> u16;
 
     /// The keys of the ports that default to `listen` plus 10, 20 and 30.
-    fn following_ports(&self) -> &'static [&'static str];
+    fn following_ports(&self) -> &'static [&'static str] {
+        &["prof"]
+    }
 
     /// For each directory that holds state: its key, its default name in the instance's home, and its kind.
-    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)];
+    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
+        &[]
+    }
 
     /// Adds the role's derived keys and defaults.
     fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config);
@@ -78,20 +89,43 @@ pub(crate) trait RoleController: Sync {
     }
 }
 
-pub(crate) const ROLE_CONTROLLERS: [&dyn RoleController; 4] =
-    [&master::Master, &metanode::MetaNode, &datanode::DataNode, &objectnode::ObjectNode];
-
 pub(crate) fn controller(role: Role) -> &'static dyn RoleController {
     match role {
         Role::Master => &master::Master,
         Role::MetaNode => &metanode::MetaNode,
         Role::DataNode => &datanode::DataNode,
         Role::ObjectNode => &objectnode::ObjectNode,
+        Role::LcNode => &lcnode::LcNode,
+        Role::Client => &mount::Client,
     }
 }
 
 /// What every controller has to say.
 pub fn events(wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {
-    let of_roles = ROLE_CONTROLLERS.iter().flat_map(|controller| controller.events(wanted, applied));
+    let of_roles = Role::ALL.into_iter().flat_map(|role| controller(role).events(wanted, applied));
     of_roles.chain(cluster::event(wanted, applied)).chain(zone::events(wanted, applied)).collect()
+}
+
+/// The same, of users and volumes. One that is only left alone has no event.
+pub fn storage_events(wanted: &Blueprint, provided: &Provided) -> BTreeSet<GroupEvent> {
+    fn compare<W, P>(
+        id: fn(&ResourceName) -> ResourceId,
+        wanted: &BTreeMap<ResourceName, W>,
+        provided: &BTreeMap<ResourceName, P>,
+        is_same: fn(&W, &P) -> bool,
+    ) -> Vec<GroupEvent> {
+        let kind = |name| match (wanted.get(name), provided.get(name)) {
+            (Some(wanted), Some(provided)) => (!is_same(wanted, provided)).then_some(EventKind::Modified),
+            (Some(_), None) => Some(EventKind::ScaledOut),
+            (None, _) => Some(EventKind::ScaledIn),
+        };
+        wanted
+            .keys()
+            .chain(provided.keys())
+            .filter_map(|name| Some(GroupEvent { resource: id(name), kind: kind(name)? }))
+            .collect()
+    }
+    let users = compare(ResourceId::user, &wanted.storage.users, &provided.users, PartialEq::eq);
+    let volumes = compare(ResourceId::volume, &wanted.storage.volumes, &provided.volumes, volume::is_same);
+    users.into_iter().chain(volumes).collect()
 }

@@ -13,7 +13,7 @@ use crate::role::Role;
 pub const REPLICAS: usize = 3;
 
 pub fn derive(draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-    config.insert("masterAddr".into(), master::addresses(formation));
+    config.insert("masterAddr".into(), master::addresses(formation, draft.role()));
     config.insert("zoneName".into(), json!(draft.host.host.zone));
 }
 

@@ -2,7 +2,7 @@
 
 use super::{RoleController, master};
 use crate::blueprint::{Draft, Formation};
-use crate::instance::{Config, PlaceKind};
+use crate::instance::Config;
 use crate::role::Role;
 
 pub struct ObjectNode;
@@ -16,15 +16,7 @@ impl RoleController for ObjectNode {
         17410
     }
 
-    fn following_ports(&self) -> &'static [&'static str] {
-        &["prof"]
-    }
-
-    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
-        &[]
-    }
-
     fn derive(&self, _draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-        config.insert("masterAddr".into(), master::addresses(formation));
+        config.insert("masterAddr".into(), master::addresses(formation, self.role()));
     }
 }

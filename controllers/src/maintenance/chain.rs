@@ -99,7 +99,7 @@ fn find_hosts(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault>
             .collect::<Result<_, Fault>>()
     });
     exchange.asks = asks.transpose()?;
-    for name in &exchange.request.releases {
+    for name in BTreeSet::from_iter(&exchange.request.releases) {
         // A host may have left the manifests while it was lent. One that is lent to nobody has been released before.
         let named = desk.ledger.find_host(name.as_str()).map(|host| host.ip);
         let loan = desk.ledger.loans().find(|(_, ip, loan)| loan.host == *name || named == Ok(*ip));

@@ -29,6 +29,8 @@ pub struct Passage {
     /// The host is lent, or is back.
     pub done: bool,
     pub waits_for: Option<Block>,
+    /// After an exit: the operation of someone else that has the host now.
+    pub lent_to: Option<u64>,
 }
 
 impl Desk<'_> {
@@ -58,11 +60,17 @@ impl Desk<'_> {
         let program = self.ledger.program_mut(id).ok_or(Fault::AttemptNotFound(String::new()))?;
         let done = program.held().next().is_some();
         program.asks = (!done).then_some(ip).into_iter().collect();
-        Ok(Passage { host, operation: Some(id), done, waits_for: (!done).then(|| self.plan.wait_for_host(id, ip)) })
+        Ok(Passage {
+            host,
+            operation: Some(id),
+            done,
+            waits_for: (!done).then(|| self.plan.wait_for_host(id, ip)),
+            lent_to: None,
+        })
     }
 
-    /// Ends the caller's own entry. With `any`, also that of another, which the caller must be allowed to steer.
-    pub fn exit(&mut self, host: &str, any: bool, caller: &Caller) -> Result<Passage, Fault> {
+    /// Ends the caller's own entry. With `force`, also that of another, which the caller must be allowed to steer.
+    pub fn exit(&mut self, host: &str, force: bool, caller: &Caller) -> Result<Passage, Fault> {
         let lent = self
             .ledger
             .loans()
@@ -74,7 +82,7 @@ impl Desk<'_> {
         let holder = self
             .ledger
             .loan(ip)
-            .filter(|(_, loan)| any && loan.state != LoanState::Returning)
+            .filter(|(_, loan)| force && loan.state != LoanState::Returning)
             .map(|(holder, _)| holder);
         if let Some(operation) = own.or(holder) {
             let id = operation.id;
@@ -92,6 +100,7 @@ impl Desk<'_> {
         let returning =
             self.ledger.loan(ip).filter(|(_, loan)| loan.state == LoanState::Returning).map(|(holder, _)| holder.id);
         let waits_for = returning.map(|id| self.plan.wait_for_host(id, ip));
-        Ok(Passage { host, operation: returning, done: returning.is_none(), waits_for })
+        let lent_to = self.ledger.loan(ip).filter(|_| returning.is_none()).map(|(holder, _)| holder.id);
+        Ok(Passage { host, operation: returning, done: returning.is_none(), waits_for, lent_to })
     }
 }

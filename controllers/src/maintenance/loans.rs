@@ -26,7 +26,7 @@ pub struct Loan {
     pub since: Timestamp,
     /// The program has been told of it, and may have taken the host down. Until then it can be taken back.
     pub delivered: bool,
-    /// The instances that served or were starting, and are not back yet.
+    /// The instances that served or were about to, and are not back yet.
     pub away: Vec<(InstanceKey, Gate)>,
 }
 
@@ -39,10 +39,11 @@ pub enum LoanState {
 
 impl Loan {
     pub(crate) fn new(world: &World<'_>, host: HostName, ip: Ipv4Addr) -> Self {
-        let is_up = |record: &&Record| {
-            health::serving(world, record).err().is_none_or(|block| block.reason == Reason::Starting)
+        let is_up = |record: &&Record| match health::serving(world, record).map_err(|block| block.reason) {
+            Ok(_) | Err(Reason::Starting) => true,
+            Err(reason) => record.has_been_ready() && matches!(reason, Reason::NotRunning | Reason::Inactive),
         };
-        let serving = world.ledger.records_on(ip).filter(is_up);
+        let serving = world.ledger.servers_on(ip).filter(is_up);
         let gate =
             |record: &Record| Gate::before_stop(world, record.applied.key).excusing(record.waived.iter().flatten());
         let away = serving.map(|record| (record.applied.key, gate(record))).collect();
@@ -62,7 +63,7 @@ impl Loan {
     fn advanced(&self, world: &World<'_>, ip: Ipv4Addr) -> Self {
         let mut next = self.clone();
         match self.state {
-            LoanState::Stopping if world.ledger.records_on(ip).all(|record| is_stopped(world, record)) => {
+            LoanState::Stopping if world.ledger.servers_on(ip).all(|record| is_stopped(world, record)) => {
                 (next.state, next.since) = (LoanState::Lent, world.now);
             }
             // An instance may have come up since the turn was given.
@@ -103,11 +104,13 @@ impl Program {
 impl Desk<'_> {
     /// Gives the hosts that are ready for the program, which from now on cannot be taken back.
     pub(super) fn deliver(&mut self, id: u64) -> Vec<Ipv4Addr> {
+        let is_due = |ip: &Ipv4Addr, loan: &Loan| {
+            loan.state == LoanState::Lent && !loan.delivered && self.plan.turns.deliverable.contains(ip)
+        };
         let operation = self.ledger.operation_mut(id).filter(|operation| operation.state == OperationState::Running);
         let Some(program) = operation.and_then(|operation| operation.program.as_mut()) else { return Vec::new() };
         let mut delivered = Vec::new();
-        for (ip, loan) in program.loans.iter_mut().filter(|(_, loan)| loan.state == LoanState::Lent && !loan.delivered)
-        {
+        for (ip, loan) in program.loans.iter_mut().filter(|(ip, loan)| is_due(ip, loan)) {
             loan.delivered = true;
             delivered.push(*ip);
             self.events.push(Event::new(self.now, &loan.host, "Granted", format!("operation {id} has it")));
@@ -152,7 +155,7 @@ impl Ledger {
     pub(crate) fn lent_instances(&self) -> impl Iterator<Item = InstanceKey> {
         self.loans().flat_map(|(_, ip, loan)| match loan.state {
             LoanState::Returning => loan.away.iter().map(|(key, _)| *key).collect::<Vec<_>>(),
-            LoanState::Stopping | LoanState::Lent => self.records_on(ip).map(|record| record.applied.key).collect(),
+            LoanState::Stopping | LoanState::Lent => self.servers_on(ip).map(|record| record.applied.key).collect(),
         })
     }
 

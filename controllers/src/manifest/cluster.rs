@@ -10,8 +10,9 @@ use super::reader::Reader;
 use super::rollout::Rollout;
 use super::ssh::SshLayer;
 use crate::image::PullPolicy;
-use crate::names::{ClusterName, HostPath, ImageRef};
+use crate::names::{ClusterName, HostPath, ImageRef, ResourceName};
 use crate::preflight::Check;
+use crate::role::Role;
 
 pub const DEFAULT_IMAGE: &str = "cubefs/cfs-server:v3.5.3";
 /// What `cfs-server` demands at start.
@@ -20,6 +21,7 @@ pub const DEFAULT_OPEN_FILES: u32 = 1_024_000;
 pub struct ClusterSpec {
     pub name: ClusterName,
     pub image: ImageRef,
+    client_image: Option<ImageRef>,
     pub data_root: HostPath,
     pub open_files: u32,
     pub ssh: SshLayer,
@@ -34,6 +36,8 @@ pub struct Policy {
     pub pull: PullPolicy,
     pub image_archive: Option<String>,
     pub rollout: Rollout,
+    /// The volume of the smoke test that gates a rollout.
+    pub smoke: Option<ResourceName>,
     /// How many removals a revision may make unasked.
     pub prune_limit: usize,
     pub ignored_checks: BTreeSet<Check>,
@@ -44,6 +48,7 @@ impl Default for ClusterSpec {
         Self {
             name: "cubefs".into(),
             image: DEFAULT_IMAGE.into(),
+            client_image: None,
             data_root: "/var/lib/cubefs".into(),
             open_files: DEFAULT_OPEN_FILES,
             ssh: SshLayer::default(),
@@ -54,10 +59,21 @@ impl Default for ClusterSpec {
 }
 
 impl ClusterSpec {
+    /// CubeFS tags its two images alike. `None` if the server's name says nothing of the client's.
+    pub fn image_of(&self, role: Role) -> Option<ImageRef> {
+        let twin = || {
+            let (repository, tag) =
+                self.image.as_str().rsplit_once("cfs-server").filter(|(_, tag)| !tag.contains('@'))?;
+            Some(format!("{repository}cfs-client{tag}").into())
+        };
+        if role.is_server() { Some(self.image.clone()) } else { self.client_image.clone().or_else(twin) }
+    }
+
     /// Also gives the reader the cluster's `vars`.
     pub fn read(&mut self, spec: &Node, reader: &mut Reader) {
         let known = [
             "image",
+            "clientImage",
             "pullPolicy",
             "imageArchive",
             "dataRoot",
@@ -82,6 +98,7 @@ impl ClusterSpec {
         if let Some(image) = fields.get("image").and_then(|node| reader.image(node)) {
             self.image = image;
         }
+        self.client_image = fields.get("clientImage").and_then(|node| reader.image(node));
         if let Some(root) = fields.get("dataRoot").and_then(|node| reader.path(node)) {
             self.data_root = root;
         }
@@ -98,6 +115,7 @@ impl ClusterSpec {
         let ignored = ignored.map(|node| reader.items(node)).unwrap_or_default();
         self.policy = Policy {
             ignored_checks: ignored.iter().filter_map(|node| reader.choice(node, &checks)).collect(),
+            smoke: None,
             pull: fields.get("pullPolicy").and_then(|node| reader.choice(node, &policies)).unwrap_or_default(),
             image_archive: fields.get("imageArchive").and_then(|node| reader.text(node)),
             rollout: fields.get("rollout").map(|node| Rollout::read(node, reader)).unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! The manifest of a role group: Master, MetaNode, DataNode or ObjectNode.
+//! The manifest of a role group, such as a DataNode or a Mount.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::input::Reference;
 use super::node::{Node, Value, all};
 use super::reader::{Fields, Reader};
+use super::storage::{MOUNT_FIELDS, MountSpec};
 use super::zone::{Fleet, HostSpec};
 use crate::diagnostic::{Code, Diagnostic, Position, suggest};
 use crate::names::{Digest, HostName, ResourceName};
@@ -30,6 +31,7 @@ pub struct Group<'a> {
     pub entries: Vec<DeployEntry<'a>>,
     /// Whether every entry could be read and every host found.
     pub complete: bool,
+    pub mount: Option<MountSpec<'a>>,
 }
 
 /// One item of `deploy`, with the role's settings merged in and expressions not yet evaluated.
@@ -56,6 +58,7 @@ pub struct DiskSpec<'a> {
 }
 
 impl<'a> Group<'a> {
+    /// Also gives the spec's fields, for what a kind has besides.
     pub fn read(
         role: Role,
         name: ResourceName,
@@ -63,8 +66,9 @@ impl<'a> Group<'a> {
         spec: &'a Node,
         fleet: &'a Fleet,
         reader: &mut Reader,
-    ) -> Self {
-        let fields = reader.fields(spec, "the spec", &field_names(role, &["deploy", "suspend"]));
+    ) -> (Self, Fields<'a>) {
+        let own = if role.is_server() { &[][..] } else { &MOUNT_FIELDS };
+        let fields = reader.fields(spec, "the spec", &field_names(role, &[&["deploy", "suspend"], own].concat()));
         let shared = Settings::default().below(role, &fields, Layer::Role, reader);
         let deploy = fields.require("deploy", reader);
         let items = deploy.map(|node| reader.items(node)).unwrap_or_default();
@@ -85,7 +89,7 @@ impl<'a> Group<'a> {
             let hosts = chosen.into_iter().flatten().collect();
             entries.push(DeployEntry { hosts, replicas: replicas.unwrap_or(1), settings, fingerprint });
         }
-        Self { role, name, at: at.clone(), entries, complete }
+        (Self { role, name, at: at.clone(), entries, complete, mount: None }, fields)
     }
 }
 

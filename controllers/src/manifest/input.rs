@@ -17,6 +17,8 @@ use crate::schema;
 
 /// No manifest's name begins with a dot.
 const PREFIX: &str = ".input/";
+/// Of a User's keys.
+pub const KEY_LENGTHS: [(&str, usize); 2] = [("accessKey", 16), ("secretKey", 32)];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -62,6 +64,10 @@ impl Fingerprint {
     }
 }
 
+pub fn key_fingerprint(key: &str, value: &impl Serialize) -> Fingerprint {
+    Digest::of(&(key, value)).short().into()
+}
+
 pub fn is_input(name: &FileName) -> bool {
     name.as_str().starts_with(PREFIX)
 }
@@ -84,11 +90,16 @@ impl Reference {
 
     /// Checks a secret as its key's type. The error says how to mend it, and never quotes it.
     pub fn reveal(&self, content: &str) -> Result<Revealed, String> {
-        let text = Json::from(content.trim_end_matches(['\r', '\n']));
+        let text = content.trim_end_matches(['\r', '\n']);
+        let is_misfit = |length| text.len() != length || !text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if let Some((_, length)) = KEY_LENGTHS.into_iter().find(|(key, length)| *key == self.key && is_misfit(*length))
+        {
+            return Err(format!("give exactly {length} ASCII letters and digits"));
+        }
+        let text = Json::from(text);
         let value =
             schema::all_keys().find(|key| key.name == self.key).map_or(Ok(text.clone()), |key| key.render(&text))?;
-        let fingerprint = Digest::of(&(&self.key, &value)).short().into();
-        Ok(Revealed { fingerprint, json: value.to_string() })
+        Ok(Revealed { fingerprint: key_fingerprint(&self.key, &value), json: value.to_string() })
     }
 
     /// The entry of [`Files`] for what reading the source gave.
@@ -113,13 +124,14 @@ impl Reference {
     }
 }
 
-/// Every reference in a `config` of the manifests.
+/// Every reference in a `config` of the manifests, or as a User's key.
 pub fn references(files: &Files) -> BTreeSet<Reference> {
     let mentions = files.iter().filter(|(_, text)| text.contains("fromFile") || text.contains("fromEnv"));
     let documents: Vec<_> =
         mentions.filter_map(|(name, text)| yaml::parse(name, text, &mut Report::default())).flatten().collect();
     let mut found = BTreeSet::new();
     for spec in documents.iter().filter_map(|document| document.get("spec")) {
+        found.extend(KEY_LENGTHS.iter().filter_map(|(key, _)| Reference::at(key, spec.get(key)?)));
         let entries = spec.get("deploy").into_iter().flat_map(|deploy| match &deploy.value {
             Value::List(entries) => &entries[..],
             _ => &[],

@@ -13,6 +13,7 @@ mod rule;
 mod sandbox;
 mod spans;
 mod ssh;
+mod storage;
 pub(crate) mod yaml;
 mod zone;
 
@@ -20,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use cluster::{DEFAULT_IMAGE, DEFAULT_OPEN_FILES, Policy};
 pub use group::Layer;
-pub use input::{Reference, Revealed, Source, is_input, references};
+pub use input::{KEY_LENGTHS, Reference, Revealed, Source, is_input, key_fingerprint, references};
 pub use rollout::{Approval, Rollout};
 pub use rule::Rule;
 pub use yaml::to_yaml;
@@ -37,6 +38,7 @@ pub(crate) use {
 use crate::diagnostic::{Code, Position, suggest};
 use crate::names::{Digest, FileName, QueueName};
 use crate::role::{Kind, ResourceId};
+use crate::storage::Declared;
 
 pub(crate) const API_VERSION: &str = "cubefs.adm/v1";
 const MAX_RULES: usize = 100;
@@ -98,7 +100,7 @@ impl Documents {
         }
     }
 
-    fn of(&self, kind: Kind) -> impl Iterator<Item = (&ResourceId, &Document)> {
+    fn of(&self, kind: Kind) -> impl Iterator<Item = (&ResourceId, &Document)> + Clone {
         self.by_id.iter().filter(move |(id, _)| id.kind == kind)
     }
 
@@ -113,6 +115,16 @@ impl Documents {
             cluster.name = id.name.as_str().into();
             if let Some(spec) = &document.spec {
                 cluster.read(spec, reader);
+                let smoke = spec.get("rollout").and_then(|rollout| rollout.get("smoke"));
+                cluster.policy.smoke = smoke.and_then(|node| self.volume_named(node, reader));
+                if let Some(node) = smoke.filter(|_| self.complete && self.of(Kind::ObjectNode).next().is_none()) {
+                    reader.error(
+                        Code::InvalidValue,
+                        &node.at,
+                        "a smoke test needs a gateway",
+                        "add an ObjectNode manifest",
+                    );
+                }
             }
         } else if !self.complete {
             reader.vars_unknown = true;
@@ -152,9 +164,12 @@ impl Documents {
         self.by_id.iter().filter_map(read).collect()
     }
 
-    pub fn groups<'a>(&'a self, fleet: &'a Fleet, reader: &mut Reader) -> Vec<Group<'a>> {
+    pub fn groups<'a>(&'a self, fleet: &'a Fleet, storage: &Declared, reader: &mut Reader) -> Vec<Group<'a>> {
         let read = |(id, document): (&ResourceId, &'a Document)| {
-            Some(Group::read(id.kind.role()?, id.name.clone(), &document.at, document.spec.as_ref()?, fleet, reader))
+            let (role, spec) = (id.kind.role()?, document.spec.as_ref()?);
+            let (mut group, fields) = Group::read(role, id.name.clone(), &document.at, spec, fleet, reader);
+            group.mount = (!role.is_server()).then(|| self.mount(&fields, storage, reader)).flatten();
+            Some(group)
         };
         self.by_id.iter().filter_map(read).collect()
     }
@@ -172,7 +187,7 @@ fn read_header(node: &Node, reader: &mut Reader) -> Option<(ResourceId, Document
     let queue =
         metadata.and_then(|fields| reader.name::<String>(fields.get("queue")?)).map(|name| QueueName::parse(&name));
     let spec = match kind? {
-        Kind::Cluster => fields.get("spec"),
+        Kind::Cluster | Kind::User => fields.get("spec"),
         _ => Some(fields.require("spec", reader)?),
     };
     Some((ResourceId { kind: kind?, name: name? }, Document { at: node.at.clone(), queue, spec: spec.cloned() }))

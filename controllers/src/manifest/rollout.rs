@@ -59,9 +59,9 @@ impl Rollout {
     }
 
     pub(super) fn read(node: &Node, reader: &mut Reader) -> Self {
-        let known = ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout", "approval"];
+        let known = ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout", "approval", "smoke"];
         let (fields, default) = (reader.fields(node, "`rollout`", &known), Self::default());
-        let [budget, downtime, canary, soak, timeout, approval] = known.map(|name| fields.get(name));
+        let [budget, downtime, canary, soak, timeout, approval, _] = known.map(|name| fields.get(name));
         let approvals = [("automatic", Approval::Automatic), ("manual", Approval::Manual)];
         Self {
             max_unavailable: budget.and_then(|node| read_budget(node, reader)).unwrap_or(default.max_unavailable),

@@ -75,7 +75,10 @@ fn read_recommendation(node: &Node, role: Option<Role>, reader: &mut Reader) -> 
     let fields = reader.fields(node, "`recommend`", &["key", "value"]);
     let [key, value] = ["key", "value"].map(|name| template(fields.require(name, reader)?, reader));
     let has_it = |name: &&str| {
-        Role::ALL.iter().filter(|it| role.is_none_or(|role| role == **it)).all(|it| schema::key(*it, name).is_some())
+        Role::ALL
+            .iter()
+            .filter(|it| role.map_or(it.is_server(), |role| role == **it))
+            .all(|it| schema::key(*it, name).is_some())
     };
     let settable =
         schema::all_keys().filter(|key| key.derived_from.is_none() && !key.keystore).map(|key| key.name).filter(has_it);

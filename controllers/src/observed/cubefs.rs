@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::MountState;
 use crate::names::{ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName, RunId};
 use crate::role::Role;
 use crate::time::Timestamp;
@@ -82,6 +83,7 @@ pub struct Probe {
     pub raft: BTreeMap<PartitionId, RaftProgress>,
     /// Read only while a batch of moves is under way.
     pub drain: Option<DrainProgress>,
+    pub mount: Option<MountState>,
 }
 
 #[derive(Clone, Debug, Default)]

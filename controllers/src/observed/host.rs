@@ -78,6 +78,17 @@ pub enum State {
     Removing,
 }
 
+/// A client's mount point, as programs on its host see it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MountState {
+    Absent,
+    /// Its client has gone.
+    Dead,
+    Hung,
+    /// With those who use it, which are looked for only while a stop is due.
+    Live(Option<Vec<String>>),
+}
+
 /// A directory that does not exist looks like an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Directory {

@@ -10,7 +10,9 @@ pub use cubefs::{
     Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report, Standing, Track, ZoneView,
 };
 pub use facts::{Facts, Questions, Storage};
-pub use host::{ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, STORE_FILE, State, Survey};
+pub use host::{
+    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, STORE_FILE, State, Survey,
+};
 
 use crate::block::{Block, Reason};
 use crate::diagnostic::Diagnostic;
@@ -18,6 +20,8 @@ use crate::git::Contact;
 use crate::host::Access;
 use crate::lease;
 use crate::names::{ImageRef, InstanceKey};
+use crate::role::ResourceId;
+use crate::storage::{Catalog, smoke};
 use crate::time::Timestamp;
 
 /// Failures in a row after which a step is taken to need a person. It is still retried.
@@ -33,6 +37,9 @@ pub struct Observed {
     pub demanded: Timestamp,
     pub hosts: BTreeMap<Access, Seen<Result<HostView, HostFault>>>,
     pub masters: Option<Seen<Result<MastersView, String>>>,
+    pub catalog: Option<Seen<Result<Catalog, String>>>,
+    pub provisions: BTreeMap<ResourceId, Attempts>,
+    pub smoke: Option<Seen<Result<smoke::Results, String>>>,
     pub tracks: BTreeMap<InstanceKey, Seen<Track>>,
     /// Instances being worked on, or whose host has not been looked at since.
     pub unsettled: BTreeSet<InstanceKey>,
@@ -85,6 +92,10 @@ impl Observed {
 
     pub fn view(&self, access: &Access) -> Option<&HostView> {
         self.hosts.get(access)?.value.as_ref().ok()
+    }
+
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.catalog.as_ref()?.value.as_ref().ok()
     }
 
     pub fn masters(&self) -> Option<&MastersView> {

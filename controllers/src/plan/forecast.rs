@@ -30,7 +30,7 @@ impl Plan {
 /// `through` counts the restarts of each role group in earlier batches.
 fn fill_batch(world: &World<'_>, steps: &mut [&mut Step], number: usize, through: &mut BTreeMap<String, usize>) {
     let (mut hosts, mut down, mut groups) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-    let (budget, gateways) = (world.ledger.budget(), world.ledger.records_of(Role::ObjectNode).count());
+    let budget = world.ledger.budget();
     for step in steps.iter_mut().filter(|step| step.batch.is_none()) {
         let group = world.ledger.wanted(step.key).map(|wanted| wanted.group.to_string()).unwrap_or_default();
         // Nodes whose partitions are not known may share any.
@@ -42,7 +42,7 @@ fn fill_batch(world: &World<'_>, steps: &mut [&mut Step], number: usize, through
         let fits = own.is_disjoint(&down)
             && (hosts.len() < budget || hosts.contains(&step.key.ip))
             && !(is_canary && groups.contains(&group))
-            && !(step.role.is_stateless() && groups.len() + 1 >= gateways);
+            && step.role != Role::ObjectNode;
         if fits || groups.is_empty() {
             step.batch = Some(number);
             hosts.insert(step.key.ip);

@@ -71,9 +71,9 @@ impl<'a> Transition<'a> {
     pub fn strands(&self, world: &World<'_>, instance: &Instance) -> bool {
         let Some(next) = self.changes.first().filter(|next| !next.joins && self.held.is_none()) else { return false };
         let members = world.ledger.committed().into_iter().flat_map(|formation| formation.members.values());
-        let listed = instance.config.get("masterAddr").and_then(|listed| listed.as_array());
+        let listed = instance.master_addresses();
         let mut staying = members.filter(|member| **member != next.key).map(|member| member.address().to_string());
-        listed.is_some_and(|listed| !staying.any(|address| listed.contains(&address.into())))
+        listed.is_some_and(|listed| !staying.any(|address| listed.contains(&address.as_str())))
     }
 
     /// The masters to give an instance that cannot wait for the last change.

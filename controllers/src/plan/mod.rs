@@ -10,9 +10,11 @@ mod order;
 mod reconcile;
 mod removal;
 mod step;
+mod storage;
 mod topology;
 mod turns;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -21,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use images::Fetch;
 pub use order::{InstanceFiles, MarkFile, Order};
 pub use step::{Action, Heirs, Step, Work};
+pub use storage::StorageStep;
 pub use turns::Decision;
 
 use self::masters::Transition;
@@ -38,7 +41,7 @@ use crate::operation::Purpose;
 use crate::preflight::{self, Finding};
 use crate::queues::QueueStatus;
 use crate::recovery;
-use crate::role::Role;
+use crate::role::{ResourceId, Role};
 use crate::safety::holds::{self, Fate};
 use crate::safety::{bootstrap, gate};
 use crate::upgrade::Upgrade;
@@ -50,6 +53,10 @@ pub struct Plan {
     /// Over the manifests and what they remove. `adm approve` takes it.
     pub id: String,
     pub steps: Vec<Step>,
+    /// Of users and volumes.
+    pub storage: Vec<StorageStep>,
+    #[serde(skip)]
+    pub(crate) standings: BTreeMap<ResourceId, storage::Standing>,
     /// What waits for `adm approve`.
     pub approvals: Vec<String>,
     /// In a preview: why no step would be taken before `adm approve`.
@@ -131,10 +138,12 @@ impl Plan {
             );
         }
         let reform = bootstrap::reason_to_reform(world);
+        let (mut storage, mut standings) = Default::default();
         if reform.is_some() || matches!(ledger.cluster.phase, Phase::Stopping | Phase::Clearing) {
             planner.reform(reform.as_deref().unwrap_or("finishing what was begun"));
         } else if revision.is_valid() {
             planner.converge();
+            (storage, standings) = storage::plan(world, &revision.blueprint);
         } else {
             ledger.records.values().for_each(|record| planner.reconcile(record, None));
         }
@@ -159,6 +168,8 @@ impl Plan {
             notes: upgrade.notes(),
             fetches: images::fetches(world, &steps),
             steps,
+            storage,
+            standings,
             findings,
             warnings,
             queues,
@@ -192,7 +203,7 @@ impl<'a> Planner<'a> {
         Self {
             world: *world,
             blueprint,
-            impact: Impact::of(blueprint, &world.ledger.applied()),
+            impact: Impact::of(blueprint, world.ledger),
             upgrade: Upgrade::of(world.ledger, blueprint),
             transition: Transition::of(world),
             departures: Vec::new(),

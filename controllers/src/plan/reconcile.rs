@@ -7,6 +7,7 @@ use super::{Action, Planner, Step, Work, images, masters};
 use crate::block::{Block, Reason};
 use crate::health;
 use crate::instance::Instance;
+use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::list;
 use crate::observed::{Container, State};
@@ -25,7 +26,7 @@ impl<'a> Planner<'a> {
         let clearance = identity::check_places(&self.world, wanted, None, view)?;
         identity::check_name(wanted, None, view)?;
         let image = images::on_host(&self.world, wanted, view)?;
-        self.require_masters_for_gateway(wanted)?;
+        self.require_upstream(wanted)?;
         Ok(Work::Launch { clearance, image, replacing: None })
     }
 
@@ -146,7 +147,8 @@ impl<'a> Planner<'a> {
     }
 
     fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
-        let drift = health::drift(&self.world, sighting);
+        let is_unmounted = mount::is_dead(&self.world, sighting.record);
+        let drift = health::drift(&self.world, sighting).or(is_unmounted.then(|| "its mount is gone".into()));
         if drift.is_some() || container.state != State::Restarting {
             return drift;
         }
@@ -230,13 +232,17 @@ impl<'a> Planner<'a> {
         identity::check_name(instance, Some(sighting.record), sighting.view)?;
         let clearance = identity::check_places(&self.world, instance, Some(sighting.record), sighting.view)?;
         identity::check_with_masters(&self.world, sighting, instance, &clearance)?;
-        self.require_masters_for_gateway(instance)?;
+        self.require_upstream(instance)?;
         Ok(clearance)
     }
 
-    /// Nodes wait for their masters; a gateway exits without them.
-    fn require_masters_for_gateway(&self, instance: &Instance) -> Result<(), Block> {
-        if instance.role().is_stateless() { self.world.masters().map(drop) } else { Ok(()) }
+    /// Nodes wait for their masters; a gateway or a client exits without them.
+    fn require_upstream(&self, instance: &Instance) -> Result<(), Block> {
+        if instance.role().is_stateless() {
+            self.world.masters().and(mount::require_volume(&self.world, instance))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::approval::Consent;
 use crate::block::{Block, Reason};
 use crate::call::Call;
 use crate::instance::Instance;
+use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{HostPath, PartitionId, list};
 use crate::operation::Purpose;
@@ -61,7 +62,7 @@ impl<'a> Planner<'a> {
         let has_left = match old.role() {
             Role::Master => !ledger.is_member(old) && !is_pending,
             Role::MetaNode | Role::DataNode => record.batch().is_none() && is_forgotten(&world, record),
-            Role::ObjectNode => true,
+            _ => true,
         };
         if has_left {
             let step = Step::new(Action::Delete, old, cause, self.delete(record));
@@ -95,7 +96,9 @@ impl<'a> Planner<'a> {
             }
             world.masters_after_step(key)?;
         }
-        Ok(Work::Remove { container: world.sight(record)?.container.map(|container| container.id.clone()) })
+        let container = world.sight(record)?.container;
+        mount::require_unused(world, record)?;
+        Ok(Work::Remove { container: container.map(|container| container.id.clone()) })
     }
 
     /// Passes once the disks that `wanted` lacks are empty, and closed to new partitions.

@@ -21,7 +21,7 @@ const TIE_BREAK: f64 = 1e-5;
 pub struct Claim {
     pub operation: u64,
     pub queue: QueueName,
-    /// `None` for adm's own work, which no user's limit binds.
+    /// `None` for adm's own work, which no limit on running binds: a rollout may wait for a drain.
     pub user: Option<UserName>,
     pub group: Option<GroupName>,
     pub priority: Priority,
@@ -254,7 +254,7 @@ fn admit(queues: &Queues, claims: &[Claim], now: Timestamp) -> Vec<Option<Block>
     let (mut bars, mut running) = (vec![None; claims.len()], Vec::new());
     for (index, claim) in order {
         let bar = if claim.has_begun { None } else { limit_reached(queues, claim, &running) };
-        running.extend(bar.is_none().then_some(claim));
+        running.extend((bar.is_none() && claim.user.is_some()).then_some(claim));
         let opens = Some(queues.opens(&claim.queue, now)).filter(|opens| *opens > now);
         let closed = opens.map(|opens| {
             let wait = humantime::format_duration(Duration::from_secs(now.gap(opens).as_secs().div_ceil(60) * 60));
@@ -272,10 +272,9 @@ fn limit_reached(queues: &Queues, claim: &Claim, running: &[&Claim]) -> Option<S
         others.map(|other| other.operation).collect::<BTreeSet<_>>().len()
     };
     // A person's operation would have been refused, unless it came before the stop.
-    let stopped = queues
-        .stopper(&claim.queue)
-        .filter(|_| claim.user.is_none())
-        .map(|name| format!("the queue {name} is stopped"));
+    if claim.user.is_none() {
+        return queues.stopper(&claim.queue).map(|name| format!("the queue {name} is stopped"));
+    }
     let of_queue = queues.lineage(&claim.queue).find_map(|(name, queue)| {
         let most = queue.max_running.filter(|most| count(&|other| name.contains(&other.queue)) >= *most)?;
         Some(format!("the queue {name} runs the most operations that it may, {most}"))
@@ -285,5 +284,5 @@ fn limit_reached(queues: &Queues, claim: &Claim, running: &[&Claim]) -> Option<S
         let most = most.filter(|most| count(&|other| other.user == claim.user) >= *most)?;
         Some(format!("{user} runs the most operations that a user may, {most}"))
     });
-    stopped.or(of_queue).or(of_user)
+    of_queue.or(of_user)
 }

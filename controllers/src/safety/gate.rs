@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::bootstrap;
 use crate::block::{Block, Reason};
 use crate::health::{self, CRASH_LOOP};
+use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{InstanceKey, PartitionId, RunId, list};
 use crate::observed::{Attempts, State, Track};
 use crate::operation::OperationKind;
 use crate::role::Role;
+use crate::storage::smoke;
 use crate::time::Timestamp;
 use crate::world::{Sighting, World};
 
@@ -83,8 +85,16 @@ impl Gate {
         };
         let back = self.back.clone().filter(|back| back.run == run).unwrap_or(Return { at: world.now, run });
         let soak = world.rollout().soak;
-        if kind != OperationKind::Rollout || world.now.gap(back.at) >= soak {
+        if kind != OperationKind::Rollout {
             return Passage::Through;
+        } else if let Some(beyond) = world.now.gap(back.at).checked_sub(soak) {
+            return match smoke::require_passed(world, back.at) {
+                Ok(()) => Passage::Through,
+                Err(block) if block.reason == Reason::SmokeFailed && beyond > world.rollout().timeout => {
+                    Passage::Failed(block.message)
+                }
+                Err(block) => Passage::Soaking(block, back),
+            };
         }
         let message = format!("it is back, and must stay up for {}", humantime::format_duration(soak));
         Passage::Soaking(Block::wait(Reason::Soaking, message).with_hint("lower `rollout.soak`"), back)
@@ -187,9 +197,11 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
             !ledger.is_member(instance) && ledger.cluster.membership.pending.is_none()
         }
         Role::Master => bootstrap::prove_empty(world).is_ok(),
-        Role::ObjectNode => false,
         Role::MetaNode | Role::DataNode => sighting.partition_places().all(|(_, directory)| !directory.has_held_data),
+        _ => false,
     };
     world.require_fresh(instance).is_ok()
-        && ((silent && never_came_up) || (record.ready_as.is_none() && holds_nothing()))
+        && ((silent && never_came_up)
+            || mount::is_dead(world, record)
+            || (record.ready_as.is_none() && holds_nothing()))
 }

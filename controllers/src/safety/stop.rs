@@ -6,6 +6,7 @@ use super::bootstrap;
 use super::replicas::Replicas;
 use crate::block::{Block, Reason};
 use crate::health;
+use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{InstanceKey, PartitionId, list};
 use crate::observed::MASTER_GROUP;
@@ -28,7 +29,7 @@ pub enum Disturbance<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Objection {
-    /// Evidence is missing or too old.
+    /// Evidence is missing or too old, or a mount is in use.
     Unchecked(Block),
     /// This node's drain may be moving the partitions, or moving others here.
     Draining(InstanceKey, Partitions),
@@ -83,7 +84,12 @@ pub fn ok_to_stop(
 ) -> Result<(), Objections> {
     let (ledger, key) = (world.ledger, record.applied.key);
     let (mut own, evidence) = match disturbance {
-        Disturbance::Restart | Disturbance::WholeHost => (at_stake(world, key), world.require_fresh(&record.applied)),
+        Disturbance::Restart => (at_stake(world, key), world.require_fresh(&record.applied)),
+        // A replica that is down now would be back soon, were it not lent.
+        Disturbance::WholeHost => {
+            let listed = world.listed(key).into_iter().flatten().copied();
+            (listed.chain(at_stake(world, key)).collect(), world.require_fresh(&record.applied))
+        }
         Disturbance::Move(partitions) => (partitions.clone(), world.masters_after_step(key).map(drop)),
     };
     own.retain(|id| record.waived.as_ref().is_none_or(|waived| !waived.contains(id)));
@@ -130,7 +136,8 @@ pub fn ok_to_stop(
         found.extend(those(&|id| is_unwell(id) && !is_excused(id)).map(Objection::Unwell));
         found.extend(those(&|id| replicas.holders(id).len() < replicas.count(id)).map(Objection::UnknownReplica));
     }
-    if key.role.is_stateless() && record.waived.is_none() && health::serving(world, record).is_ok() {
+    found.extend(mount::require_unused(world, record).err().map(Objection::Unchecked));
+    if key.role == Role::ObjectNode && record.waived.is_none() && health::serving(world, record).is_ok() {
         let mut others = ledger
             .records_of(key.role)
             .map(|other| other.applied.key)

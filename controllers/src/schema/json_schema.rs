@@ -80,10 +80,12 @@ fn cluster() -> Json {
         "canary": scalar("integer", "How many of each role group go first, one at a time"),
         "soak": text("How long each changed instance must stay up"),
         "timeout": text("How long a restarted server may run without serving"),
+        "smoke": text("A Volume in which a smoke test must pass after each restart"),
         "approval": choice(&["automatic", "manual"], "Whether the next revision waits for `adm approve`"),
     });
     let fields = json!({
         "image": text("The server's image"),
+        "clientImage": text("The FUSE client's image"),
         "pullPolicy": choice(&["IfNotPresent", "Never"], "Whether hosts may pull"),
         "imageArchive": text("A `docker save` file for hosts that lack the image"),
         "dataRoot": text("Holds each instance's config, logs and metadata"),
@@ -127,7 +129,50 @@ fn group(role: Role) -> Json {
     entry["replica"] = scalar("integer", "How many run on each host");
     shared["deploy"] = list(object(entry, &[]));
     shared["suspend"] = suspend();
+    if role == Role::Client {
+        shared["volume"] = text("A declared Volume");
+        shared["path"] = text("The mount point on each host");
+        shared["readOnly"] = scalar("boolean", "Mount it read-only");
+        shared["whenInUse"] = choice(&["Wait", "Interrupt"], "Whether a mount that is in use may be pulled away");
+        return object(shared, &["volume", "path", "deploy"]);
+    }
     object(shared, &["deploy"])
+}
+
+fn input() -> Json {
+    let ways = ["fromFile", "fromEnv"].map(|way| object(json!({way: text("Where the value is read")}), &[way]));
+    json!({ "anyOf": ways })
+}
+
+fn deletion_policy() -> Json {
+    choice(&["Retain", "Delete"], "What becomes of it when its manifest goes")
+}
+
+fn user() -> Json {
+    let key = |description| json!({"anyOf": [input(), {"type": "null"}], "description": description});
+    let right = choice(&["ReadOnly", "ReadWrite"], "Its right on that volume");
+    let fields = json!({
+        "accessKey": key("Where its 16 letters and digits are read; generated if left out"),
+        "secretKey": key("Where its 32 letters and digits are read; generated if left out"),
+        "keyGeneration": scalar("integer", "Raise it to replace the generated keys"),
+        "grants": {"type": ["object", "null"], "additionalProperties": right, "description": "Its rights, by volume"},
+        "deletionPolicy": deletion_policy(),
+        "suspend": scalar("boolean", "Change nothing of it"),
+    });
+    object(fields, &[])
+}
+
+fn volume() -> Json {
+    let fields = json!({
+        "owner": text("The user who owns it"),
+        "capacity": text("Its size, such as 100GiB"),
+        "replicas": scalar("integer", "The copies of its data, from 1 to 3"),
+        "zones": list(text("A zone that holds it")),
+        "storageClass": text("SSD or HDD"),
+        "deletionPolicy": deletion_policy(),
+        "suspend": scalar("boolean", "Change nothing of it"),
+    });
+    object(fields, &["owner", "capacity"])
 }
 
 fn rule() -> Json {
@@ -145,6 +190,8 @@ pub fn of(kind: Kind) -> Json {
     let spec = match (kind.role(), kind) {
         (Some(role), _) => group(role),
         (None, Kind::Zone) => zone(),
+        (None, Kind::User) => user(),
+        (None, Kind::Volume) => volume(),
         (None, Kind::AdvisorRule) => rule(),
         (None, _) => cluster(),
     };
@@ -155,13 +202,12 @@ pub fn of(kind: Kind) -> Json {
         "spec": spec,
     });
     let required = ["apiVersion", "kind", "metadata", "spec"];
-    let mut schema = object(fields, if kind == Kind::Cluster { &required[..3] } else { &required });
+    let mut schema =
+        object(fields, if matches!(kind, Kind::Cluster | Kind::User) { &required[..3] } else { &required });
     (schema["$schema"], schema["title"]) = (json!("http://json-schema.org/draft-07/schema#"), json!(kind));
     if let Some(role) = kind.role() {
         let config: Map<_, _> = keys(role).map(|key| (key.name.into(), config_value(key))).collect();
-        let input = ["fromFile", "fromEnv"].map(|way| object(json!({way: text("Where the value is read")}), &[way]));
-        schema["definitions"] =
-            json!({"config": {"type": ["object", "null"], "properties": config}, "input": {"anyOf": input}});
+        schema["definitions"] = json!({"config": {"type": ["object", "null"], "properties": config}, "input": input()});
     }
     schema
 }

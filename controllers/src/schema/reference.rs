@@ -73,10 +73,14 @@ Made by `adm schema --markdown` from [the table](../controllers/src/schema/table
 
 pub fn markdown() -> String {
     let is_shared = |key: &&Key| {
-        Role::ALL.iter().all(|role| keys(*role).any(|other| (other.name, other.about) == (key.name, key.about)))
+        Role::ALL
+            .iter()
+            .filter(|role| role.is_server())
+            .all(|role| keys(*role).any(|other| (other.name, other.about) == (key.name, key.about)))
     };
-    let shared = ("Every kind".to_owned(), keys(Role::Master).filter(is_shared).collect::<Vec<_>>());
-    let own = Role::ALL.map(|role| (role.kind().to_string(), keys(role).filter(|key| !is_shared(key)).collect()));
+    let shared = ("Every server".to_owned(), keys(Role::Master).filter(is_shared).collect::<Vec<_>>());
+    let own = Role::ALL
+        .map(|role| (role.kind().to_string(), keys(role).filter(|key| !role.is_server() || !is_shared(key)).collect()));
     let row = |key: &&Key| {
         let default = key.default.map_or(String::new(), |default| format!("`{default}`"));
         let values = if key.derived_from.is_some() { String::new() } else { key.values() };

@@ -12,8 +12,10 @@ pub fn keys(role: Role) -> impl Iterator<Item = &'static Key> + Clone {
         Role::MetaNode => (METANODE, NODES),
         Role::DataNode => (DATANODE, NODES),
         Role::ObjectNode => (OBJECTNODE, &[][..]),
+        Role::LcNode => (LCNODE, &[][..]),
+        Role::Client => (CLIENT, &[][..]),
     };
-    EVERY_ROLE.iter().chain(shared).chain(own)
+    EVERY_SERVER.iter().filter(move |_| role.is_server()).chain(shared).chain(own)
 }
 
 const fn string(name: &'static str, shape: Shape, about: &'static str) -> Key {
@@ -48,7 +50,7 @@ const MASTER_ADDR: Key = array("masterAddr", &[], "The masters' addresses").from
 const RAFT_BEAT: &str = "The port of raft's heartbeats; by default `listen` plus 20";
 const RAFT_DATA: &str = "The port of raft's log; by default `listen` plus 30";
 
-const EVERY_ROLE: &[Key] = &[
+const EVERY_SERVER: &[Key] = &[
     string("role", Text, "The kind of server").from("the manifest's `kind`").fixed(),
     string("localIP", Text, "Its address in the cluster").from("the host's `ip`").fixed(),
     flag("bindIp", "false", "Listen on the host's `ip` only. A gateway's S3 port ignores it"),
@@ -220,4 +222,45 @@ const OBJECTNODE: &[Key] = &[
     )
     .secret()
     .since(4, 0),
+];
+
+const LCNODE: &[Key] = &[
+    MASTER_ADDR,
+    string("listen", ANY_PORT, "The port on which the masters give it tasks. Its HTTP API is on the next").or("17510"),
+    number("lcScanRoutineNumPerTask", Whole(1, 500), "How many files a task works on at once").or("20"),
+    number(
+        "lcScanLimitPerSecond",
+        Whole(1, i64::MAX),
+        "The most files that a task scans in a second; no limit if unset",
+    ),
+    number("lcNodeTaskCountLimit", Whole(1, 20), "How many tasks it takes at once").or("1"),
+    number("delayDelMinute", Whole(1, i64::MAX), "How long the old copy of a moved file is kept")
+        .unit("minutes")
+        .or("1440"),
+    flag("useCreateTime", "false", "Count a file's age from its creation, not from its last access"),
+];
+
+const CLIENT: &[Key] = &[
+    string("masterAddr", Text, "The masters' addresses").from("the Master manifests"),
+    string("volName", Text, "The volume").from("the Mount's `volume`"),
+    string("owner", Text, "The volume's owner").from("the Volume's `owner`"),
+    string("mountPoint", Text, "The mount point, as its container sees it").from("the Mount's `path`"),
+    key("rdonly", Wire::Bool, Flag, "Whether it is mounted read-only").from("the Mount's `readOnly`"),
+    string("profPort", ANY_PORT, "The port of its HTTP API").from("the Mount's `config.listen`"),
+    string("listen", ANY_PORT, "Becomes `profPort`, and tells the clients of one host apart").or("17610"),
+    flag("locallyProf", "true", "Serve its HTTP API on 127.0.0.1 only"),
+    string("logDir", Directory, "Where the client's logs go; by default in its home"),
+    string("logLevel", Choice(LEVELS), "How much the client logs").or("error"),
+    string("subdir", Text, "The directory of the volume to mount; its root if unset"),
+    flag("writecache", "false", "Let the kernel cache writes"),
+    flag("keepcache", "false", "Keep the kernel's cache of a file when it is opened again"),
+    flag("followerRead", "false", "Also read from replicas that do not lead"),
+    flag("enableXattr", "false", "Support extended attributes"),
+    flag("enablePosixACL", "false", "Support POSIX ACLs"),
+    flag("enableUnixPermission", "false", "Have the kernel check owners and modes"),
+    number("icacheTimeout", COUNT, "How long an inode is cached").unit("s"),
+    number("lookupValid", COUNT, "How long the kernel caches a name").unit("s"),
+    number("attrValid", COUNT, "How long the kernel caches attributes").unit("s"),
+    number("readRate", COUNT, "The most reads in a second; no limit if unset"),
+    number("writeRate", COUNT, "The most writes in a second; no limit if unset"),
 ];

@@ -69,3 +69,15 @@ pub fn summarise(own: Option<Block>, members: &[&InstanceStatus], generation: u6
     );
     conditions
 }
+
+/// From what to tell of a user or a volume, with a warning; or why it is not as declared.
+pub fn of_storage(standing: Result<(String, Option<String>), Block>, generation: u64) -> Vec<Condition> {
+    let mut conditions = summarise(standing.clone().err(), &[], generation);
+    if let Some(((summary, warning), ready)) = standing.ok().zip(conditions.pop_if(|it| it.holds(ConditionType::Ready)))
+    {
+        let degraded =
+            |message| Condition { kind: ConditionType::Degraded, reason: Reason::Degraded, message, ..ready.clone() };
+        conditions.extend([Condition { message: summary, ..ready.clone() }].into_iter().chain(warning.map(degraded)));
+    }
+    conditions
+}

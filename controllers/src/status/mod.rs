@@ -114,7 +114,7 @@ impl Status {
             _ => observed.source_faults.clone(),
         };
         let instances = instances::all(world, plan);
-        let resources = resources(world, &instances, &diagnostics);
+        let resources = resources(world, plan, &instances, &diagnostics);
         let has = |wanted: ConditionType| {
             move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
         };
@@ -162,6 +162,13 @@ impl Status {
     /// Whether anything is under way that no hold keeps back.
     pub fn is_moving(&self) -> bool {
         self.instances.iter().any(|instance| instance.moving)
+            || self.storage_conditions().any(|(_, it)| it.holds(ConditionType::Reconciling) && it.reason.is_motion())
+    }
+
+    /// What is amiss with users and volumes.
+    pub fn storage_conditions(&self) -> impl Iterator<Item = (&ResourceId, &Condition)> {
+        let storage = self.resources.iter().filter(|resource| resource.id.kind.is_storage());
+        storage.flat_map(|resource| resource.conditions.iter().skip(1).map(|condition| (&resource.id, condition)))
     }
 
     /// Says since when each instance has been waiting. A fresh look at it does not begin a new wait.
@@ -219,15 +226,24 @@ pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
     let reachable = ledger.records.values().filter(|record| observed.view(&record.applied.host.access).is_some());
     let probes = reachable.map(|record| observed.tracks.get(&record.applied.key).map(|seen| seen.at));
     let masters = (!ledger.records.is_empty()).then(|| observed.masters.as_ref().map(|seen| seen.at));
-    surveys.chain(probes).chain(masters).min().unwrap_or(Some(world.now))
+    let catalog = (observed.masters().is_some() && !ledger.storage_ids().is_empty())
+        .then(|| observed.catalog.as_ref().map(|seen| seen.at));
+    surveys.chain(probes).chain(masters).chain(catalog).min().unwrap_or(Some(world.now))
 }
 
-fn resources(world: &World<'_>, instances: &[InstanceStatus], diagnostics: &[Diagnostic]) -> Vec<ResourceStatus> {
+fn resources(
+    world: &World<'_>,
+    plan: &Plan,
+    instances: &[InstanceStatus],
+    diagnostics: &[Diagnostic],
+) -> Vec<ResourceStatus> {
     let declared = world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.resources);
     let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> =
         declared.map(|resource| (resource.id.clone(), (resource.generation, Vec::new()))).collect();
     let cluster = members.keys().next().cloned().unwrap_or(ResourceId { kind: Kind::Cluster, name: "cubefs".into() });
-    members.entry(cluster.clone()).or_default();
+    for id in plan.standings.keys().chain([&cluster]) {
+        members.entry(id.clone()).or_default();
+    }
     for instance in instances {
         let zone = ResourceId { kind: Kind::Zone, name: instance.zone.clone() };
         // A group that has left the manifests is listed for as long as it has instances.
@@ -253,11 +269,24 @@ fn resources(world: &World<'_>, instances: &[InstanceStatus], diagnostics: &[Dia
         let operation = world.ledger.open_operations().find(|operation| operation.program.is_none())?;
         Some(Block::wait(Reason::AwaitingTurn, format!("operation {}: {}", operation.id, operation.tally())))
     };
+    // A user or a volume that only waits is less telling than the instances that it waits for.
+    let unprovided = || {
+        let blocks = plan.standings.iter().filter_map(|(id, standing)| Some((id, standing.as_ref().err()?)));
+        let is_telling = |block: &Block| block.is_hold() || instances.iter().all(|instance| instance.block.is_none());
+        let (id, block) = blocks.filter(|(_, block)| is_telling(block)).min_by_key(|(_, block)| !block.is_hold())?;
+        Some(Block { message: format!("{id}: {}", block.message), ..block.clone() })
+    };
     let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
-        let own = (id.kind == Kind::Cluster).then(|| held.clone().or_else(unread).or_else(unleased).or_else(operating));
-        let own = own.flatten();
+        let conditions = if id.kind.is_storage() {
+            let unplanned = Err(Block::wait(Reason::AwaitingTurn, "waiting for the cluster"));
+            conditions::of_storage(plan.standings.get(&id).cloned().unwrap_or(unplanned), generation)
+        } else {
+            let own = (id.kind == Kind::Cluster)
+                .then(|| held.clone().or_else(unread).or_else(unleased).or_else(unprovided).or_else(operating));
+            conditions::summarise(own.flatten(), &members, generation)
+        };
         ResourceStatus {
-            conditions: conditions::summarise(own, &members, generation),
+            conditions,
             suspended: world.ledger.suspended().any(|suspended| *suspended == id),
             instances: members.len(),
             ready_instances: members.iter().filter(|instance| instance.ready).count(),

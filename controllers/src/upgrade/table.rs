@@ -1,14 +1,14 @@
 //! What each release of CubeFS asks of an upgrade to it, from its changelog and upgrade guide.
 
 use crate::image::Version;
-use crate::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use crate::role::Role::{self, Client, DataNode, LcNode, Master, MetaNode, ObjectNode};
 
 pub struct Release {
     pub version: Version,
     /// The oldest version that may be upgraded straight to this one.
     pub from: Version,
-    /// Gateways are CubeFS's clients, and so go last.
-    pub order: [Role; 4],
+    /// All but masters and nodes are CubeFS's clients, and so go last.
+    pub order: [Role; 6],
     /// What an upgrade from an earlier series must do besides.
     pub extra: Option<Extra>,
     pub note: Option<&'static str>,
@@ -22,10 +22,10 @@ pub enum Extra {
     MediaType,
 }
 
-const META_FIRST: [Role; 4] = [Master, MetaNode, DataNode, ObjectNode];
-const DATA_FIRST: [Role; 4] = [Master, DataNode, MetaNode, ObjectNode];
+const META_FIRST: [Role; 6] = [Master, MetaNode, DataNode, ObjectNode, LcNode, Client];
+const DATA_FIRST: [Role; 6] = [Master, DataNode, MetaNode, ObjectNode, LcNode, Client];
 
-const fn release(version: Version, from: Version, order: [Role; 4], extra: Option<Extra>) -> Release {
+const fn release(version: Version, from: Version, order: [Role; 6], extra: Option<Extra>) -> Release {
     Release { version, from, order, extra, note: None }
 }
 

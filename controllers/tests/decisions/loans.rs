@@ -6,7 +6,8 @@ use adm_controllers::observed::State;
 use adm_controllers::operation::OperationState::{Failed, Killed, Succeeded};
 use adm_controllers::plan::Work;
 use adm_controllers::queues::Priority;
-use adm_controllers::request::Request;
+use adm_controllers::request::{Refusal, Request};
+use adm_controllers::role::Role::DataNode;
 
 use crate::access::caller;
 use crate::folder::Folder;
@@ -160,6 +161,8 @@ fn one_kill_gives_the_hosts_back_and_a_second_stops_waiting_for_them() {
     let (mut sim, _) = holding_h2(&["h2"]);
     sim.host("h2").link = Link::Down;
     for loans in [1, 0] {
+        let by_another = sim.ledger.clone().grant(Request::Kill(1), &caller("bo", &[]), sim.now);
+        assert_eq!(by_another.err(), (loans == 0).then_some(Refusal::HostsAway(1)));
         sim.request(Request::Kill(1));
         sim.settle();
         assert_eq!((sim.ledger.loans().count(), sim.operation_states()), (loans, vec![Killed]));
@@ -184,7 +187,7 @@ fn an_entry_can_be_repeated_needs_no_heartbeat_and_is_its_owners() {
     assert_eq!(sim.settle(), NOTHING);
     assert!(!sim.desk().exit("h2", true, &ada()).unwrap().done);
     assert_eq!(sim.settle(), [all_on("start", "h2")]);
-    assert!(sim.desk().exit("h2", true, &bo).unwrap().done);
+    assert!(sim.desk().exit("h2", false, &bo).unwrap().done);
     sim.assert_ready();
 }
 
@@ -208,4 +211,36 @@ fn an_instance_that_comes_up_as_its_host_is_lent_is_awaited_too() {
     sim.slow_starts = true;
     borrower.release(&mut sim, &["h4"]);
     assert_eq!(sim.settle(), ["start h4/datanode"]);
+}
+
+#[test]
+fn a_host_that_is_only_down_for_now_is_not_lent_beside_a_lent_peer() {
+    let mut sim = three_threes("maxUnavailable: 2");
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h4", "h5"]);
+    assert_eq!(borrower.granted(&mut sim), ["h4"]);
+    sim.container("h5/datanode").state = State::Stopped;
+    assert_eq!(sim.settle(), ["start h5/datanode"]);
+}
+
+#[test]
+fn a_grant_is_told_only_while_its_peers_are_known_to_be_up() {
+    let mut sim = Sim::live();
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    sim.settle();
+    for (link, granted) in [(Link::Hanging, 0), (Link::Up, 1)] {
+        sim.host("h3").link = link;
+        assert_eq!(borrower.granted(&mut sim).len(), granted);
+    }
+}
+
+#[test]
+fn a_node_that_does_not_come_back_from_a_loan_can_be_drained() {
+    let mut sim = Sim::formed(Folder::small().deploy(DataNode, "{selector: {}}")).with_volume();
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h3"]);
+    assert_eq!(borrower.granted(&mut sim), ["h3"]);
+    sim.host("h3").link = Link::Down;
+    borrower.release(&mut sim, &["h3"]);
+    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h4]}"));
+    sim.approve();
+    assert_eq!(sim.settle(), ["drain h3/datanode"]);
 }

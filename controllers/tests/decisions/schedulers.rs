@@ -81,6 +81,13 @@ fn the_capacity_scheduler_lends_idle_slots_and_limits_users() {
 }
 
 #[test]
+fn adms_own_work_neither_waits_for_a_limit_on_running_nor_counts_against_it() {
+    let mut claims = claims(&["default"; 3]);
+    (claims[0].user, claims[2].user) = (None, None);
+    assert_eq!(deal("{maxRunning: 1}", &claims, 12, 1), [4, 4, 4]);
+}
+
+#[test]
 fn a_priority_is_a_weight_to_the_fair_scheduler_and_a_rank_to_the_other() {
     let mut claims = claims(&["default/bo", "default/cy"]);
     claims[1].priority = Priority::High;

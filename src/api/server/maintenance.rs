@@ -1,6 +1,6 @@
 //! The routes by which programs borrow hosts.
 
-use adm_controllers::access::Caller;
+use adm_controllers::access::{Caller, Service};
 use adm_controllers::maintenance::{AttemptToken, Desk, Fault};
 use adm_controllers::plan::Plan;
 use hyper::{HeaderMap, StatusCode};
@@ -44,6 +44,10 @@ impl Gate {
     pub(super) async fn lease(&self, route: LeaseRoute, caller: Caller, call: &mut Call) -> Answer {
         let id = call.parameter.parse().unwrap_or(0);
         call.audit.target = if id == 0 { "cluster".into() } else { format!("operation {id}") };
+        if route == LeaseRoute::Report && self.permit(&caller, Service::Lease).is_err() && !self.owns(id, &caller).await
+        {
+            self.permit(&caller, Service::Read)?;
+        }
         match route {
             LeaseRoute::Submit => {
                 let submission = call.json().await?;
@@ -67,9 +71,9 @@ impl Gate {
                 reply(&self.at_desk(call, move |desk| desk.enter(&host, queue, priority, &caller)).await?)
             }
             LeaseRoute::Exit => {
-                let Exit { host } = call.json().await?;
+                let Exit { host, force } = call.json().await?;
                 call.audit.target = host.clone();
-                reply(&self.at_desk(call, move |desk| desk.exit(&host, true, &caller)).await?)
+                reply(&self.at_desk(call, move |desk| desk.exit(&host, force, &caller)).await?)
             }
         }
     }

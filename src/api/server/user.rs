@@ -7,6 +7,7 @@ use adm_controllers::request::{Refusal, Request};
 use super::call::{Answer, Call, Failure, reply};
 use super::gate::Gate;
 use crate::api::Listing;
+use crate::api::bodies::{Account, Smoke};
 use crate::api::route::Route;
 use crate::snapshot::Snapshot;
 use crate::store;
@@ -27,20 +28,34 @@ impl Gate {
             Route::Requests => {
                 let request: Request = call.json().await?;
                 (call.audit.action, call.audit.target) = (request.verb().into(), request.target());
-                if !self.kills_own(&request, &caller).await {
+                if !matches!(request, Request::Kill(id) if self.owns(id, &caller).await) {
                     self.permit(&caller, request.service())?;
                 }
                 reply(&self.request(request, &caller, call).await?)
+            }
+            Route::Credentials => {
+                let Account { user } = call.json().await?;
+                call.audit.target = format!("User/{user}");
+                let engine = self.post.leading().await?.engine;
+                let found =
+                    engine.errand(|outside, ledger| async move { outside.credentials(&ledger, user).await }).await;
+                reply(&found.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?)
+            }
+            Route::Smoke => {
+                let (Smoke { volume }, engine) = (call.json().await?, self.post.leading().await?.engine);
+                let trial = engine.errand(|outside, ledger| async move {
+                    outside.smoke(&ledger, ledger.smoke_trial(volume.as_ref())?).await
+                });
+                reply(&trial.await.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?)
             }
             Route::Sync => self.sync(call).await,
             _ => reply(&self.rights(caller)),
         }
     }
 
-    /// An owner may always do that, whatever has become of their rights.
-    async fn kills_own(&self, request: &Request, caller: &Caller) -> bool {
-        let Request::Kill(id) = request else { return false };
-        store::read_operation(&*self.store, *id)
+    /// An owner may always see and kill an operation, whatever has become of their rights.
+    pub(super) async fn owns(&self, id: u64, caller: &Caller) -> bool {
+        store::read_operation(&*self.store, id)
             .await
             .ok()
             .flatten()
@@ -70,7 +85,9 @@ impl Gate {
     ) -> Result<adm_controllers::event::Event, Failure> {
         let verdict = self.post.leading().await?.engine.request(request, caller.clone()).await;
         let event = verdict.ok_or_else(Failure::stopping)?.map_err(|refusal| match refusal {
-            Refusal::NotTheirs { .. } | Refusal::Queue(Rejection::NotAllowed(..)) => Failure::forbidden(refusal),
+            Refusal::NotTheirs { .. } | Refusal::HostsAway(_) | Refusal::Queue(Rejection::NotAllowed(..)) => {
+                Failure::forbidden(refusal)
+            }
             _ => Failure::conflict(refusal),
         })?;
         call.audit.message = format!("{}: {}", event.subject, event.message);

@@ -27,6 +27,10 @@ pub fn is_final(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Trouble>().is_some_and(|trouble| trouble.code.is_some())
 }
 
+pub fn has_ended(error: &anyhow::Error) -> bool {
+    is(error, &Fault::AttemptNotFound(String::new()))
+}
+
 impl<'a> Attempt<'a> {
     pub async fn submit(client: &'a Client, submission: &Submission) -> Result<Self> {
         let report: Report = client.lease(LeaseRoute::Submit, "", Some(submission)).await?;
@@ -73,6 +77,10 @@ impl<'a> Attempt<'a> {
                 let granted = self.register().await?.grants;
                 self.unanswered = None;
                 return Ok((Allocate::default(), Allocation { granted, ..Allocation::default() }));
+            }
+            Err(error) if is_final(&error) => {
+                self.unanswered = None;
+                return Err(error);
             }
             reply => reply?,
         };

@@ -11,11 +11,12 @@ use adm_controllers::names::{HostName, list};
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::POLL;
-use super::attempt::{Attempt, is_final};
+use super::attempt::{self, Attempt};
 use crate::api::Client;
 use crate::cli::output::{count, note, say};
 use crate::cli::signals::Signals;
@@ -54,6 +55,8 @@ pub async fn run(
     command: &[OsString],
 ) -> Result<()> {
     let mut signals = Signals::new()?;
+    // A lost terminal must not end the heartbeat while commands have hosts.
+    let _hangups = signal(SignalKind::hangup())?;
     let (attempt, hosts) =
         (Attempt::submit(client, &submission).await?, order.iter().map(|host| (host.clone(), Stage::Wanted)).collect());
     let mut run = Run {
@@ -130,7 +133,7 @@ impl Run<'_> {
                 response_id: 0,
                 asks: Some(if self.failure.is_none() { self.at(Stage::Wanted) } else { Vec::new() }),
                 releases: self.at(Stage::Ended),
-                constraints: Some(constraints),
+                constraints: Some(constraints).filter(|_| self.failure.is_none()),
                 progress: Some(self.succeeded as f64 / self.order.len() as f64),
             };
             let heartbeat = async {
@@ -143,8 +146,9 @@ impl Run<'_> {
                 Some(Ok((host, status))) = self.children.join_next() => self.ended(host, status),
                 answer = heartbeat, if !has_ended => match answer {
                     Ok((request, reply)) => is_over = self.follow(&request, reply),
-                    Err(error) if is_final(&error) => {
-                        has_ended = true;
+                    // The heartbeat goes on, without asks, for as long as a command has a host.
+                    Err(error) if attempt::is_final(&error) => {
+                        has_ended = attempt::has_ended(&error);
                         self.fail(format!("{error:#}"), 1);
                     }
                     Err(error) => self.notice(format!("warning: {error:#}; trying again")),
@@ -170,7 +174,7 @@ impl Run<'_> {
         }
         let is_stuck = self.children.is_empty()
             && reply.returning.is_empty()
-            && reply.waiting.iter().all(|wait| wait.block.is_hold());
+            && reply.waiting.iter().all(|wait| super::is_hopeless(&wait.block));
         if let Some(wait) = reply.waiting.first().filter(|_| is_stuck && self.failure.is_none()) {
             self.fail(format!("{} cannot be lent: {}", wait.host, wait.block), 1);
         }
@@ -196,12 +200,14 @@ impl Run<'_> {
             };
             word.to_str().map_or(word.clone(), |text| filled(text).into())
         };
-        let mut words = self.command.iter().map(fill);
-        let mut command = Command::new(words.next().unwrap_or_default());
-        command.args(words).envs(values.iter().map(|(name, value)| (format!("ADM_{}", name.to_uppercase()), value)));
+        let mut command = Command::new("setsid");
+        command
+            .arg("--")
+            .args(self.command.iter().map(fill))
+            .envs(values.iter().map(|(name, value)| (format!("ADM_{}", name.to_uppercase()), value)));
         note(format!("{host}: granted, with its instances stopped"));
-        // In a group of its own, a signal reaches all that it has started, and only by way of this process.
-        match command.stdin(Stdio::null()).process_group(0).spawn() {
+        // In a session of its own it cannot wait for a prompt, and a signal reaches all that it has started.
+        match command.stdin(Stdio::null()).spawn() {
             Ok(mut child) => {
                 let (pid, host) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), host.clone());
                 self.hosts.insert(host.clone(), Stage::Running(pid));

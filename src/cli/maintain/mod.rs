@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use adm_controllers::block::{Block, Reason};
 use adm_controllers::diagnostic::suggest;
 use adm_controllers::maintenance::{Constraints, Passage, Submission};
 use adm_controllers::names::HostName;
@@ -48,6 +49,9 @@ enum Door {
     /// Give a host back, and wait until its instances have caught up
     Exit {
         host: String,
+        /// Also if someone else has entered it, as an administrator of their queue may
+        #[arg(long)]
+        force: bool,
         /// Stop waiting after this long [default: never]
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         timeout: Option<Duration>,
@@ -76,6 +80,11 @@ struct Run {
     /// Runs once for each host, with {host}, {hostname}, {ip} and {zone} filled in
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+/// A pause is meant to be waited out.
+fn is_hopeless(block: &Block) -> bool {
+    block.is_hold() && block.reason != Reason::Paused
 }
 
 fn term(text: &str) -> Result<(String, String)> {
@@ -123,8 +132,18 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
                 }
             }
         }
-        Some(Door::Exit { host, timeout }) => {
-            say(format!("{} is back.", pass(client, LeaseRoute::Exit, &Exit { host }, timeout, &mut None).await?))
+        Some(Door::Exit { host, force, timeout }) => {
+            // Only the first call is forced: whoever enters the host afterwards keeps it.
+            let first: Passage = client.lease(LeaseRoute::Exit, "", Some(&Exit { host: host.clone(), force })).await?;
+            if let Some(id) = first.lent_to {
+                bail!(
+                    "{host} is lent to operation {id}, which is not yours; see `adm op show {id}`, or pass `--force`"
+                );
+            }
+            say(format!(
+                "{} is back.",
+                pass(client, LeaseRoute::Exit, &Exit { host, force: false }, timeout, &mut None).await?
+            ))
         }
         None => {
             let (hosts, Placing { queue, priority }) = (run.chosen(client).await?, run.placing);
@@ -164,7 +183,7 @@ async fn pass(
         }
         *operation = passage.operation;
         let Some(wait) = passage.waits_for else { return Ok(passage.host) };
-        ensure!(!wait.is_hold(), "{}: {wait}", passage.host);
+        ensure!(!is_hopeless(&wait), "{}: {wait}", passage.host);
         ensure!(
             timeout.is_none_or(|limit| started.elapsed() < limit),
             "{} is not ready after {}: {wait}",

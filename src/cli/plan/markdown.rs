@@ -2,7 +2,7 @@
 
 use adm_controllers::plan::Plan;
 
-use super::{remarks, step_text, tally};
+use super::{remarks, steps_text, tally};
 use crate::cli::output::count;
 
 /// Bytes for each block. Together they stay under the 65,536 characters of a comment on GitHub.
@@ -12,7 +12,8 @@ const LONGEST_LINE: usize = 400;
 
 /// `unseen` tells of the hosts that did not answer.
 pub fn of(plan: &Plan, unseen: &[String]) -> String {
-    let summary = if plan.steps.is_empty() { "Nothing to do.".into() } else { tally(plan) };
+    let steps = steps_text(plan);
+    let summary = if steps.is_empty() { "Nothing to do.".into() } else { tally(plan) };
     let mut parts = vec![format!("### adm plan `{}`", plan.id), summary];
     parts.extend(plan.waits.map(|cause| format!("**The revision needs approval**, since {cause}.")));
     if !plan.approvals.is_empty() {
@@ -23,7 +24,6 @@ pub fn of(plan: &Plan, unseen: &[String]) -> String {
     }
     let remarks: String = unseen.iter().map(|warning| format!("{warning}\n")).chain([remarks(plan)]).collect();
     parts.extend((!remarks.is_empty()).then(|| block("text", &remarks, LIST_ROOM)));
-    let steps: String = plan.steps.iter().map(step_text).collect();
     parts.extend((!steps.is_empty()).then(|| block("diff", &steps, STEPS_ROOM)));
     parts.join("\n\n")
 }

@@ -5,11 +5,11 @@ mod markdown;
 use std::collections::BTreeMap;
 
 use adm_controllers::advisor::rules;
-use adm_controllers::block::Reason;
+use adm_controllers::block::{Block, Reason};
 use adm_controllers::instance::Change;
 use adm_controllers::names::list;
 use adm_controllers::observed::Observed;
-use adm_controllers::plan::{Action, Plan, Step};
+use adm_controllers::plan::{Action, Plan, Step, StorageStep};
 use adm_controllers::safety::room::Moves;
 use adm_controllers::status::Status;
 use adm_controllers::world::World;
@@ -59,11 +59,16 @@ pub async fn run(client: &Client, Arguments { folder, offline, format }: Argumen
     let mut plan = Plan::make(&world);
     plan.waits = waits;
     plan.forecast(&world);
-    for step in &mut plan.steps {
+    for blocked in
+        plan.steps.iter_mut().map(|step| &mut step.blocked).chain(plan.storage.iter_mut().map(|step| &mut step.blocked))
+    {
         // These pass in the course of the plan itself.
-        use Reason::{AwaitingTurn, Checking, FetchingImage, MastersChanging, NoSlot, Reforming};
-        step.blocked.take_if(|block| {
-            matches!(block.reason, Checking | AwaitingTurn | FetchingImage | Reforming | MastersChanging | NoSlot)
+        use Reason::{AwaitingTurn, AwaitingVolume, Checking, FetchingImage, MastersChanging, NoSlot, Reforming};
+        blocked.take_if(|block| {
+            matches!(
+                block.reason,
+                Checking | AwaitingTurn | AwaitingVolume | FetchingImage | Reforming | MastersChanging | NoSlot
+            )
         });
     }
     let format = match format {
@@ -76,10 +81,10 @@ pub async fn run(client: &Client, Arguments { folder, offline, format }: Argumen
 }
 
 fn text(plan: &Plan) -> String {
-    let mut text: String = plan.steps.iter().map(step_text).collect();
+    let steps = steps_text(plan);
+    let mut text = steps.clone();
     text += &remarks(plan);
-    text +=
-        &if plan.steps.is_empty() { "Nothing to do.".into() } else { format!("\nPlan {}: {}", plan.id, tally(plan)) };
+    text += &if steps.is_empty() { "Nothing to do.".into() } else { format!("\nPlan {}: {}", plan.id, tally(plan)) };
     let mut asked: String =
         plan.waits.iter().map(|cause| format!("The revision needs approval, since {cause}.\n")).collect();
     asked += &approvals_text(&plan.approvals);
@@ -96,14 +101,16 @@ fn remarks(plan: &Plan) -> String {
 /// It holds no text from the manifests.
 fn tally(plan: &Plan) -> String {
     let mut tally = BTreeMap::new();
-    plan.steps.iter().for_each(|step| *tally.entry(step.action.to_string()).or_insert(0) += 1);
+    let actions = plan.steps.iter().map(|step| step.action).chain(plan.storage.iter().map(|step| step.action));
+    actions.for_each(|action| *tally.entry(action.to_string()).or_insert(0) += 1);
     let tally: Vec<_> = tally.iter().map(|(action, steps)| format!("{steps} to {action}")).collect();
     let mut text = format!("{}.", tally.join(", "));
     let batches = plan.steps.iter().filter_map(|step| step.batch).max();
     text.extend(
         batches.map(|batches| format!(" Restarts take {batches} batch{}.", if batches == 1 { "" } else { "es" })),
     );
-    let held = plan.steps.iter().filter(|step| step.is_held()).count();
+    let held = plan.steps.iter().filter(|step| step.is_held()).count()
+        + plan.storage.iter().flat_map(|step| &step.blocked).filter(|block| block.is_hold()).count();
     text.extend((held > 0).then(|| format!(" {} held.", count(held, "step"))));
     text
 }
@@ -119,14 +126,35 @@ fn approvals_text(approvals: &[String]) -> String {
     heading.into_iter().chain(approvals.iter().map(|what| format!("  {what}\n"))).collect()
 }
 
-fn step_text(step: &Step) -> String {
-    let sign = match step.action {
+fn steps_text(plan: &Plan) -> String {
+    let of_storage = |step: &StorageStep| {
+        let lines = [heading(step.action, &step.id.to_string(), &step.cause)]
+            .into_iter()
+            .chain(step.blocked.iter().map(block_text));
+        lines.collect::<Vec<_>>().join("\n      ") + "\n"
+    };
+    plan.steps.iter().map(step_text).chain(plan.storage.iter().map(of_storage)).collect()
+}
+
+fn block_text(block: &Block) -> String {
+    match block.reason {
+        Reason::AwaitingApproval => "held: it needs approval".into(),
+        _ => format!("{}: {block}", if block.is_hold() { "held" } else { "waits" }),
+    }
+}
+
+fn heading(action: Action, subject: &str, cause: &str) -> String {
+    let sign = match action {
         Action::Create | Action::Start | Action::Join => '+',
         Action::Restart | Action::Repair | Action::Reopen | Action::Handover | Action::Configure => '~',
         Action::Stop | Action::Delete | Action::Drain | Action::Release | Action::Leave => '-',
     };
+    format!("{sign} {:<7} {subject}  ({cause})", action.to_string())
+}
+
+fn step_text(step: &Step) -> String {
     let batch = step.batch.map_or(String::new(), |batch| format!("batch {batch}; "));
-    let mut lines = vec![format!("{sign} {:<7} {}  ({batch}{})", step.action.to_string(), step.label(), step.cause)];
+    let mut lines = vec![heading(step.action, &step.label(), &format!("{batch}{}", step.cause))];
     for Change { key, from, to } in &step.diff {
         lines.extend(from.iter().map(|value| format!("- {key}: {value}")));
         lines.extend(to.iter().map(|value| format!("+ {key}: {value}")));
@@ -140,10 +168,6 @@ fn step_text(step: &Step) -> String {
     if !step.volumes_at_risk.is_empty() {
         lines.push(format!("volumes that would lose a quorum: {}", list(&step.volumes_at_risk)));
     }
-    let blocked = step.blocked.iter().map(|block| match block.reason {
-        Reason::AwaitingApproval => "held: it needs approval".into(),
-        _ => format!("{}: {block}", if block.is_hold() { "held" } else { "waits" }),
-    });
-    lines.extend(blocked);
+    lines.extend(step.blocked.iter().map(block_text));
     lines.join("\n      ") + "\n"
 }

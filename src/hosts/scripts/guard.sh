@@ -153,4 +153,4 @@ if [ "$config" != "$written" ]; then
     (umask 077 && printf '%s' "$config" >"$file") || refuse "$file cannot be written"
 fi
 unset ADM_GUARD
-exec "$ADM_SERVER" -f -c "$file" -redirect-std=false
+[ "$role" = client ] || exec "$ADM_SERVER" -f -c "$file" -redirect-std=false

@@ -67,7 +67,7 @@ pub fn slots(world: &World<'_>) -> BTreeMap<Ipv4Addr, Slot> {
     let restarting = ledger
         .gates()
         .map(|(operation, step, _)| (step.key.ip, slot(operation, ledger.claimant(operation.purpose(), step.key))));
-    let lent = ledger.loans().filter(|(_, ip, _)| ledger.records_on(*ip).next().is_some());
+    let lent = ledger.loans().filter(|(_, ip, _)| ledger.servers_on(*ip).next().is_some());
     let lent = lent.map(|(operation, ip, _)| (ip, slot(operation, (operation.purpose(), operation.queue.clone()))));
     draining.chain(restarting).chain(lent).collect()
 }

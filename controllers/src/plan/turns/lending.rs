@@ -1,6 +1,6 @@
 //! The turns of programs: a whole host at a time, with leadership moved off it before it stops.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -9,11 +9,12 @@ use crate::block::{Block, Reason};
 use crate::lease::{self, Grip};
 use crate::ledger::Record;
 use crate::maintenance::{Loan, LoanState};
-use crate::names::InstanceKey;
+use crate::names::{InstanceKey, PartitionId};
 use crate::observed::{MASTER_GROUP, State};
 use crate::operation::{Operation, OperationState, Purpose};
 use crate::plan::{Action, Heirs, Step, Work, masters};
 use crate::role::Role;
+use crate::safety::gate::Gate;
 use crate::safety::stop::{self, Disturbance, Objections};
 
 /// A host that cannot be stopped for this long after its turn came gives its slot up, and waits again.
@@ -34,6 +35,10 @@ impl<'a> Turns<'a> {
                 let wait = if loan.state == LoanState::Returning {
                     loan.awaited(&world).next().map(|(key, block)| Block {
                         message: format!("{}: {}", ledger.label(key), block.message),
+                        hint: Some(format!(
+                            "bring it back, or have an admin run `adm op kill {}` until its slot is free",
+                            operation.id
+                        )),
                         ..block
                     })
                 } else {
@@ -41,7 +46,8 @@ impl<'a> Turns<'a> {
                     let preempted = starved
                         .map(|queue| Block::wait(Reason::NoSlot, format!("the queue {queue} is below its share")));
                     given_up += u64::from(preempted.is_some() && !loan.delivered);
-                    let need = self.lost_peer(loan).or(preempted).or(bar.clone()).or(ledger.halt(operation.purpose()));
+                    let lost = self.absent_peers(loan).find_map(|(is_down, block)| is_down.then_some(block));
+                    let need = lost.or(preempted).or(bar.clone()).or(ledger.halt(operation.purpose()));
                     if loan.delivered { need } else { Some(self.prepare(operation, *ip, loan, need)) }
                 };
                 self.outcome.waits.extend(wait.map(|wait| ((operation.id, *ip), wait)));
@@ -52,8 +58,11 @@ impl<'a> Turns<'a> {
     /// For a loan of which the program has not been told. `need` is a cause to take it back.
     fn prepare(&mut self, operation: &Operation, ip: Ipv4Addr, loan: &Loan, need: Option<Block>) -> Block {
         let world = self.world;
-        let verdict =
-            if loan.state == LoanState::Stopping { self.require_safe(ip).map_err(|refusal| refusal.0) } else { Ok(()) };
+        let verdict = if loan.state == LoanState::Stopping {
+            self.require_safe(self.running_on(ip)).map_err(|refusal| refusal.0)
+        } else {
+            self.absent_peers(loan).next().map_or(Ok(()), |(_, block)| Err(block))
+        };
         let is_stuck = |block: &Block| {
             let is_passing = matches!(block.reason, Reason::Checking | Reason::InProgress);
             block.is_hold() || !is_passing && world.now.gap(loan.since) > STOPS_WITHIN
@@ -78,6 +87,10 @@ impl<'a> Turns<'a> {
             }
             self.taken.extend(stops);
         }
+        if loan.state == LoanState::Lent && verdict.is_ok() {
+            self.outcome.deliverable.insert(ip);
+            return Block::wait(Reason::InProgress, "the next call is granted it");
+        }
         verdict.err().unwrap_or(Block::wait(Reason::InProgress, "its instances are being stopped"))
     }
 
@@ -89,7 +102,7 @@ impl<'a> Turns<'a> {
                 .sight(record)
                 .map_or(true, |seen| seen.container.is_some_and(|container| container.state != State::Stopped))
         };
-        world.ledger.records_on(ip).filter(may_run)
+        world.ledger.servers_on(ip).filter(may_run)
     }
 
     fn stop(&self, record: &'a Record) -> Result<Work, Block> {
@@ -116,11 +129,11 @@ impl<'a> Turns<'a> {
         Ok(Work::Stop { container, heirs: heirs() })
     }
 
-    /// Passes if all that runs on the host may stop at once. The error has the objections, if they are the cause.
-    fn require_safe(&self, ip: Ipv4Addr) -> Result<(), Box<(Block, Option<Objections>)>> {
+    /// Passes if these, of one host, may stop at once. The error has the objections, if they are the cause.
+    fn require_safe(&self, records: impl Iterator<Item = &'a Record>) -> Result<(), Box<(Block, Option<Objections>)>> {
         let (world, plain) = (&self.world, |block| Box::new((block, None)));
         let mut objected: Option<(Block, Objections)> = None;
-        for record in self.running_on(ip) {
+        for record in records {
             let key = record.applied.key;
             world.ledger.suspension_of(key).map_or(Ok(()), Err).and(world.sight(record).map(drop)).map_err(plain)?;
             match lease::grip(world) {
@@ -140,19 +153,26 @@ impl<'a> Turns<'a> {
         objected.map_or(Ok(()), |(block, objections)| Err(Box::new((block, Some(objections)))))
     }
 
-    /// Says so if another replica of something on the lent host has gone down.
-    fn lost_peer(&self, loan: &Loan) -> Option<Block> {
-        loan.away.iter().find_map(|(key, gate)| {
+    /// The other replicas of what is on the lent host that are not known to be up, each with whether it is surely down.
+    fn absent_peers(&self, loan: &Loan) -> impl Iterator<Item = (bool, Block)> {
+        use Reason::{AwaitingTurn, CatchingUp, Checking, InProgress, Inactive, NoMasters};
+        let of_one = |(key, gate): &(InstanceKey, Gate)| {
             let replicas = self.replicas.get(&key.role)?;
             let own = if key.role == Role::Master { &[MASTER_GROUP].into() } else { self.world.listed(*key)? };
-            let mut peers = own.iter().filter(|id| !gate.excuses(**id)).flat_map(|id| replicas.holders(*id));
-            let is_lost = |peer: &&InstanceKey| {
-                let reason = replicas.trouble(**peer).map(|trouble| trouble.reason);
-                peer.ip != key.ip
-                    && matches!(reason, Some(Reason::HostUnreachable | Reason::NotRunning | Reason::CrashLoop))
+            let absent = |id: &PartitionId| {
+                let (id, ip) = (*id, key.ip);
+                replicas.holders(id).iter().filter(move |peer| peer.ip != ip && !replicas.is_up(**peer, id))
             };
-            Some(replicas.wait_for(*peers.find(is_lost)?))
-        })
+            let peers: BTreeSet<_> = own.iter().filter(|id| !gate.excuses(**id)).flat_map(absent).collect();
+            // All of these follow a change of the masters' leader, too.
+            let is_passing = |trouble: &Block| {
+                [Checking, InProgress, AwaitingTurn, NoMasters, Inactive, CatchingUp].contains(&trouble.reason)
+            };
+            let judge =
+                |peer: &InstanceKey| (!replicas.trouble(*peer).is_some_and(is_passing), replicas.wait_for(*peer));
+            Some(peers.into_iter().map(judge).collect::<Vec<_>>())
+        };
+        loan.away.iter().filter_map(of_one).flatten()
     }
 
     pub(super) fn consider_loan(&mut self, claim: usize, ip: Ipv4Addr) {
@@ -179,7 +199,7 @@ impl<'a> Turns<'a> {
         let own = loans.iter().filter(|(to, _)| *to == id).filter_map(|(_, ip)| ledger.host(*ip));
         program.allows(host, &own.collect::<Vec<_>>())?;
 
-        let keys: Vec<_> = ledger.records_on(ip).map(|record| record.applied.key).collect();
+        let keys: Vec<_> = ledger.servers_on(ip).map(|record| record.applied.key).collect();
         let loan = loans.iter().find(|(_, lent)| *lent == ip).map(|(to, _)| format!("operation {to}"));
         let busy = self.restarting.iter().map(|(_, key)| key).chain(&self.moving).find(|key| key.ip == ip);
         if let Some(holder) =
@@ -190,7 +210,7 @@ impl<'a> Turns<'a> {
         } else if let Some(changing) = self.changing.filter(|_| keys.iter().any(|key| key.role == Role::Master)) {
             return Err(Block::after(ledger.label(changing)));
         }
-        if let Err(refusal) = self.require_safe(ip) {
+        if let Err(refusal) = self.require_safe(ledger.servers_on(ip)) {
             refusal.1.iter().for_each(|objections| self.note_objections(purpose, Some(claim), &keys, objections));
             return Err(refusal.0);
         }

@@ -97,18 +97,23 @@ impl Turns<'_> {
     fn comes_before(&self, step: &Step, purpose: Purpose) -> Option<InstanceKey> {
         let mut own = self.restarting.iter().chain(&self.ahead).filter(|(of, _)| *of == purpose).map(|(_, key)| *key);
         if purpose == Purpose::Drain {
-            let mut others = own.chain(self.restarting.iter().map(|(_, key)| *key)).chain(self.lent.iter().copied());
+            let mut others = own
+                .chain(self.restarting.iter().map(|(_, key)| *key))
+                .chain(self.lent.iter().copied().filter(|lent| *lent != step.key));
             return others.find(|other| stop::overlaps(&self.world, *other, step.key));
         }
         let position = |role| self.order.iter().position(|other| *other == role);
         let leads = self.world.observed.masters().is_some_and(|masters| masters.leader == Some(step.key));
-        let masters = self.restarting.iter().map(|(_, key)| *key).filter(|key| key.role == Role::Master);
+        let fellows = self.restarting.iter().map(|(_, key)| *key).filter(|key| key.role == step.role);
         let is_earlier = |other: &InstanceKey| match purpose {
             _ if other.role == step.role => leads,
             Purpose::Repair => false,
             _ => position(other.role) < position(step.role),
         };
-        own.find(is_earlier).or(masters.chain(self.changing).filter(|_| step.role == Role::Master).min())
+        own.find(is_earlier).or(fellows
+            .chain(self.changing.filter(|_| step.role == Role::Master))
+            .filter(|_| matches!(step.role, Role::Master | Role::ObjectNode))
+            .min())
     }
 
     /// Until enough of a role group have come through, they go one at a time.

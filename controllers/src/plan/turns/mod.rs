@@ -34,6 +34,8 @@ pub struct Outcome {
     pub decisions: Vec<(u64, Decision)>,
     /// For an operation's host: why it is not lent yet, is wanted back, or is not back yet.
     pub waits: BTreeMap<(u64, Ipv4Addr), Block>,
+    /// The hosts of which their programs may be told now.
+    pub deliverable: BTreeSet<Ipv4Addr>,
     pub memory: Memory,
 }
 

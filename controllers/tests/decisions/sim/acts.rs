@@ -11,7 +11,7 @@ use adm_controllers::plan::{Order, Work};
 use adm_controllers::role::Role;
 use adm_controllers::safety::identity::Clearance;
 
-use super::{Cut, Link, Machine, Sim};
+use super::{Cut, Link, Machine, Server, Sim};
 
 impl Sim {
     pub(super) fn act(&mut self, cut: Option<Cut>) -> Vec<String> {
@@ -32,6 +32,7 @@ impl Sim {
             self.observed.unsettled.clear();
             self.observed.steps.entry(step.key).or_default().finish(None, self.now);
         }
+        taken.extend(self.provide());
         for image in self.plan.fetches.iter().map(|fetch| &fetch.image) {
             let pin = Pin { content: Digest::of(image), aliases: Vec::new(), version: Version::guess(image) };
             self.ledger.pin(image.clone(), pin);
@@ -92,7 +93,8 @@ impl Sim {
         } else if instance.role() == Role::Master && self.masters.voters.is_empty() {
             self.masters.voters = self.ledger.cluster.formation.as_ref().unwrap().members.keys().copied().collect();
         }
-        self.servers.entry(instance.key).or_default().lagging |= self.slow_starts;
+        let server = self.servers.entry(instance.key).or_default();
+        (server.lagging, server.mount) = (server.lagging || self.slow_starts, Server::default().mount);
 
         let machine = self.machine(instance.key.ip);
         let home = machine.directory(instance.home.as_str());

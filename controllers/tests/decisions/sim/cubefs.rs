@@ -7,6 +7,7 @@ use adm_controllers::drain::batch_size;
 use adm_controllers::instance::Instance;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
 use adm_controllers::observed::{DrainProgress, ZoneView};
+use adm_controllers::storage::{UserView, VolumeView};
 
 use super::Sim;
 
@@ -23,6 +24,8 @@ pub struct Masters {
     /// Calls have no effect.
     pub deaf: bool,
     pub media_type: Option<u64>,
+    pub users: BTreeMap<ResourceName, UserView>,
+    pub volumes: BTreeMap<ResourceName, VolumeView>,
     /// Batches that have been asked for, and not made yet.
     pub batches: BTreeMap<InstanceKey, Option<HostPath>>,
 }

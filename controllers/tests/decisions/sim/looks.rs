@@ -7,7 +7,7 @@ use adm_controllers::instance::Instance;
 use adm_controllers::names::Digest;
 use adm_controllers::observed::{
     Container, Diagnosis, DrainProgress, Facts, HostFault, HostView, Loaded, LocalImage, MASTER_GROUP, MastersView,
-    Probe, Questions, RaftProgress, Report, Seen, Standing, State, Storage, Survey,
+    MountState, Probe, Questions, RaftProgress, Report, Seen, Standing, State, Storage, Survey,
 };
 use adm_controllers::role::Role;
 
@@ -36,6 +36,7 @@ impl Sim {
                 self.observed.note_probe(instance.key, Seen { at, value: self.probe(&instance, &masters) });
             }
         }
+        self.observed.catalog = Some(Seen { at, value: masters.clone().map(|_| self.catalog()) });
         self.observed.masters = Some(Seen { at, value: masters });
     }
 
@@ -88,9 +89,12 @@ impl Sim {
             ..Standing::default()
         });
         let progress = RaftProgress { applied: if server.lagging { 1 } else { 9 }, leader_commit: 9 };
+        let mount = instance.mount.as_ref().map(|_| running.map_or(MountState::Absent, |_| server.mount.clone()));
         Probe {
+            mount: mount.clone(),
             run: running.map(|container| container.run.clone()),
             loaded: running
+                .filter(|_| matches!(mount, None | Some(MountState::Live(_))))
                 .map(|_| {
                     partitions.iter().map(|id| (*id, Loaded { replicas: server.replicas, volume: None })).collect()
                 })

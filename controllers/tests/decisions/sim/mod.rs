@@ -6,6 +6,7 @@ mod acts;
 mod borrower;
 mod cubefs;
 mod looks;
+mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -19,7 +20,7 @@ use adm_controllers::ledger::{Ledger, Phase};
 use adm_controllers::maintenance::Desk;
 use adm_controllers::maintenance::session::Sessions;
 use adm_controllers::names::{HostPath, InstanceKey, PartitionId};
-use adm_controllers::observed::{Container, Directory, Facts, Observed};
+use adm_controllers::observed::{Container, Directory, Facts, MountState, Observed};
 use adm_controllers::operation::OperationState;
 use adm_controllers::plan::Plan;
 use adm_controllers::request::Request;
@@ -94,11 +95,19 @@ pub struct Server {
     /// Bytes. Each replica takes 10.
     pub room: u64,
     pub closed_disks: BTreeSet<HostPath>,
+    pub mount: MountState,
 }
 
 impl Default for Server {
     fn default() -> Self {
-        Self { listed: None, replicas: 3, lagging: false, room: 1000, closed_disks: BTreeSet::new() }
+        Self {
+            listed: None,
+            replicas: 3,
+            lagging: false,
+            room: 1000,
+            closed_disks: BTreeSet::new(),
+            mount: MountState::Live(Some(Vec::new())),
+        }
     }
 }
 

@@ -1,0 +1,33 @@
+//! The LcNode controller: the server that carries out S3 lifecycle rules.
+
+use super::{Review, RoleController, master};
+use crate::blueprint::{Draft, Formation};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::image::Version;
+use crate::instance::Config;
+use crate::role::Role;
+
+const SINCE: Version = Version(3, 4, 0);
+
+pub struct LcNode;
+
+impl RoleController for LcNode {
+    fn role(&self) -> Role {
+        Role::LcNode
+    }
+
+    fn default_listen(&self) -> u16 {
+        17510
+    }
+
+    fn derive(&self, _draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+        config.insert("masterAddr".into(), master::addresses(formation, self.role()));
+    }
+
+    fn check(&self, review: &Review<'_>, report: &mut Report) {
+        for draft in review.own.iter().filter(|draft| review.past.version_of(&draft.image) < SINCE) {
+            let (message, help) = (format!("{} has no lcnode", draft.image), format!("it came with CubeFS {SINCE}"));
+            report.add_once(Diagnostic::error(Code::InvalidValue, &draft.group.at, message, help));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The Mount controller: the FUSE client, whose mount shows on its host.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Review, RoleController, master};
+use crate::block::{Block, Reason};
+use crate::blueprint::{Draft, Formation};
+use crate::diagnostic::{Code, Diagnostic, Report};
+use crate::instance::{Config, HOST_ROOT, Instance};
+use crate::ledger::Record;
+use crate::names::list;
+use crate::observed::MountState;
+use crate::role::{ResourceId, Role};
+use crate::storage::Life;
+use crate::world::World;
+
+/// A client that has not mounted by then never will.
+const MOUNTS_WITHIN: Duration = Duration::from_secs(180);
+
+pub struct Client;
+
+impl RoleController for Client {
+    fn role(&self) -> Role {
+        Role::Client
+    }
+
+    fn default_listen(&self) -> u16 {
+        17610
+    }
+
+    fn following_ports(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+        config.retain(|key, _| key != "role" && key != "localIP");
+        let port = config.remove("listen");
+        config.extend(port.map(|port| ("profPort".into(), port)));
+        config.insert("masterAddr".into(), master::addresses(formation, self.role()));
+        // Its HTTP API can suspend the mount, and has no password.
+        config.entry("locallyProf".into()).or_insert(true.into());
+        let Some((mount, spec)) = draft.mount.as_ref().zip(draft.group.mount.as_ref()) else { return };
+        config.extend([
+            ("mountPoint".into(), json!(format!("{HOST_ROOT}{}", mount.path))),
+            ("volName".into(), json!(mount.volume)),
+            ("owner".into(), json!(spec.owner)),
+            ("rdonly".into(), json!(spec.read_only)),
+        ]);
+    }
+
+    fn check(&self, review: &Review<'_>, report: &mut Report) {
+        let masters = review.all.iter().filter(|draft| draft.role() == Role::Master);
+        let oldest = masters.filter_map(|master| review.past.known_version_of(&master.image)).min();
+        for draft in &review.own {
+            let Some((own, masters)) = review.past.known_version_of(&draft.image).zip(oldest) else { continue };
+            if own.series() > masters.series() {
+                let message = format!("a client of {own} does not work with masters of {masters}");
+                report.add_once(Diagnostic::error(
+                    Code::InvalidValue,
+                    &draft.group.at,
+                    message,
+                    "set an earlier `clientImage`",
+                ));
+            }
+        }
+    }
+}
+
+fn state<'a>(world: &World<'a>, record: &Record) -> Option<&'a MountState> {
+    world.require_fresh(&record.applied).ok().and(world.track(record.applied.key)?.probe.mount.as_ref())
+}
+
+/// Whether its client runs, and has lost the mount for good. One that only hangs may come back with its open files.
+pub fn is_dead(world: &World<'_>, record: &Record) -> bool {
+    let run = world.sight(record).ok().and_then(|seen| Some(&seen.container?.run));
+    let track = world.track(record.applied.key).filter(|track| run.is_some() && track.probe.run.as_ref() == run);
+    matches!(state(world, record), Some(MountState::Absent | MountState::Dead))
+        && track.is_some_and(|track| record.heard_run.as_ref() == run || world.now.gap(track.since) > MOUNTS_WITHIN)
+}
+
+/// Passes unless `record` is a mount that a stop would pull away from someone.
+pub fn require_unused(world: &World<'_>, record: &Record) -> Result<(), Block> {
+    let (old, wanted) = (&record.applied, world.ledger.wanted(record.applied.key));
+    let Some(mount) = &old.mount else { return Ok(()) };
+    let successor =
+        wanted.and_then(|new| new.mount.as_ref().filter(|next| new.group == old.group || next.path == mount.path));
+    let users = match state(world, record) {
+        _ if successor.unwrap_or(mount).interruptible => return Ok(()),
+        Some(MountState::Live(Some(users))) if !users.is_empty() => list(users),
+        Some(MountState::Live(None)) | None => return Err(Block::checking(format!("who uses {}", mount.path))),
+        Some(_) => return Ok(()),
+    };
+    let remedy = "stop them, or set `whenInUse: Interrupt` in the Mount";
+    Err(Block::hold(Reason::InUse, format!("{} is in use by {users}", mount.path), remedy))
+}
+
+/// A client exits if its volume does not exist.
+pub fn require_volume(world: &World<'_>, instance: &Instance) -> Result<(), Block> {
+    let Some(volume) = instance.mount.as_ref().map(|mount| &mount.volume) else { return Ok(()) };
+    let view = world.observed.catalog().and_then(|catalog| catalog.volumes.get(volume));
+    let is_gone = view.is_some_and(|view| view.as_ref().is_none_or(|view| view.life != Life::Live));
+    let is_new = !world.ledger.records.contains_key(&instance.key)
+        && !world.ledger.cluster.provided.volumes.contains_key(volume);
+    match is_gone || is_new {
+        true => Err(Block::wait(Reason::AwaitingVolume, format!("waiting for {}", ResourceId::volume(volume)))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,129 @@
+//! The Volume controller.
+
+use std::collections::BTreeSet;
+
+use super::placement;
+use crate::approval::Consent;
+use crate::block::{Block, Reason};
+use crate::names::{ResourceName, list};
+use crate::plan::Action;
+use crate::role::ResourceId;
+use crate::storage::{Catalog, KnownVolume, Life, Provided, Provision, Verdict, Volume, VolumeView};
+use crate::world::World;
+
+/// Names a field that a volume cannot change, in which `wanted` differs from what it has.
+fn fixed_difference(has: &Volume, wanted: &Volume) -> Option<String> {
+    let differs =
+        |field, has: String, wanted: String| (has != wanted).then(|| format!("`{field}` is {has}, not {wanted}"));
+    let zones = |zones: &BTreeSet<ResourceName>| zones.iter().map(ResourceName::as_str).collect::<Vec<_>>().join(", ");
+    let class = |class| if class == 2 { "HDD" } else { "SSD" }.to_owned();
+    differs("owner", has.owner.to_string(), wanted.owner.to_string())
+        .or(differs("replicas", has.replicas.to_string(), wanted.replicas.to_string()))
+        .or(differs("zones", zones(&has.zones), zones(&wanted.zones)).filter(|_| !wanted.zones.is_empty()))
+        .or(has
+            .storage_class
+            .zip(wanted.storage_class)
+            .and_then(|(has, wanted)| differs("storageClass", class(has), class(wanted))))
+}
+
+pub fn is_same(wanted: &Volume, known: &KnownVolume) -> bool {
+    wanted.gibibytes == known.settled.gibibytes && fixed_difference(&known.settled, wanted).is_none()
+}
+
+/// A volume that exists as it is declared becomes adm's. Gives the news if one has been lost.
+pub fn learn(
+    provided: &mut Provided,
+    name: &ResourceName,
+    wanted: Option<&Volume>,
+    view: Option<&VolumeView>,
+) -> Option<&'static str> {
+    let (known, was_lost) = (provided.volumes.get(name), provided.volumes.get(name).is_some_and(|known| known.lost));
+    let is_same = known.zip(view).is_some_and(|(known, view)| known.id == view.id);
+    let view =
+        view.filter(|view| view.life == Life::Live || view.life == Life::Recoverable && wanted.is_some() && is_same);
+    match (wanted, view) {
+        (None, Some(_)) if is_same => None,
+        (None, _) => provided.volumes.remove(name).and(None),
+        (Some(_), None) => {
+            provided.volumes.get_mut(name)?.lost = true;
+            (!was_lost).then_some("it has been deleted, and not by adm")
+        }
+        (Some(_), Some(view)) if is_same => {
+            let known = provided.volumes.get_mut(name)?;
+            (known.settled.gibibytes, known.lost) = (view.actual.gibibytes, false);
+            None
+        }
+        (Some(wanted), Some(view)) => {
+            let replaced = provided.volumes.remove(name).filter(|_| !was_lost);
+            let settled = Volume { deletion: wanted.deletion, ..view.actual.clone() };
+            let known = KnownVolume { id: view.id, settled, lost: false };
+            provided.volumes.extend(fixed_difference(&view.actual, wanted).is_none().then(|| (name.clone(), known)));
+            replaced.map(|_| "it has been deleted, and another was made under its name")
+        }
+    }
+}
+
+pub(crate) fn judge(
+    world: &World<'_>,
+    name: &ResourceName,
+    wanted: Option<&Volume>,
+    catalog: &Catalog,
+) -> Option<Verdict> {
+    let (view, id) = (catalog.volumes.get(name)?.as_ref(), ResourceId::volume(name));
+    let known = world.ledger.cluster.provided.volumes.get(name);
+    let (Some(wanted), Some(view)) = (wanted, view.filter(|view| view.life != Life::Purging)) else {
+        return Some(match wanted {
+            Some(wanted) => {
+                Verdict::Due(Action::Create, format!("{id} ScaledOut"), create(world, name, wanted, catalog))
+            }
+            None => Verdict::Due(Action::Delete, "it has left the manifests".into(), delete(world, name, view?)),
+        });
+    };
+    let (actual, owner) = (&view.actual, view.actual.owner.clone());
+    let settled = known.filter(|known| known.id == view.id).map_or(actual, |known| &known.settled);
+    let change =
+        |what: &str, provision| Some(Verdict::Due(Action::Configure, format!("{id} Modified: {what}"), provision));
+    if let Some(difference) = fixed_difference(settled, wanted) {
+        let message = format!("the volume exists, and its {difference}; that cannot be changed");
+        let remedy =
+            "declare it as it is (`adm history` has the earlier manifests), or declare a volume of another name";
+        change("a fixed field", Err(Block::hold(Reason::FixedChangeHeld, message, remedy)))
+    } else if view.life == Life::Recoverable {
+        change("it was deleted, and is still whole", Ok(Provision::Undelete { owner }))
+    } else if owner != wanted.owner {
+        change(&format!("it was given to {owner}"), Ok(Provision::Transfer { from: owner, to: wanted.owner.clone() }))
+    } else if actual.zones != settled.zones {
+        change("it was given other zones", Ok(Provision::Rezone { owner, zones: settled.zones.clone() }))
+    } else if let (from, to) = (actual.gibibytes, wanted.gibibytes)
+        && from != to
+    {
+        change(&format!("capacity, from {from} GiB to {to} GiB"), Ok(Provision::Resize { owner, from, to }))
+    } else {
+        let Volume { gibibytes, replicas, zones, .. } = actual;
+        let lowered = format!("its replicas were lowered to {replicas}, and CubeFS cannot raise them again");
+        let summary = format!("{gibibytes} GiB of {owner}, with {replicas} replicas in {}", list(zones));
+        Some(Verdict::Settled(summary, (*replicas < wanted.replicas).then_some(lowered)))
+    }
+}
+
+fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Catalog) -> Result<Provision, Block> {
+    if world.ledger.cluster.provided.volumes.contains_key(name) {
+        world.ledger.require_consent(&Consent::EmptyVolume(name.clone()))?;
+    }
+    if catalog.volumes.get(name).is_some_and(Option::is_some) {
+        return Err(Block::wait(Reason::InProgress, "the masters are still purging a volume of that name"));
+    } else if catalog.users.get(&wanted.owner).is_some_and(Option::is_none) {
+        // The masters would make that user, with other keys.
+        return Err(Block::after(ResourceId::user(&wanted.owner)));
+    }
+    placement::place(world, wanted).map(Provision::CreateVolume)
+}
+
+fn delete(world: &World<'_>, name: &ResourceName, view: &VolumeView) -> Result<Provision, Block> {
+    world.ledger.require_consent(&Consent::Deletion(ResourceId::volume(name)))?;
+    let mut instances = world.ledger.records.values().map(|record| &record.applied);
+    match instances.find(|instance| instance.mount.as_ref().is_some_and(|mount| mount.volume == *name)) {
+        Some(client) => Err(Block::after(format!("{} has gone", client.label()))),
+        None => Ok(Provision::DeleteVolume { owner: view.actual.owner.clone() }),
+    }
+}

@@ -1,0 +1,92 @@
+//! The steps of users and volumes. They stop nothing, so they need no turn.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Action;
+use crate::block::{Block, Reason};
+use crate::blueprint::Blueprint;
+use crate::instance::Instance;
+use crate::kinds::{self, EventKind, user, volume};
+use crate::lease::{self, Grip};
+use crate::role::{Kind, ResourceId};
+use crate::storage::{Provision, Verdict};
+use crate::world::World;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StorageStep {
+    pub action: Action,
+    #[serde(flatten)]
+    pub id: ResourceId,
+    pub cause: String,
+    pub blocked: Option<Block>,
+    /// Present exactly when it is not blocked: what to ask, and of which master.
+    #[serde(skip)]
+    pub work: Option<(Provision, Arc<Instance>)>,
+}
+
+/// What to tell of a resource that is as declared, with a warning; or why it is not.
+pub type Standing = Result<(String, Option<String>), Block>;
+
+pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTreeMap<ResourceId, Standing>) {
+    let (mut steps, mut standings, declared) = (Vec::new(), BTreeMap::new(), &blueprint.storage);
+    let events = kinds::storage_events(blueprint, &world.ledger.cluster.provided);
+    for id in world.ledger.storage_ids() {
+        let judged = world.observed.catalog().and_then(|catalog| match id.kind {
+            Kind::User => user::judge(world, &id.name, declared.users.get(&id.name), catalog),
+            _ => volume::judge(world, &id.name, declared.volumes.get(&id.name), catalog),
+        });
+        // Without the masters' word, only what the manifests have changed is known.
+        let guess = || match events.iter().find(|event| event.resource == id) {
+            Some(event) if event.kind == EventKind::ScaledOut => {
+                Verdict::Due(Action::Create, event.to_string(), Err(unknown(world)))
+            }
+            Some(event) if event.kind == EventKind::ScaledIn => {
+                Verdict::Due(Action::Delete, event.to_string(), Err(unknown(world)))
+            }
+            Some(event) => Verdict::Due(Action::Configure, event.to_string(), Err(unknown(world))),
+            None => Verdict::Unknown(unknown(world)),
+        };
+        let standing = match judged.unwrap_or_else(guess) {
+            Verdict::Settled(summary, warning) => Ok((summary, warning)),
+            Verdict::Unknown(block) => Err(block),
+            Verdict::Due(action, cause, provision) => {
+                let work = provision.and_then(|provision| Ok((provision, master_to_ask(world, &id)?)));
+                let failure = world.observed.provisions.get(&id).and_then(|attempts| attempts.failure());
+                let blocked = work.as_ref().err().cloned();
+                let wait = blocked.clone().filter(|block| !block.reason.is_motion()).or(failure).or(blocked.clone());
+                let wait = wait.unwrap_or_else(|| Block::wait(Reason::InProgress, format!("{action}: {cause}")));
+                steps.push(StorageStep { action, id: id.clone(), cause, blocked, work: work.ok() });
+                Err(wait)
+            }
+        };
+        standings.insert(id, standing);
+    }
+    (steps, standings)
+}
+
+fn unknown(world: &World<'_>) -> Block {
+    let refusal = world.observed.catalog.as_ref().and_then(|seen| seen.value.as_ref().err());
+    let refusal = refusal.map(|cause| Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}")));
+    world.masters().err().or(refusal).unwrap_or_else(|| Block::checking("the masters"))
+}
+
+/// Passes on the masters' fresh word from after the resource's last step, and under the lease.
+fn master_to_ask(world: &World<'_>, id: &ResourceId) -> Result<Arc<Instance>, Block> {
+    world.ledger.suspension(|suspended| suspended == id).map_or(Ok(()), Err)?;
+    let (attempts, looked) = (world.observed.provisions.get(id), world.observed.catalog.as_ref().map(|seen| seen.at));
+    if let Some(progress) = attempts.and_then(|attempts| attempts.progress.as_ref()) {
+        return Err(Block::wait(Reason::InProgress, progress));
+    } else if looked.filter(|at| world.is_fresh(*at)) <= attempts.and_then(|attempts| attempts.finished) {
+        return Err(Block::checking("the masters"));
+    }
+    match lease::grip(world) {
+        Grip::Firm => {}
+        Grip::Unopposed(block) | Grip::Waiting(block) => return Err(block),
+        Grip::Lost(cause) => return Err(Block::wait(Reason::NoLease, cause)),
+    }
+    let master = world.ledger.records.get(&world.masters()?.via).ok_or_else(|| Block::checking("the masters"))?;
+    Ok(master.applied.clone())
+}

@@ -1,0 +1,87 @@
+//! The smoke test: an object is written, read back and deleted through each gateway.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::{Block, Reason};
+use crate::diagnostic::suggest;
+use crate::health;
+use crate::instance::Instance;
+use crate::ledger::Ledger;
+use crate::names::{ResourceName, list};
+use crate::role::Role;
+use crate::time::Timestamp;
+use crate::world::World;
+
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub volume: ResourceName,
+    /// Whose keys it uses.
+    pub owner: ResourceName,
+    pub gateways: Vec<Arc<Instance>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    pub volume: ResourceName,
+    pub gateways: Vec<GatewayResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GatewayResult {
+    /// `HOST/NAME`.
+    pub gateway: String,
+    pub milliseconds: u64,
+    pub error: Option<String>,
+}
+
+impl Results {
+    pub fn failures(&self) -> Vec<String> {
+        self.gateways.iter().filter_map(|one| Some(format!("{}: {}", one.gateway, one.error.as_ref()?))).collect()
+    }
+}
+
+impl Ledger {
+    /// In the volume that is named, else that of `rollout.smoke`, else the first. It must be a declared one.
+    pub fn smoke_trial(&self, volume: Option<&ResourceName>) -> Result<Trial, String> {
+        let wanted = self.blueprint().ok_or("there are no manifests yet")?;
+        let volumes = &wanted.storage.volumes;
+        let volume = volume.or(wanted.policy.smoke.as_ref()).or(volumes.keys().next());
+        let volume = volume.ok_or("a smoke test writes to a volume, and no Volume is declared")?;
+        let known = || suggest(volume.as_str(), volumes.keys().map(ResourceName::as_str));
+        let owner = &volumes.get(volume).ok_or_else(|| format!("no Volume `{volume}` is declared; {}", known()))?.owner;
+        if !self.cluster.provided.volumes.contains_key(volume) {
+            return Err(format!("the volume {volume} has not been made yet; `adm status` says why"));
+        }
+        let gateways: Vec<_> = self.records_of(Role::ObjectNode).map(|record| record.applied.clone()).collect();
+        let trial = Trial { volume: volume.clone(), owner: owner.clone(), gateways };
+        Some(trial).filter(|trial| !trial.gateways.is_empty()).ok_or("the cluster has no ObjectNode".into())
+    }
+}
+
+/// The trial that a rollout waits for, through the gateways that serve. One that is down is not the rollout's doing.
+pub fn due(world: &World<'_>) -> Option<Trial> {
+    let ledger = world.ledger;
+    let mut trial = ledger.smoke_trial(Some(ledger.blueprint()?.policy.smoke.as_ref()?)).ok()?;
+    trial
+        .gateways
+        .retain(|it| ledger.records.get(&it.key).is_some_and(|record| health::serving(world, record).is_ok()));
+    (!trial.gateways.is_empty() && ledger.gates().any(|(_, _, gate)| gate.back.is_some())).then_some(trial)
+}
+
+/// Passes if the manifests ask for no smoke test, or one that began after `since` has passed.
+pub(crate) fn require_passed(world: &World<'_>, since: Timestamp) -> Result<(), Block> {
+    if world.ledger.blueprint().is_none_or(|wanted| wanted.policy.smoke.is_none()) {
+        return Ok(());
+    }
+    let wait = |reason, message: String| {
+        Err(Block::wait(reason, message).with_hint("run `adm smoke`, or take out `rollout.smoke`"))
+    };
+    match world.observed.smoke.as_ref().filter(|seen| seen.at >= since).map(|seen| &seen.value) {
+        None => wait(Reason::Soaking, "it is back, and a smoke test must pass".into()),
+        Some(Err(cause)) => wait(Reason::Soaking, format!("the smoke test cannot begin: {cause}")),
+        Some(Ok(results)) if results.failures().is_empty() => Ok(()),
+        Some(Ok(results)) => wait(Reason::SmokeFailed, format!("the smoke test fails: {}", list(results.failures()))),
+    }
+}

@@ -1,0 +1,93 @@
+//! Mounts, and the other clients of a cluster.
+
+use adm_controllers::block::Reason;
+use adm_controllers::observed::MountState;
+use adm_controllers::role::Role::Client;
+use serde_json::json;
+
+use crate::folder::{Folder, on};
+use crate::sim::{Borrower, NOTHING, Sim};
+use crate::storage::PHOTOS;
+
+const MOUNT: &str = "{volume: photos, path: /mnt/photos, config: {logLevel: warn}, deploy: [{host: h3}]}";
+
+fn folder() -> Folder {
+    Folder::small().declare("Volume", "photos", PHOTOS).declare("Mount", "home", MOUNT)
+}
+
+fn mounted() -> Sim {
+    let mut sim = Sim::new(folder());
+    assert_eq!(sim.settle()[1..], ["create Volume/photos", "create h3/client"]);
+    sim.assert_ready();
+    sim
+}
+
+#[test]
+fn a_client_gets_its_own_image_and_its_masters_as_one_text() {
+    let blueprint = folder().blueprint();
+    let client = on(&blueprint, "h3", Client)[0];
+    assert_eq!((client.name.as_str(), client.image.as_str()), ("demo-client-17610", "cubefs/cfs-client:v3.5.3"));
+    assert_eq!(
+        json!(client.config),
+        json!({
+            "masterAddr": "192.0.2.1:17010,192.0.2.2:17010,192.0.2.3:17010", "volName": "photos", "owner": "ada",
+            "mountPoint": "/adm-host/mnt/photos", "rdonly": false, "profPort": "17610", "locallyProf": true,
+            "logLevel": "warn", "logDir": "/var/lib/cubefs/demo/client-17610/log",
+        })
+    );
+}
+
+#[test]
+fn a_mount_that_has_gone_is_made_again_and_one_that_hangs_is_only_reported() {
+    let mut sim = mounted();
+    for state in [MountState::Dead, MountState::Absent] {
+        sim.server("h3/client").mount = state;
+        assert_eq!(sim.settle(), ["restart h3/client"]);
+    }
+    sim.server("h3/client").mount = MountState::Hung;
+    assert_eq!((sim.settle().len(), sim.status.ready), (0, false));
+}
+
+#[test]
+fn a_mount_in_use_is_neither_restarted_nor_removed_unless_its_manifest_allows_it() {
+    let mut sim = mounted();
+    let in_use = MountState::Live(Some(vec!["vim (pid 7)".into()]));
+    sim.server("h3/client").mount = in_use.clone();
+    sim.edit("logLevel: warn}, deploy", "logLevel: info}, deploy");
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h3/client", Reason::InUse);
+    sim.revise(|folder| folder.without("home"));
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h3/client", Reason::InUse);
+
+    sim.revise(|folder| folder.declare("Mount", "home", &MOUNT.replace("{volume", "{whenInUse: Interrupt, volume")));
+    assert_eq!(sim.settle(), NOTHING);
+    sim.revise(|folder| folder.without("home"));
+    assert_eq!(sim.settle(), ["delete h3/client"]);
+}
+
+#[test]
+fn a_loan_leaves_a_mount_running() {
+    let mut sim = mounted();
+    Borrower::asking(&mut sim, "default", &["h3"]);
+    assert_eq!(sim.settle(), ["stop h3/master, stop h3/metanode, stop h3/datanode"]);
+}
+
+#[test]
+fn in_an_upgrade_gateways_go_one_at_a_time_and_clients_last() {
+    let servers = folder().declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2, h4]}]}").declare(
+        "LcNode",
+        "lc",
+        "{deploy: [{host: h4}]}",
+    );
+    let mut sim = Sim::new(
+        servers.edit("  rollout: {", "  image: cubefs/cfs-server:v3.5.2\n  rollout: {maxUnavailable: 4, canary: 0, "),
+    );
+    sim.settle();
+    sim.edit("v3.5.2", "v3.5.3");
+    let orders = sim.settle();
+    let last = ["h1/objectnode", "h2/objectnode", "h4/objectnode", "h4/lcnode", "h3/client"]
+        .map(|who| format!("restart {who}"));
+    assert_eq!(orders[orders.len() - 5..], last);
+    sim.assert_ready();
+}

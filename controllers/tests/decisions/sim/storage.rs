@@ -1,0 +1,82 @@
+//! The fake masters' users and volumes.
+
+use adm_controllers::manifest::Reference;
+use adm_controllers::names::{Fingerprint, ResourceName};
+use adm_controllers::role::Kind;
+use adm_controllers::storage::{Catalog, Life, Provision, UserView, VolumeView};
+
+use super::Sim;
+
+impl Sim {
+    pub(super) fn catalog(&self) -> Catalog {
+        let (users, volumes): (Vec<_>, Vec<_>) =
+            self.ledger.storage_ids().into_iter().partition(|id| id.kind == Kind::User);
+        let with_volumes = |name: &ResourceName| {
+            let owns = self.masters.volumes.iter().filter(|(_, volume)| volume.actual.owner == *name);
+            Some(UserView {
+                owns: owns.map(|(name, _)| name.clone()).collect(),
+                ..self.masters.users.get(name)?.clone()
+            })
+        };
+        Catalog {
+            users: users.into_iter().map(|id| (id.name.clone(), with_volumes(&id.name))).collect(),
+            volumes: volumes
+                .into_iter()
+                .map(|id| (id.name.clone(), self.masters.volumes.get(&id.name).cloned()))
+                .collect(),
+        }
+    }
+
+    pub fn user(&mut self, name: &str) -> &mut UserView {
+        self.masters.users.get_mut(&name.into()).expect(name)
+    }
+
+    pub fn volume(&mut self, name: &str) -> &mut VolumeView {
+        self.masters.volumes.get_mut(&name.into()).expect(name)
+    }
+
+    /// Gives the orders, as in `create User/ada`.
+    pub(super) fn provide(&mut self) -> Vec<String> {
+        let (mut taken, now) = (Vec::new(), self.now);
+        let key = |given: Option<(Fingerprint, Reference)>| {
+            given.map_or(format!("made at {}", now.0).into(), |(print, _)| print)
+        };
+        for step in self.plan.storage.clone() {
+            let (Some((provision, _)), name) = (step.work, step.id.name.as_str()) else { continue };
+            match provision {
+                Provision::CreateUser(user) => {
+                    let (access_key, secret_key, key_generation) =
+                        (key(user.access_key), key(user.secret_key), user.key_generation);
+                    let view = UserView { access_key, secret_key, key_generation, grants: [].into(), owns: [].into() };
+                    assert!(self.masters.users.insert(name.into(), view).is_none());
+                }
+                Provision::SetKeys { user, access_key, secret_key } => {
+                    let view = self.user(name);
+                    view.access_key = if access_key { key(user.access_key) } else { view.access_key.clone() };
+                    view.secret_key = if secret_key { key(user.secret_key) } else { view.secret_key.clone() };
+                    view.key_generation = user.key_generation;
+                }
+                Provision::Grant { volume, right: None } => drop(self.user(name).grants.remove(&volume)),
+                Provision::Grant { volume, right } => self.user(name).grants.extend([(volume, right)]),
+                Provision::DeleteUser => drop(self.masters.users.remove(&name.into())),
+                Provision::CreateVolume(actual) => {
+                    assert!(
+                        self.masters
+                            .volumes
+                            .insert(name.into(), VolumeView { id: now.0, actual, life: Life::Live })
+                            .is_none()
+                    );
+                    self.masters.has_volumes = true;
+                }
+                Provision::Resize { to, .. } => self.volume(name).actual.gibibytes = to,
+                Provision::Rezone { zones, .. } => self.volume(name).actual.zones = zones,
+                Provision::Transfer { to, .. } => self.volume(name).actual.owner = to,
+                Provision::Undelete { .. } => self.volume(name).life = Life::Live,
+                Provision::DeleteVolume { .. } => self.volume(name).life = Life::Recoverable,
+            }
+            self.observed.provisions.entry(step.id.clone()).or_default().finish(None, now);
+            taken.push(format!("{} {}", step.action, step.id));
+        }
+        taken
+    }
+}

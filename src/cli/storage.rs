@@ -1,0 +1,54 @@
+//! `adm credentials` and `adm smoke`.
+
+use adm_controllers::storage::smoke::{GatewayResult, Results};
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::Output;
+use super::output::{count, table};
+use crate::api::Client;
+use crate::engine::Credentials;
+
+#[derive(Args)]
+pub struct CredentialsArguments {
+    /// A declared User, or the owner of a declared Volume
+    name: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Args)]
+pub struct SmokeArguments {
+    /// The declared Volume to write to [default: that of `rollout.smoke`, else the first]
+    #[arg(long)]
+    volume: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// The text is for a shell's `eval`.
+pub async fn credentials(client: &Client, CredentialsArguments { name, output }: CredentialsArguments) -> Result<()> {
+    let found = client.credentials(name.trim_start_matches("User/").into()).await?;
+    output.print(&found, || {
+        let Credentials { keys, region, endpoints, .. } = &found;
+        let known =
+            [("ACCESS_KEY_ID", &keys.access_key), ("SECRET_ACCESS_KEY", &keys.secret_key), ("DEFAULT_REGION", region)];
+        let all = known.into_iter().chain(endpoints.first().map(|endpoint| ("ENDPOINT_URL", endpoint)));
+        all.map(|(name, value)| format!("export AWS_{name}={}\n", shell_words::quote(value))).collect()
+    })
+}
+
+pub async fn smoke(client: &Client, SmokeArguments { volume, output }: SmokeArguments) -> Result<()> {
+    let results: Results = client.smoke(volume.map(Into::into)).await?;
+    let row = |one: &GatewayResult| {
+        [
+            one.gateway.clone(),
+            format!("{} ms", one.milliseconds),
+            one.error.clone().unwrap_or("written, read back and deleted".into()),
+        ]
+    };
+    output.print(&results, || table(["GATEWAY", "TIME", "RESULT"], usize::MAX, results.gateways.iter().map(row)))?;
+    let failed = results.failures().len();
+    ensure!(failed == 0, "the smoke test in {} failed through {}", results.volume, count(failed, "gateway"));
+    Ok(())
+}

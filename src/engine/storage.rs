@@ -1,0 +1,138 @@
+//! What is asked of the masters and the gateways about users and volumes. Nothing here needs a running engine.
+
+use std::sync::Arc;
+
+use adm_controllers::instance::Instance;
+use adm_controllers::ledger::Ledger;
+use adm_controllers::names::ResourceName;
+use adm_controllers::observed::{Observed, Seen};
+use adm_controllers::role::{Kind, ResourceId, Role};
+use adm_controllers::storage::Catalog;
+use adm_controllers::storage::smoke::{GatewayResult, Results, Trial};
+use bytes::Bytes;
+use futures_util::future::{join_all, select_ok};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::Surroundings;
+use crate::cubefs::{self, CubeFs, Keys, S3Call};
+
+const QUESTIONS_AT_ONCE: usize = 8;
+/// CubeFS stores files of up to 1 MiB in shared extents, which is the shortest way through a metanode and a datanode.
+const SMOKE_BYTES: usize = 64 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Credentials {
+    pub user: ResourceName,
+    #[serde(flatten)]
+    pub keys: Keys,
+    pub region: String,
+    pub endpoints: Vec<String>,
+}
+
+impl Surroundings {
+    /// `None` if nothing is declared, or no master has answered.
+    pub(super) fn read_catalog(
+        &self,
+        ledger: &Ledger,
+        observed: &Observed,
+    ) -> Option<impl Future<Output = Seen<Result<Catalog, String>>> + use<>> {
+        let ids = Some(ledger.storage_ids()).filter(|ids| !ids.is_empty())?;
+        let (master, cubefs, at) =
+            (ledger.records.get(&observed.masters()?.via)?.applied.clone(), self.cubefs.clone(), self.clock.now());
+        let ask = move |ResourceId { kind, name }| {
+            let (master, cubefs) = (master.clone(), cubefs.clone());
+            async move {
+                let mut one = Catalog::default();
+                match kind {
+                    Kind::User => {
+                        one.users.extend([(name.clone(), cubefs.user(&master, &name).await?.map(|(view, _)| view))])
+                    }
+                    _ => one.volumes.extend([(name.clone(), cubefs.volume(&master, &name).await?)]),
+                }
+                Ok::<_, cubefs::Error>(one)
+            }
+        };
+        let merge = async |mut all: Catalog, one: Catalog| {
+            all.users.extend(one.users);
+            all.volumes.extend(one.volumes);
+            Ok(all)
+        };
+        let all = stream::iter(ids).map(ask).buffer_unordered(QUESTIONS_AT_ONCE).try_fold(Catalog::default(), merge);
+        Some(all.map(move |value| Seen { at, value: value.map_err(|cause| cause.to_string()) }))
+    }
+
+    /// From the first master that answers.
+    fn keys_of(&self, ledger: &Ledger, user: &ResourceName) -> impl Future<Output = Result<Keys, String>> + use<> {
+        let ask = |master: &Arc<Instance>| {
+            let (cubefs, master, user) = (self.cubefs.clone(), master.clone(), user.clone());
+            async move { cubefs.user(&master, &user).await.map_err(|cause| format!("{}: {cause}", master.label())) }
+                .boxed()
+        };
+        let masters = ledger.records_of(Role::Master).map(|record| &record.applied).filter(|it| ledger.is_member(it));
+        let (questions, user): (Vec<_>, _) = (masters.map(ask).collect(), user.clone());
+        async move {
+            let found = if questions.is_empty() { None } else { select_ok(questions).await?.0 };
+            found.map(|(_, keys)| keys).ok_or(format!("the user {user} has not been made yet; `adm status` says why"))
+        }
+    }
+
+    pub async fn credentials(&self, ledger: &Ledger, user: ResourceName) -> Result<Credentials, String> {
+        if !ledger.has_declared_user(&user) {
+            return Err(format!("the manifests have no user `{user}`; `adm get users` lists them"));
+        }
+        let region = ledger.cluster.formation.as_ref().map(|formation| formation.name.to_string()).unwrap_or_default();
+        let endpoints = ledger
+            .records_of(Role::ObjectNode)
+            .map(|record| format!("http://{}", record.applied.key.address()))
+            .collect();
+        Ok(Credentials { keys: self.keys_of(ledger, &user).await?, user, region, endpoints })
+    }
+
+    pub fn smoke(&self, ledger: &Ledger, trial: Trial) -> impl Future<Output = Result<Results, String>> + use<> {
+        let (keys, cubefs) = (self.keys_of(ledger, &trial.owner), self.cubefs.clone());
+        async move {
+            let keys = keys.await?;
+            let gateways =
+                join_all(trial.gateways.iter().map(|gateway| try_gateway(&*cubefs, gateway, &keys, &trial.volume)))
+                    .await;
+            Ok(Results { volume: trial.volume, gateways })
+        }
+    }
+}
+
+/// Each try has an object of its own, so it can overwrite nobody's.
+async fn try_gateway(cubefs: &dyn CubeFs, gateway: &Instance, keys: &Keys, volume: &ResourceName) -> GatewayResult {
+    let (began, object) = (Instant::now(), format!("{volume}/.adm-smoke-{}", uuid::Uuid::new_v4()));
+    let content: Bytes = std::iter::repeat_with(|| fastrand::u8(..)).take(SMOKE_BYTES).collect();
+    let call =
+        async |doing: &str, call| cubefs.s3(gateway, keys, call).await.map_err(|cause| format!("{doing}: {cause}"));
+    let round_trip = async {
+        call("writing", S3Call::Put(object.clone(), content.clone())).await?;
+        let read = call("reading", S3Call::Get(object.clone())).await?;
+        (read == content).then_some(()).ok_or("other bytes were read than were written".to_owned())
+    };
+    let (round_trip, deleted) = (round_trip.await, call("deleting", S3Call::Delete(object.clone())).await);
+    GatewayResult {
+        gateway: gateway.label(),
+        milliseconds: began.elapsed().as_millis() as u64,
+        error: round_trip.and(deleted).err(),
+    }
+}
+
+/// A signed request needs the gateway to reach the masters. One that forbids this action has still checked the signature.
+pub(super) async fn require_s3(
+    cubefs: &dyn CubeFs,
+    gateway: &Instance,
+    master: &Instance,
+) -> Result<(), cubefs::Error> {
+    let (_, keys) = cubefs
+        .user(master, &"root".into())
+        .await?
+        .ok_or(cubefs::Error::NoKey("the masters have no user root yet".into()))?;
+    match cubefs.s3(gateway, &keys, S3Call::ListBuckets).await {
+        Err(cubefs::Error::Http { body, .. }) if body == "AccessDenied" => Ok(()),
+        reply => reply.map(drop),
+    }
+}

@@ -1,0 +1,35 @@
+# shellcheck shell=sh
+# Follows the guard in a client's container, with $file set to the config. It stays beside the client, since that
+# leaves a dead mount behind whenever it exits.
+# shellcheck disable=SC2154
+fail() {
+    printf 'adm: %s\n' "$1" >&2
+    exit 1
+}
+
+unmount() {
+    while fusermount -u -z "$ADM_MOUNT" 2>/dev/null; do :; done
+}
+
+has fusermount || fail "the client's image has no fusermount"
+unmount
+mkdir -p "$ADM_MOUNT" || fail "the mount point cannot be made"
+for entry in "$ADM_MOUNT"/* "$ADM_MOUNT"/.[!.]* "$ADM_MOUNT"/..?*; do
+    [ ! -e "$entry" ] || fail "the mount point is not empty, and its files would be hidden: ${entry##*/}"
+done
+# What is written while nothing is mounted would land on the host's own disk, and modes do not stop root.
+{ chattr +i "$ADM_MOUNT" || xfs_io -r -c 'chattr +i' "$ADM_MOUNT"; } 2>/dev/null
+if mkdir "$ADM_MOUNT/.adm" 2>/dev/null; then
+    rmdir "$ADM_MOUNT/.adm"
+    fail "the mount point cannot be made immutable: that takes chattr or xfs_io in the image, and a file system such as ext4 or XFS"
+fi
+
+"$ADM_SERVER" -f -c "$file" &
+client=$!
+trap 'kill "$client"; unmount; exit 0' TERM INT
+wait "$client"
+status=$?
+unmount
+# The client sends its errors to a file.
+tail -n 5 "$ADM_LOGS/client/output.log" >&2
+exit "$status"
