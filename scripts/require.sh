@@ -33,7 +33,7 @@ fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
     for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash \
-        docker-registry:docker-registry iproute2:ip jq:jq \
+        docker-registry:docker-registry e2fsprogs:chattr fuse3:fusermount3 iproute2:ip jq:jq \
         etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
         openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
         need "${pair%:*}" command -v "${pair#*:}"

@@ -12,7 +12,17 @@ const OWNER: &str = "rig";
 /// The `data` of a reply from a master, or from a node's prof port.
 /// Any HTTP status or CubeFS code but success is an error that quotes the reply.
 pub fn get(master: SocketAddr, path: &str) -> Result<Value, String> {
-    let body = curl(master, path).try_run()?;
+    data_of(&mut curl(master, path), path)
+}
+
+/// As [`get`], with a JSON body.
+pub fn post(master: SocketAddr, path: &str, body: &Value) -> Result<Value, String> {
+    let mut request = curl(master, path);
+    data_of(request.args(["--header", "Content-Type: application/json", "--data-raw", &body.to_string()]), path)
+}
+
+fn data_of(request: &mut Command, path: &str) -> Result<Value, String> {
+    let body = request.try_run()?;
     let mut reply: Value = serde_json::from_str(&body).map_err(|error| format!("{path}: {error}: {body}"))?;
     match reply["code"].as_u64() {
         Some(0 | 200) => Ok(reply["data"].take()),
@@ -20,7 +30,7 @@ pub fn get(master: SocketAddr, path: &str) -> Result<Value, String> {
     }
 }
 
-/// A volume, reached through an S3 gateway with its owner's keys.
+/// A volume, reached through an S3 gateway with one user's keys.
 #[derive(Clone, Debug)]
 pub struct Bucket {
     gateway: SocketAddr,
@@ -30,7 +40,7 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    /// Makes a volume of three replicas, unless it exists, so a failed call can be repeated.
+    /// Makes a volume of three replicas, unless it exists, so a failed call can be repeated. The keys are its owner's.
     pub fn create(
         master: SocketAddr,
         gateway: SocketAddr,
@@ -44,12 +54,13 @@ impl Bucket {
         }
         let owner = get(master, &format!("/user/info?user={OWNER}"))?;
         let key = |field: &str| owner[field].as_str().ok_or(format!("no {field}: {owner}"));
-        Ok(Bucket {
-            gateway,
-            region: cluster.to_owned(),
-            name: name.to_owned(),
-            credentials: format!("{}:{}", key("access_key")?, key("secret_key")?),
-        })
+        Ok(Bucket::with_keys(gateway, cluster, name, key("access_key")?, key("secret_key")?))
+    }
+
+    /// Asks nobody whether the volume or the keys exist.
+    pub fn with_keys(gateway: SocketAddr, region: &str, name: &str, access_key: &str, secret_key: &str) -> Bucket {
+        let credentials = format!("{access_key}:{secret_key}");
+        Bucket { gateway, region: region.to_owned(), name: name.to_owned(), credentials }
     }
 
     /// `key` goes into the URL as it is, here and in [`Bucket::get`].

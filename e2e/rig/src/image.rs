@@ -1,4 +1,4 @@
-//! Server images in the local Docker.
+//! Server and client images in the local Docker.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +12,7 @@ use crate::stand_in;
 /// would change its id under a test that runs in another process.
 pub(crate) const SOURCE_LABEL: &str = "adm.rig.source";
 
-/// An image with `/cfs/bin/cfs-server` and `/bin/sh`, present in the local Docker.
+/// An image with `/bin/sh` and `/cfs/bin/cfs-server` or `cfs-client`, present in the local Docker.
 #[derive(Clone, Debug)]
 pub struct Image {
     pub name: String,
@@ -38,7 +38,20 @@ impl Image {
 
     /// Builds the stand-in and imports it, unless the local Docker has this very build.
     pub fn stand_in() -> Image {
-        Image { name: stand_in::import().to_owned(), real: false }
+        Image { name: stand_in::server().to_owned(), real: false }
+    }
+
+    /// The image with `/cfs/bin/cfs-client` that goes with this server. Real CubeFS's must be in the local Docker.
+    pub fn client(&self) -> Image {
+        if !self.real {
+            return Image { name: stand_in::client().to_owned(), real: false };
+        }
+        let name = self.name.replace("cfs-server", "cfs-client");
+        assert!(name != self.name, "cannot name a client image after {name}, which lacks `cfs-server`");
+        if let Err(failure) = inspect(&name, "{{.Id}}") {
+            panic!("this scenario needs the client image {name} in the local Docker: {failure}");
+        }
+        Image { name, real: true }
     }
 
     /// The same server with one more layer, as `name` (a whole reference, such as `other:v2`).

@@ -84,7 +84,11 @@ impl Slot {
                 }
             }
         }
-        let _ = fs::remove_dir_all(&self.dir);
+        // A host's mounts, FUSE included, ended with its namespaces. Immutable flags are on the disk.
+        if fs::remove_dir_all(&self.dir).is_err() && self.dir.exists() {
+            let _ = command("chattr", &["-R", "-f", "-i"]).arg(&self.dir).try_run();
+            let _ = fs::remove_dir_all(&self.dir);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
-//! Builds the stand-in server and packs it into an image, with no registry and no root.
+//! Builds the stand-ins and packs each into an image, with no registry and no root.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -10,39 +11,58 @@ use serde_json::Value;
 use crate::command::{Run, command, pipe};
 use crate::image::{SOURCE_LABEL, is_made_from};
 
-const NAME: &str = "adm-stand-in:v3.5.3";
 const BUSYBOX: &str = "/bin/busybox";
 
 /// Returns the image's name.
-pub(crate) fn import() -> &'static str {
-    let server = build();
-    assert!(Path::new(BUSYBOX).exists(), "{BUSYBOX} is missing; install the Debian package busybox-static");
+pub(crate) fn server() -> &'static str {
+    import("adm-stand-in:v3.5.3", vec![("/cfs/bin/cfs-server", build("cfs-server"))])
+}
+
+/// Returns the image's name.
+pub(crate) fn client() -> &'static str {
+    let programs = vec![
+        ("/cfs/bin/cfs-client", build("cfs-client")),
+        ("/bin/fusermount", installed("/bin/fusermount3", "fuse3")),
+        ("/bin/chattr", installed("/usr/bin/chattr", "e2fsprogs")),
+    ];
+    import("adm-stand-in-client:v3.5.3", programs)
+}
+
+/// `programs` pairs a path in the image with one on this machine. Busybox and libraries are added.
+fn import(name: &'static str, mut programs: Vec<(&str, PathBuf)>) -> &'static str {
+    programs.push((BUSYBOX, installed(BUSYBOX, "busybox-static")));
     // Processes that get here together take turns, and all but the first find the image made.
     let turn = File::open(BUSYBOX).expect("opening busybox");
     turn.lock().expect("waiting for another import");
 
-    let libraries = [libraries_of(&server), libraries_of(Path::new(BUSYBOX))].concat();
-    let mut files =
-        vec![(PathBuf::from("/cfs/bin/cfs-server"), read(&server)), (PathBuf::from(BUSYBOX), read(Path::new(BUSYBOX)))];
-    files.extend(libraries.iter().map(|path| (path.clone(), read(path))));
+    let mut files = BTreeMap::new();
+    for (target, program) in &programs {
+        files.insert(PathBuf::from(target), read(program));
+        files.extend(libraries_of(program).iter().map(|path| (path.clone(), read(path))));
+    }
 
     let mut hasher = DefaultHasher::new();
     files.hash(&mut hasher);
     let source = format!("{:016x}", hasher.finish());
-    if !is_made_from(NAME, &source) {
+    if !is_made_from(name, &source) {
         let root = tempfile::tempdir().expect("creating a temporary directory");
         lay_out(root.path(), &files).expect("laying out the image's files");
         let mut tar = command("tar", &["-c", "--owner=0", "--group=0", "--mode=a+rX"]);
         let label = format!("--change=LABEL {SOURCE_LABEL}={source}");
-        let import = command("docker", &["import", &label, "-", NAME]);
+        let import = command("docker", &["import", &label, "-", name]);
         pipe(tar.arg("-C").arg(root.path()).arg("."), import);
     }
-    NAME
+    name
 }
 
-fn build() -> PathBuf {
+fn installed(path: &str, package: &str) -> PathBuf {
+    assert!(Path::new(path).exists(), "{path} is missing; install the Debian package {package}");
+    PathBuf::from(path)
+}
+
+fn build(program: &str) -> PathBuf {
     let cargo = std::env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
-    let messages = command(&cargo, &["build", "--package", "adm-stand-in"])
+    let messages = command(&cargo, &["build", "--package", "adm-stand-in", "--bin", program])
         .arg("--message-format=json-render-diagnostics")
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .run();
@@ -65,7 +85,7 @@ fn read(path: &Path) -> Vec<u8> {
     fs::read(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
 }
 
-fn lay_out(root: &Path, files: &[(PathBuf, Vec<u8>)]) -> std::io::Result<()> {
+fn lay_out(root: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) -> std::io::Result<()> {
     for (path, content) in files {
         let target = root.join(path.strip_prefix("/").expect("an absolute path"));
         fs::create_dir_all(target.parent().expect("below the root"))?;
@@ -73,7 +93,7 @@ fn lay_out(root: &Path, files: &[(PathBuf, Vec<u8>)]) -> std::io::Result<()> {
         fs::set_permissions(&target, fs::Permissions::from_mode(0o755))?;
     }
     let applets = command(BUSYBOX, &["--list"]).run();
-    for applet in applets.lines().filter(|&applet| applet != "busybox") {
+    for applet in applets.lines().filter(|&applet| !files.contains_key(&Path::new("/bin").join(applet))) {
         symlink("busybox", root.join("bin").join(applet))?;
     }
     fs::create_dir(root.join("tmp"))?;

@@ -1,4 +1,4 @@
-//! The image under test forms a cluster on test hosts, and the `cubefs` module can use it.
+//! The image under test forms a cluster on test hosts, which the `cubefs` module and a client can use.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -23,7 +23,7 @@ fn run_server(host: &Host, image: &Image, role: &str, mut config: Value) {
 }
 
 #[test]
-fn objects_written_to_a_bucket_read_back() {
+fn a_volume_serves_objects_and_a_mount_that_the_lab_clears_away() {
     let image = Image::under_test();
     let lab = Lab::start(3);
     let first = lab.host(1);
@@ -69,4 +69,33 @@ fn objects_written_to_a_bucket_read_back() {
     assert!(bucket.get("absent").unwrap_err().contains("NoSuchKey"));
     let unknown = cubefs::get(master, "/admin/getVol?name=absent").unwrap_err();
     assert!(unknown.contains(r#""code":7"#), "{unknown}");
+
+    let guest = cubefs::post(master, "/user/create", &json!({"id": "guest", "type": 3})).unwrap();
+    let [access_key, secret_key] = ["access_key", "secret_key"].map(|key| guest[key].as_str().unwrap());
+    let refusal = Bucket::with_keys(gateway, "rig", "photos", access_key, secret_key).get("small").unwrap_err();
+    assert!(refusal.contains("AccessDenied"), "{refusal}");
+
+    mount_on_an_immutable_directory(first, &image.client(), master);
+    // Inside the immutable directory, below the mount.
+    let hidden = lab.dir().join(format!(".hosts/h1/data/mnt/{}", std::process::id()));
+    assert!(hidden.exists());
+    drop(lab);
+    assert!(!hidden.exists());
+}
+
+fn mount_on_an_immutable_directory(host: &Host, client: &Image, master: SocketAddr) {
+    let config = json!({"mountPoint": "/data/mnt", "volName": "photos", "owner": "rig", "masterAddr": master});
+    host.load(client);
+    host.sh(&format!(
+        "mkdir -p /data/mnt/{}
+         echo '{config}' >/data/client.json
+         docker run --detach --name client --network host --volume /data:/data:rshared --device /dev/fuse \
+             --cap-add SYS_ADMIN --cap-add LINUX_IMMUTABLE --security-opt apparmor=unconfined \
+             --entrypoint /bin/sh {} -c 'chattr +i /data/mnt && exec /cfs/bin/cfs-client -f -c /data/client.json'",
+        std::process::id(),
+        client.name
+    ));
+    eventually("the mount", PATIENCE, || {
+        host.try_sh("docker logs client; grep 'cubefs-photos /data/mnt fuse.cubefs' /proc/mounts; cd /data/mnt; ls")
+    });
 }

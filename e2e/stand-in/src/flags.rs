@@ -1,5 +1,26 @@
 //! The command line, in the syntax of Go's `flag` package.
 
+use std::process::ExitCode;
+
+use crate::{log, version};
+
+/// What both programs do with their command line. `role` is for the banner.
+pub fn run(role: &str, program: fn(&Flags) -> Result<(), String>) -> ExitCode {
+    let outcome = match Flags::parse(std::env::args().skip(1)) {
+        Err(problem) => {
+            eprintln!("{problem}");
+            return ExitCode::from(2);
+        }
+        Ok(flags) if flags.version => {
+            print!("{}", version::banner(role));
+            Ok(())
+        }
+        Ok(flags) if flags.foreground => program(&flags),
+        Ok(_) => Err("the stand-in runs only in the foreground: pass -f".to_owned()),
+    };
+    outcome.inspect_err(|problem| log::output(problem)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
 #[derive(Default)]
 pub struct Flags {
     pub version: bool,
@@ -9,7 +30,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn parse(mut args: impl Iterator<Item = String>) -> Result<Self, String> {
+    fn parse(mut args: impl Iterator<Item = String>) -> Result<Self, String> {
         let mut flags = Flags { redirect_std: true, ..Flags::default() };
         // Go stops at the first word that is no flag, so `-redirect-std false` means true.
         while let Some(arg) = args.next().filter(|arg| arg.starts_with('-')) {

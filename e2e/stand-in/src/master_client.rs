@@ -1,5 +1,7 @@
 //! How the other roles reach the masters.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::Value;
 
 use crate::config::Config;
@@ -20,7 +22,11 @@ impl std::fmt::Display for MasterError {
 }
 
 /// Knows only the addresses in `masterAddr`, and never learns others.
-pub struct MasterClient(Vec<String>);
+pub struct MasterClient {
+    addresses: Vec<String>,
+    /// The one that answered last is asked first.
+    first: AtomicUsize,
+}
 
 impl MasterClient {
     pub fn new(config: &Config) -> Result<Self, String> {
@@ -28,15 +34,21 @@ impl MasterClient {
         if addresses.is_empty() {
             return Err("Err:masterAddr unavalid".to_owned());
         }
-        Ok(Self(addresses))
+        Ok(Self::of(addresses))
+    }
+
+    pub fn of(addresses: Vec<String>) -> Self {
+        Self { addresses, first: AtomicUsize::new(0) }
     }
 
     /// The reply's `data`, from the first master that has one.
     pub fn get(&self, target: &str) -> Result<Value, MasterError> {
         let mut problems = Vec::new();
-        for master in &self.0 {
+        let masters = self.addresses.iter().enumerate().cycle().skip(self.first.load(Ordering::Relaxed));
+        for (index, master) in masters.take(self.addresses.len()) {
             let response = http::send(master, "GET", target, &[], SLOW_CALL);
-            match response.and_then(|response| response.parse::<Value>()) {
+            let reply = response.and_then(|response| response.parse::<Value>());
+            match reply.inspect(|_| self.first.store(index, Ordering::Relaxed)) {
                 Ok(mut reply) if reply["code"] == 0 => return Ok(reply["data"].take()),
                 Ok(reply) => {
                     let message = reply["msg"].as_str().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What masters and nodes tell each other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -166,6 +166,41 @@ pub fn replica_progress(matched: u64, active: bool, last_active: std::time::Syst
         "Match": matched, "Commit": matched, "Next": matched + 1, "Snapshoting": false,
         "Active": active, "LastActive": humantime::format_rfc3339_nanos(last_active).to_string(),
     })
+}
+
+pub const ROOT_USER: u8 = 1;
+pub const ADMIN_USER: u8 = 2;
+pub const NORMAL_USER: u8 = 3;
+
+/// Under CubeFS's field names.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct User {
+    pub user_id: String,
+    pub access_key: String,
+    pub secret_key: String,
+    pub policy: Policy,
+    pub user_type: u8,
+    pub create_time: String,
+    pub description: String,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    /// Kept apart from the volumes' `Owner`, with which it can disagree.
+    pub own_vols: Vec<String>,
+    pub authorized_vols: BTreeMap<String, Vec<String>>,
+}
+
+impl Policy {
+    pub fn own(&mut self, volume: &str) {
+        self.forget(volume);
+        self.own_vols.push(volume.to_owned());
+    }
+
+    pub fn forget(&mut self, volume: &str) {
+        self.own_vols.retain(|name| name != volume);
+        self.authorized_vols.remove(volume);
+    }
 }
 
 pub fn ip_of(addr: &str) -> &str {

@@ -34,6 +34,18 @@ pub const DRAIN_PATIENCE: Duration = millis(4000);
 /// Between the gateway's attempts at a write.
 pub const WRITE_RETRY: Duration = millis(200);
 
+/// How long the gateway believes what it heard of a user or volume. CubeFS: a minute or more, and 10 s for an unknown one.
+pub const GATEWAY_CACHE: Duration = millis(1000);
+
+/// From `/vol/delete` to the purge, as in CubeFS.
+pub const DELETION_DELAY: Duration = Duration::from_secs(48 * 3600);
+/// Between the leader's looks for volumes to purge.
+pub const PURGE_ROUND: Duration = millis(1000);
+/// The client's first pause when no master answers. CubeFS: 5 s.
+pub const CLIENT_RETRY: Duration = millis(500);
+/// Between a client's checks that its volume still exists. CubeFS: 2 minutes.
+pub const CLIENT_VOLUME_CHECK: Duration = millis(5000);
+
 /// For a question that a live peer answers at once.
 pub const QUICK_CALL: Duration = millis(1000);
 /// For a request that makes its receiver write, or call others.

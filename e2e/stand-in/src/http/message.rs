@@ -1,5 +1,6 @@
 //! Requests and responses.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::Serialize;
@@ -10,7 +11,8 @@ pub struct Request {
     pub method: String,
     /// Path and query, as sent.
     pub target: String,
-    pub has_authorization: bool,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
     pub body: Vec<u8>,
     pub source: IpAddr,
 }
@@ -20,11 +22,18 @@ impl Request {
         self.target.split('?').next().unwrap_or_default()
     }
 
+    pub fn query(&self) -> form_urlencoded::Parse<'_> {
+        form_urlencoded::parse(self.target.split_once('?').unwrap_or_default().1.as_bytes())
+    }
+
     /// Empty if the query lacks it.
     pub fn param(&self, name: &str) -> String {
-        let (_, query) = self.target.split_once('?').unwrap_or_default();
-        let found = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name);
-        found.unwrap_or_default().1.into_owned()
+        self.query().find(|(key, _)| key == name).unwrap_or_default().1.into_owned()
+    }
+
+    /// Empty if there is none.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
     }
 
     /// Serves one [`super::call`].
@@ -51,6 +60,10 @@ impl Response {
     pub fn text(status: u16, line: &str) -> Self {
         let body = format!("{line}\n").into_bytes();
         Self::new(status, "text/plain; charset=utf-8", body)
+    }
+
+    pub fn xml(status: u16, root: &str) -> Self {
+        Self::new(status, "application/xml", format!(r#"<?xml version="1.0" encoding="UTF-8"?>{root}"#).into_bytes())
     }
 
     pub fn not_found() -> Self {

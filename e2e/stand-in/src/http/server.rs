@@ -37,7 +37,7 @@ fn converse(mut stream: &TcpStream, handle: &impl Fn(&Request) -> Option<Respons
         let request = Request {
             method: head.first_line[0].clone(),
             target: head.first_line[1].clone(),
-            has_authorization: head.headers.contains_key("authorization"),
+            headers: head.headers.clone(),
             body: head.read_body(&mut reader)?,
             source: stream.peer_addr()?.ip(),
         };
@@ -54,9 +54,11 @@ fn converse(mut stream: &TcpStream, handle: &impl Fn(&Request) -> Option<Respons
 fn encode(version: &str, response: &Response, with_body: bool) -> Vec<u8> {
     let reason = match response.status {
         200 => "OK",
+        204 => "No Content",
         400 => "Bad Request",
         403 => "Forbidden",
         404 => "Not Found",
+        405 => "Method Not Allowed",
         411 => "Length Required",
         501 => "Not Implemented",
         502 => "Bad Gateway",

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use super::drains::moves::Move;
 use super::drains::state::NodeDrain;
 use super::failure::Failure;
 use super::membership::MemberChange;
-use crate::protocol::{NodeKind, Partition, Peer};
+use crate::protocol::{NodeKind, Partition, Peer, User};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
@@ -28,6 +29,8 @@ pub struct Cluster {
     pub partitions: Vec<Partition>,
     pub volumes: BTreeMap<String, Volume>,
     pub users: BTreeMap<String, User>,
+    /// Ids by address.
+    pub lcnodes: BTreeMap<String, u64>,
     pub moves: Vec<Move>,
     /// Stands for the raft log: each master applies an entry once, to its memory alone.
     pub member_changes: Vec<MemberChange>,
@@ -63,12 +66,17 @@ pub struct Volume {
     pub capacity_gib: u64,
     pub data_replicas: usize,
     pub meta_replicas: usize,
+    /// Numbered like the media types, and 0 for a volume from before 3.5.
+    pub storage_class: u64,
+    pub created: SystemTime,
+    pub deletion: Option<Deletion>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct User {
-    pub access_key: String,
-    pub secret_key: String,
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Deletion {
+    Direct,
+    /// Until then the volume is forbidden, and can be brought back.
+    At(SystemTime),
 }
 
 impl Cluster {
@@ -101,6 +109,14 @@ impl Cluster {
     pub fn node_mut(&mut self, kind: NodeKind, addr: &str) -> Result<&mut NodeRecord, Failure> {
         let node = self.nodes.iter_mut().find(|node| node.kind == kind && node.peer.addr == addr);
         node.ok_or(Failure::no_node(kind))
+    }
+
+    pub fn volume_mut(&mut self, name: &str) -> Result<&mut Volume, Failure> {
+        self.volumes.get_mut(name).ok_or(Failure::no_volume())
+    }
+
+    pub fn user_mut(&mut self, id: &str) -> Result<&mut User, Failure> {
+        self.users.get_mut(id).ok_or(Failure::no_user())
     }
 
     pub fn nodes_in_set(&self, kind: NodeKind, set: u64) -> impl Iterator<Item = &NodeRecord> {
@@ -192,6 +208,15 @@ impl Cluster {
 }
 
 impl Volume {
+    pub fn zones(&self) -> impl Iterator<Item = &str> {
+        self.zone.split(',').filter(|_| !self.zone.is_empty())
+    }
+
+    pub fn may_use(&self, node: &NodeRecord) -> bool {
+        let in_zone = self.zone.is_empty() || self.zones().any(|zone| zone == node.zone);
+        in_zone && (node.kind == NodeKind::Meta || [0, node.media_type].contains(&self.storage_class))
+    }
+
     pub fn replicas(&self, kind: NodeKind) -> usize {
         match kind {
             NodeKind::Meta => self.meta_replicas,

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::cluster::Cluster;
 use super::settings::{Member, Settings};
 use super::store::{Entry, Position, Store};
+use super::users;
+use crate::protocol::ROOT_USER;
 use crate::timing::RAFT_TIMEOUT;
 
 #[derive(Serialize, Deserialize)]
@@ -174,8 +176,10 @@ impl Consensus {
             followers: BTreeMap::new(),
             committed: None,
         });
+        let mut cluster = Cluster::clone(&self.store.entry().cluster);
+        users::ensure(&mut cluster, "root", ROOT_USER);
         // An older term's entry is safe only once an entry of this term has a majority.
-        self.append(self.store.entry().cluster.clone());
+        self.append(Arc::new(cluster));
     }
 
     /// For the leader only.

@@ -7,6 +7,12 @@ pub struct Failure {
     pub message: String,
 }
 
+impl From<(u32, &str)> for Failure {
+    fn from((code, message): (u32, &str)) -> Self {
+        Self::new(code, message)
+    }
+}
+
 impl Failure {
     fn new(code: u32, message: impl Into<String>) -> Self {
         let message = message.into();

@@ -4,6 +4,7 @@ mod cluster;
 mod consensus;
 mod drains;
 mod failure;
+mod grants;
 mod heartbeats;
 mod media;
 mod membership;
@@ -15,7 +16,10 @@ mod replies;
 mod routes;
 mod settings;
 mod store;
+mod users;
 mod view;
+mod volume_changes;
+mod volume_deletion;
 mod volumes;
 mod zones;
 
@@ -23,8 +27,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::config::Config;
+use crate::server::Server;
 use crate::timing::MASTER_SHUTDOWN;
-use crate::{Server, http, log, ports};
+use crate::{http, log, ports};
 use heartbeats::Heartbeats;
 use raft::{Leader, Raft};
 use settings::Settings;
@@ -68,9 +73,10 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
         drain_turn: Mutex::default(),
         settings,
     });
-    let (sender, drainer, server) = (master.clone(), master.clone(), master.clone());
+    let [sender, drainer, purger, server] = [(); 4].map(|()| master.clone());
     thread::spawn(move || heartbeats::send_while_leading(&sender));
     thread::spawn(move || drains::scheduler::run_while_leading(&drainer));
+    thread::spawn(move || volume_deletion::purge_while_leading(&purger));
 
     let interface = ports::interface(config, &master.settings.ip);
     match ports::listen(interface, &master.settings.listen) {

@@ -45,6 +45,15 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
     })
 }
 
+pub fn add_lcnode(master: &Master, request: &Request) -> Result<Value, Failure> {
+    let addr = params::required::<SocketAddrV4>(request, "addr")?.to_string();
+    master.raft.change(|cluster| {
+        let id = cluster.lcnodes.get(&addr).copied().unwrap_or_else(|| cluster.next_id());
+        cluster.lcnodes.insert(addr, id);
+        Ok(id.into())
+    })
+}
+
 pub fn set_read_only(master: &Master, request: &Request) -> Result<Value, Failure> {
     let addr: String = params::required(request, "addr")?;
     let (kind, read_only) = (params::node_type(request)?, params::required(request, "rdOnly")?);

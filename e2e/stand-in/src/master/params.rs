@@ -1,6 +1,8 @@
-//! Query parameters. One that is missing or malformed gives code 2.
+//! Query parameters and JSON bodies. One that is missing or malformed gives code 2.
 
 use std::str::FromStr;
+
+use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use crate::http::Request;
@@ -15,6 +17,30 @@ pub fn optional<T: FromStr>(request: &Request, key: &str) -> Result<Option<T>, F
         "" => Ok(None),
         text => text.parse().map(Some).or(Err(Failure::bad_parameter(key))),
     }
+}
+
+/// In any spelling that Go takes for a boolean.
+pub fn switch(request: &Request, key: &str) -> Result<Option<bool>, Failure> {
+    match request.param(key).as_str() {
+        "" => Ok(None),
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(Some(true)),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(Some(false)),
+        _ => Err(Failure::bad_parameter(key)),
+    }
+}
+
+pub fn body<T: DeserializeOwned>(request: &Request) -> Result<T, Failure> {
+    serde_json::from_slice(&request.body).map_err(|error| Failure::refused(error.to_string()))
+}
+
+pub fn volume_name(request: &Request) -> Result<String, Failure> {
+    let name: String = required(request, "name")?;
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    let is_legal = (3..=63).contains(&name.len())
+        && name.starts_with(plain)
+        && name.ends_with(plain)
+        && name.chars().all(|c| plain(c) || "_.-".contains(c));
+    is_legal.then_some(name).ok_or(Failure::refused("name can only be number and letters"))
 }
 
 pub fn zone(request: &Request) -> String {

@@ -1,9 +1,11 @@
 //! The `data` of the master's read-only routes, under CubeFS's names.
 
+use std::time::SystemTime;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::cluster::{NodeRecord, Volume};
+use super::cluster::{Deletion, NodeRecord, Volume};
 use super::drains::progress;
 use super::failure::Failure;
 use super::view::View;
@@ -11,9 +13,17 @@ use super::zones;
 use crate::machine::GIB;
 use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Partition, ReplicaReport};
 
+/// Go's zero time.
+const NEVER: &str = "0001-01-01T00:00:00Z";
+
 /// As Go encodes a list that nothing was appended to.
 pub fn null_if_empty<T: Serialize>(items: impl IntoIterator<Item = T>) -> Value {
     json!(Some(Vec::from_iter(items)).filter(|items| !items.is_empty()))
+}
+
+/// As in `2006-01-02 15:04:05`.
+pub fn plain_time(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
 }
 
 pub fn cluster(view: &View) -> Value {
@@ -74,9 +84,8 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
     let node = (view.cluster.node(kind, addr)).ok_or(Failure::no_node(kind))?;
     let contact = view.contacts.get(&node.peer.id);
     let report = contact.map(|c| c.report.clone()).unwrap_or_default();
-    let report_time = contact.map_or("0001-01-01T00:00:00Z".to_owned(), |contact| {
-        humantime::format_rfc3339_nanos(contact.report_time).to_string()
-    });
+    let report_time =
+        contact.map_or(NEVER.to_owned(), |contact| humantime::format_rfc3339_nanos(contact.report_time).to_string());
     let partitions: Vec<_> = view.cluster.partitions_on(kind, addr).collect();
     let replica_report = |replica: &ReplicaReport| {
         let partition = partitions.iter().find(|p| p.id == replica.partition)?;
@@ -162,8 +171,15 @@ fn volume_partitions<'a>(view: &'a View, kind: NodeKind, name: &str) -> Vec<&'a 
 pub fn volume(view: &View, name: &str) -> Result<Value, Failure> {
     let volume = find_volume(view, name)?;
     let data = volume_partitions(view, NodeKind::Data, name);
+    let purge_time = match volume.deletion {
+        Some(Deletion::At(time)) => Some(humantime::format_rfc3339_nanos(time).to_string()),
+        _ => None,
+    };
+    let class = if volume.storage_class == 0 { view.cluster.legacy_media_type } else { volume.storage_class };
     Ok(json!({
-        "ID": volume.id, "Name": name, "Owner": volume.owner, "Status": 0,
+        "ID": volume.id, "Name": name, "Owner": volume.owner, "Status": u8::from(volume.deletion.is_some()),
+        "Forbidden": purge_time.is_some(), "DeleteExecTime": purge_time.as_deref().unwrap_or(NEVER),
+        "VolStorageClass": class, "CreateTime": plain_time(volume.created),
         "ZoneName": volume.zone, "CrossZone": volume.cross_zone, "Capacity": volume.capacity_gib,
         "DpReplicaNum": volume.data_replicas, "MpReplicaNum": volume.meta_replicas,
         "MpCnt": volume_partitions(view, NodeKind::Meta, name).len(), "DpCnt": data.len(),
@@ -174,7 +190,7 @@ pub fn volume(view: &View, name: &str) -> Result<Value, Failure> {
 pub fn volume_list(view: &View, keywords: &str) -> Value {
     let summary = |(name, volume): (&String, &Volume)| {
         json!({
-            "Name": name, "Owner": volume.owner, "Status": 0,
+            "Name": name, "Owner": volume.owner, "Status": u8::from(volume.deletion.is_some()),
             "TotalSize": volume.capacity_gib.saturating_mul(GIB), "UsedSize": 0,
         })
     };
@@ -205,14 +221,4 @@ pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Valu
         NodeKind::Meta => partitions.collect(),
         NodeKind::Data => json!({"DataPartitions": Value::from_iter(partitions)}),
     })
-}
-
-pub fn user(view: &View, id: &str) -> Result<Value, Failure> {
-    let user = view.cluster.users.get(id).ok_or(Failure::no_user())?;
-    let owned = view.cluster.volumes.iter().filter(|(_, v)| v.owner == id);
-    let owned: Vec<_> = owned.map(|(name, _)| name).collect();
-    Ok(json!({
-        "user_id": id, "access_key": user.access_key, "secret_key": user.secret_key,
-        "user_type": 3, "policy": {"own_vols": owned, "authorized_vols": {}},
-    }))
 }

@@ -6,7 +6,10 @@ use super::drains::{datanode, disk, metanode, moves, progress};
 use super::failure::Failure;
 use super::raft::Leader;
 use super::view::View;
-use super::{Master, media, membership, node_sets, nodes, replies, volumes, zones};
+use super::{
+    Master, grants, media, membership, node_sets, nodes, params, replies, users, volume_changes, volume_deletion,
+    volumes, zones,
+};
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind::{Data, Meta};
 use crate::timing::SLOW_CALL;
@@ -25,6 +28,8 @@ pub fn respond(master: &Master, request: &Request) -> Response {
             let sent = " changeMasterLeader. command success send to dest host but need check. ";
             reply(Ok(sent.into()))
         }
+        ("/user/create", _) if request.method != "POST" => Response::new(405, "text/plain", Vec::new()),
+        ("/user/info" | "/user/akInfo", _) if request.method != "GET" => Response::new(405, "text/plain", Vec::new()),
         (_, Leader::None) => Response::text(400, "no leader"),
         (_, Leader::Loading) => Response::text(400, settings.addr_of(settings.id).unwrap_or("")),
         (_, Leader::Other(addr)) => {
@@ -51,6 +56,7 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         },
         "/metaNode/add" => nodes::add(master, Meta, request),
         "/dataNode/add" => nodes::add(master, Data, request),
+        "/lcNode/add" => nodes::add_lcnode(master, request),
         "/metaNode/get" => replies::node(view, Meta, &param("addr")),
         "/dataNode/get" => replies::node(view, Data, &param("addr")),
         "/metaPartition/diagnose" => Ok(replies::diagnosis(view, Meta)),
@@ -58,11 +64,22 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/metaPartition/changeleader" => nodes::lead_partition(master, Meta, request),
         "/dataPartition/changeleader" => nodes::lead_partition(master, Data, request),
         "/admin/createVol" => volumes::create(&master.raft, view, request),
-        "/admin/getVol" => replies::volume(view, &param("name")),
+        "/admin/getVol" => params::volume_name(request).and_then(|name| replies::volume(view, &name)),
+        "/vol/expand" => volume_changes::expand(master, request),
+        "/vol/shrink" => volume_changes::shrink(master, request),
+        "/vol/update" => volume_changes::update(master, request),
+        "/vol/delete" => volume_deletion::mark(master, request),
         "/vol/list" => Ok(replies::volume_list(view, &param("keywords"))),
         "/client/metaPartitions" => replies::client_partitions(view, Meta, &param("name")),
         "/client/partitions" => replies::client_partitions(view, Data, &param("name")),
-        "/user/info" => replies::user(view, &param("user")),
+        "/user/info" => users::by_id(&view.cluster, request),
+        "/user/akInfo" => users::by_access_key(&view.cluster, request),
+        "/user/create" => users::create(&master.raft, request),
+        "/user/update" => users::update(&master.raft, request),
+        "/user/delete" => users::delete(&master.raft, request),
+        "/user/updatePolicy" => grants::update(&master.raft, request),
+        "/user/removePolicy" => grants::remove(&master.raft, request),
+        "/user/transferVol" => grants::transfer(&master.raft, request),
         "/raftNode/add" => membership::add(master, request),
         "/raftNode/remove" => membership::remove(master, request),
         "/zone/list" => Ok(zones::list(view)),

@@ -33,6 +33,7 @@ pub struct Settings {
     pub different_raft_ports: bool,
     pub replicas_may_share_a_host: bool,
     pub single_node_mode: bool,
+    pub deletes_directly: bool,
     /// Only permits the call that labels a cluster from before 3.5.
     pub legacy_media_type: u64,
 }
@@ -58,6 +59,7 @@ impl Settings {
             different_raft_ports: config.boolean("raftPartitionCanUseDifferentPort", false),
             replicas_may_share_a_host: config.boolean("allowMultipleReplicasOnSameMachine", true),
             single_node_mode: config.boolean("singleNodeMode", false),
+            deletes_directly: config.boolean("enableDirectDeleteVol", false),
             legacy_media_type: config.integer("legacyDataMediaType").max(0) as u64,
         };
         if settings.id == 0 || settings.addr_of(settings.id).is_none() {

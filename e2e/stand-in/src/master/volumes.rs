@@ -1,27 +1,28 @@
 //! `/admin/createVol`: checks, placement, and creating the partitions on their nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
+use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::cluster::{Cluster, NodeRecord, User, Volume};
+use super::cluster::{Cluster, Volume};
 use super::failure::Failure;
 use super::raft::Raft;
 use super::view::View;
+use super::{params, users};
 use crate::http::{self, Request};
-use crate::parallel;
-use crate::protocol::{NewReplica, NodeKind, Partition, Peer, ip_of};
+use crate::protocol::{NORMAL_USER, NewReplica, NodeKind, Partition, Peer, ip_of};
 use crate::timing::SLOW_CALL;
+use crate::{parallel, version};
 
 pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Failure> {
-    let name = request.param("name");
-    if !is_volume_name(&name) {
-        return Err(Failure::bad_parameter("name"));
+    let name = params::volume_name(request)?;
+    let meta_count = params::optional(request, "mpCount")?.unwrap_or(0).clamp(3, 100);
+    let data_count = params::optional(request, "dpCount")?.unwrap_or(0).max(3);
+    if data_count > 200 {
+        return Err(Failure::refused(format!("dpCount[{data_count}] exceeds maximum limit[200]")));
     }
     let mut volume = read_volume(view, request)?;
-    let meta_count = number(request, "mpCount", 3, 1..=100)?;
-    let data_count = number(request, "dpCount", 3, 3..=200)?;
     let failed = |cause: &str| {
         let cluster = &view.settings.cluster_name;
         Failure::internal(format!("action[createVol], clusterID[{cluster}] name:{name}, err:{cause}"))
@@ -67,8 +68,7 @@ pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Fail
             node.replica_disks.insert(partition.id, disk);
         }
         volume.id = cluster.next_id();
-        let owner = cluster.users.entry(volume.owner.clone());
-        owner.or_insert_with(new_user);
+        users::ensure(cluster, &volume.owner, NORMAL_USER).policy.own(&name);
         cluster.volumes.insert(name.clone(), volume);
         cluster.partitions.extend(partitions.iter().cloned());
         Ok(())
@@ -78,69 +78,83 @@ pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Fail
 }
 
 fn read_volume(view: &View, request: &Request) -> Result<Volume, Failure> {
-    let owner = request.param("owner");
-    if !is_owner_name(&owner) {
-        return Err(Failure::bad_parameter("owner"));
-    }
-    let cross_zone = request.param("crossZone") == "true";
-    Ok(Volume {
+    let mut volume = Volume {
         id: 0,
-        owner,
-        capacity_gib: number(request, "capacity", 0, 1..=usize::MAX)? as u64,
-        data_replicas: number(request, "replicaNum", 3, 1..=3)?,
+        owner: params::required(request, "owner")?,
+        zone: request.param("zoneName"),
+        cross_zone: params::switch(request, "crossZone")?.unwrap_or(false),
+        capacity_gib: params::optional(request, "capacity")?.unwrap_or(0),
+        data_replicas: params::optional(request, "replicaNum")?.filter(|&count| count != 0).unwrap_or(3),
         meta_replicas: if view.settings.single_node_mode { 1 } else { 3 },
-        zone: check_zone(&view.cluster, request.param("zoneName"), cross_zone)
-            .map_err(|problem| Failure::internal(format!("action[checkZoneName] {problem}")))?,
-        cross_zone,
-    })
-}
-
-fn number(request: &Request, key: &str, default: usize, allowed: RangeInclusive<usize>) -> Result<usize, Failure> {
-    let value = match request.param(key).as_str() {
-        "" => Some(default),
-        text => text.parse().ok(),
+        storage_class: 0,
+        created: SystemTime::now(),
+        deletion: None,
     };
-    let value = value.filter(|value| allowed.contains(value));
-    value.ok_or(Failure::bad_parameter(key))
+    let replicas = volume.data_replicas;
+    if !users::is_id(&volume.owner) {
+        return Err(Failure::refused("owner can only be number and letters"));
+    } else if replicas < 3 && params::switch(request, "followerRead")? == Some(false) {
+        return Err(Failure::refused("vol with 1 ro 2 replia should enable followerRead"));
+    }
+    if version::knows_media_types() {
+        let wanted = params::optional(request, "volStorageClass")?.unwrap_or(0);
+        volume.storage_class = storage_class(&view.cluster, &volume, wanted).map_err(Failure::refused)?;
+    }
+    if volume.capacity_gib == 0 {
+        return Err(Failure::refused("vol capacity can't be zero, 0"));
+    } else if replicas > 3 {
+        let problem = format!("hot vol's replicaNum should be 1 to 3, received replicaNum is[{replicas}]");
+        return Err(Failure::refused(problem));
+    }
+    volume.zone = check_zone(&view.cluster, &volume).map_err(Failure::internal)?;
+    Ok(volume)
 }
 
-fn is_volume_name(name: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    (3..=63).contains(&name.len())
-        && name.starts_with(plain)
-        && name.ends_with(plain)
-        && name.chars().all(|c| plain(c) || "_.-".contains(c))
-}
-
-fn is_owner_name(name: &str) -> bool {
-    name.len() <= 21
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+/// `wanted` if the volume's zones have datanodes for it. For 0, the fastest class that they have.
+fn storage_class(cluster: &Cluster, volume: &Volume, wanted: u64) -> Result<u64, String> {
+    let unknown: Vec<_> = volume.zones().filter(|zone| !cluster.zones.contains_key(*zone)).collect();
+    if !unknown.is_empty() {
+        return Err(format!("assigned zone name not exist: [{}]", unknown.join(" ")));
+    }
+    let nodes = cluster.nodes_of(NodeKind::Data).filter(|node| node.media_type != 0 && volume.may_use(node));
+    let classes: BTreeSet<_> = nodes.map(|node| node.media_type).collect();
+    let scope = if volume.zone.is_empty() { "cluster".to_owned() } else { format!("assigned zones({})", volume.zone) };
+    match wanted {
+        // The misspellings are CubeFS's.
+        0 => classes.first().copied().ok_or(format!(
+            "volStorageClass not specified and {scope} has no resource to auto choose replca storageClass"
+        )),
+        _ if classes.contains(&wanted) => Ok(wanted),
+        1..=3 => {
+            let name = ["ReplicaSSD", "ReplicaHDD", "BlobStore"][wanted as usize - 1];
+            Err(format!("{scope} has no resoure to support volStorageClass({name})"))
+        }
+        _ => Err(format!("invalid volStorageClass: {wanted}")),
+    }
 }
 
 /// The volume's zones, joined by commas. Empty means all of them.
-fn check_zone(cluster: &Cluster, zone: String, cross_zone: bool) -> Result<String, &'static str> {
-    let names: Vec<_> = zone.split(',').filter(|name| !name.is_empty()).collect();
-    let exists = |name: &&str| cluster.zones.contains_key(*name);
-    match (cross_zone, names.len()) {
-        (false, 0) if exists(&"default") => Ok("default".to_owned()),
-        (false, 0) => Err("the vol is not cross zone and didn't set zone name,but there's no default zone"),
-        (false, 2..) => Err("vol specified zoneName need cross zone"),
-        (true, 1) => Err("vol use specified single zoneName conflit with cross zone flag"),
-        (true, _) if cluster.zones.len() < 2 => Err("cluster has one zone,can't cross zone"),
-        _ if !names.iter().all(exists) => Err("zone not exists"),
-        _ => Ok(zone),
-    }
+pub fn check_zone(cluster: &Cluster, volume: &Volume) -> Result<String, String> {
+    let unknown = volume.zones().find(|zone| !cluster.zones.contains_key(*zone));
+    let problem = match (volume.cross_zone, volume.zones().count(), unknown) {
+        (false, 0, _) if cluster.zones.contains_key("default") => return Ok("default".to_owned()),
+        (false, 0, _) => "the vol is not cross zone and didn't set zone name,but there's no default zone",
+        (false, 2.., _) => "vol specified zoneName need cross zone",
+        (true, 1, _) => "vol use specified single zoneName conflit with cross zone flag",
+        (_, _, Some(zone)) => &format!("the zonename[{zone}] not found"),
+        (true, _, _) if cluster.zones.len() < 2 => "cluster has one zone,can't cross zone",
+        _ => return Ok(volume.zone.clone()),
+    };
+    Err(format!("action[checkZoneName] {problem}"))
 }
 
 /// Picks writable nodes, inside one node set unless the volume crosses zones.
 /// Successive values of `turn` spread partitions over sets and nodes.
 fn place(view: &View, volume: &Volume, kind: NodeKind, turn: usize) -> Result<Vec<Peer>, String> {
     let replicas = volume.replicas(kind);
-    let in_zone = |node: &NodeRecord| volume.zone.is_empty() || volume.zone.split(',').any(|zone| zone == node.zone);
     let mut sets = BTreeMap::<u64, Vec<&Peer>>::new();
     for node in view.cluster.nodes_of(kind) {
-        if in_zone(node) && view.takes_partitions(node) {
+        if volume.may_use(node) && view.takes_partitions(node) {
             sets.entry(node.node_set).or_default().push(&node.peer);
         }
     }
@@ -167,9 +181,4 @@ fn interleave<'a>(pools: &[Vec<&'a Peer>]) -> Vec<&'a Peer> {
     let longest = pools.iter().map(Vec::len).max().unwrap_or(0);
     let round = |n| pools.iter().filter_map(move |pool| pool.get(n));
     (0..longest).flat_map(round).copied().collect()
-}
-
-fn new_user() -> User {
-    let key = |length| (0..length).map(|_| fastrand::alphanumeric()).collect();
-    User { access_key: key(16), secret_key: key(32) }
 }

@@ -6,7 +6,7 @@ use std::mem::discriminant;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Process, data, get, wait_for};
+use crate::harness::{Cluster, Process, data, get, request, wait_for};
 
 const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/replies");
 
@@ -59,13 +59,14 @@ impl Contract {
     fn check_about(&mut self, name: &str, server: &str, node: &str, needed: &str) {
         let text = fs::read_to_string(format!("{RECORDINGS}/{name}.json")).unwrap();
         let recording: Value = serde_json::from_str(&text).unwrap();
-        let request = recording["request"].as_str().unwrap();
-        let mut target = request.strip_prefix("GET ").unwrap().to_owned();
+        let (method, target) = recording["request"].as_str().unwrap().split_once(' ').unwrap();
+        let mut target = target.to_owned();
         if !node.is_empty() {
             target = format!("{}addr={node}", target.split_once("addr=").unwrap().0);
         }
 
-        let (status, text) = get(server, &target);
+        let sent = recording.get("requestBody").map(Value::to_string).unwrap_or_default();
+        let (status, text) = request(server, &format!("{method} {target} HTTP/1.0"), &sent);
         assert_eq!(recording["status"], status, "{name}: {text}");
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
         let recorded = &recording["body"];
@@ -99,6 +100,8 @@ fn every_recorded_request_gets_an_answer_of_the_recorded_shape() {
     // A follower, so that the answers also pass through its proxy.
     let master = &cluster.masters[2].addr();
 
+    contract.check("user-create", master, "user_id access_key secret_key user_type description");
+    contract.check("user-create-duplicate", master, "");
     contract.check("createVol-no-default-zone", master, "");
     contract.check("createVol", master, "");
     contract.check("createVol-duplicate", master, "");
@@ -136,7 +139,8 @@ fn check_a_healthy_cluster(contract: &mut Contract, cluster: &Cluster, master: &
         ("getCluster", CLUSTER),
         ("raftStatus", &format!("{RAFT} {REPLICAS}")),
         ("topo", "Zones/*/Name Zones/*/NodeSet/*/DataNodes/*/Addr"),
-        ("getVol", "Owner Capacity ZoneName DpReplicaNum Status"),
+        ("getVol", "ID Owner Capacity ZoneName CrossZone DpReplicaNum VolStorageClass Status Forbidden DeleteExecTime"),
+        ("volExpand", ""),
         ("volList", "*/Name */Owner */Status */TotalSize */UsedSize"),
         ("userInfo", "access_key secret_key policy/own_vols/*"),
         ("clientPartitions", "DataPartitions/*/Hosts/*"),

@@ -5,11 +5,10 @@ use std::{fs, thread};
 
 use serde_json::json;
 
-use crate::harness::{CREATE_VOLUME, Cluster, Process, get, request, wait_for};
+use crate::harness::{CREATE_VOLUME, Cluster, Process, get, s3, wait_for};
 
-fn s3(gateway: &Process, method: &str, key: usize) -> (u16, String) {
-    let head = format!("{method} /vol1/{key} HTTP/1.0\r\nAuthorization: any");
-    request(&gateway.addr(), &head, &if method == "PUT" { key.to_string() } else { String::new() })
+fn read(cluster: &Cluster, gateway: &Process, key: usize) -> (u16, String) {
+    s3(gateway, &cluster.user("team_a"), "GET", &format!("/vol1/{key}"), "")
 }
 
 fn on_node(cluster: &Cluster, call: &str, node: &Process) -> u64 {
@@ -19,13 +18,15 @@ fn on_node(cluster: &Cluster, call: &str, node: &Process) -> u64 {
 /// Drains `node` under writes and through a change of leader. Returns the acknowledged keys.
 fn drain_under_writes(cluster: &Cluster, gateway: &Process, node: &Process) -> Vec<usize> {
     wait_for("the gateway", || get(&gateway.addr(), "/").0 == 403);
-    let mut keys: Vec<_> = (0..20).inspect(|&key| assert_eq!(s3(gateway, "PUT", key).0, 200)).collect();
+    let owner = cluster.user("team_a");
+    let put = |key: usize| s3(gateway, &owner, "PUT", &format!("/vol1/{key}"), &key.to_string()).0;
+    let mut keys: Vec<_> = (0..20).inspect(|&key| assert_eq!(put(key), 200)).collect();
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
         // Bounded, so that a failed assertion cannot leave the scope waiting.
         let attempts = (20..2000).take_while(|_| !done.load(Ordering::Relaxed));
         let paced = attempts.inspect(|_| thread::sleep(std::time::Duration::from_millis(20)));
-        let writer = scope.spawn(|| Vec::from_iter(paced.filter(|&key| s3(gateway, "PUT", key).0 == 200)));
+        let writer = scope.spawn(|| Vec::from_iter(paced.filter(|&key| put(key) == 200)));
         assert_eq!(on_node(cluster, "decommission", node), 0);
         assert_eq!(on_node(cluster, "decommission", node), 1);
         wait_for("a repair", || cluster.ask("/dataPartition/diagnose")["BadDataPartitionInfos"][0].is_object());
@@ -48,7 +49,7 @@ fn a_drain_copies_every_object_and_outlives_the_leader() {
     let keys = drain_under_writes(&cluster, &gateway, &cluster.datanodes[0]);
     cluster.datanodes.iter_mut().for_each(Process::kill);
     for key in keys {
-        assert_eq!(s3(&gateway, "GET", key), (200, key.to_string()));
+        assert_eq!(read(&cluster, &gateway, key), (200, key.to_string()));
     }
 }
 
@@ -58,7 +59,7 @@ fn a_single_replica_is_copied_before_it_is_dropped() {
     assert_eq!(cluster.code(&format!("{CREATE_VOLUME}&replicaNum=1")), 0);
     let gateway = cluster.site.gateway().started();
     for key in drain_under_writes(&cluster, &gateway, &cluster.datanodes[0]) {
-        assert_eq!(s3(&gateway, "GET", key), (200, key.to_string()));
+        assert_eq!(read(&cluster, &gateway, key), (200, key.to_string()));
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{CREATE_VOLUME, Cluster, Process, Site, data, get, request, wait_for};
+use crate::harness::{CREATE_VOLUME, Cluster, Process, Site, data, get, s3, wait_for};
 
 fn datanode_record(cluster: &Cluster, index: usize) -> Value {
     let addr = cluster.datanodes[index].addr();
@@ -106,16 +106,14 @@ fn wiped_masters_make_restarted_nodes_expire_their_data() {
     let mut cluster = Cluster::start(1);
     cluster.create_volume();
     let gateway = cluster.site.gateway().started();
-    let s3 = |method: &str, body: &str| {
-        let head = format!("{method} /vol1/a/b HTTP/1.0\r\nAuthorization: any");
-        request(&gateway.addr(), &head, body)
-    };
+    let owner = cluster.user("team_a");
+    let object = |method, body| s3(&gateway, &owner, method, "/vol1/a/b", body);
     wait_for("the gateway", || get(&gateway.addr(), "/").0 == 403);
     assert!(get(&gateway.addr(), "/").1.contains("InvalidAccessKeyId"));
-    assert_eq!(s3("GET", "").0, 404);
-    assert_eq!((s3("PUT", "old").0, s3("PUT", "new").0), (200, 200));
+    assert_eq!(object("GET", "").0, 404);
+    assert_eq!((object("PUT", "old").0, object("PUT", "new").0), (200, 200));
     cluster.datanodes.iter_mut().for_each(Process::restart);
-    wait_for("the object", || s3("GET", "") == (200, "new".to_owned()));
+    wait_for("the object", || object("GET", "") == (200, "new".to_owned()));
 
     cluster.masters[0].kill();
     assert!(cluster.masters[0].path("store/CURRENT").exists());
@@ -130,7 +128,7 @@ fn wiped_masters_make_restarted_nodes_expire_their_data() {
     let expired = [1, 2, 3].map(|id| format!("expired_partition_{id}"));
     assert_eq!(cluster.metanodes[0].list("meta")[1..], expired);
     cluster.create_volume();
-    assert!(s3("GET", "").1.contains("NoSuchKey"));
+    assert!(s3(&gateway, &cluster.user("team_a"), "GET", "/vol1/a/b", "").1.contains("NoSuchKey"));
 }
 
 #[test]

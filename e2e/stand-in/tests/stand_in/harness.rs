@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const SERVER: &str = env!("CARGO_BIN_EXE_cfs-server");
+pub const CLIENT: &str = env!("CARGO_BIN_EXE_cfs-client");
+/// The MD5 of `team_a`.
+pub const AUTH_KEY: &str = "58b34af70d4cbfc9eab19e16edf20d1a";
 pub const CREATE_VOLUME: &str = "/admin/createVol?name=vol1&owner=team_a&capacity=10&zoneName=z1";
 
 #[track_caller]
@@ -46,6 +49,18 @@ pub fn get(addr: &str, target: &str) -> (u16, String) {
 pub fn data(addr: &str, target: &str) -> Value {
     let reply = serde_json::from_str::<Value>(&get(addr, target).1);
     reply.unwrap_or_default()["data"].take()
+}
+
+/// Status and body of a request that curl signs with the keys in `user`, a reply of `/user/info`.
+pub fn s3(gateway: &Process, user: &Value, method: &str, path: &str, body: &str) -> (u16, String) {
+    let keys = ["access_key", "secret_key"].map(|key| user[key].as_str().unwrap()).join(":");
+    let output = Command::new("curl")
+        .args(["--disable", "--silent", "--noproxy", "*", "--max-time", "30", "--write-out", "%{http_code}"])
+        .args(["--aws-sigv4", "aws:amz:demo:s3", "--user", &keys, "--request", method, "--data-raw", body])
+        .arg(format!("http://{}{path}", gateway.addr()))
+        .output();
+    let mut text = String::from_utf8(output.unwrap().stdout).unwrap();
+    (text.split_off(text.len() - 3).parse().unwrap(), text)
 }
 
 /// One server with its own directory, which is also its working directory. Killed when dropped.
@@ -93,7 +108,8 @@ impl Process {
 
     pub fn restart(&mut self) {
         self.kill();
-        self.child = Some(self.prepare(Command::new(SERVER)).spawn().unwrap());
+        let program = if self.config["role"] == "client" { CLIENT } else { SERVER };
+        self.child = Some(self.prepare(Command::new(program)).spawn().unwrap());
     }
 
     pub fn kill(&mut self) {
@@ -219,6 +235,13 @@ impl Site {
         let config = json!({"listen": free.port().to_string(), "masterAddr": self.master_addrs()});
         Process::new("objectnode", self.ip(1), config)
     }
+
+    /// Of `vol1`, at `mnt` in its directory.
+    pub fn client(&self) -> Process {
+        let masters = self.master_addrs().join(",");
+        let config = json!({"mountPoint": "mnt", "volName": "vol1", "owner": "team_a", "masterAddr": masters});
+        Process::new("client", self.ip(1), config)
+    }
 }
 
 pub struct Cluster {
@@ -260,6 +283,16 @@ impl Cluster {
     pub fn code(&self, target: &str) -> u64 {
         let reply = serde_json::from_str::<Value>(&get(&self.masters[0].addr(), target).1);
         reply.unwrap_or_default()["code"].as_u64().unwrap_or(u64::MAX)
+    }
+
+    /// The whole reply, through the first master.
+    pub fn post(&self, path: &str, body: Value) -> Value {
+        let (_, reply) = request(&self.masters[0].addr(), &format!("POST {path} HTTP/1.0"), &body.to_string());
+        serde_json::from_str(&reply).unwrap()
+    }
+
+    pub fn user(&self, id: &str) -> Value {
+        self.ask(&format!("/user/info?user={id}"))
     }
 
     /// Returns once the masters would place partitions on it.

@@ -1,9 +1,12 @@
 //! Runs stand-in processes on loopback addresses.
 
 mod batches;
+mod client;
 mod contract;
 mod drains;
+mod gateway;
 mod habits;
 mod harness;
 mod reshaping;
 mod start_up;
+mod tenants;

@@ -1,6 +1,6 @@
 //! How a start fails, and where it says why.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -106,4 +106,18 @@ fn ports_are_fixed_and_only_a_metanode_may_change_its_zone() {
     wait_for("the move", || data(&master.addr(), &target)["Zone"] == "z2");
     let mut metanode = metanode.with("raftReplicaPort", json!("27241"));
     assert_dies(&mut metanode, 1, "constCfg check failed");
+}
+
+#[test]
+fn an_lcnode_opens_its_ports_once_it_has_registered() {
+    let site = Site::new(1);
+    let free = |port: u16| TcpListener::bind(("0.0.0.0", port)).is_ok();
+    let port = (27510..27610).step_by(2).find(|&port| free(port) && free(port + 1)).unwrap();
+    let node = site.gateway().with("role", json!("lcnode")).with("listen", json!(port.to_string())).started();
+    let stop_scanner = || get(&format!("{}:{}", site.ip(1), port + 1), "/stopScanner");
+    wait_for("two attempts", || node.log("lcnode_error.log").lines().count() > 1);
+    assert_eq!(stop_scanner().0, 0);
+    let _master = site.master(1).started();
+    wait_for("the start", || stop_scanner() == (400, "invalid task id\n".to_owned()));
+    assert!(TcpStream::connect(node.addr()).is_ok());
 }

@@ -1,23 +1,4 @@
-//! A test double for CubeFS's `cfs-server`, for machines that cannot get the real one.
-//!
-//! Towards an operator it behaves like v3.5.3, unkind habits included, on shorter timers.
-//! Among themselves its processes speak JSON over HTTP, so they cannot join a real cluster.
-
-mod config;
-mod files;
-mod flags;
-mod gateway;
-mod http;
-mod log;
-mod machine;
-mod master;
-mod master_client;
-mod node;
-mod parallel;
-mod ports;
-mod protocol;
-mod timing;
-mod version;
+//! `cfs-server`: what every role does to start and stop.
 
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
@@ -25,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use config::Config;
-use flags::Flags;
-use http::{Request, Response};
-use protocol::NodeKind;
+use crate::config::Config;
+use crate::flags::{self, Flags};
+use crate::http::{self, Request, Response};
+use crate::protocol::NodeKind;
+use crate::{gateway, lcnode, log, machine, master, node, ports, version};
 
 /// A role that has finished starting.
-trait Server: Send + Sync {
+pub(crate) trait Server: Send + Sync {
     /// Answers on the prof port.
     fn local_api(&self, _request: &Request) -> Response {
         Response::not_found()
@@ -43,39 +25,11 @@ trait Server: Send + Sync {
 
 type Start = fn(&Config) -> Result<Arc<dyn Server>, String>;
 
-fn main() -> ExitCode {
-    let flags = match Flags::parse(std::env::args().skip(1)) {
-        Ok(flags) => flags,
-        Err(problem) => {
-            eprintln!("{problem}");
-            return ExitCode::from(2);
-        }
-    };
-    if flags.version {
-        print!("{}", version());
-        return ExitCode::SUCCESS;
-    }
-    match run(&flags) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(problem) => {
-            log::output(&problem);
-            ExitCode::FAILURE
-        }
-    }
-}
-
-fn version() -> String {
-    let version = version::name();
-    format!(
-        "CubeFS Server\nVersion : {version}\nBranch  : stand-in\nCommit  : none\n\
-         Build   : adm's stand-in, a test double and not CubeFS\n"
-    )
+pub fn main() -> ExitCode {
+    flags::run("Server", run)
 }
 
 fn run(flags: &Flags) -> Result<(), String> {
-    if !flags.foreground {
-        return Err("the stand-in runs only in the foreground: pass -f".to_owned());
-    }
     let config = Config::load(&flags.config_file)?;
     let role = config.string("role");
     let (module, start): (&str, Start) = match role {
@@ -83,6 +37,7 @@ fn run(flags: &Flags) -> Result<(), String> {
         "metanode" => ("metaNode", |config| node::start(NodeKind::Meta, config)),
         "datanode" => ("dataNode", |config| node::start(NodeKind::Data, config)),
         "objectnode" => ("objectNode", gateway::start),
+        "lcnode" => ("lcnode", lcnode::start),
         _ => return Err(format!("Fatal: role mismatch: {role}")),
     };
     log::open(config.string("logDir"), module, flags.redirect_std)
@@ -94,7 +49,7 @@ fn run(flags: &Flags) -> Result<(), String> {
         log::output("invalid fields, BuffersTotalLimit must larger or equal than 0");
         return Ok(());
     }
-    log::output(&format!("Hello, CubeFS Storage\n{}", version()));
+    log::output(&format!("Hello, CubeFS Storage\n{}", version::banner("Server")));
     machine::demand_open_files().map_err(|error| format!("Fatal: failed to modify open files - {error}"))?;
 
     let started = Arc::new(OnceLock::new());
