@@ -32,6 +32,7 @@ else
 fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
+    need python3-boto3 /usr/bin/python3 -c "import boto3"
     for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash \
         docker-registry:docker-registry e2fsprogs:chattr fuse3:fusermount3 iproute2:ip jq:jq \
         etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \

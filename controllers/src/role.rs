@@ -58,13 +58,14 @@ impl Role {
         self != Self::Client
     }
 
-    /// What its log directory and files are called.
-    pub fn log_name(self) -> &'static str {
+    /// The folder in its `logDir`, and what the files there begin with.
+    pub fn log_names(self) -> (&'static str, &'static str) {
         match self {
-            Self::MetaNode => "metaNode",
-            Self::DataNode => "dataNode",
-            Self::ObjectNode => "objectNode",
-            other => other.as_str(),
+            Self::MetaNode => ("metaNode", "metaNode"),
+            Self::DataNode => ("dataNode", "dataNode"),
+            Self::ObjectNode => ("objectNode", "objectNode"),
+            Self::Client => ("client/client", "client"),
+            Self::Master | Self::LcNode => (self.as_str(), self.as_str()),
         }
     }
 }

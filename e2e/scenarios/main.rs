@@ -23,5 +23,6 @@ mod rollouts;
 mod scale_in;
 mod site;
 mod ssh_sites;
+mod storage;
 mod upgrades;
 mod writer;

@@ -40,7 +40,11 @@ fn the_playground_follows_edits_resumes_with_its_data_and_is_purged_whole() {
     let (image, scratch) = (Image::under_test(), tempfile::tempdir().unwrap());
     let playground = Purged(Adm { state: scratch.path().join("my state") });
     let adm = &playground.0;
-    assert_mentions(&adm.run(&["playground", "up", "--image", &image.name]), &["8/8 instances ready", "S3 gateway"]);
+    let said = adm.run(&["playground", "up", "--image", &image.name]);
+    assert_mentions(&said, &["8/8 instances ready", "S3 gateway"]);
+    let pasted: Vec<_> = said.lines().filter(|line| line.starts_with("  curl")).collect();
+    let output = Command::new("sh").args(["-ec", &pasted.join("\n")]).env("no_proxy", "*").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "Hello", "{output:?}");
     let mark = fs::read_to_string(adm.state.join("playground/data/disk0/ADM-MARK")).unwrap();
     let published = containers(&mark).concat();
     assert!(published.split(", ").all(|binding| binding.starts_with("127.0.0.1:")), "{published}");

@@ -39,3 +39,24 @@ spec:
     - path: /data/disk${ replica } # Make /data/disk0, /data/disk1 and /data/disk2 first.
   deploy:
     - {host: h1, replica: 3}
+---
+apiVersion: cubefs.adm/v1
+kind: ObjectNode
+metadata:
+  name: main
+spec:
+  deploy:
+    - host: h1
+---
+apiVersion: cubefs.adm/v1
+kind: User
+metadata:
+  name: me
+---
+apiVersion: cubefs.adm/v1
+kind: Volume
+metadata:
+  name: trial
+spec:
+  owner: me
+  capacity: 10GiB

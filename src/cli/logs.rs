@@ -30,9 +30,9 @@ pub async fn run(client: &Client, Arguments { instance, tail, follow, file }: Ar
     let machine = Fleet::new(client.state().folder().unwrap_or_default()).machine(&instance.host.access);
     let on_host = || format!("cannot read the log of {}", instance.label());
     if let Some(level) = file {
-        let module = instance.role().log_name();
+        let (folder, module) = instance.role().log_names();
         let lines = machine
-            .tail(&instance.logs.join(&format!("{module}/{module}_{level}.log")), tail)
+            .tail(&instance.logs.join(&format!("{folder}/{module}_{level}.log")), tail)
             .await
             .with_context(on_host)?;
         return Ok(io::stdout().write_all(&lines)?);

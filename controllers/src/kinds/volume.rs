@@ -91,7 +91,10 @@ pub(crate) fn judge(
     } else if view.life == Life::Recoverable {
         change("it was deleted, and is still whole", Ok(Provision::Undelete { owner }))
     } else if owner != wanted.owner {
-        change(&format!("it was given to {owner}"), Ok(Provision::Transfer { from: owner, to: wanted.owner.clone() }))
+        change(
+            &format!("it was given to {owner}"),
+            require_owner(wanted, catalog).map(|()| Provision::Transfer { from: owner, to: wanted.owner.clone() }),
+        )
     } else if actual.zones != settled.zones {
         change("it was given other zones", Ok(Provision::Rezone { owner, zones: settled.zones.clone() }))
     } else if let (from, to) = (actual.gibibytes, wanted.gibibytes)
@@ -106,16 +109,20 @@ pub(crate) fn judge(
     }
 }
 
+/// Without a declared owner, the masters would make one with other keys, or leave the volume with none.
+fn require_owner(wanted: &Volume, catalog: &Catalog) -> Result<(), Block> {
+    let is_missing = catalog.users.get(&wanted.owner).is_some_and(Option::is_none);
+    if is_missing { Err(Block::after(ResourceId::user(&wanted.owner))) } else { Ok(()) }
+}
+
 fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Catalog) -> Result<Provision, Block> {
     if world.ledger.cluster.provided.volumes.contains_key(name) {
         world.ledger.require_consent(&Consent::EmptyVolume(name.clone()))?;
     }
     if catalog.volumes.get(name).is_some_and(Option::is_some) {
         return Err(Block::wait(Reason::InProgress, "the masters are still purging a volume of that name"));
-    } else if catalog.users.get(&wanted.owner).is_some_and(Option::is_none) {
-        // The masters would make that user, with other keys.
-        return Err(Block::after(ResourceId::user(&wanted.owner)));
     }
+    require_owner(wanted, catalog)?;
     placement::place(world, wanted).map(Provision::CreateVolume)
 }
 

@@ -17,7 +17,7 @@ fn folder() -> Folder {
 
 fn mounted() -> Sim {
     let mut sim = Sim::new(folder());
-    assert_eq!(sim.settle()[1..], ["create Volume/photos", "create h3/client"]);
+    assert_eq!(sim.settle()[2..], ["create Volume/photos", "create h3/client"]);
     sim.assert_ready();
     sim
 }

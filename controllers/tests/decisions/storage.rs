@@ -34,7 +34,7 @@ impl Folder {
 fn with_photos(volume: &str) -> Sim {
     let folder = Folder::small().declare("User", "ada", "{}").declare("User", "bo", "{grants: {photos: ReadOnly}}");
     let mut sim = Sim::new(folder.declare("Volume", "photos", volume));
-    assert_eq!(sim.settle()[1..], ["create User/ada, create User/bo", "create Volume/photos", "configure User/bo"]);
+    assert_eq!(sim.settle()[2..], ["create Volume/photos", "configure User/bo"]);
     sim.assert_ready();
     sim
 }

@@ -31,5 +31,5 @@ wait "$client"
 status=$?
 unmount
 # The client sends its errors to a file.
-tail -n 5 "$ADM_LOGS/client/output.log" >&2
+tail -n 5 "$ADM_LOGS/client/client/output.log" >&2
 exit "$status"
