@@ -49,8 +49,13 @@ pub struct Partition {
     pub id: u64,
     pub volume: String,
     pub peers: Vec<Peer>,
-    /// Grows with every change of `peers`.
+    /// Grows with every change of `peers`, and with every new leader of the masters.
     pub epoch: u64,
+}
+
+/// Follows the clock, so that restored masters outrank what nodes heard after the backup.
+pub fn next_epoch(last: u64) -> u64 {
+    (last + 1).max(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }
 
 /// What the leading master tells a node. It answers with a [`Report`].

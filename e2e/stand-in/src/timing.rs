@@ -29,6 +29,8 @@ pub const DRAIN_DELAY: Duration = millis(400);
 /// How long a data partition's new replica is under repair. CubeFS: minutes.
 pub const DATA_MOVE: Duration = millis(1250);
 pub const META_MOVE: Duration = millis(750);
+/// Between two deletions of a replica of one meta partition. CubeFS: 5 minutes.
+pub const META_DELETE_PAUSE: Duration = millis(3000);
 /// How long a drain can move nothing before it fails. CubeFS: 5 attempts, 5 minutes apart.
 pub const DRAIN_PATIENCE: Duration = millis(4000);
 /// Between the gateway's attempts at a write.

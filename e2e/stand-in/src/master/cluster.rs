@@ -10,7 +10,7 @@ use super::drains::moves::Move;
 use super::drains::state::NodeDrain;
 use super::failure::Failure;
 use super::membership::MemberChange;
-use crate::protocol::{NodeKind, Partition, Peer, User};
+use crate::protocol::{NodeKind, Partition, Peer, User, next_epoch};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {
@@ -32,6 +32,8 @@ pub struct Cluster {
     /// Ids by address.
     pub lcnodes: BTreeMap<String, u64>,
     pub moves: Vec<Move>,
+    /// When `/metaReplica/delete` last succeeded, by partition.
+    pub meta_replica_deletions: BTreeMap<u64, SystemTime>,
     /// Stands for the raft log: each master applies an entry once, to its memory alone.
     pub member_changes: Vec<MemberChange>,
 }
@@ -129,6 +131,13 @@ impl Cluster {
 
     pub fn partition(&self, kind: NodeKind, id: u64) -> Option<&Partition> {
         self.partitions_of(kind).find(|partition| partition.id == id)
+    }
+
+    pub fn edit_peers(&mut self, kind: NodeKind, id: u64, edit: impl FnOnce(&mut Vec<Peer>)) {
+        if let Some(partition) = self.partitions.iter_mut().find(|p| p.kind == kind && p.id == id) {
+            edit(&mut partition.peers);
+            partition.epoch = next_epoch(partition.epoch);
+        }
     }
 
     pub fn partitions_on(&self, kind: NodeKind, addr: &str) -> impl Iterator<Item = &Partition> {

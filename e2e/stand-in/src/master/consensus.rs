@@ -10,7 +10,7 @@ use super::cluster::Cluster;
 use super::settings::{Member, Settings};
 use super::store::{Entry, Position, Store};
 use super::users;
-use crate::protocol::ROOT_USER;
+use crate::protocol::{ROOT_USER, next_epoch};
 use crate::timing::RAFT_TIMEOUT;
 
 #[derive(Serialize, Deserialize)]
@@ -178,6 +178,8 @@ impl Consensus {
         });
         let mut cluster = Cluster::clone(&self.store.entry().cluster);
         users::ensure(&mut cluster, "root", ROOT_USER);
+        // This state may come from a backup, and the nodes must still accept its members.
+        cluster.partitions.iter_mut().for_each(|partition| partition.epoch = next_epoch(partition.epoch));
         // An older term's entry is safe only once an entry of this term has a majority.
         self.append(Arc::new(cluster));
     }

@@ -52,8 +52,11 @@ impl Failure {
         }
     }
 
-    pub fn no_data_partition() -> Self {
-        Self::new(11, "data partition not exists")
+    pub fn no_partition(kind: NodeKind) -> Self {
+        match kind {
+            NodeKind::Meta => Self::new(10, "meta partition not exists"),
+            NodeKind::Data => Self::new(11, "data partition not exists"),
+        }
     }
 
     pub fn no_zone(name: &str) -> Self {

@@ -12,6 +12,7 @@ mod node_sets;
 mod nodes;
 mod params;
 mod raft;
+mod replicas;
 mod replies;
 mod routes;
 mod settings;

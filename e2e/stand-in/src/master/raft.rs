@@ -158,18 +158,18 @@ impl Raft {
     }
 
     fn respond(&self, request: &Request) -> Option<Response> {
-        (!self.is_stopped()).then(|| match request.path() {
+        // A message for a former member at this address must change nothing.
+        let is_mine = request.param("to") == self.lock().id.to_string();
+        (is_mine && !self.is_stopped()).then(|| match request.path() {
             "/vote" => request.answer(|vote| Ok(self.lock().on_vote_request(vote))),
             "/append" => request.answer(|append| Ok(self.lock().on_append(append))),
             _ => Response::not_found(),
         })
     }
 
-    /// Members that wrongly share an address reach themselves, which must not count.
     fn ask(&self, member: &Member, path: &str, message: &impl Serialize) -> Option<Answer> {
         let addr = format!("{}:{}", ip_of(&member.addr), self.port);
-        let answer: Answer = http::call(&addr, path, message, QUICK_CALL).ok()?;
-        (answer.from == member.id).then_some(answer)
+        http::call(&addr, &format!("{path}?to={}", member.id), message, QUICK_CALL).ok()
     }
 
     fn campaign_when_leaderless(&self) {

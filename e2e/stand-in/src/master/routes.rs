@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::drains::{datanode, disk, metanode, moves, progress};
+use super::drains::{datanode, disk, metanode, progress};
 use super::failure::Failure;
 use super::raft::Leader;
 use super::view::View;
 use super::{
-    Master, grants, media, membership, node_sets, nodes, params, replies, users, volume_changes, volume_deletion,
-    volumes, zones,
+    Master, grants, media, membership, node_sets, nodes, params, replicas, replies, users, volume_changes,
+    volume_deletion, volumes, zones,
 };
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind::{Data, Meta};
@@ -102,7 +102,14 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/disk/pauseDecommission" => in_turn(&disk::pause),
         "/disk/cancelDecommission" => in_turn(&disk::cancel),
         "/disk/recommission" => in_turn(&disk::recommission),
-        "/dataReplica/add" => in_turn(&moves::add_data_replica),
+        // CubeFS forgets to reply.
+        "/dataReplica/add" if replicas::crowds_a_host(view, Data, request) => {
+            return Response::new(200, "text/plain", Vec::new());
+        }
+        "/dataReplica/add" => in_turn(&|master, request| replicas::add(master, Data, request)),
+        "/metaReplica/add" => in_turn(&|master, request| replicas::add(master, Meta, request)),
+        "/dataReplica/delete" => in_turn(&|master, request| replicas::delete(master, Data, request)),
+        "/metaReplica/delete" => in_turn(&|master, request| replicas::delete(master, Meta, request)),
         "/metaNode/decommission" => in_turn(&|master, request| metanode::decommission(master, view, request)),
         _ => return Response::not_found(),
     })

@@ -11,7 +11,7 @@ use super::raft::Raft;
 use super::view::View;
 use super::{params, users};
 use crate::http::{self, Request};
-use crate::protocol::{NORMAL_USER, NewReplica, NodeKind, Partition, Peer, ip_of};
+use crate::protocol::{NORMAL_USER, NewReplica, NodeKind, Partition, Peer, ip_of, next_epoch};
 use crate::timing::SLOW_CALL;
 use crate::{parallel, version};
 
@@ -43,7 +43,7 @@ pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Fail
                 kind,
                 id,
                 volume: name.clone(),
-                epoch: 0,
+                epoch: next_epoch(0),
                 peers: place(view, &volume, kind, id as usize).map_err(|cause| failed(&cause))?,
             })
         };

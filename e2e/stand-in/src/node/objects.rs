@@ -30,15 +30,22 @@ pub fn serve(storage: &Storage, request: &Request) -> Result<Response, String> {
 }
 
 /// For a new member. Every write that is not in this list will be sent to that member too.
-pub fn list(storage: &Storage, partition: Partition) -> Result<Vec<u64>, String> {
+/// `None` if this node has lost the partition.
+pub fn list(storage: &Storage, partition: Partition) -> Result<Option<Vec<u64>>, String> {
+    if !storage.replica(partition.id).is_some_and(|replica| replica.dir().is_dir()) {
+        return Ok(None);
+    }
     storage.learn_members(&partition)?;
-    storage.with_replica(partition.id, |replica| Ok(sizes(replica)?.into_iter().map(|(name, _)| name).collect()))
+    storage.with_replica(partition.id, |replica| Ok(Some(sizes(replica)?.into_iter().map(|(name, _)| name).collect())))
 }
 
-/// Copies every object from the other members.
+/// Copies every object from the other members. All must answer, and one must have the partition.
 pub fn fill(storage: &Storage, Fill { partition, from }: Fill) -> Result<(), String> {
+    let mut found = from.is_empty();
     for host in from {
-        for name in http::call::<Vec<u64>>(&host, "/objects", &partition, SLOW_CALL)? {
+        let names: Option<Vec<u64>> = http::call(&host, "/objects", &partition, SLOW_CALL)?;
+        found |= names.is_some();
+        for name in names.unwrap_or_default() {
             let target = format!("/object?partition={}&name={name}", partition.id);
             let copy = http::send(&host, "GET", &target, &[], SLOW_CALL)?;
             if copy.status != 200 {
@@ -47,7 +54,7 @@ pub fn fill(storage: &Storage, Fill { partition, from }: Fill) -> Result<(), Str
             storage.with_replica(partition.id, |replica| keep_newer(replica, name, &copy.body))?;
         }
     }
-    Ok(())
+    found.then_some(()).ok_or("no member has the partition".to_owned())
 }
 
 pub fn bytes_in(replica: &Replica) -> u64 {

@@ -1,15 +1,14 @@
 //! Moving one replica to another node. Every step can be repeated, so a new leader just carries on.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::state::Status;
-use crate::http::{self, Request};
+use crate::http;
+use crate::master::Master;
 use crate::master::cluster::{Cluster, NodeRecord};
 use crate::master::failure::Failure;
 use crate::master::view::View;
-use crate::master::{Master, params};
-use crate::protocol::{Fill, NewReplica, NodeKind, Peer, ip_of};
+use crate::protocol::{Fill, NewReplica, NodeKind, ip_of};
 use crate::timing::{QUICK_CALL, SLOW_CALL};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +55,12 @@ pub fn plan(view: &View, kind: NodeKind, id: u64, source: &str) -> Result<Move, 
 }
 
 impl Move {
+    /// A new replica that replaces none.
+    pub fn onto(kind: NodeKind, partition: u64, target: &str) -> Self {
+        let (source, source_disk) = Default::default();
+        Self { kind, partition, source, source_disk, target: target.to_owned(), drops_first: false }
+    }
+
     pub fn leaves(&self, addr: &str, disk: &str) -> bool {
         self.kind == NodeKind::Data && self.source == addr && self.source_disk == disk
     }
@@ -69,9 +74,9 @@ impl Move {
     /// Changes the partition's members. No node is told yet.
     pub fn begin(&self, cluster: &mut Cluster) {
         let target = cluster.node(self.kind, &self.target).map(|node| node.peer.clone());
-        self.edit_peers(cluster, |peers| {
+        cluster.edit_peers(self.kind, self.partition, |peers| {
             peers.retain(|peer| !self.drops_first || peer.addr != self.source);
-            peers.extend(target);
+            peers.extend(target.filter(|target| peers.iter().all(|peer| peer.addr != target.addr)));
         });
         cluster.moves.push(self.clone());
     }
@@ -102,7 +107,7 @@ impl Move {
         }
         master.raft.change(|cluster| {
             cluster.moves.retain(|step| step != self);
-            self.edit_peers(cluster, |peers| peers.retain(|peer| peer.addr != self.source));
+            cluster.edit_peers(self.kind, self.partition, |peers| peers.retain(|peer| peer.addr != self.source));
             Ok(())
         })?;
         if !self.drops_first {
@@ -110,21 +115,13 @@ impl Move {
         }
         Ok(())
     }
-
-    fn edit_peers(&self, cluster: &mut Cluster, edit: impl FnOnce(&mut Vec<Peer>)) {
-        let mut partitions = cluster.partitions.iter_mut();
-        if let Some(partition) = partitions.find(|p| p.kind == self.kind && p.id == self.partition) {
-            edit(&mut partition.peers);
-            partition.epoch += 1;
-        }
-    }
 }
 
 /// Ends the chosen moves without their new replicas, and returns them.
 pub fn abandon(cluster: &mut Cluster, chosen: impl Fn(&Move) -> bool) -> Vec<Move> {
     let abandoned: Vec<_> = cluster.moves.extract_if(.., |step| chosen(step)).collect();
     for step in &abandoned {
-        step.edit_peers(cluster, |peers| peers.retain(|peer| peer.addr != step.target));
+        cluster.edit_peers(step.kind, step.partition, |peers| peers.retain(|peer| peer.addr != step.target));
     }
     abandoned
 }
@@ -132,23 +129,4 @@ pub fn abandon(cluster: &mut Cluster, chosen: impl Fn(&Move) -> bool) -> Vec<Mov
 /// A node that is down misses this, and expires the replica at its next start.
 pub fn drop_replica(addr: &str, partition: u64) {
     let _ = http::call::<()>(addr, "/deletePartition", &partition, QUICK_CALL);
-}
-
-/// `/dataReplica/add`, which mends a partition that is short of a replica.
-pub fn add_data_replica(master: &Master, request: &Request) -> Result<Value, Failure> {
-    let (id, addr): (u64, String) = (params::required(request, "id")?, params::required(request, "addr")?);
-    let kind = NodeKind::Data;
-    let (source, source_disk) = Default::default();
-    let step = Move { kind, partition: id, source, source_disk, target: addr.clone(), drops_first: false };
-    master.raft.change(|cluster| {
-        cluster.node_mut(kind, &addr)?;
-        let partition = cluster.partition(kind, id).ok_or(Failure::no_data_partition())?;
-        if partition.hosts().contains(&addr.as_str()) || cluster.is_moving(kind, id) {
-            return Err(Failure::internal(format!("partition[{id}] has host[{addr}] or is recovering")));
-        }
-        step.begin(cluster);
-        Ok(())
-    })?;
-    step.place(master)?;
-    Ok(format!("data partitionID :{id}  add replica [{addr}] successfully").into())
 }

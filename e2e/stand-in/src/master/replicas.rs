@@ -1,0 +1,150 @@
+//! `/dataReplica/*` and `/metaReplica/*`. Each makes CubeFS's checks in CubeFS's order.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::drains::moves::{self, Move};
+use super::failure::Failure;
+use super::view::View;
+use super::{Master, params};
+use crate::http::Request;
+use crate::protocol::NodeKind::{self, Data, Meta};
+use crate::protocol::{Partition, ip_of};
+use crate::timing::META_DELETE_PAUSE;
+
+/// Whether an add would put two replicas on one machine against the settings. A listed node counts twice.
+pub fn crowds_a_host(view: &View, kind: NodeKind, request: &Request) -> bool {
+    let Ok((id, addr)) = id_and_addr(request) else { return false };
+    let crowded = |partition: &Partition| {
+        let ips: BTreeSet<_> = partition.hosts().into_iter().chain([addr.as_str()]).map(ip_of).collect();
+        ips.len() <= partition.peers.len()
+    };
+    !view.settings.replicas_may_share_a_host && view.cluster.partition(kind, id).is_some_and(crowded)
+}
+
+/// A datanode that is listed already is no error: it gets the partition if it lacks it.
+pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
+    let (id, addr) = id_and_addr(request)?;
+    let view = master.view().ok_or(Failure::not_replicated())?;
+    let (cluster, node) = (&view.cluster, view.cluster.node(kind, &addr));
+    if kind == Data && node.is_none() {
+        return Err(Failure::no_node(kind));
+    }
+    let partition = cluster.partition(kind, id).ok_or(Failure::no_partition(kind))?;
+    if crowds_a_host(&view, kind, request) {
+        return Err(Failure::refused("Don't allow multiple replicas on same machine while create dp/mp"));
+    }
+    let node = node.ok_or_else(|| unknown(&addr))?;
+    let listed = partition.hosts().contains(&addr.as_str());
+    let class = cluster.volumes[&partition.volume].storage_class;
+    let problem = match kind {
+        Data if cluster.is_moving(kind, id) => Some("set RestoreReplicaMetaForbidden failed"),
+        Data if ![0, node.media_type].contains(&class) => Some("target datanode mediaType not match"),
+        Meta if listed => Some("hosts has contains host"),
+        _ if !listed && view.leader_of(partition).is_none() => Some("no leader"),
+        _ => None,
+    };
+    if let Some(problem) = problem {
+        return Err(Failure::internal(format!("partition[{id}] host[{addr}]: {problem}")));
+    }
+    let step = Move::onto(kind, id, &addr);
+    master.raft.change(|cluster| {
+        step.begin(cluster);
+        Ok(())
+    })?;
+    if let Err(failure) = step.place(master) {
+        // A datanode that fails to create the partition is struck off; a metanode stays listed.
+        master.raft.change(|cluster| {
+            cluster.moves.retain(|other| *other != step);
+            cluster.edit_peers(kind, id, |peers| peers.retain(|peer| kind == Meta || peer.addr != addr));
+            Ok(())
+        })?;
+        return Err(failure);
+    }
+    Ok(done(kind, id, "add", &addr))
+}
+
+/// Succeeds also for a node that is down, lacks the partition, or is not listed.
+pub fn delete(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
+    let (id, addr) = id_and_addr(request)?;
+    let view = master.view().ok_or(Failure::not_replicated())?;
+    let partition = view.cluster.partition(kind, id).ok_or(Failure::no_partition(kind))?;
+    let needs_leader = kind == Meta || params::switch(request, "raftForceDel")? != Some(true);
+    let force = params::switch(request, "force");
+    match kind {
+        Data => check_data(&view, partition, &addr, force? == Some(true) || !needs_leader)?,
+        Meta => check_meta(&view, partition, &addr, matches!(force, Ok(Some(true))))?,
+    }
+    view.cluster.node(kind, &addr).ok_or_else(|| unknown(&addr))?;
+    if needs_leader && view.leader_of(partition).is_none() {
+        return Err((33, "no leader").into());
+    }
+    master.raft.change(|cluster| {
+        cluster.moves.retain(|step| (step.kind, step.partition, &step.target) != (kind, id, &addr));
+        cluster.edit_peers(kind, id, |peers| peers.retain(|peer| peer.addr != addr));
+        if kind == Meta {
+            cluster.meta_replica_deletions.insert(id, SystemTime::now());
+        }
+        Ok(())
+    })?;
+    moves::drop_replica(&addr, id);
+    Ok(done(kind, id, "delete", &addr))
+}
+
+fn check_data(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {
+    let (id, wanted, live) = (partition.id, view.cluster.replicas_wanted(partition), live_hosts(view, partition));
+    if !force {
+        check_complete(partition, addr, wanted)?;
+        if live.is_empty() || wanted >= 3 && live.iter().filter(|host| **host != addr).count() <= wanted / 2 {
+            return Err(Failure::internal(format!("partitionID:{id} err:cannot take the data replica offline")));
+        }
+    }
+    if partition.hosts() == [addr] || live == [addr] {
+        return Err(Failure::internal(format!("partition {id} only has one normal host, {addr}")));
+    }
+    Ok(())
+}
+
+fn check_meta(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {
+    let (wanted, live) = (view.cluster.replicas_wanted(partition), live_hosts(view, partition));
+    let last = view.cluster.meta_replica_deletions.get(&partition.id);
+    if last.is_some_and(|time| time.elapsed().unwrap_or_default() < META_DELETE_PAUSE) {
+        Err(Failure::internal(
+            "deleteMetaReplica: the interval between deleting or decommission mp replica should over 5 minute",
+        ))
+    } else if live.len() <= wanted / 2 {
+        Err((32, "no enough replicas").into())
+    } else if live.len() == wanted / 2 + 1 && live.contains(&addr) {
+        Err(Failure::internal(format!("live replicas num will be less than majority after offline nodeAddr: {addr}")))
+    } else if force {
+        Ok(())
+    } else {
+        check_complete(partition, addr, wanted)
+    }
+}
+
+fn check_complete(partition: &Partition, addr: &str, wanted: usize) -> Result<(), Failure> {
+    let short = partition.peers.len() < wanted && partition.hosts().contains(&addr);
+    if short { Err((22, "there is a missing replica").into()) } else { Ok(()) }
+}
+
+/// One under repair counts.
+fn live_hosts<'a>(view: &View, partition: &'a Partition) -> Vec<&'a str> {
+    let live = partition.peers.iter().filter(|peer| view.runs_replica(peer, partition.id));
+    live.map(|peer| peer.addr.as_str()).collect()
+}
+
+fn id_and_addr(request: &Request) -> Result<(u64, String), Failure> {
+    Ok((params::required(request, "id")?, params::required(request, "addr")?))
+}
+
+fn unknown(addr: &str) -> Failure {
+    Failure::internal(format!("node[{addr}] not found"))
+}
+
+fn done(kind: NodeKind, id: u64, verb: &str, addr: &str) -> Value {
+    let kind = if kind == Data { "data" } else { "meta" };
+    format!("{kind} partitionID :{id}  {verb} replica [{addr}] successfully").into()
+}
