@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod api;
+mod backups;
 pub mod cli;
 pub mod clock;
 pub mod cubefs;

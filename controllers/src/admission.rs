@@ -160,6 +160,9 @@ impl Ledger {
             highest_member_id: self.cluster.membership.highest_id,
             pins: Some(&self.cluster.pins),
             roster: Some(&self.cluster.roster),
+            provided: Some(&self.cluster.provided),
+            lost_hosts: self.cluster.tombstones.keys().copied().collect(),
+            retired_masters: self.cluster.membership.retired.clone(),
         };
         let mut resolved = Blueprint::resolve(files, &past);
         resolved.blueprint.iter_mut().for_each(|blueprint| upgrade::add_settings(self, blueprint));

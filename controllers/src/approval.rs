@@ -54,6 +54,7 @@ impl Ledger {
     fn lacks(&self, consent: &Consent) -> bool {
         let holding = |key| self.records.get(key).map(|record| &record.holding);
         let matters = match consent {
+            Consent::Removal(key) if self.cluster.tombstones.contains_key(&key.ip) || self.is_retired(*key) => false,
             Consent::Removal(key) => key.role == Role::Master || holding(key).is_some_and(|places| !places.is_empty()),
             Consent::DiskRemoval(key, disk) => holding(key).is_some_and(|places| places.contains(disk)),
             Consent::MediaType | Consent::Deletion(_) | Consent::EmptyVolume(_) => true,

@@ -39,6 +39,7 @@ pub enum Reason {
     /// A stop would pull a mount away from the programs that use it.
     InUse,
     Draining,
+    Rebuilding,
     MastersChanging,
     PeerDown,
     PartitionsUnwell,
@@ -51,6 +52,7 @@ pub enum Reason {
     RuleViolated,
     UpgradeRefused,
     Suspended,
+    Stopped,
     Paused,
     Killed,
     OperationFailed,
@@ -66,7 +68,7 @@ impl Reason {
     /// Whether it says that something is going on, and not that something else is waited for.
     pub fn is_motion(self) -> bool {
         use Reason::*;
-        let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, NoLease];
+        let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, Rebuilding, NoLease];
         work.contains(&self) || [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking, SmokeFailed].contains(&self)
     }
 }

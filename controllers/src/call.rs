@@ -23,6 +23,23 @@ pub enum Call {
         disk: Option<HostPath>,
         partitions: BTreeSet<PartitionId>,
     },
+    /// Strikes a replica that is lost off its partition.
+    DropReplica {
+        node: InstanceKey,
+        partition: PartitionId,
+        /// The other replica has no majority, and all that was committed. It is told, and not asked.
+        is_of_pair: bool,
+    },
+    AddReplica {
+        node: InstanceKey,
+        partition: PartitionId,
+    },
+    /// Has a datanode use a disk that it counts as lost, or else as bad.
+    UseDisk {
+        node: InstanceKey,
+        disk: HostPath,
+        is_lost: bool,
+    },
     /// Lets a node that is no longer being drained take partitions again.
     ReopenNode(InstanceKey),
     ReopenDisk {

@@ -100,6 +100,7 @@ pub enum Code {
     NotEvaluated,
     MisleadingAcl,
     ExcludedHost,
+    NoSpare,
 }
 
 impl fmt::Display for Code {

@@ -35,6 +35,11 @@ impl Event {
         Self { action: Some(step.action), ..Self::new(at, step.label(), format!("{:?}", step.action), &step.cause) }
     }
 
+    /// The operation that it is about.
+    pub fn operation(&self) -> Option<u64> {
+        self.subject.strip_prefix("operation/")?.parse().ok()
+    }
+
     pub fn warn_if(self, warning: bool) -> Self {
         Self { warning, ..self }
     }

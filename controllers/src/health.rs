@@ -2,7 +2,6 @@
 
 use crate::block::{Block, Reason};
 use crate::ledger::Record;
-use crate::names::list;
 use crate::observed::{Container, State, Track};
 use crate::role::Role;
 use crate::safety::identity::{self, GUARD_REFUSED};
@@ -10,9 +9,6 @@ use crate::world::{Sighting, World};
 
 /// Restarts after which a server that does not stay up is taken to need a person.
 pub const CRASH_LOOP: u64 = 3;
-
-/// The percentage of its memory at which a metanode gets a warning.
-const NEARLY_FULL: u64 = 65;
 
 /// The evidence that an instance serves.
 pub struct Serving<'a> {
@@ -101,7 +97,7 @@ pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
     }
 }
 
-fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
+pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
     let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
     match record.applied.role() {
         _ if standing.capacity == 0 => Some("it has not reported any room yet"),
@@ -111,34 +107,6 @@ fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
         }
         _ => None,
     }
-}
-
-/// What is amiss with an instance that is Ready all the same.
-pub fn warnings(world: &World<'_>, record: &Record) -> Vec<String> {
-    let (Ok(sighting), Ok(Serving { track, .. })) = (world.sight(record), serving(world, record)) else {
-        return Vec::new();
-    };
-    let lost =
-        identity::check_places(world, sighting.instance(), Some(record), sighting.view).unwrap_or_default().masked;
-    let mut warnings: Vec<_> = lost
-        .iter()
-        .map(|disk| format!("its disk {disk} has lost its mark, and is masked until it is mounted again"))
-        .collect();
-    let bad_disks = track.standing().into_iter().flat_map(|standing| &standing.bad_disks);
-    warnings.extend(bad_disks.map(|disk| format!("the masters count its disk {disk} as bad")));
-    warnings.extend(
-        Some(track.missing())
-            .filter(|ids| !ids.is_empty())
-            .map(|ids| format!("it has not loaded partitions {}", list(ids))),
-    );
-    let filling =
-        track.standing().filter(|it| it.writable && it.capacity > 0 && record.applied.role() == Role::MetaNode);
-    let share = filling
-        .map(|standing| standing.used.saturating_mul(100) / standing.capacity)
-        .filter(|share| *share >= NEARLY_FULL);
-    warnings.extend(share.map(|share| format!("it has filled {share}% of its memory, and is not writable above 75%")));
-    warnings.extend(unwritable(record, track).map(String::from));
-    warnings
 }
 
 /// Names how the container differs from what it was told to be, where only a new one will do.

@@ -205,6 +205,17 @@ impl Instance {
         }
     }
 
+    /// A master that is replaced at its address comes last by its new id, which is no cause for a restart.
+    pub(crate) fn with_masters_as(self: Arc<Self>, earlier: Option<&Self>) -> Arc<Self> {
+        let as_set =
+            |instance: &Self| Some(BTreeSet::from_iter(instance.master_addresses()?.into_iter().map(String::from)));
+        let is_reordered = |it: &&Self| it.master_addresses() != self.master_addresses() && as_set(it) == as_set(&self);
+        match earlier.filter(is_reordered).and_then(|earlier| earlier.config.get("masterAddr")) {
+            Some(listed) => self.with_setting("masterAddr", listed.clone()),
+            None => self,
+        }
+    }
+
     /// Each directory that is bound into the container, and where it appears there.
     pub fn binds(&self) -> impl Iterator<Item = (&HostPath, &str)> {
         let alias = self.config.get("logDir").and_then(Json::as_str).filter(|seen| *seen != self.logs.as_str());

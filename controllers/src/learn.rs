@@ -7,8 +7,9 @@ use crate::event::Event;
 use crate::health;
 use crate::instance::{Instance, PlaceKind};
 use crate::ledger::{Ledger, Phase, Record};
+use crate::mark::Mark;
 use crate::names::InstanceKey;
-use crate::observed::{Observed, STORE_FILE};
+use crate::observed::{Directory, Observed, STORE_FILE};
 use crate::operation::Purpose;
 use crate::safety::{bootstrap, holds};
 use crate::time::Timestamp;
@@ -29,6 +30,7 @@ impl Ledger {
         events.extend(self.learn_storage(observed, now));
         events.extend(self.end_batches(observed, now));
         events.extend(self.commit_member_change(observed, now));
+        events.extend(self.advance_rescues(observed, now));
         if self.cluster.phase != Phase::Live
             && let Some(sign) = bootstrap::sign_of_data(&World { ledger: self, observed, now })
         {
@@ -42,16 +44,22 @@ impl Ledger {
         if self.blueprint().is_some_and(|wanted| wanted.upgrade_settings != upgrade::Settings::due(self, wanted)) {
             self.resolve_again();
         }
-        self.forget_reused_leftovers();
+        self.forget_reused_leftovers(observed);
         self.drop_unused_pins();
         events
     }
 
-    /// A disk that was removed and then listed again is its node's once more.
-    fn forget_reused_leftovers(&mut self) {
+    /// A disk that was removed and then listed again is its node's once more, and a wiped host has nothing to keep.
+    fn forget_reused_leftovers(&mut self, observed: &Observed) {
         for leftover in &mut self.cluster.leftovers {
             let owner = self.records.get(&leftover.instance.key).filter(|record| record.id == leftover.id);
             leftover.paths.retain(|path| owner.is_none_or(|owner| !owner.applied.mounts.contains(path)));
+            let is_anothers = |found: &Directory| {
+                !found.has_aside
+                    && found.mark.as_ref().and_then(Mark::identity).is_some_and(|(_, id)| id != leftover.id)
+            };
+            let view = observed.view(&leftover.instance.host.access);
+            leftover.paths.retain(|path| !view.and_then(|view| view.directories.get(path)).is_some_and(is_anothers));
         }
         self.cluster.leftovers.retain(|leftover| !leftover.paths.is_empty());
     }

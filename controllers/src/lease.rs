@@ -55,6 +55,7 @@ impl Ledger {
         let wanted = self.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances);
         let mut masters: Vec<_> =
             members.filter(|master| self.committed().is_some() && self.is_member(master)).collect();
+        masters.retain(|master| !self.cluster.tombstones.contains_key(&master.key.ip));
         if masters.is_empty() {
             masters.extend(wanted.filter(|instance| instance.role() == Role::Master));
         }

@@ -22,6 +22,9 @@ use crate::names::{ClusterUuid, Digest, HostPath, ImageRef, InstanceId, Instance
 use crate::operation::Operation;
 use crate::queues::{self, Queues};
 use crate::recovery::Recovery;
+use crate::rescue::backup::Backup;
+use crate::rescue::loss::Tombstone;
+use crate::rescue::restore::Aftermath;
 use crate::role::Role;
 use crate::roster::{Grace, Roster};
 use crate::storage::Provided;
@@ -69,6 +72,9 @@ pub struct Cluster {
     pub queues: Queues,
     pub turns: queues::Memory,
     pub provided: Provided,
+    pub tombstones: BTreeMap<Ipv4Addr, Tombstone>,
+    pub last_backup: Option<Backup>,
+    pub aftermath: Aftermath,
 }
 
 /// The files of a removed instance or disk, which stay until they are purged.
@@ -130,6 +136,8 @@ pub struct Record {
     pub drain: Option<Drain>,
     /// The partitions that a person has agreed to put at risk by its next stop.
     pub waived: Option<BTreeSet<PartitionId>>,
+    /// By `adm stop`.
+    pub stopped: bool,
 }
 
 impl Record {
@@ -146,6 +154,7 @@ impl Record {
             fallback: None,
             drain: None,
             waived: None,
+            stopped: false,
         }
     }
 
@@ -175,6 +184,9 @@ impl Ledger {
             queues: Queues::default(),
             turns: queues::Memory::default(),
             provided: Provided::default(),
+            tombstones: BTreeMap::new(),
+            last_backup: None,
+            aftermath: Aftermath::default(),
         };
         Self { cluster, revision: None, waiting: None, records: BTreeMap::new(), operations: Vec::new() }
     }
@@ -224,7 +236,9 @@ impl Ledger {
 
     pub fn host(&self, ip: Ipv4Addr) -> Option<&Host> {
         let listed = self.blueprint().and_then(|blueprint| blueprint.hosts.get(&ip));
-        listed.or_else(|| Some(&self.records_on(ip).next()?.applied.host))
+        listed
+            .or_else(|| Some(&self.records_on(ip).next()?.applied.host))
+            .or_else(|| Some(&self.cluster.tombstones.get(&ip)?.host))
     }
 
     pub fn applied(&self) -> Applied<'_> {

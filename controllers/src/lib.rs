@@ -6,6 +6,7 @@
 pub mod access;
 pub mod admission;
 pub mod advisor;
+mod alerts;
 pub mod approval;
 pub mod block;
 pub mod blueprint;
@@ -37,6 +38,7 @@ pub mod queues;
 pub mod recovery;
 pub mod relocation;
 pub mod request;
+pub mod rescue;
 pub mod role;
 pub mod roster;
 pub mod safety;

@@ -1,5 +1,6 @@
 //! Who the masters are. They change one member at a time, and `peers` follows only what raft has committed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Membership {
     /// Stored before raft is asked. No other change is made until it is known what became of this one.
     pub pending: Option<MemberChange>,
     pub asked: Timestamp,
+    /// Masters that have lost their stores, and that a person has given up.
+    pub retired: BTreeSet<MasterId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +56,6 @@ impl Ledger {
         master.master_id.zip(formation).is_some_and(|(id, formation)| formation.members.contains_key(&id))
     }
 
-    /// Once raft shows the pending change, every master is told of it: one that restarts takes its voters from its file.
     pub(crate) fn commit_member_change(&mut self, observed: &Observed, now: Timestamp) -> Option<Event> {
         let MemberChange { joins, id, key } = self.cluster.membership.pending?;
         let voters = &World { ledger: self, observed, now }.fresh_masters().ok()?.voters;
@@ -68,12 +70,18 @@ impl Ledger {
         } else {
             formation.members.remove(&id);
         }
-        *membership = Membership {
-            changes: membership.changes + 1,
-            highest_id: membership.highest_id.max(id),
-            pending: None,
-            ..*membership
-        };
+        (membership.changes, membership.highest_id, membership.pending) =
+            (membership.changes + 1, membership.highest_id.max(id), None);
+        membership.retired.retain(|id| formation.members.contains_key(id));
+        let (reason, verb) = if joins { ("MasterJoined", "joined") } else { ("MasterLeft", "left") };
+        let message = format!("master {id} at {} has {verb}; there are {}", key.address(), formation.members.len());
+        self.tell_members();
+        Some(Event::new(now, "cluster", reason, message))
+    }
+
+    /// Every master is told of a change at once, as one that restarts takes its voters from its file.
+    pub(crate) fn tell_members(&mut self) {
+        let Some(formation) = &self.cluster.formation else { return };
         for record in self.records.values_mut().filter(|record| record.applied.role() == Role::Master) {
             let was_ready = record.has_been_ready();
             record.applied = record.applied.with_masters(formation);
@@ -81,9 +89,12 @@ impl Ledger {
                 record.ready_as = Some(record.applied.hash.clone());
             }
         }
-        let (reason, verb) = if joins { ("MasterJoined", "joined") } else { ("MasterLeft", "left") };
-        let message = format!("master {id} at {} has {verb}; there are {}", key.address(), formation.members.len());
         self.resolve_again();
-        Some(Event::new(now, "cluster", reason, message))
+    }
+
+    /// Whether a person has said that the master at `key` is to be replaced under a new id.
+    pub(crate) fn is_retired(&self, key: InstanceKey) -> bool {
+        let mut members = self.cluster.formation.iter().flat_map(|formation| &formation.members);
+        members.any(|(id, member)| *member == key && self.cluster.membership.retired.contains(id))
     }
 }

@@ -26,7 +26,7 @@ pub struct Recovery {
     /// Each host and cluster directory that has been searched.
     searched: BTreeSet<(Ipv4Addr, HostPath)>,
     /// Instances that were wanted and not found when the cluster was recovered. They may be lost, not new.
-    unaccounted: BTreeSet<InstanceKey>,
+    pub(crate) unaccounted: BTreeSet<InstanceKey>,
     /// The highest that any mark has named.
     pub highest_master_id: MasterId,
 }
@@ -78,7 +78,7 @@ impl Ledger {
             instance: Instance { config: BTreeMap::new(), ..instance.clone() },
             pin: self.cluster.pins.get(&instance.image).cloned(),
             formation: self.cluster.formation.clone(),
-            membership: Membership { pending: None, ..self.cluster.membership },
+            membership: Membership { pending: None, ..self.cluster.membership.clone() },
             highest_master_id: self.highest_master_id(),
             legacy_media: self.cluster.legacy_media,
         }
@@ -200,6 +200,9 @@ pub fn require_new(world: &World<'_>, wanted: &Instance) -> Result<(), Block> {
     Err(Block::hold(
         Reason::DirectoryLost,
         format!("the cluster knows {}, but {} on {} has no mark", wanted.key, wanted.home, wanted.host.name),
-        "mount or restore it and recover again with an empty `--state`, or take it out of the manifests",
+        format!(
+            "mount it and recover again with an empty `--state`, or run `adm replace {}` if it is gone",
+            wanted.host.name
+        ),
     ))
 }

@@ -13,6 +13,7 @@ use crate::names::{InstanceId, InstanceKey, PartitionId, QueueName, UserName, li
 use crate::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
 use crate::plan::Action;
 use crate::queues::{Priority, Queues, Rejection};
+use crate::rescue::Rescue;
 use crate::roster::Roster;
 use crate::time::Timestamp;
 
@@ -29,7 +30,8 @@ pub enum Request {
         priority: Priority,
     },
     Restart(Restart),
-    /// Lets the instance's next stop put these partitions at risk too.
+    Rescue(Rescue),
+    /// Lets the instance's next stop put these partitions at risk too, or has them moved aside after a restore.
     Override {
         instance: InstanceKey,
         partitions: BTreeSet<PartitionId>,
@@ -77,6 +79,8 @@ pub enum Refusal {
     Roster(Vec<Diagnostic>),
     #[error("operation {0} has ended, and only an admin may free the slots of its hosts before they are back")]
     HostsAway(u64),
+    #[error("{0}")]
+    Impossible(String),
     #[error("no instance is named")]
     NothingToRestart,
     #[error(transparent)]
@@ -97,6 +101,7 @@ impl Request {
             Self::Resume(_) => "resume",
             Self::Kill(_) => "kill",
             Self::Restart(_) => "restart",
+            Self::Rescue(rescue) => rescue.verb(),
             Self::Override { .. } => "override",
             Self::Purged(_) => "purge",
             Self::Prioritize { .. } => "prioritize",
@@ -112,6 +117,7 @@ impl Request {
                 format!("operation {id}")
             }
             Self::Restart(restart) => list(&restart.instances),
+            Self::Rescue(rescue) => rescue.target(),
             Self::Override { instance, .. } => instance.to_string(),
             Self::Purged(id) => format!("instance {id}"),
             Self::RefreshNodes { .. } => "nodes".into(),
@@ -160,11 +166,17 @@ impl Ledger {
                 ))
             }
             Request::Restart(restart) => self.restart(restart, caller, now),
+            Request::Rescue(rescue) => self.rescue(rescue, caller, now),
             Request::RefreshQueues(queues) => self.refresh_queues(*queues, by, now),
             Request::Override { instance, partitions } => {
                 let record = self.records.get_mut(&instance).ok_or(Refusal::NoInstance(instance))?;
                 let all: Vec<_> = partitions.iter().map(ToString::to_string).collect();
-                let message = format!("{by} lets its next stop put partitions {} at risk", all.join(", "));
+                let message = match self.cluster.aftermath.unverified.contains(&instance) {
+                    true => {
+                        format!("{by} has partitions {} moved aside, if the masters do not list them", all.join(", "))
+                    }
+                    false => format!("{by} lets its next stop put partitions {} at risk", all.join(", ")),
+                };
                 record.waived.get_or_insert_default().extend(partitions);
                 Ok(Event::new(now, record.applied.label(), "Overridden", message).warn_if(true))
             }
@@ -245,7 +257,8 @@ impl Ledger {
                 "resumed",
                 matches!(state, Paused | Failed | Killed)
                     && kind != OperationKind::Repair
-                    && (kind != OperationKind::Maintenance || state == Paused),
+                    && (matches!(kind, OperationKind::Rollout | OperationKind::Drain | OperationKind::Restart)
+                        || state == Paused),
             ),
             _ => ("killed", operation.is_open() || operation.holds_slots()),
         };

@@ -9,7 +9,9 @@ use crate::instance::Instance;
 use crate::ledger::{Ledger, Record};
 use crate::manifest::Rollout;
 use crate::names::{HostPath, InstanceKey, PartitionId};
-use crate::observed::{Container, Diagnosis, Directory, HostView, MastersView, Observed, Standing, Survey, Track};
+use crate::observed::{
+    Container, Diagnosis, Directory, HostView, MastersView, Observed, Standing, State, Survey, Track,
+};
 use crate::role::Role;
 use crate::time::Timestamp;
 
@@ -74,6 +76,11 @@ impl<'a> World<'a> {
             return Err(Block::wait(Reason::InProgress, progress.unwrap_or("checking the result")));
         }
         Ok(Sighting { record, view, container: view.container_of(&record.id) })
+    }
+
+    /// Only what has been seen counts.
+    pub fn is_stopped(&self, record: &Record) -> bool {
+        self.sight(record).is_ok_and(|seen| seen.container.is_none_or(|container| container.state == State::Stopped))
     }
 
     pub fn masters(&self) -> Result<&'a MastersView, Block> {
@@ -153,7 +160,8 @@ impl Ledger {
     /// What must be looked at, on every host that has or wants an instance.
     pub fn surveys(&self) -> BTreeMap<Access, Survey> {
         let mut surveys: BTreeMap<Access, Survey> = BTreeMap::new();
-        for instance in self.instances() {
+        let buried = self.cluster.tombstones.values().flat_map(|tombstone| &tombstone.buried);
+        for instance in self.instances().chain(buried.map(|record| &record.applied)) {
             // While a host's SSH settings change, it is looked at both ways.
             let listed = self.blueprint().and_then(|blueprint| blueprint.hosts.get(&instance.key.ip));
             for host in listed.into_iter().chain([&instance.host]) {

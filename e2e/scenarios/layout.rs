@@ -37,7 +37,7 @@ impl Layout {
         let ssh = json!({"keyFile": lab.key_file(), "knownHostsFile": lab.known_hosts_file()});
         Self {
             name: "lab",
-            cluster: json!({"image": image.name, "pullPolicy": "Never", "openFiles": open_files(), "ssh": ssh}),
+            cluster: json!({"image": image.name, "pullPolicy": "Never", "openFiles": open_files(), "ssh": ssh, "backup": {"every": "never"}}),
             hosts: lab.hosts().iter().map(|host| json!({"host": host.name(), "hostname": host.ip()})).collect(),
             nodeset_size: usize::MAX,
             zone_enabled: true,

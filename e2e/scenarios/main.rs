@@ -6,6 +6,7 @@ mod advice;
 mod bootstrapping;
 mod borrowers;
 mod cli;
+mod disasters;
 mod drift;
 mod failover;
 mod first_cluster;

@@ -32,6 +32,10 @@ impl Objects {
         Writer::start(self.0.clone())
     }
 
+    pub fn write_again(&self) {
+        eventually("another write", patience(), || self.0.put("again", &content(COUNT - 1)));
+    }
+
     pub fn assert_intact(&self) {
         for number in 0..COUNT {
             let read = eventually("an object", patience(), || self.0.get(&number.to_string()));

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use adm_controllers::ledger::Record;
 use serde_json::{Value as Json, json};
 
-pub use client::{Client, NO_BODY};
+pub use client::{Client, Granted, NO_BODY};
 pub use link::Remote;
 pub use route::{AdminRoute, AttemptRoute, LeaseRoute};
 pub use server::{Server, Sockets, TcpSettings, WebhookSecret};

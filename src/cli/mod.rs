@@ -25,6 +25,7 @@ mod progress;
 mod queues;
 mod reach;
 mod requests;
+mod rescue;
 mod schema;
 mod signals;
 mod source;
@@ -46,12 +47,13 @@ use self::output::{Output, note};
 use self::reach::Reach;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
-const GROUPS: [(&str, &[&str]); 7] = [
+const GROUPS: [(&str, &[&str]); 8] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
     ("Use it", &["credentials", "smoke"]),
     ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
     ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
-    ("Steer changes", &["approve", "restart", "op", "override"]),
+    ("Steer changes", &["approve", "restart", "op", "override", "stop", "start"]),
+    ("Recover", &["replace", "host", "backup", "restore"]),
     ("Run it for a team", &["maintain", "queue", "admin", "audit"]),
     ("Take down", &["purge", "destroy"]),
 ];
@@ -123,6 +125,19 @@ enum Command {
     Op(operations::Command),
     /// Let one stop go ahead although it puts partitions at risk
     Override(requests::Override),
+    /// Stop instances, a host or the cluster, until `adm start`
+    Stop(rescue::Stop),
+    /// Start what `adm stop` has stopped
+    Start(rescue::Chosen),
+    /// Rebuild what a swapped disk or a wiped host has lost
+    Replace(rescue::Replace),
+    /// Declare a host lost, or take that back
+    #[command(subcommand)]
+    Host(rescue::HostCommand),
+    /// Copy the masters' store to this machine, or list the copies
+    Backup(rescue::BackupArguments),
+    /// Bring the masters back from a survivor or a backup
+    Restore(rescue::Restore),
     /// Borrow hosts for patching or repair, as fast as the data allows
     Maintain(Box<maintain::Arguments>),
     /// Show whose turn it is to disturb the cluster
@@ -220,6 +235,12 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Restart(arguments) => requests::restart(&client()?, arguments).await,
         Command::Op(command) => operations::run(&client()?, command).await,
         Command::Override(arguments) => requests::r#override(&client()?, arguments).await,
+        Command::Stop(arguments) => rescue::stop(&client()?, arguments).await,
+        Command::Start(arguments) => rescue::start(&client()?, arguments).await,
+        Command::Replace(arguments) => rescue::replace(&client()?, arguments).await,
+        Command::Host(command) => rescue::host_command(&client()?, command).await,
+        Command::Backup(arguments) => rescue::backup(&client()?, arguments).await,
+        Command::Restore(arguments) => rescue::restore(&client()?, arguments).await,
         Command::Maintain(arguments) => maintain::run(&client()?, *arguments).await,
         Command::Queue(command) => queues::run(&client()?, command).await,
         Command::Admin(arguments) => admin::run(&reach, arguments).await,

@@ -10,7 +10,7 @@ use clap::{ArgGroup, Args};
 use super::output::{note, say};
 use super::queues::Placing;
 use super::target;
-use crate::api::Client;
+use crate::api::{Client, Granted};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true)))]
@@ -35,7 +35,10 @@ pub struct Override {
 }
 
 pub async fn make(client: &Client, request: Request) -> Result<()> {
-    let granted = client.request(request).await?;
+    tell(&client.request(request).await?)
+}
+
+pub fn tell(granted: &Granted) -> Result<()> {
     if !granted.operator_running {
         note("No operator is running. This takes effect with the next `adm serve` or `adm apply`.");
     }

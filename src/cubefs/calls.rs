@@ -44,6 +44,18 @@ pub fn request(call: &Call) -> Option<String> {
         Call::Drain { node, disk, .. } => {
             about(*node, disk.as_ref(), "decommission", vec![("count", batch_size(node.role).to_string())])
         }
+        Call::DropReplica { node, partition, .. } | Call::AddReplica { node, partition } => {
+            let routes = if node.role == Role::MetaNode { "/metaReplica" } else { "/dataReplica" };
+            let verb = if matches!(call, Call::AddReplica { .. }) { "add" } else { "delete" };
+            let mut parameters = vec![("id", partition.to_string()), ("addr", node.address().to_string())];
+            parameters.extend(
+                matches!(call, Call::DropReplica { is_of_pair: true, .. }).then(|| ("raftForceDel", "true".into())),
+            );
+            url(&format!("{routes}/{verb}"), parameters)
+        }
+        Call::UseDisk { node, disk, is_lost } => {
+            about(*node, Some(disk), if *is_lost { "reloadDisk" } else { "recoverBadDisk" }, Vec::new())
+        }
         Call::ReopenNode(node) if node.role == Role::MetaNode => return None,
         Call::ReopenNode(node) => about(*node, None, "resetDecommissionStatus", Vec::new()),
         Call::ReopenDisk { node, disk } => about(*node, Some(disk), "recommission", Vec::new()),

@@ -29,6 +29,8 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(120);
 const BUSY: &str = "still on working";
 /// For as long, they refuse to reopen the disk. That is always safe to ask again.
 const TOO_SOON_TO_REOPEN: &str = "can't do recommission";
+/// A data replica that could not be added leaves its partition locked against the next try.
+const LOCKED: &str = "RestoreReplicaMetaForbidden";
 const REOPEN_TRIES: usize = 5;
 const AFTER_BUSY: Duration = Duration::from_secs(3);
 /// The answer to a question about the drain of a disk that has none.
@@ -187,7 +189,11 @@ impl CubeFs for Client {
 
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {
         let Some(request) = calls::request(call) else { return Ok(()) };
-        let deadline = if matches!(call, Call::Drain { .. }) { DRAIN_DEADLINE } else { 4 * DEADLINE };
+        let deadline = if matches!(call, Call::Drain { .. } | Call::DropReplica { .. } | Call::AddReplica { .. }) {
+            DRAIN_DEADLINE
+        } else {
+            4 * DEADLINE
+        };
         let send = async || {
             let reply = self.fetch(master, &request, deadline).await?;
             replies::unwrap::<IgnoredAny>(reply.status().as_u16(), reply.body())
@@ -198,6 +204,11 @@ impl CubeFs for Client {
                 sleep(AFTER_BUSY).await;
                 verdict = send().await;
             }
+        }
+        if let (Call::AddReplica { partition, .. }, Err(Error::Refused { message, .. })) = (call, &verdict)
+            && message.contains(LOCKED)
+        {
+            self.get::<IgnoredAny>(master, &format!("/dataPartition/resetDecommissionStatus?id={partition}")).await?;
         }
         match verdict {
             Err(Error::Refused { message, .. }) if message.contains(BUSY) => sleep(AFTER_BUSY).await,

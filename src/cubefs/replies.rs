@@ -223,9 +223,9 @@ pub struct Node {
     #[serde(alias = "PersistenceMetaPartitions", deserialize_with = "or_empty")]
     persistence_data_partitions: Partitions,
     #[serde(default, deserialize_with = "or_empty")]
-    bad_disks: Vec<String>,
+    bad_disks: BTreeSet<HostPath>,
     #[serde(default, deserialize_with = "or_empty")]
-    lost_disks: Vec<String>,
+    lost_disks: BTreeSet<HostPath>,
     used_weight: u64,
     #[serde(default)]
     available_space: u64,
@@ -265,7 +265,8 @@ impl Node {
             closed_disks: self.decommissioned_disk,
             reports: self.data_partition_reports.into_iter().map(report).collect(),
             partitions: self.persistence_data_partitions,
-            bad_disks: [self.bad_disks, self.lost_disks].concat(),
+            bad_disks: self.bad_disks,
+            lost_disks: self.lost_disks,
         }
     }
 }

@@ -11,7 +11,9 @@ use adm_controllers::instance::Instance;
 use adm_controllers::lease::{self, Answer, Grip};
 use adm_controllers::names::{ClusterUuid, ImageRef, InstanceKey};
 use adm_controllers::observed::{Attempts, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey};
+use adm_controllers::operation::OperationState;
 use adm_controllers::plan::{Action, Order};
+use adm_controllers::rescue::backup::{self, Backup};
 use adm_controllers::role::ResourceId;
 use adm_controllers::storage::{Catalog, smoke};
 use adm_controllers::world::World;
@@ -20,7 +22,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::{Engine, Message, looks, reconciler};
-use crate::{cubefs, hosts};
+use crate::{backups, cubefs, hosts};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
@@ -33,6 +35,7 @@ pub enum Job {
     ReadCatalog,
     Provide(ResourceId),
     Smoke,
+    Backup,
 }
 
 pub enum Outcome {
@@ -46,6 +49,7 @@ pub enum Outcome {
     ReadCatalog(Seen<Result<Catalog, String>>),
     Provided(ResourceId, Result<(), cubefs::Error>),
     Smoked(Seen<Result<smoke::Results, String>>),
+    BackedUp(Result<Backup, hosts::Error>),
 }
 
 type Task<T> = BoxFuture<'static, T>;
@@ -57,7 +61,7 @@ const BUSY_SURVEY_EVERY: Duration = Duration::from_secs(3);
 
 impl Job {
     pub fn acts(&self) -> bool {
-        matches!(self, Self::Fetch(..) | Self::Reconcile(_) | Self::Provide(_))
+        matches!(self, Self::Fetch(..) | Self::Reconcile(_) | Self::Provide(_) | Self::Backup)
     }
 }
 
@@ -128,14 +132,19 @@ impl Engine {
         if smoke::due(&self.world()).is_some() {
             self.queue.ensure(Job::Smoke, now);
         }
+        if backup::due(&self.world()).is_some() {
+            self.queue.ensure(Job::Backup, now);
+        }
         for fetch in &self.plan.fetches {
             self.queue.ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
         }
     }
 
-    /// Whether a restart or a batch of moves is under way.
+    /// Whether a restart, a batch of moves or a rescue is under way.
     fn is_disturbed(&self) -> bool {
-        self.ledger.gates().next().is_some() || self.ledger.records.values().any(|record| record.batch().is_some())
+        self.ledger.open_operations().any(|it| it.task.is_some() && it.state == OperationState::Running)
+            || self.ledger.gates().next().is_some()
+            || self.ledger.records.values().any(|record| record.batch().is_some())
     }
 
     pub(super) fn grip(&self) -> Grip {
@@ -151,6 +160,9 @@ impl Engine {
         self.outside.hosts.keep_only(&|host| surveys.contains_key(host));
         self.watchers.retain(|host, _| surveys.contains_key(host));
         observed.hosts.retain(|host, _| surveys.contains_key(host));
+        if observed.masters().is_none() || self.ledger.storage_ids().is_empty() {
+            observed.catalog = None;
+        }
         observed.tracks.retain(|key, _| records.contains_key(key));
         observed
             .fetches
@@ -194,6 +206,7 @@ impl Engine {
         self.observed.demanded = self.outside.clock.now();
         self.request_looks(Duration::ZERO, Duration::ZERO);
         self.queue.request(Job::ReadCatalog, Instant::now());
+        (self.observed.backup.failures, self.observed.backup.error) = (0, None);
         for instance in self.ledger.instances().filter(|instance| chosen(instance)) {
             let fetch = (instance.host.access.clone(), instance.image.clone());
             let step = (Job::Reconcile(instance.key), self.observed.steps.get_mut(&instance.key));
@@ -231,7 +244,9 @@ impl Engine {
             Job::AskMasters => {
                 let diagnose = self.is_disturbed()
                     || self.plan.has_loans()
-                    || self.plan.steps.iter().any(|step| matches!(step.action, Action::Restart | Action::Drain));
+                    || self.plan.steps.iter().any(|step| {
+                        matches!(step.action, Action::Restart | Action::Drain | Action::Rebuild | Action::Stop)
+                    });
                 Some(
                     self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),
                 )
@@ -244,6 +259,7 @@ impl Engine {
                 .read_catalog(&self.ledger, &self.observed)
                 .map(|look| look.map(Outcome::ReadCatalog).boxed()),
             Job::Provide(id) => self.provide_task(id),
+            Job::Backup => self.backup_task(),
             Job::Smoke => smoke::due(&self.world()).map(|trial| {
                 let at = self.outside.clock.now();
                 self.outside.smoke(&self.ledger, trial).map(move |value| Outcome::Smoked(Seen { at, value })).boxed()
@@ -293,6 +309,13 @@ impl Engine {
             Outcome::Fetched(fetch.host, fetch.image, result)
         };
         Some(task.boxed())
+    }
+
+    fn backup_task(&mut self) -> Option<Task<Outcome>> {
+        let (order, hosts) = (backup::due(&self.world())?, self.outside.hosts.clone());
+        let directory = backups::directory(&order.policy, &self.settings.state);
+        self.observed.backup.progress = Some(order.master.label());
+        Some(async move { Outcome::BackedUp(hosts.back_up(&order, &directory).await) }.boxed())
     }
 
     fn provide_task(&mut self, id: &ResourceId) -> Option<Task<Outcome>> {

@@ -69,7 +69,7 @@ impl Surroundings {
         record: &Record,
         may_stop: bool,
     ) -> impl Future<Output = Seen<Probe>> + use<> {
-        let hosts = self.hosts.clone();
+        let (hosts, mount_point) = (self.hosts.clone(), observed.mount_point(&record.applied));
         let (cubefs, at, instance) = (self.cubefs.clone(), self.clock.now(), record.applied.clone());
         let container = observed.view(&instance.host.access).and_then(|view| view.container_of(&record.id));
         let run =
@@ -98,8 +98,8 @@ impl Surroundings {
         let is_unproven_gateway = instance.role() == Role::ObjectNode && record.heard_run != run;
 
         async move {
-            let (mount, loaded) = match &instance.mount {
-                Some(mount) => mounted(hosts.inspect_mount(&instance.host.access, &mount.path, may_stop).await),
+            let (mount, loaded) = match &mount_point {
+                Some(path) => mounted(hosts.inspect_mount(&instance.host.access, path, may_stop).await),
                 None if run.is_some() => (None, cubefs.loaded(&instance).await.map_err(|cause| cause.to_string())),
                 None => (None, Err("it is not running".into())),
             };

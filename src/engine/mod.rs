@@ -16,7 +16,7 @@ mod visits;
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -80,6 +80,8 @@ pub struct Settings {
     pub resync: Duration,
     pub jitter_seed: u64,
     pub holder: Holder,
+    /// The state directory, where backups go by default.
+    pub state: PathBuf,
     /// What the last operator was waiting for.
     pub waits: Waits,
     /// False once another operator may lead.
@@ -223,7 +225,9 @@ impl Engine {
                 lost.get_or_insert(cause);
             }
             let stopping = stop.is_cancelled() || lost.is_some();
-            if stopping && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_) | Job::Provide(_))) {
+            if stopping
+                && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_) | Job::Provide(_) | Job::Backup))
+            {
                 self.decide();
                 self.status_stored = None;
                 self.save().await?;

@@ -8,6 +8,7 @@ use adm_controllers::image::Pin;
 use adm_controllers::names::{ImageRef, InstanceKey};
 use adm_controllers::observed::{HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track};
 use adm_controllers::plan::Order;
+use adm_controllers::rescue::backup::Backup;
 use adm_controllers::role::{ResourceId, Role};
 use futures_util::StreamExt;
 use tokio::task::JoinError;
@@ -44,6 +45,7 @@ impl Engine {
                 true
             }
             Outcome::Provided(id, result) => self.provided(id, result),
+            Outcome::BackedUp(result) => self.backed_up(result.map_err(|cause| cause.to_string())),
             Outcome::Smoked(seen) => {
                 self.observed.smoke = Some(seen);
                 true
@@ -177,6 +179,15 @@ impl Engine {
             view.images.insert(image, local);
         }
         true
+    }
+
+    fn backed_up(&mut self, result: Result<Backup, String>) -> bool {
+        let (now, succeeded) = (self.outside.clock.now(), result.is_ok());
+        self.observed.backup.finish(result.clone().err(), now);
+        if self.observed.backup.failure().is_none_or(|failure| failure.is_hold()) {
+            self.unsaved_events.extend(self.ledger.note_backup(result, now));
+        }
+        succeeded
     }
 
     fn provided(&mut self, id: ResourceId, result: Result<(), cubefs::Error>) -> bool {

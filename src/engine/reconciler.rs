@@ -72,6 +72,9 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
             }
             hosts.write_files(order, &files, true).await?;
             let container = hosts.create(order, image).await?;
+            if let Some(backup) = &order.seed {
+                hosts.seed(order, backup, &container, image).await?;
+            }
             hosts.act(host, &container, Verb::Start).await
         }
         Work::Start { clearance, container } => {
@@ -104,6 +107,7 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
             let places = order.instance.places.iter().map(|place| &place.path);
             hosts.mark_removed(order, &places.chain([&order.instance.home]).collect::<Vec<_>>()).await
         }
+        Work::Shelve { partitions } => hosts.shelve(order, partitions).await,
         Work::Release { disk } => hosts.mark_removed(order, &[disk]).await,
         Work::Call { .. } => Ok(()),
     }

@@ -38,7 +38,7 @@ impl Surroundings {
         ledger: &Ledger,
         observed: &Observed,
     ) -> Option<impl Future<Output = Seen<Result<Catalog, String>>> + use<>> {
-        let ids = Some(ledger.storage_ids()).filter(|ids| !ids.is_empty())?;
+        let ids = Some(ledger.catalog_ids()).filter(|ids| !ids.is_empty())?;
         let (master, cubefs, at) =
             (ledger.records.get(&observed.masters()?.via)?.applied.clone(), self.cubefs.clone(), self.clock.now());
         let ask = move |ResourceId { kind, name }| {

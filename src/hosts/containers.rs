@@ -33,7 +33,7 @@ pub struct OneShot<'a> {
     pub cluster: &'a ClusterUuid,
     pub image: &'a ImageRef,
     pub command: &'a [&'a str],
-    pub bind: Option<&'a str>,
+    pub binds: &'a [&'a str],
     pub open_files: Option<u32>,
 }
 
@@ -221,7 +221,7 @@ impl Machine {
             labels: shape::labels([(CLUSTER_LABEL, shot.cluster.as_str()), (ONE_SHOT_LABEL, "true")]),
             host_config: Some(HostConfig {
                 network_mode: Some("none".into()),
-                binds: shot.bind.map(|path| vec![format!("{path}:{path}")]),
+                binds: Some(shot.binds.iter().map(|path| format!("{path}:{path}")).collect()),
                 ulimits: shot.open_files.and_then(shape::open_files),
                 ..HostConfig::default()
             }),
@@ -229,7 +229,9 @@ impl Machine {
         };
         let _running = self.helper_lock.lock().await;
         let id = within(CALL_DEADLINE, doing, self.create_named(None, body)).await?;
-        let outcome = within(CALL_DEADLINE, doing, async {
+        // One that is given directories may have many files to go through.
+        let deadline = if shot.binds.is_empty() { CALL_DEADLINE } else { 30 * CALL_DEADLINE };
+        let outcome = within(deadline, doing, async {
             self.act(&id, Verb::Start).await?;
             let failed = match self.docker().await?.wait_container(&id, None).try_collect::<Vec<_>>().await {
                 Err(DockerError::DockerContainerWaitError { code, .. }) => Some(code),

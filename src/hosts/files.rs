@@ -1,11 +1,11 @@
 //! Reads and writes instances' directories, with one shell script a call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use adm_controllers::manifest::Revealed;
 use adm_controllers::mark::Mark;
-use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId};
+use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId, PartitionId};
 use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, Survey};
 use adm_controllers::plan::{InstanceFiles, Order};
 
@@ -89,6 +89,14 @@ impl Machine {
         self.link.run("marking its directories", include_str!("scripts/removed.sh"), &arguments).await.map(drop)
     }
 
+    pub(super) async fn shelve(&self, order: &Order, partitions: &BTreeSet<PartitionId>) -> Result<(), Error> {
+        let (owner, ids) =
+            (format!("instance={}", order.id), partitions.iter().map(|id| format!("{id} ")).collect::<String>());
+        let places = order.instance.partition_places().map(HostPath::as_str);
+        let arguments: Vec<_> = [owner.as_str(), &ids].into_iter().chain(places).collect();
+        self.link.run("moving partitions aside", include_str!("scripts/shelve.sh"), &arguments).await.map(drop)
+    }
+
     /// Says whether anything carried the mark.
     pub async fn erase(
         &self,
@@ -100,7 +108,7 @@ impl Machine {
         let output = match within(ERASE_DEADLINE, doing, self.link.run(doing, script, &arguments)).await {
             Err(refused @ Error::Command { .. }) => {
                 let command = &[&["/bin/sh", "-c", script, "erase"][..], &arguments].concat();
-                let shot = OneShot { cluster, image, command, bind: Some(path.as_str()), open_files: None };
+                let shot = OneShot { cluster, image, command, binds: &[path.as_str()], open_files: None };
                 self.run_once(doing, shot).await.map_err(|_| refused)?
             }
             output => String::from_utf8_lossy(&output?).into(),

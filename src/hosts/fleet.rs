@@ -1,8 +1,8 @@
 //! The real hosts, with one link each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -10,9 +10,10 @@ use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::{Policy, Reference, Revealed};
-use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef};
+use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, PartitionId};
 use adm_controllers::observed::{Facts, HostView, LocalImage, MountState, Questions, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
+use adm_controllers::rescue::backup::{self, Backup};
 use async_trait::async_trait;
 use bollard::Docker;
 use bytes::Bytes;
@@ -167,6 +168,29 @@ impl Hosts for Fleet {
     async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
         within(CALL_DEADLINE, "marking its directories", machine.mark_removed(order, directories)).await
+    }
+
+    async fn shelve(&self, order: &Order, partitions: &BTreeSet<PartitionId>) -> Result<(), Error> {
+        within(
+            CALL_DEADLINE,
+            "moving partitions aside",
+            self.machine(&order.instance.host.access).shelve(order, partitions),
+        )
+        .await
+    }
+
+    async fn back_up(&self, order: &backup::Order, directory: &Path) -> Result<Backup, Error> {
+        self.machine(&order.master.host.access).back_up(order, directory).await
+    }
+
+    async fn seed(
+        &self,
+        order: &Order,
+        backup: &Backup,
+        container: &ContainerId,
+        image: &ImageRef,
+    ) -> Result<(), Error> {
+        self.machine(&order.instance.host.access).seed(order, backup, container, image).await
     }
 
     async fn claim(&self, host: &Access, claim: &Claim) -> Result<Answer, Error> {

@@ -110,7 +110,7 @@ impl Machine {
             shape::SERVER,
             shape::CLIENT,
         ];
-        let shot = OneShot { cluster, image: &local.name, command: &command, bind: None, open_files: None };
+        let shot = OneShot { cluster, image: &local.name, command: &command, binds: &[], open_files: None };
         let banner = self.run_once("running `cfs-server -v`", shot).await;
         let banner = banner.map_err(|cause| Error::Image { image: fetch.image.clone(), tried: cause.to_string() })?;
         let aliases = details.id.into_iter().chain(details.repo_digests.into_iter().flatten());

@@ -10,7 +10,10 @@ mod lease;
 mod link;
 mod private_network;
 mod shape;
+mod stores;
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,9 +21,10 @@ use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
-use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef};
+use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef, PartitionId};
 use adm_controllers::observed::{HostFault, HostView, LocalImage, MountState, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
+use adm_controllers::rescue::backup::{self, Backup};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
@@ -62,6 +66,21 @@ pub trait Hosts: Send + Sync {
 
     /// Has the marks in these directories say that their files are only kept.
     async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error>;
+
+    /// Moves partitions of a stopped node out of its sight.
+    async fn shelve(&self, order: &Order, partitions: &BTreeSet<PartitionId>) -> Result<(), Error>;
+
+    /// Copies a running master's store to `directory` on this machine.
+    async fn back_up(&self, order: &backup::Order, directory: &Path) -> Result<Backup, Error>;
+
+    /// Fills the store of a master whose container has never run.
+    async fn seed(
+        &self,
+        order: &Order,
+        backup: &Backup,
+        container: &ContainerId,
+        image: &ImageRef,
+    ) -> Result<(), Error>;
 
     async fn claim(&self, host: &Access, claim: &Claim) -> Result<Answer, Error>;
 

@@ -51,6 +51,7 @@ impl Operator {
             resync: self.resync,
             jitter_seed: fastrand::u64(..),
             holder,
+            state: self.state.path().into(),
             waits: last_status.waits(),
             may_act: Arc::new(move || mandate.is_held()),
         };

@@ -40,7 +40,7 @@ impl Fit {
         let machine = fleet.machine(&Access::Local);
         let limit_with = async |open_files| {
             let shot =
-                OneShot { cluster, image: &image, command: &["/bin/sh", "-c", "ulimit -Hn"], bind: None, open_files };
+                OneShot { cluster, image: &image, command: &["/bin/sh", "-c", "ulimit -Hn"], binds: &[], open_files };
             machine.run_once("reading the open-file limit", shot).await
         };
         let granted = match limit_with(Some(DEFAULT_OPEN_FILES)).await {

@@ -198,7 +198,7 @@ impl Playground {
                         cluster: &ledger.cluster.uuid,
                         image,
                         command: &command,
-                        bind: Some(&path),
+                        binds: &[&path],
                         open_files: None,
                     },
                 )

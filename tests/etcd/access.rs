@@ -18,7 +18,7 @@ async fn a_client_certificate_names_the_user_and_a_wrong_one_is_explained() {
         ("/ca.pem", "/stranger.pem", "check `ca`"),
         ("/adm.", "/stranger.", "rejects this client's certificate"),
         ("/adm.key", "/root.key", "adm.pem cannot be used with"),
-        ("/ca.pem", "/ca.key", "holds no certificate"),
+        ("/ca.pem", "/ca.key", "holds no PEM certificate"),
         ("/adm.key", "/missing", "the `key`"),
         ("/adm?", "/elsewhere?", "permission denied"),
     ] {

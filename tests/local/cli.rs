@@ -53,13 +53,18 @@ fn columns(list: &Json, keys: &[&str]) -> Vec<Json> {
 }
 
 #[test]
-fn every_example_validates_with_no_diagnostics() {
+fn every_example_validates_and_only_that_of_three_hosts_is_warned() {
     let entries = fs::read_dir(repository("manifests")).unwrap().map(|entry| entry.unwrap().path());
     let folders: Vec<_> = entries.filter(|path| path.is_dir() && !path.ends_with("schemas")).collect();
     assert!(folders.len() >= 3);
     for folder in folders {
         let run = run(&folder, "validate -f . -o json");
-        assert_eq!((run.code, run.json(), &*run.stderr), (0, json!({"diagnostics": []}), ""), "{folder:?}");
+        let warnings = vec![json!(["no-spare"]); if folder.ends_with("three-hosts") { 2 } else { 0 }];
+        assert_eq!(
+            (run.code, columns(&run.json()["diagnostics"], &["code"]), &*run.stderr),
+            (0, warnings, ""),
+            "{folder:?}"
+        );
     }
 }
 
@@ -69,7 +74,8 @@ fn validate_places_each_mistake_and_fails_only_on_an_error() {
         [("h1, h9, h3", 1, "error", "unknown-host", 7, 19), ("h1, h2", 0, "warning", "even-masters", 1, 1)]
     {
         let run = run(example("h1, h2, h3", to), "validate -f . -o json");
-        let found = &run.json()["diagnostics"];
+        let all = run.json()["diagnostics"].as_array().unwrap().clone();
+        let found: &Json = &all.into_iter().filter(|found| found["code"] != "no-spare").collect();
         assert_eq!((run.code, &*run.stderr), (code, ""));
         assert_eq!(columns(found, &["level", "code", "file"]), [json!([level, name, "masters.yaml"])]);
         assert!(["message", "help"].iter().all(|key| found[0][key].as_str().is_some_and(|text| !text.is_empty())));
@@ -137,7 +143,7 @@ fn a_missing_or_empty_folder_is_a_failure() {
 
 #[test]
 fn yaml_has_the_keys_and_types_of_json() {
-    let lines = ["diagnostics: []\n", " listen: '17310'\n", " action: create\n"];
+    let lines = [" code: no-spare\n", " listen: '17310'\n", " action: create\n"];
     for (verb, line) in READERS.into_iter().zip(lines) {
         let run = run(repository("manifests/three-hosts"), &format!("{verb} -f . -o yaml"));
         assert!(run.code == 0 && run.stdout.contains(line), "{verb}: {}", run.stdout);

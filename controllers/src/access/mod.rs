@@ -45,6 +45,7 @@ impl Request {
                 Service::Submit
             }
             Self::Approve(_) | Self::Override { .. } | Self::Purged(_) => Service::Approve,
+            Self::Rescue(rescue) => rescue.service(),
             Self::RefreshNodes { .. } | Self::RefreshQueues(_) => Service::Admin,
         }
     }

@@ -25,7 +25,7 @@ use crate::manifest::{Documents, Files, Policy, Reader, Rule};
 use crate::names::{ClusterName, Digest, HostPath, ImageRef, InstanceKey, MasterId, QueueName, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
 use crate::roster::Roster;
-use crate::storage::Declared;
+use crate::storage::{Declared, Provided};
 use crate::upgrade;
 
 /// Everything that one revision asks for.
@@ -89,6 +89,10 @@ pub struct Past<'a> {
     pub highest_member_id: MasterId,
     pub pins: Option<&'a BTreeMap<ImageRef, Pin>>,
     pub roster: Option<&'a Roster>,
+    pub provided: Option<&'a Provided>,
+    pub lost_hosts: BTreeSet<Ipv4Addr>,
+    /// Members that are being replaced, and whose successors need new ids.
+    pub retired_masters: BTreeSet<MasterId>,
 }
 
 impl Past<'_> {
@@ -146,6 +150,12 @@ impl Blueprint {
             let help = "take the host out of the manifests, or allow it again and run `adm admin refresh-nodes`";
             report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
         }
+        let lost = drafts.extract_if(.., |draft| past.lost_hosts.contains(&draft.ip()));
+        for (host, at) in lost.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
+            let message = format!("{host} has been declared lost, so its instances count as removed");
+            let help = format!("put another host in its place, or run `adm host forget {host}` to use it again");
+            report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
+        }
         let unmatched = sticky::recognise(&mut drafts, past);
         ports::assign(&mut drafts, &unmatched, report);
         let highest_master_id = sticky::assign_master_ids(&mut drafts, past);
@@ -155,8 +165,8 @@ impl Blueprint {
             .all(|draft| past.version_of(&draft.image) >= Version::DIFFERENT_RAFT_PORTS);
         let formation = kinds::master::formation(&cluster.name, &drafts, newest_feature);
         let in_force = past.committed.unwrap_or(&formation);
-        let mut instances: Vec<_> =
-            drafts.iter().map(|draft| Arc::new(render::render(draft, &cluster, in_force))).collect();
+        let render = |draft| Arc::new(render::render(draft, &cluster, in_force)).with_masters_as(draft.previous);
+        let mut instances: Vec<_> = drafts.iter().map(render).collect();
 
         lint::check_hosts(&drafts, &instances, report);
         keys::check(&drafts, past, report);
@@ -173,14 +183,26 @@ impl Blueprint {
             storage.volumes.iter().filter(|_| groups.iter().all(|group| group.complete) && documents.complete)
         {
             let at = documents.by_id.get(&ResourceId::volume(name)).map(|document| &document.at);
-            if let Some((at, lack)) = at.zip(kinds::placement::impossible(volume, &instances)) {
-                let help = "add nodes, or change its `zones`, `replicas` or `storageClass`";
-                report.add(Diagnostic::error(
-                    Code::Unplaceable,
-                    at,
-                    format!("the volume {name} cannot be placed: {lack}"),
-                    help,
-                ));
+            // One that exists keeps its zones and class, and must not stand in the way of other edits.
+            let made = past.provided.and_then(|provided| provided.volumes.get(name)).map(|known| &known.settled);
+            if let Some((at, lack)) = at.zip(kinds::placement::impossible(made.unwrap_or(volume), &instances)) {
+                report.add(match made {
+                    Some(_) => Diagnostic::warning(
+                        Code::Unplaceable,
+                        at,
+                        format!("the volume {name} can get no new partitions: {lack}"),
+                        "add nodes",
+                    ),
+                    None => {
+                        let help = "add nodes, or change its `zones`, `replicas` or `storageClass`";
+                        Diagnostic::error(
+                            Code::Unplaceable,
+                            at,
+                            format!("the volume {name} cannot be placed: {lack}"),
+                            help,
+                        )
+                    }
+                });
             }
         }
         let zones = kinds::zone::zones(&fleet, &instances, report);

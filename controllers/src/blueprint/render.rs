@@ -9,6 +9,8 @@ use crate::manifest::ClusterSpec;
 use crate::names::{Digest, HostPath};
 use crate::schema::{self, Shape};
 
+const LOG_CAPS: [(&str, u64); 2] = [("logRotateSize", 64 << 20), ("logRotateHeadRoom", 4096)];
+
 pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -> Instance {
     let key = draft.key();
     let controller = kinds::controller(key.role);
@@ -29,6 +31,10 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
         controller.stores().iter().map(|&(name, default, kind)| Place { kind, path: directory(name, default) });
     let disks = draft.disks.iter().map(|disk| Place { kind: PlaceKind::Disk, path: disk.path.clone() });
     let places: Vec<_> = stores.chain(disks).collect();
+    // CubeFS deletes only rotated logs, and by default keeps as little as a twentieth of a small disk free.
+    for (name, value) in LOG_CAPS.into_iter().filter(|_| key.role.is_server()) {
+        config.entry(name.into()).or_insert(value.into());
+    }
     controller.derive(draft, formation, &mut config);
 
     let directories = schema::keys(key.role).filter(|known| known.shape == Shape::Directory);

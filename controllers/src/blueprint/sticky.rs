@@ -1,6 +1,7 @@
 //! Recognises each wanted instance among those of the last revision, so that it keeps its ports and id.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{Draft, Past};
 use crate::instance::Instance;
@@ -63,6 +64,7 @@ fn pair<'a, H: Ord>(
 /// Gives each master its id, never one that was used before, and returns the highest used so far.
 pub fn assign_master_ids(drafts: &mut [Draft<'_>], past: &Past<'_>) -> MasterId {
     let members = past.committed.iter().flat_map(|formation| &formation.members);
+    let members = members.filter(|(id, _)| !past.retired_masters.contains(id));
     let mut masters: Vec<_> = drafts.iter_mut().filter(|draft| draft.role() == Role::Master).collect();
     for draft in &mut masters {
         draft.master_id = members.clone().find(|(_, key)| **key == draft.key()).map(|(id, _)| *id);
@@ -71,7 +73,8 @@ pub fn assign_master_ids(drafts: &mut [Draft<'_>], past: &Past<'_>) -> MasterId 
     let mut highest = past.highest_master_id;
     for draft in masters.into_iter().filter(|draft| draft.master_id.is_none()) {
         let is_unspent = |id: &MasterId| past.committed.is_none() || *id > past.highest_member_id;
-        let kept = draft.previous.and_then(|old| old.master_id).filter(|id| is_unspent(id) && given.insert(*id));
+        let earlier = [draft.previous, past.blueprint.and_then(|last| last.instance(draft.key())).map(Arc::as_ref)];
+        let kept = earlier.into_iter().filter_map(|old| old?.master_id).find(|id| is_unspent(id) && given.insert(*id));
         draft.master_id = kept.or_else(|| {
             highest += 1;
             Some(highest)

@@ -48,9 +48,12 @@ pub fn learn(
             provided.volumes.get_mut(name)?.lost = true;
             (!was_lost).then_some("it has been deleted, and not by adm")
         }
-        (Some(_), Some(view)) if is_same => {
+        (Some(wanted), Some(view)) if is_same => {
             let known = provided.volumes.get_mut(name)?;
             (known.settled.gibibytes, known.lost) = (view.actual.gibibytes, false);
+            if wanted.replicas == view.actual.replicas {
+                known.settled.replicas = wanted.replicas;
+            }
             None
         }
         (Some(wanted), Some(view)) => {
@@ -93,7 +96,8 @@ pub(crate) fn judge(
     } else if owner != wanted.owner {
         change(
             &format!("it was given to {owner}"),
-            require_owner(wanted, catalog).map(|()| Provision::Transfer { from: owner, to: wanted.owner.clone() }),
+            require_owner(world, wanted, catalog)
+                .map(|()| Provision::Transfer { from: owner, to: wanted.owner.clone() }),
         )
     } else if actual.zones != settled.zones {
         change("it was given other zones", Ok(Provision::Rezone { owner, zones: settled.zones.clone() }))
@@ -109,10 +113,19 @@ pub(crate) fn judge(
     }
 }
 
-/// Without a declared owner, the masters would make one with other keys, or leave the volume with none.
-fn require_owner(wanted: &Volume, catalog: &Catalog) -> Result<(), Block> {
-    let is_missing = catalog.users.get(&wanted.owner).is_some_and(Option::is_none);
-    if is_missing { Err(Block::after(ResourceId::user(&wanted.owner))) } else { Ok(()) }
+/// Without its owner, the masters make one with keys of their own for a new volume, and leave an old one with none.
+fn require_owner(world: &World<'_>, Volume { owner, .. }: &Volume, catalog: &Catalog) -> Result<(), Block> {
+    match catalog.users.get(owner) {
+        Some(Some(_)) => Ok(()),
+        _ if world.ledger.blueprint().is_some_and(|it| it.storage.users.contains_key(owner)) => {
+            Err(Block::after(ResourceId::user(owner)))
+        }
+        _ => Err(Block::hold(
+            Reason::AwaitingVolume,
+            format!("its owner {owner} has been deleted"),
+            format!("declare a `User` named {owner}"),
+        )),
+    }
 }
 
 fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Catalog) -> Result<Provision, Block> {
@@ -122,7 +135,7 @@ fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Cat
     if catalog.volumes.get(name).is_some_and(Option::is_some) {
         return Err(Block::wait(Reason::InProgress, "the masters are still purging a volume of that name"));
     }
-    require_owner(wanted, catalog)?;
+    require_owner(world, wanted, catalog).or_else(|block| if block.is_hold() { Ok(()) } else { Err(block) })?;
     placement::place(world, wanted).map(Provision::CreateVolume)
 }
 

@@ -10,7 +10,7 @@ use crate::event::Event;
 use crate::health;
 use crate::ledger::{Ledger, Record};
 use crate::names::{HostName, InstanceKey};
-use crate::observed::{Observed, State};
+use crate::observed::Observed;
 use crate::operation::{Operation, OperationState, OperationStep, StepState};
 use crate::plan::{Action, Decision};
 use crate::safety::gate::Gate;
@@ -63,7 +63,7 @@ impl Loan {
     fn advanced(&self, world: &World<'_>, ip: Ipv4Addr) -> Self {
         let mut next = self.clone();
         match self.state {
-            LoanState::Stopping if world.ledger.servers_on(ip).all(|record| is_stopped(world, record)) => {
+            LoanState::Stopping if world.ledger.servers_on(ip).all(|record| world.is_stopped(record)) => {
                 (next.state, next.since) = (LoanState::Lent, world.now);
             }
             // An instance may have come up since the turn was given.
@@ -118,10 +118,6 @@ impl Desk<'_> {
         program.asks.retain(|ip| !delivered.contains(ip));
         delivered
     }
-}
-
-fn is_stopped(world: &World<'_>, record: &Record) -> bool {
-    world.sight(record).is_ok_and(|seen| seen.container.is_none_or(|container| container.state == State::Stopped))
 }
 
 impl Ledger {

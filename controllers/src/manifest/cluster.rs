@@ -12,6 +12,7 @@ use super::ssh::SshLayer;
 use crate::image::PullPolicy;
 use crate::names::{ClusterName, HostPath, ImageRef, ResourceName};
 use crate::preflight::Check;
+use crate::rescue::backup;
 use crate::role::Role;
 
 pub const DEFAULT_IMAGE: &str = "cubefs/cfs-server:v3.5.3";
@@ -41,6 +42,7 @@ pub struct Policy {
     /// How many removals a revision may make unasked.
     pub prune_limit: usize,
     pub ignored_checks: BTreeSet<Check>,
+    pub backup: backup::Policy,
 }
 
 impl Default for ClusterSpec {
@@ -83,6 +85,7 @@ impl ClusterSpec {
             "rollout",
             "prune",
             "preflight",
+            "backup",
             "suspend",
         ];
         let fields = reader.fields(spec, "a Cluster's spec", &known);
@@ -116,10 +119,33 @@ impl ClusterSpec {
         self.policy = Policy {
             ignored_checks: ignored.iter().filter_map(|node| reader.choice(node, &checks)).collect(),
             smoke: None,
+            backup: fields.get("backup").map(|node| read_backup(node, reader)).unwrap_or_default(),
             pull: fields.get("pullPolicy").and_then(|node| reader.choice(node, &policies)).unwrap_or_default(),
             image_archive: fields.get("imageArchive").and_then(|node| reader.text(node)),
             rollout: fields.get("rollout").map(|node| Rollout::read(node, reader)).unwrap_or_default(),
             prune_limit: limit.and_then(|node| reader.number(node, 0..=1_000_000)).unwrap_or(0),
         };
+    }
+}
+
+fn read_backup(node: &Node, reader: &mut Reader) -> backup::Policy {
+    let known = ["directory", "every", "keep", "beforeUpgrade"];
+    let (fields, default) = (reader.fields(node, "`backup`", &known), backup::Policy::default());
+    let [directory, every, keep, before_upgrade] = known.map(|name| fields.get(name));
+    let directory = directory.and_then(|node| match reader.text(node)? {
+        path if path.starts_with('/') || path.starts_with("~/") => Some(path),
+        path => reader.invalid(node, format!("`{path}` is a relative path"), "begin it with `/` or `~/`"),
+    });
+    let every = every.map_or(default.every, |node| match reader.text(node)?.as_str() {
+        "never" => None,
+        _ => Some(reader.duration(node)?).filter(|every| every.as_secs() >= 10).or_else(|| {
+            reader.invalid(node, "that is too often for a backup".into(), "give `10s` or more, or `never`")
+        }),
+    });
+    backup::Policy {
+        directory,
+        every,
+        keep: keep.and_then(|node| reader.number(node, 1..=100_000)).unwrap_or(default.keep),
+        before_upgrade: before_upgrade.and_then(|node| reader.flag(node)).unwrap_or(default.before_upgrade),
     }
 }

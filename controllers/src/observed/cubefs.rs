@@ -103,7 +103,9 @@ pub struct Standing {
     pub reports: BTreeMap<PartitionId, Report>,
     /// The partitions that the masters expect on it.
     pub partitions: BTreeSet<PartitionId>,
-    pub bad_disks: Vec<String>,
+    /// Disks with I/O errors, and those that it has not loaded.
+    pub bad_disks: BTreeSet<HostPath>,
+    pub lost_disks: BTreeSet<HostPath>,
 }
 
 /// Of a replica that runs, has a leader, and is not taking a snapshot.

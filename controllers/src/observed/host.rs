@@ -100,6 +100,10 @@ pub struct Directory {
     /// It has a partition, be it live, expired or backed up.
     pub has_held_data: bool,
     pub has_store: bool,
+    /// It holds files that adm has moved aside.
+    pub has_aside: bool,
+    /// How many partitions CubeFS has renamed, as the masters did not list them.
+    pub expired: usize,
     /// In a home: the config file.
     pub config: Option<String>,
     /// In a home: the config that the server last started with.
@@ -110,7 +114,13 @@ pub struct Directory {
 
 impl Directory {
     pub fn add_entry(&mut self, name: &str) {
-        if name.starts_with(mark::FILE_NAME) || name.starts_with(ASIDE_PREFIX) || name == "lost+found" {
+        self.has_aside |= name.starts_with(ASIDE_PREFIX);
+        self.expired += usize::from(name.starts_with("expired_"));
+        // `rm -rf *` leaves a datanode's `.diskStatus`.
+        if name.starts_with(mark::FILE_NAME)
+            || name.starts_with(ASIDE_PREFIX)
+            || ["lost+found", ".diskStatus"].contains(&name)
+        {
             return;
         }
         self.occupant.get_or_insert_with(|| name.into());

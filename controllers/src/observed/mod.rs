@@ -40,6 +40,7 @@ pub struct Observed {
     pub catalog: Option<Seen<Result<Catalog, String>>>,
     pub provisions: BTreeMap<ResourceId, Attempts>,
     pub smoke: Option<Seen<Result<smoke::Results, String>>>,
+    pub backup: Attempts,
     pub tracks: BTreeMap<InstanceKey, Seen<Track>>,
     /// Instances being worked on, or whose host has not been looked at since.
     pub unsettled: BTreeSet<InstanceKey>,

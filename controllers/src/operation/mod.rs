@@ -14,6 +14,7 @@ use crate::maintenance::Program;
 use crate::names::{GroupName, InstanceKey, QueueName};
 use crate::plan::{Action, Plan, Step};
 use crate::queues::{Priority, Rejection};
+use crate::rescue::Task;
 use crate::safety::gate::Gate;
 use crate::time::Timestamp;
 
@@ -39,6 +40,11 @@ pub enum OperationKind {
     Drain,
     /// Someone else's program runs it.
     Maintenance,
+    Replace,
+    Stop,
+    Start,
+    Backup,
+    Restore,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +67,8 @@ pub struct Operation {
     pub history: Vec<Transition>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Task>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,7 +132,13 @@ impl OperationStep {
         (self.state, self.finished, self.gate) = (state, Some(now), None);
     }
 
-    pub(crate) fn is_open(&self) -> bool {
+    pub(crate) fn activate(&mut self, now: Timestamp) {
+        if self.state == StepState::Pending {
+            (self.state, self.started) = (StepState::Active, Some(now));
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
         matches!(self.state, StepState::Pending | StepState::Active)
     }
 }
@@ -134,8 +148,8 @@ impl Operation {
         match self.kind {
             OperationKind::Rollout => Purpose::Rollout,
             OperationKind::Repair => Purpose::Repair,
-            OperationKind::Restart | OperationKind::Maintenance => Purpose::Requested(self.id),
             OperationKind::Drain => Purpose::Drain,
+            _ => Purpose::Requested(self.id),
         }
     }
 
@@ -301,6 +315,7 @@ impl Ledger {
             steps,
             history,
             program,
+            task: None,
         };
         let event = operation.enter(state, message, now);
         self.operations.push(operation);
@@ -338,8 +353,8 @@ impl Ledger {
             let mut same = operation.steps.iter_mut().filter(|own| own.is_open() && own.action == step.action);
             match same.find(|own| own.key == step.key) {
                 Some(own) if takes_part => {
-                    (own.state, own.gate) = (StepState::Active, gate.clone());
-                    own.started.get_or_insert(now);
+                    own.activate(now);
+                    own.gate = gate.clone();
                 }
                 Some(own) if own.gate.is_some() => own.end(StepState::Abandoned, now),
                 None if is_own => operation.steps.push(OperationStep {
@@ -373,14 +388,21 @@ impl Ledger {
         for operation in self.operations.iter_mut().filter(|operation| operation.is_open()) {
             match operation.kind {
                 OperationKind::Rollout | OperationKind::Drain => operation.follow(plan, now),
-                OperationKind::Maintenance => continue,
-                OperationKind::Repair | OperationKind::Restart => {
+                OperationKind::Maintenance | OperationKind::Backup | OperationKind::Restore => continue,
+                OperationKind::Replace => {}
+                OperationKind::Repair | OperationKind::Restart | OperationKind::Stop | OperationKind::Start => {
                     operation.steps.retain(|step| !step.is_open() || self.records.contains_key(&step.key));
                 }
             }
             if !operation.steps.iter().any(OperationStep::is_open) {
-                let state = if operation.done() > 0 { OperationState::Succeeded } else { OperationState::Cancelled };
-                events.push(operation.enter(state, operation.tally(), now));
+                let failed =
+                    operation.steps.iter().find(|step| operation.task.is_some() && step.state == StepState::Failed);
+                let (state, message) = match failed {
+                    Some(step) => (OperationState::Failed, format!("{}: {}", step.instance, step.cause)),
+                    None if operation.done() > 0 => (OperationState::Succeeded, operation.tally()),
+                    None => (OperationState::Cancelled, operation.tally()),
+                };
+                events.push(operation.enter(state, message, now));
             }
         }
         events

@@ -63,7 +63,7 @@ impl<'a> Transition<'a> {
     /// A new master is started only when it is the next to join: several could elect a leader with an empty store.
     pub fn admit(&self, key: InstanceKey) -> Result<(), Block> {
         let is_joining = self.changes.iter().any(|change| change.joins && change.key == key);
-        let is_next = self.held.is_none() && self.changes.first().is_some_and(|next| next.key == key);
+        let is_next = self.held.is_none() && self.changes.first().is_some_and(|next| next.joins && next.key == key);
         if is_joining && !is_next { Err(self.wait()) } else { Ok(()) }
     }
 
@@ -136,7 +136,8 @@ impl<'a> Planner<'a> {
             }
         }
         if change.joins {
-            require_started(world, ledger.records.get(&change.key).ok_or_else(|| Block::after("it is created"))?)?;
+            let record = ledger.records.get(&change.key).filter(|record| record.applied.master_id == Some(change.id));
+            require_started(world, record.ok_or_else(|| Block::after("it is created"))?)?;
         }
         let matters = |it: &&Record| ledger.wanted(it.applied.key).is_some() || world.view(&it.applied.host).is_ok();
         let stranded =

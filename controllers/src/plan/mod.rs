@@ -9,6 +9,7 @@ mod masters;
 mod order;
 mod reconcile;
 mod removal;
+mod rescue;
 mod step;
 mod storage;
 mod topology;
@@ -21,7 +22,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use images::Fetch;
+pub(crate) use images::on_host as image_on_host;
 pub use order::{InstanceFiles, MarkFile, Order};
+pub(crate) use removal::has_left;
 pub use step::{Action, Heirs, Step, Work};
 pub use storage::StorageStep;
 pub use turns::Decision;
@@ -41,10 +44,11 @@ use crate::operation::Purpose;
 use crate::preflight::{self, Finding};
 use crate::queues::QueueStatus;
 use crate::recovery;
+use crate::rescue::backup;
 use crate::role::{ResourceId, Role};
 use crate::safety::holds::{self, Fate};
 use crate::safety::{bootstrap, gate};
-use crate::upgrade::Upgrade;
+use crate::upgrade::{self, Upgrade};
 use crate::waiting::Cause;
 use crate::world::World;
 
@@ -81,6 +85,8 @@ struct Planner<'a> {
     blueprint: &'a Blueprint,
     impact: Impact,
     upgrade: Upgrade<'a>,
+    /// Set while an upgrade waits for its backup.
+    backup_first: Option<Block>,
     transition: Option<Transition<'a>>,
     departures: Vec<Departure<'a>>,
     findings: Vec<Finding>,
@@ -141,6 +147,8 @@ impl Plan {
         let (mut storage, mut standings) = Default::default();
         if reform.is_some() || matches!(ledger.cluster.phase, Phase::Stopping | Phase::Clearing) {
             planner.reform(reform.as_deref().unwrap_or("finishing what was begun"));
+        } else if planner.prepare_restore() {
+            // Nothing else is done meanwhile.
         } else if revision.is_valid() {
             planner.converge();
             (storage, standings) = storage::plan(world, &revision.blueprint);
@@ -205,6 +213,7 @@ impl<'a> Planner<'a> {
             blueprint,
             impact: Impact::of(blueprint, world.ledger),
             upgrade: Upgrade::of(world.ledger, blueprint),
+            backup_first: upgrade::awaits_backup(world.ledger, blueprint).then(|| backup::wait(world)),
             transition: Transition::of(world),
             departures: Vec::new(),
             findings: preflight::findings(world),
@@ -219,6 +228,9 @@ impl<'a> Planner<'a> {
     fn converge(&mut self) {
         let (world, ledger, blueprint) = (self.world, self.world.ledger, self.blueprint);
         for record in ledger.records.values() {
+            if self.retire_replaced(record) {
+                continue;
+            }
             match holds::fate(&world, blueprint, record) {
                 Fate::Goes(cause) if ledger.committed().is_none() => {
                     let work = bootstrap::prove_empty(&world).and_then(|()| self.retire(record));
@@ -231,6 +243,7 @@ impl<'a> Planner<'a> {
                 Fate::Stays(wanted) => {
                     self.reopen(record, Some(wanted));
                     self.follow(record, wanted);
+                    self.rebuild(record);
                 }
                 Fate::Held(block) => {
                     self.reopen(record, None);
@@ -278,6 +291,7 @@ impl<'a> Planner<'a> {
             Some(change) => (wanted.with_masters(change.target), Err(change.wait())),
             None => (wanted.clone(), Ok(())),
         };
+        let wanted = wanted.with_masters_as(Some(applied));
         if wanted.hash == applied.hash {
             return self.reconcile(record, None);
         }
@@ -291,6 +305,7 @@ impl<'a> Planner<'a> {
             .upgrade
             .permit(Some(record), &wanted)
             .and(unhalted())
+            .and(self.backup_first.clone().filter(|_| wanted.image != applied.image).map_or(Ok(()), Err))
             .and(vacated)
             .and(in_time)
             .and(reached())

@@ -12,6 +12,7 @@ use crate::mark::Mark;
 use crate::names::{ClusterUuid, Digest, HostPath, InstanceId};
 use crate::observed::Observed;
 use crate::recovery::Memo;
+use crate::rescue::backup::Backup;
 use crate::safety::gate::Gate;
 use crate::safety::identity::Clearance;
 use crate::time::Timestamp;
@@ -26,6 +27,8 @@ pub struct Order {
     pub cluster: ClusterUuid,
     /// The lines that all of the instance's marks begin with.
     pub mark_header: String,
+    /// What a master's store is filled with before it starts.
+    pub seed: Option<Backup>,
     initialised: BTreeSet<HostPath>,
     memo: Memo,
 }
@@ -90,6 +93,10 @@ impl Ledger {
             self.cluster.membership.highest_id = formation.members.keys().copied().max().unwrap_or(0);
             self.cluster.formation = Some(formation);
         }
+        let is_asked_to_stop = self.stop_asked(step.key).is_some_and(|it| step.purpose == Some(it.purpose()));
+        if let [Call::DropReplica { node, partition, .. }] = work.calls() {
+            self.note_dropped(*node, *partition);
+        }
         let cluster = &mut self.cluster;
         let record = self.records.entry(step.key).or_insert_with(|| {
             cluster.instances_made += 1;
@@ -100,6 +107,7 @@ impl Ledger {
         }
         record.applied = instance.clone();
         record.initialised.retain(|path| instance.places.iter().any(|place| place.path.contains(path)));
+        record.stopped |= is_asked_to_stop;
         if matches!(step.action, Action::Restart | Action::Drain) {
             record.waived = None;
         }
@@ -124,6 +132,7 @@ impl Ledger {
         Some(Order {
             work,
             memo: self.memo(&instance),
+            seed: self.seed_of(&instance).cloned(),
             instance,
             cluster: self.cluster.uuid.clone(),
             mark_header: self.mark_header(&record),
@@ -160,6 +169,8 @@ impl Ledger {
                 }
                 record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
             }
+            Work::Shelve { .. } => record.waived = None,
+            Work::Stop { .. } if record.stopped => record.waived = None,
             Work::Restore { .. } | Work::Stop { .. } | Work::Halt { .. } => {}
         }
     }

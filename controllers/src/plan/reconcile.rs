@@ -1,5 +1,6 @@
 //! What one container needs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::health;
 use crate::instance::Instance;
 use crate::kinds::mount;
 use crate::ledger::Record;
-use crate::names::list;
+use crate::names::{PartitionId, list};
 use crate::observed::{Container, State};
 use crate::operation::{OperationKind, Purpose, StepState};
 use crate::role::Role;
@@ -32,6 +33,10 @@ impl<'a> Planner<'a> {
 
     /// `change` is what the instance is to become, if that differs from what was applied.
     pub(super) fn reconcile(&mut self, record: &'a Record, change: Option<&Arc<Instance>>) {
+        if self.stand_still(record) {
+            let stopped = record.stoppage().unwrap_or_else(|| Block::after("the cluster has been stopped"));
+            return self.queued.extend(change.map(|wanted| self.change(record, wanted, Err(stopped))));
+        }
         let sighting = match self.world.sight(record) {
             Ok(sighting) => sighting,
             Err(block) => {
@@ -54,6 +59,15 @@ impl<'a> Planner<'a> {
     /// Starting what is down needs no turn and no gate.
     fn revive(&mut self, sighting: &Sighting<'a>, change: Option<&Arc<Instance>>) {
         let record = sighting.record;
+        if let Some(partitions) = self.given_up(sighting) {
+            let cause = format!("its partitions {} are moved aside", list(&partitions));
+            return self.steps.push(Step::new(
+                Action::Release,
+                &record.applied,
+                cause,
+                Ok(Work::Shelve { partitions }),
+            ));
+        }
         // What is known to work comes back first; a change that has not had its turn may be a bad one.
         let failing = self.world.observed.steps.get(&record.applied.key).is_some_and(|attempts| attempts.failures > 1);
         let known_good = record.ready_as.as_ref() == Some(&record.applied.hash) && !failing;
@@ -74,6 +88,12 @@ impl<'a> Planner<'a> {
             (Some(_), Some(drift)) => {
                 Step::new(Action::Create, &record.applied, drift, self.launch(sighting, &record.applied))
             }
+            (Some(_), None) if self.world.ledger.seed_of(&record.applied).is_some() => Step::new(
+                Action::Create,
+                &record.applied,
+                "its store is restored",
+                self.launch(sighting, &record.applied),
+            ),
             (Some(container), None) => {
                 let work = self
                     .clear(sighting, &record.applied)
@@ -85,6 +105,14 @@ impl<'a> Planner<'a> {
         let later = change
             .map(|wanted| self.change(record, wanted, Err(Block::wait(Reason::AwaitingTurn, "it is repaired first"))));
         self.queued.extend(later);
+    }
+
+    /// The partitions that keep it from starting after a restore, if a person has named all of them.
+    fn given_up(&self, sighting: &Sighting<'_>) -> Option<BTreeSet<PartitionId>> {
+        let (waived, node) = (sighting.record.waived.as_ref()?, sighting.instance());
+        let Block { reason, partitions, .. } =
+            self.world.require_fresh(node).ok().and(self.clear(sighting, node).err())?;
+        Some(partitions).filter(|ids| reason == Reason::UnknownToMasters && !ids.is_empty() && ids.is_subset(waived))
     }
 
     fn lacks_image(&self, sighting: &Sighting<'_>) -> bool {
@@ -149,6 +177,9 @@ impl<'a> Planner<'a> {
     fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
         let is_unmounted = mount::is_dead(&self.world, sighting.record);
         let drift = health::drift(&self.world, sighting).or(is_unmounted.then(|| "its mount is gone".into()));
+        let renewal = self.world.ledger.renewal(sighting.instance().key);
+        let has_old_disk = renewal.is_some_and(|(_, renewal)| renewal.stale_run.as_ref() == Some(&container.run));
+        let drift = drift.or(has_old_disk.then(|| "its disk is replaced".into()));
         if drift.is_some() || container.state != State::Restarting {
             return drift;
         }

@@ -28,6 +28,17 @@ fn is_forgotten(world: &World<'_>, record: &Record) -> bool {
     world.track(record.applied.key).is_some_and(|track| matches!(track.probe.standing, Ok(None)))
 }
 
+/// Whether the cluster no longer counts on the instance.
+pub(crate) fn has_left(world: &World<'_>, record: &Record) -> bool {
+    let (ledger, old) = (world.ledger, &record.applied);
+    let is_pending = ledger.cluster.membership.pending.is_some_and(|change| change.key == old.key);
+    match old.role() {
+        Role::Master => !ledger.is_member(old) && !is_pending,
+        Role::MetaNode | Role::DataNode => record.batch().is_none() && is_forgotten(world, record),
+        _ => true,
+    }
+}
+
 /// Putting the manifests back came too late: the node can only come back as a new one.
 pub fn is_drained(world: &World<'_>, record: &Record) -> bool {
     record.drain.as_ref().is_some_and(|drain| drain.whole) && is_forgotten(world, record)
@@ -58,13 +69,7 @@ impl<'a> Planner<'a> {
     /// Takes an instance out. Its files are kept.
     pub(super) fn remove(&mut self, record: &'a Record, cause: String) {
         let (world, ledger, old) = (self.world, self.world.ledger, &record.applied);
-        let is_pending = ledger.cluster.membership.pending.is_some_and(|change| change.key == old.key);
-        let has_left = match old.role() {
-            Role::Master => !ledger.is_member(old) && !is_pending,
-            Role::MetaNode | Role::DataNode => record.batch().is_none() && is_forgotten(&world, record),
-            _ => true,
-        };
-        if has_left {
+        if has_left(&world, record) {
             let step = Step::new(Action::Delete, old, cause, self.delete(record));
             return self.later.push(step.purposed(if old.role() == Role::Master {
                 Purpose::Rollout
@@ -81,7 +86,7 @@ impl<'a> Planner<'a> {
             self.departures.push(Departure { record, disks: Vec::new(), cause });
         }
         // It serves until it has left. One that cannot be repaired leaves all the same.
-        if !is_forgotten(&world, record) {
+        if !is_forgotten(&world, record) && !ledger.cluster.tombstones.contains_key(&old.key.ip) {
             let repairs = self.steps.len();
             self.reconcile(record, None);
             self.steps.extract_if(repairs.., |step| step.is_held()).for_each(drop);

@@ -37,6 +37,10 @@ pub enum Action {
     Handover,
     /// Change a setting of the whole cluster.
     Configure,
+    /// Give it back the replicas that it has lost.
+    Rebuild,
+    Backup,
+    Restore,
 }
 
 impl fmt::Display for Action {
@@ -83,6 +87,10 @@ pub enum Work {
     /// Stop and remove the container, and mark its directories as removed.
     Remove {
         container: Option<ContainerId>,
+    },
+    /// Move partitions of a stopped node aside.
+    Shelve {
+        partitions: BTreeSet<PartitionId>,
     },
     /// Mark one disk as removed.
     Release {

@@ -50,6 +50,9 @@ pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTre
             None => Verdict::Unknown(unknown(world)),
         };
         let standing = match judged.unwrap_or_else(guess) {
+            Verdict::Settled(..) if world.observed.is_being_provided(&id) => {
+                Err(Block::wait(Reason::InProgress, "the masters are at work on it"))
+            }
             Verdict::Settled(summary, warning) => Ok((summary, warning)),
             Verdict::Unknown(block) => Err(block),
             Verdict::Due(action, cause, provision) => {

@@ -191,7 +191,7 @@ impl Ledger {
     /// Adds what the checks of `wanted` need to know. The host of a new instance tries the masters and two nodes,
     /// and the masters' hosts try it.
     pub(crate) fn ask_about(&self, wanted: &Instance, questions: &mut Questions) {
-        questions.paths.extend(wanted.disks().cloned());
+        questions.paths.extend(wanted.marked_roots());
         let Some(blueprint) = self.blueprint() else { return };
         let is_new = |instance: &Instance| !self.records.contains_key(&instance.key);
         let others = blueprint.instances.iter().filter(|other| other.key.ip != wanted.key.ip);

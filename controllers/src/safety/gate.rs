@@ -88,7 +88,7 @@ impl Gate {
         if kind != OperationKind::Rollout {
             return Passage::Through;
         } else if let Some(beyond) = world.now.gap(back.at).checked_sub(soak) {
-            return match smoke::require_passed(world, back.at) {
+            return match smoke::require_passed(world, &record.applied, back.at) {
                 Ok(()) => Passage::Through,
                 Err(block) if block.reason == Reason::SmokeFailed && beyond > world.rollout().timeout => {
                     Passage::Failed(block.message)
@@ -108,6 +108,10 @@ impl Gate {
             return Err(Block::wait(Reason::InProgress, "it has not been restarted yet"));
         }
         let serving = require_caught_up(world, record)?;
+        // What it lacks is rebuilt once it is through.
+        if world.ledger.renewal(key).is_some() {
+            return Ok(&serving.container.run);
+        }
         let missing = &serving.track.missing() - &self.missing;
         if !missing.is_empty() {
             return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));

@@ -25,6 +25,9 @@ pub fn fate<'a>(world: &World<'_>, blueprint: &'a Blueprint, record: &Record) ->
     let Some(wanted) = blueprint.instance(old.key).or_else(successor) else {
         return Fate::Goes("it has left the manifests".into());
     };
+    if ledger.is_retired(old.key) {
+        return Fate::Goes("it is replaced".into());
+    }
     let is_no_member = old.role() == Role::Master && !ledger.is_member(old);
     if is_no_member && old.master_id != wanted.master_id {
         return Fate::Goes("it has left the masters".into());

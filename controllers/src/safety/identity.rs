@@ -11,6 +11,7 @@ use crate::ledger::Record;
 use crate::mark;
 use crate::names::{HostPath, InstanceId, PartitionId, list};
 use crate::observed::{Directory, HostView, STORE_FILE};
+use crate::role::Role;
 use crate::world::{Sighting, World};
 
 /// The guard's exit code when it refuses a start.
@@ -49,7 +50,10 @@ pub fn check_places(
         return Err(Block::checking(&instance.host.name));
     }
     let header = record.map(|record| world.ledger.mark_header(record));
-    let was_initialised = |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path));
+    let is_replaced =
+        |path: &HostPath| world.ledger.may_adopt(instance, path) && require_new_disk(instance, path, view).is_ok();
+    let was_initialised =
+        |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(path));
     let examine = |path: &HostPath| -> Result<Finding, Block> {
         let directory = view.directories.get(path).ok_or_else(|| Block::checking(&instance.host.name))?;
         let fault = |cause: String| if was_initialised(path) { Finding::Lost(cause) } else { Finding::Taken(cause) };
@@ -104,6 +108,26 @@ pub fn check_places(
     Ok(clearance)
 }
 
+/// Passes if `disk` is empty, and does not look like the bare directory under a disk that is not mounted.
+pub(crate) fn require_new_disk(node: &Instance, disk: &HostPath, view: &HostView) -> Result<(), Block> {
+    let (host, directory) = (&node.host.name, view.directories.get(disk).ok_or_else(|| Block::checking(disk))?);
+    let is_on_root = |path| view.facts.paths.get(path).is_some_and(|storage| view.facts.is_on_root(storage));
+    let fault = match directory {
+        Directory { unreadable: true, .. } => "cannot be read".into(),
+        Directory { mark: Some(_), .. } => "carries a mark".into(),
+        Directory { occupant: Some(entry), .. } => format!("is not empty (it holds `{entry}`)"),
+        _ if is_on_root(disk) && !node.disks().all(is_on_root) => {
+            "lies on the root file system, unlike the node's other disks".into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Block::hold(
+        Reason::Degraded,
+        format!("{disk} on {host} {fault}"),
+        "mount an empty disk there, then run `adm wait`",
+    ))
+}
+
 fn lost(instance: &Instance, path: &HostPath, kind: Option<PlaceKind>, cause: &str) -> Block {
     let (host, role) = (&instance.host.name, instance.role());
     let (what, danger) = match kind {
@@ -112,7 +136,11 @@ fn lost(instance: &Instance, path: &HostPath, kind: Option<PlaceKind>, cause: &s
         _ => ("directory", "it would rejoin without what the cluster expects of it"),
     };
     let message = format!("the {what} {path} on {host} {cause}, so this {role} will not be started: {danger}");
-    let remedy = format!("mount or restore {path} with its {} file, then run `adm wait`", mark::FILE_NAME);
+    let restore = if role == Role::Master { ", or `adm restore` if most masters are" } else { "" };
+    let remedy = format!(
+        "mount {path} with its {} file and run `adm wait`; run `adm replace {host}` if it is gone for good{restore}",
+        mark::FILE_NAME
+    );
     Block::hold(Reason::DirectoryLost, message, remedy)
 }
 
@@ -137,6 +165,35 @@ pub fn is_mismatch(on_disk: &BTreeSet<PartitionId>, listed: &BTreeSet<PartitionI
     unlisted > ROUTINE_CLEANUP.max(on_disk.len() / 10)
 }
 
+/// The partitions that the node would find at its start.
+pub(crate) fn on_disk(sighting: &Sighting<'_>, instance: &Instance, clearance: &Clearance) -> BTreeSet<PartitionId> {
+    let is_unused = |path| clearance.masked.contains(path) || clearance.initialise.contains(path);
+    let in_use = instance.partition_places().filter(|path| !is_unused(*path));
+    let in_use = in_use.filter_map(|path| sighting.view.directories.get(path));
+    in_use.flat_map(|directory| directory.partitions.iter().copied()).collect()
+}
+
+/// After a restore, every partition that the masters do not list may hold data that is newer than they are.
+fn require_restored(world: &World<'_>, node: &Instance, on_disk: &BTreeSet<PartitionId>) -> Result<(), Block> {
+    let Some(listed) = world.listed(node.key).filter(|_| world.ledger.cluster.aftermath.unverified.contains(&node.key))
+    else {
+        return Ok(());
+    };
+    let partitions = on_disk - listed;
+    if partitions.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "the restored masters do not list its partitions {}, and starting it would expire them",
+        list(&partitions)
+    );
+    let remedy = format!(
+        "restore a newer backup, or have them moved aside with the command that `adm explain {}` shows",
+        node.label()
+    );
+    Err(Block { partitions, ..Block::hold(Reason::UnknownToMasters, message, remedy) })
+}
+
 /// A node with data starts only on the fresh word of masters that know it and its partitions.
 pub fn check_with_masters(
     world: &World<'_>,
@@ -144,14 +201,11 @@ pub fn check_with_masters(
     instance: &Instance,
     clearance: &Clearance,
 ) -> Result<(), Block> {
-    let is_unused = |path| clearance.masked.contains(path) || clearance.initialise.contains(path);
-    let in_use = instance.partition_places().filter(|path| !is_unused(*path));
-    let in_use = in_use.filter_map(|path| sighting.view.directories.get(path));
-    let on_disk: BTreeSet<_> = in_use.flat_map(|directory| directory.partitions.iter().copied()).collect();
+    let on_disk = on_disk(sighting, instance, clearance);
     if on_disk.is_empty() {
         return Ok(());
     }
-    world.masters()?;
+    world.masters().and(require_restored(world, instance, &on_disk))?;
     let track = world.track(instance.key).ok_or_else(|| Block::checking(instance.label()))?;
     let (address, count) = (instance.key.address(), on_disk.len());
     let message = match &track.probe.standing {
@@ -172,7 +226,7 @@ pub fn check_with_masters(
     };
     let places = list(instance.partition_places());
     let remedy = format!(
-        "restore the masters' stores or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
+        "run `adm stop --all` and `adm restore` or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
         instance.host.name
     );
     Err(Block::hold(Reason::UnknownToMasters, message, remedy))

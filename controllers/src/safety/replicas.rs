@@ -21,6 +21,14 @@ pub struct Replicas<'a> {
     missing: BTreeMap<InstanceKey, BTreeSet<PartitionId>>,
 }
 
+/// A node whose disk has gone from under it goes on listing that disk's partitions.
+fn off_disk(world: &World<'_>, record: &Record) -> BTreeSet<PartitionId> {
+    let seen = world.sight(record).ok().filter(|seen| seen.partition_places().any(|(_, found)| found.mark.is_none()));
+    let Some((seen, listed)) = seen.zip(world.listed(record.applied.key)) else { return BTreeSet::new() };
+    let marked = seen.partition_places().filter(|(_, found)| found.mark.is_some());
+    listed - &marked.flat_map(|(_, found)| found.partitions.iter().copied()).collect()
+}
+
 impl<'a> Replicas<'a> {
     pub fn of(world: &World<'a>, role: Role) -> Self {
         let ledger = world.ledger;
@@ -36,7 +44,7 @@ impl<'a> Replicas<'a> {
                 let count = replicas.counts.entry(*partition).or_default();
                 *count = loaded.replicas.max(*count);
             }
-            replicas.missing.insert(key, track.missing());
+            replicas.missing.insert(key, &track.missing() | &off_disk(world, record));
         }
         if role == Role::Master {
             let members = ledger.cluster.formation.iter().flat_map(|formation| formation.members.values().copied());
@@ -49,6 +57,9 @@ impl<'a> Replicas<'a> {
         }
         for (_, step, _) in ledger.gates().filter(|(_, step, gate)| step.key.role == role && gate.back.is_none()) {
             replicas.stop(step.key);
+        }
+        for record in ledger.records_of(role) {
+            replicas.down.extend(record.stoppage().map(|stopped| (record.applied.key, stopped)));
         }
         for key in ledger.lent_instances().filter(|key| key.role == role) {
             replicas.stop(key);
@@ -96,7 +107,8 @@ impl<'a> Replicas<'a> {
             let seen = world.sight(record).ok().filter(|seen| health::drift(world, seen).is_none())?;
             let masked = Some(&seen.home()?.masked).filter(|masked| !masked.is_empty())?;
             let host = &record.applied.host.name;
-            (cause.reason == Reason::Degraded).then(|| format!("mount {} on {host}, then run `adm wait`", list(masked)))
+            (cause.reason == Reason::Degraded)
+                .then(|| format!("mount {} on {host} and run `adm wait`, or run `adm replace {host}`", list(masked)))
         };
         Block {
             remedy: record.and_then(mount),

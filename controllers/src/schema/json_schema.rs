@@ -83,6 +83,12 @@ fn cluster() -> Json {
         "smoke": text("A Volume in which a smoke test must pass after each restart"),
         "approval": choice(&["automatic", "manual"], "Whether the next revision waits for `adm approve`"),
     });
+    let backup = json!({
+        "directory": text("Where on adm's machine the masters' backups are kept"),
+        "every": text("The time between backups, or `never`"),
+        "keep": scalar("integer", "How many are kept"),
+        "beforeUpgrade": scalar("boolean", "Whether an upgrade waits for one"),
+    });
     let fields = json!({
         "image": text("The server's image"),
         "clientImage": text("The FUSE client's image"),
@@ -93,6 +99,7 @@ fn cluster() -> Json {
         "ssh": ssh(),
         "vars": {"type": ["object", "null"]},
         "rollout": object(rollout, &[]),
+        "backup": object(backup, &[]),
         "prune": object(json!({"limit": scalar("integer", "The most removals that go unasked")}), &[]),
         "preflight": object(json!({"ignore": list(choice(&Check::IGNORABLE, "A check to leave out"))}), &[]),
         "suspend": suspend(),

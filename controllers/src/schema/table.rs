@@ -57,8 +57,10 @@ const EVERY_SERVER: &[Key] = &[
     string("prof", ANY_PORT, "The port of its local HTTP API; by default `listen` plus 10"),
     string("logDir", Directory, "Where its logs go; by default in its home"),
     string("logLevel", Choice(LEVELS), "How much it logs").or("error"),
-    number("logRotateSize", Bytes(0), "The size at which a log file is rotated; about 1 GiB if unset").since(4, 0),
-    number("logRotateHeadRoom", COUNT, "Old logs are deleted to keep this much free").unit("MiB").since(4, 0),
+    number("logRotateSize", Bytes(0), "The size at which a log file is rotated; adm sets 64 MiB").since(4, 0),
+    number("logRotateHeadRoom", COUNT, "Old logs are deleted to keep this much free; adm sets 4096")
+        .unit("MiB")
+        .since(4, 0),
     string("logLeftSpaceLimitRatio", Fraction, "The share of the log's file system to keep free")
         .or("0.05")
         .since(3, 2),

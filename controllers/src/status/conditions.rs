@@ -1,15 +1,24 @@
 //! Conditions in the manner of kstatus: `Ready` always, the others only while they are true.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::InstanceStatus;
+use crate::alerts::Alert;
 use crate::block::{Block, Reason};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ConditionType {
     Ready,
     Reconciling,
     Stalled,
+    BadDisk,
+    LowSpace,
+    LowMemory,
+    ExpiredPartitions,
+    StaleBackup,
+    /// Holds with any of the warnings before it, too.
     Degraded,
 }
 
@@ -36,8 +45,13 @@ impl Condition {
     }
 }
 
-/// `own` is what is wrong with the resource itself, apart from its instances.
-pub fn summarise(own: Option<Block>, members: &[&InstanceStatus], generation: u64) -> Vec<Condition> {
+/// `own` and `alert` are what is wrong with the resource itself, apart from its instances.
+pub fn summarise(
+    own: Option<Block>,
+    alert: Option<Alert>,
+    members: &[&InstanceStatus],
+    generation: u64,
+) -> Vec<Condition> {
     let condition =
         |kind, status, reason, message| Condition { kind, status, reason, message, observed_generation: generation };
     let blocked = members.iter().filter_map(|instance| Some((Some(*instance), instance.block.as_ref()?)));
@@ -62,17 +76,29 @@ pub fn summarise(own: Option<Block>, members: &[&InstanceStatus], generation: u6
             ]
         }
     };
-    let warning =
-        members.iter().find_map(|instance| Some(format!("{}: {}", instance.label(), instance.warnings.first()?)));
+    let of_members = members.iter().flat_map(|instance| {
+        instance
+            .alerts
+            .iter()
+            .zip(&instance.warnings)
+            .map(|(kind, text)| (*kind, format!("{}: {text}", instance.label())))
+    });
+    let mut first_of_kind = BTreeMap::new();
+    for (kind, message) in of_members.chain(alert) {
+        first_of_kind.entry(ConditionType::Degraded).or_insert_with(|| message.clone());
+        first_of_kind.entry(kind).or_insert(message);
+    }
     conditions.extend(
-        warning.map(|message| condition(ConditionType::Degraded, ConditionStatus::True, Reason::Degraded, message)),
+        first_of_kind
+            .into_iter()
+            .map(|(kind, message)| condition(kind, ConditionStatus::True, Reason::Degraded, message)),
     );
     conditions
 }
 
 /// From what to tell of a user or a volume, with a warning; or why it is not as declared.
 pub fn of_storage(standing: Result<(String, Option<String>), Block>, generation: u64) -> Vec<Condition> {
-    let mut conditions = summarise(standing.clone().err(), &[], generation);
+    let mut conditions = summarise(standing.clone().err(), None, &[], generation);
     if let Some(((summary, warning), ready)) = standing.ok().zip(conditions.pop_if(|it| it.holds(ConditionType::Ready)))
     {
         let degraded =

@@ -5,10 +5,13 @@ use std::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
 
+use super::ConditionType;
+use crate::alerts;
 use crate::block::{Block, Reason};
 use crate::diagnostic::Level;
 use crate::health;
 use crate::instance::Instance;
+use crate::ledger::Record;
 use crate::names::{ContainerName, HostName, ImageRef, InstanceKey, ResourceName};
 use crate::observed::Attempts;
 use crate::operation;
@@ -43,6 +46,10 @@ pub struct InstanceStatus {
     #[serde(skip)]
     pub moving: bool,
     pub warnings: Vec<String>,
+    /// The condition that each warning causes.
+    pub alerts: Vec<ConditionType>,
+    /// It cannot be started as what it was.
+    pub has_lost_directory: bool,
     /// The end of the server's output, while it keeps exiting.
     pub last_words: Vec<String>,
 }
@@ -72,6 +79,8 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
     let record = ledger.records.get(&key);
     let readiness = record.map(|record| health::ready(world, record));
     let ready = matches!(readiness, Some(Ok(())));
+    let has_lost_directory = matches!(&readiness, Some(Err(block)) if block.reason == Reason::DirectoryLost);
+    let (alerts, warnings) = record.into_iter().flat_map(|record| alerts::of(world, record)).unzip();
 
     let failure = world.observed.steps.get(&key).and_then(Attempts::failure);
     let retrying = world.observed.unsettled.contains(&key) || steps.iter().any(|step| step.work.is_some());
@@ -112,6 +121,12 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         .collect();
     // Whatever becomes of a lent host is its borrower's business.
     let blocks = ledger.lent(key.ip).map_or(blocks, |lent| vec![lent]);
+    let is_at_rest = |record: &&Record| world.is_stopped(record) || world.view(&instance.host).is_err();
+    let blocks = record
+        .filter(is_at_rest)
+        .and_then(Record::stoppage)
+        .filter(|_| !is_passing)
+        .map_or(blocks, |stopped| vec![stopped]);
     let block = blocks.iter().min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn)).cloned();
 
     let container = record.and_then(|record| world.sight(record).ok()?.container).filter(|_| !ready);
@@ -130,7 +145,9 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         block,
         since: None,
         moving: blocks.iter().any(|block| !block.is_hold() && block.reason.is_motion()),
-        warnings: record.filter(|_| ready).map(|record| health::warnings(world, record)).unwrap_or_default(),
+        warnings,
+        alerts,
+        has_lost_directory,
         last_words: container.map(|container| container.last_words.clone()).unwrap_or_default(),
     }
 }

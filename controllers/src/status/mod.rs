@@ -18,10 +18,11 @@ use crate::git::{Commits, Contact};
 use crate::lease::{self, Grip};
 use crate::ledger::Phase;
 use crate::names::{ClusterName, HostName, HostPath, InstanceKey, ResourceName};
-use crate::operation::Operation;
+use crate::operation::{Operation, OperationKind};
 use crate::plan::Plan;
 use crate::preflight::Finding;
 use crate::queues::QueueStatus;
+use crate::rescue::backup;
 use crate::role::{Kind, ResourceId};
 use crate::time::Timestamp;
 use crate::waiting::Proposal;
@@ -61,6 +62,7 @@ pub struct Status {
     pub findings: Vec<Finding>,
     /// Removed instances and disks whose files are kept.
     pub removed: Vec<Removed>,
+    pub last_backup: Option<backup::Backup>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,6 +105,8 @@ pub struct HostStatus {
     pub labels: BTreeMap<String, String>,
     /// `None` if it has not been contacted: adm leaves a host without instances alone.
     pub reachable: Option<bool>,
+    /// By `adm host lost`.
+    pub lost: bool,
     pub message: Option<String>,
 }
 
@@ -142,9 +146,15 @@ impl Status {
             operations: ledger.open_operations().cloned().collect(),
             plan: waiting.map_or(&plan.id, |waiting| &waiting.plan).clone(),
             approvals: waiting.map_or(&plan.approvals, |waiting| &waiting.approvals).clone(),
-            warnings: outage.into_iter().chain(suspensions).chain(plan.warnings.iter().cloned()).collect(),
+            warnings: outage
+                .into_iter()
+                .chain(backup::staleness(world))
+                .chain(suspensions)
+                .chain(plan.warnings.iter().cloned())
+                .collect(),
             findings: plan.findings.clone(),
             queues: plan.queues.clone(),
+            last_backup: ledger.cluster.last_backup.clone(),
             removed: (ledger.cluster.leftovers.iter())
                 .map(|kept| Removed { instance: kept.instance.label(), paths: kept.paths.clone() })
                 .collect(),
@@ -266,7 +276,8 @@ fn resources(
         Grip::Firm | Grip::Unopposed(_) => None,
     };
     let operating = || {
-        let operation = world.ledger.open_operations().find(|operation| operation.program.is_none())?;
+        let operation =
+            world.ledger.open_operations().find(|it| it.program.is_none() && it.kind != OperationKind::Backup)?;
         Some(Block::wait(Reason::AwaitingTurn, format!("operation {}: {}", operation.id, operation.tally())))
     };
     // A user or a volume that only waits is less telling than the instances that it waits for.
@@ -283,7 +294,13 @@ fn resources(
         } else {
             let own = (id.kind == Kind::Cluster)
                 .then(|| held.clone().or_else(unread).or_else(unleased).or_else(unprovided).or_else(operating));
-            conditions::summarise(own.flatten(), &members, generation)
+            let stale = backup::staleness(world).filter(|_| id.kind == Kind::Cluster);
+            conditions::summarise(
+                own.flatten(),
+                stale.map(|message| (ConditionType::StaleBackup, message)),
+                &members,
+                generation,
+            )
         };
         ResourceStatus {
             conditions,
@@ -300,6 +317,7 @@ fn resources(
 fn hosts(world: &World<'_>) -> Vec<HostStatus> {
     let mut hosts: BTreeMap<_, _> =
         world.ledger.records.values().map(|record| (record.applied.key.ip, &record.applied.host)).collect();
+    hosts.extend(world.ledger.cluster.tombstones.iter().map(|(ip, tombstone)| (*ip, &tombstone.host)));
     hosts.extend(
         world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts).map(|(ip, host)| (*ip, host)),
     );
@@ -316,6 +334,7 @@ fn hosts(world: &World<'_>) -> Vec<HostStatus> {
                 .and_then(|wanted| wanted.labels.get(&host.ip))
                 .cloned()
                 .unwrap_or_default(),
+            lost: world.ledger.cluster.tombstones.contains_key(&host.ip),
             reachable: seen.map(|view| view.is_ok()),
             message: seen.and_then(Result::err).map(ToString::to_string),
         }

@@ -145,7 +145,21 @@ impl ResourceId {
     }
 }
 
+impl Observed {
+    /// Whether the catalog may show a change half made. The masters list a volume long before it has partitions.
+    pub(crate) fn is_being_provided(&self, id: &ResourceId) -> bool {
+        let looked = self.catalog.as_ref().map(|seen| seen.at);
+        self.provisions.get(id).is_some_and(|attempts| attempts.progress.is_some() || looked <= attempts.finished)
+    }
+}
+
 impl Ledger {
+    /// What the masters are asked about: also the owners of volumes, declared or not.
+    pub fn catalog_ids(&self) -> BTreeSet<ResourceId> {
+        let volumes = self.blueprint().into_iter().flat_map(|wanted| wanted.storage.volumes.values());
+        volumes.map(|volume| ResourceId::user(&volume.owner)).chain(self.storage_ids()).collect()
+    }
+
     /// All that is declared, or is to be deleted.
     pub fn storage_ids(&self) -> BTreeSet<ResourceId> {
         let (provided, declared) = (&self.cluster.provided, self.blueprint().map(|wanted| &wanted.storage));
@@ -196,7 +210,8 @@ impl Ledger {
             let news = volume::learn(&mut cluster.provided, name, declared.volumes.get(name), view.as_ref())?;
             Some(Event::new(now, ResourceId::volume(name), "VolumeLost", news).warn_if(true))
         };
-        let events = catalog.volumes.iter().filter_map(learn).collect();
+        let settled = catalog.volumes.iter().filter(|(name, _)| !observed.is_being_provided(&ResourceId::volume(name)));
+        let events = settled.filter_map(learn).collect();
         // A consent serves once.
         let Provided { users, volumes } = &cluster.provided;
         cluster.approved.retain(|consent| match consent {

@@ -60,28 +60,41 @@ impl Ledger {
     }
 }
 
-/// The trial that a rollout waits for, through the gateways that serve. One that is down is not the rollout's doing.
+/// Through the gateways that serve. One that is down is not the rollout's doing.
+fn possible(world: &World<'_>, volume: &ResourceName) -> Result<Trial, String> {
+    let mut trial = world.ledger.smoke_trial(Some(volume))?;
+    let serves = |key| world.ledger.records.get(&key).is_some_and(|record| health::serving(world, record).is_ok());
+    trial.gateways.retain(|gateway| serves(gateway.key));
+    Some(trial).filter(|trial| !trial.gateways.is_empty()).ok_or("no gateway serves".into())
+}
+
+/// The trial that a rollout waits for.
 pub fn due(world: &World<'_>) -> Option<Trial> {
-    let ledger = world.ledger;
-    let mut trial = ledger.smoke_trial(Some(ledger.blueprint()?.policy.smoke.as_ref()?)).ok()?;
-    trial
-        .gateways
-        .retain(|it| ledger.records.get(&it.key).is_some_and(|record| health::serving(world, record).is_ok()));
-    (!trial.gateways.is_empty() && ledger.gates().any(|(_, _, gate)| gate.back.is_some())).then_some(trial)
+    let volume = world.ledger.blueprint()?.policy.smoke.as_ref()?;
+    world.ledger.gates().find(|(_, _, gate)| gate.back.is_some()).and_then(|_| possible(world, volume).ok())
 }
 
 /// Passes if the manifests ask for no smoke test, or one that began after `since` has passed.
-pub(crate) fn require_passed(world: &World<'_>, since: Timestamp) -> Result<(), Block> {
-    if world.ledger.blueprint().is_none_or(|wanted| wanted.policy.smoke.is_none()) {
-        return Ok(());
-    }
-    let wait = |reason, message: String| {
-        Err(Block::wait(reason, message).with_hint("run `adm smoke`, or take out `rollout.smoke`"))
+/// A gateway answers only for itself, so that of two broken ones the first can be mended.
+pub(crate) fn require_passed(world: &World<'_>, restarted: &Instance, since: Timestamp) -> Result<(), Block> {
+    let Some(volume) = world.ledger.blueprint().and_then(|wanted| wanted.policy.smoke.as_ref()) else { return Ok(()) };
+    let way_out = "run `adm smoke`, or take out `rollout.smoke`";
+    let wait = |reason, message: String| Block::wait(reason, message).with_hint(way_out);
+    let impossible = |cause: &String| {
+        let block = wait(Reason::Soaking, format!("the smoke test cannot begin: {cause}"));
+        let is_overdue = world.now.gap(since) > world.rollout().soak.saturating_add(world.rollout().timeout);
+        Block { remedy: is_overdue.then(|| way_out.into()), ..block }
     };
+    let counts = |one: &GatewayResult| restarted.role() != Role::ObjectNode || one.gateway == restarted.label();
     match world.observed.smoke.as_ref().filter(|seen| seen.at >= since).map(|seen| &seen.value) {
-        None => wait(Reason::Soaking, "it is back, and a smoke test must pass".into()),
-        Some(Err(cause)) => wait(Reason::Soaking, format!("the smoke test cannot begin: {cause}")),
-        Some(Ok(results)) if results.failures().is_empty() => Ok(()),
-        Some(Ok(results)) => wait(Reason::SmokeFailed, format!("the smoke test fails: {}", list(results.failures()))),
+        Some(Ok(results)) if results.gateways.iter().any(|one| counts(one) && one.error.is_some()) => {
+            Err(wait(Reason::SmokeFailed, format!("the smoke test fails: {}", list(results.failures()))))
+        }
+        Some(Ok(results)) if results.gateways.iter().any(counts) => Ok(()),
+        Some(Err(cause)) => Err(impossible(cause)),
+        _ => Err(possible(world, volume).map_or_else(
+            |cause| impossible(&cause),
+            |_| wait(Reason::Soaking, "it is back, and a smoke test must pass".into()),
+        )),
     }
 }

@@ -57,6 +57,20 @@ pub fn media_step_is_due(ledger: &Ledger, wanted: &Blueprint) -> bool {
     ledger.cluster.legacy_media.is_none() && crosses(ledger, Extra::MediaType, Role::is_node, masters.first())
 }
 
+/// Whether a master or node is to get a later version, and the masters have not been backed up since that was asked.
+pub(crate) fn awaits_backup(ledger: &Ledger, wanted: &Blueprint) -> bool {
+    let rises = |record: &Record| {
+        let to = wanted.instance(record.applied.key).and_then(|new| ledger.version_of(new));
+        !record.applied.role().is_stateless() && ledger.version_of(&record.applied).is_some_and(|from| Some(from) < to)
+    };
+    let is_taken =
+        ledger.cluster.last_backup.as_ref().is_some_and(|backup| backup.revision >= ledger.revision_number());
+    wanted.policy.backup.before_upgrade
+        && ledger.committed().is_some()
+        && !is_taken
+        && ledger.records.values().any(rises)
+}
+
 fn media_types(wanted: &Blueprint) -> BTreeSet<u64> {
     wanted.instances.iter().filter_map(|instance| instance.media_type()).collect()
 }

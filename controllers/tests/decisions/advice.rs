@@ -60,7 +60,7 @@ fn a_layout_is_valid_spread_and_complete_at_once() {
             [None, Some(facts_of(&folder, |_| {})), Some(facts_of(&folder, |facts| facts.memory = Some(4 << 30)))]
         {
             let advised = laid_out(&folder, facts.as_ref());
-            assert_eq!(advised.resolve().diagnostics, [], "{sizes:?}");
+            assert_eq!(advised.remarks(), [], "{sizes:?}");
             assert_eq!(
                 [Master, MetaNode, DataNode].map(|role| hosts_of(&advised.blueprint(), role)),
                 [masters, nodes, nodes]

@@ -68,6 +68,11 @@ impl Folder {
         blueprint.ok_or(diagnostics).unwrap()
     }
 
+    /// Without the warning that every cluster of three gets.
+    pub fn remarks(&self) -> Vec<Diagnostic> {
+        self.resolve().diagnostics.into_iter().filter(|found| found.code != Code::NoSpare).collect()
+    }
+
     pub fn errors(&self) -> Vec<Diagnostic> {
         self.resolve().diagnostics.into_iter().filter(|found| found.level == Level::Error).collect()
     }

@@ -59,8 +59,8 @@ fn says(diagnostic: &Diagnostic, text: &str) -> bool {
 #[test]
 fn the_proposals_files_render_to_what_they_meant() {
     let input = proposal();
-    assert_eq!(convert(&input.0).diagnostics, []);
-    assert_eq!(input.imported().resolve().diagnostics, []);
+    assert!(convert(&input.0).diagnostics.iter().all(|found| found.code == Code::NoSpare));
+    assert_eq!(input.imported().remarks(), []);
     assert_eq!(input.values(Master, &["peers"])[0][0], "1:192.0.2.11:17010,2:192.0.2.12:17010,3:192.0.2.13:17010");
     let metanode = |ip, listen| json!([format!("192.0.2.{ip}"), listen, "8589934592", "east"]);
     assert_eq!(
@@ -198,7 +198,7 @@ fn cfs_deploys_config_renders_to_what_it_meant() {
     let input = cfs_deploy()
         .edit("17310, prof: 17320", "18310, prof: 18000")
         .edit("[192.0.2.11, 192.0.2.12,", "[192.0.2.12, 192.0.2.11,");
-    assert_eq!(input.imported().resolve().diagnostics, []);
+    assert_eq!(input.imported().remarks(), []);
     assert_eq!(
         input.values(Master, &["clusterName", "id", "listen", "prof", "heartbeatPort", "replicaPort", "storeDir"])[0],
         json!(["cubeFS", "2", "17010", "17020", 5901, 5902, "/srv/cfs/cubeFS/master-17010/store"])

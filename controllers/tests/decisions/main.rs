@@ -22,6 +22,7 @@ mod operations;
 mod preflight;
 mod queues;
 mod recovery;
+mod rescues;
 mod revisions;
 mod rollouts;
 mod roster;

@@ -2,6 +2,7 @@
 
 use adm_controllers::block::Reason;
 use adm_controllers::observed::MountState;
+use adm_controllers::request::Request;
 use adm_controllers::role::Role::Client;
 use serde_json::json;
 
@@ -46,6 +47,18 @@ fn a_mount_that_has_gone_is_made_again_and_one_that_hangs_is_only_reported() {
     }
     sim.server("h3/client").mount = MountState::Hung;
     assert_eq!((sim.settle().len(), sim.status.ready), (0, false));
+    sim.edit("logLevel: warn}, deploy", "logLevel: info}, deploy");
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h3/client", Reason::InUse);
+    sim.request(Request::restart([sim.instance("h3/client").key]));
+    assert_eq!(sim.settle(), ["restart h3/client"]);
+}
+
+#[test]
+fn a_mount_does_not_follow_a_change_of_owner_that_is_held() {
+    let mut sim = mounted();
+    sim.edit("owner: ada", "owner: cy");
+    assert_eq!(sim.settle(), NOTHING);
 }
 
 #[test]

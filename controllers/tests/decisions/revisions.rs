@@ -28,7 +28,7 @@ fn admit(ledger: &mut Ledger, folder: Folder) -> Blueprint {
 fn the_hash_of_an_instance_never_changes() {
     assert_eq!(
         on(&Folder::good().blueprint(), "h4", DataNode)[1].hash.as_str(),
-        "27f1678a38275a3f49512d9f4798646e2f8a5c245fe6a5adef17edec09923404"
+        "f59ad713c3d7a1a0fda667bdaacfd77adfe7402467c2d200fce8d8874dbdc560"
     );
 }
 

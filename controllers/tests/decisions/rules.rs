@@ -18,11 +18,11 @@ pub fn with_rule(folder: Folder, spec: &str) -> Folder {
 #[test]
 fn a_rule_without_host_facts_judges_the_revision() {
     let spec = "role: DataNode, when: 'config.logLevel == vars.data and cluster.datanodes < 4 and config.listen == 17310', message: '${ host.zone } is quiet'";
-    let [warning] = &with_rule(Folder::small(), spec).resolve().diagnostics[..] else { panic!("not one diagnostic") };
+    let [warning] = &with_rule(Folder::small(), spec).remarks()[..] else { panic!("not one diagnostic") };
     assert_eq!(warning.message, "h1/demo-datanode-17310 breaks the rule ours: east is quiet (so do 2 more)");
     assert_eq!((warning.level, warning.at.line), (Level::Warning, 4));
     assert_eq!(with_rule(Folder::small(), &format!("{spec}, level: error")).error_codes(), [Code::Rule]);
-    assert_eq!(with_rule(Folder::small().edit("vars.data }", "'info' }"), spec).resolve().diagnostics, []);
+    assert_eq!(with_rule(Folder::small().edit("vars.data }", "'info' }"), spec).remarks(), []);
 }
 
 #[test]

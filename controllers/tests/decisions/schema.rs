@@ -68,11 +68,11 @@ fn each_attribute_has_its_effect() {
             split.edit("192.0.2.4}", "192.0.2.4}]}]}}").deploy(DataNode, "{selector: {}}"),
         ),
     ] {
-        let [found] = &folder.resolve().diagnostics[..] else { panic!("{words}: {:#?}", folder.resolve().diagnostics) };
+        let [found] = &folder.remarks()[..] else { panic!("{words}: {:#?}", folder.remarks()) };
         assert_eq!((found.level, found.code), (level, code), "{found:?}");
         assert!(format!("{} {}", found.message, found.help).contains(words), "{found:?}");
     }
-    assert_eq!(with_config(Master, "consulAddr: '', enableSnapshot: false").resolve().diagnostics, []);
+    assert_eq!(with_config(Master, "consulAddr: '', enableSnapshot: false").remarks(), []);
 }
 
 #[test]

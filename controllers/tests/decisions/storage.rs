@@ -206,3 +206,29 @@ fn a_smoke_test_gates_the_canary_which_is_rolled_back_if_it_keeps_failing() {
         );
     }
 }
+
+#[test]
+fn a_volume_that_is_still_being_made_is_not_ready() {
+    let mut sim = with_photos(PHOTOS);
+    sim.observed.provisions.values_mut().for_each(|attempts| attempts.progress = Some("create".into()));
+    sim.turn();
+    assert_eq!(reason(&sim, "Volume/photos").0, Reason::InProgress);
+}
+
+#[test]
+fn a_volume_is_not_given_back_to_an_owner_that_has_been_deleted() {
+    let mut sim = with_photos("{owner: app, capacity: 10GiB}");
+    sim.volume("photos").actual.owner = "eve".into();
+    sim.masters.users.remove(&"app".into());
+    assert_eq!(sim.settle(), NOTHING);
+    assert!(reason(&sim, "Volume/photos").1.contains("declare a `User` named app"));
+}
+
+#[test]
+fn lowered_replicas_can_be_declared_as_they_are() {
+    let mut sim = with_photos(PHOTOS);
+    sim.volume("photos").actual.replicas = 2;
+    sim.edit("capacity: 10GiB", "capacity: 10GiB, replicas: 2");
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
+}

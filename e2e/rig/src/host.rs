@@ -103,10 +103,14 @@ impl Host {
         pipe(&mut command("docker", &["save", &image.name]), load);
     }
 
-    /// Kills Docker and all containers as a power cut would, then starts Docker, which restarts
-    /// containers by their policy. SSH connections stay up.
-    pub fn restart_docker(&self) {
+    /// Kills Docker and all containers. SSH connections stay up, and so does the page cache.
+    pub fn cut_power(&self) {
         self.rig_script(include_str!("../scripts/crash-docker.sh")).run();
+    }
+
+    /// Docker then restarts containers by their policy.
+    pub fn restart_docker(&self) {
+        self.cut_power();
         self.start_docker();
     }
 
@@ -153,7 +157,7 @@ impl Host {
         logins.count()
     }
 
-    fn start_docker(&self) {
+    pub fn start_docker(&self) {
         self.rig_script(include_str!("../scripts/start-docker.sh")).run();
         eventually(&format!("Docker on {}", self.name), DAEMON_START, || {
             self.try_sh("test -S /run/docker.sock && timeout 30 docker version")

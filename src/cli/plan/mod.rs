@@ -145,8 +145,10 @@ fn block_text(block: &Block) -> String {
 
 fn heading(action: Action, subject: &str, cause: &str) -> String {
     let sign = match action {
-        Action::Create | Action::Start | Action::Join => '+',
-        Action::Restart | Action::Repair | Action::Reopen | Action::Handover | Action::Configure => '~',
+        Action::Create | Action::Start | Action::Join | Action::Rebuild | Action::Restore => '+',
+        Action::Restart | Action::Repair | Action::Reopen | Action::Handover | Action::Configure | Action::Backup => {
+            '~'
+        }
         Action::Stop | Action::Delete | Action::Drain | Action::Release | Action::Leave => '-',
     };
     format!("{sign} {:<7} {subject}  ({cause})", action.to_string())

@@ -87,10 +87,11 @@ fn a_node_has_the_standing_that_the_masters_give_it() {
     ] {
         let node = recorded::<Node>(name).unwrap().standing(Role::DataNode);
         assert_eq!((node.id, node.active, node.writable, node.heard.as_deref()), (id, up, up, Some(heard)), "{name}");
-        assert_eq!((Vec::from_iter(node.partitions), node.bad_disks), (partitions.into(), vec![]), "{name}");
+        assert_eq!((Vec::from_iter(node.partitions), node.bad_disks.len()), (partitions.into(), 0), "{name}");
     }
     for key in ["BadDisks", "LostDisks"] {
-        assert_eq!(with::<Node>("dataNode", key, json!(["/disk"])).standing(Role::DataNode).bad_disks, ["/disk"]);
+        let node = with::<Node>("dataNode", key, json!(["/disk"])).standing(Role::DataNode);
+        assert_eq!((node.bad_disks.len(), node.lost_disks.len()), if key == "BadDisks" { (1, 0) } else { (0, 1) });
     }
 }
 

@@ -7,13 +7,18 @@ fail() {
     exit 1
 }
 
-unmount() {
-    while fusermount -u -z "$ADM_MOUNT" 2>/dev/null; do :; done
+# Whatever still answers there is someone else's.
+unmount_dead() {
+    while said=$(LC_ALL=C stat -f "$ADM_MOUNT" 2>&1) || true; do
+        contains "$said" 'not connected' || contains "$said" 'connection abort' || break
+        fusermount -u -z "$ADM_MOUNT" || break
+    done
 }
 
 has fusermount || fail "the client's image has no fusermount"
-unmount
+unmount_dead
 mkdir -p "$ADM_MOUNT" || fail "the mount point cannot be made"
+[ "$(stat -c %d "$ADM_MOUNT")" = "$(stat -c %d "${ADM_MOUNT%/*}")" ] || fail "something else is mounted at the mount point"
 for entry in "$ADM_MOUNT"/* "$ADM_MOUNT"/.[!.]* "$ADM_MOUNT"/..?*; do
     [ ! -e "$entry" ] || fail "the mount point is not empty, and its files would be hidden: ${entry##*/}"
 done
@@ -26,10 +31,10 @@ fi
 
 "$ADM_SERVER" -f -c "$file" &
 client=$!
-trap 'kill "$client"; unmount; exit 0' TERM INT
+trap 'fusermount -u -z "$ADM_MOUNT"; kill "$client"; exit 0' TERM INT
 wait "$client"
 status=$?
-unmount
+unmount_dead
 # The client sends its errors to a file.
 tail -n 5 "$ADM_LOGS/client/client/output.log" >&2
 exit "$status"

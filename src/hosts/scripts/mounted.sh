@@ -16,7 +16,10 @@ echo live
 
 # A private copy of the mount is another container's. Links are only read, so nothing waits for a file system.
 pattern=$(printf '%s' "$path" | sed 's/[][*?]/\\&/g')
+# In another namespace it has another id, and may have another path.
+ids=$(cat /proc/[0-9]*/mountinfo 2>/dev/null | awk -v device="$device" '$3 == device && !seen[$1]++ { printf "%s|", $1 }')
 {
+    find /proc/[0-9]*/fdinfo -type f -exec grep -lE "^mnt_id:[[:space:]]+(${ids}none)\$" {} +
     find /proc/[0-9]*/cwd /proc/[0-9]*/fd -maxdepth 1 \( -lname "$pattern" -o -lname "$pattern/*" \)
     grep -lF " $path/" /proc/[0-9]*/maps
     grep -lE "^[0-9]+ [0-9]+ $device [^ ]+ [^ ]+ [^ ]+ - " /proc/[0-9]*/mountinfo

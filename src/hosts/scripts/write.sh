@@ -15,6 +15,11 @@ put() {
     sync "$1"
 }
 
+# A master's store and audit log hold every user's keys, and CubeFS lets all read its files.
+make_private() {
+    [ -d "$1" ] || { mkdir -p "$1" && chmod 700 "$1"; }
+}
+
 # The disk may have been unmounted or swapped since adm looked.
 require_ours() {
     if ! grep -qxF "$owner" "$1/ADM-MARK"; then
@@ -26,7 +31,7 @@ require_ours() {
 while [ $# -gt 0 ]; do
     case $1 in
     first-mark)
-        mkdir -p "$2"
+        make_private "$2"
         [ ! -e "$2/ADM-MARK" ] || require_ours "$2"
         put "$2" ADM-MARK "$3"
         ;;
@@ -34,7 +39,7 @@ while [ $# -gt 0 ]; do
         require_ours "$2"
         put "$2" ADM-MARK "$3"
         ;;
-    directory) mkdir -p "$2" ;;
+    directory) make_private "$2" ;;
     config) put "$2" config.json "$3" ;;
     secret) (umask 077 && put "${2%/*}" "${2##*/}" "$3") ;;
     forget-start)

@@ -69,7 +69,11 @@ pub fn slots(world: &World<'_>) -> BTreeMap<Ipv4Addr, Slot> {
         .map(|(operation, step, _)| (step.key.ip, slot(operation, ledger.claimant(operation.purpose(), step.key))));
     let lent = ledger.loans().filter(|(_, ip, _)| ledger.servers_on(*ip).next().is_some());
     let lent = lent.map(|(operation, ip, _)| (ip, slot(operation, (operation.purpose(), operation.queue.clone()))));
-    draining.chain(restarting).chain(lent).collect()
+    let stopped = ledger.records.values().filter(|record| record.stopped && record.applied.role().is_server());
+    let stopped = stopped.map(|it| {
+        (it.applied.key.ip, Slot { holder: "`adm stop`".into(), claimant: (Purpose::Repair, QueueName::default()) })
+    });
+    stopped.chain(draining).chain(restarting).chain(lent).collect()
 }
 
 pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step]) -> (Vec<Claimant>, Vec<Claim>) {
@@ -98,7 +102,8 @@ pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step
     let claim = |(claimant, hosts): (&Claimant, &BTreeSet<Ipv4Addr>)| {
         let (purpose, used) = (claimant.0, slots.values().filter(|slot| slot.claimant == *claimant).count() as u64);
         let operation = ledger.latest(purpose).filter(|operation| operation.is_open() || used > 0);
-        let is_persons = operation.filter(|it| matches!(it.kind, OperationKind::Restart | OperationKind::Maintenance));
+        let is_persons = operation
+            .filter(|it| matches!(it.kind, OperationKind::Restart | OperationKind::Stop | OperationKind::Maintenance));
         let is_taken =
             |step: &OperationStep| step.state != StepState::Pending && ledger.claimant(purpose, step.key) == *claimant;
         Claim {

@@ -63,7 +63,12 @@ impl Turns<'_> {
         }
         let disturbance = match step.work.as_ref().map(|(_, work)| work.calls()) {
             Some([Call::Drain { partitions, .. }]) if !partitions.is_empty() => Disturbance::Move(partitions),
-            _ if step.is_held() || step.is_blocked_by(Reason::Lent) || step.action != Action::Restart => return Ok(()),
+            _ if step.is_held()
+                || step.is_blocked_by(Reason::Lent)
+                || !matches!(step.action, Action::Restart | Action::Stop) =>
+            {
+                return Ok(());
+            }
             _ => Disturbance::Restart,
         };
         let replicas = self.replicas.get(&step.role).ok_or_else(|| Block::checking("the partitions"))?;
@@ -135,7 +140,7 @@ impl Turns<'_> {
             step.charge = self.take_slot(claimant, claim, step.key.ip, format!("the next {}", step.action));
         }
         match step.action {
-            Action::Restart => self.restarting.push((purpose, step.key)),
+            Action::Restart | Action::Stop => self.restarting.push((purpose, step.key)),
             _ => self.moving.extend((!moves_nothing).then_some(step.key)),
         }
         self.replicas.get_mut(&step.role).into_iter().for_each(|replicas| replicas.stop(step.key));

@@ -8,8 +8,10 @@ use adm_controllers::mark::Mark;
 use adm_controllers::names::{Digest, HostPath};
 use adm_controllers::observed::{Container, STORE_FILE, State};
 use adm_controllers::plan::{Order, Work};
+use adm_controllers::rescue::backup;
 use adm_controllers::role::Role;
 use adm_controllers::safety::identity::Clearance;
+use adm_controllers::world::World;
 
 use super::{Cut, Link, Machine, Server, Sim};
 
@@ -33,6 +35,11 @@ impl Sim {
             self.observed.steps.entry(step.key).or_default().finish(None, self.now);
         }
         taken.extend(self.provide());
+        let due = backup::due(&World { ledger: &self.ledger, observed: &self.observed, now: self.now });
+        if let Some(order) = due.filter(|_| !self.backups_hang) {
+            self.backups.push(order.backup.clone());
+            self.ledger.note_backup(Ok(order.backup), self.now);
+        }
         for image in self.plan.fetches.iter().map(|fetch| &fetch.image) {
             let pin = Pin { content: Digest::of(image), aliases: Vec::new(), version: Version::guess(image) };
             self.ledger.pin(image.clone(), pin);
@@ -69,6 +76,11 @@ impl Sim {
                 let places = instance.places.iter().map(|place| &place.path);
                 places.chain([&instance.home]).for_each(|path| machine.mark_removed(path));
             }
+            Work::Shelve { partitions } => {
+                instance
+                    .partition_places()
+                    .for_each(|path| machine.directory(path.as_str()).partitions.retain(|id| !partitions.contains(id)));
+            }
             Work::Release { disk } => machine.mark_removed(disk),
             Work::Call { calls, via } => calls.iter().for_each(|call| self.call(call, via)),
         }
@@ -76,7 +88,10 @@ impl Sim {
 
     fn write_files(&mut self, order: &Order, clearance: &Clearance) {
         let (files, machine) = (order.files(clearance), self.machine(order.instance.key.ip));
-        files.set_aside.keys().for_each(|path| machine.wipe(path.as_str()));
+        for path in files.set_aside.keys() {
+            machine.wipe(path.as_str());
+        }
+        files.set_aside.keys().for_each(|path| machine.directory(path.as_str()).has_aside = true);
         for file in files.marks {
             let directory = machine.directory(file.directory.as_str());
             assert!(file.first || directory.mark.is_some(), "{} is marked as if it were not new", file.directory);
@@ -90,10 +105,21 @@ impl Sim {
         let crashes = self.fatal_level.is_some_and(|level| instance.config["logLevel"] == level);
         if instance.role().is_node() {
             self.register(instance, None);
-        } else if instance.role() == Role::Master && self.masters.voters.is_empty() {
+        } else if instance.role() == Role::Master
+            && (self.masters.voters.is_empty() || !instance.config["peers"].to_string().contains(','))
+        {
             self.masters.voters = self.ledger.cluster.formation.as_ref().unwrap().members.keys().copied().collect();
         }
+        self.seeded.extend(order.seed.as_ref().map(|_| instance.key));
+        let lacks = instance.role() == Role::DataNode && self.lacks_replicas(instance);
+        let machine = self.machine(instance.key.ip);
+        let lost = instance
+            .disks()
+            .filter(|disk| lacks && machine.directory(disk.as_str()).partitions.is_empty())
+            .cloned()
+            .collect();
         let server = self.servers.entry(instance.key).or_default();
+        server.lost_disks = lost;
         (server.lagging, server.mount) = (server.lagging || self.slow_starts, Server::default().mount);
 
         let machine = self.machine(instance.key.ip);

@@ -73,6 +73,16 @@ impl Sim {
                 masters.batches.insert(*node, disk.clone());
                 self.servers.get_mut(node).unwrap().closed_disks.extend(disk.clone());
             }
+            Call::DropReplica { node, partition, .. } => {
+                self.servers.get_mut(node).unwrap().listed.as_mut().unwrap().retain(|id| id != partition)
+            }
+            Call::AddReplica { node, partition } => {
+                self.give(&self.ledger.records[node].applied.clone(), *partition, 0)
+            }
+            Call::UseDisk { node, disk, .. } => {
+                assert!(!self.lacks_replicas(&self.ledger.records[node].applied.clone()), "the masters refuse that");
+                self.servers.get_mut(node).unwrap().lost_disks.remove(disk);
+            }
             Call::ReopenNode(node) => self.servers.get_mut(node).unwrap().closed_disks.clear(),
             Call::ReopenDisk { node, disk } => drop(self.servers.get_mut(node).unwrap().closed_disks.remove(disk)),
             Call::Register { node, nodeset } => self.register(node, *nodeset),
@@ -84,6 +94,13 @@ impl Sim {
             Call::EnableZone { zone, enabled } => masters.zones.get_mut(zone).unwrap().enabled = *enabled,
             Call::SetMediaType(media) => masters.media_type = Some(*media),
         }
+    }
+
+    pub(super) fn lacks_replicas(&mut self, node: &Instance) -> bool {
+        let machine = self.machine(node.key.ip);
+        let held: BTreeSet<_> =
+            node.partition_places().flat_map(|path| machine.directory(path.as_str()).partitions.clone()).collect();
+        self.servers[&node.key].listed.as_ref().is_some_and(|listed| !listed.is_subset(&held))
     }
 
     pub(super) fn make_batches(&mut self) {
@@ -119,7 +136,9 @@ impl Sim {
     pub(super) fn give(&mut self, node: &Instance, id: PartitionId, nth: usize) {
         let server = self.servers.get_mut(&node.key).unwrap();
         server.listed.as_mut().unwrap().insert(id);
-        let open = node.partition_places().filter(|path| !server.closed_disks.contains(*path));
+        let open = node
+            .partition_places()
+            .filter(|path| !server.closed_disks.contains(*path) && !server.lost_disks.contains(*path));
         let path = open.cycle().nth(nth).unwrap().clone();
         self.machine(node.key.ip).directory(path.as_str()).add_entry(&format!("partition_{id}"));
     }

@@ -17,7 +17,8 @@ impl Sim {
     pub(super) fn look(&mut self) {
         let (at, surveys) = (self.now, self.ledger.surveys());
         let listed = self.ledger.blueprint().unwrap().hosts.values();
-        let hosts = listed.chain(self.ledger.instances().map(|instance| &instance.host));
+        let lost = self.ledger.cluster.tombstones.values().map(|tombstone| &tombstone.host);
+        let hosts = listed.chain(lost).chain(self.ledger.instances().map(|instance| &instance.host));
         let hosts: BTreeMap<_, _> = hosts.map(|host| (host.access.clone(), host.ip)).collect();
         for (access, survey) in surveys {
             let machine = self.machine(hosts[&access]);
@@ -80,11 +81,12 @@ impl Sim {
             capacity: 2000,
             used: 10 * partitions.len() as u64,
             room: server.room,
+            lost_disks: server.lost_disks.clone(),
             closed_disks: server.closed_disks.clone(),
             reports: partitions.iter().map(|id| (*id, Report { volume: "photos".into(), bytes: 10 })).collect(),
             active: running.is_some(),
             heard: Some(running.map_or(0, |_| self.now.0).to_string()),
-            writable: true,
+            writable: server.lost_disks.len() < instance.disks().count().max(1),
             partitions,
             ..Standing::default()
         });

@@ -24,6 +24,7 @@ use adm_controllers::observed::{Container, Directory, Facts, MountState, Observe
 use adm_controllers::operation::OperationState;
 use adm_controllers::plan::Plan;
 use adm_controllers::request::Request;
+use adm_controllers::rescue::backup::Backup;
 use adm_controllers::role::Role;
 use adm_controllers::status::{InstanceStatus, Status};
 use adm_controllers::time::Timestamp;
@@ -52,6 +53,10 @@ pub struct Sim {
     pub fatal_level: Option<&'static str>,
     /// A server that is started lags until a test says otherwise.
     pub slow_starts: bool,
+    pub backups: Vec<Backup>,
+    pub backups_hang: bool,
+    /// The masters that have been given a backup's store.
+    pub seeded: BTreeSet<InstanceKey>,
     folder: Folder,
     pub observed: Observed,
     pub now: Timestamp,
@@ -95,6 +100,8 @@ pub struct Server {
     /// Bytes. Each replica takes 10.
     pub room: u64,
     pub closed_disks: BTreeSet<HostPath>,
+    /// Empty disks on which the masters listed replicas when it started.
+    pub lost_disks: BTreeSet<HostPath>,
     pub mount: MountState,
 }
 
@@ -106,6 +113,7 @@ impl Default for Server {
             lagging: false,
             room: 1000,
             closed_disks: BTreeSet::new(),
+            lost_disks: BTreeSet::new(),
             mount: MountState::Live(Some(Vec::new())),
         }
     }
@@ -122,6 +130,9 @@ impl Sim {
             masters: Masters { leader: "h1".into(), ..Masters::default() },
             slow_starts: false,
             fatal_level: None,
+            backups: Vec::new(),
+            backups_hang: false,
+            seeded: BTreeSet::new(),
             folder,
             observed: Observed::default(),
             now: Timestamp(0),
@@ -255,7 +266,8 @@ impl Sim {
         let (mut lines, mut quiet) = (Vec::new(), 0);
         while quiet < QUIET {
             let orders = self.turn();
-            quiet = if orders.is_empty() { quiet + 1 } else { 0 };
+            let is_rebuilding = self.plan.steps.iter().any(|step| step.is_blocked_by(Reason::Rebuilding));
+            quiet = if orders.is_empty() { quiet + usize::from(!is_rebuilding) } else { 0 };
             lines.extend((!orders.is_empty()).then(|| orders.join(", ")));
             assert!(lines.len() < 50, "adm never comes to rest: {lines:?}");
         }

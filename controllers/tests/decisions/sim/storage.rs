@@ -10,7 +10,7 @@ use super::Sim;
 impl Sim {
     pub(super) fn catalog(&self) -> Catalog {
         let (users, volumes): (Vec<_>, Vec<_>) =
-            self.ledger.storage_ids().into_iter().partition(|id| id.kind == Kind::User);
+            self.ledger.catalog_ids().into_iter().partition(|id| id.kind == Kind::User);
         let with_volumes = |name: &ResourceName| {
             let owns = self.masters.volumes.iter().filter(|(_, volume)| volume.actual.owner == *name);
             Some(UserView {
@@ -60,6 +60,9 @@ impl Sim {
                 Provision::Grant { volume, right } => self.user(name).grants.extend([(volume, right)]),
                 Provision::DeleteUser => drop(self.masters.users.remove(&name.into())),
                 Provision::CreateVolume(actual) => {
+                    let (grants, owns, key_generation) = Default::default();
+                    let owner = UserView { access_key: key(None), secret_key: key(None), key_generation, grants, owns };
+                    self.masters.users.entry(actual.owner.clone()).or_insert(owner);
                     assert!(
                         self.masters
                             .volumes

@@ -9,10 +9,10 @@ use super::drains::moves::{self, Move};
 use super::failure::Failure;
 use super::view::View;
 use super::{Master, params};
-use crate::http::Request;
+use crate::http::{self, Request};
 use crate::protocol::NodeKind::{self, Data, Meta};
 use crate::protocol::{Partition, ip_of};
-use crate::timing::META_DELETE_PAUSE;
+use crate::timing::{META_DELETE_PAUSE, SLOW_CALL};
 
 /// Whether an add would put two replicas on one machine against the settings. A listed node counts twice.
 pub fn crowds_a_host(view: &View, kind: NodeKind, request: &Request) -> bool {
@@ -91,6 +91,18 @@ pub fn delete(master: &Master, kind: NodeKind, request: &Request) -> Result<Valu
     })?;
     moves::drop_replica(&addr, id);
     Ok(done(kind, id, "delete", &addr))
+}
+
+/// Only a lost disk on which no replica is listed any more.
+pub fn reload_disk(view: &View, request: &Request) -> Result<Value, Failure> {
+    let (addr, disk) = (request.param("addr"), request.param("disk"));
+    let node = view.cluster.node(Data, &addr).ok_or(Failure::no_node(Data))?;
+    let is_listed = |id: u64| view.cluster.partition(Data, id).is_some_and(|it| it.hosts().contains(&addr.as_str()));
+    if node.replica_disks.iter().any(|(id, path)| *path == disk && is_listed(*id)) {
+        return Err(Failure::internal(format!("disk {disk} still has partitions not decommission")));
+    }
+    http::call::<()>(&addr, "/reloadDisk", &disk, SLOW_CALL).map_err(Failure::internal)?;
+    Ok(format!("reload disk[{addr}_{disk}] success").into())
 }
 
 fn check_data(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {

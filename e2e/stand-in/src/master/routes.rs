@@ -102,6 +102,7 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/disk/pauseDecommission" => in_turn(&disk::pause),
         "/disk/cancelDecommission" => in_turn(&disk::cancel),
         "/disk/recommission" => in_turn(&disk::recommission),
+        "/disk/reloadDisk" => replicas::reload_disk(view, request),
         // CubeFS forgets to reply.
         "/dataReplica/add" if replicas::crowds_a_host(view, Data, request) => {
             return Response::new(200, "text/plain", Vec::new());

@@ -74,6 +74,7 @@ impl Node {
             }),
             "/createPartition" => request.answer(|order| self.storage.create(order)),
             "/deletePartition" => request.answer(|id| self.storage.delete(id)),
+            "/reloadDisk" => request.answer(|disk| self.storage.reload(disk)),
             "/fillPartition" => request.answer(|fill| objects::fill(&self.storage, fill)),
             "/objects" => request.answer(|partition| objects::list(&self.storage, partition)),
             "/object" => objects::serve(&self.storage, request).unwrap_or_else(|problem| Response::text(500, &problem)),
@@ -95,7 +96,7 @@ impl Node {
             zone: self.settings.zone.clone(),
             space: self.space(),
             disks: disks().map(name).collect(),
-            lost_disks: disks().filter(|disk| !disk.is_dir()).map(name).collect(),
+            lost_disks: disks().filter(|disk| self.storage.is_lost(disk)).map(name).collect(),
             replicas: self.storage.replicas().iter().map(summary).collect(),
         }
     }
@@ -114,7 +115,8 @@ impl Node {
             };
         }
         let measure = |disk: &PathBuf| {
-            let space = machine::disk_space(disk, self.settings.disk_reserve)?;
+            let space =
+                machine::disk_space(disk, self.settings.disk_reserve).filter(|_| !self.storage.is_lost(disk))?;
             Some(if self.is_disabled(disk) { Space { available: 0, ..space } } else { space })
         };
         self.storage.disks.iter().filter_map(measure).fold(Space::default(), |sum, disk| Space {

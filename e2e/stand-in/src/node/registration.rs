@@ -15,6 +15,8 @@ pub struct Registration {
     pub partitions: Vec<u64>,
     /// The disks that a datanode had when it last ran.
     pub known_disks: Vec<String>,
+    /// The disks on which the masters list a replica.
+    pub used_disks: Vec<String>,
     /// Whether peers are dialled on their own raft ports, rather than on this node's numbers.
     pub different_raft_ports: bool,
 }
@@ -77,11 +79,13 @@ fn attempt(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Resul
     masters.get(&format!("{route}/add?{query}"))?;
     let record = masters.get(&format!("{route}/get?{query}"))?;
     let malformed = |error: serde_json::Error| MasterError::Unavailable(error.to_string());
+    let placements = record["PersistenceDataPartitionsWithDiskPath"].as_array().into_iter().flatten();
     Ok(Registration {
         id: u64::deserialize(&record["ID"]).map_err(malformed)?,
         ip: ip.to_owned(),
         partitions: Vec::deserialize(&record[settings.kind.partitions_key()]).map_err(malformed)?,
         known_disks: Vec::deserialize(&record["AllDisks"]).unwrap_or_default(),
+        used_disks: placements.filter_map(|placement| Some(placement["Disk"].as_str()?.into())).collect(),
         different_raft_ports: cluster["RaftPartitionCanUsingDifferentPort"] == true,
     })
 }

@@ -47,6 +47,8 @@ impl Replica {
 pub struct Storage {
     /// The disks that were there at the start, and those that the masters remember.
     pub disks: Vec<PathBuf>,
+    /// Those that were empty at the start, although the masters listed replicas on them.
+    refused: Mutex<Vec<PathBuf>>,
     replicas: Mutex<BTreeMap<u64, Replica>>,
 }
 
@@ -80,8 +82,18 @@ impl Storage {
                 log::error(&format!("checkLocalPartitionMatchWithMaster lack ids [{id}]"));
             }
         }
-        let replicas = Mutex::new(replicas);
-        Ok(Self { disks, replicas })
+        let is_empty = |disk: &PathBuf| replicas.values().all(|replica| replica.disk != *disk);
+        let refused = registration.used_disks.iter().map(PathBuf::from).filter(is_empty).collect();
+        Ok(Self { disks, refused: Mutex::new(refused), replicas: Mutex::new(replicas) })
+    }
+
+    pub fn is_lost(&self, disk: &PathBuf) -> bool {
+        !disk.is_dir() || self.refused.lock().unwrap().contains(disk)
+    }
+
+    pub fn reload(&self, disk: PathBuf) -> Result<(), String> {
+        let was_refused = self.refused.lock().unwrap().extract_if(.., |other| *other == disk).count() > 0;
+        was_refused.then_some(()).ok_or(format!("disk({}) is not lost", disk.display()))
     }
 
     pub fn replicas(&self) -> Vec<Replica> {
@@ -107,7 +119,7 @@ impl Storage {
             let disabled = disabled_disks.contains(&disk.display().to_string());
             (disabled, replicas.values().filter(|r| r.disk == **disk).count())
         };
-        let present = self.disks.iter().filter(|disk| disk.is_dir());
+        let present = self.disks.iter().filter(|disk| !self.is_lost(disk));
         let disk = present.min_by_key(rank).ok_or("No disk space to create a partition")?;
         let replica = Replica { disk: disk.clone(), partition, loaded_at: None };
         files::create_dir(&replica.dir())?;

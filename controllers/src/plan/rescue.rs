@@ -1,0 +1,111 @@
+//! The steps of replacements, stops and restores.
+
+use super::{Action, Planner, Step, Work};
+use crate::block::{Block, Reason};
+use crate::kinds::mount;
+use crate::ledger::Record;
+use crate::operation::Purpose;
+use crate::rescue::Task;
+use crate::rescue::rebuild::Progress;
+use crate::rescue::renewal;
+use crate::rescue::restore::Stage;
+use crate::role::Role;
+use crate::safety::replicas::Replicas;
+use crate::safety::stop::{self, Disturbance};
+
+impl<'a> Planner<'a> {
+    fn stop_work(&self, record: &'a Record) -> Result<Work, Block> {
+        let container = self.world.sight(record)?.container.ok_or_else(|| Block::checking(record.applied.label()))?;
+        Ok(Work::Stop { container: container.id.clone(), heirs: None })
+    }
+
+    /// Removes a node that is being replaced and has lost its directories. Gives whether it is such a one.
+    pub(super) fn retire_replaced(&mut self, record: &'a Record) -> bool {
+        let (world, node) = (&self.world, &record.applied);
+        if !node.role().is_node() || !renewal::must_retire(world, record) {
+            return false;
+        }
+        let work = world.sight(record).and_then(|seen| {
+            // It may still serve from memory.
+            if world.track(node.key).is_some_and(|track| track.probe.loaded.is_ok()) {
+                let replicas = Replicas::of(world, node.role());
+                stop::ok_to_stop(world, &replicas, record, Disturbance::Restart)
+                    .map_err(|objections| objections.block(world, &replicas))?;
+            }
+            Ok(Work::Remove { container: seen.container.map(|container| container.id.clone()) })
+        });
+        self.steps.push(Step::new(Action::Delete, node, "it is replaced", work));
+        true
+    }
+
+    /// The replicas are down already, so this needs no turn and no slot.
+    pub(super) fn rebuild(&mut self, record: &'a Record) {
+        let (world, node) = (&self.world, &record.applied);
+        let Some((operation, renewal)) = world.ledger.renewal(node.key).filter(|_| node.role().is_node()) else {
+            return;
+        };
+        let unpaused = world.ledger.halt(operation.purpose()).map_or(Ok(()), Err);
+        let (cause, work) = match unpaused.and_then(|()| renewal.progress(world, record)) {
+            Ok(Progress::Ask(call, cause)) => {
+                (cause, world.masters().and_then(|masters| self.call(vec![call], masters.via)))
+            }
+            Ok(Progress::Rebuilt(_) | Progress::Over(_)) => {
+                ("it is replaced".into(), Err(Block::checking("its partitions")))
+            }
+            Err(block) => ("it is replaced".into(), Err(block)),
+        };
+        self.later.push(Step::new(Action::Rebuild, node, cause, work));
+    }
+
+    /// Gives whether the instance is to stand still, so that nothing else is done to it.
+    pub(super) fn stand_still(&mut self, record: &'a Record) -> bool {
+        let (world, instance) = (&self.world, &record.applied);
+        let asked = world.ledger.stop_asked(instance.key);
+        if asked.is_none() && (!record.stopped || world.sight(record).is_err()) || world.is_stopped(record) {
+            return record.stopped;
+        }
+        let cause = asked.map_or("it was started, and is to stay stopped".into(), |operation| {
+            format!("{} asked for it", operation.owner)
+        });
+        let purpose = asked.map_or(Purpose::Repair, |operation| operation.purpose());
+        let Some((operation, Task::StopAll { force })) =
+            asked.and_then(|operation| Some((operation, operation.task.as_ref()?)))
+        else {
+            self.queued.push(Step::new(Action::Stop, instance, cause, self.stop_work(record)).purposed(purpose));
+            return record.stopped;
+        };
+        // Clients go first and masters last. A host that does not answer holds up no other.
+        let earlier = operation.steps.iter().filter(|step| step.is_open() && step.key.role > instance.role());
+        let mut earlier = earlier
+            .filter(|step| world.ledger.records.get(&step.key).is_some_and(|it| world.view(&it.applied.host).is_ok()));
+        let in_order = earlier.next().map_or(Ok(()), |step| Err(Block::after(&step.instance)));
+        let unused = if *force { Ok(()) } else { mount::require_unused(world, record) };
+        self.later.push(
+            Step::new(Action::Stop, instance, cause, in_order.and(unused).and(self.stop_work(record)))
+                .purposed(purpose),
+        );
+        true
+    }
+
+    /// Gives whether a restore has the cluster to itself, as it does until one master is the only member.
+    pub(super) fn prepare_restore(&mut self) -> bool {
+        let (world, ledger) = (self.world, self.world.ledger);
+        let Some((operation, restoration)) = ledger.restoration().filter(|(_, it)| it.stage != Stage::Joining) else {
+            return false;
+        };
+        let checked = match restoration.stage {
+            Stage::Checking => restoration.check(&world).and(Err(Block::checking("the masters"))),
+            _ => Ok(()),
+        };
+        let due = ledger.halt(operation.purpose()).map_or(checked, Err);
+        for record in ledger.records.values().filter(|record| restoration.stops(ledger, record)) {
+            let waiting = || Err(Block::wait(Reason::InProgress, "waiting for the others to stop"));
+            let work =
+                due.clone().and_then(|()| if world.is_stopped(record) { waiting() } else { self.stop_work(record) });
+            let action =
+                if record.applied.role() == Role::Master && work.is_err() { Action::Restore } else { Action::Stop };
+            self.steps.push(Step::new(action, &record.applied, "the masters are restored", work));
+        }
+        true
+    }
+}

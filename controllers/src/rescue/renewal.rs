@@ -1,0 +1,173 @@
+//! `adm replace`: an instance gets new directories at its old address, and then the replicas that it has lost.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use super::rebuild::Progress;
+use super::{Task, impossible};
+use crate::block::Reason;
+use crate::event::Event;
+use crate::instance::Instance;
+use crate::ledger::{Ledger, Record};
+use crate::names::{HostPath, InstanceId, InstanceKey, PartitionId, RunId, list};
+use crate::observed::Observed;
+use crate::operation::{Operation, OperationKind, OperationState, StepState};
+use crate::plan::Action;
+use crate::request::Refusal;
+use crate::role::Role;
+use crate::safety::identity;
+use crate::time::Timestamp;
+use crate::world::World;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Renewal {
+    key: InstanceKey,
+    /// Set if only this disk may be replaced.
+    pub(super) disk: Option<HostPath>,
+    /// The identity that may be retired.
+    old: Option<InstanceId>,
+    /// A run that began with the old disk.
+    pub stale_run: Option<RunId>,
+    /// What it lacked once it served again. From then on, nothing more is replaced.
+    pub(super) lost: Option<BTreeSet<PartitionId>>,
+    /// Each is stored before its replica is dropped, since the masters then no longer say where it belongs.
+    pub(super) dropped: BTreeSet<PartitionId>,
+}
+
+impl Operation {
+    fn renewals(&self) -> &[Renewal] {
+        if let Some(Task::Replace(renewals)) = &self.task { renewals } else { &[] }
+    }
+}
+
+impl Ledger {
+    /// The unfinished one, of an operation that has not ended.
+    pub fn renewal(&self, key: InstanceKey) -> Option<(&Operation, &Renewal)> {
+        let is_due = |operation: &&Operation| operation.steps.iter().any(|step| step.key == key && step.is_open());
+        let operation = self.open_of(OperationKind::Replace).find(is_due)?;
+        Some((operation, operation.renewals().iter().find(|renewal| renewal.key == key)?))
+    }
+
+    fn renewal_mut(&mut self, key: InstanceKey) -> Option<&mut Renewal> {
+        let id = self.renewal(key)?.0.id;
+        let Some(Task::Replace(renewals)) = &mut self.operation_mut(id)?.task else { return None };
+        renewals.iter_mut().find(|renewal| renewal.key == key)
+    }
+
+    /// Whether a person has said that an empty directory at `disk` is a new disk, and not an unmounted one.
+    pub(crate) fn may_adopt(&self, node: &Instance, disk: &HostPath) -> bool {
+        let is_named =
+            |renewal: &Renewal| renewal.lost.is_none() && renewal.disk.as_ref().is_none_or(|named| named == disk);
+        self.renewal(node.key)
+            .is_some_and(|(operation, renewal)| operation.state == OperationState::Running && is_named(renewal))
+            && self.wanted(node.key).is_some_and(|wanted| wanted.disks().any(|kept| kept == disk))
+    }
+
+    pub(crate) fn note_dropped(&mut self, node: InstanceKey, partition: PartitionId) {
+        self.renewal_mut(node).into_iter().for_each(|renewal| renewal.dropped.extend([partition]));
+    }
+
+    pub(super) fn replace(
+        &mut self,
+        host: Ipv4Addr,
+        disk: Option<HostPath>,
+        by: &str,
+        now: Timestamp,
+    ) -> Result<Event, Refusal> {
+        let recorded = self.records_on(host).map(|record| &record.applied);
+        let unfound =
+            self.cluster.recovery.unaccounted.iter().filter(|key| key.ip == host).filter_map(|key| self.wanted(*key));
+        let has_disk = |it: &Instance| disk.as_ref().is_none_or(|disk| it.disks().any(|own| own == disk));
+        let keys: Vec<_> =
+            recorded.chain(unfound).filter(|it| !it.role().is_stateless() && has_disk(it)).map(|it| it.key).collect();
+        if let Some((other, _)) = keys.iter().find_map(|key| self.renewal(*key)) {
+            return impossible(format!("operation {} is replacing that already", other.id));
+        } else if self.cluster.tombstones.contains_key(&host) {
+            return impossible("it has been declared lost; run `adm host forget` to use it again");
+        } else if keys.is_empty() {
+            let disks = list(self.records_on(host).flat_map(|record| record.applied.disks()));
+            return impossible(disk.map_or("it has no master and no node".into(), |disk| {
+                format!("it has no disk {disk}, only [{disks}]")
+            }));
+        }
+        let renewal = |key: &InstanceKey| {
+            let earlier = self.operations.iter().flat_map(Operation::renewals).rfind(|earlier| earlier.key == *key);
+            let old = self.records.get(key).map(|record| record.id.clone());
+            Renewal {
+                key: *key,
+                disk: disk.clone(),
+                old,
+                stale_run: earlier.and_then(|it| it.stale_run.clone()),
+                lost: None,
+                dropped: earlier.map(|it| it.dropped.clone()).unwrap_or_default(),
+            }
+        };
+        let cause = |key: &InstanceKey| match &disk {
+            Some(disk) => format!("an empty {disk} becomes its new disk, and the replicas that it lacks are rebuilt"),
+            None if key.role == Role::Master => {
+                "if its store is gone, it leaves the masters and joins under a new id".into()
+            }
+            None => "what is lost of its directories is made anew, and the replicas that it lacks are rebuilt".into(),
+        };
+        let (renewals, steps) =
+            keys.iter().map(|key| (renewal(key), self.step(*key, Action::Rebuild, cause(key)))).unzip();
+        Ok(self.begin(OperationKind::Replace, Some(Task::Replace(renewals)), steps, by, now))
+    }
+
+    pub(super) fn advance_renewals(&mut self, observed: &Observed, now: Timestamp) -> Vec<Event> {
+        let keys: Vec<_> =
+            self.open_of(OperationKind::Replace).flat_map(Operation::renewals).map(|it| it.key).collect();
+        keys.into_iter().filter_map(|key| self.advance_renewal(key, observed, now)).collect()
+    }
+
+    fn advance_renewal(&mut self, key: InstanceKey, observed: &Observed, now: Timestamp) -> Option<Event> {
+        let world = World { ledger: self, observed, now };
+        let ((operation, renewal), record) = (self.renewal(key)?, self.records.get(&key));
+        let (id, renewal) = (operation.id, record.map_or(renewal.clone(), |record| renewal.informed(&world, record)));
+        let progress = record.map(|record| renewal.progress(&world, record));
+        let is_unfound = record.is_none() && self.cluster.recovery.unaccounted.contains(&key);
+        let mut members = self.committed()?.members.iter();
+        let is_void = is_unfound || record.is_some_and(|record| must_retire(&world, record));
+        let retired = members.find(|(_, member)| **member == key && is_void).map(|(id, _)| *id);
+
+        let rebuilt = if let Some(Ok(Progress::Rebuilt(id))) = progress { [id].into() } else { BTreeSet::new() };
+        *self.renewal_mut(key)? = Renewal { dropped: &renewal.dropped - &rebuilt, ..renewal };
+        self.cluster.recovery.unaccounted.remove(&key);
+        if retired.is_some_and(|id| self.cluster.membership.retired.insert(id)) {
+            self.resolve_again();
+        }
+        let beyond_help = match progress {
+            _ if self.wanted(key).is_none() => Some(BTreeSet::new()),
+            Some(Ok(Progress::Over(left))) => Some(left),
+            _ => None,
+        };
+        let operation = self.operation_mut(id)?;
+        let step = operation.steps.iter_mut().find(|step| step.key == key)?;
+        step.activate(now);
+        let left = beyond_help?;
+        step.end(if left.is_empty() { StepState::Done } else { StepState::Failed }, now);
+        (!left.is_empty()).then(|| {
+            step.cause = format!("partitions {} had no other replica, and are lost", list(&left));
+            Event::new(now, &step.instance, "NotRebuilt", &step.cause).warn_if(true)
+        })
+    }
+}
+
+/// Whether the instance cannot be started as what it was, and a person has given that up.
+pub(crate) fn must_retire(world: &World<'_>, record: &Record) -> bool {
+    let is_given_up = |(operation, renewal): (&Operation, &Renewal)| {
+        operation.state == OperationState::Running
+            && renewal.disk.is_none()
+            && renewal.lost.is_none()
+            && renewal.old.as_ref() == Some(&record.id)
+    };
+    let is_lost = |view| {
+        identity::check_places(world, &record.applied, Some(record), view)
+            .is_err_and(|it| it.reason == Reason::DirectoryLost)
+    };
+    world.ledger.renewal(record.applied.key).is_some_and(is_given_up)
+        && world.require_fresh(&record.applied).and(world.view(&record.applied.host)).is_ok_and(is_lost)
+}

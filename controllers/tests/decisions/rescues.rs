@@ -1,0 +1,321 @@
+//! Ways out of what has broken for good, stops, and early warnings.
+
+use adm_controllers::block::Reason;
+use adm_controllers::diagnostic::Code;
+use adm_controllers::observed::State;
+use adm_controllers::operation::OperationState::{Failed, Succeeded};
+use adm_controllers::request::Request;
+use adm_controllers::rescue::Rescue;
+use adm_controllers::rescue::backup::Cause;
+use adm_controllers::rescue::restore::Source;
+use adm_controllers::role::Role;
+use adm_controllers::status::ConditionType::{self, BadDisk, Degraded, ExpiredPartitions, LowSpace, StaleBackup};
+
+use crate::folder::Folder;
+use crate::sim::{Cut, Link, NOTHING, Sim, ada};
+
+const MASTER_HOME: &str = "/var/lib/cubefs/demo/master-17010";
+
+impl Sim {
+    fn rescue(&mut self, rescue: Rescue) {
+        self.request(Request::Rescue(rescue));
+    }
+
+    fn replace(&mut self, host: &str, disk: Option<&str>) {
+        let host = self.instance(&format!("{host}/datanode")).key.ip;
+        self.rescue(Rescue::Replace { host, disk: disk.map(Into::into) });
+    }
+
+    fn wipe_host(&mut self, host: &str) {
+        self.host(host).containers.clear();
+        ["/disk0", "/disk1", "/var"].into_iter().for_each(|path| self.host(host).wipe(path));
+    }
+
+    fn wipe_master(&mut self, host: &str) {
+        self.host(host).containers.remove(&Role::Master);
+        self.host(host).wipe(MASTER_HOME);
+    }
+
+    fn disk(&self, who: &str, nth: usize) -> String {
+        self.applied(who).disks().nth(nth).unwrap().to_string()
+    }
+
+    fn alerts(&self) -> Vec<ConditionType> {
+        self.status.resources[0].conditions.iter().map(|it| it.kind).filter(|kind| *kind >= BadDisk).collect()
+    }
+
+    fn restore_last_backup(&mut self) {
+        self.rescue(Rescue::Restore(Source::Backup(self.backups.last().unwrap().clone()).into()));
+    }
+
+    fn master_ids(&self) -> Vec<u64> {
+        self.masters.voters.iter().copied().collect()
+    }
+
+    #[track_caller]
+    fn assert_whole(&mut self) {
+        self.assert_ready();
+        assert_eq!(self.alerts(), []);
+        for who in
+            ["h1", "h2", "h3"].into_iter().flat_map(|host| [format!("{host}/metanode"), format!("{host}/datanode")])
+        {
+            assert_eq!(self.server(&who).listed, Some((1..=6).collect()), "{who}");
+        }
+    }
+}
+
+/// Runs `story` with the operator killed at several turns.
+fn with_cuts(story: impl Fn() -> Sim, check: impl Fn(&mut Sim)) {
+    for (turns, cut) in
+        [1, 2, 3, 5, 8, 13].into_iter().zip([Cut::BeforeActing, Cut::BeforeRecording].into_iter().cycle())
+    {
+        let mut sim = story();
+        (0..turns).for_each(|_| drop(sim.turn()));
+        sim.turn_and_die(cut);
+        sim.settle();
+        check(&mut sim);
+    }
+}
+
+#[test]
+fn a_swapped_disk_is_used_only_when_a_person_says_so_and_its_replicas_come_one_at_a_time() {
+    let mut sim = Sim::live();
+    let disk = sim.disk("h2/datanode", 1);
+    sim.host("h2").wipe(&disk);
+    assert_eq!((sim.settle().len(), sim.alerts()), (0, vec![BadDisk, Degraded]));
+    assert!(sim.instance("h2/datanode").warnings[0].contains(&format!("`adm replace h2 --disk {disk}`")));
+
+    sim.replace("h2", Some(&disk));
+    let orders = sim.settle();
+    assert_eq!(orders[..2], ["repair h2/datanode", "restart h2/datanode"]);
+    assert_eq!(orders[2..], ["rebuild h2/datanode"; 3 + 1 + 3]);
+    sim.assert_whole();
+}
+
+#[test]
+fn a_disk_that_is_only_unmounted_or_is_not_empty_is_not_taken_for_a_new_one() {
+    let mut sim = Sim::live();
+    let disk = sim.disk("h2/datanode", 1);
+    sim.host("h2").wipe(&disk);
+    sim.host("h2").directory(&disk).add_entry("holiday.jpg");
+    sim.replace("h2", Some(&disk));
+    assert_eq!(sim.settle(), NOTHING);
+    assert!(sim.block("h2/datanode").message.contains("holiday.jpg"));
+
+    sim.host("h2").wipe(&disk);
+    sim.host("h2").flaw = Some(|facts| {
+        let root = facts.paths[&"/".into()];
+        facts
+            .paths
+            .iter_mut()
+            .rfind(|(path, _)| path.as_str().starts_with("/disk"))
+            .into_iter()
+            .for_each(|(_, it)| *it = root);
+    });
+    assert_eq!(sim.settle(), NOTHING);
+    assert!(sim.block("h2/datanode").message.contains("root file system"));
+}
+
+#[test]
+fn replacing_a_healthy_host_changes_nothing() {
+    let mut sim = Sim::live();
+    sim.replace("h2", None);
+    assert_eq!((sim.settle().len(), sim.operation_states()), (0, vec![Succeeded]));
+}
+
+#[test]
+fn a_wiped_host_comes_back_with_a_new_master_across_a_kill() {
+    let story = || {
+        let mut sim = Sim::live();
+        sim.wipe_host("h1");
+        assert_eq!(sim.settle(), NOTHING);
+        sim.assert_held("h1/master", Reason::DirectoryLost);
+        sim.replace("h1", None);
+        sim
+    };
+    with_cuts(story, |sim| {
+        sim.assert_whole();
+        assert_eq!((sim.master_ids(), sim.operation_states()[0]), (vec![2, 3, 4], Succeeded));
+    });
+}
+
+#[test]
+fn no_replica_is_dropped_while_another_of_its_partition_is_down() {
+    let mut sim = Sim::live();
+    let disk = sim.disk("h2/datanode", 1);
+    sim.host("h2").wipe(&disk);
+    sim.replace("h2", Some(&disk));
+    (0..2).for_each(|_| drop(sim.next_orders()));
+    sim.host("h3").link = Link::Down;
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_waits("h2/datanode", Reason::PeerDown);
+}
+
+#[test]
+fn one_of_two_replicas_is_rebuilt_and_an_only_one_is_named_as_lost() {
+    let mut sim = Sim::live();
+    sim.create_partition(7, &["h1", "h2"]);
+    sim.create_partition(8, &["h1"]);
+    sim.wipe_host("h1");
+    sim.replace("h1", None);
+    sim.settle();
+    sim.assert_held("h1/datanode", Reason::Degraded);
+    assert!(sim.block("h1/datanode").message.contains("partitions 8 there"));
+
+    sim.server("h1/datanode").listed.as_mut().unwrap().remove(&8);
+    sim.settle();
+    assert_eq!(sim.server("h1/datanode").listed, Some((1..=7).collect()));
+    let last = sim.ledger.operations[0].history.last().unwrap();
+    assert!(last.state == Failed && last.message.contains("metanode-17210: partitions 8 had no other"), "{last:?}");
+}
+
+#[test]
+fn a_lost_host_needs_no_approval_and_is_cleared_when_it_answers_again() {
+    let mut sim = Sim::live();
+    sim.host("h3").link = Link::Down;
+    sim.rescue(Rescue::DeclareLost(sim.instance("h3/master").key.ip));
+    assert_eq!(sim.settle()[0], "leave h3/master");
+    sim.assert_held("h3/datanode", Reason::NoRoom);
+
+    sim.revise(|folder| folder.map(|text| text.replace("h1, h2, h3", "h1, h2, h3, h4")));
+    sim.settle();
+    sim.assert_ready();
+    assert_eq!(
+        (sim.server("h4/datanode").listed.clone(), sim.host("h3").containers.len()),
+        (Some((1..=6).collect()), 3)
+    );
+    sim.host("h3").link = Link::Up;
+    assert_eq!(sim.settle(), ["delete h3/master", "delete h3/metanode, delete h3/datanode"]);
+    assert!(sim.status.ready && sim.status.hosts[2].lost);
+}
+
+#[test]
+fn backups_follow_the_schedule_and_a_late_one_is_a_warning() {
+    let mut sim = Sim::live();
+    sim.edit("  rollout: {", "  backup: {every: 20s}\n  rollout: {");
+    (0..45).for_each(|_| drop(sim.turn()));
+    assert_eq!((sim.backups.len(), sim.alerts()), (3, vec![]));
+    sim.backups_hang = true;
+    (0..40).for_each(|_| drop(sim.turn()));
+    assert_eq!((sim.status.ready, sim.alerts()), (true, vec![StaleBackup, Degraded]));
+}
+
+#[test]
+fn an_upgrade_waits_for_its_backup() {
+    let mut sim = Sim::formed(Folder::small().edit("  rollout: {", "  image: cubefs/cfs-server:v3.5.2\n  rollout: {"))
+        .with_volume();
+    sim.backups_hang = true;
+    sim.edit("v3.5.2", "v3.5.3");
+    assert_eq!(sim.settle(), NOTHING);
+    sim.backups_hang = false;
+    sim.settle();
+    sim.assert_ready();
+    assert_eq!(sim.backups.iter().map(|it| it.cause).collect::<Vec<_>>(), [Cause::Schedule, Cause::Upgrade]);
+}
+
+#[test]
+fn all_masters_are_restored_from_a_backup_across_a_kill() {
+    let story = || {
+        let mut sim = Sim::live();
+        ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+        sim.restore_last_backup();
+        sim
+    };
+    with_cuts(story, |sim| {
+        sim.assert_whole();
+        assert_eq!((sim.master_ids(), sim.seeded.len()), (vec![4, 5, 6], 1));
+    });
+}
+
+#[test]
+fn after_a_restore_one_newer_partition_holds_its_node_until_it_is_named() {
+    let mut sim = Sim::live();
+    let disk = sim.disk("h2/datanode", 0);
+    sim.host("h2").directory(&disk).add_entry("datapartition_7_1");
+    ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+    sim.restore_last_backup();
+    sim.settle();
+    sim.assert_held("h2/datanode", Reason::UnknownToMasters);
+    assert!(sim.ledger.operations[0].history.last().unwrap().message.contains("h2/demo-datanode-17310 have newer"));
+
+    let instance = sim.instance("h2/datanode").key;
+    sim.request(Request::Override { instance, partitions: [8].into() });
+    assert_eq!(sim.settle(), NOTHING);
+    sim.request(Request::Override { instance, partitions: [7].into() });
+    assert_eq!(sim.settle(), ["release h2/datanode", "start h2/datanode"]);
+    sim.assert_whole();
+}
+
+#[test]
+fn a_survivor_leads_alone_but_only_if_the_majority_is_really_gone() {
+    let mut sim = Sim::live();
+    let restore = Rescue::Restore(Source::Survivor(sim.instance("h3/master").key).into());
+    sim.wipe_master("h1");
+    sim.rescue(restore.clone());
+    assert_eq!((sim.settle().len(), sim.operation_states()), (0, vec![Failed]));
+
+    sim.host("h2").link = Link::Down;
+    sim.rescue(restore);
+    assert_eq!(sim.settle(), NOTHING);
+    sim.wipe_master("h2");
+    sim.host("h2").link = Link::Up;
+    assert!(sim.settle().iter().all(|orders| !orders.contains("node")));
+    sim.assert_whole();
+    assert_eq!((sim.master_ids(), sim.seeded.len()), (vec![3, 5, 6], 0));
+}
+
+#[test]
+fn a_backup_of_another_cluster_is_refused() {
+    let mut sim = Sim::live();
+    let mut foreign = sim.backups[0].clone();
+    foreign.cluster = "theirs".into();
+    let refusal = sim.ledger.grant(Request::Rescue(Rescue::Restore(Source::Backup(foreign).into())), &ada(), sim.now);
+    assert!(refusal.unwrap_err().to_string().contains("another cluster"));
+}
+
+#[test]
+fn a_stop_is_gated_and_lasts_until_a_start() {
+    let mut sim = Sim::live();
+    let [first, second] = ["h1/datanode", "h2/datanode"].map(|who| sim.instance(who).key);
+    sim.rescue(Rescue::Stop([first, second].into()));
+    assert_eq!(sim.settle(), ["stop h1/datanode"]);
+    sim.assert_held("h1/datanode", Reason::Stopped);
+    sim.assert_waits("h2/datanode", Reason::PeerDown);
+
+    sim.restart_operator();
+    sim.edit("data: warn", "data: info");
+    assert_eq!(sim.settle(), NOTHING);
+    sim.container("h1/datanode").state = State::Running;
+    assert_eq!(sim.settle(), ["stop h1/datanode"]);
+    sim.rescue(Rescue::Start([first, second].into()));
+    assert_eq!(sim.settle()[0], "start h1/datanode");
+    sim.assert_whole();
+}
+
+#[test]
+fn a_whole_cluster_stops_with_its_masters_last_and_starts_with_them_first() {
+    let mut sim = Sim::live();
+    let roles =
+        |orders: Vec<String>| orders.iter().map(|line| line.rsplit('/').next().unwrap().to_owned()).collect::<Vec<_>>();
+    sim.rescue(Rescue::StopAll { force: false });
+    assert_eq!(roles(sim.settle()), ["datanode", "metanode", "master"]);
+    sim.rescue(Rescue::Start(sim.ledger.records.keys().copied().collect()));
+    assert_eq!(sim.settle()[0], "start h1/master, start h2/master, start h3/master");
+    sim.assert_whole();
+}
+
+#[test]
+fn expired_partitions_and_a_full_store_are_warned_of_while_all_is_ready() {
+    let mut sim = Sim::live();
+    let disk = sim.disk("h2/datanode", 0);
+    sim.host("h2").directory(&disk).add_entry("expired_datapartition_9_1");
+    sim.host("h1").flaw = Some(|facts| facts.paths.get_mut(&MASTER_HOME.into()).unwrap().free = 1 << 30);
+    sim.settle();
+    assert_eq!((sim.status.ready, sim.alerts()), (true, vec![LowSpace, ExpiredPartitions, Degraded]));
+}
+
+#[test]
+fn validation_warns_of_no_spare() {
+    let diagnostics = Sim::live().status.diagnostics;
+    assert_eq!(diagnostics.iter().filter(|found| found.code == Code::NoSpare).count(), 2);
+}

@@ -1,0 +1,205 @@
+//! Things that break for good, and the command that ends each hold.
+
+use std::fs;
+
+use adm_rig::{Host, cubefs, eventually};
+use serde_json::json;
+
+use crate::cli::{assert_mentions, instance, patience, timed};
+use crate::layout::on;
+use crate::site::Site;
+
+/// As a new system would leave it, but for its SSH keys.
+fn wipe(host: &Host) {
+    host.sh("docker ps -aq | xargs docker rm -f; docker images -q | xargs docker rmi -f");
+    host.sh("rm -rf /var/lib/cubefs/* /data/*; mkdir /data/disk0 /data/disk1");
+}
+
+fn wipe_master(host: &Host) {
+    host.sh("docker rm -f lab-master-17010; rm -rf /var/lib/cubefs/lab/master-17010");
+}
+
+fn master_id(host: &Host) -> String {
+    host.sh("sed -n 's/^master-id=//p' /var/lib/cubefs/lab/master-17010/ADM-MARK")
+}
+
+fn count_partitions(host: &Host) -> String {
+    host.sh("ls -d /data/*/datapartition_* /var/lib/cubefs/lab/metanode-*/*/partition_* | wc -l")
+}
+
+fn assert_whole(site: &Site) {
+    site.adm.wait();
+    let status = site.adm.json(&["status"]);
+    let mut instances = status["instances"].as_array().unwrap().iter();
+    assert!(instances.all(|one| one["warnings"] == json!([])) && status["removed"] == json!([]), "{status:#}");
+    assert!(site.partitions().iter().all(|path| !path.contains("expired")), "{:?}", site.partitions());
+}
+
+#[test]
+fn one_of_two_disks_is_emptied_and_replaced() {
+    let mut site = Site::new(3);
+    site.layout.datanode["disks"] = json!([{"path": "/data/disk0"}, {"path": "/data/disk1"}]);
+    site.deploy();
+    let (objects, before, partitions) = (site.write_objects(), site.runs(), count_partitions(site.host(2)));
+
+    site.host(2).sh("ls -d /data/disk1/datapartition_*; rm -rf /data/disk1/*");
+    site.adm.until("the warning", |status| instance(status, "h2/lab-datanode-17310")["alerts"][0] == "BadDisk");
+    assert_mentions(&site.adm.run(&["status"]), &["adm replace h2 --disk /data/disk1"]);
+    assert_mentions(&site.adm.refused(&["replace", "h2", "--disk", "/data/disk7", "-y"]), &["has no disk"]);
+    assert_mentions(&site.adm.refused(&["replace", "h2", "--disk", "/data/disk1"]), &["rebuild", "nothing was done"]);
+    timed("replacing a disk", || site.adm.run(&["replace", "h2", "--disk", "/data/disk1", "--yes"]));
+
+    assert_whole(&site);
+    assert_eq!(site.runs().changed_since(&before), ["h2/lab-datanode-17310"]);
+    assert_eq!(count_partitions(site.host(2)), partitions);
+    let node = site.node("dataNode", 2).unwrap();
+    assert_eq!((node["AllDisks"].as_array().unwrap().len(), &node["LostDisks"]), (2, &json!([])));
+    site.adm.run(&["stop", "h3/lab-datanode-17310", "--yes"]);
+    objects.assert_intact();
+}
+
+#[test]
+fn one_host_of_three_is_wiped_and_replaced_across_a_kill() {
+    let mut site = Site::new(3);
+    site.deploy();
+    let pairs = "/admin/createVol?name=pairs&owner=ada&capacity=10&zoneName=east&replicaNum=2&followerRead=true";
+    eventually("a volume with two replicas", patience(), || cubefs::get(site.master(), pairs));
+    let (objects, partitions) = (site.write_objects(), count_partitions(site.host(2)));
+    let (before, writer) = (site.runs(), objects.keep_writing());
+
+    wipe(site.host(2));
+    assert_mentions(&site.adm.refused(&["wait"]), &["DirectoryLost", "adm replace h2"]);
+    timed("replacing a host", || {
+        site.adm.run(&["replace", "h2", "--yes", "--no-wait"]);
+        eventually("a first replica", patience(), || site.host(2).try_sh("ls -d /data/disk0/datapartition_*"));
+        site.kill_operator();
+        site.serve();
+        site.adm.until("the end", |status| status["ready"] == true);
+    });
+
+    assert_whole(&site);
+    let renewed = ["h2/lab-datanode-17310", "h2/lab-master-17010", "h2/lab-metanode-17210"];
+    let others: Vec<_> =
+        site.runs().changed_since(&before).into_iter().filter(|it| !renewed.contains(&&**it)).collect();
+    assert_eq!(others, ["h1/lab-master-17010", "h3/lab-master-17010"]);
+    assert_eq!((master_id(site.host(2)), count_partitions(site.host(2))), ("4".into(), partitions));
+    writer.assert_nothing_lost();
+    // Every partition now depends on its rebuilt replica.
+    site.adm.run(&["stop", "h3", "--yes"]);
+    objects.assert_intact();
+}
+
+#[test]
+fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held() {
+    let mut site = Site::new(3);
+    site.layout.cluster["backup"]["keep"] = json!(2);
+    site.deploy();
+    let (objects, before) = (site.write_objects(), site.runs());
+    for _ in 0..3 {
+        timed("a backup", || site.adm.run(&["backup"]));
+    }
+    assert_eq!(site.runs(), before);
+    let backups = site.adm.json(&["backup", "list"])["backups"].as_array().unwrap().clone();
+    assert_eq!(backups.len(), 2);
+    assert_mentions(&site.adm.refused(&["restore", "--yes"]), &["the masters have a leader"]);
+
+    site.lab.hosts().iter().for_each(wipe_master);
+    assert_mentions(&site.adm.refused(&["wait"]), &["DirectoryLost", "adm restore"]);
+    let older = backups[0]["file"].as_str().unwrap();
+    fs::write(older, "cut short").unwrap();
+    assert_mentions(&site.adm.refused(&["restore", older, "--yes"]), &["damaged"]);
+    assert_mentions(&timed("restoring", || site.adm.run(&["restore", "--yes"])), &["no node has partitions that"]);
+    assert_whole(&site);
+    objects.assert_intact();
+    objects.write_again();
+
+    site.adm.run(&["backup"]);
+    let newer = "/admin/createVol?name=newer&owner=ada&capacity=10&zoneName=east";
+    eventually("a newer volume", patience(), || cubefs::get(site.master(), newer));
+    let partitions = site.partitions().len();
+    site.lab.hosts().iter().for_each(wipe_master);
+    assert_mentions(&site.adm.run(&["restore", "--yes"]), &["h1/lab-metanode-17210", "have newer partitions"]);
+    for node in
+        site.adm.json(&["status"])["instances"].as_array().unwrap().iter().filter(|it| it["partitions"].is_array())
+    {
+        let label = format!("{}/{}", node["host"].as_str().unwrap(), node["name"].as_str().unwrap());
+        let ids = node["partitions"].to_string();
+        site.adm.run(&["override", &label, "--partitions", ids.trim_matches(['[', ']'])]);
+    }
+    site.adm.until("the nodes", |status| status["ready"] == true);
+    assert_whole(&site);
+    assert_eq!(site.partitions().len(), partitions);
+    objects.assert_intact();
+}
+
+#[test]
+fn a_lost_majority_is_recovered_from_the_survivor() {
+    let mut site = Site::new(3);
+    site.deploy();
+    let (objects, before) = (site.write_objects(), site.runs());
+    [1, 2].into_iter().for_each(|number| wipe_master(site.host(number)));
+
+    let report = timed("recovering a majority", || site.adm.run(&["restore", "--yes"]));
+    assert_mentions(&report, &[&format!("the store of the master at {}", site.host(3).ip())]);
+    assert_whole(&site);
+    assert!(site.runs().changed_since(&before).iter().all(|label| label.contains("master")));
+    site.adm.run(&["stop", "h3/lab-master-17010", "--yes"]);
+    objects.assert_intact();
+    objects.write_again();
+}
+
+#[test]
+fn a_lost_host_is_drained_and_its_containers_go_when_it_returns() {
+    let mut site = Site::new(4);
+    site.deploy();
+    let objects = site.write_objects();
+    assert_mentions(&site.adm.refused(&["host", "lost", "h3", "--yes"]), &["h3 answers"]);
+
+    site.host(3).cut_off();
+    site.adm.until_reason("h3/lab-datanode-17310", "HostUnreachable");
+    site.adm.run(&["host", "lost", "h3", "--yes"]);
+    site.edit(|layout| {
+        for group in [&mut layout.master, &mut layout.metanode, &mut layout.datanode] {
+            group["deploy"] = on([1, 2, 4]);
+        }
+        layout.hosts.remove(2);
+    });
+    timed("draining a lost host", || site.adm.until("h3 to have left", |status| status["ready"] == true));
+    objects.assert_intact();
+
+    site.host(3).restart_docker();
+    site.host(3).reconnect();
+    eventually("its containers to go", patience(), || site.host(3).try_sh(r#"test -z "$(docker ps -aq)""#));
+    site.adm.until("its tombstone to go", |status| status["hosts"].as_array().unwrap().len() == 3);
+    for kind in ["dataNode", "metaNode"] {
+        assert_mentions(&site.node(kind, 3).unwrap_err(), &["node not exists"]);
+    }
+    assert_mentions(&site.host(3).sh("ls /data/disk0"), &["datapartition_"]);
+    objects.assert_intact();
+}
+
+#[test]
+fn the_cluster_returns_from_a_power_cut_with_no_operator_and_a_stop_outlasts_one() {
+    let mut site = Site::new(3);
+    site.deploy();
+    let objects = site.write_objects();
+    let cut_power = |site: &mut Site| {
+        site.kill_operator();
+        site.lab.hosts().iter().for_each(Host::cut_power);
+        site.lab.hosts().iter().for_each(Host::start_docker);
+    };
+    cut_power(&mut site);
+    timed("returning from a power cut", || objects.assert_intact());
+    objects.write_again();
+
+    site.serve();
+    site.adm.wait();
+    timed("stopping all", || site.adm.run(&["stop", "--all", "--yes"]));
+    cut_power(&mut site);
+    site.serve();
+    assert_mentions(&site.adm.refused(&["wait"]), &["Stopped", "adm start"]);
+    assert!(site.lab.hosts().iter().all(|host| host.sh("docker ps -q").is_empty()));
+    timed("starting all", || site.adm.run(&["start", "--all", "--yes"]));
+    assert_whole(&site);
+    objects.assert_intact();
+}

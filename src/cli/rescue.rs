@@ -1,0 +1,308 @@
+//! `adm replace`, `host`, `stop`, `start`, `backup` and `restore`. Each shows its plan, asks, and follows its operation.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use adm_controllers::access::Caller;
+use adm_controllers::block::Reason;
+use adm_controllers::ledger::Ledger;
+use adm_controllers::names::{HostPath, InstanceKey};
+use adm_controllers::operation::{Operation, OperationState};
+use adm_controllers::plan::Plan;
+use adm_controllers::request::Request;
+use adm_controllers::rescue::Rescue;
+use adm_controllers::rescue::backup::Backup;
+use adm_controllers::rescue::restore::Source;
+use adm_controllers::role::Role;
+use adm_controllers::status::{HostStatus, InstanceStatus, Status};
+use adm_controllers::world::World;
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use clap::{ArgGroup, Args, Subcommand};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::output::{ask, note, roughly, say, table};
+use super::progress::Progress;
+use super::target::{self, Target};
+use super::{Output, absolute, operations};
+use crate::access::own_user;
+use crate::api::{Client, Listing};
+use crate::backups;
+use crate::clock::{Clock, SystemClock, rfc3339};
+use crate::engine::Surroundings;
+
+const POLL: Duration = Duration::from_millis(250);
+/// The hold that a command is meant to end shows until the operator has looked again.
+const HOLD_BELIEVED_AFTER: Duration = Duration::from_secs(20);
+
+#[derive(Args)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Return once the operation has begun
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct Replace {
+    host: String,
+    /// Only this disk, which has been swapped for an empty one or has left the manifests
+    #[arg(long, value_name = "PATH", value_parser = |text: &str| HostPath::parse(text).map_err(|cause| format!("it {cause}")))]
+    disk: Option<HostPath>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(Subcommand)]
+pub enum HostCommand {
+    /// Give a host up for good, and have its replicas rebuilt on the others
+    Lost {
+        host: String,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Let the manifests use a lost host again
+    Forget {
+        host: String,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true)))]
+pub struct Chosen {
+    /// HOST/NAME, HOST or KIND/NAME
+    #[arg(group = "which")]
+    target: Option<String>,
+    /// The whole cluster
+    #[arg(long, group = "which")]
+    all: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Stop {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// With --all: also stop mounts that are in use
+    #[arg(long, conflicts_with = "target")]
+    force: bool,
+}
+
+#[derive(Args)]
+pub struct BackupArguments {
+    #[command(subcommand)]
+    command: Option<BackupCommand>,
+    /// A backup stops nothing, so it never asks
+    #[arg(long, short, hide = true)]
+    yes: bool,
+}
+
+#[derive(Subcommand)]
+enum BackupCommand {
+    /// List the backups on this machine
+    List(Output),
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// A backup's archive [default: a master that still has its store, else the newest backup]
+    #[arg(value_parser = absolute)]
+    file: Option<PathBuf>,
+    /// The host of the surviving master whose store to go on with
+    #[arg(long, value_name = "HOST", conflicts_with = "file")]
+    from: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+fn host<'a>(status: &'a Status, name: &str) -> Result<&'a HostStatus> {
+    let by_address = status.hosts.iter().find(|host| name.parse::<Ipv4Addr>() == Ok(host.ip));
+    match by_address.map_or_else(|| Target::find(status, name), |host| Ok(Target::Host(host)))? {
+        Target::Host(host) => Ok(host),
+        _ => bail!("`{name}` is no host; `adm get hosts` lists them"),
+    }
+}
+
+/// From a look that began after the call, with or without an operator.
+async fn current_status(client: &Client) -> Result<Status> {
+    let Some(synced) = client.sync().await? else {
+        let (outside, mut ledger) =
+            (Surroundings::real(&client.state().folder().unwrap_or_default()), client.ledger().await?);
+        let observed = outside.look_around(&mut ledger).await;
+        return Ok(Status::of(
+            &World { ledger: &ledger, observed: &observed, now: SystemClock.now() },
+            &Plan::default(),
+        ));
+    };
+    let began = Instant::now();
+    loop {
+        let snapshot = client.status().await?;
+        // A host that does not answer is given up on only after a while.
+        if snapshot.evidence_since >= Some(synced.at) || began.elapsed() > HOLD_BELIEVED_AFTER {
+            return Ok(snapshot.status);
+        }
+        sleep(POLL).await;
+    }
+}
+
+pub async fn replace(client: &Client, Replace { host: name, disk, consent }: Replace) -> Result<()> {
+    let host = host(&client.status().await?.status, &name)?.ip;
+    carry_out(client, Rescue::Replace { host, disk }, consent).await
+}
+
+pub async fn host_command(client: &Client, command: HostCommand) -> Result<()> {
+    let status = current_status(client).await?;
+    let (rescue, yes) = match command {
+        HostCommand::Lost { host: name, yes } => {
+            let host = host(&status, &name)?;
+            ensure!(
+                host.reachable != Some(true),
+                "{name} answers; take it out of the manifests to drain it, or run `adm replace {name}` if it was wiped"
+            );
+            (Rescue::DeclareLost(host.ip), yes)
+        }
+        HostCommand::Forget { host: name, yes } => (Rescue::Forget(host(&status, &name)?.ip), yes),
+    };
+    carry_out(client, rescue, Consent { yes, no_wait: true }).await
+}
+
+async fn keys(client: &Client, target: Option<&str>) -> Result<BTreeSet<InstanceKey>> {
+    let (status, created) = (client.status().await?.status, client.ledger().await?.records);
+    let chosen = target.map_or(Ok(status.instances.iter().collect()), |text| target::instances(&status, text))?;
+    let keys: BTreeSet<_> =
+        chosen.into_iter().map(|instance| instance.key).filter(|key| created.contains_key(key)).collect();
+    Some(keys).filter(|keys| !keys.is_empty()).context("that has no instances")
+}
+
+pub async fn stop(client: &Client, Stop { chosen, force }: Stop) -> Result<()> {
+    let rescue = if chosen.all {
+        Rescue::StopAll { force }
+    } else {
+        Rescue::Stop(keys(client, chosen.target.as_deref()).await?)
+    };
+    carry_out(client, rescue, chosen.consent).await
+}
+
+pub async fn start(client: &Client, chosen: Chosen) -> Result<()> {
+    carry_out(client, Rescue::Start(keys(client, chosen.target.as_deref()).await?), chosen.consent).await
+}
+
+fn kept(client: &Client, ledger: &Ledger) -> (PathBuf, Vec<Backup>) {
+    let policy = ledger.blueprint().map(|wanted| wanted.policy.backup.clone()).unwrap_or_default();
+    let directory = backups::directory(&policy, client.state().path());
+    (directory.clone(), backups::list(&directory, &ledger.cluster.uuid))
+}
+
+pub async fn backup(client: &Client, BackupArguments { command, .. }: BackupArguments) -> Result<()> {
+    let Some(BackupCommand::List(output)) = command else {
+        return carry_out(client, Rescue::Backup, Consent { yes: true, no_wait: false }).await;
+    };
+    let (_, all) = kept(client, &client.ledger().await?);
+    let row =
+        |one: &Backup| [rfc3339(one.taken), one.cause.to_string(), ByteSize(one.bytes).to_string(), one.file.clone()];
+    output.print(&json!({ "backups": all }), || {
+        table(["TAKEN", "CAUSE", "SIZE", "FILE"], usize::MAX, all.iter().map(row))
+    })
+}
+
+pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) -> Result<()> {
+    let (status, ledger) = (current_status(client).await?, client.ledger().await?);
+    let from = from.map(|name| host(&status, &name).map(|host| host.ip)).transpose()?;
+    let may_have_store = |master: &&InstanceStatus| {
+        ledger.wanted(master.key).is_some()
+            && from.map_or(ledger.records.contains_key(&master.key) && !master.has_lost_directory, |ip| {
+                master.key.ip == ip
+            })
+    };
+    let survivor = status.instances.iter().filter(|instance| instance.role == Role::Master).find(may_have_store);
+    let source = match (file, survivor) {
+        (Some(file), _) => Source::Backup(backups::describe(&file).context("that is no backup")?),
+        (None, Some(master)) => Source::Survivor(master.key),
+        (None, None) if from.is_some() => bail!("that host has no master"),
+        (None, None) => {
+            let (directory, mut all) = kept(client, &ledger);
+            Source::Backup(all.pop().with_context(|| {
+                format!("no master has its store, and {} has no backup; name a file", directory.display())
+            })?)
+        }
+    };
+    if let Source::Backup(backup) = &source {
+        backups::open_checked(backup).await?;
+        note(format!(
+            "The backup is {} old. What the masters have done since is lost.",
+            roughly(SystemClock.now().gap(backup.taken))
+        ));
+    }
+    carry_out(client, Rescue::Restore(source.into()), consent).await
+}
+
+/// The plan is what the request does to a copy of the ledger.
+async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Consent) -> Result<()> {
+    let (request, mut trial) = (Request::Rescue(rescue), client.ledger().await?);
+    let event = trial.grant(request.clone(), &Caller::superuser(own_user()), SystemClock.now())?;
+    match event.operation().and_then(|id| trial.operation(id)) {
+        Some(operation) => operation
+            .steps
+            .iter()
+            .for_each(|step| note(format!("{:<8}{}: {}", step.action.to_string(), step.instance, step.cause))),
+        None => note(format!("This would be recorded for {}: {}", event.subject, event.message)),
+    }
+    ensure!(
+        yes || matches!(ask("Go on? [y/N] ")?.to_lowercase().as_str(), "y" | "yes"),
+        "nothing was done; `--yes` agrees without asking"
+    );
+    let granted = client.request(request).await?;
+    match granted.event.operation().filter(|_| granted.operator_running && !no_wait) {
+        Some(id) => follow(client, id).await,
+        None => super::requests::tell(&granted),
+    }
+}
+
+async fn follow(client: &Client, id: u64) -> Result<()> {
+    let (mut progress, mut unheld) = (Progress::default(), Instant::now());
+    note(format!("Operation {id} has begun. It goes on if this command is interrupted."));
+    loop {
+        let status = client
+            .live_status()
+            .await?
+            .context("the operator has stopped; the next one takes the operation up")?
+            .status;
+        let Some(operation) = status.operations.iter().find(|operation| operation.id == id) else { break };
+        let is_due =
+            |instance: &&InstanceStatus| operation.steps.iter().any(|step| step.key == instance.key && step.is_open());
+        let blocks = status
+            .instances
+            .iter()
+            .filter(is_due)
+            .filter_map(|instance| Some((instance.label(), instance.block.as_ref()?)));
+        let blocks: Vec<_> = blocks.filter(|(_, block)| block.reason != Reason::Stopped).collect();
+        match blocks.iter().find(|(_, block)| block.is_hold()).filter(|_| !status.is_moving()) {
+            Some((label, hold)) if unheld.elapsed() > HOLD_BELIEVED_AFTER => {
+                bail!("operation {id} waits for a person: {label}: {hold}")
+            }
+            Some(_) => {}
+            None => unheld = Instant::now(),
+        }
+        let wait = blocks
+            .iter()
+            .min_by_key(|(_, block)| block.reason == Reason::AwaitingTurn)
+            .map(|(label, block)| format!("; {label}: {block}"));
+        progress.show(operations::headline(operation) + &wait.unwrap_or_default());
+        sleep(POLL).await;
+    }
+    progress.clear();
+    let ended = client.list::<Operation>(Listing::Operations).await?.into_iter().find(|operation| operation.id == id);
+    let last = ended.and_then(|mut operation| operation.history.pop()).context("the operation is no longer kept")?;
+    ensure!(last.state == OperationState::Succeeded, "operation {id} is {:?}: {}", last.state, last.message);
+    say(format!("Operation {id} has succeeded: {}.", last.message))
+}
