@@ -1,7 +1,8 @@
-.PHONY: demo test e2e lint generated vectors bench
+.PHONY: demo test e2e lint generated vectors bench package
 
 # Scenarios that run at once. Each has up to six hosts.
 JOBS ?= 3
+TARGET = $(or $(CARGO_TARGET_DIR),target)
 
 demo:
 	@scripts/require.sh demo
@@ -22,6 +23,11 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	LC_ALL=C.UTF-8 ansible-lint --offline --strict contrib/ansible/*.yml </dev/null 2>&1
+
+package:
+	@scripts/require.sh package
+	cargo build --locked --release
+	packaging/build.sh $(TARGET)/release/adm $(TARGET)/package
 
 vectors:
 	cargo run -q --locked -p adm-controllers --example vectors -- '$(FILE)'

@@ -9,7 +9,7 @@ if "$adm" get cluster/playground >/dev/null 2>&1; then
 else
     if ! docker image inspect "$image" >/dev/null 2>&1 && ! docker pull "$image"; then
         echo "$image is not here and cannot be pulled, so the demo uses adm's stand-in for it." >&2
-        image=$(cargo run --quiet --locked --package adm-rig --bin stand-in-image)
+        image=$(cargo run --quiet --locked --package adm-rig --example stand-in-image)
     fi
     "$adm" playground up --image "$image"
 fi

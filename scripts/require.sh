@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure of what `make demo`, `test` or `lint` needs. It installs Debian packages where it
+# Makes sure of what `make demo`, `test`, `lint` or `package` needs. It installs Debian packages where it
 # may, and otherwise names the command that does.
 set -eu
 target=$1
@@ -26,6 +26,8 @@ if [ "$target" = lint ]; then
     need git command -v git
     need shellcheck command -v shellcheck
     need ansible-lint command -v ansible-lint
+elif [ "$target" = package ]; then
+    need dpkg-dev command -v dpkg-shlibdeps
 else
     need docker.io command -v docker
     need busybox-static test -x /bin/busybox
@@ -33,7 +35,7 @@ fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
     need python3-boto3 /usr/bin/python3 -c "import boto3"
-    for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash \
+    for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash dpkg-dev:dpkg-shlibdeps man-db:man systemd:systemd-analyze \
         docker-registry:docker-registry e2fsprogs:chattr fuse3:fusermount3 iproute2:ip jq:jq \
         etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
         openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
@@ -53,6 +55,6 @@ if [ -n "$missing" ]; then
     fi
 fi
 
-if [ "$target" != lint ] && ! docker version >/dev/null 2>&1; then
+if [ "$target" != lint ] && [ "$target" != package ] && ! docker version >/dev/null 2>&1; then
     fail "Docker does not answer this user; run: sudo service docker start && sudo usermod -aG docker $(id -un), and log in again"
 fi

@@ -222,6 +222,11 @@ impl Instance {
         self.mounts.iter().map(|path| (path, path.as_str())).chain(alias.map(|alias| (&self.logs, alias)))
     }
 
+    pub fn log_file(&self, level: &str) -> HostPath {
+        let (folder, module) = self.role().log_names();
+        self.logs.join(&format!("{folder}/{module}_{level}.log"))
+    }
+
     /// Where the server itself is asked how it is.
     pub fn probe_address(&self) -> SocketAddrV4 {
         let prof = self.ports.get("prof").filter(|_| self.role().is_node());

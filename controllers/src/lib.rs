@@ -36,6 +36,7 @@ pub mod plan;
 pub mod preflight;
 pub mod queues;
 pub mod recovery;
+pub mod redaction;
 pub mod relocation;
 pub mod request;
 pub mod rescue;

@@ -1,5 +1,6 @@
 //! Things that break for good, and the command that ends each hold.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use adm_rig::{Host, cubefs, eventually};
@@ -23,8 +24,10 @@ fn master_id(host: &Host) -> String {
     host.sh("sed -n 's/^master-id=//p' /var/lib/cubefs/lab/master-17010/ADM-MARK")
 }
 
-fn count_partitions(host: &Host) -> String {
-    host.sh("ls -d /data/*/datapartition_* /var/lib/cubefs/lab/metanode-*/*/partition_* | wc -l")
+/// CubeFS may add more at any time.
+fn partitions_on(host: &Host) -> BTreeSet<String> {
+    let paths = host.sh("ls -d /data/*/datapartition_* /var/lib/cubefs/lab/metanode-*/*/partition_*");
+    paths.lines().filter_map(|path| Some(path.rsplit_once('/')?.1.into())).collect()
 }
 
 fn assert_whole(site: &Site) {
@@ -40,7 +43,7 @@ fn one_of_two_disks_is_emptied_and_replaced() {
     let mut site = Site::new(3);
     site.layout.datanode["disks"] = json!([{"path": "/data/disk0"}, {"path": "/data/disk1"}]);
     site.deploy();
-    let (objects, before, partitions) = (site.write_objects(), site.runs(), count_partitions(site.host(2)));
+    let (objects, before, partitions) = (site.write_objects(), site.runs(), partitions_on(site.host(2)));
 
     site.host(2).sh("ls -d /data/disk1/datapartition_*; rm -rf /data/disk1/*");
     site.adm.until("the warning", |status| instance(status, "h2/lab-datanode-17310")["alerts"][0] == "BadDisk");
@@ -51,7 +54,7 @@ fn one_of_two_disks_is_emptied_and_replaced() {
 
     assert_whole(&site);
     assert_eq!(site.runs().changed_since(&before), ["h2/lab-datanode-17310"]);
-    assert_eq!(count_partitions(site.host(2)), partitions);
+    assert!(partitions_on(site.host(2)).is_superset(&partitions));
     let node = site.node("dataNode", 2).unwrap();
     assert_eq!((node["AllDisks"].as_array().unwrap().len(), &node["LostDisks"]), (2, &json!([])));
     site.adm.run(&["stop", "h3/lab-datanode-17310", "--yes"]);
@@ -64,7 +67,7 @@ fn one_host_of_three_is_wiped_and_replaced_across_a_kill() {
     site.deploy();
     let pairs = "/admin/createVol?name=pairs&owner=ada&capacity=10&zoneName=east&replicaNum=2&followerRead=true";
     eventually("a volume with two replicas", patience(), || cubefs::get(site.master(), pairs));
-    let (objects, partitions) = (site.write_objects(), count_partitions(site.host(2)));
+    let (objects, partitions) = (site.write_objects(), partitions_on(site.host(2)));
     let (before, writer) = (site.runs(), objects.keep_writing());
 
     wipe(site.host(2));
@@ -82,7 +85,8 @@ fn one_host_of_three_is_wiped_and_replaced_across_a_kill() {
     let others: Vec<_> =
         site.runs().changed_since(&before).into_iter().filter(|it| !renewed.contains(&&**it)).collect();
     assert_eq!(others, ["h1/lab-master-17010", "h3/lab-master-17010"]);
-    assert_eq!((master_id(site.host(2)), count_partitions(site.host(2))), ("4".into(), partitions));
+    assert_eq!(master_id(site.host(2)), "4");
+    assert!(partitions_on(site.host(2)).is_superset(&partitions));
     writer.assert_nothing_lost();
     // Every partition now depends on its rebuilt replica.
     site.adm.run(&["stop", "h3", "--yes"]);
@@ -128,7 +132,9 @@ fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held() {
     }
     site.adm.until("the nodes", |status| status["ready"] == true);
     assert_whole(&site);
-    assert_eq!(site.partitions().len(), partitions);
+    assert!(
+        site.partitions().len() >= partitions && site.partitions().iter().any(|path| path.contains("adm-aside-newer"))
+    );
     objects.assert_intact();
 }
 

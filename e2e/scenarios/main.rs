@@ -17,6 +17,7 @@ mod interruptions;
 mod layout;
 mod lost_state;
 mod maintenance;
+mod newcomer;
 mod node_lists;
 mod objects;
 mod playground;

@@ -2,18 +2,21 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use adm_controllers::instance::Instance;
+use anyhow::{Result, ensure};
 use clap::Args;
-use futures_util::TryStreamExt;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 
-use super::target;
+use super::output::{labelled, note};
+use super::{Explained, target};
 use crate::api::Client;
-use crate::hosts::Fleet;
+use crate::hosts::{self, Fleet};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// HOST/NAME, as `adm status` lists it
-    instance: String,
+    /// HOST/NAME, HOST or KIND/NAME, as `adm status` lists them
+    target: String,
     /// Show this many lines from the end
     #[arg(long, short = 'n', default_value_t = 200, value_name = "LINES")]
     tail: usize,
@@ -25,21 +28,41 @@ pub struct Arguments {
     file: Option<String>,
 }
 
-pub async fn run(client: &Client, Arguments { instance, tail, follow, file }: Arguments) -> Result<()> {
-    let instance = target::instance(client, &instance).await?;
-    let machine = Fleet::new(client.state().folder().unwrap_or_default()).machine(&instance.host.access);
-    let on_host = || format!("cannot read the log of {}", instance.label());
-    if let Some(level) = file {
-        let (folder, module) = instance.role().log_names();
-        let lines = machine
-            .tail(&instance.logs.join(&format!("{folder}/{module}_{level}.log")), tail)
-            .await
-            .with_context(on_host)?;
-        return Ok(io::stdout().write_all(&lines)?);
+pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
+    let (instances, fleet) =
+        (target::members(client, &arguments.target).await?, Fleet::new(client.state().folder().unwrap_or_default()));
+    let pieces = instances.iter().map(|instance| {
+        stream::once(open(&fleet, instance, &arguments)).try_flatten().map(move |piece| (instance, piece)).boxed()
+    });
+    let mut pieces = if arguments.follow {
+        stream::select_all(pieces).boxed()
+    } else {
+        stream::iter(Vec::from_iter(pieces)).flatten().boxed()
+    };
+    let mut is_whole = true;
+    while let Some((instance, piece)) = pieces.next().await {
+        match piece {
+            Ok(text) if instances.len() > 1 => io::stdout().write_all(labelled(&instance.label(), &text).as_bytes())?,
+            Ok(text) => io::stdout().write_all(text.as_bytes())?,
+            Err(cause) => {
+                note(format!("error: cannot read the log of {}: {cause}", instance.label()));
+                is_whole = false;
+            }
+        }
     }
-    let mut output = machine.output(instance.name.as_str(), Some(tail), follow).await.with_context(on_host)?;
-    while let Some(piece) = output.try_next().await.with_context(on_host)? {
-        io::stdout().write_all(piece.as_bytes())?;
-    }
+    ensure!(is_whole, Explained);
     Ok(())
+}
+
+async fn open(
+    fleet: &Fleet,
+    instance: &Instance,
+    arguments: &Arguments,
+) -> Result<BoxStream<'static, Result<String, hosts::Error>>, hosts::Error> {
+    let machine = fleet.machine(&instance.host.access);
+    let Some(level) = &arguments.file else {
+        return machine.output(instance.name.as_str(), Some(arguments.tail), arguments.follow).await;
+    };
+    let lines = machine.tail(&instance.log_file(level), arguments.tail).await?;
+    Ok(stream::iter([Ok(String::from_utf8_lossy(&lines).into())]).boxed())
 }

@@ -8,6 +8,7 @@ mod describe;
 mod diagnostics;
 mod erase;
 mod events;
+mod exec;
 mod explain;
 mod get;
 mod history;
@@ -16,6 +17,7 @@ mod listen;
 mod logs;
 mod maintain;
 mod manifests;
+mod manuals;
 mod operate;
 mod operations;
 mod output;
@@ -32,6 +34,7 @@ mod source;
 mod status;
 mod storage;
 mod store;
+mod support;
 mod target;
 mod wait;
 
@@ -47,15 +50,16 @@ use self::output::{Output, note};
 use self::reach::Reach;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
-const GROUPS: [(&str, &[&str]); 8] = [
+const GROUPS: [(&str, &[&str]); 9] = [
     ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
     ("Use it", &["credentials", "smoke"]),
     ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
-    ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
+    ("Look closer", &["explain", "get", "describe", "events", "logs", "exec", "history", "support"]),
     ("Steer changes", &["approve", "restart", "op", "override", "stop", "start"]),
     ("Recover", &["replace", "host", "backup", "restore"]),
     ("Run it for a team", &["maintain", "queue", "admin", "audit"]),
     ("Take down", &["purge", "destroy"]),
+    ("Set up", &["completions", "man"]),
 ];
 
 /// Runs a CubeFS cluster from a folder of YAML, in Docker over SSH.
@@ -106,8 +110,12 @@ enum Command {
     Describe(describe::Arguments),
     /// Show what has happened
     Events(events::Arguments),
-    /// Show a server's output or log files
+    /// Show the output or log files of an instance or a group
     Logs(logs::Arguments),
+    /// Run a command in the containers of an instance or a group
+    Exec(exec::Arguments),
+    /// Write an archive for a bug report, with no secret in it
+    Support(support::Arguments),
     /// Show why something is not done, since when, and the smallest fix
     Explain(explain::Arguments),
     /// List revisions, or print an earlier one's manifests
@@ -151,6 +159,13 @@ enum Command {
     Purge(erase::Purge),
     /// Remove all of a cluster's containers
     Destroy(erase::Destroy),
+    /// Print a shell's script for completing adm's commands
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages
+    Man {
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -188,9 +203,12 @@ struct Explained;
 #[error("failed")]
 struct Exited(u8);
 
+fn command() -> clap::Command {
+    manuals::with_examples(Cli::command(), "adm")
+}
+
 pub async fn run() -> ExitCode {
-    let cli =
-        Cli::from_arg_matches(&with_grouped_help(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&with_grouped_help(command()).get_matches()).unwrap_or_else(|error| error.exit());
     match dispatch(cli).await {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output, `head` say, has seen enough.
@@ -229,6 +247,10 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Describe(arguments) => describe::run(&client()?, arguments).await,
         Command::Events(arguments) => events::run(&client()?, arguments).await,
         Command::Logs(arguments) => logs::run(&reach.local_client()?, arguments).await,
+        Command::Exec(arguments) => exec::run(&reach.local_client()?, arguments).await,
+        Command::Support(arguments) => support::run(&reach.local_client()?, arguments).await,
+        Command::Completions { shell } => manuals::completions(self::command(), shell),
+        Command::Man { out } => manuals::man_pages(self::command(), &out),
         Command::Explain(arguments) => explain::run(&client()?, arguments).await,
         Command::History(arguments) => history::run(&client()?, arguments).await,
         Command::Approve { plan } => requests::approve(&client()?, plan).await,
@@ -259,7 +281,9 @@ fn with_grouped_help(command: clap::Command) -> clap::Command {
         .iter()
         .map(|(title, names)| format!("{title}:\n{}\n", names.iter().map(line).collect::<String>()))
         .collect();
-    command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}Options:\n{{options}}\n"))
+    command.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}Options:\n{{options}}{{after-help}}\n"
+    ))
 }
 
 #[test]

@@ -85,3 +85,8 @@ pub fn roughly(duration: Duration) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Puts `label` before each line.
+pub fn labelled(label: &str, text: &str) -> String {
+    text.lines().map(|line| format!("{label} | {line}\n")).collect()
+}

@@ -1,5 +1,7 @@
 //! Finds the instances that a command's argument names.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use adm_controllers::diagnostic::suggest;
 use adm_controllers::instance::Instance;
 use adm_controllers::role::{Kind, ResourceId};
@@ -49,6 +51,15 @@ impl<'a> Target<'a> {
 pub fn instances<'a>(status: &'a Status, text: &str) -> Result<Vec<&'a InstanceStatus>> {
     let target = Target::find(status, text)?;
     Ok(status.instances.iter().filter(|instance| target.includes(instance)).collect())
+}
+
+/// At least one, each as it was last told to be or is wanted.
+pub async fn members(client: &Client, text: &str) -> Result<Vec<Instance>> {
+    let keys: BTreeSet<_> = instances(&client.status().await?.status, text)?.iter().map(|one| one.key).collect();
+    let all: BTreeMap<_, _> =
+        client.list::<Instance>(Listing::Instances).await?.into_iter().map(|one| (one.key, one)).collect();
+    let members: Vec<_> = all.into_values().filter(|one| keys.contains(&one.key)).collect();
+    Some(members).filter(|members| !members.is_empty()).with_context(|| format!("`{text}` has no instances"))
 }
 
 /// As it was last told to be, or is wanted.

@@ -29,6 +29,11 @@ impl Handle {
         answer.await.ok()
     }
 
+    /// Returns once the loop has come round and stored what it had to, or has ended.
+    pub async fn ping(&self) {
+        self.visit(|_| ()).await;
+    }
+
     pub async fn request(&self, request: Request, caller: Caller) -> Option<Result<Event, Refusal>> {
         self.visit(move |engine| engine.grant(request, &caller)).await
     }

@@ -129,7 +129,7 @@ impl Machine {
         text.lines().map(printable).filter(|line: &String| !line.is_empty()).collect()
     }
 
-    async fn whole_output(&self, container: &str, tail: Option<usize>) -> Result<String, Error> {
+    pub async fn whole_output(&self, container: &str, tail: Option<usize>) -> Result<String, Error> {
         self.output(container, tail, false).await?.try_collect().await
     }
 

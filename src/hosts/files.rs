@@ -132,6 +132,16 @@ impl Machine {
         }
     }
 
+    /// Each as JSON, also those that are kept for a rollback.
+    pub async fn read_secrets(&self, home: &HostPath) -> Result<Vec<String>, Error> {
+        let (doing, script) = (
+            "reading its secrets",
+            r#"set -e; for file in "$1"/secret-*; do [ ! -e "$file" ] || { printf '\000' && cat "$file"; }; done"#,
+        );
+        let output = within(CALL_DEADLINE, doing, self.link.run(doing, script, &[home.as_str()])).await?;
+        Ok(String::from_utf8_lossy(&output).split('\0').skip(1).map(Into::into).collect())
+    }
+
     /// The last `lines` of a file.
     pub async fn tail(&self, path: &HostPath, lines: usize) -> Result<Vec<u8>, Error> {
         let (doing, lines) = ("reading the file", lines.to_string());

@@ -2,6 +2,7 @@
 
 mod containers;
 mod docker;
+mod exec;
 mod facts;
 mod files;
 mod fleet;
@@ -29,6 +30,7 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 pub use containers::OneShot;
+pub use exec::{Execution, Printed};
 pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
 pub use lease::Claim;

@@ -3,6 +3,7 @@
 mod post;
 mod queue_watch;
 mod reign;
+mod systemd;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -124,7 +125,16 @@ impl Operator {
     }
 
     /// Returns once the handle's `stop` is cancelled and the steps under way have ended.
-    pub async fn run(mut self) -> Result<()> {
+    pub async fn run(self) -> Result<()> {
+        let post = self.post.clone();
+        tokio::select! {
+            biased;
+            () = systemd::report(&post) => Ok(()),
+            result = self.serve() => result,
+        }
+    }
+
+    async fn serve(mut self) -> Result<()> {
         if let Some(reign) = self.first.take() {
             let term = reign.term();
             let result = self.lead(reign).await;

@@ -6,6 +6,7 @@ mod git;
 mod guard;
 mod import;
 mod masters;
+mod packages;
 mod scripts;
 mod source;
 mod store;

@@ -72,6 +72,13 @@ pub fn is_input(name: &FileName) -> bool {
     name.as_str().starts_with(PREFIX)
 }
 
+pub(crate) fn fingerprints(files: &Files) -> impl Iterator<Item = Fingerprint> {
+    files.iter().filter(|(name, _)| is_input(name)).filter_map(|(_, text)| match serde_json::from_str(text) {
+        Ok(Input::Secret(print)) => Some(print),
+        _ => None,
+    })
+}
+
 impl Reference {
     /// `None` unless `node` is a mapping of just `fromFile` or `fromEnv`.
     pub(crate) fn at(key: &str, node: &Node) -> Option<Self> {
@@ -84,7 +91,7 @@ impl Reference {
     }
 
     /// adm cannot know that the value of a key which it does not know is harmless.
-    fn is_secret(&self) -> bool {
+    pub fn is_secret(&self) -> bool {
         schema::all_keys().find(|key| key.name == self.key).is_none_or(|key| key.keystore)
     }
 

@@ -29,7 +29,7 @@ pub(crate) use {
     cluster::ClusterSpec,
     expression::{Counters, Evaluator, Scope, as_text},
     group::{DeployEntry, Group},
-    input::Input,
+    input::{Input, fingerprints},
     node::Node,
     reader::{Fields, Reader, is_word},
     zone::{Fleet, HostSpec},

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use serde::Serialize;
+
 use crate::names::HostPath;
 
 /// What to ask besides the usual.
@@ -15,7 +17,8 @@ pub struct Questions {
     pub mounts: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Facts {
     pub docker_version: Option<String>,
     pub memory: Option<u64>,
@@ -34,7 +37,8 @@ pub struct Facts {
 }
 
 /// The file system at a path or, if that does not exist, at its nearest parent.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Storage {
     pub exists: bool,
     /// It holds nothing but `lost+found`.

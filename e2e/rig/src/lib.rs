@@ -21,3 +21,4 @@ pub use host::{Host, Rights};
 pub use image::Image;
 pub use lab::Lab;
 pub use repository::Repository;
+pub use stand_in::build as build_stand_in;

@@ -60,9 +60,10 @@ fn installed(path: &str, package: &str) -> PathBuf {
     PathBuf::from(path)
 }
 
-fn build(program: &str) -> PathBuf {
+/// The programs are examples, so that adm is the only binary for `cargo install` to find.
+pub fn build(program: &str) -> PathBuf {
     let cargo = std::env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
-    let messages = command(&cargo, &["build", "--package", "adm-stand-in", "--bin", program])
+    let messages = command(&cargo, &["build", "--package", "adm-stand-in", "--example", program])
         .arg("--message-format=json-render-diagnostics")
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .run();

@@ -5,14 +5,15 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub const SERVER: &str = env!("CARGO_BIN_EXE_cfs-server");
-pub const CLIENT: &str = env!("CARGO_BIN_EXE_cfs-client");
+pub static SERVER: LazyLock<PathBuf> = LazyLock::new(|| adm_rig::build_stand_in("cfs-server"));
+pub static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| adm_rig::build_stand_in("cfs-client"));
 /// The MD5 of `team_a`.
 pub const AUTH_KEY: &str = "58b34af70d4cbfc9eab19e16edf20d1a";
 pub const CREATE_VOLUME: &str = "/admin/createVol?name=vol1&owner=team_a&capacity=10&zoneName=z1";
@@ -108,7 +109,7 @@ impl Process {
 
     pub fn restart(&mut self) {
         self.kill();
-        let program = if self.config["role"] == "client" { CLIENT } else { SERVER };
+        let program = if self.config["role"] == "client" { &*CLIENT } else { &*SERVER };
         self.child = Some(self.prepare(Command::new(program)).spawn().unwrap());
     }
 

@@ -46,7 +46,7 @@ fn too_few_open_files_are_fatal_and_stderr_is_silent_unless_asked() {
     let master = site.master(1);
     let stderr_with = |flags: &[&str]| {
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#"ulimit -n 4095 && exec "$@""#, "sh", SERVER]);
+        shell.args(["-c", r#"ulimit -n 4095 && exec "$@""#, "sh"]).arg(&*SERVER);
         let output = master.prepare(shell).args(flags).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         String::from_utf8(output.stderr).unwrap()

@@ -1,0 +1,209 @@
+//! CubeFS's APIs, simulated.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use adm::cubefs::{CubeFs, Error, Extras, Keys, Replica, S3Call};
+use adm_controllers::call::Call;
+use adm_controllers::drain::batch_size;
+use adm_controllers::instance::Instance;
+use adm_controllers::membership::MemberChange;
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
+use adm_controllers::observed::{Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing, ZoneView};
+use adm_controllers::role::Role;
+use adm_controllers::storage::{Provision, UserView, VolumeView};
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::layout::ZONE;
+use crate::outside::Outside;
+use crate::world::{REPAIR, World};
+
+const DEADLINE: Duration = Duration::from_secs(4);
+const COMMIT: u64 = 9;
+
+impl Outside {
+    async fn ask<T>(&self, server: &Instance, effect: Option<String>, work: impl FnOnce(&mut World) -> Result<T, &'static str>) -> Result<T, Error> {
+        let ask = |world: &mut World| world.serving(server.key).map(drop).ok_or("connection refused").and_then(|()| work(world));
+        self.call(server.key.ip, DEADLINE, effect, ask).await.ok_or(Error::TimedOut)?.map_err(|cause| Error::Unreachable(cause.into()))
+    }
+
+    async fn ask_leader<T>(&self, master: &Instance, effect: Option<String>, work: impl FnOnce(&mut World) -> Result<T, &'static str>) -> Result<T, Error> {
+        let is_led = |world: &World| world.masters.leader.is_some() && world.is_voter(master.key);
+        self.ask(master, effect, |world| if is_led(world) { work(world) } else { Err("no leader") }).await
+    }
+}
+
+#[async_trait]
+impl CubeFs for Outside {
+    async fn cluster(&self, master: &Instance, extras: Extras) -> Result<MastersView, Error> {
+        self.ask_leader(master, None, |world| {
+            Ok(MastersView {
+                via: master.key,
+                name: master.cluster.clone(),
+                leader: world.masters.leader,
+                has_volumes: world.masters.nodes.values().any(|node| !node.listed.is_empty()),
+                voters: world.masters.voters.keys().copied().collect(),
+                zones: [(ZONE.into(), ZoneView { enabled: true, ..world.masters.zone.clone() })].into(),
+                diagnoses: extras.diagnoses.then(|| [Role::MetaNode, Role::DataNode].map(|role| (role, world.diagnose(role))).into()),
+            })
+        })
+        .await
+    }
+
+    async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, Loaded>, Error> {
+        let own_group = (server.role() == Role::Master).then_some(MASTER_GROUP);
+        let ids = self.ask(server, None, |world| Ok(world.containers[&server.key].loaded.clone())).await?;
+        Ok(ids.into_iter().flatten().chain(own_group).map(|id| (id, Loaded { replicas: 3, volume: None })).collect())
+    }
+
+    async fn node(&self, master: &Instance, key: InstanceKey) -> Result<Option<Standing>, Error> {
+        self.ask_leader(master, None, |world| {
+            Ok(world.masters.nodes.get(&key).map(|node| Standing {
+                id: node.id,
+                writable: true,
+                capacity: 1 << 40,
+                room: 1 << 40,
+                closed_disks: node.closed_disks.clone(),
+                partitions: node.listed.clone(),
+                ..world.standing(key)
+            }))
+        })
+        .await
+    }
+
+    async fn member(&self, master: &Instance, id: MasterId) -> Result<Option<(Standing, Option<RaftProgress>)>, Error> {
+        self.ask_leader(master, None, |world| {
+            Ok(world.masters.voters.get(&id).map(|key| {
+                let progress = RaftProgress { applied: world.applied(*key), leader_commit: COMMIT };
+                (Standing { id, partitions: [MASTER_GROUP].into(), ..world.standing(*key) }, Some(progress))
+            }))
+        })
+        .await
+    }
+
+    async fn replica(&self, node: &Instance, partition: PartitionId) -> Result<Option<Replica>, Error> {
+        self.ask(node, None, |world| {
+            let up: Vec<_> = world.masters.holders(node.role(), partition).filter(|key| world.has_loaded(*key, partition)).collect();
+            let leader = up.first().filter(|_| up.len() >= 2 && up.contains(&node.key));
+            Ok(leader.map(|key| Replica { leader: world.masters.nodes[key].id, commit: COMMIT, applied: world.applied(node.key) }))
+        })
+        .await
+    }
+
+    async fn drain(&self, master: &Instance, key: InstanceKey, _: Option<&HostPath>) -> Result<DrainProgress, Error> {
+        self.ask_leader(master, None, |world| {
+            Ok(match &world.masters.nodes.get(&key).ok_or("no such node")?.batch {
+                None => DrainProgress::Idle,
+                Some(Ok(end)) if *end > world.now => DrainProgress::Running,
+                Some(Ok(_)) => DrainProgress::Done,
+                Some(Err(cause)) => DrainProgress::Failed(cause.clone()),
+            })
+        })
+        .await
+    }
+
+    async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {
+        let name = if let Call::Register { node, .. } = call { format!("Register {}", node.key) } else { format!("{call:?}") };
+        self.ask_leader(master, Some(name), |world| world.obey(master.key, call)).await
+    }
+
+    async fn user(&self, master: &Instance, _: &ResourceName) -> Result<Option<(UserView, Keys)>, Error> {
+        let root = UserView { access_key: "".into(), secret_key: "".into(), key_generation: 0, grants: [].into(), owns: [].into() };
+        self.ask_leader(master, None, |_| Ok(Some((root, Keys { access_key: String::new(), secret_key: String::new() })))).await
+    }
+
+    async fn s3(&self, gateway: &Instance, _: &Keys, _: S3Call) -> Result<Bytes, Error> {
+        self.ask(gateway, None, |_| Ok(Bytes::new())).await
+    }
+
+    async fn volume(&self, _: &Instance, _: &ResourceName) -> Result<Option<VolumeView>, Error> {
+        unreachable!("no layout declares a volume")
+    }
+
+    async fn provide(&self, _: &Instance, _: &ResourceName, _: &Provision) -> Result<(), Error> {
+        unreachable!("no layout declares a volume")
+    }
+}
+
+impl World {
+    fn standing(&self, key: InstanceKey) -> Standing {
+        let heard = self.containers.get(&key).map_or(0, |container| container.heard / 500);
+        Standing { active: self.is_active(key), heard: Some(heard.to_string()), ..Standing::default() }
+    }
+
+    fn applied(&self, key: InstanceKey) -> u64 {
+        if self.is_caught_up(key) { COMMIT } else { 1 }
+    }
+
+    /// It is as late as the heartbeats, and knows nothing of lag.
+    fn diagnose(&self, role: Role) -> Diagnosis {
+        let repairing: BTreeSet<_> = self.masters.repairs.keys().filter(|(key, _)| key.role == role).map(|(_, id)| *id).collect();
+        let mut unwell = repairing.clone();
+        for (key, node) in self.masters.nodes.iter().filter(|(key, _)| key.role == role) {
+            let loaded = self.serving(*key).and_then(|container| container.loaded.as_ref());
+            unwell.extend(node.listed.iter().filter(|id| !self.is_active(*key) || loaded.is_some_and(|all| !all.contains(id))));
+        }
+        Diagnosis { unwell, repairing }
+    }
+
+    fn obey(&mut self, asked: InstanceKey, call: &Call) -> Result<(), &'static str> {
+        let masters = &mut self.masters;
+        match call {
+            Call::TakeLead => masters.leader = Some(asked),
+            Call::ChangeMembers(MemberChange { joins: true, id, key }) => {
+                masters.voters.insert(*id, *key);
+                self.referee.ever_voters.insert(*id);
+            }
+            Call::ChangeMembers(MemberChange { id, key, .. }) => {
+                self.judge_removal((*key, None));
+                if self.serving(*key).is_some() {
+                    self.judge_disturbance(*key, &BTreeSet::new());
+                }
+                self.masters.voters.remove(id);
+            }
+            Call::Drain { node, disk, .. } => self.move_batch(*node, disk.as_ref())?,
+            Call::ReopenNode(key) => masters.nodes.get_mut(key).into_iter().for_each(|node| (node.is_leaving, node.batch) = (false, None)),
+            Call::ReopenDisk { node, disk } => masters.nodes.get_mut(node).ok_or("no such node")?.closed_disks.retain(|it| it != disk),
+            Call::Register { node, nodeset } => masters.register(node.key, *nodeset),
+            Call::MoveNode { node, nodeset, .. } => {
+                masters.unplace(*node);
+                masters.zone.nodesets.entry(*nodeset).or_default().insert(*node);
+            }
+            Call::SetCapacity { nodeset, capacity, .. } => masters.zone.capacities.extend([(*nodeset, *capacity)]),
+            other => unreachable!("nothing calls for {other:?}"),
+        }
+        Ok(())
+    }
+
+    /// As CubeFS does, it drops each replica before the new one is filled, and asks nobody whether that is safe.
+    fn move_batch(&mut self, key: InstanceKey, disk: Option<&HostPath>) -> Result<(), &'static str> {
+        let node = self.masters.nodes.get_mut(&key).ok_or("no such node")?;
+        if matches!(node.batch, Some(Ok(end)) if end > self.now) {
+            return Ok(());
+        }
+        node.is_leaving |= disk.is_none() && (key.role == Role::DataNode || node.listed.len() <= batch_size(key.role));
+        node.closed_disks.extend(disk.cloned());
+        let machine = &self.machines[&key.ip];
+        let is_chosen = |id: &&PartitionId| disk.is_none_or(|disk| machine.unmounted.get(disk).unwrap_or(&machine.directories[disk]).partitions.contains(id));
+        let moving: BTreeSet<_> = node.listed.iter().filter(is_chosen).copied().take(batch_size(key.role)).collect();
+        if !moving.is_empty() {
+            self.judge_removal((key, disk.cloned()));
+            self.judge_disturbance(key, &moving);
+        }
+        let mut outcome = Ok(self.now + if key.role == Role::DataNode { REPAIR } else { 0 });
+        for id in moving {
+            let takers = self.masters.nodes.iter().filter(|(other, node)| other.role == key.role && !node.listed.contains(&id));
+            match takers.filter(|(other, _)| self.open_place(**other).is_some()).min_by_key(|(_, node)| node.listed.len()) {
+                Some((&taker, _)) => {
+                    self.drop_replica(key, id);
+                    self.add_replica(taker, id);
+                    self.masters.repairs.insert((taker, id), self.now + REPAIR);
+                }
+                None => outcome = Err("no node can take it".into()),
+            }
+        }
+        self.masters.nodes.get_mut(&key).unwrap().batch = Some(outcome);
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! Docker and the host scripts, simulated.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::time::Duration;
+
+use adm::hosts::{Claim, Error, Hosts, Progress, Verb};
+use adm_controllers::host::Access;
+use adm_controllers::image::{Pin, Version};
+use adm_controllers::lease::Answer;
+use adm_controllers::manifest::Policy;
+use adm_controllers::mark::Mark;
+use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId};
+use adm_controllers::observed::{self, Directory, Facts, HostView, LocalImage, MountState, State, Storage, Survey};
+use adm_controllers::plan::{Fetch, InstanceFiles, Order};
+use adm_controllers::rescue::backup::{self, Backup};
+use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream, StreamExt};
+
+use crate::outside::Outside;
+use crate::world::{Container, World};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+
+fn ip_of(access: &Access) -> Ipv4Addr {
+    let Access::Ssh(ssh) = access else { panic!("every simulated host is reached over SSH") };
+    ssh.hostname.parse().unwrap()
+}
+
+fn local(image: &ImageRef) -> LocalImage {
+    LocalImage { name: image.clone(), content: image.as_str().into() }
+}
+
+impl Outside {
+    async fn on<T>(&self, host: &Access, effect: Option<String>, work: impl FnOnce(&mut World, Ipv4Addr) -> Result<T, String>) -> Result<T, Error> {
+        let (ip, doing) = (ip_of(host), "a simulated call");
+        let answer = self.call(ip, DEADLINE, effect, |world| work(world, ip)).await;
+        answer.ok_or(Error::TimedOut { doing, deadline: DEADLINE })?.map_err(|output| Error::Command { doing, output })
+    }
+
+    async fn for_order<T>(&self, order: &Order, verb: &str, work: impl FnOnce(&mut World, InstanceKey) -> Result<T, String>) -> Result<T, Error> {
+        let key = order.instance.key;
+        self.on(&order.instance.host.access, Some(format!("{verb} {key}")), |world, _| work(world, key)).await
+    }
+}
+
+#[async_trait]
+impl Hosts for Outside {
+    async fn survey(&self, host: &Access, _: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
+        self.on(host, None, |world, ip| Ok(world.view(ip, survey))).await
+    }
+
+    async fn changes(&self, host: &Access, _: &ClusterUuid) -> BoxStream<'static, ()> {
+        let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+        self.stage().watchers.push((ip_of(host), sender));
+        stream::poll_fn(move |context| events.poll_recv(context)).boxed()
+    }
+
+    async fn fetch_image(&self, Fetch { host, image, .. }: &Fetch, _: &ClusterUuid, _: &Policy, _: Progress) -> Result<(Pin, LocalImage), Error> {
+        let pin = Pin { content: local(image).content, aliases: Vec::new(), version: Version::guess(image) };
+        self.on(host, Some(format!("fetch {image}")), |_, _| Ok((pin, local(image)))).await
+    }
+
+    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
+        self.for_order(order, "write", |world, _| world.write_files(order, files, is_gone)).await
+    }
+
+    async fn move_aside(&self, order: &Order) -> Result<(), Error> {
+        self.for_order(order, "move aside", |world, key| {
+            order.instance.marked_roots().iter().for_each(|path| world.set_aside(key, path));
+            Ok(())
+        })
+        .await
+    }
+
+    async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error> {
+        self.for_order(order, "mark as removed", |world, key| {
+            for path in directories {
+                world.judge_release(key, path);
+                let mark = world.machine(key.ip).directory(path).mark.as_mut();
+                mark.into_iter().for_each(|mark| *mark = Mark::read(format!("{}removed=now\n", mark.text())));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn claim(&self, host: &Access, _: &Claim) -> Result<Answer, Error> {
+        self.on(host, None, |_, _| Ok(Answer::Granted)).await
+    }
+
+    async fn create(&self, order: &Order, _: &ImageRef) -> Result<ContainerId, Error> {
+        self.for_order(order, "create", |world, key| {
+            (!world.containers.contains_key(&key)).then_some(()).ok_or("the name is in use")?;
+            let (id, order) = (format!("{key} of {}", world.now), order.clone());
+            let container = Container { order, id: id.clone(), state: State::Stopped, exit_code: 0, started: 0, loaded: None, heard: 0, silent: world.now };
+            world.containers.insert(key, container);
+            Ok(id.into())
+        })
+        .await
+    }
+
+    async fn act(&self, host: &Access, id: &ContainerId, verb: Verb) -> Result<(), Error> {
+        self.on(host, Some(format!("{verb:?} {id}")), |world, _| world.act(id, &verb)).await
+    }
+
+    async fn back_up(&self, order: &backup::Order, _: &Path) -> Result<Backup, Error> {
+        self.on(&order.master.host.access, Some("back up".into()), |_, _| Ok(order.backup.clone())).await
+    }
+
+    async fn inspect_mount(&self, _: &Access, _: &HostPath, _: bool) -> Result<MountState, Error> {
+        unreachable!("no layout has a mount")
+    }
+
+    async fn shelve(&self, _: &Order, _: &BTreeSet<PartitionId>) -> Result<(), Error> {
+        unreachable!("nobody asks for a restore")
+    }
+
+    async fn seed(&self, _: &Order, _: &Backup, _: &ContainerId, _: &ImageRef) -> Result<(), Error> {
+        unreachable!("nobody asks for a restore")
+    }
+
+    fn keep_only(&self, _: &dyn Fn(&Access) -> bool) {}
+}
+
+impl World {
+    fn view(&self, ip: Ipv4Addr, Survey { directories, searches, images, questions }: &Survey) -> HostView {
+        let found = &self.machines[&ip].directories;
+        let paths = directories.iter().chain(searches).chain(found.keys().filter(|path| !searches.is_empty() && searches.contains(&path.parent())));
+        let storage = |device| Storage { exists: true, is_empty: true, device, size: 200 << 30, free: 100 << 30 };
+        let facts = Facts {
+            docker_version: Some("27.1.1".into()),
+            memory: Some(32 << 30),
+            cpus: Some(8),
+            open_files: Some(1 << 20),
+            skew: Some(0),
+            addresses: Some([ip].into()),
+            listening: Some([22].into()),
+            paths: questions.paths.iter().cloned().chain(["/".into()]).zip((1..).map(storage)).collect(),
+            mounts: BTreeSet::new(),
+            reaches: Some(questions.peers.iter().map(|peer| (*peer.ip(), self.machines[peer.ip()].answers())).collect()),
+        };
+        HostView {
+            containers: self.containers.iter().filter(|(key, _)| key.ip == ip).map(|(_, container)| container.describe()).collect(),
+            strangers: Default::default(),
+            directories: paths.map(|path| (path.clone(), found.get(path).cloned().unwrap_or_default())).collect(),
+            images: images.keys().map(|image| (image.clone(), local(image))).collect(),
+            facts,
+        }
+    }
+
+    fn set_aside(&mut self, key: InstanceKey, path: &HostPath) {
+        self.judge_release(key, path);
+        let directories = &mut self.machine(key.ip).directories;
+        directories.retain(|inner, _| !path.contains(inner));
+        directories.insert(path.clone(), Directory { has_aside: true, ..Directory::default() });
+    }
+
+    fn write_files(&mut self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), String> {
+        let key = order.instance.key;
+        (!self.machine(key.ip).is_full).then_some(()).ok_or("No space left on device")?;
+        for (path, id) in &files.set_aside {
+            if self.machine(key.ip).directory(path).mark.as_ref().and_then(Mark::identity).is_some_and(|(_, owner)| owner == *id) {
+                self.set_aside(key, path);
+            }
+        }
+        self.judge_writing(order, files);
+        let machine = self.machine(key.ip);
+        for file in &files.marks {
+            let mark = &mut machine.directory(&file.directory).mark;
+            let is_ours = mark.as_ref().map_or(file.first, |mark| mark.is_for(&order.mark_header, &file.directory));
+            *mark = Some(is_ours.then(|| file.mark.clone()).ok_or("it does not carry this instance's mark")?);
+        }
+        let home = machine.directory(&order.instance.home);
+        home.config = Some(files.config.clone());
+        if is_gone {
+            (home.started_with, home.masked) = (None, Vec::new());
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, id: &ContainerId, verb: &Verb) -> Result<(), String> {
+        let Some((&key, container)) = self.containers.iter().find(|(_, container)| container.id == id.as_str()) else {
+            return (*verb != Verb::Start).then_some(()).ok_or("no such container".into());
+        };
+        if *verb == Verb::Start {
+            if container.state == State::Stopped { self.start(key); } return Ok(());
+        }
+        assert!(matches!(verb, Verb::Stop(_) | Verb::Remove), "nobody has tampered with {id}");
+        if let Some(loaded) = self.serving(key).and_then(|container| container.loaded.clone()) {
+            self.judge_disturbance(key, &loaded);
+        }
+        self.containers.get_mut(&key).unwrap().state = State::Stopped;
+        self.containers.retain(|other, _| *other != key || *verb != Verb::Remove);
+        self.stirred.insert(key.ip);
+        Ok(())
+    }
+}
+
+impl Container {
+    fn describe(&self) -> observed::Container {
+        let instance = &self.order.instance;
+        observed::Container {
+            id: self.id.as_str().into(),
+            name: instance.name.clone(),
+            instance: self.order.id.clone(),
+            hash: instance.hash.clone(),
+            content: Some(Digest::from(instance.image.as_str())),
+            state: self.state,
+            run: self.started.to_string().into(),
+            restarts: if self.state == State::Restarting { 5 } else { 0 },
+            exit_code: self.exit_code,
+            restarts_itself: true,
+            limited: false,
+            cut_off: false,
+            last_words: Vec::new(),
+        }
+    }
+}

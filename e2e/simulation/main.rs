@@ -1,0 +1,143 @@
+//! The real engine, planner and reconcilers against simulated hosts and a simulated CubeFS, on paused time.
+//!
+//! `ADM_SEEDS=FROM..TO` chooses the random chains.
+
+mod chain;
+mod cubefs;
+mod hosts;
+mod layout;
+mod outside;
+mod rules;
+mod run;
+mod world;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+
+use adm_controllers::role::Role::{DataNode, Master, MetaNode};
+
+use crate::layout::Layout;
+use crate::outside::Scene;
+use crate::run::{Run, Verdict, simulate};
+
+/// Each of these once found a fault.
+const KEPT_SEEDS: &[u64] = &[];
+
+/// The small layout, with four partitions of each kind.
+static LIVE: LazyLock<Scene> = LazyLock::new(|| {
+    let of_partition = |id: u64| (1..=3).flat_map(move |nth| [(MetaNode, nth, id), (DataNode, (id as u8 + nth) % 4 + 1, id)]);
+    let story = async |run: &mut Run| run.establish((1..=4).flat_map(of_partition)).await;
+    simulate(&Scene::default(), &Layout::small(), 0, story).unwrap_or_else(|failure| panic!("{failure}"))
+});
+
+/// On every core. Shows the whole of the first failure, and the last line of each other.
+fn for_each(numbers: Range<u64>, what: &str, check: impl Fn(u64) -> Verdict + Sync) {
+    let (next, failures) = (AtomicU64::new(numbers.start), Mutex::new(Vec::new()));
+    let work = || {
+        for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|number| *number < numbers.end) {
+            if let Err(failure) = check(number) {
+                println!("{what} {number}: {}", failure.lines().last().unwrap_or_default());
+                failures.lock().unwrap().push((number, failure));
+            }
+        }
+    };
+    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work))));
+    if let Some((number, failure)) = failures.into_inner().unwrap().into_iter().min() {
+        panic!("{what} {number}:\n{failure}");
+    }
+}
+
+/// Cuts the operator off before and after each remote effect and each write of the ledger that the change takes.
+fn cut_everywhere(scene: &Scene, change: fn(&mut Layout)) {
+    let mut layout = Layout::small();
+    change(&mut layout);
+    let run_with = |cut| {
+        simulate(scene, &layout, 0, async |run| {
+            run.outside.stage().cut_at = cut;
+            run.converge().await?;
+            let (effects, is_uncut) = (run.outside.stage().effects.clone(), run.outside.stage().cut_at.is_some());
+            is_uncut.then(|| Err("the run never got that far".to_owned())).unwrap_or(Ok(()))?;
+            Ok((run.finish().await?, effects))
+        })
+    };
+    let (undisturbed, effects) = run_with(None).unwrap_or_else(|failure| panic!("{failure}"));
+    let moments: Vec<_> = (0..2 * effects.len()).filter(|moment| !effects[moment / 2].1.starts_with("==")).collect();
+    assert!(moments.len() > 40);
+    for_each(0..moments.len() as u64, "cut", |index| match run_with(Some(moments[index as usize]))?.0 {
+        ending if ending == undisturbed => Ok(()),
+        ending => Err(format!("it ends as\n{ending:?}\nand not as\n{undisturbed:?}")),
+    });
+    println!("{} cuts", moments.len());
+}
+
+#[test]
+fn a_deployment_ends_the_same_wherever_it_is_cut_off() {
+    cut_everywhere(&Scene::default(), |_| {});
+}
+
+#[test]
+fn a_rollout_ends_the_same_wherever_it_is_cut_off() {
+    cut_everywhere(&LIVE, |layout| layout.version = "v3.5.3");
+}
+
+#[test]
+fn a_drain_ends_the_same_wherever_it_is_cut_off() {
+    cut_everywhere(&LIVE, |layout| layout.placed.extend([(MetaNode, [1, 2, 5].into()), (DataNode, [1, 2, 3, 5].into())]));
+}
+
+#[test]
+fn a_change_of_masters_ends_the_same_wherever_it_is_cut_off() {
+    cut_everywhere(&LIVE, |layout| layout.placed.extend([(Master, [2, 3, 4].into())]));
+}
+
+fn play(seed: u64) -> Verdict {
+    simulate(&LIVE, &Layout::small(), seed, async |run| chain::play(run, seed).await)
+}
+
+#[test]
+fn random_chains_of_edits_and_faults_break_no_rule_and_converge() {
+    let seeds = std::env::var("ADM_SEEDS").unwrap_or("0..300".into());
+    let (from, to) = seeds.split_once("..").expect("ADM_SEEDS is FROM..TO");
+    for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", play);
+}
+
+#[test]
+fn the_seeds_that_once_found_a_fault_pass() {
+    for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| play(KEPT_SEEDS[index as usize]));
+}
+
+/// The longest chain of restarts in which each began after the one before had been started again.
+fn rounds(effects: &[(u64, String)]) -> usize {
+    let (mut rounds, mut is_starting) = (Vec::<(u64, usize)>::new(), Vec::new());
+    for (at, effect) in effects {
+        let instance = effect.split_once(' ').map(|(_, rest)| rest.split(" of ").next());
+        if effect.starts_with("Stop") {
+            let earlier = rounds.iter().filter(|(back, _)| back <= at).map(|(_, round)| *round).max();
+            is_starting.push((instance, earlier.unwrap_or(0) + 1));
+        } else if let Some((_, round)) = is_starting.iter().find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance) {
+            rounds.push((at + world::BOOT, *round));
+        }
+    }
+    rounds.into_iter().map(|(_, round)| round).max().unwrap_or(0)
+}
+
+/// Within a nodeset every two nodes share a partition, so no order takes fewer rounds than a nodeset has nodes.
+#[test]
+#[ignore = "`make bench` runs it"]
+fn rolling_180_datanodes_in_10_nodesets() {
+    let placed = [(Master, (1..=3).collect()), (MetaNode, (1..=3).collect()), (DataNode, (1..=180).collect())].into();
+    let mut layout = Layout { hosts: 180, nodeset_size: 18, placed, disks: 1, ..Layout::small() };
+    let pairs = (0..10).flat_map(|rack| (0..18).flat_map(move |a| (0..a).map(move |b| (rack, a, b))));
+    let replicas = pairs.zip(1..).flat_map(|((rack, a, b), id)| {
+        let third = (0..18).map(|step| (a + b + step) % 18).find(|c| ![a, b].contains(c)).unwrap();
+        [a, b, third].map(|nth| (DataNode, 18 * rack + nth + 1, id))
+    });
+    let scene = simulate(&Scene::default(), &layout, 0, async |run| run.establish(replicas).await).unwrap();
+    layout.levels.insert(DataNode, "info");
+    for slots in [18, 1] {
+        let roll = async |run: &mut Run| run.converge().await.map(|()| rounds(&run.outside.stage().effects));
+        println!("maxUnavailable {slots}: {} rounds", simulate(&scene, &Layout { slots, ..layout.clone() }, 0, roll).unwrap());
+    }
+}

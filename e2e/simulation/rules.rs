@@ -1,0 +1,91 @@
+//! The safety rules, judged by what is really so in the world and never by what adm believes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId};
+use adm_controllers::observed::State;
+use adm_controllers::plan::{InstanceFiles, Order};
+use adm_controllers::role::Role;
+
+use crate::world::{World, peers};
+
+/// A fault this recent may have struck after adm's last look: evidence may be 5 s old, and a stop may take 10 s to prepare.
+const UNNOTICED: u64 = 16_000;
+
+pub type Removal = (InstanceKey, Option<HostPath>);
+
+#[derive(Clone, Default)]
+pub struct Referee {
+    pub breaches: Vec<String>,
+    /// What a person has agreed to remove.
+    pub approved: BTreeSet<Removal>,
+    /// The instances of which the store has a record.
+    pub recorded: BTreeSet<String>,
+    pub ever_voters: BTreeSet<MasterId>,
+    /// When a fault last struck each instance.
+    pub struck: BTreeMap<InstanceKey, u64>,
+}
+
+impl World {
+    pub fn require(&mut self, holds: bool, rule: u8, what: impl FnOnce() -> String) {
+        self.referee.breaches.extend((!holds).then(|| format!("rule {rule} is broken at {} ms: {}", self.now, what())));
+    }
+
+    /// Rule 2.
+    pub fn judge_forgetting(&mut self, record: &str) {
+        let has_container = self.containers.keys().any(|key| key.to_string() == record);
+        self.require(!has_container, 2, || format!("{record} is forgotten while it has a container"));
+    }
+
+    /// Rule 3.
+    pub fn judge_start(&mut self, key: InstanceKey) {
+        let (container, machine) = (&self.containers[&key], &self.machines[&key.ip]);
+        let (instance, runs) = (&container.order.instance, container.state == State::Running);
+        let masked = &machine.directories[&instance.home].masked;
+        let mut paths = instance.places.iter().map(|place| &place.path).filter(|path| runs && !masked.contains(path));
+        let bare = paths.find(|path| machine.unmounted.contains_key(path)).cloned();
+        self.require(bare.is_none(), 3, || format!("{key} starts on {bare:?}, which is not mounted"));
+    }
+
+    /// Rule 4, for taking these replicas of `key` away. A master has none.
+    pub fn judge_disturbance(&mut self, key: InstanceKey, partitions: &BTreeSet<PartitionId>) {
+        let is_excused = |peer: &InstanceKey| self.referee.struck.get(peer).is_some_and(|at| self.now < at + UNNOTICED);
+        let is_down = |peer: &InstanceKey, id: Option<PartitionId>| {
+            let lacks = |id| !self.has_loaded(*peer, id) || self.masters.repairs.contains_key(&(*peer, id));
+            *peer != key && !is_excused(peer) && (!self.is_caught_up(*peer) || id.is_some_and(lacks))
+        };
+        let of_masters = self.masters.voters.values().copied().filter(|peer| self.is_voter(key) && is_down(peer, None));
+        let of_nodes = partitions.iter().flat_map(|id| self.masters.holders(key.role, *id).filter(move |peer| is_down(peer, Some(*id))));
+        let down: BTreeSet<_> = of_masters.chain(of_nodes).map(|peer| peer.to_string()).collect();
+        self.require(down.is_empty(), 4, || format!("{key} is disturbed while {down:?} are not whole"));
+    }
+
+    /// Rule 5.
+    pub fn judge_removal(&mut self, removal: Removal) {
+        let is_approved = self.referee.approved.contains(&removal);
+        self.require(is_approved, 5, || format!("nobody has agreed to remove {} {:?}", removal.0, removal.1));
+    }
+
+    /// Rule 5, for a directory that is given up.
+    pub fn judge_release(&mut self, key: InstanceKey, path: &HostPath) {
+        let listed = self.masters.nodes.get(&key).map(|node| node.listed.clone()).unwrap_or_default();
+        let machine = &self.machines[&key.ip];
+        let is_empty = machine.unmounted.get(path).or(machine.directories.get(path)).is_none_or(|it| it.partitions.is_disjoint(&listed));
+        self.require(is_empty && !self.is_voter(key), 5, || format!("{path} of {key} is given up while the cluster counts on it"));
+    }
+
+    /// Rules 6 and 7.
+    pub fn judge_writing(&mut self, order: &Order, files: &InstanceFiles) {
+        let key = order.instance.key;
+        self.require(self.referee.recorded.contains(&key.to_string()), 7, || format!("{key} is written before its intent is stored"));
+        for path in files.marks.iter().map(|file| &file.directory) {
+            let found = self.machine(key.ip).directory(path);
+            let is_ours = found.mark.is_some() || found.occupant.is_none();
+            self.require(is_ours, 6, || format!("{path} on {} is someone else's", key.ip));
+        }
+        if key.role == Role::Master && !self.masters.voters.is_empty() {
+            let is_committed = |id: &MasterId| self.referee.ever_voters.contains(id) || order.instance.master_id == Some(*id);
+            self.require(peers(&files.config).keys().all(is_committed), 7, || format!("{key} is told of a master that has not joined"));
+        }
+    }
+}

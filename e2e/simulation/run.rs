@@ -1,0 +1,230 @@
+//! Runs the real engine in the simulated world, and plays the person who looks after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use adm::engine::{Engine, Handle, Holder, Settings, Surroundings};
+use adm::source::Offer;
+use adm::store::{self, Journal};
+use adm_controllers::access::Caller;
+use adm_controllers::block::Reason;
+use adm_controllers::blueprint::{Blueprint, Past};
+use adm_controllers::instance::Config;
+use adm_controllers::manifest::Files;
+use adm_controllers::names::{InstanceKey, PartitionId};
+use adm_controllers::observed::State;
+use adm_controllers::operation::OperationState;
+use adm_controllers::request::Request;
+use adm_controllers::role::Role;
+use serde_json::json;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::layout::{DISKS, Layout, ip};
+use crate::outside::{Outside, Scene};
+use crate::world::World;
+
+const TICK: Duration = Duration::from_millis(500);
+/// Ticks within which a cluster without faults must be Ready.
+const PATIENCE: usize = 4000;
+
+pub type Verdict<T = ()> = Result<T, String>;
+
+pub struct Run {
+    pub outside: Arc<Outside>,
+    pub layout: Layout,
+    /// What the folder holds, which is the layout unless it is half written.
+    pub files: Files,
+    operator: Option<(Handle, AbortOnDropHandle<()>)>,
+}
+
+/// On a runtime of its own, whose clock jumps whenever all tasks wait.
+pub fn simulate<T>(scene: &Scene, layout: &Layout, seed: u64, story: impl AsyncFnOnce(&mut Run) -> Verdict<T>) -> Verdict<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let mut scene = scene.clone();
+        for host in 1..=layout.hosts { scene.world.machines.entry(ip(host)).or_default(); }
+        let outside = Arc::new(Outside::new(scene, seed));
+        let mut run = Run { outside, layout: layout.clone(), files: layout.files(), operator: None };
+        let verdict = story(&mut run).await;
+        let effects: String = run.outside.stage().effects.iter().map(|(at, effect)| format!("{at} {effect}\n")).collect();
+        verdict.map_err(|failure| format!("{effects}{failure}"))
+    })
+}
+
+impl Run {
+    pub fn world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
+        work(&mut self.outside.stage().scene.world)
+    }
+
+    pub fn note(&self, text: String) {
+        let mut stage = self.outside.stage();
+        let now = stage.scene.world.now;
+        stage.effects.push((now, format!("== {text}")));
+    }
+
+    pub fn kill_operator(&mut self) {
+        self.operator = None;
+    }
+
+    /// Starts one if none runs.
+    async fn operator(&mut self) -> Handle {
+        if self.outside.stage().is_cut_off {
+            self.kill_operator();
+        }
+        if let Some((handle, _)) = &self.operator {
+            return handle.clone();
+        }
+        // The last one's tasks must be gone before calls get through again.
+        sleep(TICK).await;
+        self.outside.stage().is_cut_off = false;
+        let outside = self.outside.clone();
+        let (journal, ledger) = Journal::open(outside.clone(), "simulated".into()).await.unwrap();
+        let settings = Settings {
+            resync: Duration::from_secs(10),
+            jitter_seed: outside.stage().random.u64(..),
+            holder: Holder::shared("simulated".into()),
+            state: "/nowhere".into(),
+            waits: Default::default(),
+            may_act: Arc::new(|| true),
+        };
+        let surroundings = Surroundings { hosts: outside.clone(), cubefs: outside.clone(), clock: outside };
+        let engine = Engine::new(surroundings, settings, journal, ledger, Offer::Folder(Ok(self.files.clone())));
+        let handle = engine.handle();
+        self.operator = Some((handle.clone(), AbortOnDropHandle::new(tokio::spawn(async { drop(engine.run().await) }))));
+        handle
+    }
+
+    /// Gives the revision in force afterwards, unless the operator has died.
+    pub async fn save(&mut self, files: Files) -> Option<u64> {
+        self.files = files.clone();
+        Some(self.operator().await.sync(Offer::Folder(Ok(files))).await?.revision)
+    }
+
+    pub async fn edit(&mut self, change: impl FnOnce(&mut Layout)) {
+        change(&mut self.layout);
+        self.save(self.layout.files()).await;
+        // A call that was under way is still covered.
+        sleep(TICK).await;
+        self.world(|world| world.referee.approved.retain(|removal| self.layout.lacks(removal)));
+    }
+
+    pub async fn tick(&mut self) -> Verdict {
+        self.operator().await;
+        sleep(TICK).await;
+        let mut stage = self.outside.stage();
+        stage.send_events();
+        stage.scene.world.referee.breaches.first().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Approves what waits, and resumes what has failed.
+    pub async fn attend(&mut self) {
+        let operator = self.operator().await;
+        let snapshot = operator.snapshots.borrow().clone();
+        let (status, mut requests) = (&snapshot.status, Vec::new());
+        if !status.approvals.is_empty() {
+            let all = |key: InstanceKey| [None, Some(DISKS[1].into())].map(|disk| (key, disk));
+            let removals = status.instances.iter().flat_map(|instance| all(instance.key)).filter(|it| self.layout.lacks(it));
+            self.world(|world| world.referee.approved.extend(removals));
+            requests.push(Request::Approve(status.plan.clone()));
+        }
+        if status.instances.iter().any(|it| it.block.as_ref().is_some_and(|block| block.reason == Reason::OperationFailed)) {
+            let operations = store::read_ledger(&*self.outside).await.unwrap().unwrap().operations;
+            let failed = operations.iter().rfind(|operation| operation.state == OperationState::Failed);
+            requests.extend(failed.map(|operation| Request::Resume(operation.id)));
+        }
+        for request in requests {
+            self.note(format!("{request:?}"));
+            operator.request(request, Caller::superuser("ada".into())).await;
+        }
+    }
+
+    pub async fn converge(&mut self) -> Verdict {
+        let began = self.world(|world| world.now);
+        for _ in 0..PATIENCE {
+            self.tick().await?;
+            let snapshot = self.operator().await.snapshots.borrow().clone();
+            if snapshot.status.ready && snapshot.evidence_since.is_some_and(|since| since.0 >= began) {
+                return Ok(());
+            }
+            self.attend().await;
+        }
+        let snapshot = self.operator().await.snapshots.borrow().clone();
+        let blocks = snapshot.status.instances.iter().filter_map(|it| Some(format!("\n{}: {}", it.label(), it.block.as_ref()?)));
+        Err(format!("it does not converge: {:?}{}", snapshot.status.summary(), String::from_iter(blocks)))
+    }
+
+    /// It converges on what a fresh cluster would be, with every partition whole, and a new operator then changes nothing.
+    pub async fn finish(&mut self) -> Verdict<Ending> {
+        self.converge().await?;
+        let (ending, before) = (self.world(|world| Ending::of(world)), self.outside.stage().effects.len());
+        let fresh = Blueprint::resolve(&self.layout.files(), &Past::default()).blueprint.unwrap();
+        let fresh: BTreeMap<_, _> = fresh.instances.iter().map(|it| (it.key, (it.image.to_string(), without_ids(it.config.clone())))).collect();
+        let found: BTreeMap<_, _> = ending.servers.clone().into_iter().map(|(key, (image, config))| (key, (image, without_ids(config)))).collect();
+        let counted_on: BTreeSet<_> = ending.voters.values().chain(&ending.nodes).collect();
+        if !counted_on.iter().copied().eq(fresh.keys().filter(|key| !key.role.is_stateless())) {
+return Err(format!("the masters count on {counted_on:?}"));
+} else if found != fresh {
+            return Err(format!("it ends as\n{found:?}\nand a fresh cluster as\n{fresh:?}"));
+        } else if ending.replicas.values().any(|count| *count != 3) {
+            return Err(format!("partitions are not whole: {:?}", ending.replicas));
+        }
+        self.kill_operator();
+        self.converge().await?;
+        let more = self.outside.stage().effects[before..].iter().find(|(_, effect)| !effect.starts_with("store")).cloned();
+        more.map_or(Ok(ending), |effect| Err(format!("one more pass changes something: {effect:?}")))
+    }
+
+    /// Deploys the layout, and puts these replicas on its nodes. Gives the scene from which other runs may begin.
+    pub async fn establish(&mut self, replicas: impl Iterator<Item = (Role, u8, PartitionId)>) -> Verdict<Scene> {
+        self.converge().await?;
+        self.world(|world| {
+            for (role, host, id) in replicas {
+                let key = world.masters.nodes.keys().find(|key| key.role == role && key.ip == ip(host));
+                world.add_replica(*key.unwrap(), id);
+            }
+        });
+        self.converge().await?;
+        self.finish().await?;
+        Ok(self.outside.stage().scene.clone())
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Ending {
+    /// The image and the config that each running server has started with.
+    servers: BTreeMap<InstanceKey, (String, Config)>,
+    voters: BTreeMap<u64, InstanceKey>,
+    nodes: Vec<InstanceKey>,
+    /// How many of each partition are loaded.
+    replicas: BTreeMap<(Role, PartitionId), usize>,
+}
+
+impl Ending {
+    fn of(world: &World) -> Self {
+        let server = |(key, container): (&InstanceKey, &crate::world::Container)| {
+            let (instance, runs) = (&container.order.instance, container.state == State::Running);
+            let config = world.machines[&key.ip].directories[&instance.home].started_with.as_ref().filter(|_| runs);
+            (*key, (instance.image.to_string(), config.map(|text| serde_json::from_str(text).unwrap()).unwrap_or_default()))
+        };
+        let mut replicas = BTreeMap::new();
+        for (key, id) in world.masters.nodes.iter().flat_map(|(key, node)| node.listed.iter().map(move |id| (*key, *id))) {
+            *replicas.entry((key.role, id)).or_default() += usize::from(world.has_loaded(key, id));
+        }
+        let (voters, nodes) = (world.masters.voters.clone(), world.masters.nodes.keys().copied().collect());
+        Self { servers: world.containers.iter().map(server).collect(), voters, nodes, replicas }
+    }
+}
+
+/// Masters' ids stick, and with them the order in which they are listed.
+fn without_ids(mut config: Config) -> Config {
+    config.remove("id");
+    if let Some(peers) = config.get_mut("peers") {
+        *peers = peers.as_str().unwrap().split(',').map(|peer| json!(peer.split_once(':').unwrap().1)).collect();
+    }
+    for key in ["peers", "masterAddr"] {
+        config.get_mut(key).and_then(|list| list.as_array_mut()).into_iter().for_each(|list| list.sort_by_key(ToString::to_string));
+    }
+    config
+}

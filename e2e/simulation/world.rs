@@ -1,0 +1,248 @@
+//! Simulated machines and a simulated CubeFS, and how they move on by themselves. Times are milliseconds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use adm_controllers::instance::{Instance, PlaceKind};
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId};
+use adm_controllers::observed::{Directory, STORE_FILE, State, ZoneView};
+use adm_controllers::plan::Order;
+use adm_controllers::role::Role;
+use adm_controllers::safety::identity::GUARD_REFUSED;
+
+use crate::layout::FATAL_LEVEL;
+use crate::rules::Referee;
+
+pub const BOOT: u64 = 1000;
+const CATCH_UP: u64 = 1500;
+pub const REPAIR: u64 = 2000;
+/// For so long the masters go on calling a silent node active.
+const HEARTBEAT_TIMEOUT: u64 = 3000;
+
+#[derive(Clone, Default)]
+pub struct World {
+    pub now: u64,
+    pub machines: BTreeMap<Ipv4Addr, Machine>,
+    pub containers: BTreeMap<InstanceKey, Container>,
+    pub masters: Masters,
+    pub referee: Referee,
+    /// Machines on which Docker has something to report.
+    pub stirred: BTreeSet<Ipv4Addr>,
+}
+
+#[derive(Clone, Default)]
+pub struct Machine {
+    pub is_off: bool,
+    pub is_cut_off: bool,
+    pub is_full: bool,
+    pub directories: BTreeMap<HostPath, Directory>,
+    /// File systems that are not mounted, by where they belong.
+    pub unmounted: BTreeMap<HostPath, Directory>,
+}
+
+#[derive(Clone)]
+pub struct Container {
+    pub order: Order,
+    pub id: String,
+    pub state: State,
+    pub exit_code: i64,
+    pub started: u64,
+    /// `None` until the server has booted.
+    pub loaded: Option<BTreeSet<PartitionId>>,
+    /// The last moments at which it was in touch with the others, and was not.
+    pub heard: u64,
+    pub silent: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Masters {
+    pub voters: BTreeMap<MasterId, InstanceKey>,
+    pub leader: Option<InstanceKey>,
+    pub zone: ZoneView,
+    pub nodes: BTreeMap<InstanceKey, Node>,
+    pub last_node_id: NodeId,
+    /// Replicas that are being filled, and until when.
+    pub repairs: BTreeMap<(InstanceKey, PartitionId), u64>,
+}
+
+#[derive(Clone, Default)]
+pub struct Node {
+    pub id: NodeId,
+    pub listed: BTreeSet<PartitionId>,
+    pub closed_disks: BTreeSet<HostPath>,
+    pub is_leaving: bool,
+    /// When its last batch of moves ends, or why that failed.
+    pub batch: Option<Result<u64, String>>,
+}
+
+impl Machine {
+    pub fn answers(&self) -> bool {
+        !self.is_off && !self.is_cut_off
+    }
+
+    pub fn directory(&mut self, path: &HostPath) -> &mut Directory {
+        self.directories.entry(path.clone()).or_default()
+    }
+}
+
+impl Masters {
+    pub fn holders(&self, role: Role, partition: PartitionId) -> impl Iterator<Item = InstanceKey> {
+        self.nodes.iter().filter(move |(key, node)| key.role == role && node.listed.contains(&partition)).map(|(key, _)| *key)
+    }
+
+    /// As CubeFS does, it opens a nodeset only when all others are full.
+    pub fn register(&mut self, key: InstanceKey, nodeset: Option<u64>) {
+        if self.nodes.contains_key(&key) {
+            return;
+        }
+        self.last_node_id += 1;
+        self.nodes.insert(key, Node { id: self.last_node_id, ..Node::default() });
+        let ZoneView { nodesets, capacities, .. } = &mut self.zone;
+        let has_room = |id: &u64| nodesets[id].iter().filter(|other| other.role == key.role).count() < capacities[id];
+        let id = nodeset.or(nodesets.keys().copied().find(has_room)).unwrap_or(nodesets.len() as u64 + 1);
+        nodesets.entry(id).or_default().insert(key);
+        capacities.entry(id).or_insert(18);
+    }
+
+    pub fn unplace(&mut self, key: InstanceKey) {
+        self.zone.nodesets.values_mut().for_each(|nodes| nodes.retain(|node| *node != key));
+    }
+}
+
+impl World {
+    pub fn machine(&mut self, ip: Ipv4Addr) -> &mut Machine {
+        self.machines.get_mut(&ip).expect("a machine of the layout")
+    }
+
+    /// It has booted, and others can reach it.
+    pub fn serving(&self, key: InstanceKey) -> Option<&Container> {
+        self.containers.get(&key).filter(|it| it.state == State::Running && it.loaded.is_some() && self.machines[&key.ip].answers())
+    }
+
+    pub fn is_caught_up(&self, key: InstanceKey) -> bool {
+        self.serving(key).is_some_and(|it| self.now >= it.silent + CATCH_UP)
+    }
+
+    pub fn has_loaded(&self, key: InstanceKey, partition: PartitionId) -> bool {
+        self.serving(key).and_then(|it| it.loaded.as_ref()).is_some_and(|loaded| loaded.contains(&partition))
+    }
+
+    pub fn is_active(&self, key: InstanceKey) -> bool {
+        self.containers.get(&key).is_some_and(|it| it.heard > 0 && self.now < it.heard + HEARTBEAT_TIMEOUT)
+    }
+
+    pub fn is_voter(&self, key: InstanceKey) -> bool {
+        self.containers.get(&key).and_then(|it| it.order.instance.master_id).is_some_and(|id| self.masters.voters.contains_key(&id))
+    }
+
+    pub fn advance(&mut self, now: u64) {
+        if now == self.now {
+            return;
+        }
+        self.now = now;
+        let up: Vec<_> = self.masters.voters.values().copied().filter(|key| self.is_voter(*key) && self.serving(*key).is_some()).collect();
+        let leader = self.masters.leader.filter(|key| up.contains(key)).or(up.first().copied());
+        self.masters.leader = leader.filter(|_| 2 * up.len() > self.masters.voters.len());
+        for key in Vec::from_iter(self.containers.keys().copied()) {
+            self.advance_container(key);
+        }
+        self.masters.repairs.retain(|_, until| *until > now);
+        let is_emptied = |node: &Node| node.is_leaving && node.listed.is_empty() && matches!(node.batch, Some(Ok(end)) if end <= now);
+        for (key, _) in Vec::from_iter(self.masters.nodes.extract_if(.., |_, node| is_emptied(node))) {
+            self.masters.unplace(key);
+        }
+    }
+
+    fn advance_container(&mut self, key: InstanceKey) {
+        let (container, machine) = (&self.containers[&key], &self.machines[&key.ip]);
+        let is_due = !machine.is_off && self.now >= container.started + BOOT;
+        let has_masters = key.role == Role::Master || self.masters.leader.is_some() && machine.answers();
+        match container.state {
+            State::Restarting if is_due && container.exit_code == GUARD_REFUSED => self.start(key),
+            State::Running if is_due && has_masters && container.loaded.is_none() => self.boot(key),
+            _ => {}
+        }
+        let (is_serving, now) = (self.serving(key).is_some(), self.now);
+        let container = self.containers.get_mut(&key).unwrap();
+        *(if is_serving { &mut container.heard } else { &mut container.silent }) = now;
+    }
+
+    /// What Docker and the guard do.
+    pub fn start(&mut self, key: InstanceKey) {
+        let (container, machine) = (self.containers.get_mut(&key).unwrap(), self.machines.get_mut(&key.ip).unwrap());
+        let (instance, header) = (&container.order.instance, &container.order.mark_header);
+        let paths = instance.places.iter().map(|place| &place.path).chain([&instance.home]);
+        let is_unmarked = |path: &&HostPath| !machine.directory(path).mark.as_ref().is_some_and(|mark| mark.is_for(header, path));
+        let masked: Vec<_> = paths.filter(is_unmarked).cloned().collect();
+        let may_mask = masked.len() < instance.disks().count() && masked.iter().all(|path| instance.disks().any(|disk| disk == path));
+        (container.state, container.exit_code) = match instance.config["logLevel"] == FATAL_LEVEL {
+            _ if !masked.is_empty() && !may_mask => (State::Restarting, GUARD_REFUSED),
+            true => (State::Restarting, 1),
+            false => (State::Running, 0),
+        };
+        (container.started, container.silent, container.loaded) = (self.now, self.now, None);
+        let home = machine.directory(&instance.home);
+        (home.started_with, home.masked) = (home.config.clone().filter(|_| container.exit_code != GUARD_REFUSED), masked);
+        self.stirred.insert(key.ip);
+        self.judge_start(key);
+    }
+
+    fn boot(&mut self, key: InstanceKey) {
+        let instance = self.containers[&key].order.instance.clone();
+        if key.role.is_node() {
+            self.masters.register(key, None);
+        } else if key.role == Role::Master && self.masters.voters.is_empty() {
+            let master = |(id, address): (_, std::net::SocketAddrV4)| (id, InstanceKey { ip: *address.ip(), ..key });
+            self.masters.voters = peers(&instance.config_text()).into_iter().map(master).collect();
+            self.referee.ever_voters.extend(self.masters.voters.keys());
+        }
+        let store = instance.places.iter().filter(|place| place.kind == PlaceKind::Store);
+        store.for_each(|store| self.machine(key.ip).directory(&store.path).add_entry(STORE_FILE));
+        let loaded = self.places_in_use(&instance).iter().flat_map(|path| self.machine(key.ip).directory(path).partitions.clone()).collect();
+        self.containers.get_mut(&key).unwrap().loaded = Some(loaded);
+    }
+
+    fn places_in_use(&self, node: &Instance) -> Vec<HostPath> {
+        let masked = &self.machines[&node.key.ip].directories[&node.home].masked;
+        node.partition_places().filter(|path| !masked.contains(path)).cloned().collect()
+    }
+
+    /// Where a serving node would put a new replica.
+    pub fn open_place(&self, key: InstanceKey) -> Option<HostPath> {
+        let (node, directories) = (self.masters.nodes.get(&key).filter(|node| !node.is_leaving)?, &self.machines[&key.ip].directories);
+        let open = self.places_in_use(&self.serving(key)?.order.instance).into_iter().filter(|path| !node.closed_disks.contains(path));
+        open.min_by_key(|path| directories[path].partitions.len())
+    }
+
+    pub fn add_replica(&mut self, key: InstanceKey, partition: PartitionId) {
+        let place = self.open_place(key).expect("a node with room");
+        self.machine(key.ip).directory(&place).add_entry(&format!("partition_{partition}"));
+        self.masters.nodes.get_mut(&key).unwrap().listed.insert(partition);
+        self.containers.get_mut(&key).unwrap().loaded.iter_mut().for_each(|loaded| loaded.extend([partition]));
+    }
+
+    pub fn drop_replica(&mut self, key: InstanceKey, partition: PartitionId) {
+        self.masters.nodes.get_mut(&key).unwrap().listed.remove(&partition);
+        let Some(container) = self.containers.get_mut(&key) else { return };
+        container.loaded.iter_mut().for_each(|loaded| loaded.retain(|id| *id != partition));
+        let machine = self.machines.get_mut(&key.ip).unwrap();
+        let all = machine.directories.iter_mut().chain(&mut machine.unmounted);
+        for (_, directory) in all.filter(|(path, _)| container.order.instance.partition_places().any(|own| own == *path)) {
+            directory.partitions.remove(&partition);
+        }
+    }
+
+    /// Docker starts again what was running.
+    pub fn power_on(&mut self, ip: Ipv4Addr) {
+        self.machine(ip).is_off = false;
+        let running = self.containers.iter().filter(|(key, it)| key.ip == ip && it.state != State::Stopped);
+        Vec::from_iter(running.map(|(key, _)| *key)).into_iter().for_each(|key| self.start(key));
+    }
+}
+
+/// Of a master's config file.
+pub fn peers(config: &str) -> BTreeMap<MasterId, std::net::SocketAddrV4> {
+    let config: serde_json::Value = serde_json::from_str(config).unwrap();
+    let peers = config["peers"].as_str().unwrap().split(',').map(|peer| peer.split_once(':').unwrap());
+    peers.map(|(id, address)| (id.parse().unwrap(), address.parse().unwrap())).collect()
+}
