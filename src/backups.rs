@@ -3,10 +3,11 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use adm_controllers::names::{ClusterUuid, Digest};
 use adm_controllers::rescue::backup::{Backup, Order, Policy};
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
@@ -15,8 +16,10 @@ use tokio::task::spawn_blocking;
 use tokio_util::io::SyncIoBridge;
 
 use crate::clock::rfc3339;
-use crate::hosts::resolve_path;
+use crate::files::resolve_path;
 
+/// In the master's home, and the one directory of an archive.
+pub const STAGE: &str = "backup";
 const ARCHIVE: &str = ".tar.gz";
 
 /// `state` is the state directory.
@@ -47,16 +50,19 @@ pub fn describe(path: &Path) -> io::Result<Backup> {
 }
 
 /// Oldest first. Whatever else lies in the directory is passed over.
-pub fn list(directory: &Path, cluster: &ClusterUuid) -> Vec<Backup> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    let archives = paths.filter(|path| path.to_string_lossy().ends_with(ARCHIVE));
+pub fn list(directory: &Path, cluster: &ClusterUuid) -> io::Result<Vec<Backup>> {
+    let entries = match fs::read_dir(directory) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(at(directory))?,
+    };
+    let archives = entries.flatten().map(|entry| entry.path()).filter(|path| path.to_string_lossy().ends_with(ARCHIVE));
     let mut all: Vec<_> =
         archives.filter_map(|path| describe(&path).ok()).filter(|it| it.cluster == *cluster).collect();
     all.sort_by_key(|backup| backup.taken);
-    all
+    Ok(all)
 }
 
-/// Then removes the oldest beyond those to keep. The files are private, as they hold every user's keys.
+/// Then removes the oldest of the same cause beyond those to keep. The files are private, as they hold every user's keys.
 pub async fn store(
     tar: impl AsyncRead + Unpin + Send + 'static,
     order: &Order,
@@ -78,9 +84,8 @@ pub async fn store(
             file.persist(path)?;
         }
         File::open(&folder)?.sync_all()?;
-        for old in
-            list(&folder, &backup.cluster).iter().rev().skip(order.policy.keep).filter(|old| old.file != backup.file)
-        {
+        let alike = list(&folder, &backup.cluster)?.into_iter().filter(|old| old.cause == backup.cause);
+        for old in alike.rev().skip(order.policy.keep).filter(|old| old.file != backup.file) {
             fs::remove_file(&old.file).and_then(|()| fs::remove_file(description_of(&old.file)))?;
         }
         Ok(backup)
@@ -88,12 +93,34 @@ pub async fn store(
     spawn_blocking(write).await?.map_err(at(directory))
 }
 
+/// It is unpacked over a master's home, so it must hold nothing but a store.
+fn require_only_stores(archive: &mut File) -> io::Result<()> {
+    for entry in tar::Archive::new(GzDecoder::new(&mut *archive)).entries()? {
+        let entry = entry?;
+        let (path, kind) = (entry.path()?, entry.header().entry_type());
+        if !(kind.is_file() || kind.is_dir())
+            || !path.starts_with(STAGE)
+            || path.components().any(|part| part == Component::ParentDir)
+        {
+            return Err(io::Error::other(format!("it is no backup: it holds {}", path.display())));
+        }
+    }
+    archive.rewind()
+}
+
 pub async fn open_checked(backup: &Backup) -> io::Result<tokio::fs::File> {
     let (path, expected) = (PathBuf::from(&backup.file), (backup.bytes, backup.sha256.clone()));
     let open = move || {
-        let mut file = File::open(&path)?;
-        let is_whole = file.metadata()?.len() == expected.0 && checksum(&mut file)? == expected;
-        is_whole.then(|| file.into()).ok_or(io::Error::other("it is damaged: its checksum is not the one beside it"))
+        // Opening a pipe would block for ever.
+        let whole = path
+            .metadata()
+            .map(|found| found.is_file() && found.len() == expected.0)?
+            .then(|| File::open(&path))
+            .transpose()?;
+        let damaged = || io::Error::other("it is damaged: its checksum is not the one beside it");
+        let mut file = whole.ok_or_else(damaged)?;
+        (checksum(&mut file)? == expected).then_some(()).ok_or_else(damaged)?;
+        require_only_stores(&mut file).map(|()| file.into())
     };
     spawn_blocking(open).await?.map_err(at(backup.file.as_ref()))
 }

@@ -7,6 +7,7 @@ pub mod cli;
 pub mod clock;
 pub mod cubefs;
 pub mod engine;
+mod files;
 pub mod hosts;
 mod http;
 pub mod operator;

@@ -42,10 +42,7 @@ pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_remove
     let listed = ledger.blueprint().and_then(|wanted| wanted.hosts.get(&instance.key.ip));
     let machine = fleet.machine(&listed.unwrap_or(&instance.host).access);
     for path in &files.paths {
-        let mut neighbours = ledger.records.values().map(|record| &record.applied).filter(|_| only_removed);
-        if let Some(user) = neighbours.find(|other| {
-            other.key.ip == instance.key.ip && other.mounts.iter().any(|used| used != path && path.contains(used))
-        }) {
+        if let Some(user) = ledger.user_inside(instance.key.ip, path).filter(|_| only_removed) {
             bail!("{path} on {} is not erased, since {} uses a directory inside it", instance.host.name, user.label());
         }
         let (cluster, image) = (&ledger.cluster.uuid, &instance.image);

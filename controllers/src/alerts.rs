@@ -34,6 +34,13 @@ fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
         let remedy = format!("mount it again, or mount a new one and run `{}`", replace_disk(record, &disk));
         alerts.push((BadDisk, format!("its disk {disk} has lost its mark, and is masked; {remedy}")));
     }
+    let struck = world.ledger.struck_off(instance.key);
+    if !struck.is_empty() && world.ledger.renewal(instance.key).is_none() {
+        alerts.push((
+            Degraded,
+            format!("partitions {} still lack its replica; run `adm replace {}`", list(struck), instance.host.name),
+        ));
+    }
     for (path, directory) in sighting.partition_places().filter(|(_, directory)| directory.expired > 0) {
         let (count, label) = (directory.expired, instance.label());
         let fate = if instance.role() == Role::DataNode { ", which CubeFS deletes after 7 days" } else { "" };

@@ -97,7 +97,7 @@ impl Ledger {
             Consent::Deletion(id) if id.kind == Kind::Volume => {
                 format!("delete the volume {} with all its data", id.name)
             }
-            Consent::Deletion(id) => format!("delete the user {}", id.name),
+            Consent::Deletion(id) => format!("delete the {} {}", id.kind.to_string().to_lowercase(), id.name),
             Consent::EmptyVolume(name) => {
                 format!("make an empty volume {name} in place of the one that has been deleted")
             }

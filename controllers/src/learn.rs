@@ -8,7 +8,7 @@ use crate::health;
 use crate::instance::{Instance, PlaceKind};
 use crate::ledger::{Ledger, Phase, Record};
 use crate::mark::Mark;
-use crate::names::InstanceKey;
+use crate::names::{HostPath, InstanceKey};
 use crate::observed::{Directory, Observed, STORE_FILE};
 use crate::operation::Purpose;
 use crate::safety::{bootstrap, holds};
@@ -19,7 +19,7 @@ use crate::world::World;
 impl Ledger {
     pub fn learn(&mut self, observed: &Observed, now: Timestamp) -> Vec<Event> {
         // Each lesson rests on the ones before it.
-        for lesson in [learn_initialised, learn_names, learn_health, learn_holding] {
+        for lesson in [learn_initialised, learn_names, learn_health, learn_holding, learn_mounted] {
             let world = World { ledger: self, observed, now };
             let changed: Vec<(InstanceKey, Record)> =
                 self.records.iter().filter_map(|(key, record)| Some((*key, lesson(&world, record)?))).collect();
@@ -157,4 +157,13 @@ fn learn_holding(world: &World<'_>, record: &Record) -> Option<Record> {
         None => holding.extend(unreadable.into_iter().filter(|path| record.holding.contains(path))),
     }
     (holding != record.holding).then(|| Record { holding, ..record.clone() })
+}
+
+fn learn_mounted(world: &World<'_>, record: &Record) -> Option<Record> {
+    let facts = &world.observed.view(&record.applied.host.access)?.facts;
+    let is_mounted = |disk: &&HostPath| {
+        record.mounted.contains(*disk) || facts.paths.get(*disk).is_some_and(|storage| !facts.is_on_root(storage))
+    };
+    let mounted = record.applied.disks().filter(is_mounted).cloned().collect();
+    (mounted != record.mounted).then(|| Record { mounted, ..record.clone() })
 }

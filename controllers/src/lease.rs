@@ -77,6 +77,14 @@ impl Observed {
     }
 }
 
+pub(crate) fn require_firm(world: &World<'_>) -> Result<(), Block> {
+    match grip(world) {
+        Grip::Firm => Ok(()),
+        Grip::Unopposed(block) | Grip::Waiting(block) => Err(block),
+        Grip::Lost(cause) => Err(Block::wait(Reason::NoLease, cause)),
+    }
+}
+
 pub fn grip(world: &World<'_>) -> Grip {
     let Some(all) = &world.observed.leases else { return Grip::Firm };
     let places = world.ledger.lease_places();

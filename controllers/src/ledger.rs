@@ -73,6 +73,8 @@ pub struct Cluster {
     pub turns: queues::Memory,
     pub provided: Provided,
     pub tombstones: BTreeMap<Ipv4Addr, Tombstone>,
+    /// Lost replicas. Each is stored before it is struck off, since the masters then no longer say where it belongs.
+    pub struck_off: BTreeSet<(InstanceKey, PartitionId)>,
     pub last_backup: Option<Backup>,
     pub aftermath: Aftermath,
 }
@@ -136,6 +138,8 @@ pub struct Record {
     pub drain: Option<Drain>,
     /// The partitions that a person has agreed to put at risk by its next stop.
     pub waived: Option<BTreeSet<PartitionId>>,
+    /// Its disks that have been seen on a file system other than the root.
+    pub mounted: BTreeSet<HostPath>,
     /// By `adm stop`.
     pub stopped: bool,
 }
@@ -154,6 +158,7 @@ impl Record {
             fallback: None,
             drain: None,
             waived: None,
+            mounted: BTreeSet::new(),
             stopped: false,
         }
     }
@@ -185,6 +190,7 @@ impl Ledger {
             turns: queues::Memory::default(),
             provided: Provided::default(),
             tombstones: BTreeMap::new(),
+            struck_off: BTreeSet::new(),
             last_backup: None,
             aftermath: Aftermath::default(),
         };
@@ -221,6 +227,13 @@ impl Ledger {
     pub fn records_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
         let on_host = move |role| InstanceKey { role, ip, listen: 0 }..=InstanceKey { role, ip, listen: u16::MAX };
         Role::ALL.into_iter().flat_map(move |role| self.records.range(on_host(role))).map(|(_, record)| record)
+    }
+
+    /// An instance that uses a directory below `path`, which must then not be erased.
+    pub fn user_inside(&self, ip: Ipv4Addr, path: &HostPath) -> Option<&Arc<Instance>> {
+        self.records_on(ip)
+            .map(|record| &record.applied)
+            .find(|it| it.mounts.iter().any(|used| used != path && path.contains(used)))
     }
 
     /// What a loan stops. A mount is left to the programs that use it, and to whoever shuts them down.

@@ -1,6 +1,7 @@
 //! Who the masters are. They change one member at a time, and `peers` follows only what raft has committed.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -49,6 +50,10 @@ impl Ledger {
             || masters.any(|master| master.lineage.replaces.is_some_and(|old| self.records.contains_key(&old)));
         let differs = committed.members != wanted.formation.members;
         (self.cluster.membership.pending.is_some() || differs && !is_refused).then_some(&wanted.formation)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Arc<Instance>> + Clone {
+        self.records_of(Role::Master).map(|record| &record.applied).filter(|master| self.is_member(master))
     }
 
     pub fn is_member(&self, master: &Instance) -> bool {

@@ -64,6 +64,8 @@ fn one_of_two_disks_is_emptied_and_replaced() {
 #[test]
 fn one_host_of_three_is_wiped_and_replaced_across_a_kill() {
     let mut site = Site::new(3);
+    // A volume with two replicas cannot spare either.
+    site.layout.cluster["rollout"] = json!({"allowDowntime": true});
     site.deploy();
     let pairs = "/admin/createVol?name=pairs&owner=ada&capacity=10&zoneName=east&replicaNum=2&followerRead=true";
     eventually("a volume with two replicas", patience(), || cubefs::get(site.master(), pairs));

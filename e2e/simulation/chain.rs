@@ -149,7 +149,8 @@ async fn heal(run: &mut Run, fault: Fault) {
 
 /// Rule 8. Where nothing else is amiss, it must be back soon.
 async fn remove_container(run: &mut Run, random: &mut Rng, is_calm: bool) -> Verdict {
-    let serving: Vec<_> = run.world(|world| world.containers.keys().copied().filter(|key| world.serving(*key).is_some()).collect());
+    let serving: Vec<_> =
+        run.world(|world| world.containers.keys().copied().filter(|key| world.serving(*key).is_some()).collect());
     let Some(key) = random.choice(serving) else { return Ok(()) };
     run.note(format!("someone removes {key}"));
     let is_needed = run.world(|world| {

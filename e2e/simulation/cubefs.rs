@@ -9,7 +9,9 @@ use adm_controllers::drain::batch_size;
 use adm_controllers::instance::Instance;
 use adm_controllers::membership::MemberChange;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
-use adm_controllers::observed::{Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing, ZoneView};
+use adm_controllers::observed::{
+    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing, ZoneView,
+};
 use adm_controllers::role::Role;
 use adm_controllers::storage::{Provision, UserView, VolumeView};
 use async_trait::async_trait;
@@ -23,12 +25,27 @@ const DEADLINE: Duration = Duration::from_secs(4);
 const COMMIT: u64 = 9;
 
 impl Outside {
-    async fn ask<T>(&self, server: &Instance, effect: Option<String>, work: impl FnOnce(&mut World) -> Result<T, &'static str>) -> Result<T, Error> {
-        let ask = |world: &mut World| world.serving(server.key).map(drop).ok_or("connection refused").and_then(|()| work(world));
-        self.call(server.key.ip, DEADLINE, effect, ask).await.ok_or(Error::TimedOut)?.map_err(|cause| Error::Unreachable(cause.into()))
+    async fn ask<T>(
+        &self,
+        server: &Instance,
+        effect: Option<String>,
+        work: impl FnOnce(&mut World) -> Result<T, &'static str>,
+    ) -> Result<T, Error> {
+        let ask = |world: &mut World| {
+            world.serving(server.key).map(drop).ok_or("connection refused").and_then(|()| work(world))
+        };
+        self.call(server.key.ip, DEADLINE, effect, ask)
+            .await
+            .ok_or(Error::TimedOut)?
+            .map_err(|cause| Error::Unreachable(cause.into()))
     }
 
-    async fn ask_leader<T>(&self, master: &Instance, effect: Option<String>, work: impl FnOnce(&mut World) -> Result<T, &'static str>) -> Result<T, Error> {
+    async fn ask_leader<T>(
+        &self,
+        master: &Instance,
+        effect: Option<String>,
+        work: impl FnOnce(&mut World) -> Result<T, &'static str>,
+    ) -> Result<T, Error> {
         let is_led = |world: &World| world.masters.leader.is_some() && world.is_voter(master.key);
         self.ask(master, effect, |world| if is_led(world) { work(world) } else { Err("no leader") }).await
     }
@@ -45,7 +62,9 @@ impl CubeFs for Outside {
                 has_volumes: world.masters.nodes.values().any(|node| !node.listed.is_empty()),
                 voters: world.masters.voters.keys().copied().collect(),
                 zones: [(ZONE.into(), ZoneView { enabled: true, ..world.masters.zone.clone() })].into(),
-                diagnoses: extras.diagnoses.then(|| [Role::MetaNode, Role::DataNode].map(|role| (role, world.diagnose(role))).into()),
+                diagnoses: extras
+                    .diagnoses
+                    .then(|| [Role::MetaNode, Role::DataNode].map(|role| (role, world.diagnose(role))).into()),
             })
         })
         .await
@@ -84,9 +103,14 @@ impl CubeFs for Outside {
 
     async fn replica(&self, node: &Instance, partition: PartitionId) -> Result<Option<Replica>, Error> {
         self.ask(node, None, |world| {
-            let up: Vec<_> = world.masters.holders(node.role(), partition).filter(|key| world.has_loaded(*key, partition)).collect();
+            let up: Vec<_> =
+                world.masters.holders(node.role(), partition).filter(|key| world.has_loaded(*key, partition)).collect();
             let leader = up.first().filter(|_| up.len() >= 2 && up.contains(&node.key));
-            Ok(leader.map(|key| Replica { leader: world.masters.nodes[key].id, commit: COMMIT, applied: world.applied(node.key) }))
+            Ok(leader.map(|key| Replica {
+                leader: world.masters.nodes[key].id,
+                commit: COMMIT,
+                applied: world.applied(node.key),
+            }))
         })
         .await
     }
@@ -104,13 +128,23 @@ impl CubeFs for Outside {
     }
 
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {
-        let name = if let Call::Register { node, .. } = call { format!("Register {}", node.key) } else { format!("{call:?}") };
+        let name =
+            if let Call::Register { node, .. } = call { format!("Register {}", node.key) } else { format!("{call:?}") };
         self.ask_leader(master, Some(name), |world| world.obey(master.key, call)).await
     }
 
     async fn user(&self, master: &Instance, _: &ResourceName) -> Result<Option<(UserView, Keys)>, Error> {
-        let root = UserView { access_key: "".into(), secret_key: "".into(), key_generation: 0, grants: [].into(), owns: [].into() };
-        self.ask_leader(master, None, |_| Ok(Some((root, Keys { access_key: String::new(), secret_key: String::new() })))).await
+        let root = UserView {
+            access_key: "".into(),
+            secret_key: "".into(),
+            key_generation: 0,
+            grants: [].into(),
+            owns: [].into(),
+        };
+        self.ask_leader(master, None, |_| {
+            Ok(Some((root, Keys { access_key: String::new(), secret_key: String::new() })))
+        })
+        .await
     }
 
     async fn s3(&self, gateway: &Instance, _: &Keys, _: S3Call) -> Result<Bytes, Error> {
@@ -138,11 +172,14 @@ impl World {
 
     /// It is as late as the heartbeats, and knows nothing of lag.
     fn diagnose(&self, role: Role) -> Diagnosis {
-        let repairing: BTreeSet<_> = self.masters.repairs.keys().filter(|(key, _)| key.role == role).map(|(_, id)| *id).collect();
+        let repairing: BTreeSet<_> =
+            self.masters.repairs.keys().filter(|(key, _)| key.role == role).map(|(_, id)| *id).collect();
         let mut unwell = repairing.clone();
         for (key, node) in self.masters.nodes.iter().filter(|(key, _)| key.role == role) {
             let loaded = self.serving(*key).and_then(|container| container.loaded.as_ref());
-            unwell.extend(node.listed.iter().filter(|id| !self.is_active(*key) || loaded.is_some_and(|all| !all.contains(id))));
+            unwell.extend(
+                node.listed.iter().filter(|id| !self.is_active(*key) || loaded.is_some_and(|all| !all.contains(id))),
+            );
         }
         Diagnosis { unwell, repairing }
     }
@@ -163,8 +200,12 @@ impl World {
                 self.masters.voters.remove(id);
             }
             Call::Drain { node, disk, .. } => self.move_batch(*node, disk.as_ref())?,
-            Call::ReopenNode(key) => masters.nodes.get_mut(key).into_iter().for_each(|node| (node.is_leaving, node.batch) = (false, None)),
-            Call::ReopenDisk { node, disk } => masters.nodes.get_mut(node).ok_or("no such node")?.closed_disks.retain(|it| it != disk),
+            Call::ReopenNode(key) => {
+                masters.nodes.get_mut(key).into_iter().for_each(|node| (node.is_leaving, node.batch) = (false, None))
+            }
+            Call::ReopenDisk { node, disk } => {
+                masters.nodes.get_mut(node).ok_or("no such node")?.closed_disks.retain(|it| it != disk)
+            }
             Call::Register { node, nodeset } => masters.register(node.key, *nodeset),
             Call::MoveNode { node, nodeset, .. } => {
                 masters.unplace(*node);
@@ -185,7 +226,11 @@ impl World {
         node.is_leaving |= disk.is_none() && (key.role == Role::DataNode || node.listed.len() <= batch_size(key.role));
         node.closed_disks.extend(disk.cloned());
         let machine = &self.machines[&key.ip];
-        let is_chosen = |id: &&PartitionId| disk.is_none_or(|disk| machine.unmounted.get(disk).unwrap_or(&machine.directories[disk]).partitions.contains(id));
+        let is_chosen = |id: &&PartitionId| {
+            disk.is_none_or(|disk| {
+                machine.unmounted.get(disk).unwrap_or(&machine.directories[disk]).partitions.contains(id)
+            })
+        };
         let moving: BTreeSet<_> = node.listed.iter().filter(is_chosen).copied().take(batch_size(key.role)).collect();
         if !moving.is_empty() {
             self.judge_removal((key, disk.cloned()));
@@ -193,8 +238,12 @@ impl World {
         }
         let mut outcome = Ok(self.now + if key.role == Role::DataNode { REPAIR } else { 0 });
         for id in moving {
-            let takers = self.masters.nodes.iter().filter(|(other, node)| other.role == key.role && !node.listed.contains(&id));
-            match takers.filter(|(other, _)| self.open_place(**other).is_some()).min_by_key(|(_, node)| node.listed.len()) {
+            let takers =
+                self.masters.nodes.iter().filter(|(other, node)| other.role == key.role && !node.listed.contains(&id));
+            match takers
+                .filter(|(other, _)| self.open_place(**other).is_some())
+                .min_by_key(|(_, node)| node.listed.len())
+            {
                 Some((&taker, _)) => {
                     self.drop_replica(key, id);
                     self.add_replica(taker, id);

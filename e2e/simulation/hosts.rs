@@ -33,13 +33,23 @@ fn local(image: &ImageRef) -> LocalImage {
 }
 
 impl Outside {
-    async fn on<T>(&self, host: &Access, effect: Option<String>, work: impl FnOnce(&mut World, Ipv4Addr) -> Result<T, String>) -> Result<T, Error> {
+    async fn on<T>(
+        &self,
+        host: &Access,
+        effect: Option<String>,
+        work: impl FnOnce(&mut World, Ipv4Addr) -> Result<T, String>,
+    ) -> Result<T, Error> {
         let (ip, doing) = (ip_of(host), "a simulated call");
         let answer = self.call(ip, DEADLINE, effect, |world| work(world, ip)).await;
         answer.ok_or(Error::TimedOut { doing, deadline: DEADLINE })?.map_err(|output| Error::Command { doing, output })
     }
 
-    async fn for_order<T>(&self, order: &Order, verb: &str, work: impl FnOnce(&mut World, InstanceKey) -> Result<T, String>) -> Result<T, Error> {
+    async fn for_order<T>(
+        &self,
+        order: &Order,
+        verb: &str,
+        work: impl FnOnce(&mut World, InstanceKey) -> Result<T, String>,
+    ) -> Result<T, Error> {
         let key = order.instance.key;
         self.on(&order.instance.host.access, Some(format!("{verb} {key}")), |world, _| work(world, key)).await
     }
@@ -57,7 +67,13 @@ impl Hosts for Outside {
         stream::poll_fn(move |context| events.poll_recv(context)).boxed()
     }
 
-    async fn fetch_image(&self, Fetch { host, image, .. }: &Fetch, _: &ClusterUuid, _: &Policy, _: Progress) -> Result<(Pin, LocalImage), Error> {
+    async fn fetch_image(
+        &self,
+        Fetch { host, image, .. }: &Fetch,
+        _: &ClusterUuid,
+        _: &Policy,
+        _: Progress,
+    ) -> Result<(Pin, LocalImage), Error> {
         let pin = Pin { content: local(image).content, aliases: Vec::new(), version: Version::guess(image) };
         self.on(host, Some(format!("fetch {image}")), |_, _| Ok((pin, local(image)))).await
     }
@@ -94,7 +110,16 @@ impl Hosts for Outside {
         self.for_order(order, "create", |world, key| {
             (!world.containers.contains_key(&key)).then_some(()).ok_or("the name is in use")?;
             let (id, order) = (format!("{key} of {}", world.now), order.clone());
-            let container = Container { order, id: id.clone(), state: State::Stopped, exit_code: 0, started: 0, loaded: None, heard: 0, silent: world.now };
+            let container = Container {
+                order,
+                id: id.clone(),
+                state: State::Stopped,
+                exit_code: 0,
+                started: 0,
+                loaded: None,
+                heard: 0,
+                silent: world.now,
+            };
             world.containers.insert(key, container);
             Ok(id.into())
         })
@@ -127,7 +152,10 @@ impl Hosts for Outside {
 impl World {
     fn view(&self, ip: Ipv4Addr, Survey { directories, searches, images, questions }: &Survey) -> HostView {
         let found = &self.machines[&ip].directories;
-        let paths = directories.iter().chain(searches).chain(found.keys().filter(|path| !searches.is_empty() && searches.contains(&path.parent())));
+        let paths = directories
+            .iter()
+            .chain(searches)
+            .chain(found.keys().filter(|path| !searches.is_empty() && searches.contains(&path.parent())));
         let storage = |device| Storage { exists: true, is_empty: true, device, size: 200 << 30, free: 100 << 30 };
         let facts = Facts {
             docker_version: Some("27.1.1".into()),
@@ -139,10 +167,17 @@ impl World {
             listening: Some([22].into()),
             paths: questions.paths.iter().cloned().chain(["/".into()]).zip((1..).map(storage)).collect(),
             mounts: BTreeSet::new(),
-            reaches: Some(questions.peers.iter().map(|peer| (*peer.ip(), self.machines[peer.ip()].answers())).collect()),
+            reaches: Some(
+                questions.peers.iter().map(|peer| (*peer.ip(), self.machines[peer.ip()].answers())).collect(),
+            ),
         };
         HostView {
-            containers: self.containers.iter().filter(|(key, _)| key.ip == ip).map(|(_, container)| container.describe()).collect(),
+            containers: self
+                .containers
+                .iter()
+                .filter(|(key, _)| key.ip == ip)
+                .map(|(_, container)| container.describe())
+                .collect(),
             strangers: Default::default(),
             directories: paths.map(|path| (path.clone(), found.get(path).cloned().unwrap_or_default())).collect(),
             images: images.keys().map(|image| (image.clone(), local(image))).collect(),
@@ -161,7 +196,14 @@ impl World {
         let key = order.instance.key;
         (!self.machine(key.ip).is_full).then_some(()).ok_or("No space left on device")?;
         for (path, id) in &files.set_aside {
-            if self.machine(key.ip).directory(path).mark.as_ref().and_then(Mark::identity).is_some_and(|(_, owner)| owner == *id) {
+            if self
+                .machine(key.ip)
+                .directory(path)
+                .mark
+                .as_ref()
+                .and_then(Mark::identity)
+                .is_some_and(|(_, owner)| owner == *id)
+            {
                 self.set_aside(key, path);
             }
         }
@@ -185,7 +227,10 @@ impl World {
             return (*verb != Verb::Start).then_some(()).ok_or("no such container".into());
         };
         if *verb == Verb::Start {
-            if container.state == State::Stopped { self.start(key); } return Ok(());
+            if container.state == State::Stopped {
+                self.start(key);
+            }
+            return Ok(());
         }
         assert!(matches!(verb, Verb::Stop(_) | Verb::Remove), "nobody has tampered with {id}");
         if let Some(loaded) = self.serving(key).and_then(|container| container.loaded.clone()) {

@@ -40,9 +40,14 @@ impl Layout {
     }
 
     pub fn files(&self) -> Files {
-        let hosts: Vec<_> = (1..=self.hosts).map(|host| json!({"host": format!("h{host}"), "hostname": ip(host)})).collect();
-        let nodesets = hosts.chunks(self.nodeset_size).zip(1..).map(|(hosts, rack)| json!({"name": format!("rack{rack}"), "hosts": hosts}));
-        let cluster = json!({"image": format!("cfs-server:{}", self.version), "rollout": {"maxUnavailable": self.slots}});
+        let hosts: Vec<_> =
+            (1..=self.hosts).map(|host| json!({"host": format!("h{host}"), "hostname": ip(host)})).collect();
+        let nodesets = hosts
+            .chunks(self.nodeset_size)
+            .zip(1..)
+            .map(|(hosts, rack)| json!({"name": format!("rack{rack}"), "hosts": hosts}));
+        let cluster =
+            json!({"image": format!("cfs-server:{}", self.version), "rollout": {"maxUnavailable": self.slots}});
         let groups = self.placed.iter().map(|(role, hosts)| {
             let deploy: Vec<_> = hosts.iter().map(|host| json!({"host": format!("h{host}")})).collect();
             let mut spec = json!({"config": {"logLevel": self.levels.get(role).unwrap_or(&"warn")}, "deploy": deploy});
@@ -53,7 +58,8 @@ impl Layout {
         });
         let specs = [("Cluster".into(), cluster), ("Zone".into(), json!({"nodesets": Vec::from_iter(nodesets)}))];
         let file = |(kind, spec): (String, _)| {
-            let manifest = json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": ZONE}, "spec": spec});
+            let manifest =
+                json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": ZONE}, "spec": spec});
             (format!("{kind}.yaml").into(), manifest.to_string())
         };
         specs.into_iter().chain(groups).map(file).collect()
@@ -84,7 +90,15 @@ impl Layout {
                 format!("the version is {}", self.version)
             }
             _ => {
-                let counts = if role == Master { [3, 3, 5] } else if role == MetaNode { [3, 3, 4] } else if role == DataNode { [4, 4, 5] } else { [0, 1, 2] };
+                let counts = if role == Master {
+                    [3, 3, 5]
+                } else if role == MetaNode {
+                    [3, 3, 4]
+                } else if role == DataNode {
+                    [4, 4, 5]
+                } else {
+                    [0, 1, 2]
+                };
                 let count = random.choice(counts).unwrap();
                 self.placed.insert(role, random.choose_multiple(1..=self.hosts, count).into_iter().collect());
                 format!("the {role}s are on {:?}", self.placed[&role])

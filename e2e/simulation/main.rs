@@ -27,7 +27,8 @@ const KEPT_SEEDS: &[u64] = &[];
 
 /// The small layout, with four partitions of each kind.
 static LIVE: LazyLock<Scene> = LazyLock::new(|| {
-    let of_partition = |id: u64| (1..=3).flat_map(move |nth| [(MetaNode, nth, id), (DataNode, (id as u8 + nth) % 4 + 1, id)]);
+    let of_partition =
+        |id: u64| (1..=3).flat_map(move |nth| [(MetaNode, nth, id), (DataNode, (id as u8 + nth) % 4 + 1, id)]);
     let story = async |run: &mut Run| run.establish((1..=4).flat_map(of_partition)).await;
     simulate(&Scene::default(), &Layout::small(), 0, story).unwrap_or_else(|failure| panic!("{failure}"))
 });
@@ -84,7 +85,9 @@ fn a_rollout_ends_the_same_wherever_it_is_cut_off() {
 
 #[test]
 fn a_drain_ends_the_same_wherever_it_is_cut_off() {
-    cut_everywhere(&LIVE, |layout| layout.placed.extend([(MetaNode, [1, 2, 5].into()), (DataNode, [1, 2, 3, 5].into())]));
+    cut_everywhere(&LIVE, |layout| {
+        layout.placed.extend([(MetaNode, [1, 2, 5].into()), (DataNode, [1, 2, 3, 5].into())])
+    });
 }
 
 #[test]
@@ -116,7 +119,9 @@ fn rounds(effects: &[(u64, String)]) -> usize {
         if effect.starts_with("Stop") {
             let earlier = rounds.iter().filter(|(back, _)| back <= at).map(|(_, round)| *round).max();
             is_starting.push((instance, earlier.unwrap_or(0) + 1));
-        } else if let Some((_, round)) = is_starting.iter().find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance) {
+        } else if let Some((_, round)) =
+            is_starting.iter().find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance)
+        {
             rounds.push((at + world::BOOT, *round));
         }
     }
@@ -138,6 +143,9 @@ fn rolling_180_datanodes_in_10_nodesets() {
     layout.levels.insert(DataNode, "info");
     for slots in [18, 1] {
         let roll = async |run: &mut Run| run.converge().await.map(|()| rounds(&run.outside.stage().effects));
-        println!("maxUnavailable {slots}: {} rounds", simulate(&scene, &Layout { slots, ..layout.clone() }, 0, roll).unwrap());
+        println!(
+            "maxUnavailable {slots}: {} rounds",
+            simulate(&scene, &Layout { slots, ..layout.clone() }, 0, roll).unwrap()
+        );
     }
 }

@@ -58,7 +58,9 @@ impl Stage {
     pub fn send_events(&mut self) {
         let stirred = std::mem::take(&mut self.scene.world.stirred);
         let is_told = |ip: &Ipv4Addr| !self.drops_events && stirred.contains(ip);
-        self.watchers.retain(|(ip, sender)| self.scene.world.machines[ip].answers() && (!is_told(ip) || sender.send(()).is_ok()));
+        self.watchers.retain(|(ip, sender)| {
+            self.scene.world.machines[ip].answers() && (!is_told(ip) || sender.send(()).is_ok())
+        });
     }
 }
 
@@ -66,7 +68,10 @@ impl Outside {
     pub fn new(scene: Scene, seed: u64) -> Self {
         let (epoch, random) = ((scene.world.now, Instant::now()), fastrand::Rng::with_seed(seed));
         let (flakiness, drops_events, watchers, effects, cut_at, is_cut_off) = Default::default();
-        Self { epoch, stage: Stage { scene, random, flakiness, drops_events, watchers, effects, cut_at, is_cut_off }.into() }
+        Self {
+            epoch,
+            stage: Stage { scene, random, flakiness, drops_events, watchers, effects, cut_at, is_cut_off }.into(),
+        }
     }
 
     /// As it is by now.
@@ -77,7 +82,13 @@ impl Outside {
     }
 
     /// `effect` names a call that changes something. `None` if no answer comes, which may take until the deadline.
-    pub async fn call<T>(&self, ip: Ipv4Addr, deadline: Duration, effect: Option<String>, work: impl FnOnce(&mut World) -> T) -> Option<T> {
+    pub async fn call<T>(
+        &self,
+        ip: Ipv4Addr,
+        deadline: Duration,
+        effect: Option<String>,
+        work: impl FnOnce(&mut World) -> T,
+    ) -> Option<T> {
         // In steps of 10 ms, so that many answers share a moment.
         let latency = 10 * self.stage().random.u64(1..4) - self.now().0 % 10;
         sleep(Duration::from_millis(latency)).await;
@@ -109,7 +120,8 @@ impl Store for Outside {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<i64, store::Error> {
-        let name = writes.iter().find(|write| write.key.starts_with("ledger/")).map(|write| format!("store {}", write.key));
+        let name =
+            writes.iter().find(|write| write.key.starts_with("ledger/")).map(|write| format!("store {}", write.key));
         self.stage().effect(name, |scene| scene.commit(writes)).ok_or(store::Error::Deposed)
     }
 }

@@ -55,7 +55,9 @@ impl World {
             *peer != key && !is_excused(peer) && (!self.is_caught_up(*peer) || id.is_some_and(lacks))
         };
         let of_masters = self.masters.voters.values().copied().filter(|peer| self.is_voter(key) && is_down(peer, None));
-        let of_nodes = partitions.iter().flat_map(|id| self.masters.holders(key.role, *id).filter(move |peer| is_down(peer, Some(*id))));
+        let of_nodes = partitions
+            .iter()
+            .flat_map(|id| self.masters.holders(key.role, *id).filter(move |peer| is_down(peer, Some(*id))));
         let down: BTreeSet<_> = of_masters.chain(of_nodes).map(|peer| peer.to_string()).collect();
         self.require(down.is_empty(), 4, || format!("{key} is disturbed while {down:?} are not whole"));
     }
@@ -70,22 +72,33 @@ impl World {
     pub fn judge_release(&mut self, key: InstanceKey, path: &HostPath) {
         let listed = self.masters.nodes.get(&key).map(|node| node.listed.clone()).unwrap_or_default();
         let machine = &self.machines[&key.ip];
-        let is_empty = machine.unmounted.get(path).or(machine.directories.get(path)).is_none_or(|it| it.partitions.is_disjoint(&listed));
-        self.require(is_empty && !self.is_voter(key), 5, || format!("{path} of {key} is given up while the cluster counts on it"));
+        let is_empty = machine
+            .unmounted
+            .get(path)
+            .or(machine.directories.get(path))
+            .is_none_or(|it| it.partitions.is_disjoint(&listed));
+        self.require(is_empty && !self.is_voter(key), 5, || {
+            format!("{path} of {key} is given up while the cluster counts on it")
+        });
     }
 
     /// Rules 6 and 7.
     pub fn judge_writing(&mut self, order: &Order, files: &InstanceFiles) {
         let key = order.instance.key;
-        self.require(self.referee.recorded.contains(&key.to_string()), 7, || format!("{key} is written before its intent is stored"));
+        self.require(self.referee.recorded.contains(&key.to_string()), 7, || {
+            format!("{key} is written before its intent is stored")
+        });
         for path in files.marks.iter().map(|file| &file.directory) {
             let found = self.machine(key.ip).directory(path);
             let is_ours = found.mark.is_some() || found.occupant.is_none();
             self.require(is_ours, 6, || format!("{path} on {} is someone else's", key.ip));
         }
         if key.role == Role::Master && !self.masters.voters.is_empty() {
-            let is_committed = |id: &MasterId| self.referee.ever_voters.contains(id) || order.instance.master_id == Some(*id);
-            self.require(peers(&files.config).keys().all(is_committed), 7, || format!("{key} is told of a master that has not joined"));
+            let is_committed =
+                |id: &MasterId| self.referee.ever_voters.contains(id) || order.instance.master_id == Some(*id);
+            self.require(peers(&files.config).keys().all(is_committed), 7, || {
+                format!("{key} is told of a master that has not joined")
+            });
         }
     }
 }

@@ -40,15 +40,23 @@ pub struct Run {
 }
 
 /// On a runtime of its own, whose clock jumps whenever all tasks wait.
-pub fn simulate<T>(scene: &Scene, layout: &Layout, seed: u64, story: impl AsyncFnOnce(&mut Run) -> Verdict<T>) -> Verdict<T> {
+pub fn simulate<T>(
+    scene: &Scene,
+    layout: &Layout,
+    seed: u64,
+    story: impl AsyncFnOnce(&mut Run) -> Verdict<T>,
+) -> Verdict<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let mut scene = scene.clone();
-        for host in 1..=layout.hosts { scene.world.machines.entry(ip(host)).or_default(); }
+        for host in 1..=layout.hosts {
+            scene.world.machines.entry(ip(host)).or_default();
+        }
         let outside = Arc::new(Outside::new(scene, seed));
         let mut run = Run { outside, layout: layout.clone(), files: layout.files(), operator: None };
         let verdict = story(&mut run).await;
-        let effects: String = run.outside.stage().effects.iter().map(|(at, effect)| format!("{at} {effect}\n")).collect();
+        let effects: String =
+            run.outside.stage().effects.iter().map(|(at, effect)| format!("{at} {effect}\n")).collect();
         verdict.map_err(|failure| format!("{effects}{failure}"))
     })
 }
@@ -92,7 +100,8 @@ impl Run {
         let surroundings = Surroundings { hosts: outside.clone(), cubefs: outside.clone(), clock: outside };
         let engine = Engine::new(surroundings, settings, journal, ledger, Offer::Folder(Ok(self.files.clone())));
         let handle = engine.handle();
-        self.operator = Some((handle.clone(), AbortOnDropHandle::new(tokio::spawn(async { drop(engine.run().await) }))));
+        self.operator =
+            Some((handle.clone(), AbortOnDropHandle::new(tokio::spawn(async { drop(engine.run().await) }))));
         handle
     }
 
@@ -125,11 +134,16 @@ impl Run {
         let (status, mut requests) = (&snapshot.status, Vec::new());
         if !status.approvals.is_empty() {
             let all = |key: InstanceKey| [None, Some(DISKS[1].into())].map(|disk| (key, disk));
-            let removals = status.instances.iter().flat_map(|instance| all(instance.key)).filter(|it| self.layout.lacks(it));
+            let removals =
+                status.instances.iter().flat_map(|instance| all(instance.key)).filter(|it| self.layout.lacks(it));
             self.world(|world| world.referee.approved.extend(removals));
             requests.push(Request::Approve(status.plan.clone()));
         }
-        if status.instances.iter().any(|it| it.block.as_ref().is_some_and(|block| block.reason == Reason::OperationFailed)) {
+        if status
+            .instances
+            .iter()
+            .any(|it| it.block.as_ref().is_some_and(|block| block.reason == Reason::OperationFailed))
+        {
             let operations = store::read_ledger(&*self.outside).await.unwrap().unwrap().operations;
             let failed = operations.iter().rfind(|operation| operation.state == OperationState::Failed);
             requests.extend(failed.map(|operation| Request::Resume(operation.id)));
@@ -151,7 +165,8 @@ impl Run {
             self.attend().await;
         }
         let snapshot = self.operator().await.snapshots.borrow().clone();
-        let blocks = snapshot.status.instances.iter().filter_map(|it| Some(format!("\n{}: {}", it.label(), it.block.as_ref()?)));
+        let blocks =
+            snapshot.status.instances.iter().filter_map(|it| Some(format!("\n{}: {}", it.label(), it.block.as_ref()?)));
         Err(format!("it does not converge: {:?}{}", snapshot.status.summary(), String::from_iter(blocks)))
     }
 
@@ -160,19 +175,26 @@ impl Run {
         self.converge().await?;
         let (ending, before) = (self.world(|world| Ending::of(world)), self.outside.stage().effects.len());
         let fresh = Blueprint::resolve(&self.layout.files(), &Past::default()).blueprint.unwrap();
-        let fresh: BTreeMap<_, _> = fresh.instances.iter().map(|it| (it.key, (it.image.to_string(), without_ids(it.config.clone())))).collect();
-        let found: BTreeMap<_, _> = ending.servers.clone().into_iter().map(|(key, (image, config))| (key, (image, without_ids(config)))).collect();
+        let fresh: BTreeMap<_, _> =
+            fresh.instances.iter().map(|it| (it.key, (it.image.to_string(), without_ids(it.config.clone())))).collect();
+        let found: BTreeMap<_, _> = ending
+            .servers
+            .clone()
+            .into_iter()
+            .map(|(key, (image, config))| (key, (image, without_ids(config))))
+            .collect();
         let counted_on: BTreeSet<_> = ending.voters.values().chain(&ending.nodes).collect();
         if !counted_on.iter().copied().eq(fresh.keys().filter(|key| !key.role.is_stateless())) {
-return Err(format!("the masters count on {counted_on:?}"));
-} else if found != fresh {
+            return Err(format!("the masters count on {counted_on:?}"));
+        } else if found != fresh {
             return Err(format!("it ends as\n{found:?}\nand a fresh cluster as\n{fresh:?}"));
         } else if ending.replicas.values().any(|count| *count != 3) {
             return Err(format!("partitions are not whole: {:?}", ending.replicas));
         }
         self.kill_operator();
         self.converge().await?;
-        let more = self.outside.stage().effects[before..].iter().find(|(_, effect)| !effect.starts_with("store")).cloned();
+        let more =
+            self.outside.stage().effects[before..].iter().find(|(_, effect)| !effect.starts_with("store")).cloned();
         more.map_or(Ok(ending), |effect| Err(format!("one more pass changes something: {effect:?}")))
     }
 
@@ -206,10 +228,18 @@ impl Ending {
         let server = |(key, container): (&InstanceKey, &crate::world::Container)| {
             let (instance, runs) = (&container.order.instance, container.state == State::Running);
             let config = world.machines[&key.ip].directories[&instance.home].started_with.as_ref().filter(|_| runs);
-            (*key, (instance.image.to_string(), config.map(|text| serde_json::from_str(text).unwrap()).unwrap_or_default()))
+            (
+                *key,
+                (
+                    instance.image.to_string(),
+                    config.map(|text| serde_json::from_str(text).unwrap()).unwrap_or_default(),
+                ),
+            )
         };
         let mut replicas = BTreeMap::new();
-        for (key, id) in world.masters.nodes.iter().flat_map(|(key, node)| node.listed.iter().map(move |id| (*key, *id))) {
+        for (key, id) in
+            world.masters.nodes.iter().flat_map(|(key, node)| node.listed.iter().map(move |id| (*key, *id)))
+        {
             *replicas.entry((key.role, id)).or_default() += usize::from(world.has_loaded(key, id));
         }
         let (voters, nodes) = (world.masters.voters.clone(), world.masters.nodes.keys().copied().collect());
@@ -224,7 +254,11 @@ fn without_ids(mut config: Config) -> Config {
         *peers = peers.as_str().unwrap().split(',').map(|peer| json!(peer.split_once(':').unwrap().1)).collect();
     }
     for key in ["peers", "masterAddr"] {
-        config.get_mut(key).and_then(|list| list.as_array_mut()).into_iter().for_each(|list| list.sort_by_key(ToString::to_string));
+        config
+            .get_mut(key)
+            .and_then(|list| list.as_array_mut())
+            .into_iter()
+            .for_each(|list| list.sort_by_key(ToString::to_string));
     }
     config
 }

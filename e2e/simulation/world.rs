@@ -87,7 +87,10 @@ impl Machine {
 
 impl Masters {
     pub fn holders(&self, role: Role, partition: PartitionId) -> impl Iterator<Item = InstanceKey> {
-        self.nodes.iter().filter(move |(key, node)| key.role == role && node.listed.contains(&partition)).map(|(key, _)| *key)
+        self.nodes
+            .iter()
+            .filter(move |(key, node)| key.role == role && node.listed.contains(&partition))
+            .map(|(key, _)| *key)
     }
 
     /// As CubeFS does, it opens a nodeset only when all others are full.
@@ -116,7 +119,9 @@ impl World {
 
     /// It has booted, and others can reach it.
     pub fn serving(&self, key: InstanceKey) -> Option<&Container> {
-        self.containers.get(&key).filter(|it| it.state == State::Running && it.loaded.is_some() && self.machines[&key.ip].answers())
+        self.containers
+            .get(&key)
+            .filter(|it| it.state == State::Running && it.loaded.is_some() && self.machines[&key.ip].answers())
     }
 
     pub fn is_caught_up(&self, key: InstanceKey) -> bool {
@@ -132,7 +137,10 @@ impl World {
     }
 
     pub fn is_voter(&self, key: InstanceKey) -> bool {
-        self.containers.get(&key).and_then(|it| it.order.instance.master_id).is_some_and(|id| self.masters.voters.contains_key(&id))
+        self.containers
+            .get(&key)
+            .and_then(|it| it.order.instance.master_id)
+            .is_some_and(|id| self.masters.voters.contains_key(&id))
     }
 
     pub fn advance(&mut self, now: u64) {
@@ -140,14 +148,22 @@ impl World {
             return;
         }
         self.now = now;
-        let up: Vec<_> = self.masters.voters.values().copied().filter(|key| self.is_voter(*key) && self.serving(*key).is_some()).collect();
+        let up: Vec<_> = self
+            .masters
+            .voters
+            .values()
+            .copied()
+            .filter(|key| self.is_voter(*key) && self.serving(*key).is_some())
+            .collect();
         let leader = self.masters.leader.filter(|key| up.contains(key)).or(up.first().copied());
         self.masters.leader = leader.filter(|_| 2 * up.len() > self.masters.voters.len());
         for key in Vec::from_iter(self.containers.keys().copied()) {
             self.advance_container(key);
         }
         self.masters.repairs.retain(|_, until| *until > now);
-        let is_emptied = |node: &Node| node.is_leaving && node.listed.is_empty() && matches!(node.batch, Some(Ok(end)) if end <= now);
+        let is_emptied = |node: &Node| {
+            node.is_leaving && node.listed.is_empty() && matches!(node.batch, Some(Ok(end)) if end <= now)
+        };
         for (key, _) in Vec::from_iter(self.masters.nodes.extract_if(.., |_, node| is_emptied(node))) {
             self.masters.unplace(key);
         }
@@ -172,9 +188,11 @@ impl World {
         let (container, machine) = (self.containers.get_mut(&key).unwrap(), self.machines.get_mut(&key.ip).unwrap());
         let (instance, header) = (&container.order.instance, &container.order.mark_header);
         let paths = instance.places.iter().map(|place| &place.path).chain([&instance.home]);
-        let is_unmarked = |path: &&HostPath| !machine.directory(path).mark.as_ref().is_some_and(|mark| mark.is_for(header, path));
+        let is_unmarked =
+            |path: &&HostPath| !machine.directory(path).mark.as_ref().is_some_and(|mark| mark.is_for(header, path));
         let masked: Vec<_> = paths.filter(is_unmarked).cloned().collect();
-        let may_mask = masked.len() < instance.disks().count() && masked.iter().all(|path| instance.disks().any(|disk| disk == path));
+        let may_mask = masked.len() < instance.disks().count()
+            && masked.iter().all(|path| instance.disks().any(|disk| disk == path));
         (container.state, container.exit_code) = match instance.config["logLevel"] == FATAL_LEVEL {
             _ if !masked.is_empty() && !may_mask => (State::Restarting, GUARD_REFUSED),
             true => (State::Restarting, 1),
@@ -182,7 +200,8 @@ impl World {
         };
         (container.started, container.silent, container.loaded) = (self.now, self.now, None);
         let home = machine.directory(&instance.home);
-        (home.started_with, home.masked) = (home.config.clone().filter(|_| container.exit_code != GUARD_REFUSED), masked);
+        (home.started_with, home.masked) =
+            (home.config.clone().filter(|_| container.exit_code != GUARD_REFUSED), masked);
         self.stirred.insert(key.ip);
         self.judge_start(key);
     }
@@ -198,7 +217,11 @@ impl World {
         }
         let store = instance.places.iter().filter(|place| place.kind == PlaceKind::Store);
         store.for_each(|store| self.machine(key.ip).directory(&store.path).add_entry(STORE_FILE));
-        let loaded = self.places_in_use(&instance).iter().flat_map(|path| self.machine(key.ip).directory(path).partitions.clone()).collect();
+        let loaded = self
+            .places_in_use(&instance)
+            .iter()
+            .flat_map(|path| self.machine(key.ip).directory(path).partitions.clone())
+            .collect();
         self.containers.get_mut(&key).unwrap().loaded = Some(loaded);
     }
 
@@ -209,8 +232,12 @@ impl World {
 
     /// Where a serving node would put a new replica.
     pub fn open_place(&self, key: InstanceKey) -> Option<HostPath> {
-        let (node, directories) = (self.masters.nodes.get(&key).filter(|node| !node.is_leaving)?, &self.machines[&key.ip].directories);
-        let open = self.places_in_use(&self.serving(key)?.order.instance).into_iter().filter(|path| !node.closed_disks.contains(path));
+        let (node, directories) =
+            (self.masters.nodes.get(&key).filter(|node| !node.is_leaving)?, &self.machines[&key.ip].directories);
+        let open = self
+            .places_in_use(&self.serving(key)?.order.instance)
+            .into_iter()
+            .filter(|path| !node.closed_disks.contains(path));
         open.min_by_key(|path| directories[path].partitions.len())
     }
 
@@ -227,7 +254,9 @@ impl World {
         container.loaded.iter_mut().for_each(|loaded| loaded.retain(|id| *id != partition));
         let machine = self.machines.get_mut(&key.ip).unwrap();
         let all = machine.directories.iter_mut().chain(&mut machine.unmounted);
-        for (_, directory) in all.filter(|(path, _)| container.order.instance.partition_places().any(|own| own == *path)) {
+        for (_, directory) in
+            all.filter(|(path, _)| container.order.instance.partition_places().any(|own| own == *path))
+        {
             directory.partitions.remove(&partition);
         }
     }

@@ -20,10 +20,9 @@ use crate::access::audit::{self, AuditLog, Entry};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
 use crate::engine::{Credentials, Surroundings, Synced};
-use crate::operator::random_uuid;
 use crate::snapshot::Snapshot;
 use crate::source::folder;
-use crate::store::{self, Journal, StateDirectory, Store, Term};
+use crate::store::{self, Journal, StateDirectory, Store, Term, random_uuid};
 
 pub const NO_BODY: Option<&()> = None;
 

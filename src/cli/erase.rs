@@ -13,9 +13,8 @@ use super::{Explained, target};
 use crate::access::audit::{AuditLog, Entry};
 use crate::api::Client;
 use crate::hosts::Fleet;
-use crate::operator::random_uuid;
 use crate::playground::Playground;
-use crate::store::{Journal, StateDirectory, Term};
+use crate::store::{Journal, StateDirectory, Term, random_uuid};
 use crate::teardown;
 
 #[derive(Args)]

@@ -17,8 +17,8 @@ use super::output::count;
 use super::{Explained, Folder, Output, diagnostics};
 use crate::api::Client;
 use crate::clock::{Clock, SystemClock};
-use crate::operator::random_uuid;
 use crate::source::folder;
+use crate::store::random_uuid;
 
 #[derive(Args)]
 pub struct Arguments {

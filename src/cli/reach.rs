@@ -7,7 +7,7 @@ use clap::Args;
 use hyper::Uri;
 
 use crate::api::{Client, Remote};
-use crate::source::inputs;
+use crate::files;
 use crate::store::StateDirectory;
 
 #[derive(Args)]
@@ -67,7 +67,7 @@ impl Reach {
 
     fn token(&self) -> Result<String> {
         match &self.token_file {
-            Some(path) => inputs::read_file(path).map_err(|cause| anyhow!("cannot read {}: {cause}", path.display())),
+            Some(path) => files::read_small(path).map_err(|cause| anyhow!("cannot read {}: {cause}", path.display())),
             None => {
                 std::env::var("ADM_TOKEN").ok().context("a server needs a token; set ADM_TOKEN, or give `--token-file`")
             }

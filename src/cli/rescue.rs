@@ -9,13 +9,12 @@ use adm_controllers::access::Caller;
 use adm_controllers::block::Reason;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::names::{HostPath, InstanceKey};
-use adm_controllers::operation::{Operation, OperationState};
+use adm_controllers::operation::{Operation, OperationKind, OperationState};
 use adm_controllers::plan::Plan;
 use adm_controllers::request::Request;
 use adm_controllers::rescue::Rescue;
 use adm_controllers::rescue::backup::Backup;
 use adm_controllers::rescue::restore::Source;
-use adm_controllers::role::Role;
 use adm_controllers::status::{HostStatus, InstanceStatus, Status};
 use adm_controllers::world::World;
 use anyhow::{Context, Result, bail, ensure};
@@ -26,6 +25,7 @@ use tokio::time::{Instant, sleep};
 
 use super::output::{ask, note, roughly, say, table};
 use super::progress::Progress;
+use super::reach::Reach;
 use super::target::{self, Target};
 use super::{Output, absolute, operations};
 use crate::access::own_user;
@@ -197,17 +197,18 @@ pub async fn start(client: &Client, chosen: Chosen) -> Result<()> {
     carry_out(client, Rescue::Start(keys(client, chosen.target.as_deref()).await?), chosen.consent).await
 }
 
-fn kept(client: &Client, ledger: &Ledger) -> (PathBuf, Vec<Backup>) {
+fn kept(client: &Client, ledger: &Ledger) -> Result<(PathBuf, Vec<Backup>)> {
     let policy = ledger.blueprint().map(|wanted| wanted.policy.backup.clone()).unwrap_or_default();
     let directory = backups::directory(&policy, client.state().path());
-    (directory.clone(), backups::list(&directory, &ledger.cluster.uuid))
+    Ok((directory.clone(), backups::list(&directory, &ledger.cluster.uuid)?))
 }
 
-pub async fn backup(client: &Client, BackupArguments { command, .. }: BackupArguments) -> Result<()> {
+pub async fn backup(reach: &Reach, BackupArguments { command, .. }: BackupArguments) -> Result<()> {
     let Some(BackupCommand::List(output)) = command else {
-        return carry_out(client, Rescue::Backup, Consent { yes: true, no_wait: false }).await;
+        return carry_out(&reach.client()?, Rescue::Backup, Consent { yes: true, no_wait: false }).await;
     };
-    let (_, all) = kept(client, &client.ledger().await?);
+    let client = &reach.local_client()?;
+    let (_, all) = kept(client, &client.ledger().await?)?;
     let row =
         |one: &Backup| [rfc3339(one.taken), one.cause.to_string(), ByteSize(one.bytes).to_string(), one.file.clone()];
     output.print(&json!({ "backups": all }), || {
@@ -218,19 +219,12 @@ pub async fn backup(client: &Client, BackupArguments { command, .. }: BackupArgu
 pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) -> Result<()> {
     let (status, ledger) = (current_status(client).await?, client.ledger().await?);
     let from = from.map(|name| host(&status, &name).map(|host| host.ip)).transpose()?;
-    let may_have_store = |master: &&InstanceStatus| {
-        ledger.wanted(master.key).is_some()
-            && from.map_or(ledger.records.contains_key(&master.key) && !master.has_lost_directory, |ip| {
-                master.key.ip == ip
-            })
-    };
-    let survivor = status.instances.iter().filter(|instance| instance.role == Role::Master).find(may_have_store);
-    let source = match (file, survivor) {
+    let source = match (file, ledger.survivor(&status, from)) {
         (Some(file), _) => Source::Backup(backups::describe(&file).context("that is no backup")?),
-        (None, Some(master)) => Source::Survivor(master.key),
+        (None, Some(master)) => Source::Survivor(master),
         (None, None) if from.is_some() => bail!("that host has no master"),
         (None, None) => {
-            let (directory, mut all) = kept(client, &ledger);
+            let (directory, mut all) = kept(client, &ledger)?;
             Source::Backup(all.pop().with_context(|| {
                 format!("no master has its store, and {} has no backup; name a file", directory.display())
             })?)
@@ -285,7 +279,9 @@ async fn follow(client: &Client, id: u64) -> Result<()> {
             .iter()
             .filter(is_due)
             .filter_map(|instance| Some((instance.label(), instance.block.as_ref()?)));
-        let blocks: Vec<_> = blocks.filter(|(_, block)| block.reason != Reason::Stopped).collect();
+        let blocks: Vec<_> = blocks
+            .filter(|(_, block)| block.reason != Reason::Stopped || operation.kind == OperationKind::Replace)
+            .collect();
         match blocks.iter().find(|(_, block)| block.is_hold()).filter(|_| !status.is_moving()) {
             Some((label, hold)) if unheld.elapsed() > HOLD_BELIEVED_AFTER => {
                 bail!("operation {id} waits for a person: {label}: {hold}")

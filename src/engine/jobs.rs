@@ -11,8 +11,7 @@ use adm_controllers::instance::Instance;
 use adm_controllers::lease::{self, Answer, Grip};
 use adm_controllers::names::{ClusterUuid, ImageRef, InstanceKey};
 use adm_controllers::observed::{Attempts, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey};
-use adm_controllers::operation::OperationState;
-use adm_controllers::plan::{Action, Order};
+use adm_controllers::plan::Order;
 use adm_controllers::rescue::backup::{self, Backup};
 use adm_controllers::role::ResourceId;
 use adm_controllers::storage::{Catalog, smoke};
@@ -116,7 +115,7 @@ impl Engine {
         }
 
         let was_busy = self.busy;
-        self.busy = self.is_disturbed() || self.plan.is_busy();
+        self.busy = self.ledger.is_disturbed() || self.plan.is_busy();
         if self.busy && !was_busy {
             self.request_looks(PROBE_EVERY.0, BUSY_SURVEY_EVERY);
         }
@@ -138,13 +137,6 @@ impl Engine {
         for fetch in &self.plan.fetches {
             self.queue.ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
         }
-    }
-
-    /// Whether a restart, a batch of moves or a rescue is under way.
-    fn is_disturbed(&self) -> bool {
-        self.ledger.open_operations().any(|it| it.task.is_some() && it.state == OperationState::Running)
-            || self.ledger.gates().next().is_some()
-            || self.ledger.records.values().any(|record| record.batch().is_some())
     }
 
     pub(super) fn grip(&self) -> Grip {
@@ -242,11 +234,7 @@ impl Engine {
                     .map(|(claim, host)| claim.map(|seen| Outcome::Claimed(host, seen)).boxed())
             }
             Job::AskMasters => {
-                let diagnose = self.is_disturbed()
-                    || self.plan.has_loans()
-                    || self.plan.steps.iter().any(|step| {
-                        matches!(step.action, Action::Restart | Action::Drain | Action::Rebuild | Action::Stop)
-                    });
+                let diagnose = self.ledger.is_disturbed() || self.plan.needs_diagnoses();
                 Some(
                     self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),
                 )

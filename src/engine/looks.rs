@@ -39,7 +39,7 @@ impl Surroundings {
         observed: &Observed,
         diagnoses: bool,
     ) -> impl Future<Output = Seen<Result<MastersView, String>>> + use<> {
-        let masters = ledger.records_of(Role::Master).map(|record| &record.applied).filter(|it| ledger.is_member(it));
+        let masters = ledger.members();
         let capacities =
             ledger.blueprint().is_some_and(|wanted| wanted.zones.values().any(|it| !it.nodesets.is_empty()));
         let extras = Extras { diagnoses, capacities };

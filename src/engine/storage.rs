@@ -49,7 +49,8 @@ impl Surroundings {
                     Kind::User => {
                         one.users.extend([(name.clone(), cubefs.user(&master, &name).await?.map(|(view, _)| view))])
                     }
-                    _ => one.volumes.extend([(name.clone(), cubefs.volume(&master, &name).await?)]),
+                    Kind::Volume => one.volumes.extend([(name.clone(), cubefs.volume(&master, &name).await?)]),
+                    _ => {}
                 }
                 Ok::<_, cubefs::Error>(one)
             }
@@ -70,7 +71,7 @@ impl Surroundings {
             async move { cubefs.user(&master, &user).await.map_err(|cause| format!("{}: {cause}", master.label())) }
                 .boxed()
         };
-        let masters = ledger.records_of(Role::Master).map(|record| &record.applied).filter(|it| ledger.is_member(it));
+        let masters = ledger.members();
         let (questions, user): (Vec<_>, _) = (masters.map(ask).collect(), user.clone());
         async move {
             let found = if questions.is_empty() { None } else { select_ok(questions).await?.0 };

@@ -7,10 +7,9 @@ use adm_controllers::host::Network;
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, ImageRef};
 use adm_controllers::observed::{Container, HostView, State};
 use adm_controllers::plan::Order;
-use bollard::errors::Error as DockerError;
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum as Status, ContainerSummary,
-    ContainerUpdateBody, HostConfig, RestartPolicyNameEnum,
+    ContainerUpdateBody, RestartPolicyNameEnum,
 };
 use bollard::query_parameters::{
     CreateContainerOptions, EventsOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
@@ -25,28 +24,20 @@ use super::fleet::{CALL_DEADLINE, Machine};
 use super::shape::{self, CLUSTER_LABEL, HASH_LABEL, INSTANCE_LABEL};
 use super::{Error, Verb, private_network, within};
 
-const LAST_WORDS: usize = 40;
-const ONE_SHOT_LABEL: &str = "cubefs.adm/one-shot";
-
-/// A command to run in a container of its own, with no network.
-pub struct OneShot<'a> {
-    pub cluster: &'a ClusterUuid,
-    pub image: &'a ImageRef,
-    pub command: &'a [&'a str],
-    pub binds: &'a [&'a str],
-    pub open_files: Option<u32>,
-}
-
+pub(super) const LAST_WORDS: usize = 40;
 fn label<'a>(summary: &'a ContainerSummary, name: &str) -> Option<&'a str> {
     summary.labels.as_ref()?.get(name).map(String::as_str)
 }
 
-fn filters<const N: usize>(pairs: [(&str, Vec<String>); N]) -> Option<HashMap<String, Vec<String>>> {
+pub(super) fn filters<const N: usize>(pairs: [(&str, Vec<String>); N]) -> Option<HashMap<String, Vec<String>>> {
     Some(pairs.into_iter().map(|(name, values)| (name.into(), values)).collect())
 }
 
 impl Machine {
-    async fn list(&self, filters: Option<HashMap<String, Vec<String>>>) -> Result<Vec<ContainerSummary>, Error> {
+    pub(super) async fn list(
+        &self,
+        filters: Option<HashMap<String, Vec<String>>>,
+    ) -> Result<Vec<ContainerSummary>, Error> {
         let options = ListContainersOptions { all: true, filters, ..Default::default() };
         Ok(self.docker().await?.list_containers(Some(options)).await?)
     }
@@ -210,51 +201,5 @@ impl Machine {
             Ok(())
         };
         within(CALL_DEADLINE + grace, "waiting for Docker", call).await
-    }
-
-    /// Gives what the command printed, if it succeeds.
-    pub async fn run_once(&self, doing: &'static str, shot: OneShot<'_>) -> Result<String, Error> {
-        let body = ContainerCreateBody {
-            image: Some(shot.image.to_string()),
-            user: Some("0".into()),
-            entrypoint: Some(shot.command.iter().map(ToString::to_string).collect()),
-            labels: shape::labels([(CLUSTER_LABEL, shot.cluster.as_str()), (ONE_SHOT_LABEL, "true")]),
-            host_config: Some(HostConfig {
-                network_mode: Some("none".into()),
-                binds: Some(shot.binds.iter().map(|path| format!("{path}:{path}")).collect()),
-                ulimits: shot.open_files.and_then(shape::open_files),
-                ..HostConfig::default()
-            }),
-            ..ContainerCreateBody::default()
-        };
-        let _running = self.helper_lock.lock().await;
-        let id = within(CALL_DEADLINE, doing, self.create_named(None, body)).await?;
-        // One that is given directories may have many files to go through.
-        let deadline = if shot.binds.is_empty() { CALL_DEADLINE } else { 30 * CALL_DEADLINE };
-        let outcome = within(deadline, doing, async {
-            self.act(&id, Verb::Start).await?;
-            let failed = match self.docker().await?.wait_container(&id, None).try_collect::<Vec<_>>().await {
-                Err(DockerError::DockerContainerWaitError { code, .. }) => Some(code),
-                other => other.map(|_| None)?,
-            };
-            let output = self.whole_output(&id, Some(LAST_WORDS)).await?;
-            failed.map_or(Ok(output.clone()), |code| {
-                Err(Error::Command { doing, output: format!("exit code {code}: {}", output.trim()) })
-            })
-        });
-        let outcome = outcome.await;
-        self.act(&id, Verb::Remove).await?;
-        outcome
-    }
-
-    /// Removes the one-shot containers that an adm which was cut off left behind.
-    async fn sweep_one_shots(&self, cluster: &ClusterUuid) -> Result<(), Error> {
-        let Ok(_none_running) = self.helper_lock.try_lock() else { return Ok(()) };
-        let leftovers =
-            self.list(filters([("label", vec![format!("{CLUSTER_LABEL}={cluster}"), ONE_SHOT_LABEL.into()])])).await?;
-        for id in leftovers.into_iter().filter_map(|summary| summary.id) {
-            self.act(&id, Verb::Remove).await?;
-        }
-        Ok(())
     }
 }

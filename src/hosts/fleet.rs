@@ -23,8 +23,9 @@ use hyper::{Method, Response, Uri};
 use tokio::sync::OnceCell;
 
 use super::images::Sources;
-use super::link::{Link, resolve_path};
+use super::link::Link;
 use super::{Claim, Error, Hosts, Progress, Verb, docker, within};
+use crate::files::resolve_path;
 use crate::http::{self, BoxError};
 use crate::source::inputs;
 use crate::ssh;

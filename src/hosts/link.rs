@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -21,14 +21,6 @@ const DOCKER_SOCKET: &str = "/var/run/docker.sock";
 pub enum Link {
     Local,
     Ssh(Arc<ssh::Remote>),
-}
-
-/// A path from a manifest: `~` is the home directory, and a relative one lies in the manifests' folder.
-pub fn resolve_path(written: &str, folder: &Path) -> PathBuf {
-    match (written.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => folder.join(written),
-    }
 }
 
 impl Link {

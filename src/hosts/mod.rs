@@ -9,6 +9,7 @@ mod fleet;
 mod images;
 mod lease;
 mod link;
+mod one_shot;
 mod private_network;
 mod shape;
 mod stores;
@@ -29,12 +30,11 @@ use adm_controllers::rescue::backup::{self, Backup};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
-pub use containers::OneShot;
 pub use exec::{Execution, Printed};
 pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
 pub use lease::Claim;
-pub use link::resolve_path;
+pub use one_shot::OneShot;
 pub use shape::{STOP_GRACE, guard_command};
 
 use crate::ssh;
@@ -42,7 +42,7 @@ use crate::ssh;
 /// Told how a long piece of work is going.
 pub type Progress = Arc<dyn Fn(String) + Send + Sync>;
 
-/// Every effect on a host. Each call has a deadline, and can be repeated or cut off at any point.
+/// Every effect that the engine has on a host. Each call has a deadline, and can be repeated or cut off at any point.
 #[async_trait]
 pub trait Hosts: Send + Sync {
     async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error>;

@@ -13,10 +13,8 @@ use futures_util::TryStreamExt;
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{Error, Machine, OneShot, within};
-use crate::backups;
+use crate::backups::{self, STAGE};
 
-/// In the master's home, and the one directory of an archive.
-const STAGE: &str = "backup";
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(3600);
 
 impl Machine {

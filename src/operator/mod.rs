@@ -1,5 +1,6 @@
 //! Puts an operator together, and has it lead or stand by.
 
+mod feed;
 mod post;
 mod queue_watch;
 mod reign;
@@ -60,10 +61,6 @@ pub struct Handle {
     pub events: broadcast::Receiver<Event>,
     /// Cancelling it ends the operator once the steps under way have ended.
     pub stop: CancellationToken,
-}
-
-pub fn random_uuid() -> adm_controllers::names::ClusterUuid {
-    uuid::Uuid::new_v4().to_string().into()
 }
 
 /// Lets other users reach the sockets. Everything else in the directory is private by its own mode.

@@ -10,10 +10,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::feed::SyncRequest;
 use crate::access::Warden;
 use crate::access::audit::AuditLog;
 use crate::engine::{Handle, Synced};
-use crate::source::feed::SyncRequest;
 use crate::store::{Candidate, Election, Term};
 
 /// A transition waits for the leader's steps to end, and goes on after this long without its caller.

@@ -10,14 +10,14 @@ use adm_controllers::request::Request;
 use anyhow::{Result, anyhow};
 use tokio::sync::{broadcast, mpsc};
 
-use super::{Leading, Operator, Post, queue_watch, random_uuid};
+use super::feed::{SyncRequest, feed};
+use super::{Leading, Operator, Post, queue_watch};
 use crate::access::audit::{Entry, Outcome};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
 use crate::engine::{Engine, Holder, Settings, Surroundings};
 use crate::source::Source;
-use crate::source::feed::{SyncRequest, feed};
-use crate::store::{self, Journal, Term};
+use crate::store::{self, Journal, Term, random_uuid};
 
 pub struct Reign {
     engine: Engine,

@@ -21,9 +21,8 @@ use self::fit::Fit;
 use crate::access::audit::AuditLog;
 use crate::api::Client;
 use crate::hosts::{Fleet, Machine, OneShot, Progress};
-use crate::operator::random_uuid;
 use crate::source::folder;
-use crate::store::{self, Journal, StateDirectory, Term, WriterLock};
+use crate::store::{self, Journal, StateDirectory, Term, WriterLock, random_uuid};
 use crate::teardown;
 
 const OPERATOR_STOPS_WITHIN: Duration = Duration::from_secs(150);

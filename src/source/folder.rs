@@ -12,9 +12,10 @@ use walkdir::WalkDir;
 
 use super::{Reading, inputs};
 
+use crate::files::{LFS_POINTER, is_lfs_pointer};
+
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FOLDER_BYTES: usize = 32 << 20;
-pub(super) const LFS_POINTER: &str = "it is a Git LFS pointer, not the file that it stands for";
 
 /// Whether adm reads the file at this path inside the folder.
 pub fn is_manifest(relative: &Path) -> bool {
@@ -26,10 +27,6 @@ pub(super) fn is_hidden(relative: &Path) -> bool {
 }
 
 /// A pointer's first line names the version of its format, which has had two addresses.
-pub(super) fn is_lfs_pointer(text: &str) -> bool {
-    ["git-lfs", "hawser"].iter().any(|name| text.starts_with(&format!("version https://{name}.github.com/spec/")))
-}
-
 /// A name that is not UTF-8 is escaped: replacing its bytes could make two files one.
 pub fn file_name(relative: &Path) -> FileName {
     relative

@@ -1,6 +1,5 @@
 //! Where manifests come from: a folder that is watched, or a Git repository that is polled. Either is read whole.
 
-pub mod feed;
 pub mod folder;
 pub mod git;
 pub mod inputs;

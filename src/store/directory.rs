@@ -25,6 +25,8 @@ pub struct WriterLock {
 }
 
 impl StateDirectory {
+    /// Holds the mirror and its checkouts.
+    pub const GIT: &str = "git";
     /// Of the user API, and of the admin endpoint.
     pub const SOCKETS: [&str; 2] = ["adm.sock", "admin.sock"];
 
@@ -109,7 +111,7 @@ impl StateDirectory {
                 std::fs::remove_file(&path).map_err(|cause| Error::unusable(&path, cause))?;
             }
         }
-        std::fs::remove_dir_all(self.0.join(crate::source::git::FOLDER)).ok();
+        std::fs::remove_dir_all(self.0.join(Self::GIT)).ok();
         std::fs::remove_dir(&self.0).ok();
         Ok(())
     }

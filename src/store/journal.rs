@@ -166,3 +166,7 @@ fn diff<'a, K: Ord, V: PartialEq + Serialize>(
     );
     changes.extend(old.into_keys().map(|key| (name(key), None)));
 }
+
+pub fn random_uuid() -> ClusterUuid {
+    uuid::Uuid::new_v4().to_string().into()
+}

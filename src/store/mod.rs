@@ -18,7 +18,9 @@ use async_trait::async_trait;
 pub use copy::copy;
 pub use directory::{StateDirectory, WriterLock};
 pub use election::{Candidate, Election, Term};
-pub use journal::{Journal, PastRevision, read_events, read_ledger, read_operation, read_revisions, read_snapshot};
+pub use journal::{
+    Journal, PastRevision, random_uuid, read_events, read_ledger, read_operation, read_revisions, read_snapshot,
+};
 pub use location::{BadLocation, EtcdLocation, Location};
 pub use sqlite::Sqlite;
 

@@ -6,7 +6,7 @@ mod datanode;
 mod lcnode;
 pub(crate) mod master;
 pub(crate) mod metanode;
-pub(crate) mod mount;
+mod mount;
 mod node;
 mod objectnode;
 pub(crate) mod placement;

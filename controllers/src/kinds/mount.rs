@@ -1,24 +1,12 @@
 //! The Mount controller: the FUSE client, whose mount shows on its host.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::{Review, RoleController, master};
-use crate::block::{Block, Reason};
 use crate::blueprint::{Draft, Formation};
 use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::instance::{Config, HOST_ROOT, Instance};
-use crate::ledger::Record;
-use crate::names::{HostPath, list};
-use crate::observed::{MountState, Observed};
-use crate::operation::OperationKind;
-use crate::role::{ResourceId, Role};
-use crate::storage::{Life, VolumeView};
-use crate::world::World;
-
-/// A client that has not mounted by then never will.
-const MOUNTS_WITHIN: Duration = Duration::from_secs(180);
+use crate::instance::{Config, HOST_ROOT};
+use crate::role::Role;
 
 pub struct Client;
 
@@ -66,72 +54,5 @@ impl RoleController for Client {
                 ));
             }
         }
-    }
-}
-
-impl Observed {
-    /// Where the client was last started to mount, which during a change is not yet where it has been told to.
-    pub fn mount_point(&self, client: &Instance) -> Option<HostPath> {
-        let started = || {
-            let home = self.view(&client.host.access)?.directories.get(&client.home)?;
-            let config: Config = serde_json::from_str(home.started_with.as_ref()?).ok()?;
-            Some(config.get("mountPoint")?.as_str()?.strip_prefix(HOST_ROOT)?.into())
-        };
-        client.mount.as_ref().map(|mount| started().unwrap_or(mount.path.clone()))
-    }
-}
-
-fn state<'a>(world: &World<'a>, record: &Record) -> Option<&'a MountState> {
-    world.track(record.applied.key)?.probe.mount.as_ref()
-}
-
-/// Whether its client runs, and has lost the mount for good. One that only hangs may come back with its open files.
-pub fn is_dead(world: &World<'_>, record: &Record) -> bool {
-    let run = world.sight(record).ok().and_then(|seen| Some(&seen.container?.run));
-    let track = world.track(record.applied.key).filter(|track| run.is_some() && track.probe.run.as_ref() == run);
-    matches!(state(world, record), Some(MountState::Absent | MountState::Dead))
-        && world.require_fresh(&record.applied).is_ok()
-        && track.is_some_and(|track| record.heard_run.as_ref() == run || world.now.gap(track.since) > MOUNTS_WITHIN)
-}
-
-/// Passes unless `record` is a mount that a stop would pull away from someone.
-pub fn require_unused(world: &World<'_>, record: &Record) -> Result<(), Block> {
-    let (old, wanted) = (&record.applied, world.ledger.wanted(record.applied.key));
-    let Some(mount) = &old.mount else { return Ok(()) };
-    let successor =
-        wanted.and_then(|new| new.mount.as_ref().filter(|next| new.group == old.group || next.path == mount.path));
-    let (path, interrupt) = (&mount.path, "set `whenInUse: Interrupt` in the Mount");
-    let mut restarts = world.ledger.open_operations().filter(|operation| operation.kind == OperationKind::Restart);
-    // A hold may rest on old evidence, but not a stop.
-    match state(world, record) {
-        _ if successor.unwrap_or(mount).interruptible => Ok(()),
-        Some(MountState::Live(Some(users))) if !users.is_empty() => Err(Block::hold(
-            Reason::InUse,
-            format!("{path} is in use by {}", list(users)),
-            format!("stop them, or {interrupt}"),
-        )),
-        Some(MountState::Hung)
-            if !restarts.any(|it| it.steps.iter().any(|step| step.key == old.key && step.is_open())) =>
-        {
-            let remedy = format!("run `adm restart {}`, or {interrupt}", old.label());
-            Err(Block::hold(Reason::InUse, format!("{path} does not answer, and may be in use"), remedy))
-        }
-        Some(MountState::Live(None)) | None => Err(Block::checking(format!("who uses {path}"))),
-        Some(_) => world.require_fresh(old),
-    }
-}
-
-/// A client exits if its volume does not exist, or has another owner.
-pub fn require_volume(world: &World<'_>, instance: &Instance) -> Result<(), Block> {
-    let Some(volume) = instance.mount.as_ref().map(|mount| &mount.volume) else { return Ok(()) };
-    let view = world.observed.catalog().and_then(|catalog| catalog.volumes.get(volume));
-    let is_usable =
-        |view: &VolumeView| view.life == Life::Live && instance.config.get("owner") == Some(&json!(view.actual.owner));
-    let is_gone = view.is_some_and(|view| !view.as_ref().is_some_and(is_usable));
-    let is_new = !world.ledger.records.contains_key(&instance.key)
-        && !world.ledger.cluster.provided.volumes.contains_key(volume);
-    match is_gone || is_new {
-        true => Err(Block::wait(Reason::AwaitingVolume, format!("waiting for {}", ResourceId::volume(volume)))),
-        false => Ok(()),
     }
 }

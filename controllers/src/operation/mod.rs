@@ -246,6 +246,13 @@ impl Ledger {
         Ok((self.operations.last_mut().map_or(0, place), event))
     }
 
+    /// Whether a restart, a batch of moves or a rescue is under way.
+    pub fn is_disturbed(&self) -> bool {
+        self.open_operations().any(|it| it.task.is_some() && it.state == OperationState::Running)
+            || self.gates().next().is_some()
+            || self.records.values().any(|record| record.batch().is_some())
+    }
+
     /// Every restart whose instance is not fully back yet.
     pub fn gates(&self) -> impl Iterator<Item = (&Operation, &OperationStep, &Gate)> {
         self.operations.iter().flat_map(|operation| {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, Plan, Step};
+use crate::block::Reason;
 use crate::names::PartitionId;
 use crate::observed::MASTER_GROUP;
 use crate::role::Role;
@@ -11,6 +12,20 @@ use crate::safety::stop;
 use crate::world::World;
 
 impl Plan {
+    /// For a preview, which need not tell of what passes in the course of the plan itself.
+    pub fn drop_passing_blocks(&mut self) {
+        use Reason::{AwaitingTurn, AwaitingVolume, Checking, FetchingImage, MastersChanging, NoSlot, Reforming};
+        let passing = [Checking, AwaitingTurn, AwaitingVolume, FetchingImage, Reforming, MastersChanging, NoSlot];
+        for blocked in self
+            .steps
+            .iter_mut()
+            .map(|step| &mut step.blocked)
+            .chain(self.storage.iter_mut().map(|step| &mut step.blocked))
+        {
+            blocked.take_if(|block| passing.contains(&block.reason));
+        }
+    }
+
     /// Numbers the restarts by batch, and names the volumes that each would leave without a quorum.
     pub fn forecast(&mut self, world: &World<'_>) {
         let mut restarts: Vec<_> = self.steps.iter_mut().filter(|step| step.action == Action::Restart).collect();

@@ -14,7 +14,6 @@ use crate::ledger::Record;
 use crate::membership::MemberChange;
 use crate::names::InstanceKey;
 use crate::observed::MASTER_GROUP;
-use crate::operation::Purpose;
 use crate::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::world::World;
@@ -43,7 +42,8 @@ impl<'a> Transition<'a> {
         };
         let mut changes: Vec<_> = beyond(target, committed, true).chain(beyond(committed, target, false)).collect();
         let consent = |change: &MemberChange| ledger.require_consent(&Consent::Removal(change.key)).err();
-        let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(ledger.halt(Purpose::Rollout));
+        let halt = ledger.masters_purpose().map_or_else(|halt| halt, |purpose| ledger.halt(purpose));
+        let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(halt);
         // Each change must be written to the file of every master that stays.
         let stays = |key: InstanceKey| target.members.values().any(|member| *member == key);
         let held = ledger.suspension_among(stays).or(held);
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
             };
             let (action, verb) = if change.joins { (Action::Join, "joins") } else { (Action::Leave, "leaves") };
             let cause = format!("master {} at {} {verb} the masters", change.id, change.key.address());
-            let mut step = Step::new(action, subject, cause, work).purposed(Purpose::Rollout);
+            let mut step = Step { purpose: ledger.masters_purpose().ok(), ..Step::new(action, subject, cause, work) };
             if !change.joins && subject.key == change.key {
                 self.later.extend(hand_over_before(&self.world, &mut step, &replicas));
             }

@@ -8,6 +8,7 @@ mod images;
 mod masters;
 mod order;
 mod reconcile;
+mod reform;
 mod removal;
 mod rescue;
 mod step;
@@ -39,7 +40,6 @@ use crate::instance::Instance;
 use crate::lease::{self, Grip};
 use crate::ledger::{Phase, Record};
 use crate::names::InstanceKey;
-use crate::observed::State;
 use crate::operation::Purpose;
 use crate::preflight::{self, Finding};
 use crate::queues::QueueStatus;
@@ -110,13 +110,22 @@ impl Plan {
             || !self.turns.waits.values().all(is_patient)
     }
 
+    /// Whether a step rests on the masters' diagnosis of the partitions.
+    pub fn needs_diagnoses(&self) -> bool {
+        self.has_loans()
+            || self
+                .steps
+                .iter()
+                .any(|step| matches!(step.action, Action::Restart | Action::Drain | Action::Rebuild | Action::Stop))
+    }
+
     /// Whether following it changes a program, so that the next plan will differ.
     pub fn has_decisions(&self) -> bool {
         !self.turns.decisions.is_empty()
     }
 
     /// Whether a host is wanted, or on its way to or from a program.
-    pub fn has_loans(&self) -> bool {
+    fn has_loans(&self) -> bool {
         !self.turns.waits.is_empty()
     }
 
@@ -259,6 +268,12 @@ impl<'a> Planner<'a> {
             let work = self.admit(wanted).and_then(|()| self.create(wanted));
             self.steps.push(Step::new(Action::Create, wanted, format!("{} ScaledOut", wanted.resource()), work));
         }
+        let orphans = ledger.cluster.struck_off.iter().filter(|(node, _)| blueprint.instance(*node).is_none());
+        self.warnings.extend(
+            orphans.map(|(node, id)| {
+                format!("partition {id} lacks a replica, and no {} can take one; add one", node.role)
+            }),
+        );
         self.change_masters();
         self.drain();
         self.set_media_type();
@@ -335,44 +350,5 @@ impl<'a> Planner<'a> {
     fn call(&self, calls: Vec<Call>, via: InstanceKey) -> Result<Work, Block> {
         let via = &self.world.ledger.records.get(&via).ok_or_else(|| Block::checking("the masters"))?.applied;
         self.world.view(&via.host).map(|_| Work::Call { calls, via: via.clone() })
-    }
-
-    fn retire(&self, record: &Record) -> Result<Work, Block> {
-        Ok(Work::Retire { container: self.world.sight(record)?.container.map(|container| container.id.clone()) })
-    }
-
-    /// Stop everything, prove again that there is no data, move everything aside, and create it anew.
-    fn reform(&mut self, reason: &str) {
-        let (world, phase) = (self.world, self.world.ledger.cluster.phase);
-        let cause = format!("the cluster holds no data, and is formed afresh: {reason}");
-        let reforming = || Block::wait(Reason::Reforming, "the cluster is being formed afresh");
-        let unreachable = world.ledger.records.values().find_map(|record| world.view(&record.applied.host).err());
-        let suspension = world.ledger.suspension_among(|_| true);
-        let waiting = suspension.or(bootstrap::prove_empty(&world).err()).or(unreachable).unwrap_or_else(reforming);
-        for record in world.ledger.records.values() {
-            let running = world
-                .sight(record)
-                .ok()
-                .and_then(|seen| seen.container)
-                .filter(|container| container.state != State::Stopped);
-            let (action, work) = match (phase, running) {
-                (Phase::Clearing, _) => (Action::Delete, self.retire(record)),
-                (Phase::Stopping, Some(container)) => {
-                    (Action::Stop, Ok(Work::Halt { container: container.id.clone() }))
-                }
-                _ => (Action::Delete, Err(waiting.clone())),
-            };
-            self.steps.push(Step::new(action, &record.applied, &cause, work));
-            // The proof may never come, and the cluster may turn out to hold data.
-            if phase == Phase::Bootstrapping && !matches!(waiting.reason, Reason::Checking | Reason::Reforming) {
-                self.reconcile(record, None);
-            }
-        }
-        let creations = self
-            .blueprint
-            .instances
-            .iter()
-            .map(|wanted| Step::new(Action::Create, wanted, &cause, Err(waiting.clone())));
-        self.steps.extend(creations);
     }
 }

@@ -95,7 +95,7 @@ impl Ledger {
         }
         let is_asked_to_stop = self.stop_asked(step.key).is_some_and(|it| step.purpose == Some(it.purpose()));
         if let [Call::DropReplica { node, partition, .. }] = work.calls() {
-            self.note_dropped(*node, *partition);
+            self.cluster.struck_off.insert((*node, *partition));
         }
         let cluster = &mut self.cluster;
         let record = self.records.entry(step.key).or_insert_with(|| {

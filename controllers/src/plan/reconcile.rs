@@ -8,14 +8,15 @@ use super::{Action, Planner, Step, Work, images, masters};
 use crate::block::{Block, Reason};
 use crate::health;
 use crate::instance::Instance;
-use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{PartitionId, list};
 use crate::observed::{Container, State};
 use crate::operation::{OperationKind, Purpose, StepState};
+use crate::rescue::restore;
 use crate::role::Role;
 use crate::safety::gate;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
+use crate::safety::mounts;
 use crate::world::Sighting;
 
 /// How soon adm starts again what the guard refused although adm's own check passes.
@@ -121,6 +122,13 @@ impl<'a> Planner<'a> {
 
     fn tend(&mut self, sighting: &Sighting<'a>, container: &Container, change: Option<&Arc<Instance>>) {
         let (record, applied) = (sighting.record, &sighting.record.applied);
+        if restore::must_be_held(&self.world, record) {
+            let (cause, stop) = (
+                "the restored masters do not list some of its partitions",
+                Work::Stop { container: container.id.clone(), heirs: None },
+            );
+            return self.steps.push(Step::new(Action::Stop, applied, cause, Ok(stop)));
+        }
         let repair = self.repair(sighting, container);
         let unavailable = container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
         let launch = || self.launch(sighting, applied);
@@ -175,7 +183,7 @@ impl<'a> Planner<'a> {
     }
 
     fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
-        let is_unmounted = mount::is_dead(&self.world, sighting.record);
+        let is_unmounted = mounts::is_dead(&self.world, sighting.record);
         let drift = health::drift(&self.world, sighting).or(is_unmounted.then(|| "its mount is gone".into()));
         let renewal = self.world.ledger.renewal(sighting.instance().key);
         let has_old_disk = renewal.is_some_and(|(_, renewal)| renewal.stale_run.as_ref() == Some(&container.run));
@@ -270,7 +278,7 @@ impl<'a> Planner<'a> {
     /// Nodes wait for their masters; a gateway or a client exits without them.
     fn require_upstream(&self, instance: &Instance) -> Result<(), Block> {
         if instance.role().is_stateless() {
-            self.world.masters().and(mount::require_volume(&self.world, instance))
+            self.world.masters().and(mounts::require_volume(&self.world, instance))
         } else {
             Ok(())
         }

@@ -7,11 +7,11 @@ use crate::approval::Consent;
 use crate::block::{Block, Reason};
 use crate::call::Call;
 use crate::instance::Instance;
-use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{HostPath, PartitionId, list};
 use crate::operation::Purpose;
 use crate::role::Role;
+use crate::safety::mounts;
 use crate::safety::replicas::Replicas;
 use crate::safety::room::{Demand, Room};
 use crate::world::World;
@@ -69,13 +69,12 @@ impl<'a> Planner<'a> {
     /// Takes an instance out. Its files are kept.
     pub(super) fn remove(&mut self, record: &'a Record, cause: String) {
         let (world, ledger, old) = (self.world, self.world.ledger, &record.applied);
+        let is_lost = ledger.cluster.tombstones.contains_key(&old.key.ip);
         if has_left(&world, record) {
             let step = Step::new(Action::Delete, old, cause, self.delete(record));
-            return self.later.push(step.purposed(if old.role() == Role::Master {
-                Purpose::Rollout
-            } else {
-                Purpose::Drain
-            }));
+            // What a lost host comes back with goes at once, whatever is paused.
+            let purpose = if old.role() == Role::Master { ledger.masters_purpose().ok() } else { Some(Purpose::Drain) };
+            return self.later.push(Step { purpose: purpose.filter(|_| !is_lost), ..step });
         }
         let unasked = ledger.require_consent(&Consent::Removal(old.key)).err();
         let waiting = Block::after(if old.role().is_node() { "its drain" } else { "it has left the masters" });
@@ -86,7 +85,9 @@ impl<'a> Planner<'a> {
             self.departures.push(Departure { record, disks: Vec::new(), cause });
         }
         // It serves until it has left. One that cannot be repaired leaves all the same.
-        if !is_forgotten(&world, record) && !ledger.cluster.tombstones.contains_key(&old.key.ip) {
+        if is_lost || is_forgotten(&world, record) {
+            self.stand_still(record);
+        } else {
             let repairs = self.steps.len();
             self.reconcile(record, None);
             self.steps.extract_if(repairs.., |step| step.is_held()).for_each(drop);
@@ -102,7 +103,7 @@ impl<'a> Planner<'a> {
             world.masters_after_step(key)?;
         }
         let container = world.sight(record)?.container;
-        mount::require_unused(world, record)?;
+        mounts::require_unused(world, record)?;
         Ok(Work::Remove { container: container.map(|container| container.id.clone()) })
     }
 

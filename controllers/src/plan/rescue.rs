@@ -1,17 +1,42 @@
 //! The steps of replacements, stops and restores.
 
+use std::collections::BTreeSet;
+
 use super::{Action, Planner, Step, Work};
 use crate::block::{Block, Reason};
-use crate::kinds::mount;
 use crate::ledger::Record;
+use crate::names::{HostPath, PartitionId, list};
 use crate::operation::Purpose;
 use crate::rescue::Task;
 use crate::rescue::rebuild::Progress;
 use crate::rescue::renewal;
 use crate::rescue::restore::Stage;
 use crate::role::Role;
+use crate::safety::identity;
+use crate::safety::mounts;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Disturbance};
+use crate::world::{Sighting, World};
+
+/// What is left on its disks is set aside with it, and must not be all that is left of a partition.
+fn require_no_last_replica(world: &World<'_>, seen: &Sighting<'_>) -> Result<(), Block> {
+    let (node, replicas) = (seen.instance(), Replicas::of(world, seen.instance().role()));
+    let listed = world.masters().and(world.listed(node.key).ok_or_else(|| Block::checking(node.label())))?;
+    let kept = seen.partition_places().flat_map(|(_, directory)| directory.partitions.intersection(listed));
+    let is_last =
+        |id: &PartitionId| replicas.holders(*id).iter().all(|other| *other == node.key || !replicas.is_up(*other, *id));
+    let is_waived = |id: &PartitionId| seen.record.waived.as_ref().is_some_and(|waived| waived.contains(id));
+    let partitions: BTreeSet<_> = kept.copied().filter(|id| is_last(id) && !is_waived(id)).collect();
+    let message = format!(
+        "it would be made anew, and it has the only replicas of partitions {} that are known to be whole",
+        list(&partitions)
+    );
+    let hint = "bring their other replicas back, or copy them and override";
+    partitions
+        .is_empty()
+        .then_some(())
+        .ok_or(Block { partitions, ..Block::wait(Reason::PeerDown, message).with_hint(hint) })
+}
 
 impl<'a> Planner<'a> {
     fn stop_work(&self, record: &'a Record) -> Result<Work, Block> {
@@ -26,6 +51,9 @@ impl<'a> Planner<'a> {
             return false;
         }
         let work = world.sight(record).and_then(|seen| {
+            let is_bare = |disk: &&HostPath| seen.view.directories.get(*disk).is_some_and(|it| it.mark.is_none());
+            node.disks().filter(is_bare).try_for_each(|disk| identity::require_new_disk(record, disk, seen.view))?;
+            require_no_last_replica(world, &seen)?;
             // It may still serve from memory.
             if world.track(node.key).is_some_and(|track| track.probe.loaded.is_ok()) {
                 let replicas = Replicas::of(world, node.role());
@@ -79,7 +107,7 @@ impl<'a> Planner<'a> {
         let mut earlier = earlier
             .filter(|step| world.ledger.records.get(&step.key).is_some_and(|it| world.view(&it.applied.host).is_ok()));
         let in_order = earlier.next().map_or(Ok(()), |step| Err(Block::after(&step.instance)));
-        let unused = if *force { Ok(()) } else { mount::require_unused(world, record) };
+        let unused = if *force { Ok(()) } else { mounts::require_unused(world, record) };
         self.later.push(
             Step::new(Action::Stop, instance, cause, in_order.and(unused).and(self.stop_work(record)))
                 .purposed(purpose),

@@ -10,7 +10,7 @@ use crate::block::{Block, Reason};
 use crate::blueprint::Blueprint;
 use crate::instance::Instance;
 use crate::kinds::{self, EventKind, user, volume};
-use crate::lease::{self, Grip};
+use crate::lease;
 use crate::role::{Kind, ResourceId};
 use crate::storage::{Provision, Verdict};
 use crate::world::World;
@@ -36,7 +36,8 @@ pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTre
     for id in world.ledger.storage_ids() {
         let judged = world.observed.catalog().and_then(|catalog| match id.kind {
             Kind::User => user::judge(world, &id.name, declared.users.get(&id.name), catalog),
-            _ => volume::judge(world, &id.name, declared.volumes.get(&id.name), catalog),
+            Kind::Volume => volume::judge(world, &id.name, declared.volumes.get(&id.name), catalog),
+            _ => None,
         });
         // Without the masters' word, only what the manifests have changed is known.
         let guess = || match events.iter().find(|event| event.resource == id) {
@@ -85,11 +86,7 @@ fn master_to_ask(world: &World<'_>, id: &ResourceId) -> Result<Arc<Instance>, Bl
     } else if looked.filter(|at| world.is_fresh(*at)) <= attempts.and_then(|attempts| attempts.finished) {
         return Err(Block::checking("the masters"));
     }
-    match lease::grip(world) {
-        Grip::Firm => {}
-        Grip::Unopposed(block) | Grip::Waiting(block) => return Err(block),
-        Grip::Lost(cause) => return Err(Block::wait(Reason::NoLease, cause)),
-    }
+    lease::require_firm(world)?;
     let master = world.ledger.records.get(&world.masters()?.via).ok_or_else(|| Block::checking("the masters"))?;
     Ok(master.applied.clone())
 }

@@ -13,7 +13,7 @@ use crate::instance::Instance;
 use crate::kinds::zone::{NODESET_CAPACITY, Zone, sizes};
 use crate::names::{InstanceKey, NodesetId, ResourceName, list};
 use crate::observed::ZoneView;
-use crate::role::{Kind, Role};
+use crate::role::Kind;
 use crate::safety::stop::SAFE_GROUP;
 
 /// The least capacity that the masters accept.
@@ -178,7 +178,7 @@ impl<'a> Planner<'a> {
     /// A step of the cluster as a whole is listed under the first master that can be reached.
     pub(super) fn configure(&mut self, cause: String, calls: Vec<Call>, due: Result<(), Block>) -> Option<&mut Step> {
         let (world, ledger) = (self.world, self.world.ledger);
-        let members = ledger.records_of(Role::Master).map(|record| &record.applied).filter(|it| ledger.is_member(it));
+        let members = ledger.members();
         let subject = members.clone().min_by_key(|master| world.view(&master.host).is_err())?;
         let settled = || members.clone().try_fold(world.masters()?, |_, master| world.masters_after_step(master.key));
         let work = due.and_then(|()| self.call(calls, settled()?.via));

@@ -107,11 +107,19 @@ pub fn due(world: &World<'_>) -> Option<Order> {
     let leader = world
         .masters()
         .ok()
-        .filter(|_| attempts.progress.is_none() && !is_resting && ledger.next_formation().is_none())?
+        .filter(|_| {
+            attempts.progress.is_none()
+                && !is_resting
+                && ledger.cluster.membership.pending.is_none()
+                && ledger.restoration().is_none()
+        })?
         .leader;
     let order = |record: &Record| {
         let (master, serving) = (record.applied.clone(), gate::require_caught_up(world, record).ok()?);
         let image = image_on_host(world, &master, world.view(&master.host).ok()?).ok()?;
+        // A newer backup than the one that was restored may still be needed.
+        let keep = if ledger.cluster.aftermath.unverified.is_empty() { wanted.policy.backup.keep } else { usize::MAX };
+        let policy = Policy { keep, ..wanted.policy.backup.clone() };
         let (cluster, revision, version) =
             (ledger.cluster.uuid.clone(), ledger.revision_number(), ledger.version_of(&master));
         let backup = Backup {
@@ -125,13 +133,7 @@ pub fn due(world: &World<'_>) -> Option<Order> {
             bytes: 0,
             sha256: "".into(),
         };
-        Some(Order {
-            master,
-            container: serving.container.id.clone(),
-            image,
-            policy: wanted.policy.backup.clone(),
-            backup,
-        })
+        Some(Order { master, container: serving.container.id.clone(), image, policy, backup })
     };
     let is_free = |record: &&Record| ledger.is_member(&record.applied) && ledger.lent(record.applied.key.ip).is_none();
     let mut orders: Vec<_> = ledger.records_of(Role::Master).filter(is_free).filter_map(order).collect();
@@ -163,6 +165,9 @@ pub fn staleness(world: &World<'_>) -> Option<String> {
             "the last backup of the masters is over {} old",
             humantime::format_duration(every.saturating_mul(2))
         ),
+        None if world.now.gap(world.ledger.cluster.state_born) > every.saturating_mul(2) => {
+            "the masters have never been backed up".into()
+        }
         _ => failure.as_ref().map(|_| "the masters cannot be backed up".to_owned())?,
     };
     Some(format!(

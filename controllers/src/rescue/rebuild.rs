@@ -37,7 +37,7 @@ impl Renewal {
         let check = |disk: &HostPath| {
             let is_bad = world.standing(node.key).is_some_and(|standing| standing.bad_disks.contains(disk));
             match view.directories.get(disk) {
-                Some(found) if found.mark.is_none() => identity::require_new_disk(node, disk, view),
+                Some(found) if found.mark.is_none() => identity::require_new_disk(record, disk, view),
                 _ if is_bad && self.stale_run.is_none() && self.disk.is_some() => Err(Block::hold(
                     Reason::Degraded,
                     format!("the bad disk is still at {disk}"),
@@ -81,11 +81,12 @@ impl Renewal {
             return Err(Block::checking(peer.applied.label()));
         }
         let (replicas, missing) = (Replicas::of(world, key.role), track.missing());
+        let dropped = ledger.struck_off(key);
         let others = |id| replicas.holders(id).iter().copied().filter(move |other| *other != key);
         let (to_drop, hopeless): (BTreeSet<_>, BTreeSet<_>) =
-            (&(lost | &self.dropped) & &missing).into_iter().partition(|id| others(*id).next().is_some());
+            (&(lost | &dropped) & &missing).into_iter().partition(|id| others(*id).next().is_some());
         let (added, to_add): (BTreeSet<_>, BTreeSet<_>) =
-            self.dropped.difference(&missing).partition(|id| replicas.holders(**id).contains(&key));
+            dropped.difference(&missing).partition(|id| replicas.holders(**id).contains(&key));
         let left = to_drop.len() + to_add.len();
 
         // One without any replica belongs to a volume that has been deleted meanwhile.

@@ -9,11 +9,12 @@ use super::rebuild::Progress;
 use super::{Task, impossible};
 use crate::block::Reason;
 use crate::event::Event;
+use crate::health;
 use crate::instance::Instance;
 use crate::ledger::{Ledger, Record};
 use crate::names::{HostPath, InstanceId, InstanceKey, PartitionId, RunId, list};
 use crate::observed::Observed;
-use crate::operation::{Operation, OperationKind, OperationState, StepState};
+use crate::operation::{ADM, Operation, OperationKind, OperationState, StepState};
 use crate::plan::Action;
 use crate::request::Refusal;
 use crate::role::Role;
@@ -33,8 +34,6 @@ pub struct Renewal {
     pub stale_run: Option<RunId>,
     /// What it lacked once it served again. From then on, nothing more is replaced.
     pub(super) lost: Option<BTreeSet<PartitionId>>,
-    /// Each is stored before its replica is dropped, since the masters then no longer say where it belongs.
-    pub(super) dropped: BTreeSet<PartitionId>,
 }
 
 impl Operation {
@@ -64,10 +63,6 @@ impl Ledger {
         self.renewal(node.key)
             .is_some_and(|(operation, renewal)| operation.state == OperationState::Running && is_named(renewal))
             && self.wanted(node.key).is_some_and(|wanted| wanted.disks().any(|kept| kept == disk))
-    }
-
-    pub(crate) fn note_dropped(&mut self, node: InstanceKey, partition: PartitionId) {
-        self.renewal_mut(node).into_iter().for_each(|renewal| renewal.dropped.extend([partition]));
     }
 
     pub(super) fn replace(
@@ -102,15 +97,16 @@ impl Ledger {
                 old,
                 stale_run: earlier.and_then(|it| it.stale_run.clone()),
                 lost: None,
-                dropped: earlier.map(|it| it.dropped.clone()).unwrap_or_default(),
             }
         };
-        let cause = |key: &InstanceKey| match &disk {
+        let cause = |key: &InstanceKey| {
+            match &disk {
             Some(disk) => format!("an empty {disk} becomes its new disk, and the replicas that it lacks are rebuilt"),
             None if key.role == Role::Master => {
                 "if its store is gone, it leaves the masters and joins under a new id".into()
             }
-            None => "what is lost of its directories is made anew, and the replicas that it lacks are rebuilt".into(),
+            None => "an empty disk is taken into use; if a directory or every disk is lost, it is made anew and its other files are set aside; then its replicas are rebuilt".into(),
+        }
         };
         let (renewals, steps) =
             keys.iter().map(|key| (renewal(key), self.step(*key, Action::Rebuild, cause(key)))).unzip();
@@ -120,7 +116,57 @@ impl Ledger {
     pub(super) fn advance_renewals(&mut self, observed: &Observed, now: Timestamp) -> Vec<Event> {
         let keys: Vec<_> =
             self.open_of(OperationKind::Replace).flat_map(Operation::renewals).map(|it| it.key).collect();
-        keys.into_iter().filter_map(|key| self.advance_renewal(key, observed, now)).collect()
+        let mut events: Vec<_> = keys.into_iter().filter_map(|key| self.advance_renewal(key, observed, now)).collect();
+        self.reinstate_masters(observed, now);
+        events.extend(self.pass_on_struck_replica(observed, now));
+        events
+    }
+
+    /// A master whose store is back before raft was asked to drop it stays what it was.
+    fn reinstate_masters(&mut self, observed: &Observed, now: Timestamp) {
+        let (world, membership) = (World { ledger: self, observed, now }, &self.cluster.membership);
+        let is_whole = |record: &&Record| {
+            world
+                .sight(record)
+                .and_then(|seen| identity::check_places(&world, &record.applied, Some(record), seen.view))
+                .is_ok()
+        };
+        let retired = self
+            .records_of(Role::Master)
+            .filter(|record| membership.pending.is_none() && self.is_retired(record.applied.key));
+        let back: BTreeSet<_> = retired.filter(is_whole).filter_map(|record| record.applied.master_id).collect();
+        if !back.is_empty() {
+            self.cluster.membership.retired.retain(|id| !back.contains(id));
+            self.resolve_again();
+        }
+    }
+
+    /// The replicas that were struck off `node`, and that it has not been given again.
+    pub(crate) fn struck_off(&self, node: InstanceKey) -> BTreeSet<PartitionId> {
+        self.cluster.struck_off.range((node, 0)..=(node, PartitionId::MAX)).map(|(_, id)| *id).collect()
+    }
+
+    /// No drain moves a replica that was struck off, so one of a node that leaves is rebuilt on another.
+    fn pass_on_struck_replica(&mut self, observed: &Observed, now: Timestamp) -> Option<Event> {
+        let world = World { ledger: self, observed, now };
+        let mut orphans = self.cluster.struck_off.iter().filter(|(node, _)| self.wanted(*node).is_none());
+        let (orphan, heir) = orphans.find_map(|&(node, id)| {
+            let holds = |other: &&Record| world.listed(other.applied.key).is_some_and(|listed| listed.contains(&id));
+            let media = self.records_of(node.role).find(holds)?.applied.media_type();
+            let may_take = |other: &&Record| {
+                self.wanted(other.applied.key).is_some_and(|it| it.media_type() == media)
+                    && health::serving(&world, other)
+                        .is_ok_and(|it| it.track.standing().is_some_and(|standing| standing.writable))
+            };
+            Some(((node, id), self.records_of(node.role).filter(may_take).find(|other| !holds(other))?.applied.key))
+        })?;
+        self.cluster.struck_off.remove(&orphan);
+        self.cluster.struck_off.insert((heir, orphan.1));
+        let renewal = Renewal { key: heir, disk: None, old: None, stale_run: None, lost: Some(BTreeSet::new()) };
+        let step = self.step(heir, Action::Rebuild, format!("it gets the replicas that {} had lost", orphan.0));
+        self.renewal(heir)
+            .is_none()
+            .then(|| self.begin(OperationKind::Replace, Some(Task::Replace(vec![renewal])), vec![step], ADM, now))
     }
 
     fn advance_renewal(&mut self, key: InstanceKey, observed: &Observed, now: Timestamp) -> Option<Event> {
@@ -131,11 +177,16 @@ impl Ledger {
         let is_unfound = record.is_none() && self.cluster.recovery.unaccounted.contains(&key);
         let mut members = self.committed()?.members.iter();
         let is_void = is_unfound || record.is_some_and(|record| must_retire(&world, record));
-        let retired = members.find(|(_, member)| **member == key && is_void).map(|(id, _)| *id);
+        let retired =
+            members.find(|(_, member)| **member == key && is_void && world.masters().is_ok()).map(|(id, _)| *id);
 
-        let rebuilt = if let Some(Ok(Progress::Rebuilt(id))) = progress { [id].into() } else { BTreeSet::new() };
-        *self.renewal_mut(key)? = Renewal { dropped: &renewal.dropped - &rebuilt, ..renewal };
-        self.cluster.recovery.unaccounted.remove(&key);
+        *self.renewal_mut(key)? = renewal;
+        if let Some(Ok(Progress::Rebuilt(id))) = progress {
+            self.cluster.struck_off.remove(&(key, id));
+        }
+        if key.role.is_node() || retired.is_some() {
+            self.cluster.recovery.unaccounted.remove(&key);
+        }
         if retired.is_some_and(|id| self.cluster.membership.retired.insert(id)) {
             self.resolve_again();
         }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,11 +16,12 @@ use crate::instance::Instance;
 use crate::ledger::{Ledger, Record};
 use crate::names::{InstanceKey, list};
 use crate::observed::{Observed, State};
-use crate::operation::{ADM, Operation, OperationKind, OperationState, StepState};
+use crate::operation::{ADM, Operation, OperationKind, OperationState, Purpose, StepState};
 use crate::plan::Action;
 use crate::request::Refusal;
 use crate::role::Role;
 use crate::safety::identity;
+use crate::status::{InstanceStatus, Status};
 use crate::time::Timestamp;
 use crate::world::World;
 
@@ -55,6 +57,8 @@ pub struct Aftermath {
     pub seed: Option<(InstanceKey, Backup)>,
     /// Nodes that may hold what the restored masters do not know. No unlisted partition is routine for them.
     pub unverified: BTreeSet<InstanceKey>,
+    /// What was heard before this is the word of the old masters.
+    pub since: Timestamp,
 }
 
 impl fmt::Display for Source {
@@ -103,9 +107,12 @@ impl Restoration {
                     .then_some(instance.key),
             );
         }
-        let is_majority = 2 * intact.len() > ledger.committed().map_or(0, |formation| formation.members.len());
+        let members = || ledger.committed().into_iter().flat_map(|formation| formation.members.values());
+        // The masters of lost hosts cannot be stopped, and may well be running.
+        let unstopped = members().filter(|key| ledger.cluster.tombstones.contains_key(&key.ip)).count();
+        let [is_majority, may_be_majority] = [0, unstopped].map(|more| 2 * (intact.len() + more) > members().count());
         Ok(match self.source {
-            _ if is_majority && asked.value.is_ok() => {
+            _ if may_be_majority && asked.value.is_ok() => {
                 Err("the masters have a leader; use `adm replace HOST` for one that is lost".into())
             }
             Source::Survivor(key) if !intact.contains(&key) => Err(format!("{} has lost its store", ledger.label(key))),
@@ -123,6 +130,27 @@ impl Ledger {
             Some(Task::Restore(restoration)) => Some((operation, &**restoration)),
             _ => None,
         })
+    }
+
+    /// A master that is wanted and may still have its store: that on `host`, else the first.
+    pub fn survivor(&self, status: &Status, host: Option<Ipv4Addr>) -> Option<InstanceKey> {
+        let masters = status.instances.iter().filter(|it| it.role == Role::Master && self.wanted(it.key).is_some());
+        let is_chosen = |it: &&InstanceStatus| {
+            host.map_or(self.records.contains_key(&it.key) && !it.has_lost_directory, |ip| it.key.ip == ip)
+        };
+        masters.into_iter().find(is_chosen).map(|master| master.key)
+    }
+
+    /// A change of masters that mends something belongs to no rollout, and only its own operation can halt it.
+    pub(crate) fn masters_purpose(&self) -> Result<Purpose, Option<Block>> {
+        let members = || self.cluster.formation.iter().flat_map(|formation| formation.members.values());
+        let is_of_master =
+            |operation: &&Operation| operation.steps.iter().any(|step| step.is_open() && step.key.role == Role::Master);
+        match self.open_of(OperationKind::Restore).chain(self.open_of(OperationKind::Replace)).find(is_of_master) {
+            Some(rescue) => Err(self.halt(rescue.purpose())),
+            None if members().any(|key| self.cluster.tombstones.contains_key(&key.ip)) => Err(None),
+            None => Ok(Purpose::Rollout),
+        }
     }
 
     pub(crate) fn seed_of(&self, master: &Instance) -> Option<&Backup> {
@@ -183,8 +211,9 @@ impl Ledger {
                 .and_then(|record| world.sight(record).ok()?.container);
             seen.is_some_and(|container| container.state == State::Running)
         };
-        let Aftermath { seed, unverified } = &self.cluster.aftermath;
+        let Aftermath { seed, unverified, since } = &self.cluster.aftermath;
         let aftermath = Aftermath {
+            since: *since,
             seed: seed.clone().filter(|seed| !has_run(seed)),
             unverified: unverified.iter().copied().filter(|key| !is_verified(key)).collect(),
         };
@@ -235,8 +264,11 @@ impl Ledger {
         membership.retired.clear();
         self.cluster.recovery.highest_master_id = highest;
         self.cluster.recovery.unaccounted.retain(|key| key.role != Role::Master);
-        self.cluster.aftermath =
-            Aftermath { seed, unverified: self.records.keys().copied().filter(|key| key.role.is_node()).collect() };
+        self.cluster.aftermath = Aftermath {
+            seed,
+            since: now,
+            unverified: self.records.keys().copied().filter(|key| key.role.is_node()).collect(),
+        };
         // A node that is younger than the store registers again, and restarts that were under way have lost their meaning.
         self.records.values_mut().for_each(|record| (record.node_id, record.waived) = (None, None));
         self.records.values_mut().for_each(|record| record.stopped &= record.applied.role() != Role::Master);
@@ -260,13 +292,37 @@ enum Next {
     End(OperationState, String),
 }
 
+pub(crate) fn require_newer_word(world: &World<'_>, node: &Instance) -> Result<(), Block> {
+    let heard =
+        [world.observed.masters.as_ref().map(|seen| seen.at), world.observed.tracks.get(&node.key).map(|seen| seen.at)];
+    heard
+        .iter()
+        .all(|at| *at > Some(world.ledger.cluster.aftermath.since))
+        .then_some(())
+        .ok_or_else(|| Block::checking("the masters"))
+}
+
+/// Whether a running node must be stopped, since Docker would start it again unasked, and it would then expire partitions.
+pub(crate) fn must_be_held(world: &World<'_>, record: &Record) -> bool {
+    world.ledger.cluster.aftermath.unverified.contains(&record.applied.key)
+        && unknown_to_masters(world, record) == Ok(true)
+}
+
 /// Whether the node has partitions that the restored masters do not list.
 fn unknown_to_masters(world: &World<'_>, record: &Record) -> Result<bool, Block> {
     let (sighting, node) = (world.sight(record)?, &record.applied);
-    world.fresh_masters().and(world.require_fresh(node))?;
+    world.fresh_masters().and(world.require_fresh(node)).and(require_newer_word(world, node))?;
     let clearance = identity::check_places(world, node, Some(record), sighting.view)?;
     let listed = world.listed(node.key).ok_or_else(|| Block::checking(node.label()))?;
-    Ok(!identity::on_disk(&sighting, node, &clearance).is_subset(listed))
+    let unlisted = &identity::on_disk(&sighting, node, &clearance) - listed;
+    if unlisted.is_empty() && !clearance.masked.is_empty() {
+        return Err(Block::wait(Reason::Degraded, "a disk of it cannot be read"));
+    } else if !unlisted.is_empty()
+        && unlisted.iter().all(|id| world.track(node.key).is_some_and(|track| track.may_be_new(*id, world.now)))
+    {
+        return Err(Block::checking(format!("the new partitions of {}", node.label())));
+    }
+    Ok(!unlisted.is_empty())
 }
 
 fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
@@ -302,7 +358,7 @@ fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
             }
             let report = match held.is_empty() {
                 true => "no node has partitions that they do not know".into(),
-                false => format!("{} have newer partitions and are not started; see `adm explain`", list(held)),
+                false => format!("{} have newer partitions and are held; see `adm explain`", list(held)),
             };
             Some(Next::End(OperationState::Succeeded, format!("the masters run with {}; {report}", restoration.source)))
         }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::bootstrap;
 use crate::block::{Block, Reason};
 use crate::health::{self, CRASH_LOOP};
-use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{InstanceKey, PartitionId, RunId, list};
 use crate::observed::{Attempts, State, Track};
 use crate::operation::OperationKind;
 use crate::role::Role;
+use crate::safety::mounts;
 use crate::storage::smoke;
 use crate::time::Timestamp;
 use crate::world::{Sighting, World};
@@ -206,6 +206,6 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
     };
     world.require_fresh(instance).is_ok()
         && ((silent && never_came_up)
-            || mount::is_dead(world, record)
+            || mounts::is_dead(world, record)
             || (record.ready_as.is_none() && holds_nothing()))
 }

@@ -11,6 +11,7 @@ use crate::ledger::Record;
 use crate::mark;
 use crate::names::{HostPath, InstanceId, PartitionId, list};
 use crate::observed::{Directory, HostView, STORE_FILE};
+use crate::rescue::restore;
 use crate::role::Role;
 use crate::world::{Sighting, World};
 
@@ -50,10 +51,11 @@ pub fn check_places(
         return Err(Block::checking(&instance.host.name));
     }
     let header = record.map(|record| world.ledger.mark_header(record));
-    let is_replaced =
-        |path: &HostPath| world.ledger.may_adopt(instance, path) && require_new_disk(instance, path, view).is_ok();
+    let is_replaced = |record, path: &HostPath| {
+        world.ledger.may_adopt(instance, path) && require_new_disk(record, path, view).is_ok()
+    };
     let was_initialised =
-        |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(path));
+        |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(record, path));
     let examine = |path: &HostPath| -> Result<Finding, Block> {
         let directory = view.directories.get(path).ok_or_else(|| Block::checking(&instance.host.name))?;
         let fault = |cause: String| if was_initialised(path) { Finding::Lost(cause) } else { Finding::Taken(cause) };
@@ -109,15 +111,16 @@ pub fn check_places(
 }
 
 /// Passes if `disk` is empty, and does not look like the bare directory under a disk that is not mounted.
-pub(crate) fn require_new_disk(node: &Instance, disk: &HostPath, view: &HostView) -> Result<(), Block> {
-    let (host, directory) = (&node.host.name, view.directories.get(disk).ok_or_else(|| Block::checking(disk))?);
+pub(crate) fn require_new_disk(record: &Record, disk: &HostPath, view: &HostView) -> Result<(), Block> {
+    let (host, directory) =
+        (&record.applied.host.name, view.directories.get(disk).ok_or_else(|| Block::checking(disk))?);
     let is_on_root = |path| view.facts.paths.get(path).is_some_and(|storage| view.facts.is_on_root(storage));
     let fault = match directory {
         Directory { unreadable: true, .. } => "cannot be read".into(),
         Directory { mark: Some(_), .. } => "carries a mark".into(),
         Directory { occupant: Some(entry), .. } => format!("is not empty (it holds `{entry}`)"),
-        _ if is_on_root(disk) && !node.disks().all(is_on_root) => {
-            "lies on the root file system, unlike the node's other disks".into()
+        _ if is_on_root(disk) && record.mounted.contains(disk) => {
+            "lies on the root file system, unlike the disk that was there".into()
         }
         _ => return Ok(()),
     };
@@ -179,6 +182,7 @@ fn require_restored(world: &World<'_>, node: &Instance, on_disk: &BTreeSet<Parti
     else {
         return Ok(());
     };
+    restore::require_newer_word(world, node)?;
     let partitions = on_disk - listed;
     if partitions.is_empty() {
         return Ok(());
@@ -188,7 +192,7 @@ fn require_restored(world: &World<'_>, node: &Instance, on_disk: &BTreeSet<Parti
         list(&partitions)
     );
     let remedy = format!(
-        "restore a newer backup, or have them moved aside with the command that `adm explain {}` shows",
+        "restore a newer backup (`adm stop --all`, `adm restore FILE`, `adm start --all`), or have them moved aside with the command that `adm explain {}` shows",
         node.label()
     );
     Err(Block { partitions, ..Block::hold(Reason::UnknownToMasters, message, remedy) })
@@ -226,7 +230,7 @@ pub fn check_with_masters(
     };
     let places = list(instance.partition_places());
     let remedy = format!(
-        "run `adm stop --all` and `adm restore` or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
+        "run `adm stop --all`, `adm restore FILE` and `adm start --all` or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
         instance.host.name
     );
     Err(Block::hold(Reason::UnknownToMasters, message, remedy))

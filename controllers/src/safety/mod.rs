@@ -4,6 +4,7 @@ pub mod bootstrap;
 pub mod gate;
 pub mod holds;
 pub mod identity;
+pub(crate) mod mounts;
 pub mod replicas;
 pub mod room;
 pub mod stop;

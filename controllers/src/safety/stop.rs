@@ -6,11 +6,11 @@ use super::bootstrap;
 use super::replicas::Replicas;
 use crate::block::{Block, Reason};
 use crate::health;
-use crate::kinds::mount;
 use crate::ledger::Record;
 use crate::names::{InstanceKey, PartitionId, list};
 use crate::observed::MASTER_GROUP;
 use crate::role::Role;
+use crate::safety::mounts;
 use crate::world::World;
 
 /// With fewer members, a raft group loses its majority when one stops.
@@ -136,7 +136,7 @@ pub fn ok_to_stop(
         found.extend(those(&|id| is_unwell(id) && !is_excused(id)).map(Objection::Unwell));
         found.extend(those(&|id| replicas.holders(id).len() < replicas.count(id)).map(Objection::UnknownReplica));
     }
-    found.extend(mount::require_unused(world, record).err().map(Objection::Unchecked));
+    found.extend(mounts::require_unused(world, record).err().map(Objection::Unchecked));
     if key.role == Role::ObjectNode && record.waived.is_none() && health::serving(world, record).is_ok() {
         let mut others = ledger
             .records_of(key.role)

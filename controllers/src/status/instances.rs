@@ -129,7 +129,8 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         .map_or(blocks, |stopped| vec![stopped]);
     let block = blocks.iter().min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn)).cloned();
 
-    let container = record.and_then(|record| world.sight(record).ok()?.container).filter(|_| !ready);
+    let container =
+        record.filter(|record| !ready && !world.is_stopped(record)).and_then(|it| world.sight(it).ok()?.container);
     InstanceStatus {
         name: instance.name.clone(),
         role: key.role,

@@ -8,7 +8,7 @@ pub struct Release {
     /// The oldest version that may be upgraded straight to this one.
     pub from: Version,
     /// All but masters and nodes are CubeFS's clients, and so go last.
-    pub order: [Role; 6],
+    pub order: [Role; Role::ALL.len()],
     /// What an upgrade from an earlier series must do besides.
     pub extra: Option<Extra>,
     pub note: Option<&'static str>,
@@ -22,10 +22,10 @@ pub enum Extra {
     MediaType,
 }
 
-const META_FIRST: [Role; 6] = [Master, MetaNode, DataNode, ObjectNode, LcNode, Client];
-const DATA_FIRST: [Role; 6] = [Master, DataNode, MetaNode, ObjectNode, LcNode, Client];
+const META_FIRST: [Role; Role::ALL.len()] = [Master, MetaNode, DataNode, ObjectNode, LcNode, Client];
+const DATA_FIRST: [Role; Role::ALL.len()] = [Master, DataNode, MetaNode, ObjectNode, LcNode, Client];
 
-const fn release(version: Version, from: Version, order: [Role; 6], extra: Option<Extra>) -> Release {
+const fn release(version: Version, from: Version, order: [Role; Role::ALL.len()], extra: Option<Extra>) -> Release {
     Release { version, from, order, extra, note: None }
 }
 

@@ -319,3 +319,67 @@ fn validation_warns_of_no_spare() {
     let diagnostics = Sim::live().status.diagnostics;
     assert_eq!(diagnostics.iter().filter(|found| found.code == Code::NoSpare).count(), 2);
 }
+
+#[test]
+fn replicas_that_were_struck_off_are_not_forgotten_with_their_operation_or_their_node() {
+    let mut sim = Sim::formed(Folder::small().deploy(Role::DataNode, "{hosts: [h1, h2, h3, h4]}")).with_volume();
+    let disk = sim.disk("h2/datanode", 1);
+    sim.host("h2").wipe(&disk);
+    sim.replace("h2", Some(&disk));
+    (0..4).for_each(|_| drop(sim.next_orders()));
+    sim.request(Request::Kill(1));
+    sim.settle();
+    assert!(sim.instance("h2/datanode").warnings[0].contains("partitions 2, 4 still lack its replica"));
+
+    sim.host("h2").link = Link::Down;
+    sim.rescue(Rescue::DeclareLost(sim.instance("h2/datanode").key.ip));
+    sim.settle();
+    assert_eq!(sim.server("h4/datanode").listed, Some((1..=6).collect()));
+}
+
+#[test]
+fn masters_that_only_adm_cannot_reach_are_not_split_by_a_restore() {
+    let mut sim = Sim::live();
+    let keys = ["h1/master", "h2/master", "h3/master"].map(|who| sim.instance(who).key);
+    keys[..2].iter().for_each(|key| sim.rescue(Rescue::DeclareLost(key.ip)));
+    sim.rescue(Rescue::Restore(Source::Survivor(keys[2]).into()));
+    sim.turn();
+    assert_eq!(sim.operation_states()[0], Failed);
+}
+
+#[test]
+fn a_master_whose_store_comes_back_is_not_replaced() {
+    let mut sim = Sim::live();
+    let path = format!("{MASTER_HOME}/store");
+    let store = std::mem::take(sim.host("h1").directory(&path));
+    sim.host("h2").link = Link::Hanging;
+    (0..7).for_each(|_| drop(sim.turn()));
+    sim.replace("h1", None);
+    assert_eq!(sim.settle(), NOTHING);
+    (*sim.host("h1").directory(&path), sim.host("h2").link) = (store, Link::Up);
+    assert_eq!((sim.settle().len(), sim.master_ids()), (0, vec![1, 2, 3]));
+    sim.assert_whole();
+}
+
+#[test]
+fn a_paused_rollout_does_not_hold_a_restore() {
+    let mut sim = Sim::live();
+    sim.edit("data: warn", "data: info");
+    sim.next_orders();
+    sim.request(Request::Pause(1));
+    ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+    sim.restore_last_backup();
+    sim.settle();
+    assert_eq!(sim.master_ids(), [4, 5, 6]);
+}
+
+#[test]
+fn a_node_with_the_only_replica_of_a_partition_is_not_made_anew() {
+    let mut sim = Sim::live();
+    sim.create_partition(7, &["h1"]);
+    sim.host("h1").containers.remove(&Role::DataNode);
+    sim.host("h1").wipe("/var/lib/cubefs/demo/datanode-17310");
+    sim.replace("h1", None);
+    assert_eq!(sim.settle(), NOTHING);
+    assert_eq!(sim.plan.steps[0].blocked.as_ref().unwrap().partitions, [7].into());
+}

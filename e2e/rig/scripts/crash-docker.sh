@@ -3,7 +3,7 @@
 set -eu
 : "${HOST_CGROUP:?}"
 
-kill -KILL "$(cat /run/docker.pid)" "$(cat /run/docker/containerd/containerd.pid)"
+kill -KILL "$(cat /run/docker.pid)"
 while :; do
     survivors=$(
         {

@@ -11,9 +11,8 @@ use super::call::{Answer, Failure, reply};
 use super::gate::Gate;
 use crate::api::bodies::Manifests;
 use crate::clock::{Clock, SystemClock};
-use crate::operator::random_uuid;
 use crate::source::folder;
-use crate::store;
+use crate::store::{self, random_uuid};
 
 /// A caller cannot have the operator read a file or a variable, so only the inputs in force are known.
 fn complete(Manifests { files }: Manifests, ledger: &Ledger) -> Files {

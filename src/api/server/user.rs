@@ -4,13 +4,16 @@ use adm_controllers::access::{Caller, Service};
 use adm_controllers::queues::Rejection;
 use adm_controllers::request::{Refusal, Request};
 
+use adm_controllers::rescue::Rescue;
+use adm_controllers::rescue::restore::Source;
+
 use super::call::{Answer, Call, Failure, reply};
 use super::gate::Gate;
 use crate::api::Listing;
 use crate::api::bodies::{Account, Smoke};
 use crate::api::route::Route;
 use crate::snapshot::Snapshot;
-use crate::store;
+use crate::{backups, store};
 
 impl Gate {
     pub(super) async fn serve_user(&self, route: Route, caller: Caller, call: &mut Call) -> Answer {
@@ -30,6 +33,12 @@ impl Gate {
                 (call.audit.action, call.audit.target) = (request.verb().into(), request.target());
                 if !matches!(request, Request::Kill(id) if self.owns(id, &caller).await) {
                     self.permit(&caller, request.service())?;
+                }
+                // The caller may have checked the file on another machine.
+                if let Request::Rescue(Rescue::Restore(source)) = &request
+                    && let Source::Backup(backup) = &**source
+                {
+                    backups::open_checked(backup).await.map_err(Failure::conflict)?;
                 }
                 reply(&self.request(request, &caller, call).await?)
             }

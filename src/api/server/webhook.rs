@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 use super::call::{Answer, Call, Failure, reply};
 use super::gate::Gate;
 use crate::api::bodies::Done;
-use crate::source::inputs;
+use crate::files;
 
 pub struct WebhookSecret(String);
 
@@ -24,7 +24,7 @@ fn signs(signature: &[u8], key: &[u8], parts: &[&[u8]]) -> bool {
 
 impl WebhookSecret {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = inputs::read_file(path).map_err(|cause| anyhow!("cannot read {}: {cause}", path.display()))?;
+        let text = files::read_small(path).map_err(|cause| anyhow!("cannot read {}: {cause}", path.display()))?;
         ensure!(!text.trim().is_empty(), "{} is empty", path.display());
         Ok(Self(text.trim().into()))
     }

@@ -15,6 +15,8 @@ list() {
 
 rm -rf "$stage"
 mkdir -m 700 "$stage" "$stage/store" "$stage/wal"
+needed=$(du -sk "$store" "$wal" | awk '{ sum += $1 } END { print sum + 262144 }')
+[ "$(df -Pk "$stage" | awk 'END { print $4 }')" -gt "$needed" ] || { echo "$stage needs $needed KiB free" >&2 && exit 1; }
 copied='' tries=0
 # When two listings agree, no file has changed since the first, and each was copied after that.
 while :; do
@@ -31,7 +33,7 @@ while :; do
             case $name in store/*) from=$store ;; *) from=$wal ;; esac
             mkdir -p "$stage/${name%/*}"
             # One that has vanished meanwhile is not in the next listing.
-            cp -p "$from/${name#*/}" "$stage/$name" || { [ ! -e "$from/${name#*/}" ] && continue; }
+            cp -p "$from/${name#*/}" "$stage/$name" || if [ -e "$from/${name#*/}" ]; then exit 1; else continue; fi
             ;;
         esac
         whole=$whole${whole:+$newline}$line

@@ -23,8 +23,6 @@ use self::fetch::{ANSWER_WITHIN, Fetcher};
 use super::Offer;
 use crate::store::StateDirectory;
 
-/// The folder of the state directory that holds all that comes from Git.
-pub const FOLDER: &str = "git";
 /// Long enough to learn that a remote does not answer, and shorter than a command waits for the operator.
 const SYNC_WITHIN: Duration = ANSWER_WITHIN.saturating_add(Duration::from_secs(3));
 
@@ -67,8 +65,10 @@ struct Poller {
 impl GitWatch {
     /// Nothing is written or fetched before the first reading.
     pub fn new(settings: Settings, state: &StateDirectory) -> Self {
-        let checkouts = Arc::new(Checkouts::new(state.path().join(FOLDER)));
-        let earlier_folder = state.folder().filter(|folder| !folder.ends_with(Path::new(FOLDER).join(checkouts::LINK)));
+        let checkouts = Arc::new(Checkouts::new(state.path().join(crate::store::StateDirectory::GIT)));
+        let earlier_folder = state
+            .folder()
+            .filter(|folder| !folder.ends_with(Path::new(crate::store::StateDirectory::GIT).join(checkouts::LINK)));
         Self { settings, checkouts, earlier_folder, asked: watch::Sender::new(0), poller: None }
     }
 

@@ -4,7 +4,7 @@ use tokio_rustls::rustls::ClientConfig;
 
 use super::fault::Fault;
 use super::wire::Authenticate;
-use crate::source::inputs;
+use crate::files;
 use crate::store::EtcdLocation;
 
 const PASSWORD_VARIABLE: &str = "ADM_ETCD_PASSWORD";
@@ -14,7 +14,7 @@ pub fn login(location: &EtcdLocation) -> Result<Option<Authenticate>, Fault> {
     let Some(user) = location.user.clone() else { return Ok(None) };
     let password = match &location.password_file {
         Some(path) => {
-            let text = inputs::read_file(path)
+            let text = files::read_small(path)
                 .map_err(|cause| Fault::Refused(format!("the `password-file` {}: {cause}", path.display())))?;
             text.trim_end_matches(['\r', '\n']).into()
         }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::{Decision, Turns};
 use crate::block::{Block, Reason};
-use crate::lease::{self, Grip};
+use crate::lease;
 use crate::ledger::Record;
 use crate::maintenance::{Loan, LoanState};
 use crate::names::{InstanceKey, PartitionId};
-use crate::observed::{MASTER_GROUP, State};
+use crate::observed::MASTER_GROUP;
 use crate::operation::{Operation, OperationState, Purpose};
 use crate::plan::{Action, Heirs, Step, Work, masters};
 use crate::role::Role;
@@ -97,12 +97,7 @@ impl<'a> Turns<'a> {
     /// Those that are not known to have stopped.
     fn running_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &'a Record> + use<'a> {
         let world = self.world;
-        let may_run = move |record: &&Record| {
-            world
-                .sight(record)
-                .map_or(true, |seen| seen.container.is_some_and(|container| container.state != State::Stopped))
-        };
-        world.ledger.servers_on(ip).filter(may_run)
+        world.ledger.servers_on(ip).filter(move |record| !world.is_stopped(record))
     }
 
     fn stop(&self, record: &'a Record) -> Result<Work, Block> {
@@ -136,11 +131,7 @@ impl<'a> Turns<'a> {
         for record in records {
             let key = record.applied.key;
             world.ledger.suspension_of(key).map_or(Ok(()), Err).and(world.sight(record).map(drop)).map_err(plain)?;
-            match lease::grip(world) {
-                Grip::Firm => {}
-                Grip::Unopposed(block) | Grip::Waiting(block) => return Err(plain(block)),
-                Grip::Lost(cause) => return Err(plain(Block::wait(Reason::NoLease, cause))),
-            }
+            lease::require_firm(world).map_err(plain)?;
             let replicas = self.replicas.get(&key.role).ok_or_else(|| plain(Block::checking("the partitions")))?;
             let Err(objections) = stop::ok_to_stop(world, replicas, record, Disturbance::WholeHost) else { continue };
             let block = objections.block(world, replicas);

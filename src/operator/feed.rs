@@ -2,8 +2,8 @@
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::Source;
 use crate::engine::{Handle, Synced};
+use crate::source::Source;
 
 /// Asks for the source to be read again. With a way to answer, it also has everything looked at and retried.
 pub type SyncRequest = Option<oneshot::Sender<Synced>>;
