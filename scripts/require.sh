@@ -26,6 +26,9 @@ if [ "$target" = lint ]; then
     need git command -v git
     need shellcheck command -v shellcheck
     need ansible-lint command -v ansible-lint
+    need node-typescript command -v tsc
+    need eslint command -v eslint
+    need prometheus command -v promtool
 else
     need docker.io command -v docker
     need busybox-static test -x /bin/busybox
@@ -33,6 +36,10 @@ fi
 if [ "$target" = test ]; then
     [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
     need python3-boto3 /usr/bin/python3 -c "import boto3"
+    need chromium command -v chromium
+    need fonts-dejavu-core test -d /usr/share/fonts/truetype/dejavu
+    need graphviz command -v dot
+    need prometheus command -v prometheus
     for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash \
         docker-registry:docker-registry e2fsprogs:chattr fuse3:fusermount3 iproute2:ip jq:jq \
         etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
@@ -42,14 +49,13 @@ if [ "$target" = test ]; then
 fi
 
 if [ -n "$missing" ]; then
-    install="apt-get update && apt-get install -y --no-install-recommends$missing"
     command -v apt-get >/dev/null || fail "install your system's equivalents of these Debian packages:$missing"
     if [ "$(id -u)" = 0 ]; then
-        DEBIAN_FRONTEND=noninteractive sh -c "$install"
+        echo "$missing" | xargs scripts/install-packages.sh
     elif sudo -n true 2>/dev/null; then
-        sudo DEBIAN_FRONTEND=noninteractive sh -c "$install"
+        echo "$missing" | xargs sudo scripts/install-packages.sh
     else
-        fail "packages are missing; run: sudo sh -c '$install'"
+        fail "packages are missing; run: sudo scripts/install-packages.sh$missing"
     fi
 fi
 

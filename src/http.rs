@@ -1,6 +1,7 @@
 //! An HTTP client over any stream: an SSH channel, a Unix socket or TCP.
 
 use std::io;
+use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -16,6 +17,11 @@ use hyper::{HeaderMap, Method, Request, Response, Uri};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::ServerName;
+
+use crate::tls;
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
 
@@ -50,6 +56,29 @@ where
         .pool_idle_timeout(Duration::from_secs(60))
         .pool_max_idle_per_host(4)
         .build(Dialer(Arc::new(move |uri| dial(uri).boxed())))
+}
+
+/// A client for the server at `url`. Without an `authority`, it trusts what the system does.
+pub fn over_tcp(url: &Uri, authority: Option<&Path>) -> anyhow::Result<Client> {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    let tls = match url.scheme_str() {
+        Some("https") => {
+            Some((TlsConnector::from(Arc::new(tls::client(authority, None)?)), ServerName::try_from(host.clone())?))
+        }
+        Some("http") => None,
+        _ => anyhow::bail!("it must begin with https:// or http://"),
+    };
+    let address = (host, url.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 }));
+    Ok(client(move |_| {
+        let (address, tls) = (address.clone(), tls.clone());
+        async move {
+            let stream = TcpStream::connect(address).await?;
+            Ok(match tls {
+                Some((connector, name)) => Stream::new(connector.connect(name, stream).await?),
+                None => Stream::new(stream),
+            })
+        }
+    }))
 }
 
 /// Sends a request whose body is JSON or empty, and reads the whole reply.

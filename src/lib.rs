@@ -8,6 +8,7 @@ pub mod cubefs;
 pub mod engine;
 pub mod hosts;
 mod http;
+pub mod monitoring;
 pub mod operator;
 mod playground;
 pub mod snapshot;

@@ -79,6 +79,13 @@ impl Impact {
     }
 }
 
+/// Every edge: from where, for which events, and to where.
+pub(crate) fn links(wanted: &Blueprint, ledger: &Ledger) -> Vec<(ResourceId, &'static [EventKind], ResourceId)> {
+    let graph = build(wanted, &ledger.applied()).edges;
+    let ends = graph.edge_references().map(|edge| (edge.source(), *edge.weight(), edge.target()));
+    ends.map(|(from, events, to)| (graph[from].clone(), events, graph[to].clone())).collect()
+}
+
 fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
     let instances = wanted.instances.iter().map(|instance| &**instance).chain(applied.values().copied());
     let placements: BTreeSet<_> = instances.map(|instance| (instance.resource(), &instance.host.zone)).collect();

@@ -18,6 +18,7 @@ mod lost_state;
 mod maintenance;
 mod node_lists;
 mod objects;
+mod page;
 mod playground;
 mod rollouts;
 mod scale_in;

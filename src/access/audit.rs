@@ -57,9 +57,10 @@ impl Entry {
         }
     }
 
-    /// A reading of the source changes nothing by itself: a revision that comes of it has an entry of its own.
+    /// A login or a reading of the source changes nothing by itself: a revision has an entry of its own.
     fn is_change(&self) -> bool {
-        self.result == Outcome::Done && !matches!(self.action.as_str(), "sync" | "webhook")
+        self.result == Outcome::Done
+            && !matches!(self.action.as_str(), "sync" | "webhook" | "login-links" | "login" | "logout")
     }
 
     /// Of a command that works on the state itself.

@@ -3,6 +3,7 @@
 mod accounts;
 pub mod audit;
 mod policy_file;
+pub mod sessions;
 pub mod tokens;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};

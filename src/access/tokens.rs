@@ -37,6 +37,12 @@ struct Record {
     sha256: String,
 }
 
+impl Token {
+    fn lasts(&self, now: Timestamp) -> bool {
+        self.expires.is_none_or(|end| now < end)
+    }
+}
+
 impl fmt::Display for TokenId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&hex::encode(self.0))
@@ -65,13 +71,13 @@ impl From<TokenId> for String {
     }
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|cause| anyhow::anyhow!("there are no random numbers: {cause}"))?;
     Ok(bytes)
 }
 
-fn hash(text: &str) -> String {
+pub(super) fn hash(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }
 
@@ -114,7 +120,12 @@ pub async fn verify(store: &dyn Store, text: &str, now: Timestamp) -> Result<Opt
     let id = text.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')?.0.parse().ok());
     let Some(id) = id else { return Ok(None) };
     let record = records(store, Some(id)).await?.pop().filter(|(_, record)| record.sha256 == hash(text));
-    Ok(record.map(|(_, record)| record.token).filter(|token| token.expires.is_none_or(|end| now < end)))
+    Ok(record.map(|(_, record)| record.token).filter(|token| token.lasts(now)))
+}
+
+/// Whether a token that was once verified has been neither revoked nor outlived.
+pub async fn is_valid(store: &dyn Store, id: TokenId, now: Timestamp) -> Result<bool> {
+    Ok(records(store, Some(id)).await?.iter().any(|(_, record)| record.token.lasts(now)))
 }
 
 /// For one operation's program. Also gives the text, `admop_<operation>_<secret>`.

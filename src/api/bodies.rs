@@ -5,9 +5,11 @@ use adm_controllers::diagnostic::Diagnostic;
 use adm_controllers::manifest::Files;
 use adm_controllers::names::{QueueName, ResourceName, UserName};
 use adm_controllers::queues::Priority;
+use adm_controllers::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::access::tokens::{Token, TokenId};
+use crate::hosts::LogSource;
 use crate::store::Candidate;
 
 /// The body of every reply that is no success.
@@ -34,6 +36,42 @@ impl Done {
     pub fn saying(message: impl Into<String>) -> Self {
         Self { message: message.into(), diagnostics: Vec::new() }
     }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoginLink {
+    /// Without a final slash.
+    pub page: String,
+    pub code: String,
+    pub expires: Timestamp,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LoginCode {
+    pub code: String,
+}
+
+#[derive(Serialize)]
+pub struct Session {
+    pub token: String,
+    pub expires: Timestamp,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InstanceName {
+    /// `HOST/NAME`.
+    pub instance: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LogQuery {
+    pub instance: String,
+    #[serde(default)]
+    pub source: LogSource,
+    pub lines: Option<usize>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

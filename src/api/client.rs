@@ -13,9 +13,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Listing;
-use super::bodies::{Account, Done, Rights, Smoke};
+use super::bodies::{Account, Done, LoginLink, Rights, Smoke};
 use super::link::{Link, Remote};
-use super::route::{AdminRoute, AttemptRoute, LeaseRoute, Route};
+use super::route::{AdminRoute, AttemptRoute, LeaseRoute, LoginRoute, Route};
 use crate::access::audit::{self, AuditLog, Entry};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
@@ -171,6 +171,13 @@ impl Client {
 
     pub async fn admin<T: DeserializeOwned>(&self, route: AdminRoute, body: Option<&impl Serialize>) -> Result<T> {
         self.link.call(Route::Admin(route), body).await?.with_context(|| self.no_operator())
+    }
+
+    /// A remote operator's page is where this client reaches it, whatever it calls itself.
+    pub async fn login_link(&self) -> Result<LoginLink> {
+        let link = self.link.call(Route::Login(LoginRoute::Link), NO_BODY).await?;
+        let link: LoginLink = link.with_context(|| format!("{}; start one with `adm serve`", self.no_operator()))?;
+        Ok(LoginLink { page: self.link.url().map_or(link.page, Into::into), ..link })
     }
 
     /// `id` is empty for a route that names no operation.

@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use adm_controllers::names::UserName;
@@ -11,16 +10,13 @@ use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::{HeaderMap, Uri};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::net::{TcpStream, UnixStream};
-use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::ServerName;
+use tokio::net::UnixStream;
 
 use super::bodies::Trouble;
 use super::route::Route;
 use super::{ACT_AS, Endpoint};
 use crate::http::{self, Stream};
 use crate::store::StateDirectory;
-use crate::tls;
 
 /// A sync may wait for Git.
 const DEADLINE: Duration = Duration::from_secs(150);
@@ -68,27 +64,16 @@ impl Link {
     pub fn remote(Remote { url, token, authority }: Remote) -> Result<Self> {
         let host = url.host().context("the server's URL has no host")?.trim_matches(['[', ']']).to_owned();
         let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        let tls = match url.scheme_str() {
-            Some("https") => Some((
-                TlsConnector::from(Arc::new(tls::client(authority.as_deref(), None)?)),
-                ServerName::try_from(host.clone())?,
-            )),
-            Some("http") if is_loopback => None,
-            _ => bail!("the server's URL must begin with https://, or http:// on loopback"),
-        };
-        let address = (host, url.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 }));
-        let http = http::client(move |_| {
-            let (address, tls) = (address.clone(), tls.clone());
-            async move {
-                let stream = TcpStream::connect(address).await?;
-                Ok(match tls {
-                    Some((connector, name)) => Stream::new(connector.connect(name, stream).await?),
-                    None => Stream::new(stream),
-                })
-            }
-        });
+        let is_private = url.scheme_str() == Some("https") || url.scheme_str() == Some("http") && is_loopback;
+        ensure!(is_private, "the server's URL must begin with https://, or http:// on loopback");
+        let http = http::over_tcp(&url, authority.as_deref())?;
         let place = Place::Remote(url.to_string().trim_end_matches('/').into());
         Ok(Self { http, headers: [(AUTHORIZATION, bearer(&token)?)].into_iter().collect(), place })
+    }
+
+    /// `None` for the sockets of this machine.
+    pub fn url(&self) -> Option<&str> {
+        if let Place::Remote(url) = &self.place { Some(url) } else { None }
     }
 
     pub fn act_as(&mut self, user: &UserName) -> Result<()> {

@@ -2,11 +2,15 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::route::{Needs, Route};
+use super::route::{JSON, Needs, Route};
 use super::{ACT_AS, Endpoint};
 
 fn content(schema: &str) -> Json {
-    json!({ "application/json": { "schema": { "$ref": format!("#/components/schemas/{schema}") } } })
+    content_as(JSON, schema)
+}
+
+fn content_as(media_type: &str, schema: &str) -> Json {
+    json!({ media_type: { "schema": { "$ref": format!("#/components/schemas/{schema}") } } })
 }
 
 fn operation(route: Route) -> Json {
@@ -14,6 +18,7 @@ fn operation(route: Route) -> Json {
     let needs = match spec.needs {
         Needs::Nothing => "no token".into(),
         Needs::AttemptToken => "the token of the attempt, on every socket".into(),
+        Needs::LoopbackOrRead => "no token on loopback, and otherwise the service `read`".into(),
         Needs::Identity => "a known caller".into(),
         Needs::Service(service) => format!("the service `{service}`"),
         Needs::RequestsOwn => "the service `approve` to approve, override or purge, and otherwise `submit`".into(),
@@ -24,10 +29,13 @@ fn operation(route: Route) -> Json {
         "description": format!("On `{}`. Needs {needs}.", Endpoint::of(route).socket_name()),
         "tags": [if route.is_admin() { "admin" } else { "user" }],
         "responses": {
-            "200": { "description": "Done", "content": content(spec.gives) },
+            "200": { "description": "Done", "content": content_as(route.media_type(), spec.gives) },
             "default": { "description": "Refused, or failed", "content": content(if matches!(route, Route::FleetLock(_)) { "LockError" } else { "Error" }) },
         },
     });
+    if route.is_polled() {
+        operation["responses"]["304"] = json!({ "description": "`If-None-Match` has the `ETag` of the reply" });
+    }
     if let Some(takes) = spec.takes {
         operation["requestBody"] = json!({ "content": content(takes) });
     }

@@ -5,6 +5,8 @@ use hyper::Method;
 
 use super::Listing;
 
+pub const JSON: &str = "application/json";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
     OpenApi,
@@ -23,6 +25,32 @@ pub enum Route {
     Attempt(AttemptRoute),
     FleetLock(LockRoute),
     Admin(AdminRoute),
+    View(ViewRoute),
+    Login(LoginRoute),
+    Monitor(MonitorRoute),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ViewRoute {
+    Overview,
+    Plan,
+    Instance,
+    Log,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoginRoute {
+    Link,
+    In,
+    Out,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MonitorRoute {
+    Health,
+    Readiness,
+    Metrics,
+    Targets,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +98,7 @@ pub enum Needs {
     Nothing,
     Identity,
     AttemptToken,
+    LoopbackOrRead,
     Service(Service),
     /// The service of the request in its body.
     RequestsOwn,
@@ -128,6 +157,7 @@ impl Spec {
 impl Route {
     pub fn all() -> impl Iterator<Item = Self> {
         use AdminRoute::*;
+        use MonitorRoute::*;
         let open = [Self::OpenApi, Self::Webhook, Self::WhoAmI];
         let user = [
             Self::Status,
@@ -166,6 +196,9 @@ impl Route {
             .chain(locks)
             .chain(Listing::ALL.map(Self::List))
             .chain(admin)
+            .chain([ViewRoute::Overview, ViewRoute::Plan, ViewRoute::Instance, ViewRoute::Log].map(Self::View))
+            .chain([LoginRoute::Link, LoginRoute::In, LoginRoute::Out].map(Self::Login))
+            .chain([Health, Readiness, Metrics, Targets].map(Self::Monitor))
     }
 
     /// With its parameter, which is empty if it has none.
@@ -181,6 +214,16 @@ impl Route {
 
     pub fn is_admin(self) -> bool {
         matches!(self, Self::Admin(_))
+    }
+
+    /// Whether its replies have an `ETag`.
+    pub fn is_polled(self) -> bool {
+        matches!(self, Self::View(ViewRoute::Overview | ViewRoute::Plan) | Self::List(Listing::Events))
+    }
+
+    /// Of a success.
+    pub fn media_type(self) -> &'static str {
+        if self == Self::Monitor(MonitorRoute::Metrics) { "text/plain; version=0.0.4; charset=utf-8" } else { JSON }
     }
 
     pub fn spec(self) -> Spec {
@@ -228,6 +271,9 @@ impl Route {
             Self::Attempt(route) => route.spec().needing(Needs::AttemptToken),
             Self::FleetLock(route) => route.spec().taking("FleetLock").needing(Needs::Service(Service::Lease)),
             Self::Admin(route) => route.spec().needing(Needs::Service(Service::Admin)),
+            Self::View(route) => route.spec(),
+            Self::Login(route) => route.spec(),
+            Self::Monitor(route) => route.spec(),
         }
     }
 }
@@ -313,6 +359,48 @@ impl LockRoute {
             Self::SteadyState => {
                 Spec::get("/fleetlock/{token}/v1/steady-state", "Object", "FleetLock: releases it if it is held")
             }
+        }
+    }
+}
+
+impl ViewRoute {
+    fn spec(self) -> Spec {
+        match self {
+            Self::Overview => {
+                Spec::get("/v1/overview", "Overview", "Hosts, troubles, operations and queues at a glance")
+            }
+            Self::Plan => Spec::get("/v1/plan", "Plan", "The pending plan, with its diff and the impact graph"),
+            Self::Instance => Spec::get("/v1/instance", "Dossier", "An instance's state, and its config by layer")
+                .taking("InstanceName"),
+            Self::Log => Spec::get("/v1/instance/log", "Log", "The end of an instance's log, with secrets masked")
+                .taking("LogQuery")
+                .needing(Needs::Service(Service::Logs)),
+        }
+    }
+}
+
+impl LoginRoute {
+    fn spec(self) -> Spec {
+        match self {
+            Self::Link => Spec::change("/v1/login-links", "LoginLink", "A code that opens one session as the caller"),
+            Self::In => Spec::change("/v1/login", "Session", "Spends a code, and gives a session's token")
+                .taking("LoginCode")
+                .needing(Needs::Nothing),
+            Self::Out => Spec::change("/v1/logout", "Done", "Ends the caller's session").needing(Needs::Identity),
+        }
+    }
+}
+
+impl MonitorRoute {
+    fn spec(self) -> Spec {
+        match self {
+            Self::Health => Spec::get("/healthz", "Done", "Whether the operator is alive").needing(Needs::Nothing),
+            Self::Readiness => {
+                Spec::get("/readyz", "Done", "Whether it leads, and takes changes").needing(Needs::Nothing)
+            }
+            Self::Metrics => Spec::get("/metrics", "Text", "Its metrics").needing(Needs::LoopbackOrRead),
+            Self::Targets => Spec::get("/v1/prometheus/targets", "Targets", "Service discovery for CubeFS's metrics")
+                .needing(Needs::LoopbackOrRead),
         }
     }
 }

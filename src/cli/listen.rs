@@ -12,9 +12,12 @@ use crate::api::{TcpSettings, WebhookSecret};
 #[group(skip)]
 #[command(next_help_heading = "The API on TCP")]
 pub struct Arguments {
-    /// Also serve the user API here, to callers with a token; off loopback it needs TLS
+    /// Serve the page, the metrics and the user API here; off loopback it needs TLS [default: a free port on 127.0.0.1]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
+    /// Open no TCP port
+    #[arg(long, conflicts_with = "listen")]
+    no_listen: bool,
     /// The certificate chain, as PEM
     #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
     tls_cert: Option<PathBuf>,
@@ -29,6 +32,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn settings(self) -> Result<Option<TcpSettings>> {
         let webhook = self.webhook_secret_file.as_deref().map(WebhookSecret::read).transpose()?;
-        Ok(self.listen.map(|address| TcpSettings { address, tls: self.tls_cert.zip(self.tls_key), webhook }))
+        let tls = self.tls_cert.zip(self.tls_key);
+        Ok((!self.no_listen).then_some(TcpSettings { address: self.listen, tls, webhook }))
     }
 }

@@ -10,9 +10,11 @@ mod erase;
 mod events;
 mod explain;
 mod get;
+mod graph;
 mod history;
 mod import;
 mod listen;
+mod log_format;
 mod logs;
 mod maintain;
 mod manifests;
@@ -32,6 +34,7 @@ mod status;
 mod storage;
 mod store;
 mod target;
+mod ui;
 mod wait;
 
 use std::io::{self, ErrorKind};
@@ -47,10 +50,10 @@ use self::reach::Reach;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Run a cluster", &["playground", "serve", "apply", "status", "wait"]),
+    ("Run a cluster", &["playground", "serve", "apply", "status", "ui", "wait"]),
     ("Use it", &["credentials", "smoke"]),
     ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
-    ("Look closer", &["explain", "get", "describe", "events", "logs", "history"]),
+    ("Look closer", &["explain", "get", "describe", "events", "logs", "history", "graph"]),
     ("Steer changes", &["approve", "restart", "op", "override"]),
     ("Run it for a team", &["maintain", "queue", "admin", "audit"]),
     ("Take down", &["purge", "destroy"]),
@@ -77,6 +80,8 @@ enum Command {
     Apply(operate::Apply),
     /// Show whether the cluster is ready, and if not, why
     Status(status::Arguments),
+    /// Print a one-time login link to the web page
+    Ui(Output),
     /// Have the source read again, and wait until it is in effect
     Wait(Timeout),
     /// Show a declared user's S3 keys
@@ -110,6 +115,8 @@ enum Command {
     Explain(explain::Arguments),
     /// List revisions, or print an earlier one's manifests
     History(history::Arguments),
+    /// Show the impact graph, with the current change on it
+    Graph(graph::Arguments),
     /// Agree to what a plan cannot undo
     Approve {
         /// As `adm plan` shows it
@@ -200,6 +207,7 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Serve(arguments) => operate::serve(&state()?, *arguments).await,
         Command::Apply(arguments) => operate::apply(&state()?, arguments).await,
         Command::Status(arguments) => status::run(&client()?, arguments).await,
+        Command::Ui(output) => ui::run(&client()?, output).await,
         Command::Wait(timeout) => wait::run(&client()?, timeout.limit).await,
         Command::Credentials(arguments) => storage::credentials(&client()?, arguments).await,
         Command::Smoke(arguments) => storage::smoke(&client()?, arguments).await,
@@ -216,6 +224,7 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Logs(arguments) => logs::run(&reach.local_client()?, arguments).await,
         Command::Explain(arguments) => explain::run(&client()?, arguments).await,
         Command::History(arguments) => history::run(&client()?, arguments).await,
+        Command::Graph(arguments) => graph::run(&client()?, arguments).await,
         Command::Approve { plan } => requests::approve(&client()?, plan).await,
         Command::Restart(arguments) => requests::restart(&client()?, arguments).await,
         Command::Op(command) => operations::run(&client()?, command).await,

@@ -13,12 +13,14 @@ use clap::Args;
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
+use super::log_format::LogFormat;
 use super::output::{ask, note, say};
 use super::progress::Progress;
 use super::signals::Signals;
-use super::{Folder, Timeout, events, listen, manifests, plan, source, store, wait};
+use super::{Folder, Timeout, listen, manifests, plan, source, store, wait};
 use crate::access::PolicyFile;
 use crate::api::Client;
+use crate::monitoring::Notifier;
 use crate::operator::{Handle, Operator, Options};
 use crate::playground::Playground;
 use crate::source::Source;
@@ -38,6 +40,12 @@ pub struct Serve {
     /// Who may do what, and which hosts are excluded [default: only root and this user]
     #[arg(long, value_name = "FILE", value_parser = super::absolute)]
     policy: Option<PathBuf>,
+    /// Post a notice here when something stalls or waits for approval
+    #[arg(long, env = "ADM_NOTIFY_URL", hide_env_values = true, value_name = "URL")]
+    notify_url: Option<String>,
+    /// The form of the log on stderr
+    #[arg(long, env = "ADM_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: LogFormat,
     #[command(flatten)]
     store: store::Choice,
     #[command(flatten)]
@@ -61,12 +69,16 @@ fn resync(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-pub async fn serve(state: &StateDirectory, Serve { source, resync, policy, store, listen }: Serve) -> Result<()> {
+pub async fn serve(state: &StateDirectory, arguments: Serve) -> Result<()> {
+    let Serve { source, resync, policy, notify_url, log_format, store, listen } = arguments;
+    log_format.choose();
+    let notifier = notify_url.as_deref().map(Notifier::new).transpose()?;
     let source = source.open(state, resync)?;
     Playground::refuse_other_folder(state, source.folder())?;
     let watching = format!("watching {source}, with the state in {}", state.path().display());
     let policy = policy.map(|path| PolicyFile { path, manifests: source.folder().into() });
-    let options = Options { resync, stands_by: true, store: store.location()?, policy, tcp: listen.settings()? };
+    let options =
+        Options { resync, stands_by: true, store: store.location()?, policy, tcp: listen.settings()?, notifier };
     let operator = Operator::start(state, source, options).await?;
     note(watching);
     supervise(operator, |_| false).await.map(drop)
@@ -127,7 +139,7 @@ async fn supervise(
     let (mut progress, mut steps) = (Progress::default(), 0);
     let mut show = |event: Event, progress: &Progress| {
         steps += usize::from(event.action.is_some());
-        progress.line(events::line(&event));
+        progress.event(&event);
     };
     let mut ticks = tokio::time::interval(Duration::from_millis(500));
     let mut verdict = None;

@@ -10,6 +10,8 @@ use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use super::log_format;
+
 #[derive(Args, Clone, Copy)]
 pub struct Output {
     /// The format [default: text]
@@ -56,6 +58,10 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// Prints progress or an error. A closed stderr must not end an operator.
 pub fn note(text: impl Display) {
+    if log_format::is_json() { note_as_is(log_format::remark(&text.to_string())) } else { note_as_is(text) }
+}
+
+pub fn note_as_is(text: impl Display) {
     writeln!(io::stderr(), "{text}").ok();
 }
 

@@ -4,10 +4,12 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use adm_controllers::block::Reason;
+use adm_controllers::event::Event;
 use adm_controllers::status::Status;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::note;
+use super::output::{note, note_as_is};
+use super::{events, log_format};
 
 const BETWEEN_PLAIN_LINES: Duration = Duration::from_secs(2);
 
@@ -26,11 +28,15 @@ impl Progress {
         }
     }
 
+    pub fn event(&self, event: &Event) {
+        if log_format::is_json() { note_as_is(log_format::event(event)) } else { self.line(events::line(event)) }
+    }
+
     /// What is going on now; it replaces what went before.
     pub fn show(&mut self, text: String) {
         if crate::ssh::is_asking() {
             self.clear();
-        } else if io::stderr().is_terminal() {
+        } else if io::stderr().is_terminal() && !log_format::is_json() {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
                 let bar =

@@ -142,7 +142,7 @@ impl Engine {
         lease::grip(&self.world())
     }
 
-    fn world(&self) -> World<'_> {
+    pub(super) fn world(&self) -> World<'_> {
         World { ledger: &self.ledger, observed: &self.observed, now: self.outside.clock.now() }
     }
 
@@ -304,13 +304,20 @@ impl Engine {
         self.unsaved_events.extend((attempts.failures == 0).then_some(Event { action: Some(step.action), ..begun }));
         self.decide_within(Duration::ZERO);
         let (cubefs, id) = (self.outside.cubefs.clone(), id.clone());
-        Some(async move { Outcome::Provided(id.clone(), cubefs.provide(&master, &id.name, &provision).await) }.boxed())
+        let (meters, began) = (self.settings.meters.clone(), Instant::now());
+        let task = async move {
+            let result = cubefs.provide(&master, &id.name, &provision).await;
+            meters.reconciled(began.elapsed(), result.is_ok());
+            Outcome::Provided(id, result)
+        };
+        Some(task.boxed())
     }
 
     /// The caller stores the ledger before the task runs.
     fn reconcile_task(&mut self, key: InstanceKey) -> Option<Task<Outcome>> {
         let step = self.plan.steps.iter().find(|step| step.key == key && step.work.is_some())?;
         let now = self.outside.clock.now();
+        let (meters, repairs_drift) = (self.settings.meters.clone(), step.repairs_drift(&self.ledger));
         let order = self.ledger.intend(step, &self.observed, now)?;
         if self.observed.steps.get(&key).is_none_or(|attempts| attempts.failures == 0) {
             self.unsaved_events.push(Event::of_step(now, step));
@@ -322,7 +329,12 @@ impl Engine {
         self.decide_within(Duration::ZERO);
         let outside = self.outside.clone();
         let task = async move {
+            let began = Instant::now();
             let result = reconciler::carry_out(&outside, &order).await;
+            meters.reconciled(began.elapsed(), result.is_ok());
+            if repairs_drift && result.is_ok() {
+                meters.repaired_drift(key.role);
+            }
             Outcome::Reconciled(Box::new(order), result)
         };
         Some(task.boxed())

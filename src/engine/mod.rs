@@ -8,6 +8,7 @@ mod jobs;
 mod leasing;
 mod looks;
 mod outcomes;
+mod peeks;
 mod queue;
 mod reconciler;
 mod retry;
@@ -49,6 +50,7 @@ pub use self::storage::Credentials;
 use crate::clock::{Clock, SystemClock};
 use crate::cubefs::{self, CubeFs};
 use crate::hosts::{Fleet, Hosts};
+use crate::monitoring::Meters;
 use crate::snapshot::Snapshot;
 use crate::source::Offer;
 use crate::source::git::Checkouts;
@@ -84,6 +86,7 @@ pub struct Settings {
     pub waits: Waits,
     /// False once another operator may lead.
     pub may_act: Arc<dyn Fn() -> bool + Send + Sync>,
+    pub meters: Arc<Meters>,
 }
 
 /// What came of a reading that someone asked for.
@@ -106,6 +109,7 @@ pub enum Error {
 
 enum Message {
     Visit(visits::Visit),
+    Peek(peeks::Peek),
     Source(Box<Offer>, Option<oneshot::Sender<Synced>>),
     Facts(oneshot::Sender<HostFacts>),
     /// Docker has reported a change on this host.
@@ -258,6 +262,7 @@ impl Engine {
         }
         let acting = due.iter().any(Job::acts);
         let tasks: Vec<_> = due.into_iter().filter_map(|job| self.prepare(job, stopping)).collect();
+        self.settings.meters.queued(self.queue.running().count(), self.queue.waiting());
         if deciding || acting {
             self.save().await?;
         }
@@ -276,7 +281,7 @@ impl Engine {
     }
 
     fn decide(&mut self) {
-        let now = self.outside.clock.now();
+        let (now, began) = (self.outside.clock.now(), Instant::now());
         self.decide_by = None;
         self.recover(now);
         self.unsaved_events.extend(self.ledger.expire_programs(&mut self.sessions, now));
@@ -296,6 +301,7 @@ impl Engine {
         let snapshot = Arc::new(Snapshot::new(status, &world));
         let earlier = self.snapshots.send_replace(snapshot.clone());
         self.unsaved_events.extend(snapshot.status.events_since(&earlier.status, now));
+        self.settings.meters.planned(began.elapsed(), &self.plan);
     }
 
     fn recover(&mut self, now: Timestamp) {
@@ -333,6 +339,7 @@ impl Engine {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Visit(visit) => self.receive_visit(visit),
+            Message::Peek(peek) => peek(self),
             Message::Facts(reply) => {
                 let hosts = self.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts);
                 let facts = hosts.filter_map(|(ip, host)| Some((*ip, self.observed.view(&host.access)?.facts.clone())));

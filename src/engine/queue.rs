@@ -62,6 +62,10 @@ impl<K: Ord + Clone> Queue<K> {
         self.waiting.extend(self.due.get(key).map(|at| (*at, key.clone())));
     }
 
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub fn running(&self) -> impl Iterator<Item = &K> {
         self.running.iter()
     }

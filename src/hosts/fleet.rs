@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
+use adm_controllers::instance::Instance;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::{Policy, Reference, Revealed};
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef};
@@ -23,7 +24,7 @@ use tokio::sync::OnceCell;
 
 use super::images::Sources;
 use super::link::{Link, resolve_path};
-use super::{Claim, Error, Hosts, Progress, Verb, docker, within};
+use super::{Claim, Error, Hosts, LogSource, Progress, Verb, docker, within};
 use crate::http::{self, BoxError};
 use crate::source::inputs;
 use crate::ssh;
@@ -123,6 +124,10 @@ impl Hosts for Fleet {
 
     async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
         within(SURVEY_DEADLINE, "looking at the mount", self.machine(host).inspect_mount(path, with_users)).await
+    }
+
+    async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error> {
+        self.read_excerpt(instance, source, lines).await
     }
 
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()> {

@@ -2,6 +2,7 @@
 
 mod containers;
 mod docker;
+mod excerpt;
 mod facts;
 mod files;
 mod fleet;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use adm_controllers::host::Access;
 use adm_controllers::image::Pin;
+use adm_controllers::instance::Instance;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
 use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef};
@@ -25,6 +27,7 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 pub use containers::OneShot;
+pub use excerpt::LogSource;
 pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
 pub use lease::Claim;
@@ -42,6 +45,9 @@ pub trait Hosts: Send + Sync {
     async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error>;
 
     async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error>;
+
+    /// The last lines of a log, with secrets masked.
+    async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error>;
 
     /// Yields whenever one of the cluster's containers may have changed, and ends when contact is lost.
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()>;

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use tokio::sync::{broadcast, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::post::{Duty, HaState, Leading, NotLeading, Post};
 use self::reign::Reign;
@@ -21,6 +22,7 @@ use crate::access::{PolicyFile, Warden};
 use crate::api::{Server, Sockets, TcpSettings};
 use crate::clock::{Clock, SystemClock};
 use crate::engine;
+use crate::monitoring::{Meters, Notifier};
 use crate::snapshot::Snapshot;
 use crate::source::Source;
 use crate::store::{self, Candidate, Election, Location, StateDirectory, Term, WriterLock};
@@ -38,6 +40,7 @@ pub struct Options {
     pub store: Option<Location>,
     pub policy: Option<PolicyFile>,
     pub tcp: Option<TcpSettings>,
+    pub notifier: Option<Notifier>,
 }
 
 pub struct Operator {
@@ -50,6 +53,7 @@ pub struct Operator {
     events: broadcast::Sender<Event>,
     snapshots: watch::Sender<Arc<Snapshot>>,
     server: Option<Server>,
+    _notifying: Option<AbortOnDropHandle<()>>,
     _lock: WriterLock,
 }
 
@@ -89,8 +93,9 @@ impl Operator {
     pub async fn start(state: &StateDirectory, source: Source, options: Options) -> Result<(Self, Handle)> {
         let (warden, _) = Warden::load(options.policy).await?;
         let lock = state.lock()?;
+        let is_announced = options.tcp.as_ref().is_some_and(|tcp| tcp.address.is_some());
         let sockets = Sockets::bind(state, options.tcp, &lock)?;
-        let me = Candidate::new(state.full_name(), sockets.url.clone());
+        let me = Candidate::new(state.full_name(), sockets.url.clone().filter(|_| is_announced));
         if let Some(location) = &options.store {
             state.choose_store(location, &lock).await?;
         }
@@ -105,17 +110,14 @@ impl Operator {
         }
         let ((events, listening), (snapshots, watching)) = (broadcast::channel(1024), watch::channel(Arc::default()));
         let (duty, abstains, stop) = (watch::Sender::new(None), watch::Sender::new(false), CancellationToken::new());
-        let post =
-            Arc::new(Post { warden, audit: AuditLog::of(state), stop: stop.clone(), me, election, duty, abstains });
+        let (audit, meters) = (AuditLog::of(state), Arc::new(Meters::new()?));
+        let notifying = options.notifier.map(|it| it.follow(watching.clone(), events.clone(), meters.clone()));
+        let _notifying = notifying.map(tokio::spawn).map(AbortOnDropHandle::new);
+        let post = Arc::new(Post { warden, audit, meters, stop: stop.clone(), me, election, duty, abstains });
         let (state, resync) = (state.clone(), options.resync);
         let mut operator =
-            Self { state, source, resync, post, first: None, events, snapshots, server: None, _lock: lock };
-        operator
-            .post
-            .me
-            .url
-            .iter()
-            .for_each(|url| operator.announce("Listening", format!("the API is at {url}"), false));
+            Self { state, source, resync, post, first: None, events, snapshots, server: None, _notifying, _lock: lock };
+        sockets.url.iter().for_each(|url| operator.announce("Listening", format!("the API is at {url}"), false));
         if let Some(term) = term {
             operator.first = Some(operator.begin(term).await?);
         }

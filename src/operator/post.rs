@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Warden;
 use crate::access::audit::AuditLog;
 use crate::engine::{Handle, Synced};
+use crate::monitoring::Meters;
 use crate::source::feed::SyncRequest;
 use crate::store::{Candidate, Election, Term};
 
@@ -54,6 +55,7 @@ pub struct HaState {
 pub struct Post {
     pub warden: Warden,
     pub audit: AuditLog,
+    pub meters: Arc<Meters>,
     /// Cancelling it ends the operator once the steps under way have ended.
     pub stop: CancellationToken,
     pub(super) me: Candidate,
@@ -94,7 +96,7 @@ impl Leading {
 }
 
 impl Post {
-    fn held(&self) -> Option<Leading> {
+    pub fn held(&self) -> Option<Leading> {
         self.duty.borrow().clone().filter(|leading| leading.term.is_held())
     }
 

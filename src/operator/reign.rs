@@ -53,6 +53,7 @@ impl Operator {
             holder,
             waits: last_status.waits(),
             may_act: Arc::new(move || mandate.is_held()),
+            meters: self.post.meters.clone(),
         };
         let engine = Engine::new(Surroundings::real(self.source.folder()), settings, journal, ledger, first);
         let (sender, syncs) = mpsc::channel(64);

@@ -29,7 +29,7 @@ pub fn assert_documented(document: &Json, path: &str, body: &Json, status: u16, 
     }
 }
 
-/// The routes of attempts and of FleetLock are checked in `borrowing`.
+/// The routes of attempts and of FleetLock are checked in `borrowing`, and `/metrics` in `monitoring`.
 #[test]
 fn every_route_takes_and_gives_what_the_openapi_document_says() {
     let office = Office::with_policy("admins: ada, bo", "");
@@ -37,8 +37,8 @@ fn every_route_takes_and_gives_what_the_openapi_document_says() {
     let token = office.json("admin token create ci");
     let mut paths: Vec<_> = document["paths"].as_object().unwrap().iter().collect();
     paths.sort_by_key(|(path, _)| path.ends_with("shutdown"));
-    assert_eq!(paths.len(), 41);
-    paths.retain(|(path, _)| !path.contains('{') && !path.starts_with("/v1/attempt/"));
+    assert_eq!(paths.len(), 52);
+    paths.retain(|(path, _)| !path.contains('{') && !path.starts_with("/v1/attempt/") && *path != "/metrics");
     for (path, methods) in paths {
         let method = methods.as_object().unwrap().keys().next().unwrap();
         let (body, expected) = match path.rsplit('/').next().unwrap() {
@@ -52,6 +52,10 @@ fn every_route_takes_and_gives_what_the_openapi_document_says() {
             "enter" | "exit" => (json!({"host": "h2"}), 200),
             "credentials" => (json!({"user": "ada"}), 409),
             "smoke" => (json!({"volume": "photos"}), 409),
+            "instance" => (json!({"instance": "h1/cubefs-master-17010"}), 200),
+            "log" => (json!({"instance": "h1/cubefs-master-17010", "source": "error", "lines": 5}), 409),
+            "login" => (json!({"code": call(&office, "POST", "/v1/login-links", &Json::Null).1["code"]}), 200),
+            "logout" => (Json::Null, 409),
             "audit" => (json!({"limit": 5}), 200),
             "transition-to-standby" => (Json::Null, 409),
             "webhook" => (Json::Null, 404),

@@ -1,7 +1,9 @@
-//! The operator's API, called by real Unix users and over TCP. Needs root, curl and openssl.
+//! The operator's API, called by real Unix users and over TCP. Needs root, curl, openssl, Chromium and promtool.
 
 mod borrowing;
 mod http;
+mod monitoring;
 mod office;
+mod page;
 mod rights;
 mod tcp;

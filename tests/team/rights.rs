@@ -22,7 +22,10 @@ fn two_users_get_different_rights_and_each_refresh_changes_its_own_part_live() {
     office.assert_refused(BO, "audit", "bo is not among the policy's `admins`");
 
     office.write("group", &GROUPS.replace(":ada\n", ":bo\n"));
-    assert_says(&office.run(ADA, "admin get-groups"), "ada: ada ops\nservices: read submit lease credentials admin");
+    assert_says(
+        &office.run(ADA, "admin get-groups"),
+        "ada: ada ops\nservices: read submit lease credentials logs admin",
+    );
     office.run(ADA, "admin refresh-groups");
     office.assert_refused(BO, "op pause 7", PASSED);
     office.assert_refused(ADA, "op pause 7", "services.submit.allow");

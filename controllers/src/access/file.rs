@@ -65,7 +65,7 @@ impl PolicyReader<'_> {
     }
 
     fn services(&mut self, node: &Node) -> Vec<(Service, ServiceAcl)> {
-        let known: [&str; Service::ALL.len()] = ["read", "submit", "approve", "lease", "credentials", "admin"];
+        let known: [&str; Service::ALL.len()] = ["read", "submit", "approve", "lease", "credentials", "logs", "admin"];
         let fields = self.reader.fields(node, "`services`", &known);
         let service = |(service, name)| Some((service, self.service(fields.get(name)?)));
         Service::ALL.into_iter().zip(known).filter_map(service).collect()

@@ -25,11 +25,13 @@ pub enum Service {
     Approve,
     Lease,
     Credentials,
+    Logs,
     Admin,
 }
 
 impl Service {
-    pub const ALL: [Self; 6] = [Self::Read, Self::Submit, Self::Approve, Self::Lease, Self::Credentials, Self::Admin];
+    pub const ALL: [Self; 7] =
+        [Self::Read, Self::Submit, Self::Approve, Self::Lease, Self::Credentials, Self::Logs, Self::Admin];
 }
 
 impl fmt::Display for Service {

@@ -17,6 +17,8 @@ pub mod zone;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use serde::Serialize;
+
 use crate::blueprint::{Blueprint, Draft, Formation, Past};
 use crate::diagnostic::{Position, Report};
 use crate::instance::{Config, Instance, PlaceKind};
@@ -27,7 +29,7 @@ use crate::storage::Provided;
 /// The instances that exist on hosts.
 pub type Applied<'a> = BTreeMap<InstanceKey, &'a Instance>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum EventKind {
     ScaledOut,
     ScaledIn,

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use images::Fetch;
 pub use order::{InstanceFiles, MarkFile, Order};
+pub(crate) use reconcile::CONFIG_EDITED;
 pub use step::{Action, Heirs, Step, Work};
 pub use storage::StorageStep;
 pub use turns::Decision;

@@ -17,6 +17,7 @@ use crate::safety::gate;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
 use crate::world::Sighting;
 
+pub(crate) const CONFIG_EDITED: &str = "its config file was edited";
 /// How soon adm starts again what the guard refused although adm's own check passes.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 
@@ -156,7 +157,7 @@ impl<'a> Planner<'a> {
         let last_step = self.world.observed.steps.get(&sighting.instance().key).and_then(|attempts| attempts.finished);
         let rested = last_step.is_none_or(|finished| self.world.now.gap(finished) > AFTER_REFUSAL);
         if config_differs(sighting) {
-            Some("its config file was edited".into())
+            Some(CONFIG_EDITED.into())
         } else if container.exit_code == GUARD_REFUSED && (rested || self.clear(sighting, sighting.instance()).is_err())
         {
             Some("its identity check refused a start".into())
@@ -190,7 +191,7 @@ impl<'a> Planner<'a> {
                 // Its new files are written with its restart, not while it waits for that.
                 return None;
             } else if config_differs(sighting) {
-                "its config file was edited"
+                CONFIG_EDITED
             } else if !clearance.initialise.is_empty() || record.initialised != listed {
                 "its marks do not list all that it has made yet"
             } else {

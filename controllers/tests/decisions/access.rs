@@ -81,7 +81,7 @@ fn an_acl_that_misleads_is_warned_of_and_still_read_as_hadoop_reads_it() {
 
 #[test]
 fn all_is_closed_until_it_is_opened_and_a_blocked_list_wins() {
-    let everything = "read submit approve lease credentials admin";
+    let everything = "read submit approve lease credentials logs admin";
     assert_eq!(services(&AccessPolicy::default(), &caller("ada", &["root"])), "");
     let policy = policy(
         "admins: ada,eve,fay
@@ -93,11 +93,11 @@ services:
     );
     for (user, groups, allowed) in [
         ("root", &["guests"][..], everything),
-        ("ada", &[], "read lease credentials admin"),
+        ("ada", &[], "read lease credentials logs admin"),
         ("bo", &["ops"], "read submit approve"),
         ("cy", &["ops", "guests"], "submit"),
-        ("eve", &[], "read lease credentials"),
-        ("fay", &[], "read lease credentials"),
+        ("eve", &[], "read lease credentials logs"),
+        ("fay", &[], "read lease credentials logs"),
     ] {
         assert_eq!(services(&policy, &caller(user, groups)), allowed, "{user}");
     }

@@ -3,6 +3,7 @@
 //! Everything is synchronous and panics with an explanation when the rig itself fails.
 //! A lab needs root; an image needs only access to the local Docker.
 
+mod browser;
 mod command;
 pub mod cubefs;
 pub mod etcd;
@@ -11,13 +12,16 @@ mod host;
 mod image;
 mod lab;
 mod namespaces;
+mod prometheus;
 mod repository;
 mod route;
 mod slot;
 mod stand_in;
 
+pub use browser::Browser;
 pub use eventually::eventually;
 pub use host::{Host, Rights};
 pub use image::Image;
 pub use lab::Lab;
+pub use prometheus::Prometheus;
 pub use repository::Repository;

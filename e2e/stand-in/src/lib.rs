@@ -14,6 +14,7 @@ mod log;
 mod machine;
 mod master;
 mod master_client;
+mod metrics;
 mod node;
 mod parallel;
 mod ports;

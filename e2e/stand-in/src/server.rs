@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::flags::{self, Flags};
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind;
-use crate::{gateway, lcnode, log, machine, master, node, ports, version};
+use crate::{gateway, lcnode, log, machine, master, metrics, node, ports, version};
 
 /// A role that has finished starting.
 pub(crate) trait Server: Send + Sync {
@@ -67,7 +67,7 @@ fn run(flags: &Flags) -> Result<(), String> {
     Ok(())
 }
 
-/// The port opens early, but has no routes until start-up ends.
+/// The port opens early, but has only `/metrics` until start-up ends.
 fn serve_prof_port(config: &Config, started: Arc<OnceLock<Arc<dyn Server>>>) -> Result<(), String> {
     let port = config.string("prof");
     if port.is_empty() {
@@ -75,8 +75,10 @@ fn serve_prof_port(config: &Config, started: Arc<OnceLock<Arc<dyn Server>>>) -> 
     }
     let listener = ports::listen(ports::interface(config, config.string("localIP")), port)
         .map_err(|error| format!("cannot listen pprof {port} err {error}"))?;
+    let role = config.string("role").to_owned();
     http::serve(listener, move |request| {
         Some(match (started.get(), request.path()) {
+            (_, "/metrics") => metrics::of(&role),
             (None, _) => Response::not_found(),
             (Some(_), "/readyz" | "/livez" | "/healthyz") => Response::text(200, "ok"),
             (Some(server), _) => server.local_api(request),

@@ -1,5 +1,6 @@
 //! What every request passes, in order: its rate, who calls, whether they may, the work, and the audit log.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -8,26 +9,31 @@ use bytes::Bytes;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::header::{
+    ALLOW, AUTHORIZATION, CONTENT_TYPE, ETAG, HeaderValue, IF_NONE_MATCH, RETRY_AFTER, WWW_AUTHENTICATE,
+};
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Request, Response, StatusCode};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-use super::WebhookSecret;
 use super::call::{Answer, Call, Failure, reply};
 use super::listener::Peer;
+use super::views::SharedAnswers;
+use super::{WebhookSecret, origin, page};
 use crate::access::audit::{Entry, Outcome};
+use crate::access::sessions::{Bearer, Sessions, is_session};
 use crate::access::{Identity, tokens};
 use crate::api::bodies::Rights;
-use crate::api::route::{Needs, Route};
+use crate::api::route::{JSON, LoginRoute, Needs, Route};
 use crate::api::{ACT_AS, Endpoint, openapi};
 use crate::clock::{Clock, SystemClock};
 use crate::operator::Post;
 use crate::store::Store;
 
 const REQUESTS_A_SECOND: NonZeroU32 = NonZeroU32::new(200).unwrap();
+const LOGS_AT_ONCE: usize = 4;
 const PEERS_REMEMBERED: usize = 10_000;
 
 pub struct Gate {
@@ -40,6 +46,11 @@ pub struct Gate {
     pub(super) webhook: Option<WebhookSecret>,
     /// Judging manifests can take seconds.
     pub(super) advisor: Semaphore,
+    /// Where the user API is on TCP.
+    pub(super) url: Option<String>,
+    pub(super) sessions: Sessions,
+    pub(super) shared: SharedAnswers,
+    pub(super) log_readers: Semaphore,
     requests: DefaultKeyedRateLimiter<Peer>,
     excesses: DefaultKeyedRateLimiter<Peer>,
 }
@@ -62,7 +73,13 @@ fn passes(limiter: &DefaultKeyedRateLimiter<Peer>, peer: Peer) -> bool {
 }
 
 impl Gate {
-    pub fn new(endpoint: Endpoint, post: Arc<Post>, store: Arc<dyn Store>, webhook: Option<WebhookSecret>) -> Self {
+    pub fn new(
+        endpoint: Endpoint,
+        post: Arc<Post>,
+        store: Arc<dyn Store>,
+        webhook: Option<WebhookSecret>,
+        url: Option<String>,
+    ) -> Self {
         let [requests, excesses] =
             [Quota::per_second(REQUESTS_A_SECOND), Quota::per_minute(NonZeroU32::MIN)].map(RateLimiter::keyed);
         Self {
@@ -72,6 +89,10 @@ impl Gate {
             store,
             webhook,
             advisor: Semaphore::new(1),
+            url,
+            sessions: Sessions::default(),
+            shared: SharedAnswers::default(),
+            log_readers: Semaphore::new(LOGS_AT_ONCE),
             requests,
             excesses,
         }
@@ -94,6 +115,9 @@ impl Gate {
             self.note_excess(peer, &message);
             return respond(Err(Failure::refused(StatusCode::TOO_MANY_REQUESTS, message)), route);
         }
+        if let Some(file) = page::serve(&head).filter(|_| self.endpoint == Endpoint::User) {
+            return file;
+        }
         let mut call = Call {
             body,
             audit: Entry::new(peer, action(route)),
@@ -108,12 +132,23 @@ impl Gate {
         if entry.result == Outcome::Refused || entry.user.is_some() && call.is_change {
             self.post.audit.record(entry).await;
         }
-        respond(answer, route)
+        match answer {
+            Ok(body) if route.is_some_and(Route::is_polled) => respond_unless_known(body, route, &head.headers),
+            answer => respond(answer, route),
+        }
     }
 
     async fn work(&self, peer: Peer, head: &Parts, route: Option<Route>, call: &mut Call) -> Answer {
         let route = self.check_route(head, route)?;
+        if head.method != Method::GET && origin::is_cross_site(&head.headers) {
+            return Err(Failure::forbidden("a page of another site may not call the operator"));
+        }
+        let needs = route.spec().needs;
         match route {
+            Route::Monitor(route) if needs == Needs::Nothing || origin::is_local(peer, &head.headers) => {
+                return self.monitor(route).await;
+            }
+            Route::Login(LoginRoute::In) => return self.log_in(call).await,
             Route::OpenApi => return reply(&openapi::document()),
             Route::Webhook => return self.webhook(&head.headers, call).await,
             Route::Attempt(route) => return self.attempt(route, &head.headers, call).await,
@@ -122,10 +157,16 @@ impl Gate {
         let token =
             if matches!(route, Route::FleetLock(_)) { Some(call.parameter.as_str()) } else { bearer(&head.headers) };
         let caller = self.identify(peer, token, &head.headers, &mut call.audit).await?;
-        if let Needs::Service(service) = route.spec().needs {
-            self.permit(&caller, service)?;
+        match needs {
+            Needs::Service(service) => self.permit(&caller, service)?,
+            Needs::LoopbackOrRead => self.permit(&caller, Service::Read)?,
+            _ => {}
         }
         match route {
+            Route::Monitor(route) => self.monitor(route).await,
+            Route::View(route) => self.view(route, call).await,
+            Route::Login(LoginRoute::Link) => self.invite(peer, &head.headers, call).await,
+            Route::Login(LoginRoute::Out) => self.log_out(&head.headers, call),
             Route::Admin(route) => self.administer(route, caller, call).await,
             Route::Lease(route) => self.lease(route, caller, call).await,
             Route::FleetLock(route) => self.fleet_lock(route, &head.headers, caller, call).await,
@@ -154,15 +195,7 @@ impl Gate {
         headers: &HeaderMap,
         audit: &mut Entry,
     ) -> Result<Caller, Failure> {
-        let identity = match peer {
-            Peer::Uid(uid) => Identity::Uid(uid),
-            Peer::Address(_) => {
-                let token = self.token(token).await?;
-                audit.from = format!("{peer}, token {}", token.id);
-                Identity::Name(token.user)
-            }
-        };
-        let caller = self.find(identity).await?;
+        let caller = self.find(self.authenticate(peer, token, audit).await?.identity).await?;
         audit.user = Some(caller.user.clone());
         let Some(name) = headers.get(ACT_AS) else { return Ok(caller) };
         let name = str::from_utf8(name.as_bytes()).ok().filter(|name| crate::access::is_user_name(name));
@@ -176,6 +209,26 @@ impl Gate {
         self.post.warden.policy().permit_proxy(&caller, &user).map_err(Failure::forbidden)?;
         (audit.user, audit.via) = (Some(user.user.clone()), Some(caller.user));
         Ok(user)
+    }
+
+    pub(super) async fn authenticate(
+        &self,
+        peer: Peer,
+        token: Option<&str>,
+        audit: &mut Entry,
+    ) -> Result<Bearer, Failure> {
+        match (peer, token) {
+            (Peer::Uid(uid), _) => Ok(Bearer { identity: Identity::Uid(uid), token: None }),
+            (Peer::Address(_), Some(session)) if is_session(session) => {
+                audit.from = format!("{peer}, page");
+                self.session(session).await
+            }
+            (Peer::Address(_), _) => {
+                let token = self.token(token).await?;
+                audit.from = format!("{peer}, token {}", token.id);
+                Ok(Bearer { identity: Identity::Name(token.user), token: Some(token.id) })
+            }
+        }
     }
 
     async fn token(&self, text: Option<&str>) -> Result<tokens::Token, Failure> {
@@ -203,6 +256,19 @@ impl Gate {
     }
 }
 
+/// Leaves the body out if the caller has it already.
+fn respond_unless_known(body: Vec<u8>, route: Option<Route>, headers: &HeaderMap) -> Response<Full<Bytes>> {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&body);
+    let tag = HeaderValue::try_from(format!("\"{:x}\"", hasher.finish())).ok();
+    let mut response = respond(Ok(body), route);
+    if tag.is_some() && headers.get(IF_NONE_MATCH) == tag.as_ref() {
+        (*response.status_mut(), *response.body_mut()) = (StatusCode::NOT_MODIFIED, Full::default());
+    }
+    response.headers_mut().extend(tag.map(|tag| (ETAG, tag)));
+    response
+}
+
 fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
     let told = |Failure { status, trouble, .. }: Failure| match route {
         Some(Route::FleetLock(_)) => {
@@ -212,7 +278,8 @@ fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
     };
     let (status, mut body) =
         answer.map_or_else(|failure| (failure.status, told(failure).to_string().into()), |body| (StatusCode::OK, body));
-    body.push(b'\n');
+    let media_type = route.filter(|_| status == StatusCode::OK).map_or(JSON, Route::media_type);
+    body.extend((media_type == JSON).then_some(b'\n'));
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
     let advice = match status {
@@ -223,8 +290,6 @@ fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
         }
         _ => None,
     };
-    response
-        .headers_mut()
-        .extend(advice.into_iter().chain([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]));
+    response.headers_mut().extend(advice.into_iter().chain([(CONTENT_TYPE, HeaderValue::from_static(media_type))]));
     response
 }

@@ -6,11 +6,16 @@ mod call;
 mod fleet_lock;
 mod gate;
 mod listener;
+mod login;
 mod maintenance;
+mod monitoring;
+mod origin;
+mod page;
 mod user;
+mod views;
 mod webhook;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
@@ -33,7 +38,8 @@ const LAST_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
 
 /// The user API on TCP.
 pub struct TcpSettings {
-    pub address: SocketAddr,
+    /// Without one, any free port on loopback, which other machines are not told of.
+    pub address: Option<SocketAddr>,
     /// The certificate chain and its key.
     pub tls: Option<(PathBuf, PathBuf)>,
     pub webhook: Option<WebhookSecret>,
@@ -69,6 +75,7 @@ fn bind_unix(state: &StateDirectory, endpoint: Endpoint) -> Result<Listener> {
 
 /// Also gives its URL.
 fn bind_tcp(TcpSettings { address, tls, .. }: &TcpSettings) -> Result<(Listener, String)> {
+    let address = address.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
     ensure!(
         tls.is_some() || address.ip().to_canonical().is_loopback(),
         "tokens must not cross a network in the clear: give `--tls-cert` and `--tls-key`, or listen on 127.0.0.1"
@@ -100,7 +107,9 @@ impl Sockets {
         {
             // Its own way to the store too, so that it waits for no other endpoint's reads.
             let store = state.open_to_read()?.context("the state has vanished")?;
-            let (gate, running) = (Arc::new(Gate::new(endpoint, post.clone(), store, webhook)), running.clone());
+            let (gate, running) =
+                (Gate::new(endpoint, post.clone(), store, webhook, self.url.clone()), running.clone());
+            let gate = Arc::new(gate);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
             for listener in listeners {
                 runtime.spawn(listener.serve(gate.clone()));

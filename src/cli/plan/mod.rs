@@ -56,21 +56,7 @@ pub async fn run(client: &Client, Arguments { folder, offline, format }: Argumen
         unseen.map(|(host, fault)| format!("warning: the plan knows nothing of what is on {host}: {fault}")).collect();
     unseen.iter().for_each(note);
     let world = World { ledger: &ledger, observed: &observed, now: outside.clock.now() };
-    let mut plan = Plan::make(&world);
-    plan.waits = waits;
-    plan.forecast(&world);
-    for blocked in
-        plan.steps.iter_mut().map(|step| &mut step.blocked).chain(plan.storage.iter_mut().map(|step| &mut step.blocked))
-    {
-        // These pass in the course of the plan itself.
-        use Reason::{AwaitingTurn, AwaitingVolume, Checking, FetchingImage, MastersChanging, NoSlot, Reforming};
-        blocked.take_if(|block| {
-            matches!(
-                block.reason,
-                Checking | AwaitingTurn | AwaitingVolume | FetchingImage | Reforming | MastersChanging | NoSlot
-            )
-        });
-    }
+    let plan = Plan::preview(&world, waits);
     let format = match format {
         Some(Format::Markdown) => return say(markdown::of(&plan, &unseen)),
         Some(Format::Json) => Some(output::Format::Json),

@@ -13,7 +13,7 @@ use super::{
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind::{Data, Meta};
 use crate::timing::SLOW_CALL;
-use crate::version;
+use crate::{metrics, version};
 
 pub fn respond(master: &Master, request: &Request) -> Response {
     let settings = &master.settings;
@@ -23,6 +23,7 @@ pub fn respond(master: &Master, request: &Request) -> Response {
             "ClusterUuid": "", "ClusterUuidEnable": false,
             "RaftPartitionCanUsingDifferentPort": settings.different_raft_ports,
         }))),
+        ("/metrics", _) => metrics::of("master"),
         ("/master/changeleader", _) => {
             master.raft.take_over();
             let sent = " changeMasterLeader. command success send to dest host but need check. ";

@@ -1,0 +1,15 @@
+//! What the web page and `adm graph` show. Nothing here is stored, and no decision rests on it.
+
+mod dossier;
+mod graph;
+mod overview;
+mod preview;
+mod redaction;
+mod topology;
+
+pub use dossier::{Dossier, Origin, Setting};
+pub use graph::{Edge, Graph, Node};
+pub use overview::{OperationSummary, Overview, Trouble};
+pub use preview::Preview;
+pub use redaction::redact;
+pub use topology::{HostTile, InstanceTile, Nodeset, State, Usage, Zone, zones};
