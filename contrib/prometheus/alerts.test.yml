@@ -36,6 +36,7 @@ tests:
       - {series: 'adm_resource_condition{kind="Master", name="main", type="Stalled", reason="CrashLoop"}', values: 1x70}
       - {series: 'adm_resource_condition{kind="Zone", name="east", type="Stalled", reason="CrashLoop"}', values: 1x70}
       - {series: 'adm_resource_condition{kind="DataNode", name="main", type="Degraded"}', values: 1x70}
+      - {series: 'adm_resource_condition{kind="DataNode", name="main", type="BadDisk"}', values: 1x70}
       - {series: adm_approval_pending, values: 1x70}
       - {series: adm_manifest_errors, values: 2x70}
       - {series: 'adm_host_reachable{host="h1", zone="east"}', values: 0x70}

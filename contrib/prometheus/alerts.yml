@@ -28,13 +28,16 @@ groups:
           summary: "The cluster has not been Ready for an hour; see adm explain"
       - alert: AdmResourceStalled
         expr: >-
-          adm_resource_condition{type="Stalled", kind!="Zone", reason!~"AwaitingApproval|InvalidManifests|Paused|Suspended"}
+          adm_resource_condition{type="Stalled", kind!="Zone",
+          reason!~"AwaitingApproval|InvalidManifests|Paused|Suspended|Stopped"}
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.kind }}/{{ $labels.name }} needs a person ({{ $labels.reason }}); see adm explain"
       - alert: AdmResourceDegraded
-        expr: adm_resource_condition{type!~"Ready|Reconciling|Stalled", kind!="Zone"}
+        expr: >-
+          adm_resource_condition{type!~"Ready|Reconciling|Stalled|Degraded", kind!="Zone"}
+          or on (instance, kind, name) adm_resource_condition{type="Degraded", kind!="Zone"}
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::instance::Instance;
 use crate::ledger::Ledger;
-use crate::operation::Purpose;
+use crate::operation::{Operation, OperationKind, Purpose};
 use crate::plan::{Action, CONFIG_EDITED, Step, Work};
 use crate::role::Role;
 
@@ -58,7 +58,13 @@ impl Step {
         let Some((instance, work)) = &self.work else { return false };
         let was_ready =
             ledger.records.get(&self.key).is_some_and(|it| it.has_been_ready() && it.applied.hash == instance.hash);
+        let is_asked = |it: &Operation| {
+            let has_step = it.steps.iter().any(|step| step.key == self.key && step.is_open());
+            it.kind == OperationKind::Restore
+                || has_step && matches!(it.kind, OperationKind::Start | OperationKind::Replace)
+        };
         let was_taken_down = ledger.loan(self.key.ip).is_some()
+            || ledger.open_operations().any(is_asked)
             || ledger
                 .gates()
                 .any(|(operation, step, _)| step.key == self.key && operation.purpose() != Purpose::Repair);

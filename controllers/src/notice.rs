@@ -14,6 +14,8 @@ use crate::time::Timestamp;
 const SETTLES: Duration = Duration::from_secs(2);
 /// One that comes back sooner than this is the same matter.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);
+/// A person has asked for these holds, and knows of them.
+const ON_PURPOSE: [Reason; 3] = [Reason::Paused, Reason::Suspended, Reason::Stopped];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,7 +76,7 @@ fn matters(status: &Status) -> Vec<Matter> {
             found.push(stall(condition.reason, id.to_string(), condition.message.clone()));
         }
     }
-    found.retain(|matter| matter.reason != Reason::AwaitingApproval);
+    found.retain(|matter| matter.reason != Reason::AwaitingApproval && !ON_PURPOSE.contains(&matter.reason));
     if status.asks_approval() {
         let what: Vec<_> = status.waiting.iter().map(|it| &it.changes).chain(&status.approvals).cloned().collect();
         let message = format!("{}; to agree, run `adm approve {}`", what.join("; "), status.plan);

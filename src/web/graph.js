@@ -60,6 +60,6 @@ export function graphPicture({ nodes, edges, order }) {
     h("div.scroller",
       { tabindex: 0, role: "img", "aria-label": story.join(" ") || "No change flows through the graph." },
       h("svg.graph", { width, height }, idle.map(curve), flowing.map(curve), nodes.map(box))),
-    h("p.quiet", {}, `An event on the left has the right look again. Restarts go in this order: ${order.join(", ")}.`),
+    h("p.quiet", {}, `A change flows from left to right. Restarts go in this order: ${order.join(", ")}.`),
   ];
 }

@@ -8,9 +8,11 @@ export const STATES = {
   pending: { sign: "→", word: "Change due" },
   working: { sign: "↻", word: "Working" },
   lent: { sign: "⇄", word: "Lent" },
+  stopped: { sign: "■", word: "Stopped" },
   degraded: { sign: "▲", word: "Degraded" },
   stalled: { sign: "!", word: "Stalled" },
   down: { sign: "✕", word: "Down" },
+  lost: { sign: "?", word: "Lost" },
   empty: { sign: "·", word: "No instances" },
 };
 

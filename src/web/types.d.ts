@@ -1,6 +1,7 @@
 // What the page reads of the API's replies, and its own few shapes.
 
-type State = "empty" | "ready" | "pending" | "lent" | "degraded" | "working" | "stalled" | "down";
+type State =
+  "empty" | "ready" | "pending" | "lent" | "stopped" | "degraded" | "working" | "stalled" | "down" | "lost";
 
 interface Block { reason: string; message: string; remedy?: string; hint?: string }
 interface Condition { type: string; status: "True" | "False"; reason: string; message: string }

@@ -268,12 +268,13 @@ fn thousand_hosts(first_down: u32) -> Json {
     for number in 0..1000 {
         let (name, ip) = (format!("h{number}"), format!("10.0.{}.{}", number / 250, number % 250 + 1));
         let (zone, nodeset) = (format!("zone{}", number / 200), format!("rack{}", number / 20 % 10));
-        hosts.push(json!({"name": name, "ip": ip, "zone": zone, "nodeset": nodeset, "labels": {}}));
+        hosts.push(json!({"name": name, "ip": ip, "zone": zone, "nodeset": nodeset, "labels": {}, "lost": false}));
         for (role, listen) in [("metanode", 17210), ("datanode", 17310), ("objectnode", 17410)] {
             let mut instance = json!({
                 "name": format!("big-{role}-{listen}"), "role": role, "host": name, "zone": zone, "nodeset": nodeset,
                 "key": {"role": role, "ip": ip, "listen": listen}, "address": format!("{ip}:{listen}"), "group": "main",
-                "image": "cubefs", "ready": number % 97 != first_down, "suspended": false, "warnings": [], "lastWords": [],
+                "image": "cubefs", "ready": number % 97 != first_down, "suspended": false, "warnings": [],
+                "lastWords": [], "alerts": [], "hasLostDirectory": false,
             });
             if instance["ready"] == false {
                 (instance["reason"], instance["message"]) =

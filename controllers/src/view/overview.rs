@@ -123,8 +123,8 @@ fn troubles(status: &Status) -> Vec<Trouble> {
         let state = State::of(instance);
         let block = match state {
             State::Degraded => Some(Block::wait(Reason::Degraded, instance.warnings.join("; "))),
-            State::Down | State::Stalled | State::Working | State::Lent => instance.block.clone(),
-            State::Empty | State::Ready | State::Pending => None,
+            State::Down | State::Stalled | State::Working | State::Lent | State::Stopped => instance.block.clone(),
+            State::Empty | State::Ready | State::Pending | State::Lost => None,
         };
         let Some(block) = block else { continue };
         let key = (Reverse(state), block.reason.to_string());

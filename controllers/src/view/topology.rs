@@ -21,6 +21,8 @@ pub enum State {
     /// It serves, and a change is due.
     Pending,
     Lent,
+    /// On purpose.
+    Stopped,
     /// It serves, with a warning.
     Degraded,
     /// It does not serve, and is on its way there.
@@ -28,6 +30,8 @@ pub enum State {
     /// It needs a person.
     Stalled,
     Down,
+    /// A host that a person has declared so.
+    Lost,
 }
 
 /// Bytes of a datanode's disks, or of a metanode's memory.
@@ -73,6 +77,7 @@ impl State {
         use Reason::{CrashLoop, HostUnreachable, Inactive, NotRunning, StepFailed};
         match &instance.block {
             Some(block) if block.reason == Reason::Lent => Self::Lent,
+            Some(block) if block.reason == Reason::Stopped => Self::Stopped,
             Some(block)
                 if block.is_hold() && (instance.ready || !matches!(block.reason, CrashLoop | HostUnreachable)) =>
             {
@@ -115,6 +120,7 @@ pub fn zones(status: &Status, usage: impl Fn(InstanceKey) -> Option<Usage>) -> V
     for host in &status.hosts {
         let instances = on_host.remove(&host.ip).unwrap_or_default();
         let state = instances.iter().map(|instance| instance.state).max().unwrap_or(State::Empty);
+        let state = if host.lost { State::Lost } else { state };
         let tile = HostTile { name: host.name.clone(), ip: host.ip, state, instances };
         zones.entry(&host.zone).or_default().entry(&host.nodeset).or_default().push(tile);
     }
