@@ -49,12 +49,12 @@ fn the_page_and_prometheus_show_what_broke_and_what_adm_does() {
     until_value(&prometheus, "sum(adm_drift_repairs_total)", 0);
 
     let line = "<img src=x onerror=alert(1)> open-sesame";
-    site.host(2).sh(&format!("echo '{line}' >>/var/lib/cubefs/lab/datanode-17310/logs/dataNode/dataNode_error.log"));
-    browser.click(&format!("a[href='#/instance/h2%2F{NAME}']"));
-    browser.click("[aria-label=Logs] button:nth-child(3)");
+    site.host(2).sh(&format!("echo '{line}' >>/var/lib/cubefs/lab/datanode-17310/log/dataNode/dataNode_error.log"));
+    browser.activate(&format!("a[href='#/instance/h2%2F{NAME}']"));
+    browser.activate("[aria-label=Logs] button:nth-child(3)");
     browser.until_shown(".log", &["<img src=x onerror=alert(1)> (secret)"]);
     browser.screenshot("instance");
-    browser.click("nav a");
+    browser.activate("nav a");
 
     site.host(2).sh(&format!("docker rm -f {NAME}"));
     browser.until_shown(DOING, &[NAME, "its container is missing"]);
@@ -68,10 +68,10 @@ fn the_page_and_prometheus_show_what_broke_and_what_adm_does() {
     site.edit(|layout| layout.datanode["config"]["logLevel"] = json!("info"));
     browser.until_shown(DOING, &["Rollout", "Restart", "keeps trying"]);
     browser.screenshot("broken");
-    browser.click("nav a[href='#/change']");
+    browser.activate("nav a[href='#/change']");
     browser.until_shown("main", &["+ logLevel: info", "DataNode/main"]);
     browser.screenshot("change");
-    browser.click("nav a[href='#/operations']");
+    browser.activate("nav a[href='#/operations']");
     browser.until_shown("tr", &["Rollout", "Running", "h3"]);
     browser.screenshot("operations");
 

@@ -88,7 +88,7 @@ function work({ nextSteps, steps, operations, troubles: unwell, asksApproval }) 
   return panel("What adm is doing",
     items.length > 0 ? h("ul.items", {}, items) : h("p.quiet", {}, "It watches, and has no step to take."),
     steps > nextSteps.length && h("p", {}, h("a", { href: place("change") }, `All ${steps} steps`)),
-    recent.length > 0 && [h("h3.minor", {}, "Lately"), eventList(recent)]);
+    recent.length > 0 && [h("h3.minor", {}, "Lately"), h("div.brief", {}, eventList(recent))]);
 }
 
 /** @param {Overview["storage"]} resources */

@@ -53,13 +53,14 @@ export function graphPicture({ nodes, edges, order }) {
   };
   const width = Math.max(0, ...spots.map((spot) => spot.x)) + BOX.width + MARGIN;
   const height = Math.max(0, ...spots.map((spot) => spot.y)) + BOX.height + MARGIN;
+  const canvas = { viewBox: `0 0 ${width} ${height}`, style: `max-width:${width}px;min-width:${width * 0.7}px` };
   const [flowing, idle] = [true, false].map((wanted) => edges.filter((edge) => edge.carries.length > 0 === wanted));
   const story = flowing.map(({ from, to, carries }) =>
     `${nameOf(nodes[from])} ${carries.join(", ")} reaches ${nameOf(nodes[to])}.`);
   return [
     h("div.scroller",
       { tabindex: 0, role: "img", "aria-label": story.join(" ") || "No change flows through the graph." },
-      h("svg.graph", { width, height }, idle.map(curve), flowing.map(curve), nodes.map(box))),
+      h("svg.graph", canvas, idle.map(curve), flowing.map(curve), nodes.map(box))),
     h("p.quiet", {}, `A change flows from left to right. Restarts go in this order: ${order.join(", ")}.`),
   ];
 }

@@ -37,15 +37,16 @@ function summary(dossier) {
  * @param {string} label
  */
 function advice({ warnings, findings }, label) {
-  return panel("Advice", whenThere(live.advice(), ({ recommendations }) => {
-    const items = [
-      ...warnings.map((text) => [badge("degraded", "Warning"), " ", prose(text)]),
-      ...findings.map(({ level, message, help }) => [
-        badge(level === "error" ? "stalled" : "degraded", "Check"), " ", prose(message), h("p.quiet", {}, prose(help)),
-      ]),
-      ...recommendations.filter((one) => one.instances.includes(label)).map((one) => [prose(one.reason), diff([one])]),
-    ];
-    return items.length > 0 ? h("ul.items", {}, items.map((item) => h("li", {}, item))) : h("p.quiet", {}, "None.");
+  const found = [
+    ...warnings.map((text) => h("li", {}, badge("degraded", "Warning"), " ", prose(text))),
+    ...findings.map(({ level, message, help }) => h("li", {},
+      badge(level === "error" ? "stalled" : "degraded", "Check"), " ", prose(message), h("p.quiet", {}, prose(help)))),
+  ];
+  return panel("Advice", h("ul.items", {}, found), whenThere(live.advice(), ({ recommendations }) => {
+    const own = recommendations.filter((one) => one.instances.includes(label));
+    return own.length + found.length > 0
+      ? h("ul.items", {}, own.map((one) => h("li", {}, prose(one.reason), diff([one]))))
+      : h("p.quiet", {}, "None.");
   }));
 }
 

@@ -146,6 +146,13 @@ impl Browser {
         }
     }
 
+    /// With the Enter key, which cannot miss an element that moves.
+    #[track_caller]
+    pub fn activate(&mut self, selector: &str) {
+        self.until(&format!("{{ const it = document.querySelector({}); it?.focus(); !!it }}", json!(selector)));
+        self.press("Enter");
+    }
+
     /// `Tab`, `Enter`, `Escape`, or one character.
     pub fn press(&mut self, key: &str) {
         let (code, text) = match key {
