@@ -35,6 +35,13 @@ fn ssh_connections(operator: &Operator) -> usize {
     String::from_utf8_lossy(&sockets.stdout).matches(&format!("pid={},", operator.pid())).count()
 }
 
+/// The reply, with its head.
+fn get(adm: &Adm, path: &str) -> String {
+    let mut curl = Command::new("curl");
+    curl.args(["-si", "--noproxy", "*", "--unix-socket"]).arg(adm.state.join("adm.sock"));
+    String::from_utf8_lossy(&curl.arg(format!("http://adm{path}")).output().unwrap().stdout).into()
+}
+
 /// The containers that Docker has started since then, once for each start.
 fn starts_since(site: &Site, since: SystemTime) -> Vec<String> {
     let [since, until] = [since, SystemTime::now()].map(humantime::format_rfc3339_nanos);
@@ -69,6 +76,11 @@ fn a_rollout_outlives_a_leader_that_is_killed_and_one_that_is_cut_off() {
         assert_mentions(&second.refused(change), &["standby", first.state.to_str().unwrap()]);
     }
     assert_eq!([&leader, &heir].map(ssh_connections), [3, 0]);
+    assert_mentions(&get(&first, "/readyz"), &["200 OK"]);
+    assert_mentions(&get(&second, "/readyz"), &["503"]);
+    assert_mentions(&get(&second, "/v1/overview"), &[r#""standby":true"#, "lab-datanode-17310"]);
+    let metrics = get(&second, "/metrics");
+    assert!(metrics.contains("adm_leader 0") && !metrics.contains("adm_cluster_ready"), "{metrics}");
 
     let (before, began) = (site.runs(), SystemTime::now());
     site.edit(|layout| {

@@ -66,7 +66,8 @@ fn the_page_and_prometheus_show_what_broke_and_what_adm_does() {
     until_value(&prometheus, "count(ALERTS{alertname='AdmHostUnreachable', host='h3'})", 1);
 
     site.edit(|layout| layout.datanode["config"]["logLevel"] = json!("info"));
-    browser.until_shown(DOING, &["Rollout", "Restart", "keeps trying"]);
+    browser.until_shown(DOING, &["Rollout", "Restart", "PeerDown", "keeps trying"]);
+    browser.eval("document.activeElement.blur()");
     browser.screenshot("broken");
     browser.activate("nav a[href='#/change']");
     browser.until_shown("main", &["+ logLevel: info", "DataNode/main"]);

@@ -78,8 +78,8 @@ function work({ nextSteps, steps, operations, troubles: unwell, asksApproval }) 
   const items = [
     ...open.map((operation) => h("li", {}, operationLine(operation))),
     ...nextSteps.map(({ action, subject, cause, blocked }) => h("li", {},
-      h("div.line", {}, h("strong.action", {}, action), h("span.name", {}, subject),
-        h("span.quiet", {}, cause),
+      h("div.line.step", {}, h("strong.action", {}, action), h("span.name", {}, subject),
+        h("span.quiet", { title: cause }, cause),
         blocked ? badge(blocked.remedy ? "stalled" : "pending", blocked.reason) : badge("working", "Now")))),
     ...(isAway ? [h("li", {}, "It keeps trying the hosts that are away, and counts nothing there as deleted.")] : []),
     ...(asksApproval ? [h("li", {}, "It waits for a person to approve the plan.")] : []),
