@@ -45,7 +45,7 @@ fn the_page_and_prometheus_show_what_broke_and_what_adm_does() {
     browser.open(link["url"].as_str().unwrap());
     browser.until_shown("body", &["✓ Ready", "12 of 12", "GiB"]);
     until_value(&prometheus, "sum(up{job='cubefs', adm_cluster='lab'})", 12);
-    until_value(&prometheus, "count(cfs_dataNode_start_time{adm_role='datanode'})", 4);
+    until_value(&prometheus, "count(cfs_dataNode_version{adm_role='datanode'})", 4);
     until_value(&prometheus, "sum(adm_drift_repairs_total)", 0);
 
     let line = "<img src=x onerror=alert(1)> open-sesame";
