@@ -1,7 +1,8 @@
-.PHONY: demo test e2e lint generated vectors bench
+.PHONY: demo test e2e lint generated vectors bench package
 
 # Scenarios that run at once. Each has up to six hosts.
 JOBS ?= 3
+TARGET = $(or $(CARGO_TARGET_DIR),target)
 
 demo:
 	@scripts/require.sh demo
@@ -26,6 +27,11 @@ lint:
 	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 src/web
 	promtool check rules --lint-fatal contrib/prometheus/alerts.yml
 	promtool test rules contrib/prometheus/alerts.test.yml
+
+package:
+	@scripts/require.sh package
+	cargo build --locked --release
+	packaging/build.sh $(TARGET)/release/adm $(TARGET)/package
 
 vectors:
 	cargo run -q --locked -p adm-controllers --example vectors -- '$(FILE)'

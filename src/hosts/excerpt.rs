@@ -1,7 +1,7 @@
 //! The end of a server's log, fit for someone who may not see its secrets.
 
 use adm_controllers::instance::Instance;
-use adm_controllers::view::redact;
+use adm_controllers::redaction::Redaction;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
@@ -30,15 +30,8 @@ impl LogSource {
 impl Fleet {
     pub(super) async fn read_excerpt(&self, instance: &Instance, of: LogSource, lines: usize) -> Result<String, Error> {
         let (machine, doing) = (self.machine(&instance.host.access), "reading the log");
-        let secrets = instance.secrets.iter().map(|(fingerprint, reference)| {
-            let secret = self.reveal(reference).filter(|secret| secret.fingerprint == *fingerprint)?;
-            serde_json::from_str(&secret.json).ok()
-        });
-        let secrets: Vec<_> = secrets.collect::<Option<_>>().ok_or_else(|| Error::Command {
-            doing,
-            output: "a secret of its config has changed or cannot be read, so it cannot be masked; use `adm logs`"
-                .into(),
-        })?;
+        let mut redaction = Redaction::default();
+        machine.read_secrets(&instance.home).await?.iter().for_each(|json| redaction.add(json));
         let log = match of.level() {
             Some(level) => {
                 let (folder, module) = instance.role().log_names();
@@ -51,6 +44,6 @@ impl Fleet {
                 within(CALL_DEADLINE, doing, output).await?
             }
         };
-        Ok(redact(&log, &secrets))
+        Ok(redaction.apply_to_log(&log))
     }
 }

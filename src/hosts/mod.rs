@@ -3,6 +3,7 @@
 mod containers;
 mod docker;
 mod excerpt;
+mod exec;
 mod facts;
 mod files;
 mod fleet;
@@ -32,6 +33,7 @@ use futures_util::stream::BoxStream;
 
 pub use containers::OneShot;
 pub use excerpt::LogSource;
+pub use exec::{Execution, Printed};
 pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
 pub use lease::Claim;

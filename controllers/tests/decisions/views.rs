@@ -2,7 +2,7 @@
 
 use adm_controllers::block::Reason;
 use adm_controllers::role::Role;
-use adm_controllers::view::{Graph, Overview, Preview, State, redact};
+use adm_controllers::view::{Graph, Overview, Preview, State};
 use adm_controllers::world::World;
 use serde_json::json;
 
@@ -54,11 +54,4 @@ fn the_preview_is_of_the_revision_that_waits_under_the_id_that_approves_it() {
     assert!(sim.plan.steps.is_empty() && plan.waits.is_some() && plan.id == sim.status.plan);
     let diffs: Vec<_> = plan.steps.iter().map(|step| json!(step.diff)).collect();
     assert_eq!(diffs, vec![json!([{"key": "logLevel", "from": "warn", "to": "info"}]); 3]);
-}
-
-#[test]
-fn a_log_loses_its_secrets_in_every_form_and_whatever_looks_like_a_secret_key() {
-    let secrets = [json!("pa\"ss"), json!({"inner": ["first\nsecond", ""]})];
-    let log = format!("pa\"ss, pa\\\"ss, second; sk[{}] é {}", "aB3d".repeat(8), "a".repeat(33));
-    assert_eq!(redact(&log, &secrets), format!("(secret), (secret), (secret); sk[(secret)] é {}", "a".repeat(33)));
 }

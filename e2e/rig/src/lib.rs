@@ -25,3 +25,4 @@ pub use image::Image;
 pub use lab::Lab;
 pub use prometheus::Prometheus;
 pub use repository::Repository;
+pub use stand_in::build as build_stand_in;
