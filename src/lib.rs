@@ -10,6 +10,7 @@ pub mod engine;
 mod files;
 pub mod hosts;
 mod http;
+pub mod monitoring;
 pub mod operator;
 mod playground;
 pub mod snapshot;

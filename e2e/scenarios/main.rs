@@ -20,6 +20,7 @@ mod maintenance;
 mod newcomer;
 mod node_lists;
 mod objects;
+mod page;
 mod playground;
 mod rollouts;
 mod scale_in;

@@ -5,9 +5,10 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::time::Duration;
 
-use adm::hosts::{Claim, Error, Hosts, Progress, Verb};
+use adm::hosts::{Claim, Error, Hosts, LogSource, Progress, Verb};
 use adm_controllers::host::Access;
 use adm_controllers::image::{Pin, Version};
+use adm_controllers::instance::Instance;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
 use adm_controllers::mark::Mark;
@@ -59,6 +60,10 @@ impl Outside {
 impl Hosts for Outside {
     async fn survey(&self, host: &Access, _: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
         self.on(host, None, |world, ip| Ok(world.view(ip, survey))).await
+    }
+
+    async fn excerpt(&self, _: &Instance, _: LogSource, _: usize) -> Result<String, Error> {
+        unreachable!("only the API reads logs")
     }
 
     async fn changes(&self, host: &Access, _: &ClusterUuid) -> BoxStream<'static, ()> {

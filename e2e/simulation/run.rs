@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adm::engine::{Engine, Handle, Holder, Settings, Surroundings};
+use adm::monitoring::Meters;
 use adm::source::Offer;
 use adm::store::{self, Journal};
 use adm_controllers::access::Caller;
@@ -96,6 +97,7 @@ impl Run {
             state: "/nowhere".into(),
             waits: Default::default(),
             may_act: Arc::new(|| true),
+            meters: Arc::new(Meters::new().unwrap()),
         };
         let surroundings = Surroundings { hosts: outside.clone(), cubefs: outside.clone(), clock: outside };
         let engine = Engine::new(surroundings, settings, journal, ledger, Offer::Folder(Ok(self.files.clone())));

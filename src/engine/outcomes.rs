@@ -29,6 +29,8 @@ impl Engine {
         // Jobs are never aborted, so this is a bug in one, and its key would stay taken for ever.
         let (job, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.queue.finish(&job);
+        let is_routine = matches!(&outcome, Outcome::Surveyed(host, Seen { value: Ok(view), .. }, ..)
+            if !self.busy && self.observed.view(host).is_some_and(|earlier| earlier.containers == view.containers));
         let succeeded = match outcome {
             Outcome::Surveyed(_, _, cluster, _) if cluster != self.ledger.cluster.uuid => true,
             Outcome::Surveyed(host, seen, _, settled) => self.surveyed(host, seen, &settled),
@@ -64,6 +66,7 @@ impl Engine {
         self.decide_within(match job {
             Job::Probe(_) | Job::AskMasters | Job::Lease(_) if calm && !demanded => GATHER.0,
             Job::Probe(_) | Job::AskMasters => GATHER.1,
+            Job::Survey(_) if is_routine && !demanded => GATHER.0,
             _ => Duration::ZERO,
         });
         self.queue.request(job, Instant::now() + delay);

@@ -54,6 +54,7 @@ impl Operator {
             state: self.state.path().into(),
             waits: last_status.waits(),
             may_act: Arc::new(move || mandate.is_held()),
+            meters: self.post.meters.clone(),
         };
         let engine = Engine::new(Surroundings::real(self.source.folder()), settings, journal, ledger, first);
         let (sender, syncs) = mpsc::channel(64);

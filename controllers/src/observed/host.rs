@@ -44,7 +44,7 @@ pub struct LocalImage {
     pub content: Digest,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Container {
     pub id: ContainerId,
     pub name: ContainerName,

@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use images::Fetch;
 pub(crate) use images::on_host as image_on_host;
 pub use order::{InstanceFiles, MarkFile, Order};
+pub(crate) use reconcile::CONFIG_EDITED;
 pub(crate) use removal::has_left;
 pub use step::{Action, Heirs, Step, Work};
 pub use storage::StorageStep;

@@ -1,0 +1,49 @@
+//! The end of a server's log, fit for someone who may not see its secrets.
+
+use adm_controllers::instance::Instance;
+use adm_controllers::redaction::Redaction;
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::fleet::CALL_DEADLINE;
+use super::{Error, Fleet, within};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogSource {
+    /// The container's. The others are CubeFS's files.
+    #[default]
+    Output,
+    Critical,
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+impl LogSource {
+    fn level(self) -> Option<String> {
+        (self != Self::Output).then(|| format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Fleet {
+    pub(super) async fn read_excerpt(&self, instance: &Instance, of: LogSource, lines: usize) -> Result<String, Error> {
+        let (machine, doing) = (self.machine(&instance.host.access), "reading the log");
+        let mut redaction = Redaction::default();
+        machine.read_secrets(&instance.home).await?.iter().for_each(|json| redaction.add(json));
+        let log = match of.level() {
+            Some(level) => {
+                let (folder, module) = instance.role().log_names();
+                let bytes = machine.tail(&instance.logs.join(&format!("{folder}/{module}_{level}.log")), lines).await?;
+                String::from_utf8_lossy(&bytes).into_owned()
+            }
+            None => {
+                let output =
+                    async { machine.output(instance.name.as_str(), Some(lines), false).await?.try_collect().await };
+                within(CALL_DEADLINE, doing, output).await?
+            }
+        };
+        Ok(redaction.apply_to_log(&log))
+    }
+}
