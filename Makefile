@@ -1,4 +1,4 @@
-.PHONY: demo test e2e lint generated vectors bench package
+.PHONY: demo test e2e soak mutants lint generated vectors bench package fixture
 
 # Scenarios that run at once. Each has up to six hosts.
 JOBS ?= 3
@@ -12,6 +12,17 @@ demo:
 test:
 	@scripts/require.sh test
 	ADM_E2E_IMAGE= cargo test --locked --workspace --no-fail-fast -- --test-threads=$(JOBS)
+	cargo test --locked --release --test simulation
+
+soak:
+	ADM_SEEDS=$(or $(SEEDS),0..100000) cargo test --locked --release --test simulation -- --nocapture random_chains
+
+mutants:
+	scripts/mutants.sh
+
+fixture:
+	@scripts/require.sh test
+	ADM_E2E_IMAGE= cargo test --locked --test scenarios -- --ignored release::
 
 e2e:
 	@scripts/require.sh test
@@ -22,7 +33,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	LC_ALL=C.UTF-8 ansible-lint --offline --strict contrib/ansible/*.yml </dev/null 2>&1
+	LC_ALL=C.UTF-8 ansible-lint --offline --strict contrib/ansible/*.yml e2e/benches/speed/playbook.yml </dev/null 2>&1
 	tsc --checkJs --noEmit --project src/web
 	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 src/web
 	promtool check rules --lint-fatal contrib/prometheus/alerts.yml
@@ -37,6 +48,9 @@ vectors:
 	cargo run -q --locked -p adm-controllers --example vectors -- '$(FILE)'
 
 bench:
+	@scripts/require.sh bench
+	ADM_E2E_IMAGE=$(IMAGE) cargo bench --locked --bench speed
+	cargo test --locked --release --test simulation -- --ignored --nocapture
 	cargo bench --locked --bench admin_latency
 
 # What comes from the key table. A test fails while it is out of date.

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure of what `make demo`, `test`, `lint` or `package` needs. It installs Debian packages where it
+# Makes sure of what `make demo`, `test`, `bench`, `lint` or `package` needs. It installs Debian packages where it
 # may, and otherwise names the command that does.
 set -eu
 target=$1
@@ -35,8 +35,15 @@ else
     need docker.io command -v docker
     need busybox-static test -x /bin/busybox
 fi
-if [ "$target" = test ]; then
-    [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make test"
+if [ "$target" = lint ] || [ "$target" = bench ]; then
+    need ansible test -d /usr/lib/python3/dist-packages/ansible_collections/community/docker
+fi
+if [ "$target" = bench ]; then
+    need python3-requests /usr/bin/python3 -c "import requests"
+    need time test -x /usr/bin/time
+fi
+if [ "$target" = test ] || [ "$target" = bench ]; then
+    [ "$(id -u)" = 0 ] || fail "the test hosts need root; run: sudo -E env \"PATH=\$PATH\" \"HOME=\$HOME\" make $target"
     need python3-boto3 /usr/bin/python3 -c "import boto3"
     need chromium command -v chromium
     need fonts-dejavu-core test -d /usr/share/fonts/truetype/dejavu

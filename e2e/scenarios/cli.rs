@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
 
 use adm_rig::{Image, eventually};
@@ -28,6 +28,11 @@ pub struct Operator(Child);
 impl Operator {
     pub fn pid(&self) -> u32 {
         self.0.id()
+    }
+
+    /// `None` while it runs.
+    pub fn ending(&mut self) -> Option<ExitStatus> {
+        self.0.try_wait().expect("asking after the operator")
     }
 }
 

@@ -56,6 +56,10 @@ impl Site {
         self.operator = Some(self.adm.serve_from(source));
     }
 
+    pub fn operator(&mut self) -> &mut Operator {
+        self.operator.as_mut().expect("an operator was started")
+    }
+
     pub fn kill_operator(&mut self) {
         self.operator = None;
     }

@@ -7,6 +7,7 @@ mod guard;
 mod import;
 mod masters;
 mod packages;
+mod releases;
 mod scripts;
 mod source;
 mod store;

@@ -1,0 +1,83 @@
+//! Large manifests, and many hosts.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
+
+use adm_rig::{Image, eventually};
+use serde_json::json;
+
+use crate::cli::patience;
+use crate::figures::{percentile, succeed, time};
+use crate::site_with;
+
+/// Ten instances a host, and three masters.
+fn manifests(hosts: u32) -> String {
+    let host = |number| format!("        - {{host: h{number}, hostname: {}}}\n", Ipv4Addr::from(0xc612_0000 + number));
+    let rack = |rack| format!("    - name: rack{rack}\n      hosts:\n{}", String::from_iter((1..=4).map(|nth| host(4 * rack + nth))));
+    let specs = [
+        ("Zone", format!("\n  nodesets:\n{}", String::from_iter((0..hosts / 4).map(rack)))),
+        ("Master", "{deploy: [{hosts: [h1, h5, h9]}]}".into()),
+        ("MetaNode", "{config: {totalMem: 8GiB}, deploy: [{selector: {}, replica: 4}]}".into()),
+        ("DataNode", r#"{disks: [{path: "/data/disk${ replica }"}], deploy: [{selector: {}, replica: 4}]}"#.into()),
+        ("ObjectNode", "{deploy: [{selector: {}, replica: 2}]}".into()),
+    ];
+    specs.map(|(kind, spec)| format!("---\napiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: a}}\nspec: {spec}\n")).concat()
+}
+
+/// Seconds, and the peak of resident memory in MiB.
+fn cost(command: &str, hosts: u32) -> (f64, f64) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("all.yaml"), manifests(hosts)).unwrap();
+    let mut timed = Command::new("/usr/bin/time");
+    timed.args(["-f", "%M", env!("CARGO_BIN_EXE_adm")]).args(command.split(' ')).arg("-f").arg(folder.path());
+    timed.env("ADM_STATE", folder.path().join("state"));
+    let kibibytes: f64 = succeed(&mut timed).lines().last().unwrap().parse().unwrap();
+    (percentile(50, (0..5).map(|_| time(|| succeed(&mut timed)))), kibibytes / 1024.0)
+}
+
+pub fn large_manifests() {
+    for command in ["validate", "plan --offline"] {
+        let ((large, memory), (small, _)) = (cost(command, 1000), cost(command, 100));
+        println!("`{command}` of 1,000 hosts: {large:.2} s, {memory:.0} MiB; of 100 {small:.3} s, a factor of {:.1}", large / small);
+    }
+}
+
+fn of_process(pid: u32, script: &str) -> f64 {
+    let printed = Command::new("sh").args(["-c", script, "sh", &pid.to_string()]).output().unwrap().stdout;
+    String::from_utf8(printed).unwrap().trim().parse().unwrap()
+}
+
+/// Three hosts run a cluster, and answer under 197 more addresses. The gateways declared for those are suspended.
+pub fn idle_operator() {
+    const WATCHED: Duration = Duration::from_secs(60);
+    let mut site = site_with(3, Image::stand_in());
+    site.layout.cluster["ssh"]["acceptNewHostKeys"] = json!(true);
+    let [a, b, c, _] = site.host(1).ip().octets();
+    let alias = |number: u8| {
+        let ip = Ipv4Addr::new(a, b, c, number);
+        site.host(usize::from(number % 3) + 1).sh(&format!("ip address add {ip}/24 dev eth0"));
+        json!({"host": format!("alias{number}"), "hostname": ip})
+    };
+    let aliases: Vec<_> = (50..247).map(alias).collect();
+    site.deploy();
+    let zone = json!({"suspend": true, "nodesets": [{"name": "all", "hosts": aliases}]});
+    let gateways = json!({"deploy": [{"selector": {"zone": "far"}}], "config": {"listen": 18410}});
+    let manifests = [("Zone", zone), ("ObjectNode", gateways)].map(|(kind, spec)| {
+        format!("---\n{}\n", json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": "far"}, "spec": spec}))
+    });
+    fs::write(format!("{}/far.yaml", site.folder), manifests.concat()).unwrap();
+
+    let pid = site.operator().pid();
+    let connections = || of_process(pid, "ss -Htnp state established dport = :22 | grep -c \"pid=$1,\"");
+    eventually("200 connections", patience(), || Some(connections()).filter(|count| *count >= 200.0).ok_or("fewer".into()));
+    sleep(Duration::from_secs(30));
+    let processor_time = || of_process(pid, "awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15) / hz}' /proc/$1/stat");
+    let before = processor_time();
+    sleep(WATCHED);
+    let share = 100.0 * (processor_time() - before) / WATCHED.as_secs_f64();
+    let memory = of_process(pid, "awk '/VmRSS/ {print $2 / 1024}' /proc/$1/status");
+    println!("Idle with {} SSH connections: {share:.1}% of a core, {memory:.0} MiB", connections());
+}
