@@ -24,7 +24,7 @@ lint:
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	LC_ALL=C.UTF-8 ansible-lint --offline --strict contrib/ansible/*.yml </dev/null 2>&1
 	tsc --checkJs --noEmit --project src/web
-	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 src/web
+	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 src/web
 	promtool check rules --lint-fatal contrib/prometheus/alerts.yml
 	promtool test rules contrib/prometheus/alerts.test.yml
 
