@@ -80,7 +80,6 @@ impl CubeFs for Outside {
         self.ask_leader(master, None, |world| {
             Ok(world.masters.nodes.get(&key).map(|node| Standing {
                 id: node.id,
-                writable: true,
                 capacity: 1 << 40,
                 room: 1 << 40,
                 closed_disks: node.closed_disks.clone(),
@@ -163,7 +162,7 @@ impl CubeFs for Outside {
 impl World {
     fn standing(&self, key: InstanceKey) -> Standing {
         let heard = self.containers.get(&key).map_or(0, |container| container.heard / 500);
-        Standing { active: self.is_active(key), heard: Some(heard.to_string()), ..Standing::default() }
+        Standing { active: self.is_active(key), writable: true, heard: Some(heard.to_string()), ..Standing::default() }
     }
 
     fn applied(&self, key: InstanceKey) -> u64 {

@@ -166,10 +166,14 @@ impl Run {
             }
             self.attend().await;
         }
-        let snapshot = self.operator().await.snapshots.borrow().clone();
-        let blocks =
-            snapshot.status.instances.iter().filter_map(|it| Some(format!("\n{}: {}", it.label(), it.block.as_ref()?)));
-        Err(format!("it does not converge: {:?}{}", snapshot.status.summary(), String::from_iter(blocks)))
+        let operator = self.operator().await;
+        let report = operator.peek(|_, plan, status| {
+            let steps = plan.steps.iter().map(|step| format!("{} {}: {:?}\n", step.action, step.key, step.blocked));
+            let unready = status.instances.iter().filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));
+            let summary = status.summary().map(|condition| &condition.message);
+            format!("{}it does not converge: {summary:?}", String::from_iter(steps.chain(unready)))
+        });
+        Err(report.await.unwrap_or_default())
     }
 
     /// It converges on what a fresh cluster would be, with every partition whole, and a new operator then changes nothing.

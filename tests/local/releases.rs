@@ -19,14 +19,16 @@ fn fixtures() -> Vec<(TempDir, PathBuf)> {
         assert!(Command::new("cp").arg("-r").arg(fixture.join(".")).arg(temp.path()).status().unwrap().success());
         (temp, fixture)
     };
-    let copies: Vec<_> = repository("tests/releases").read_dir().unwrap().map(|entry| copy(entry.unwrap().path())).collect();
+    let copies: Vec<_> =
+        repository("tests/releases").read_dir().unwrap().map(|entry| copy(entry.unwrap().path())).collect();
     assert!(!copies.is_empty());
     copies
 }
 
 fn adm(copy: &TempDir, line: &str) -> Value {
     let mut adm = Command::new(env!("CARGO_BIN_EXE_adm"));
-    let output = adm.args(line.split(' ')).args(["-o", "json"]).current_dir(copy).env("ADM_STATE", "state").output().unwrap();
+    let output =
+        adm.args(line.split(' ')).args(["-o", "json"]).current_dir(copy).env("ADM_STATE", "state").output().unwrap();
     assert!(output.status.success(), "adm {line}: {}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
@@ -35,7 +37,11 @@ fn adm(copy: &TempDir, line: &str) -> Value {
 fn every_releases_state_opens_whole_and_its_manifests_restart_nothing() {
     for (copy, fixture) in fixtures() {
         let status = adm(&copy, "status");
-        assert_eq!((status["instances"].as_array().unwrap().len(), &status["revision"]), (10, &json!(2)), "{fixture:?}");
+        assert_eq!(
+            (status["instances"].as_array().unwrap().len(), &status["revision"]),
+            (10, &json!(2)),
+            "{fixture:?}"
+        );
         assert_eq!(adm(&copy, "get operations")["operations"][0]["state"], "Succeeded");
         assert_eq!(adm(&copy, "history")["revisions"].as_array().unwrap().len(), 2);
         assert!(adm(&copy, "events").to_string().contains("Pinned"));

@@ -117,9 +117,12 @@ impl Gate {
             return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));
         }
         let mut worse = &world.diagnosis(key.role)?.unwell - &self.unwell;
-        // A peer that has died meanwhile is not its fault, and holds back the other replicas by itself.
-        let peers = world.ledger.records_of(key.role).filter_map(|peer| world.standing(peer.applied.key));
-        peers.filter(|peer| !peer.active).for_each(|dead| worse.retain(|id| !dead.partitions.contains(id)));
+        // A peer that has died or lost a disk meanwhile is not its fault, and holds back the other replicas by itself.
+        for peer in world.ledger.records_of(key.role).map(|peer| peer.applied.key).filter(|peer| *peer != key) {
+            let dead = world.standing(peer).filter(|standing| !standing.active);
+            let lacking = world.track(peer).filter(|track| track.probe.loaded.is_ok()).map(Track::missing);
+            worse = &worse - dead.map(|dead| &dead.partitions).or(lacking.as_ref()).unwrap_or(&BTreeSet::new());
+        }
         match world.listed(key).map(|own| own & &worse).filter(|worse| !worse.is_empty()) {
             Some(worse) => {
                 Err(Block::wait(Reason::PartitionsUnwell, format!("partitions {} have not recovered yet", list(worse))))

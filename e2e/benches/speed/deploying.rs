@@ -23,7 +23,12 @@ fn until_all_have_started<T>(site: &mut Site, deploy: impl FnOnce(&mut Site) -> 
 fn ssh(site: &Site, host: &Host, script: &str) {
     let known = format!("UserKnownHostsFile={}", site.lab.known_hosts_file().display());
     let mut ssh = Command::new("ssh");
-    succeed(ssh.args(["-F", "none", "-o", &known, "-i"]).arg(site.lab.key_file()).arg(format!("root@{}", host.ip())).arg(script));
+    succeed(
+        ssh.args(["-F", "none", "-o", &known, "-i"])
+            .arg(site.lab.key_file())
+            .arg(format!("root@{}", host.ip()))
+            .arg(script),
+    );
 }
 
 pub fn beside_ansible() {
@@ -70,5 +75,8 @@ pub fn until_ready() {
     };
     let runs = [(); 3].map(once);
     let [adm, by_hand] = [0, 1].map(|which| percentile(50, runs.iter().map(|run| run[which])));
-    println!("Bare hosts to Ready: {adm:.1} s; by hand {by_hand:.1} s, of which adm takes {:.2}; {runs:.1?}", adm / by_hand);
+    println!(
+        "Bare hosts to Ready: {adm:.1} s; by hand {by_hand:.1} s, of which adm takes {:.2}; {runs:.1?}",
+        adm / by_hand
+    );
 }

@@ -30,7 +30,9 @@ fn main() {
         ("idle", scale::idle_operator),
         ("ready", deploying::until_ready),
     ];
-    for (name, run) in benchmarks.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string())) {
+    for (name, run) in
+        benchmarks.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()))
+    {
         if name == "ready" && !Image::under_test().real {
             println!("Bare hosts to Ready: not measured, since it needs IMAGE");
         } else {

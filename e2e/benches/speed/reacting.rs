@@ -40,7 +40,8 @@ fn removal_to_start(site: &Site) -> f64 {
 }
 
 fn bare_start(site: &Site) -> f64 {
-    let run = format!("docker run -d --name bare --network host --entrypoint /bin/sh {} -c 'sleep 60'", site.image.name);
+    let run =
+        format!("docker run -d --name bare --network host --entrypoint /bin/sh {} -c 'sleep 60'", site.image.name);
     let began: f64 = site.host(2).sh(&format!("date +%s.%N; {run} >/dev/null")).parse().unwrap();
     let started = last_start(site.host(2), "bare");
     site.host(2).sh("docker rm -f bare");
@@ -61,5 +62,8 @@ pub fn to_edits_and_removals() {
     let adm = 1000.0 * percentile(50, (0..7).map(|_| removal_to_start(&site)));
     settle(&site);
     let bare = 1000.0 * percentile(50, (0..7).map(|_| bare_start(&site)));
-    println!("Container removed to running: {adm:.0} ms; `docker run` {bare:.0} ms, of which adm takes {:.2}", adm / bare);
+    println!(
+        "Container removed to running: {adm:.0} ms; `docker run` {bare:.0} ms, of which adm takes {:.2}",
+        adm / bare
+    );
 }

@@ -16,7 +16,9 @@ use crate::site_with;
 /// Ten instances a host, and three masters.
 fn manifests(hosts: u32) -> String {
     let host = |number| format!("        - {{host: h{number}, hostname: {}}}\n", Ipv4Addr::from(0xc612_0000 + number));
-    let rack = |rack| format!("    - name: rack{rack}\n      hosts:\n{}", String::from_iter((1..=4).map(|nth| host(4 * rack + nth))));
+    let rack = |rack| {
+        format!("    - name: rack{rack}\n      hosts:\n{}", String::from_iter((1..=4).map(|nth| host(4 * rack + nth))))
+    };
     let specs = [
         ("Zone", format!("\n  nodesets:\n{}", String::from_iter((0..hosts / 4).map(rack)))),
         ("Master", "{deploy: [{hosts: [h1, h5, h9]}]}".into()),
@@ -24,7 +26,11 @@ fn manifests(hosts: u32) -> String {
         ("DataNode", r#"{disks: [{path: "/data/disk${ replica }"}], deploy: [{selector: {}, replica: 4}]}"#.into()),
         ("ObjectNode", "{deploy: [{selector: {}, replica: 2}]}".into()),
     ];
-    specs.map(|(kind, spec)| format!("---\napiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: a}}\nspec: {spec}\n")).concat()
+    specs
+        .map(|(kind, spec)| {
+            format!("---\napiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: a}}\nspec: {spec}\n")
+        })
+        .concat()
 }
 
 /// Seconds, and the peak of resident memory in MiB.
@@ -41,7 +47,10 @@ fn cost(command: &str, hosts: u32) -> (f64, f64) {
 pub fn large_manifests() {
     for command in ["validate", "plan --offline"] {
         let ((large, memory), (small, _)) = (cost(command, 1000), cost(command, 100));
-        println!("`{command}` of 1,000 hosts: {large:.2} s, {memory:.0} MiB; of 100 {small:.3} s, a factor of {:.1}", large / small);
+        println!(
+            "`{command}` of 1,000 hosts: {large:.2} s, {memory:.0} MiB; of 100 {small:.3} s, a factor of {:.1}",
+            large / small
+        );
     }
 }
 
@@ -66,13 +75,18 @@ pub fn idle_operator() {
     let zone = json!({"suspend": true, "nodesets": [{"name": "all", "hosts": aliases}]});
     let gateways = json!({"deploy": [{"selector": {"zone": "far"}}], "config": {"listen": 18410}});
     let manifests = [("Zone", zone), ("ObjectNode", gateways)].map(|(kind, spec)| {
-        format!("---\n{}\n", json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": "far"}, "spec": spec}))
+        format!(
+            "---\n{}\n",
+            json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": "far"}, "spec": spec})
+        )
     });
     fs::write(format!("{}/far.yaml", site.folder), manifests.concat()).unwrap();
 
     let pid = site.operator().pid();
     let connections = || of_process(pid, "ss -Htnp state established dport = :22 | grep -c \"pid=$1,\"");
-    eventually("200 connections", patience(), || Some(connections()).filter(|count| *count >= 200.0).ok_or("fewer".into()));
+    eventually("200 connections", patience(), || {
+        Some(connections()).filter(|count| *count >= 200.0).ok_or("fewer".into())
+    });
     sleep(Duration::from_secs(30));
     let processor_time = || of_process(pid, "awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15) / hz}' /proc/$1/stat");
     let before = processor_time();

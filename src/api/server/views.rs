@@ -19,7 +19,7 @@ use super::gate::Gate;
 use crate::api::bodies::{InstanceName, LogQuery};
 use crate::api::route::ViewRoute;
 use crate::clock::{Clock, SystemClock};
-use crate::operator::random_uuid;
+use crate::store::random_uuid;
 use crate::store::{self, Candidate};
 
 const SHARED_FOR: Duration = Duration::from_millis(250);
