@@ -79,7 +79,8 @@ fn in_cubefs(record: &Record, track: &Track) -> Vec<Alert> {
         ));
     }
     let share = standing.used.saturating_mul(100).checked_div(standing.capacity).unwrap_or(0);
-    let state = health::unwritable(record, track);
+    // A node that has just started reports no room at all, until it has measured its disks.
+    let state = health::unwritable(record, track).filter(|_| standing.capacity > 0);
     match role {
         Role::MetaNode if share >= NEARLY_FULL.0 || state.is_some() => {
             let state = state.unwrap_or("it is not writable above 75%");

@@ -58,8 +58,10 @@ fn cut_everywhere(scene: &Scene, change: fn(&mut Layout)) {
         simulate(scene, &layout, 0, async |run| {
             run.outside.stage().cut_at = cut;
             run.converge().await?;
-            let (effects, is_uncut) = (run.outside.stage().effects.clone(), run.outside.stage().cut_at.is_some());
-            is_uncut.then(|| Err("the run never got that far".to_owned())).unwrap_or(Ok(()))?;
+            if run.outside.stage().cut_at.is_some() {
+                return Err("the run never got that far".into());
+            }
+            let effects = run.outside.stage().effects.clone();
             Ok((run.finish().await?, effects))
         })
     };

@@ -7,15 +7,13 @@ use std::time::Duration;
 use adm::engine::{Engine, Handle, Holder, Settings, Surroundings};
 use adm::monitoring::Meters;
 use adm::source::Offer;
-use adm::store::{self, Journal};
+use adm::store::Journal;
 use adm_controllers::access::Caller;
-use adm_controllers::block::Reason;
 use adm_controllers::blueprint::{Blueprint, Past};
 use adm_controllers::instance::Config;
 use adm_controllers::manifest::Files;
 use adm_controllers::names::{InstanceKey, PartitionId};
 use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState;
 use adm_controllers::request::Request;
 use adm_controllers::role::Role;
 use serde_json::json;
@@ -129,7 +127,7 @@ impl Run {
         stage.scene.world.referee.breaches.first().cloned().map_or(Ok(()), Err)
     }
 
-    /// Approves what waits, and resumes what has failed.
+    /// Approves what waits, and resumes what status says to.
     pub async fn attend(&mut self) {
         let operator = self.operator().await;
         let snapshot = operator.snapshots.borrow().clone();
@@ -141,15 +139,9 @@ impl Run {
             self.world(|world| world.referee.approved.extend(removals));
             requests.push(Request::Approve(status.plan.clone()));
         }
-        if status
-            .instances
-            .iter()
-            .any(|it| it.block.as_ref().is_some_and(|block| block.reason == Reason::OperationFailed))
-        {
-            let operations = store::read_ledger(&*self.outside).await.unwrap().unwrap().operations;
-            let failed = operations.iter().rfind(|operation| operation.state == OperationState::Failed);
-            requests.extend(failed.map(|operation| Request::Resume(operation.id)));
-        }
+        let remedies = status.instances.iter().filter_map(|it| it.block.as_ref()?.remedy.as_ref());
+        let named = |remedy: &String| remedy.split_once("adm op resume ")?.1.split('`').next()?.parse().ok();
+        requests.extend(BTreeSet::from_iter(remedies.filter_map(named)).into_iter().map(Request::Resume));
         for request in requests {
             self.note(format!("{request:?}"));
             operator.request(request, Caller::superuser("ada".into())).await;
@@ -169,7 +161,8 @@ impl Run {
         let operator = self.operator().await;
         let report = operator.peek(|_, plan, status| {
             let steps = plan.steps.iter().map(|step| format!("{} {}: {:?}\n", step.action, step.key, step.blocked));
-            let unready = status.instances.iter().filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));
+            let unready =
+                status.instances.iter().filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));
             let summary = status.summary().map(|condition| &condition.message);
             format!("{}it does not converge: {summary:?}", String::from_iter(steps.chain(unready)))
         });

@@ -315,6 +315,14 @@ fn expired_partitions_and_a_full_store_are_warned_of_while_all_is_ready() {
 }
 
 #[test]
+fn a_node_that_has_yet_to_measure_its_disks_is_not_called_full() {
+    let mut sim = Sim::live();
+    sim.server("h2/datanode").has_measured = false;
+    sim.settle();
+    assert_eq!(sim.alerts(), []);
+}
+
+#[test]
 fn validation_warns_of_no_spare() {
     let diagnostics = Sim::live().status.diagnostics;
     assert_eq!(diagnostics.iter().filter(|found| found.code == Code::NoSpare).count(), 2);

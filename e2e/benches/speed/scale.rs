@@ -61,7 +61,6 @@ fn of_process(pid: u32, script: &str) -> f64 {
 
 /// Three hosts run a cluster, and answer under 197 more addresses. The gateways declared for those are suspended.
 pub fn idle_operator() {
-    const WATCHED: Duration = Duration::from_secs(60);
     let mut site = site_with(3, Image::stand_in());
     site.layout.cluster["ssh"]["acceptNewHostKeys"] = json!(true);
     let [a, b, c, _] = site.host(1).ip().octets();
@@ -82,7 +81,14 @@ pub fn idle_operator() {
     });
     fs::write(format!("{}/far.yaml", site.folder), manifests.concat()).unwrap();
 
-    let pid = site.operator().pid();
+    watch(site.operator().pid(), "the default resync");
+    site.kill_operator();
+    site.serve_from(&["-f", &site.folder.clone(), "--resync", "1h"]);
+    watch(site.operator().pid(), "no timed surveys");
+}
+
+fn watch(pid: u32, condition: &str) {
+    const WATCHED: Duration = Duration::from_secs(60);
     let connections = || of_process(pid, "ss -Htnp state established dport = :22 | grep -c \"pid=$1,\"");
     eventually("200 connections", patience(), || {
         Some(connections()).filter(|count| *count >= 200.0).ok_or("fewer".into())
@@ -93,5 +99,5 @@ pub fn idle_operator() {
     sleep(WATCHED);
     let share = 100.0 * (processor_time() - before) / WATCHED.as_secs_f64();
     let memory = of_process(pid, "awk '/VmRSS/ {print $2 / 1024}' /proc/$1/status");
-    println!("Idle with {} SSH connections: {share:.1}% of a core, {memory:.0} MiB", connections());
+    println!("Idle with {} SSH connections and {condition}: {share:.1}% of a core, {memory:.0} MiB", connections());
 }

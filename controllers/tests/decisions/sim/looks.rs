@@ -78,7 +78,7 @@ impl Sim {
         partitions.extend((instance.role() == Role::Master).then_some(MASTER_GROUP));
         let listed = self.is_voter(instance).then(|| [MASTER_GROUP].into()).or(server.listed.clone());
         let standing = listed.map(|partitions| Standing {
-            capacity: 2000,
+            capacity: if server.has_measured { 2000 } else { 0 },
             used: 10 * partitions.len() as u64,
             room: server.room,
             lost_disks: server.lost_disks.clone(),
@@ -86,7 +86,7 @@ impl Sim {
             reports: partitions.iter().map(|id| (*id, Report { volume: "photos".into(), bytes: 10 })).collect(),
             active: running.is_some(),
             heard: Some(running.map_or(0, |_| self.now.0).to_string()),
-            writable: server.lost_disks.len() < instance.disks().count().max(1),
+            writable: server.has_measured && server.lost_disks.len() < instance.disks().count().max(1),
             partitions,
             ..Standing::default()
         });

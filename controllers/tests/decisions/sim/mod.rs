@@ -99,6 +99,8 @@ pub struct Server {
     pub lagging: bool,
     /// Bytes. Each replica takes 10.
     pub room: u64,
+    /// For a while after its start, a node reports no capacity.
+    pub has_measured: bool,
     pub closed_disks: BTreeSet<HostPath>,
     /// Empty disks on which the masters listed replicas when it started.
     pub lost_disks: BTreeSet<HostPath>,
@@ -112,6 +114,7 @@ impl Default for Server {
             replicas: 3,
             lagging: false,
             room: 1000,
+            has_measured: true,
             closed_disks: BTreeSet::new(),
             lost_disks: BTreeSet::new(),
             mount: MountState::Live(Some(Vec::new())),
