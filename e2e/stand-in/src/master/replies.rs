@@ -95,7 +95,9 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
             "Total": DATA_PARTITION_SIZE, "Used": replica.used,
         }))
     };
-    let placements = partitions.iter().map(|p| json!({"PartitionId": p.id, "Disk": node.disk_of(p.id)}));
+    // A member whose replica has not been made yet lies on no disk.
+    let placements =
+        partitions.iter().filter_map(|p| Some(json!({"PartitionId": p.id, "Disk": node.replica_disks.get(&p.id)?})));
     let space = report.space;
     let usage = space.used as f64 / space.total.max(1) as f64;
     let mut reply = match kind {
