@@ -19,7 +19,7 @@ async fn a_client_certificate_names_the_user_and_a_wrong_one_is_explained() {
         ("/adm.", "/stranger.", "rejects this client's certificate"),
         ("/adm.key", "/root.key", "adm.pem cannot be used with"),
         ("/ca.pem", "/ca.key", "holds no PEM certificate"),
-        ("/adm.key", "/missing", "the `key`"),
+        ("/adm.key", "/missing", "cannot read a private key from"),
         ("/adm?", "/elsewhere?", "permission denied"),
     ] {
         assert_says(Seat::new("b").choose(&location.replace(right, wrong)).await, words);

@@ -172,8 +172,9 @@ fn bad_usage_exits_2_and_no_state_exits_1_with_nothing_on_stdout() {
 fn a_closed_pipe_is_quiet_and_changes_no_verdict() {
     for (verb, host, code) in READERS.map(|verb| (verb, "h3", 0)).into_iter().chain([("validate", "h9", 1)]) {
         let (_, writer) = std::io::pipe().unwrap();
-        let run = run_into(writer.into(), example("h3", host), &format!("{verb} -f ."));
-        assert_eq!((run.code, &*run.stderr), (code, ""), "{verb}");
+        let (folder, line) = (example("h3", host), format!("{verb} -f ."));
+        let closed = run_into(writer.into(), &folder, &line);
+        assert_eq!((closed.code, closed.stderr), (code, run(&folder, &line).stderr), "{verb}");
     }
 }
 

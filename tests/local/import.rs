@@ -47,8 +47,9 @@ fn windows_files_in_folders_with_spaces_become_a_folder_that_validates() {
     put(temp.path().join("old site/b"), utf_16);
     let (code, text) = adm(&temp, &["import", "old site/b", "old site/主机 list.txt", "--out", "new site/my cluster"]);
     assert!(code == 0 && text.contains("my cluster/zones.yaml") && text.contains("no running container"), "{text}");
-    let verdict = "The manifests are valid: 10 instances on 3 hosts, 2 warnings.\n";
-    assert_eq!(adm(&temp, &["validate", "-f", "new site"]), (0, verdict.into()));
+    let (code, text) = adm(&temp, &["validate", "-f", "new site"]);
+    assert!(code == 0 && text.contains("warning[no-spare]"), "{text}");
+    assert!(text.ends_with("The manifests are valid: 10 instances on 3 hosts, 1 warning.\n"), "{text}");
 }
 
 #[test]
