@@ -113,7 +113,7 @@ fn the_seeds_that_once_found_a_fault_pass() {
     for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| play(KEPT_SEEDS[index as usize]));
 }
 
-/// The longest chain of restarts in which each began after the one before had been started again.
+/// The longest chain of restarts in which each began after the one before had caught up again.
 fn rounds(effects: &[(u64, String)]) -> usize {
     let (mut rounds, mut is_starting) = (Vec::<(u64, usize)>::new(), Vec::new());
     for (at, effect) in effects {
@@ -124,7 +124,7 @@ fn rounds(effects: &[(u64, String)]) -> usize {
         } else if let Some((_, round)) =
             is_starting.iter().find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance)
         {
-            rounds.push((at + world::BOOT, *round));
+            rounds.push((at + world::BOOT + world::CATCH_UP, *round));
         }
     }
     rounds.into_iter().map(|(_, round)| round).max().unwrap_or(0)
@@ -144,10 +144,9 @@ fn rolling_180_datanodes_in_10_nodesets() {
     let scene = simulate(&Scene::default(), &layout, 0, async |run| run.establish(replicas).await).unwrap();
     layout.levels.insert(DataNode, "info");
     for slots in [18, 1] {
-        let roll = async |run: &mut Run| run.converge().await.map(|()| rounds(&run.outside.stage().effects));
-        println!(
-            "maxUnavailable {slots}: {} rounds",
-            simulate(&scene, &Layout { slots, ..layout.clone() }, 0, roll).unwrap()
-        );
+        let roll = async |run: &mut Run| run.converge().await.map(|()| run.outside.stage().effects.clone());
+        let effects = simulate(&scene, &Layout { slots, ..layout.clone() }, 0, roll).unwrap();
+        let seconds = (effects[effects.len() - 1].0 - effects[0].0) / 1000;
+        println!("maxUnavailable {slots}: {} rounds, {seconds} simulated seconds", rounds(&effects));
     }
 }

@@ -14,7 +14,7 @@ use crate::layout::FATAL_LEVEL;
 use crate::rules::Referee;
 
 pub const BOOT: u64 = 1000;
-const CATCH_UP: u64 = 1500;
+pub const CATCH_UP: u64 = 1500;
 pub const REPAIR: u64 = 2000;
 /// For so long the masters go on calling a silent node active.
 const HEARTBEAT_TIMEOUT: u64 = 3000;

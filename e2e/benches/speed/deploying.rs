@@ -31,17 +31,27 @@ fn ssh(site: &Site, host: &Host, script: &str) {
     );
 }
 
+fn start_by_hand(site: &Site, servers: &Servers) {
+    on_all_hosts(site, |host| ssh(site, host, &servers.script(site, host)));
+}
+
 pub fn beside_ansible() {
     let mut site = site_with(6, Image::stand_in());
     let layout = &mut site.layout;
     [layout.metanode["deploy"], layout.datanode["deploy"], layout.objectnode["deploy"]] = [1..=6, 1..=6, 4..=6].map(on);
-    let mut playbook = Servers::of(&site).playbook(&site);
+    let servers = Servers::of(&site);
+    let floor = until_all_have_started(&mut site, |site| start_by_hand(site, &servers));
+    make_bare(&site);
+    let mut playbook = servers.playbook(&site);
     let ansible = until_all_have_started(&mut site, |_| succeed(&mut playbook));
     let ansible_again = time(|| succeed(&mut playbook));
     make_bare(&site);
 
     let adm = until_all_have_started(&mut site, |site| site.apply().unwrap());
-    println!("18 containers on 6 hosts: {adm:.2} s; Ansible {ansible:.1} s, {:.1} times as long", ansible / adm);
+    let factor = ansible / adm;
+    println!(
+        "18 containers on 6 hosts: {adm:.2} s; Ansible {ansible:.1} s, {factor:.1} times as long; by hand {floor:.2} s"
+    );
     let adm = percentile(50, (0..9).map(|_| time(|| assert!(site.apply().unwrap().contains("Nothing was changed")))));
     let ssh = percentile(50, (0..9).map(|_| time(|| on_all_hosts(&site, |host| ssh(&site, host, "docker ps")))));
     println!(
@@ -63,7 +73,7 @@ pub fn until_ready() {
         let site = site_with(3, Image::under_test());
         let servers = Servers::of(&site);
         let by_hand = time(|| {
-            on_all_hosts(&site, |host| ssh(&site, host, &servers.script(&site, host)));
+            start_by_hand(&site, &servers);
             let deadline = now() + patience().as_secs_f64();
             while !all_nodes_are_writable(&site) {
                 assert!(now() < deadline, "the servers that were started by hand never became writable");
