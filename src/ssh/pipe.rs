@@ -1,19 +1,20 @@
 //! Copies bytes between one libssh2 channel and its caller's [`Channel`].
 
 use std::io::{self, Read, Write};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_ssh2_lite::ssh2;
-use bytes::{Buf, BufMut, BytesMut};
-use tokio::io::{AsyncReadExt, AsyncWrite, DuplexStream, duplex};
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncWrite, DuplexStream, duplex};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::opening::Target;
 use super::status::unless_blocked;
+use super::wire::poll_append;
 use super::{Channel, Error};
 
 /// The most that libssh2 puts in one packet. Every read must ask for the same amount, because a
@@ -131,9 +132,8 @@ impl Pipe {
     fn upload(&mut self, context: &mut Context) -> io::Result<bool> {
         // Refilled only when empty: an interrupted write must be repeated with the same bytes.
         if self.upload == Upload::Open && self.unsent.is_empty() {
-            self.unsent.reserve(CHUNK_SIZE);
-            let mut room = (&mut self.unsent).limit(CHUNK_SIZE);
-            if pin!(self.stdout.caller.read_buf(&mut room)).poll(context)? == Poll::Ready(0) {
+            let read = poll_append::<CHUNK_SIZE>(&mut self.stdout.caller, context, &mut self.unsent)?;
+            if read == Poll::Ready(0) {
                 self.upload = Upload::Ending;
             }
         }

@@ -13,12 +13,12 @@ use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 
 use super::status::unless_blocked;
 
@@ -66,8 +66,7 @@ impl Wire {
     /// Passes network input to libssh2, and tells whether there was any.
     pub fn receive(&mut self, context: &mut Context) -> io::Result<bool> {
         if self.inbound.is_empty() {
-            self.inbound.reserve(BUFFER_SIZE);
-            match pin!(self.network.read_buf(&mut self.inbound)).poll(context)? {
+            match poll_append::<BUFFER_SIZE>(&mut self.network, context, &mut self.inbound)? {
                 Poll::Pending => return Ok(false),
                 Poll::Ready(0) => return Err(io::Error::other("the host closed the connection")),
                 Poll::Ready(_) => {}
@@ -131,6 +130,19 @@ impl Drop for Wire {
     fn drop(&mut self) {
         self.hang_up();
     }
+}
+
+/// Reads up to `MOST` bytes by way of the stack, so that an idle connection or channel holds no large buffer.
+pub fn poll_append<const MOST: usize>(
+    source: &mut (impl AsyncRead + Unpin),
+    context: &mut Context,
+    buffer: &mut BytesMut,
+) -> Poll<io::Result<usize>> {
+    let mut room = [MaybeUninit::uninit(); MOST];
+    let mut chunk = ReadBuf::uninit(&mut room);
+    ready!(Pin::new(source).poll_read(context, &mut chunk))?;
+    buffer.extend_from_slice(chunk.filled());
+    Poll::Ready(Ok(chunk.filled().len()))
 }
 
 /// With ChaCha20, libssh2 says "would block" for a partly read packet even if the rest is here.
