@@ -166,16 +166,13 @@ impl Instance {
 
     /// Every port that it listens on, with what opens it.
     pub fn opened_ports(&self) -> impl Iterator<Item = (&str, u16)> {
-        let smux = self.number("smuxPortShift").and_then(|shift| self.key.listen.checked_add(shift.try_into().ok()?));
-        self.ports
-            .iter()
-            .map(|(key, port)| (key.as_str(), *port))
-            .chain(smux.map(|port| ("smux", port)))
-            .chain(self.http_port().map(|port| ("http", port)))
+        self.ports.iter().map(|(key, port)| (key.as_str(), *port)).chain(self.side_port())
     }
 
-    fn http_port(&self) -> Option<u16> {
-        self.key.listen.checked_add(1).filter(|_| self.role() == Role::LcNode)
+    fn side_port(&self) -> Option<(&str, u16)> {
+        let (name, shift) =
+            self.role().side_port(self.number("smuxPortShift").and_then(|shift| shift.try_into().ok()))?;
+        Some((name, self.key.listen.checked_add(shift)?))
     }
 
     /// The masters that it has been told of, unless it is one.
@@ -229,8 +226,11 @@ impl Instance {
 
     /// Where the server itself is asked how it is.
     pub fn probe_address(&self) -> SocketAddrV4 {
-        let prof = self.ports.get("prof").filter(|_| self.role().is_node());
-        SocketAddrV4::new(self.key.ip, prof.copied().or(self.http_port()).unwrap_or(self.key.listen))
+        let port = match self.role().is_node() {
+            true => self.ports.get("prof").copied(),
+            false => self.side_port().map(|(_, port)| port),
+        };
+        SocketAddrV4::new(self.key.ip, port.unwrap_or(self.key.listen))
     }
 
     /// The config file's text.

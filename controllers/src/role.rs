@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::ResourceName;
 
+const DEFAULT_SMUX_SHIFT: u16 = 500;
+
 /// A kind of `cfs-server` process, or `cfs-client`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,6 +58,15 @@ impl Role {
 
     pub fn is_server(self) -> bool {
         self != Self::Client
+    }
+
+    /// A port that `listen` opens besides itself: its name, and how far above it lies.
+    pub fn side_port(self, smux_shift: Option<u16>) -> Option<(&'static str, u16)> {
+        match self {
+            Self::MetaNode | Self::DataNode => Some(("smux", smux_shift.unwrap_or(DEFAULT_SMUX_SHIFT))),
+            Self::LcNode => Some(("http", 1)),
+            Self::Master | Self::ObjectNode | Self::Client => None,
+        }
     }
 
     /// The folder in its `logDir`, and what the files there begin with.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use draft::Draft;
 
 use crate::advisor::rules;
-use crate::diagnostic::{Code, Diagnostic, Level, Position};
+use crate::diagnostic::{Code, Diagnostic, Level, Position, Report};
 use crate::host::Host;
 use crate::image::{Pin, Version};
 use crate::instance::Instance;
@@ -144,18 +144,7 @@ impl Blueprint {
             return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
         };
         let report = &mut reader.report;
-        let barred = drafts.extract_if(.., |draft| past.roster.is_some_and(|roster| roster.bars(&draft.host.host)));
-        for (host, at) in barred.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
-            let message = format!("the policy's node lists exclude {host}, so its instances count as removed");
-            let help = "take the host out of the manifests, or allow it again and run `adm admin refresh-nodes`";
-            report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
-        }
-        let lost = drafts.extract_if(.., |draft| past.lost_hosts.contains(&draft.ip()));
-        for (host, at) in lost.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
-            let message = format!("{host} has been declared lost, so its instances count as removed");
-            let help = format!("put another host in its place, or run `adm host forget {host}` to use it again");
-            report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
-        }
+        leave_out_excluded(&mut drafts, past, report);
         let unmatched = sticky::recognise(&mut drafts, past);
         ports::assign(&mut drafts, &unmatched, report);
         let highest_master_id = sticky::assign_master_ids(&mut drafts, past);
@@ -179,31 +168,8 @@ impl Blueprint {
             controller.check(&kinds::Review { own, all: &drafts, formation: in_force, past, counted_at }, report);
         }
 
-        for (name, volume) in
-            storage.volumes.iter().filter(|_| groups.iter().all(|group| group.complete) && documents.complete)
-        {
-            let at = documents.by_id.get(&ResourceId::volume(name)).map(|document| &document.at);
-            // One that exists keeps its zones and class, and must not stand in the way of other edits.
-            let made = past.provided.and_then(|provided| provided.volumes.get(name)).map(|known| &known.settled);
-            if let Some((at, lack)) = at.zip(kinds::placement::impossible(made.unwrap_or(volume), &instances)) {
-                report.add(match made {
-                    Some(_) => Diagnostic::warning(
-                        Code::Unplaceable,
-                        at,
-                        format!("the volume {name} can get no new partitions: {lack}"),
-                        "add nodes",
-                    ),
-                    None => {
-                        let help = "add nodes, or change its `zones`, `replicas` or `storageClass`";
-                        Diagnostic::error(
-                            Code::Unplaceable,
-                            at,
-                            format!("the volume {name} cannot be placed: {lack}"),
-                            help,
-                        )
-                    }
-                });
-            }
+        if documents.complete && groups.iter().all(|group| group.complete) {
+            kinds::placement::check(&storage, &documents, past, &instances, report);
         }
         let zones = kinds::zone::zones(&fleet, &instances, report);
         instances.sort_by_key(|instance| instance.key);
@@ -230,6 +196,22 @@ impl Blueprint {
         });
         blueprint.iter().for_each(|blueprint| rules::check(blueprint, report));
         Resolved { blueprint, diagnostics: std::mem::take(report).finish() }
+    }
+}
+
+/// Drops the instances on hosts that the policy bars, or that have been declared lost.
+fn leave_out_excluded(drafts: &mut Vec<Draft<'_>>, past: &Past<'_>, report: &mut Report) {
+    let barred = drafts.extract_if(.., |draft| past.roster.is_some_and(|roster| roster.bars(&draft.host.host)));
+    for (host, at) in barred.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
+        let message = format!("the policy's node lists exclude {host}, so its instances count as removed");
+        let help = "take the host out of the manifests, or allow it again and run `adm admin refresh-nodes`";
+        report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
+    }
+    let lost = drafts.extract_if(.., |draft| past.lost_hosts.contains(&draft.ip()));
+    for (host, at) in lost.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
+        let message = format!("{host} has been declared lost, so its instances count as removed");
+        let help = format!("put another host in its place, or run `adm host forget {host}` to use it again");
+        report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
     }
 }
 

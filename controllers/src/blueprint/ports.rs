@@ -7,10 +7,8 @@ use super::Draft;
 use crate::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::instance::Instance;
 use crate::kinds::{self, master::SHARED_PORTS};
-use crate::manifest::as_text;
 use crate::role::Role;
 
-const DEFAULT_SMUX_SHIFT: u16 = 500;
 /// Where the search for a free port goes on after 65535. CubeFS refuses lower raft ports.
 const LOWEST: u16 = 1025;
 
@@ -41,8 +39,7 @@ pub fn assign(drafts: &mut [Draft<'_>], departing: &[&Instance], report: &mut Re
         }
     });
     for old in departing {
-        let shift = old.config.get("smuxPortShift").and_then(as_text).and_then(|shift| shift.parse().ok());
-        for port in old.ports.iter().flat_map(|(key, port)| opened(old.role(), key, *port, shift)).flatten() {
+        for (_, port) in old.opened_ports() {
             ports.claims.entry((old.key.ip, port)).or_insert(Claim { role: old.role(), key: "listen", at: None });
         }
     }
@@ -106,16 +103,15 @@ fn share_master_raft_ports(drafts: &mut [Draft<'_>], ports: &mut Ports<'_>) {
     }
 }
 
-/// The ports that one config key opens: a node's `listen` also opens smux, and an lcnode's its HTTP API. `None` lies beyond 65535.
-fn opened(role: Role, key: &str, port: u16, smux_shift: Option<u16>) -> impl Iterator<Item = Option<u16>> + use<> {
-    let shift =
-        role.is_node().then(|| smux_shift.unwrap_or(DEFAULT_SMUX_SHIFT)).or((role == Role::LcNode).then_some(1));
-    std::iter::once(Some(port)).chain(shift.filter(|_| key == "listen").map(|shift| port.checked_add(shift)))
+/// The ports that one config key opens. `None` lies beyond 65535.
+fn opened(draft: &Draft<'_>, key: &str, port: u16) -> impl Iterator<Item = Option<u16>> + use<> {
+    let side = (key == "listen").then(|| draft.role().side_port(draft.number("smuxPortShift"))).flatten();
+    std::iter::once(Some(port)).chain(side.map(|(_, shift)| port.checked_add(shift)))
 }
 
 impl Ports<'_> {
     fn rival(&self, draft: &Draft<'_>, key: &str, port: u16) -> Option<(u16, &Claim)> {
-        let mut opened = opened(draft.role(), key, port, draft.number("smuxPortShift")).flatten();
+        let mut opened = opened(draft, key, port).flatten();
         opened.find_map(|port| Some((port, self.claims.get(&(draft.ip(), port))?)))
     }
 
@@ -143,7 +139,7 @@ impl Ports<'_> {
             let diagnostic = Diagnostic::error(Code::PortClash, at, message, help);
             return self.report.add_once(diagnostic);
         }
-        for opened in opened(role, key, port, draft.number("smuxPortShift")) {
+        for opened in opened(draft, key, port) {
             let Some(opened) = opened else {
                 let message = format!("`listen` {port} leaves no room for the port that it opens above it");
                 return self.report.add_once(Diagnostic::error(Code::InvalidValue, at, message, "choose a lower port"));

@@ -7,6 +7,7 @@ use crate::instance::{Config, Instance, Lineage, Place, PlaceKind};
 use crate::kinds;
 use crate::manifest::ClusterSpec;
 use crate::names::{Digest, HostPath};
+use crate::role::Role;
 use crate::schema::{self, Shape};
 
 const LOG_CAPS: [(&str, u64); 2] = [("logRotateSize", 64 << 20), ("logRotateHeadRoom", 4096)];
@@ -34,6 +35,9 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
     // CubeFS deletes only rotated logs, and by default keeps as little as a twentieth of a small disk free.
     for (name, value) in LOG_CAPS.into_iter().filter(|_| key.role.is_server()) {
         config.entry(name.into()).or_insert(value.into());
+    }
+    if key.role != Role::Master {
+        config.insert("masterAddr".into(), kinds::master::addresses(formation, key.role));
     }
     controller.derive(draft, formation, &mut config);
 

@@ -30,8 +30,8 @@ impl RoleController for DataNode {
         &[("raftDir", "raft", PlaceKind::Raft)]
     }
 
-    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-        node::derive(draft, formation, config);
+    fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
+        node::derive(draft, config);
         config
             .insert("disks".into(), draft.disks.iter().map(|disk| format!("{}:{}", disk.path, disk.reserve)).collect());
         config.entry("mediaType".into()).or_insert(SSD.into());

@@ -1,10 +1,8 @@
 //! The LcNode controller: the server that carries out S3 lifecycle rules.
 
-use super::{Review, RoleController, master};
-use crate::blueprint::{Draft, Formation};
+use super::{Review, RoleController};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::image::Version;
-use crate::instance::Config;
 use crate::role::Role;
 
 const SINCE: Version = Version(3, 4, 0);
@@ -18,10 +16,6 @@ impl RoleController for LcNode {
 
     fn default_listen(&self) -> u16 {
         17510
-    }
-
-    fn derive(&self, _draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-        config.insert("masterAddr".into(), master::addresses(formation, self.role()));
     }
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {

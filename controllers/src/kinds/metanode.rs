@@ -31,8 +31,8 @@ impl RoleController for MetaNode {
         &[("metadataDir", "meta", PlaceKind::Metadata), ("raftDir", "raft", PlaceKind::Raft)]
     }
 
-    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-        node::derive(draft, formation, config);
+    fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
+        node::derive(draft, config);
         if !config.contains_key("totalMem") {
             config.entry("memRatio".into()).or_insert(DEFAULT_RATIO.to_string().into());
         }

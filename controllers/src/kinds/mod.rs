@@ -73,8 +73,8 @@ pub(crate) trait RoleController: Sync {
         &[]
     }
 
-    /// Adds the role's derived keys and defaults.
-    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config);
+    /// Adds the derived keys and defaults that are particular to the role.
+    fn derive(&self, _draft: &Draft<'_>, _formation: &Formation, _config: &mut Config) {}
 
     fn check(&self, _review: &Review<'_>, _report: &mut Report) {}
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Review, RoleController, master};
+use super::{Review, RoleController};
 use crate::blueprint::{Draft, Formation};
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::instance::{Config, HOST_ROOT};
@@ -23,11 +23,10 @@ impl RoleController for Client {
         &[]
     }
 
-    fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
+    fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
         config.retain(|key, _| key != "role" && key != "localIP");
         let port = config.remove("listen");
         config.extend(port.map(|port| ("profPort".into(), port)));
-        config.insert("masterAddr".into(), master::addresses(formation, self.role()));
         // Its HTTP API can suspend the mount, and has no password.
         config.entry("locallyProf".into()).or_insert(true.into());
         let Some((mount, spec)) = draft.mount.as_ref().zip(draft.group.mount.as_ref()) else { return };

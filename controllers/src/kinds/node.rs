@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::{Review, master};
-use crate::blueprint::{Draft, Formation};
+use super::Review;
+use crate::blueprint::Draft;
 use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::instance::Config;
 use crate::role::Role;
 
 pub const REPLICAS: usize = 3;
 
-pub fn derive(draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
-    config.insert("masterAddr".into(), master::addresses(formation, draft.role()));
+pub fn derive(draft: &Draft<'_>, config: &mut Config) {
     config.insert("zoneName".into(), json!(draft.host.host.zone));
 }
 

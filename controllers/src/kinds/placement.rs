@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use super::node::REPLICAS;
 use crate::block::{Block, Reason};
+use crate::blueprint::Past;
+use crate::diagnostic::{Code, Diagnostic, Report};
 use crate::health;
 use crate::instance::Instance;
+use crate::manifest::Documents;
 use crate::names::{NodesetId, ResourceName, list};
-use crate::role::Role;
-use crate::storage::Volume;
+use crate::role::{ResourceId, Role};
+use crate::storage::{Declared, Volume};
 use crate::world::World;
 
 /// With its zones and class filled in, if need be: the fastest media, in every zone that has it and metanodes.
@@ -60,9 +63,21 @@ fn shortfall(
         .find_map(lacks)
 }
 
-/// Why it could not be placed even if every declared node were writable.
-pub fn impossible(volume: &Volume, all: &[Arc<Instance>]) -> Option<String> {
-    shortfall(volume, all, "", |_| Some(0))
+/// Reports each volume that could not be placed even if every declared node were writable.
+pub fn check(declared: &Declared, documents: &Documents, past: &Past<'_>, all: &[Arc<Instance>], report: &mut Report) {
+    for (name, volume) in &declared.volumes {
+        let Some(at) = documents.by_id.get(&ResourceId::volume(name)).map(|document| &document.at) else { continue };
+        // One that exists keeps its zones and class, and must not stand in the way of other edits.
+        let made = past.provided.and_then(|provided| provided.volumes.get(name)).map(|known| &known.settled);
+        let Some(lack) = shortfall(made.unwrap_or(volume), all, "", |_| Some(0)) else { continue };
+        report.add(if made.is_some() {
+            let message = format!("the volume {name} can get no new partitions: {lack}");
+            Diagnostic::warning(Code::Unplaceable, at, message, "add nodes")
+        } else {
+            let help = "add nodes, or change its `zones`, `replicas` or `storageClass`";
+            Diagnostic::error(Code::Unplaceable, at, format!("the volume {name} cannot be placed: {lack}"), help)
+        });
+    }
 }
 
 /// The volume with its zones, once enough nodes in them are writable.
