@@ -97,6 +97,21 @@ fn a_change_of_masters_ends_the_same_wherever_it_is_cut_off() {
     cut_everywhere(&LIVE, |layout| layout.placed.extend([(Master, [2, 3, 4].into())]));
 }
 
+#[test]
+fn nobody_is_told_of_a_revision_that_could_not_be_stored() {
+    let story = async |run: &mut Run| {
+        run.converge().await?;
+        let snapshots = run.operator().await.snapshots;
+        let (stored, effects) = (snapshots.borrow().status.revision, run.outside.stage().effects.len());
+        run.outside.stage().cut_at = Some(2 * effects);
+        run.layout.levels.insert(DataNode, "info");
+        assert_eq!(run.save(run.layout.files()).await, None);
+        assert_eq!(snapshots.borrow().status.revision, stored);
+        Ok(())
+    };
+    simulate(&LIVE, &Layout::small(), 0, story).unwrap();
+}
+
 fn play(seed: u64) -> Verdict {
     simulate(&LIVE, &Layout::small(), seed, async |run| chain::play(run, seed).await)
 }

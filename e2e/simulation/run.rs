@@ -76,7 +76,7 @@ impl Run {
     }
 
     /// Starts one if none runs.
-    async fn operator(&mut self) -> Handle {
+    pub async fn operator(&mut self) -> Handle {
         if self.outside.stage().is_cut_off {
             self.kill_operator();
         }

@@ -67,9 +67,8 @@ impl Job {
 impl Engine {
     /// How long after its last run a look is due again.
     pub(super) fn interval(&self, job: &Job) -> Duration {
-        let snapshot = self.snapshots.borrow();
         let awaited = |key: &InstanceKey| {
-            let instances = &snapshot.status.instances;
+            let instances = &self.snapshot.status.instances;
             let status = instances
                 .binary_search_by_key(key, |instance| instance.key)
                 .ok()

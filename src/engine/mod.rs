@@ -123,6 +123,7 @@ enum Message {
 #[derive(Clone)]
 pub struct Handle {
     inbox: mpsc::UnboundedSender<Message>,
+    /// After the first, none tells of anything that is not stored yet.
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub events: broadcast::Sender<Event>,
     /// Cancelling it ends the engine once the steps under way have ended.
@@ -156,6 +157,7 @@ pub struct Engine {
     ledger: Ledger,
     observed: Observed,
     plan: Plan,
+    snapshot: Arc<Snapshot>,
     checkouts: Option<Arc<Checkouts>>,
     surveys: BTreeMap<Access, Survey>,
     queue: Queue<Job>,
@@ -190,6 +192,7 @@ impl Engine {
             ledger,
             observed: Observed { leases: Some(BTreeMap::new()), ..Observed::default() },
             plan: Plan::default(),
+            snapshot: Arc::default(),
             checkouts: None,
             surveys: BTreeMap::new(),
             queue: Queue::default(),
@@ -213,6 +216,7 @@ impl Engine {
         };
         engine.consider(first);
         engine.decide();
+        engine.snapshots.send_replace(engine.snapshot.clone());
         engine
     }
 
@@ -302,9 +306,8 @@ impl Engine {
         let world = World { ledger: &self.ledger, observed: &self.observed, now };
         let mut status = Status::of(&world, &self.plan);
         status.date(&mut self.settings.waits, now);
-        let snapshot = Arc::new(Snapshot::new(status, &world));
-        let earlier = self.snapshots.send_replace(snapshot.clone());
-        self.unsaved_events.extend(snapshot.status.events_since(&earlier.status, now));
+        self.unsaved_events.extend(status.events_since(&self.snapshot.status, now));
+        self.snapshot = Arc::new(Snapshot::new(status, &world));
         self.settings.meters.planned(began.elapsed(), &self.plan);
     }
 
@@ -320,7 +323,7 @@ impl Engine {
     }
 
     async fn save(&mut self) -> Result<(), store::Error> {
-        let snapshot = self.snapshots.borrow().clone();
+        let snapshot = self.snapshot.clone();
         let wait = self.status_stored.as_ref().map_or(Duration::ZERO, |(at, stored)| {
             let interval = if stored.status == snapshot.status { STORE_STATUS_EVERY } else { STORE_STATUS_AT_MOST };
             interval.saturating_sub(at.elapsed())
@@ -328,6 +331,7 @@ impl Engine {
         self.journal.save(&self.ledger, &self.unsaved_events, wait.is_zero().then_some(&snapshot)).await?;
         // Before any job of a new revision looks for its files.
         self.checkouts.iter().for_each(|checkouts| checkouts.follow(&self.ledger));
+        self.snapshots.send_replace(snapshot.clone());
         if wait.is_zero() {
             self.status_stored = Some((Instant::now(), snapshot));
         } else {
@@ -367,7 +371,8 @@ impl Engine {
                     self.decide_within(Duration::ZERO);
                     let revision = self.ledger.revision_number();
                     let faults = doubt.map_or_else(|| self.observed.source_faults.clone(), |doubt| vec![doubt]);
-                    reply.send(Synced { revision, at: self.observed.demanded, faults }).ok();
+                    let synced = Synced { revision, at: self.observed.demanded, faults };
+                    self.unsent_answers.push(Box::new(move || drop(reply.send(synced))));
                 }
             }
         }

@@ -59,10 +59,8 @@ impl Engine {
         } else {
             self.retries.after_failure(job.clone())
         };
-        let (calm, demanded) = {
-            let snapshot = self.snapshots.borrow();
-            (snapshot.status.ready, snapshot.evidence_since < Some(self.observed.demanded))
-        };
+        let (calm, demanded) =
+            (self.snapshot.status.ready, self.snapshot.evidence_since < Some(self.observed.demanded));
         self.decide_within(match job {
             Job::Probe(_) | Job::AskMasters | Job::Lease(_) if calm && !demanded => GATHER.0,
             Job::Probe(_) | Job::AskMasters => GATHER.1,

@@ -17,8 +17,7 @@ impl Handle {
     ) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         let peek = move |engine: &Engine| {
-            let snapshot = engine.snapshots.borrow().clone();
-            reply.send(read(&engine.world(), &engine.plan, &snapshot.status)).ok();
+            reply.send(read(&engine.world(), &engine.plan, &engine.snapshot.status)).ok();
         };
         self.inbox.send(Message::Peek(Box::new(peek))).ok()?;
         answer.await.ok()
