@@ -2,6 +2,7 @@
 
 use crate::block::{Block, Reason};
 use crate::ledger::Record;
+use crate::names::HostPath;
 use crate::observed::{Container, State, Track};
 use crate::role::Role;
 use crate::safety::identity::{self, GUARD_REFUSED};
@@ -114,15 +115,6 @@ pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
     let (container, instance) = (sighting.container?, sighting.instance());
     let pinned = world.ledger.cluster.pins.get(&instance.image).map(|pin| &pin.content);
     let home = sighting.home()?;
-    let header = world.ledger.mark_header(sighting.record);
-    let is_back = |disk: &&_| {
-        sighting
-            .view
-            .directories
-            .get(*disk)
-            .and_then(|disk| disk.mark.as_ref())
-            .is_some_and(|mark| mark.is_for(&header, disk))
-    };
     if container.hash != instance.hash {
         Some("its container was made from other settings".into())
     } else if container.content.as_ref().zip(pinned).is_some_and(|(running, pinned)| running != pinned) {
@@ -136,6 +128,14 @@ pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
     } else if home.started_with.as_ref().is_some_and(|config| *config != instance.config_text()) {
         Some("it was started with an edited config file".into())
     } else {
-        home.masked.iter().find(is_back).map(|disk| format!("its disk {disk} is back"))
+        disk_that_is_back(world, sighting).map(|disk| format!("its disk {disk} is back"))
     }
+}
+
+/// One that the server was started without, and that has its mark again.
+pub(crate) fn disk_that_is_back<'a>(world: &World<'_>, sighting: &Sighting<'a>) -> Option<&'a HostPath> {
+    sighting.home()?.masked.iter().find(|disk| {
+        let mark = sighting.view.directories.get(*disk).and_then(|found| found.mark.as_ref());
+        mark.is_some_and(|mark| mark.is_for(&world.ledger.mark_header(sighting.record), disk))
+    })
 }

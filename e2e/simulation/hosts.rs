@@ -238,9 +238,7 @@ impl World {
             return Ok(());
         }
         assert!(matches!(verb, Verb::Stop(_) | Verb::Remove), "nobody has tampered with {id}");
-        if let Some(loaded) = self.serving(key).and_then(|container| container.loaded.clone()) {
-            self.judge_disturbance(key, &loaded);
-        }
+        self.judge_stop(key);
         self.containers.get_mut(&key).unwrap().state = State::Stopped;
         self.containers.retain(|other, _| *other != key || *verb != Verb::Remove);
         self.stirred.insert(key.ip);

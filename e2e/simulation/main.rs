@@ -23,7 +23,7 @@ use crate::outside::Scene;
 use crate::run::{Run, Verdict, simulate};
 
 /// Each of these once found a fault.
-const KEPT_SEEDS: &[u64] = &[88];
+const KEPT_SEEDS: &[u64] = &[88, 509, 759, 1002];
 
 /// The small layout, with four partitions of each kind.
 static LIVE: LazyLock<Scene> = LazyLock::new(|| {

@@ -19,6 +19,8 @@ pub struct Referee {
     pub breaches: Vec<String>,
     /// What a person has agreed to remove.
     pub approved: BTreeSet<Removal>,
+    /// The partitions that a person lets each node's next stop put at risk.
+    pub waived: BTreeMap<InstanceKey, BTreeSet<PartitionId>>,
     /// The instances of which the store has a record.
     pub recorded: BTreeSet<String>,
     pub ever_voters: BTreeSet<MasterId>,
@@ -45,6 +47,15 @@ impl World {
         let mut paths = instance.places.iter().map(|place| &place.path).filter(|path| runs && !masked.contains(path));
         let bare = paths.find(|path| machine.unmounted.contains_key(path)).cloned();
         self.require(bare.is_none(), 3, || format!("{key} starts on {bare:?}, which is not mounted"));
+    }
+
+    /// Rule 4, for a stop. A server that has not caught up counts as down, and what is down may always be restarted.
+    pub fn judge_stop(&mut self, key: InstanceKey) {
+        let Some(loaded) = self.serving(key).filter(|_| self.is_caught_up(key)).and_then(|it| it.loaded.clone()) else {
+            return;
+        };
+        let waived = self.referee.waived.remove(&key).unwrap_or_default();
+        self.judge_disturbance(key, &(&loaded - &waived));
     }
 
     /// Rule 4, for taking these replicas of `key` away. A master has none.

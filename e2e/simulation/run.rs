@@ -127,7 +127,7 @@ impl Run {
         stage.scene.world.referee.breaches.first().cloned().map_or(Ok(()), Err)
     }
 
-    /// Approves what waits, and resumes what status says to.
+    /// Approves what waits, and resumes or overrides what status says to.
     pub async fn attend(&mut self) {
         let operator = self.operator().await;
         let snapshot = operator.snapshots.borrow().clone();
@@ -139,9 +139,17 @@ impl Run {
             self.world(|world| world.referee.approved.extend(removals));
             requests.push(Request::Approve(status.plan.clone()));
         }
-        let remedies = status.instances.iter().filter_map(|it| it.block.as_ref()?.remedy.as_ref());
-        let named = |remedy: &String| remedy.split_once("adm op resume ")?.1.split('`').next()?.parse().ok();
-        requests.extend(BTreeSet::from_iter(remedies.filter_map(named)).into_iter().map(Request::Resume));
+        let arguments_of = |command: &str| -> BTreeSet<&str> {
+            let remedies = status.instances.iter().filter_map(|it| it.block.as_ref()?.remedy.as_ref());
+            remedies.filter_map(|remedy| remedy.split_once(command)?.1.split('`').next()).collect()
+        };
+        requests.extend(arguments_of("adm op resume ").iter().filter_map(|id| id.parse().ok()).map(Request::Resume));
+        for (label, ids) in arguments_of("adm override ").iter().filter_map(|it| it.split_once(" --partitions ")) {
+            let instance = status.instances.iter().find(|it| it.label() == label).unwrap().key;
+            let partitions: BTreeSet<_> = ids.split(',').map(|id| id.parse().unwrap()).collect();
+            self.world(|world| world.referee.waived.entry(instance).or_default().extend(&partitions));
+            requests.push(Request::Override { instance, partitions });
+        }
         for request in requests {
             self.note(format!("{request:?}"));
             operator.request(request, Caller::superuser("ada".into())).await;
