@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
+use crate::health;
 use crate::ledger::{Ledger, Record};
 use crate::names::{HostPath, InstanceKey, PartitionId};
 use crate::observed::{DrainProgress, Observed};
@@ -67,12 +68,21 @@ fn outcome(world: &World<'_>, record: &Record) -> Option<Result<(), String>> {
     if batch.partitions.iter().any(|id| diagnosis.repairing.contains(id)) {
         return None;
     }
-    let Some(unwell) = moved.find(|id| diagnosis.unwell.contains(id)) else { return Some(Ok(())) };
+    let is_unwell = |id: &&PartitionId| diagnosis.unwell.contains(id) && !awaits_restart(world, key.role, **id);
+    let Some(unwell) = moved.find(is_unwell) else { return Some(Ok(())) };
     (key.role == Role::MetaNode && is_short(world, key, *unwell)).then(|| {
         Err(format!(
             "partition {unwell} lost its replica there and got no new one; give it one with the masters' \
              `/metaReplica/add?id={unwell}&addr=IP:PORT`"
         ))
+    })
+}
+
+/// Whether a node lacks the partition until it restarts for a disk that is back. No node restarts during a batch.
+fn awaits_restart(world: &World<'_>, role: Role, partition: PartitionId) -> bool {
+    world.ledger.records_of(role).any(|node| {
+        world.track(node.applied.key).is_some_and(|track| track.lacks(partition))
+            && world.sight(node).is_ok_and(|seen| health::disk_that_is_back(world, &seen).is_some())
     })
 }
 

@@ -193,9 +193,7 @@ impl World {
             }
             Call::ChangeMembers(MemberChange { id, key, .. }) => {
                 self.judge_removal((*key, None));
-                if self.serving(*key).is_some() {
-                    self.judge_disturbance(*key, &BTreeSet::new());
-                }
+                self.judge_leaving(*key);
                 self.masters.voters.remove(id);
             }
             Call::Drain { node, disk, .. } => self.move_batch(*node, disk.as_ref())?,

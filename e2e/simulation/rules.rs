@@ -58,13 +58,23 @@ impl World {
         self.judge_disturbance(key, &(&loaded - &waived));
     }
 
+    /// Rule 4, for a master that leaves.
+    pub fn judge_leaving(&mut self, key: InstanceKey) {
+        let staying: Vec<_> = self.masters.voters.values().filter(|voter| **voter != key).collect();
+        let down = staying.iter().filter(|voter| self.is_known_to_be_down(***voter, None)).count();
+        self.require(2 * down < staying.len(), 4, || format!("{key} leaves, and most of the others are not whole"));
+    }
+
+    /// As a server, or as a replica of this partition.
+    fn is_known_to_be_down(&self, key: InstanceKey, partition: Option<PartitionId>) -> bool {
+        let is_excused = self.referee.struck.get(&key).is_some_and(|at| self.now < at + UNNOTICED);
+        let lacks = |id| !self.has_loaded(key, id) || self.masters.repairs.contains_key(&(key, id));
+        !is_excused && (!self.is_caught_up(key) || partition.is_some_and(lacks))
+    }
+
     /// Rule 4, for taking these replicas of `key` away. A master has none.
     pub fn judge_disturbance(&mut self, key: InstanceKey, partitions: &BTreeSet<PartitionId>) {
-        let is_excused = |peer: &InstanceKey| self.referee.struck.get(peer).is_some_and(|at| self.now < at + UNNOTICED);
-        let is_down = |peer: &InstanceKey, id: Option<PartitionId>| {
-            let lacks = |id| !self.has_loaded(*peer, id) || self.masters.repairs.contains_key(&(*peer, id));
-            *peer != key && !is_excused(peer) && (!self.is_caught_up(*peer) || id.is_some_and(lacks))
-        };
+        let is_down = |peer: &InstanceKey, id| *peer != key && self.is_known_to_be_down(*peer, id);
         let of_masters = self.masters.voters.values().copied().filter(|peer| self.is_voter(key) && is_down(peer, None));
         let of_nodes = partitions
             .iter()

@@ -145,8 +145,11 @@ impl Engine {
 
     fn probed(&mut self, key: InstanceKey, seen: Seen<Probe>) -> bool {
         let heard = |engine: &Self| engine.observed.tracks.get(&key).is_some_and(|track| track.value.heard_from);
-        let heard_before = heard(self);
+        let (heard_before, is_first) = (heard(self), !self.observed.tracks.contains_key(&key));
         self.observed.note_probe(key, seen);
+        if is_first && let Some(track) = self.observed.tracks.get_mut(&key) {
+            track.value.doubt();
+        }
         // A new master has made its store by now. That must be on record before it counts as Ready.
         if key.role == Role::Master
             && !heard_before

@@ -175,8 +175,17 @@ impl Track {
                 track.reached.insert(*partition);
             }
         }
-        track.was_away &= track.probe.standing.is_err() || !track.lagging().is_empty();
+        track.was_away &= track.may_lag();
         track
+    }
+
+    /// For a server that nobody has been watching: it must be seen to catch up, whatever the ledger says of its run.
+    pub fn doubt(&mut self) {
+        self.was_away |= self.may_lag();
+    }
+
+    fn may_lag(&self) -> bool {
+        self.probe.standing.is_err() || !self.lagging().is_empty()
     }
 
     pub fn standing(&self) -> Option<&Standing> {
@@ -202,6 +211,12 @@ impl Track {
         let is_loaded =
             |partition: &PartitionId| self.probe.loaded.as_ref().is_ok_and(|all| all.contains_key(partition));
         expected.copied().filter(|partition| is_loaded(partition) == loaded).collect()
+    }
+
+    /// It answers, and has not loaded this partition although the masters expect it to.
+    pub fn lacks(&self, partition: PartitionId) -> bool {
+        self.standing().is_some_and(|standing| standing.partitions.contains(&partition))
+            && self.probe.loaded.as_ref().is_ok_and(|loaded| !loaded.contains_key(&partition))
     }
 
     /// Expected by the masters, and not loaded.

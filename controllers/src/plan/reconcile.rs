@@ -178,7 +178,10 @@ impl<'a> Planner<'a> {
             && started_with.is_some()
             && !masters::lists_members(instance, started_with);
         if has_old_peers {
-            return self.transition.is_none().then(|| ("the masters have changed".into(), Purpose::Rollout));
+            // The next change of masters waits for a restart that has begun.
+            let has_begun = self.world.ledger.gates().any(|(_, step, _)| step.key == instance.key);
+            let is_due = self.transition.is_none() || has_begun;
+            return is_due.then(|| ("the masters have changed".into(), Purpose::Rollout));
         }
         Some((self.fault(sighting, container)?, Purpose::Repair))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap;
+use super::{bootstrap, stop};
 use crate::block::{Block, Reason};
 use crate::health::{self, CRASH_LOOP};
 use crate::ledger::Record;
@@ -176,10 +176,8 @@ impl Gate {
 /// Passes, on fresh evidence, if the instance serves and has caught up with its raft leaders.
 pub fn require_caught_up<'a>(world: &World<'a>, record: &'a Record) -> Result<health::Serving<'a>, Block> {
     let serving = health::serving(world, record)?;
-    if record.caught_up_run.as_ref() != Some(&serving.container.run)
-        || serving.track.falls_behind
-        || serving.track.was_away
-    {
+    let is_unproven = record.caught_up_run.as_ref() != Some(&serving.container.run) || serving.track.was_away;
+    if serving.track.falls_behind || is_unproven && !lags_only_without_quorum(world, record, serving.track) {
         let what = if record.applied.role().is_node() {
             format!("partitions {}", list(serving.track.lagging()))
         } else {
@@ -188,6 +186,22 @@ pub fn require_caught_up<'a>(world: &World<'a>, record: &'a Record) -> Result<he
         return Err(Block::wait(Reason::CatchingUp, format!("catching up on {what}")));
     }
     world.require_fresh(&record.applied).map(|()| serving)
+}
+
+/// Such a partition has no leader to catch up with until a peer restarts, which must not wait for that in turn.
+fn lags_only_without_quorum(world: &World<'_>, record: &Record, track: &Track) -> bool {
+    let (role, lagging) = (record.applied.role(), track.lagging());
+    let is_absent = |peer: InstanceKey, id: PartitionId| {
+        world.listed(peer).is_some_and(|listed| listed.contains(&id))
+            && (stop::is_down(world, peer) || world.track(peer).is_some_and(|track| track.lacks(id)))
+    };
+    let mut lagging_replicas = track.loaded().filter(|(id, _)| lagging.contains(id));
+    role.is_node()
+        && !lagging.is_empty()
+        && lagging_replicas.all(|(id, loaded)| {
+            let absent = world.ledger.records_of(role).filter(|peer| is_absent(peer.applied.key, *id)).count();
+            absent > 0 && 2 * absent >= loaded.replicas
+        })
 }
 
 /// Whether stopping the instance can take nothing away, so that it needs no turn and no gate.
