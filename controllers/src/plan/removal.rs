@@ -120,7 +120,9 @@ impl<'a> Planner<'a> {
         };
         let is_lost =
             |disk| world.sight(record).is_ok_and(|seen| seen.home().is_some_and(|it| it.masked.contains(disk)));
-        let is_vacant = |disk: &'a HostPath| !record.holding.contains(disk) && (is_closed(disk) || is_lost(disk));
+        let never_joined = record.ready_as.is_none() && is_forgotten(&world, record);
+        let is_vacant =
+            |disk: &'a HostPath| !record.holding.contains(disk) && (never_joined || is_closed(disk) || is_lost(disk));
         let disks: Vec<_> =
             leaving.iter().copied().filter(|disk| record.batch().is_some() || !is_vacant(disk)).collect();
         if disks.is_empty() {

@@ -1,6 +1,7 @@
 //! The checks that stand between a wish and an action. Missing evidence never passes one.
 
 pub mod bootstrap;
+mod deadlock;
 pub mod gate;
 pub mod holds;
 pub mod identity;

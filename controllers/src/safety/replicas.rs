@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{gate, stop};
+use super::{deadlock, gate};
 use crate::block::{Block, Reason};
 use crate::health;
 use crate::ledger::Record;
@@ -90,50 +90,6 @@ impl<'a> Replicas<'a> {
         !self.down.contains_key(&key) && self.missing.get(&key).is_none_or(|missing| !missing.contains(&partition))
     }
 
-    /// The partitions that `node` serves and `peer` lacks.
-    fn lacked_by(&self, peer: InstanceKey, node: InstanceKey) -> BTreeSet<PartitionId> {
-        let missing = self.missing.get(&peer).filter(|_| peer != node);
-        missing.map(|missing| missing & &stop::at_stake(&self.world, node)).unwrap_or_default()
-    }
-
-    /// Nodes that must restart to load a disk that is back, each of which waits for another to do so first.
-    fn deadlocked(&self) -> Vec<InstanceKey> {
-        let awaits_restart = |key: &InstanceKey| {
-            let seen = self.world.ledger.records.get(key).and_then(|record| self.world.sight(record).ok());
-            !self.down.contains_key(key)
-                && seen.is_some_and(|seen| health::disk_that_is_back(&self.world, &seen).is_some())
-        };
-        let lacking = self.missing.iter().filter(|(_, missing)| !missing.is_empty()).map(|(key, _)| *key);
-        let mut nodes: Vec<_> = lacking.filter(awaits_restart).collect();
-        let waits = |node: &InstanceKey, peer: &InstanceKey| !self.lacked_by(*peer, *node).is_empty();
-        while let Some(free) = nodes.iter().position(|node| {
-            !(nodes.iter().any(|peer| waits(node, peer)) && nodes.iter().any(|peer| waits(peer, node)))
-        }) {
-            nodes.remove(free);
-        }
-        nodes
-    }
-
-    /// No order of their restarts keeps every quorum, so a person must accept a pause.
-    fn deadlock_of(&self, peer: InstanceKey) -> Option<Block> {
-        let (nodes, label) = (self.deadlocked(), |key: &InstanceKey| self.world.ledger.label(*key));
-        let first = nodes.first().filter(|_| nodes.contains(&peer))?;
-        let paused: BTreeSet<_> = self.missing.keys().flat_map(|peer| self.lacked_by(*peer, *first)).collect();
-        let ids: Vec<_> = paused.iter().map(ToString::to_string).collect();
-        Some(Block::hold(
-            Reason::PeerDown,
-            format!(
-                "{} each need a restart for a disk that is back, and wait for one another",
-                list(nodes.iter().map(label))
-            ),
-            format!(
-                "let some partitions pause for one restart: `adm override {} --partitions {}`",
-                label(first),
-                ids.join(",")
-            ),
-        ))
-    }
-
     /// Why a step must wait for `peer`, which has a replica down.
     pub fn wait_for(&self, peer: InstanceKey) -> Block {
         let (world, record) = (&self.world, self.world.ledger.records.get(&peer));
@@ -143,10 +99,10 @@ impl<'a> Replicas<'a> {
         let cause = self.down.get(&peer).cloned().unwrap_or_else(|| Block::wait(Reason::Degraded, lacking()));
         if cause.reason == Reason::Checking {
             return cause;
+        } else if let Some(hold) = deadlock::around(world, self, peer) {
+            return hold;
         } else if cause.reason == Reason::AwaitingTurn {
             return Block::after(label);
-        } else if let Some(hold) = (cause.reason == Reason::Degraded).then(|| self.deadlock_of(peer)).flatten() {
-            return hold;
         }
         let message = format!("waiting for {label} to be whole again: {}", cause.message);
         let mount = |record: &'a Record| {
