@@ -215,6 +215,11 @@ impl World {
         self.judge_writing(order, files);
         let machine = self.machine(key.ip);
         for file in &files.marks {
+            // A file system that this instance never had is not missed, and nobody mounts it later.
+            let is_own = |hidden: &Directory| {
+                hidden.mark.as_ref().is_some_and(|mark| mark.is_for(&order.mark_header, &file.directory))
+            };
+            machine.unmounted.retain(|path, hidden| *path != file.directory || is_own(hidden));
             let mark = &mut machine.directory(&file.directory).mark;
             let is_ours = mark.as_ref().map_or(file.first, |mark| mark.is_for(&order.mark_header, &file.directory));
             *mark = Some(is_ours.then(|| file.mark.clone()).ok_or("it does not carry this instance's mark")?);

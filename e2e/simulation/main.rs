@@ -24,7 +24,7 @@ use crate::run::{Run, Verdict, simulate};
 
 /// Each of these once found a fault.
 const KEPT_SEEDS: &[u64] =
-    &[88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794];
+    &[88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794, 9296];
 
 /// The small layout, with four partitions of each kind.
 static LIVE: LazyLock<Scene> = LazyLock::new(|| {
