@@ -22,9 +22,9 @@ use crate::layout::Layout;
 use crate::outside::Scene;
 use crate::run::{Run, Verdict, simulate};
 
-/// Each of these once found a fault.
+/// Each of these once found a fault, in adm or in the referee.
 const KEPT_SEEDS: &[u64] =
-    &[88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794, 9296];
+    &[88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794, 9296, 9830];
 
 /// The small layout, with four partitions of each kind.
 static LIVE: LazyLock<Scene> = LazyLock::new(|| {
