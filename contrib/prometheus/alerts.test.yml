@@ -38,6 +38,7 @@ tests:
       - {series: 'adm_resource_condition{kind="DataNode", name="main", type="Degraded"}', values: 1x70}
       - {series: 'adm_resource_condition{kind="DataNode", name="main", type="BadDisk"}', values: 1x70}
       - {series: adm_approval_pending, values: 1x70}
+      - {series: 'adm_volume_unwritable{volume="photos", cause="unavailable"}', values: 1x70}
       - {series: adm_manifest_errors, values: 2x70}
       - {series: 'adm_host_reachable{host="h1", zone="east"}', values: 0x70}
       - {series: 'adm_drift_repairs_total{role="datanode"}', values: 0+1x70}
@@ -50,6 +51,7 @@ tests:
           - {labels: '{alertname="AdmNoLeader"}', value: 1}
           - {labels: '{alertname="AdmLoopStuck"}', value: 1}
           - {labels: '{alertname="AdmClusterNotReady"}', value: 1}
+          - {labels: '{alertname="AdmVolumeUnwritable"}', value: 1}
           - {labels: '{alertname="AdmResourceStalled"}', value: 1}
           - {labels: '{alertname="AdmResourceDegraded"}', value: 1}
           - {labels: '{alertname="AdmApprovalPending"}', value: 1}

@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The cluster has not been Ready for an hour; see adm explain"
+      - alert: AdmVolumeUnwritable
+        expr: adm_volume_unwritable
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The volume {{ $labels.volume }} is {{ $labels.cause }} and cannot be written; see adm status"
       - alert: AdmResourceStalled
         expr: >-
           adm_resource_condition{type="Stalled", kind!="Zone",

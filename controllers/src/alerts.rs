@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::health;
+use crate::health::{self, Unwritable};
 use crate::ledger::Record;
 use crate::names::list;
 use crate::observed::Track;
@@ -21,7 +21,10 @@ pub type Alert = (ConditionType, String);
 pub fn of(world: &World<'_>, record: &Record) -> Vec<Alert> {
     let Ok(sighting) = world.sight(record) else { return Vec::new() };
     let track = health::ready(world, record).and(health::serving(world, record)).map(|serving| serving.track);
-    on_host(world, &sighting).into_iter().chain(track.into_iter().flat_map(|track| in_cubefs(record, track))).collect()
+    on_host(world, &sighting)
+        .into_iter()
+        .chain(track.into_iter().flat_map(|track| in_cubefs(world, record, track)))
+        .collect()
 }
 
 fn replace_disk(record: &Record, disk: impl std::fmt::Display) -> String {
@@ -61,7 +64,8 @@ fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
     alerts
 }
 
-fn in_cubefs(record: &Record, track: &Track) -> Vec<Alert> {
+fn in_cubefs(world: &World<'_>, record: &Record, track: &Track) -> Vec<Alert> {
+    let is_current = world.is_probed_since_step(record.applied.key);
     let (Some(standing), role, mut alerts) = (track.standing(), record.applied.role(), Vec::new()) else {
         return Vec::new();
     };
@@ -79,11 +83,22 @@ fn in_cubefs(record: &Record, track: &Track) -> Vec<Alert> {
         ));
     }
     let share = standing.used.saturating_mul(100).checked_div(standing.capacity).unwrap_or(0);
-    // A node that has just started reports no room at all, until it has measured its disks.
-    let state = health::unwritable(record, track).filter(|_| standing.capacity > 0);
+    let unwritable = health::unwritable(record, track);
+    // The masters' word may be older than adm's own undoing of the flag.
+    if let Some(cause @ (Unwritable::ReadOnly | Unwritable::DisksClosed)) = unwritable.filter(|_| is_current) {
+        let (route, parameters) = match cause {
+            Unwritable::ReadOnly if role == Role::MetaNode => ("/admin/setNodeRdOnly", "nodeType=1&rdOnly=false"),
+            Unwritable::ReadOnly => ("/admin/setNodeRdOnly", "nodeType=2&rdOnly=false"),
+            _ => ("/disk/recommission", "disk=PATH"),
+        };
+        let address = record.applied.key.address();
+        alerts.push((Degraded, format!("{cause}; the masters' `{route}?addr={address}&{parameters}` undoes that")));
+    }
+    let is_full = |cause: &Unwritable| matches!(cause, Unwritable::NoDiskSpace | Unwritable::NoMemory);
+    let state = unwritable.filter(is_full).map(|cause| cause.to_string());
     match role {
         Role::MetaNode if share >= NEARLY_FULL.0 || state.is_some() => {
-            let state = state.unwrap_or("it is not writable above 75%");
+            let state = state.unwrap_or("it is not writable above 75%".into());
             alerts.push((
                 LowMemory,
                 format!(

@@ -1,4 +1,4 @@
-//! What cannot be undone waits for a person's consent to the exact plan.
+//! What cannot be undone, and downtime, waits for a person's consent to the exact plan.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,7 @@ use crate::ledger::Ledger;
 use crate::names::{HostPath, InstanceKey, ResourceName};
 use crate::role::{Kind, ResourceId, Role};
 use crate::upgrade;
+use crate::writes::outage;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,13 +23,15 @@ pub enum Consent {
     Deletion(ResourceId),
     /// A volume that was lost is made anew.
     EmptyVolume(ResourceName),
+    /// Volumes refuse writes during this datanode's next stop.
+    Downtime(InstanceKey),
 }
 
 impl Consent {
     pub(crate) fn instance(&self) -> Option<InstanceKey> {
         match self {
             Self::Removal(key) | Self::DiskRemoval(key, _) => Some(*key),
-            Self::MediaType | Self::Deletion(_) | Self::EmptyVolume(_) => None,
+            Self::MediaType | Self::Deletion(_) | Self::EmptyVolume(_) | Self::Downtime(_) => None,
         }
     }
 }
@@ -58,12 +61,20 @@ impl Ledger {
             Consent::Removal(key) => key.role == Role::Master || holding(key).is_some_and(|places| !places.is_empty()),
             Consent::DiskRemoval(key, disk) => holding(key).is_some_and(|places| places.contains(disk)),
             Consent::MediaType | Consent::Deletion(_) | Consent::EmptyVolume(_) => true,
+            Consent::Downtime(key) => !self.allows_downtime(*key),
         };
         matters && !self.cluster.approved.contains(consent)
     }
 
-    /// What the revision asks for that nobody has agreed to.
+    /// All that nobody has agreed to.
     pub fn awaited_consents(&self) -> BTreeSet<Consent> {
+        let outages = self.records.iter().filter(|(_, record)| !record.outage.is_empty());
+        let downtime = outages.map(|(key, _)| Consent::Downtime(*key)).filter(|consent| self.lacks(consent));
+        downtime.chain(self.awaited_by_revision()).collect()
+    }
+
+    /// What the revision asks for that cannot be undone, and that nobody has agreed to.
+    pub(crate) fn awaited_by_revision(&self) -> BTreeSet<Consent> {
         let Some(wanted) = self.blueprint() else { return BTreeSet::new() };
         let mut asked = self.removals(wanted);
         asked.retain(|consent| self.committed().is_some() || matches!(consent, Consent::Deletion(_)));
@@ -101,6 +112,10 @@ impl Ledger {
             Consent::EmptyVolume(name) => {
                 format!("make an empty volume {name} in place of the one that has been deleted")
             }
+            Consent::Downtime(key) => match self.records.get(key).filter(|record| !record.outage.is_empty()) {
+                Some(record) => outage::describe(&label(key), &record.outage),
+                None => format!("take {} down, even if volumes refuse writes until it is back", label(key)),
+            },
             Consent::MediaType => "give all nodes, zones and volumes a media type for CubeFS 3.5".into(),
         }
     }

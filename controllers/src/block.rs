@@ -36,6 +36,10 @@ pub enum Reason {
     Soaking,
     SmokeFailed,
     AwaitingVolume,
+    /// Gateways and mounts have yet to learn of a change.
+    AwaitingClients,
+    /// The manifests are still being edited.
+    Settling,
     /// A stop would pull a mount away from the programs that use it.
     InUse,
     Draining,
@@ -69,7 +73,8 @@ impl Reason {
     pub fn is_motion(self) -> bool {
         use Reason::*;
         let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, Rebuilding, NoLease];
-        work.contains(&self) || [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking, SmokeFailed].contains(&self)
+        let waits = [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking, SmokeFailed, AwaitingClients, Settling];
+        work.contains(&self) || waits.contains(&self)
     }
 }
 

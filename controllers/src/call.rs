@@ -40,6 +40,15 @@ pub enum Call {
         disk: HostPath,
         is_lost: bool,
     },
+    /// The masters offer no partition of a read-only datanode to clients, and give it no new one.
+    SetReadOnly {
+        node: InstanceKey,
+        read_only: bool,
+    },
+    AddPartitions {
+        volume: ResourceName,
+        count: usize,
+    },
     /// Lets a node that is no longer being drained take partitions again.
     ReopenNode(InstanceKey),
     ReopenDisk {

@@ -2,8 +2,7 @@
 //!
 //! CubeFS drops a replica before it builds the new one. Its own pause stops that repair half-way, and
 //! its cancel leaves the partition a replica short. So adm uses neither: it asks for a few partitions
-//! at a time, and pauses or cancels by not asking for more. Nor is a node that waits to be drained
-//! made read-only, since that would stop writes to all of its partitions.
+//! at a time, and pauses or cancels by not asking for more.
 
 use std::collections::BTreeSet;
 

@@ -6,6 +6,7 @@ use crate::names::HostPath;
 use crate::observed::{Container, State, Track};
 use crate::role::Role;
 use crate::safety::identity::{self, GUARD_REFUSED};
+use crate::storage::access;
 use crate::world::{Sighting, World};
 
 /// Restarts after which a server that does not stay up is taken to need a person.
@@ -89,23 +90,42 @@ pub fn quote(container: &Container) -> String {
     lines.iter().rfind(telling).or(lines.last()).map_or(String::new(), |line| format!(": {line}"))
 }
 
-/// It serves and, if it is a new node, can be written to. One that fills up later stays Ready.
+/// It serves and, if it is a new node or gateway, can be written to. A node that fills up later stays Ready.
 pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
     let serving = serving(world, record)?;
-    match unwritable(record, serving.track) {
-        Some(cause) if record.ready_as.is_none() => Err(Block::wait(Reason::NotWritable, cause)),
-        _ => Ok(()),
+    match unwritable(record, serving.track).filter(|_| record.ready_as.is_none()) {
+        None | Some(Unwritable::OnPurpose) => access::require_warm(world, record, &serving),
+        Some(cause @ Unwritable::Unmeasured) => Err(Block::wait(Reason::Starting, cause.to_string())),
+        Some(cause) => Err(Block::wait(Reason::NotWritable, cause.to_string())),
     }
 }
 
-pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<&'static str> {
+/// Why the masters give an active node no new partitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unwritable {
+    #[error("it is measuring its room")]
+    Unmeasured,
+    #[error("adm keeps writes off it")]
+    OnPurpose,
+    #[error("someone has set it read-only")]
+    ReadOnly,
+    #[error("its disks have been closed by a drain")]
+    DisksClosed,
+    #[error("it is not writable: that takes over 10 GiB free after 5 GiB are kept on each disk")]
+    NoDiskSpace,
+    #[error("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")]
+    NoMemory,
+}
+
+pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<Unwritable> {
     let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
     match record.applied.role() {
-        _ if standing.capacity == 0 => Some("it has not reported any room yet"),
-        Role::DataNode => Some("it is not writable: that takes over 10 GiB free after 5 GiB are kept on each disk"),
-        Role::MetaNode => {
-            Some("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")
-        }
+        _ if standing.capacity == 0 => Some(Unwritable::Unmeasured),
+        _ if record.steered.is_some() || record.drain.is_some() => Some(Unwritable::OnPurpose),
+        _ if standing.read_only => Some(Unwritable::ReadOnly),
+        Role::DataNode if !standing.closed_disks.is_empty() => Some(Unwritable::DisksClosed),
+        Role::DataNode => Some(Unwritable::NoDiskSpace),
+        Role::MetaNode => Some(Unwritable::NoMemory),
         _ => None,
     }
 }

@@ -15,11 +15,12 @@ use crate::safety::{bootstrap, holds};
 use crate::time::Timestamp;
 use crate::upgrade;
 use crate::world::World;
+use crate::writes::steering;
 
 impl Ledger {
     pub fn learn(&mut self, observed: &Observed, now: Timestamp) -> Vec<Event> {
         // Each lesson rests on the ones before it.
-        for lesson in [learn_initialised, learn_names, learn_health, learn_holding, learn_mounted] {
+        for lesson in [learn_initialised, learn_names, learn_health, learn_holding, learn_mounted, steering::learn] {
             let world = World { ledger: self, observed, now };
             let changed: Vec<(InstanceKey, Record)> =
                 self.records.iter().filter_map(|(key, record)| Some((*key, lesson(&world, record)?))).collect();

@@ -18,7 +18,9 @@ use crate::kinds::Applied;
 use crate::manifest::Files;
 use crate::mark;
 use crate::membership::Membership;
-use crate::names::{ClusterUuid, Digest, HostPath, ImageRef, InstanceId, InstanceKey, NodeId, PartitionId, RunId};
+use crate::names::{
+    ClusterUuid, Digest, HostPath, ImageRef, InstanceId, InstanceKey, NodeId, PartitionId, ResourceName, RunId,
+};
 use crate::operation::Operation;
 use crate::queues::{self, Queues};
 use crate::recovery::Recovery;
@@ -142,6 +144,12 @@ pub struct Record {
     pub mounted: BTreeSet<HostPath>,
     /// By `adm stop`.
     pub stopped: bool,
+    /// Since when adm may have had it set read-only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steered: Option<Timestamp>,
+    /// The volumes that would refuse writes during a stop that is due.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub outage: BTreeSet<ResourceName>,
 }
 
 impl Record {
@@ -160,6 +168,8 @@ impl Record {
             waived: None,
             mounted: BTreeSet::new(),
             stopped: false,
+            steered: None,
+            outage: BTreeSet::new(),
         }
     }
 

@@ -55,3 +55,4 @@ pub mod upgrade;
 pub mod view;
 pub mod waiting;
 pub mod world;
+pub mod writes;

@@ -6,14 +6,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::access::Caller;
+use crate::approval::Consent;
 use crate::diagnostic::Diagnostic;
 use crate::event::Event;
 use crate::ledger::Ledger;
-use crate::names::{InstanceId, InstanceKey, PartitionId, QueueName, UserName, list};
+use crate::names::{HostName, InstanceId, InstanceKey, PartitionId, QueueName, UserName, list};
 use crate::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
 use crate::plan::Action;
 use crate::queues::{Priority, Queues, Rejection};
 use crate::rescue::Rescue;
+use crate::role::Role;
 use crate::roster::Roster;
 use crate::time::Timestamp;
 
@@ -22,6 +24,8 @@ use crate::time::Timestamp;
 pub enum Request {
     /// Names a plan's id.
     Approve(String),
+    /// Approves only the downtime that stopping the datanodes of these hosts would cause.
+    ApproveDowntime(BTreeSet<HostName>),
     Pause(u64),
     Resume(u64),
     Kill(u64),
@@ -96,7 +100,7 @@ impl Request {
 
     pub fn verb(&self) -> &'static str {
         match self {
-            Self::Approve(_) => "approve",
+            Self::Approve(_) | Self::ApproveDowntime(_) => "approve",
             Self::Pause(_) => "pause",
             Self::Resume(_) => "resume",
             Self::Kill(_) => "kill",
@@ -113,6 +117,7 @@ impl Request {
     pub fn target(&self) -> String {
         match self {
             Self::Approve(plan) => format!("plan {plan}"),
+            Self::ApproveDowntime(hosts) => format!("downtime on {}", list(hosts)),
             Self::Pause(id) | Self::Resume(id) | Self::Kill(id) | Self::Prioritize { operation: id, .. } => {
                 format!("operation {id}")
             }
@@ -149,6 +154,7 @@ impl Ledger {
         }
         match request {
             Request::Approve(plan) => self.approve(plan, by, now),
+            Request::ApproveDowntime(hosts) => self.approve_downtime(&hosts, by, now),
             Request::Pause(id) => self.steer(id, OperationState::Paused, by, now),
             Request::Resume(id) => self.steer(id, OperationState::Running, by, now),
             Request::Kill(id) => self.steer(id, OperationState::Killed, by, now),
@@ -232,7 +238,10 @@ impl Ledger {
         let Some(revision) = self.revision.clone().filter(|revision| revision.plan_id == plan) else {
             return Err(Refusal::OtherPlan(plan));
         };
-        let awaited = self.awaited_consents();
+        let mut awaited = self.awaited_consents();
+        if awaited.is_empty() && !enacted {
+            awaited = self.unjudged_restarts();
+        }
         if awaited.is_empty() && !enacted {
             return Err(Refusal::NothingToApprove(plan));
         }
@@ -242,6 +251,28 @@ impl Ledger {
         let removals = self.removals(&revision.blueprint);
         self.cluster.approved.extend(awaited.into_iter().chain(removals));
         Ok(Event::new(now, "cluster", "Approved", format!("{by} approved plan {plan}: {}", what.join("; "))))
+    }
+
+    /// The datanodes that the revision restarts, while no operator has begun on it. Only `adm plan` has then seen
+    /// whether that is downtime.
+    fn unjudged_restarts(&self) -> BTreeSet<Consent> {
+        let is_begun = self.latest(Purpose::Rollout).is_some_and(|it| it.revision == self.revision_number());
+        let nodes = self.records_of(Role::DataNode).filter(|_| !is_begun).map(|record| &record.applied);
+        let changed = nodes.filter(|old| self.wanted(old.key).is_some_and(|new| new.hash != old.hash));
+        changed.filter(|old| !self.allows_downtime(old.key)).map(|old| Consent::Downtime(old.key)).collect()
+    }
+
+    fn approve_downtime(&mut self, hosts: &BTreeSet<HostName>, by: &str, now: Timestamp) -> Result<Event, Refusal> {
+        let is_named = |key| self.records.get(key).is_some_and(|record| hosts.contains(&record.applied.host.name));
+        let awaited = self.awaited_consents();
+        let chosen = awaited.iter().filter(|consent| matches!(consent, Consent::Downtime(key) if is_named(key)));
+        let chosen: Vec<_> = chosen.cloned().collect();
+        if chosen.is_empty() {
+            return Err(Refusal::Impossible(format!("no downtime on {} waits for approval", list(hosts))));
+        }
+        let what: Vec<_> = chosen.iter().map(|consent| self.describe(consent)).collect();
+        self.cluster.approved.extend(chosen);
+        Ok(Event::new(now, "cluster", "Approved", format!("{by} approved downtime: {}", what.join("; "))))
     }
 
     fn steer(&mut self, id: u64, to: OperationState, by: &str, now: Timestamp) -> Result<Event, Refusal> {

@@ -14,4 +14,9 @@ impl Timestamp {
     pub fn gap(self, other: Self) -> Duration {
         Duration::from_millis(self.0.abs_diff(other.0))
     }
+
+    /// Zero if `earlier` is not, so that a clock set back shortens no wait.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
 }

@@ -118,6 +118,12 @@ impl<'a> World<'a> {
         is_newer.then_some(masters).ok_or_else(|| Block::checking("the masters"))
     }
 
+    /// Whether its last probe shows what came of the last step on it.
+    pub fn is_probed_since_step(&self, key: InstanceKey) -> bool {
+        let stepped = self.observed.steps.get(&key).and_then(|attempts| attempts.finished);
+        self.observed.tracks.get(&key).map(|seen| seen.at) > stepped
+    }
+
     /// Fresh. Only nodes have partitions to diagnose.
     pub fn diagnosis(&self, role: Role) -> Result<&'a Diagnosis, Block> {
         static NONE: Diagnosis = Diagnosis { unwell: BTreeSet::new(), repairing: BTreeSet::new() };

@@ -15,6 +15,8 @@ fn open_files() -> u64 {
 pub struct Layout {
     pub name: &'static str,
     pub cluster: Value,
+    /// The stand-in's clients refresh faster than CubeFS's.
+    client_refresh: Option<&'static str>,
     pub hosts: Vec<Value>,
     /// The hosts are put in nodesets of this size, in order.
     pub nodeset_size: usize,
@@ -39,6 +41,7 @@ impl Layout {
             name: "lab",
             cluster: json!({"image": image.name, "pullPolicy": "Never", "openFiles": open_files(), "ssh": ssh, "backup": {"every": "never"}}),
             hosts: lab.hosts().iter().map(|host| json!({"host": host.name(), "hostname": host.ip()})).collect(),
+            client_refresh: (!image.real).then_some("3s"),
             nodeset_size: usize::MAX,
             zone_enabled: true,
             master: json!({"deploy": three()}),
@@ -61,8 +64,12 @@ impl Layout {
         let nodeset = |(hosts, number)| json!({"name": format!("rack{number}"), "hosts": hosts});
         let nodesets: Vec<_> = self.hosts.chunks(self.nodeset_size).zip(1..).map(nodeset).collect();
         let zone = json!({"enabled": self.zone_enabled, "nodesets": nodesets});
+        let mut cluster = self.cluster.clone();
+        if let Some(refresh) = self.client_refresh {
+            cluster["rollout"]["clientRefresh"] = json!(refresh);
+        }
         let manifests = [
-            ("Cluster", self.name, &self.cluster),
+            ("Cluster", self.name, &cluster),
             ("Zone", "east", &zone),
             ("Master", "main", &self.master),
             ("MetaNode", "main", &self.metanode),

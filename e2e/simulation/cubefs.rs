@@ -10,14 +10,14 @@ use adm_controllers::instance::Instance;
 use adm_controllers::membership::MemberChange;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
 use adm_controllers::observed::{
-    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing, ZoneView,
+    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing, ZoneView,
 };
 use adm_controllers::role::Role;
-use adm_controllers::storage::{Provision, UserView, VolumeView};
+use adm_controllers::storage::{Deletion, Life, Provision, UserView, Volume, VolumeView};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::layout::ZONE;
+use crate::layout::{OWNER, ZONE};
 use crate::outside::Outside;
 use crate::world::{REPAIR, World};
 
@@ -82,6 +82,8 @@ impl CubeFs for Outside {
                 id: node.id,
                 capacity: 1 << 40,
                 room: 1 << 40,
+                writable: !node.is_read_only,
+                read_only: node.is_read_only,
                 closed_disks: node.closed_disks.clone(),
                 partitions: node.listed.clone(),
                 ..world.standing(key)
@@ -104,7 +106,8 @@ impl CubeFs for Outside {
         self.ask(node, None, |world| {
             let up: Vec<_> =
                 world.masters.holders(node.role(), partition).filter(|key| world.has_loaded(*key, partition)).collect();
-            let leader = up.first().filter(|_| up.len() >= 2 && up.contains(&node.key));
+            let heir = world.masters.heirs.get(&(node.role(), partition)).filter(|heir| up.contains(heir));
+            let leader = heir.or(up.first()).filter(|_| up.len() >= 2 && up.contains(&node.key));
             Ok(leader.map(|key| Replica {
                 leader: world.masters.nodes[key].id,
                 commit: COMMIT,
@@ -132,30 +135,43 @@ impl CubeFs for Outside {
         self.ask_leader(master, Some(name), |world| world.obey(master.key, call)).await
     }
 
-    async fn user(&self, master: &Instance, _: &ResourceName) -> Result<Option<(UserView, Keys)>, Error> {
-        let root = UserView {
-            access_key: "".into(),
-            secret_key: "".into(),
-            key_generation: 0,
-            grants: [].into(),
-            owns: [].into(),
-        };
-        self.ask_leader(master, None, |_| {
-            Ok(Some((root, Keys { access_key: String::new(), secret_key: String::new() })))
+    async fn user(&self, master: &Instance, name: &ResourceName) -> Result<Option<(UserView, Keys)>, Error> {
+        self.ask_leader(master, None, |world| {
+            let owns = if name.as_str() == OWNER { world.volumes.declared.clone() } else { [].into() };
+            let exists = name.as_str() != OWNER || !owns.is_empty();
+            let user =
+                UserView { access_key: "".into(), secret_key: "".into(), key_generation: 0, grants: [].into(), owns };
+            Ok(exists.then(|| (user, Keys { access_key: name.to_string(), secret_key: String::new() })))
         })
         .await
     }
 
-    async fn s3(&self, gateway: &Instance, _: &Keys, _: S3Call) -> Result<Bytes, Error> {
-        self.ask(gateway, None, |_| Ok(Bytes::new())).await
+    async fn s3(&self, gateway: &Instance, keys: &Keys, call: S3Call) -> Result<Bytes, Error> {
+        let reply = self.ask(gateway, None, |world| Ok(world.answer_s3(gateway.key, keys, call))).await?;
+        reply.ok_or(Error::Http { status: 403, body: "AccessDenied".into() })
     }
 
-    async fn volume(&self, _: &Instance, _: &ResourceName) -> Result<Option<VolumeView>, Error> {
-        unreachable!("no layout declares a volume")
+    async fn volume(&self, master: &Instance, name: &ResourceName) -> Result<Option<VolumeView>, Error> {
+        let (owner, zones, deletion) = (OWNER.into(), [ZONE.into()].into(), Deletion::Retain);
+        let actual = Volume { owner, gibibytes: 10, replicas: 3, zones, storage_class: None, deletion };
+        let view = VolumeView { id: 1, actual, life: Life::Live };
+        self.ask_leader(master, None, |world| Ok(world.volumes.declared.contains(name).then_some(view))).await
     }
 
-    async fn provide(&self, _: &Instance, _: &ResourceName, _: &Provision) -> Result<(), Error> {
-        unreachable!("no layout declares a volume")
+    async fn client_views(&self, master: &Instance) -> Result<ClientViews, Error> {
+        let views = |world: &mut World| {
+            Ok(world.volumes.by_name.iter().map(|(name, volume)| (name.clone(), volume.view.clone())).collect())
+        };
+        self.ask_leader(master, None, views).await
+    }
+
+    async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error> {
+        assert!(matches!(provision, Provision::CreateVolume(_)), "nothing calls for {provision:?}");
+        self.ask_leader(master, Some(format!("create {name}")), |world| {
+            world.volumes.declared.insert(name.clone());
+            (0..3).try_for_each(|_| world.add_partition(name))
+        })
+        .await
     }
 }
 
@@ -163,6 +179,24 @@ impl World {
     fn standing(&self, key: InstanceKey) -> Standing {
         let heard = self.containers.get(&key).map_or(0, |container| container.heard / 500);
         Standing { active: self.is_active(key), writable: true, heard: Some(heard.to_string()), ..Standing::default() }
+    }
+
+    /// `None` if the gateway denies it.
+    fn answer_s3(&mut self, gateway: InstanceKey, keys: &Keys, call: S3Call) -> Option<Bytes> {
+        let buckets = if keys.access_key == OWNER { self.buckets_on(gateway).clone() } else { [].into() };
+        let (S3Call::Put(path, _) | S3Call::Get(path) | S3Call::Delete(path)) = &call else {
+            return Some(String::from_iter(buckets.iter().map(|bucket| format!("<Name>{bucket}</Name>"))).into());
+        };
+        if !buckets.iter().any(|bucket| path.starts_with(&format!("{bucket}/"))) {
+            self.referee.denied_requests += 1;
+            return None;
+        }
+        match call {
+            S3Call::Put(path, content) => self.volumes.objects.insert(path, content).or(Some(Bytes::new())),
+            S3Call::Get(path) => self.volumes.objects.get(&path).cloned(),
+            S3Call::Delete(path) => self.volumes.objects.remove(&path),
+            S3Call::ListBuckets => None,
+        }
     }
 
     fn applied(&self, key: InstanceKey) -> u64 {
@@ -187,6 +221,11 @@ impl World {
         let masters = &mut self.masters;
         match call {
             Call::TakeLead => masters.leader = Some(asked),
+            Call::LeadPartition { partition, heir } => masters.heirs.extend([((heir.role, *partition), *heir)]),
+            Call::SetReadOnly { node, read_only } => {
+                masters.nodes.get_mut(node).ok_or("no such node")?.is_read_only = *read_only
+            }
+            Call::AddPartitions { volume, count } => (0..*count).try_for_each(|_| self.add_partition(volume))?,
             Call::ChangeMembers(MemberChange { joins: true, id, key }) => {
                 masters.voters.insert(*id, *key);
                 self.referee.ever_voters.insert(*id);
@@ -232,6 +271,7 @@ impl World {
         if !moving.is_empty() {
             self.judge_removal((key, disk.cloned()));
             self.judge_disturbance(key, &moving);
+            self.judge_moving(key, &moving);
         }
         let mut outcome = Ok(self.now + if key.role == Role::DataNode { REPAIR } else { 0 });
         for id in moving {

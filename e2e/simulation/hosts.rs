@@ -124,6 +124,7 @@ impl Hosts for Outside {
                 loaded: None,
                 heard: 0,
                 silent: world.now,
+                buckets: None,
             };
             world.containers.insert(key, container);
             Ok(id.into())
@@ -141,6 +142,19 @@ impl Hosts for Outside {
 
     async fn inspect_mount(&self, _: &Access, _: &HostPath, _: bool) -> Result<MountState, Error> {
         unreachable!("no layout has a mount")
+    }
+
+    async fn write_in_mount(&self, _: &Access, _: &HostPath) -> Result<(), Error> {
+        unreachable!("no layout has a mount")
+    }
+
+    async fn note_steering(&self, _: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error> {
+        self.on(&node.host.access, Some(format!("note {is_steered} for {}", node.key)), |world, ip| {
+            (!is_steered || !world.machine(ip).is_full).then_some(()).ok_or("No space left on device")?;
+            world.machine(ip).directory(&node.home).is_steered = is_steered;
+            Ok(())
+        })
+        .await
     }
 
     async fn shelve(&self, _: &Order, _: &BTreeSet<PartitionId>) -> Result<(), Error> {

@@ -9,9 +9,11 @@ use adm_controllers::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
 use fastrand::Rng;
 use serde_json::json;
 
+use crate::clients::REFRESH;
 use crate::rules::Removal;
 
 pub const ZONE: &str = "east";
+pub const OWNER: &str = "ada";
 /// A server that is given it keeps exiting.
 pub const FATAL_LEVEL: &str = "critical";
 pub const DISKS: [&str; 2] = ["/disk0", "/disk1"];
@@ -26,6 +28,8 @@ pub struct Layout {
     pub disks: usize,
     pub version: &'static str,
     pub slots: usize,
+    /// How many are declared.
+    pub volumes: usize,
 }
 
 pub fn ip(host: u8) -> Ipv4Addr {
@@ -36,7 +40,16 @@ impl Layout {
     pub fn small() -> Self {
         let placed = [(Master, 1..=3), (MetaNode, 1..=3), (DataNode, 1..=4), (ObjectNode, 1..=1)];
         let placed = placed.map(|(role, hosts)| (role, hosts.collect())).into();
-        Self { hosts: 5, nodeset_size: 5, placed, levels: BTreeMap::new(), disks: 2, version: "v3.5.2", slots: 2 }
+        Self {
+            hosts: 5,
+            nodeset_size: 5,
+            placed,
+            levels: BTreeMap::new(),
+            disks: 2,
+            version: "v3.5.2",
+            slots: 2,
+            volumes: 0,
+        }
     }
 
     pub fn files(&self) -> Files {
@@ -46,8 +59,7 @@ impl Layout {
             .chunks(self.nodeset_size)
             .zip(1..)
             .map(|(hosts, rack)| json!({"name": format!("rack{rack}"), "hosts": hosts}));
-        let cluster =
-            json!({"image": format!("cfs-server:{}", self.version), "rollout": {"maxUnavailable": self.slots}});
+        let cluster = json!({"image": format!("cfs-server:{}", self.version), "rollout": {"maxUnavailable": self.slots, "clientRefresh": format!("{REFRESH}ms")}});
         let groups = self.placed.iter().map(|(role, hosts)| {
             let deploy: Vec<_> = hosts.iter().map(|host| json!({"host": format!("h{host}")})).collect();
             let mut spec = json!({"config": {"logLevel": self.levels.get(role).unwrap_or(&"warn")}, "deploy": deploy});
@@ -57,12 +69,14 @@ impl Layout {
             (role.kind().to_string(), spec)
         });
         let specs = [("Cluster".into(), cluster), ("Zone".into(), json!({"nodesets": Vec::from_iter(nodesets)}))];
-        let file = |(kind, spec): (String, _)| {
+        let file = |kind: &str, name: &str, spec| {
             let manifest =
-                json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": ZONE}, "spec": spec});
-            (format!("{kind}.yaml").into(), manifest.to_string())
+                json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+            (format!("{kind}-{name}.yaml").into(), manifest.to_string())
         };
-        specs.into_iter().chain(groups).map(file).collect()
+        let volume = |number| file("Volume", &format!("volume{number}"), json!({"owner": OWNER, "capacity": "10GiB"}));
+        let of_cluster = specs.into_iter().chain(groups).map(|(kind, spec): (String, _)| file(&kind, ZONE, spec));
+        of_cluster.chain((1..=self.volumes).map(volume)).collect()
     }
 
     pub fn has(&self, key: InstanceKey) -> bool {

@@ -3,6 +3,7 @@
 //! `ADM_SEEDS=FROM..TO` chooses the random chains.
 
 mod chain;
+mod clients;
 mod cubefs;
 mod hosts;
 mod layout;
@@ -16,7 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
-use adm_controllers::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
 
 use crate::layout::Layout;
 use crate::outside::Scene;
@@ -26,11 +27,14 @@ use crate::run::{Run, Verdict, simulate};
 const KEPT_SEEDS: &[u64] =
     &[88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794, 9296, 9830];
 
-/// The small layout, with four partitions of each kind.
+/// Four partitions of each kind. One avoids each datanode.
+fn first_replicas() -> impl Iterator<Item = (Role, u8, u64)> {
+    (1..=4).flat_map(|id| (1..=3).flat_map(move |nth| [(MetaNode, nth, id), (DataNode, (id as u8 + nth) % 4 + 1, id)]))
+}
+
+/// The small layout with those, and the spares that adm has added.
 static LIVE: LazyLock<Scene> = LazyLock::new(|| {
-    let of_partition =
-        |id: u64| (1..=3).flat_map(move |nth| [(MetaNode, nth, id), (DataNode, (id as u8 + nth) % 4 + 1, id)]);
-    let story = async |run: &mut Run| run.establish((1..=4).flat_map(of_partition)).await;
+    let story = async |run: &mut Run| run.establish(first_replicas()).await;
     simulate(&Scene::default(), &Layout::small(), 0, story).unwrap_or_else(|failure| panic!("{failure}"))
 });
 
@@ -96,6 +100,36 @@ fn a_drain_ends_the_same_wherever_it_is_cut_off() {
 #[test]
 fn a_change_of_masters_ends_the_same_wherever_it_is_cut_off() {
     cut_everywhere(&LIVE, |layout| layout.placed.extend([(Master, [2, 3, 4].into())]));
+}
+
+#[test]
+fn adding_spares_ends_the_same_wherever_it_is_cut_off() {
+    let story = async |run: &mut Run| {
+        run.converge().await?;
+        run.kill_operator();
+        run.put(first_replicas());
+        Ok(run.outside.stage().scene.clone())
+    };
+    cut_everywhere(&simulate(&Scene::default(), &Layout::small(), 0, story).unwrap(), |_| {});
+}
+
+#[test]
+fn a_new_volume_is_ready_only_once_every_gateway_has_learnt_of_it() {
+    let mut layout = Layout::small();
+    layout.placed.insert(ObjectNode, [1, 2].into());
+    let story = async |run: &mut Run| {
+        for volumes in 1..=4 {
+            run.edit(|layout| layout.volumes = volumes).await;
+            run.converge().await?;
+            run.world(|world| {
+                let gateways = world.containers.iter().filter(|(key, _)| key.role == ObjectNode);
+                let known: Vec<_> = gateways.map(|(_, it)| it.buckets.as_ref().map(|buckets| buckets.len())).collect();
+                assert_eq!((known, world.referee.denied_requests), (vec![Some(volumes); 2], 0));
+            });
+        }
+        Ok(())
+    };
+    simulate(&LIVE, &layout, 0, story).unwrap_or_else(|failure| panic!("{failure}"));
 }
 
 #[test]

@@ -24,6 +24,10 @@ pub struct Referee {
     /// The instances of which the store has a record.
     pub recorded: BTreeSet<String>,
     pub ever_voters: BTreeSet<MasterId>,
+    /// The datanodes whose stops a person lets applications notice.
+    pub downtime: BTreeSet<InstanceKey>,
+    /// Each would be a line in a gateway's error log.
+    pub denied_requests: usize,
     /// When a fault last struck each instance.
     pub struck: BTreeMap<InstanceKey, u64>,
 }
@@ -54,6 +58,7 @@ impl World {
         let Some(loaded) = self.serving(key).filter(|_| self.is_caught_up(key)).and_then(|it| it.loaded.clone()) else {
             return;
         };
+        self.judge_writes(key);
         let waived = self.referee.waived.remove(&key).unwrap_or_default();
         self.judge_disturbance(key, &(&loaded - &waived));
     }
@@ -81,6 +86,31 @@ impl World {
             .flat_map(|id| self.masters.holders(key.role, *id).filter(move |peer| is_down(peer, Some(*id))));
         let down: BTreeSet<_> = of_masters.chain(of_nodes).map(|peer| peer.to_string()).collect();
         self.require(down.is_empty(), 4, || format!("{key} is disturbed while {down:?} are not whole"));
+    }
+
+    /// Whether rule 9 binds a step on this node: nobody has agreed to downtime, and no fault may have gone unnoticed.
+    fn must_go_unnoticed(&self, key: InstanceKey) -> bool {
+        let Referee { downtime, waived, struck, .. } = &self.referee;
+        let is_calm = struck.values().all(|at| self.now >= at + UNNOTICED);
+        key.role == Role::DataNode && is_calm && !downtime.contains(&key) && !waived.contains_key(&key)
+    }
+
+    /// Rule 9, for a stop: a client that can write must know a partition that does without the node.
+    fn judge_writes(&mut self, key: InstanceKey) {
+        let is_stranded = |list: &BTreeSet<PartitionId>| {
+            let mut usable = list.iter().filter(|id| self.can_append(**id)).peekable();
+            usable.peek().is_some() && usable.all(|id| self.has_loaded(key, *id))
+        };
+        let stranded = self.volumes.by_name.iter().find(|(_, volume)| is_stranded(&volume.list));
+        let stranded = stranded.map(|(name, _)| name.clone()).filter(|_| self.must_go_unnoticed(key));
+        self.require(stranded.is_none(), 9, || format!("{key} stops, and {stranded:?} refuses writes"));
+    }
+
+    /// Rule 9, for a batch of moves: a write to a partition that has moved fails, so no client may still try one.
+    pub fn judge_moving(&mut self, key: InstanceKey, partitions: &BTreeSet<PartitionId>) {
+        let mut listed = self.volumes.by_name.values().flat_map(|volume| volume.list.intersection(partitions));
+        let used = listed.find(|id| self.can_append(**id)).copied().filter(|_| self.must_go_unnoticed(key));
+        self.require(used.is_none(), 9, || format!("partition {used:?} leaves {key} while a client writes to it"));
     }
 
     /// Rule 5.

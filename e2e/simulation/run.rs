@@ -16,6 +16,7 @@ use adm_controllers::names::{InstanceKey, PartitionId};
 use adm_controllers::observed::State;
 use adm_controllers::request::Request;
 use adm_controllers::role::Role;
+use adm_controllers::status::InstanceStatus;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -137,6 +138,9 @@ impl Run {
             let removals =
                 status.instances.iter().flat_map(|instance| all(instance.key)).filter(|it| self.layout.lacks(it));
             self.world(|world| world.referee.approved.extend(removals));
+            let is_noticed = |it: &&InstanceStatus| status.downtime.iter().any(|what| what.contains(&it.label()));
+            let noticed = status.instances.iter().filter(is_noticed).map(|instance| instance.key);
+            self.world(|world| world.referee.downtime.extend(noticed));
             requests.push(Request::Approve(status.plan.clone()));
         }
         let arguments_of = |command: &str| -> BTreeSet<&str> {
@@ -197,6 +201,10 @@ impl Run {
             return Err(format!("it ends as\n{found:?}\nand a fresh cluster as\n{fresh:?}"));
         } else if ending.replicas.values().any(|count| *count != 3) {
             return Err(format!("partitions are not whole: {:?}", ending.replicas));
+        } else if let Some(node) =
+            self.world(|world| world.masters.nodes.iter().find(|it| it.1.is_read_only).map(|it| *it.0))
+        {
+            return Err(format!("{node} is left read-only"));
         }
         self.kill_operator();
         self.converge().await?;
@@ -205,15 +213,23 @@ impl Run {
         more.map_or(Ok(ending), |effect| Err(format!("one more pass changes something: {effect:?}")))
     }
 
-    /// Deploys the layout, and puts these replicas on its nodes. Gives the scene from which other runs may begin.
-    pub async fn establish(&mut self, replicas: impl Iterator<Item = (Role, u8, PartitionId)>) -> Verdict<Scene> {
-        self.converge().await?;
+    /// Puts these replicas on the nodes. Those of data belong to a volume that no manifest declares.
+    pub fn put(&mut self, replicas: impl Iterator<Item = (Role, u8, PartitionId)>) {
         self.world(|world| {
             for (role, host, id) in replicas {
                 let key = world.masters.nodes.keys().find(|key| key.role == role && key.ip == ip(host));
                 world.add_replica(*key.unwrap(), id);
+                let volume = world.volumes.by_name.entry("photos".into()).or_default();
+                volume.partitions.extend((role == Role::DataNode).then_some(id));
             }
         });
+    }
+
+    /// Deploys the layout with these replicas. Gives the scene from which other runs may begin.
+    pub async fn establish(&mut self, replicas: impl Iterator<Item = (Role, u8, PartitionId)>) -> Verdict<Scene> {
+        self.converge().await?;
+        self.put(replicas);
+        sleep(2 * TICK).await;
         self.converge().await?;
         self.finish().await?;
         Ok(self.outside.stage().scene.clone())

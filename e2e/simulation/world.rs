@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use adm_controllers::instance::{Instance, PlaceKind};
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId};
+use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
 use adm_controllers::observed::{Directory, STORE_FILE, State, ZoneView};
 use adm_controllers::plan::Order;
 use adm_controllers::role::Role;
 use adm_controllers::safety::identity::GUARD_REFUSED;
 
+use crate::clients::Volumes;
 use crate::layout::FATAL_LEVEL;
 use crate::rules::Referee;
 
@@ -25,6 +26,7 @@ pub struct World {
     pub machines: BTreeMap<Ipv4Addr, Machine>,
     pub containers: BTreeMap<InstanceKey, Container>,
     pub masters: Masters,
+    pub volumes: Volumes,
     pub referee: Referee,
     /// Machines on which Docker has something to report.
     pub stirred: BTreeSet<Ipv4Addr>,
@@ -52,6 +54,8 @@ pub struct Container {
     /// The last moments at which it was in touch with the others, and was not.
     pub heard: u64,
     pub silent: u64,
+    /// Of a gateway: the volumes of their owner, once it has cached that user.
+    pub buckets: Option<BTreeSet<ResourceName>>,
 }
 
 #[derive(Clone, Default)]
@@ -61,6 +65,8 @@ pub struct Masters {
     pub zone: ZoneView,
     pub nodes: BTreeMap<InstanceKey, Node>,
     pub last_node_id: NodeId,
+    /// The replicas that were last asked to lead.
+    pub heirs: BTreeMap<(Role, PartitionId), InstanceKey>,
     /// Replicas that are being filled, and until when.
     pub repairs: BTreeMap<(InstanceKey, PartitionId), u64>,
 }
@@ -71,6 +77,7 @@ pub struct Node {
     pub listed: BTreeSet<PartitionId>,
     pub closed_disks: BTreeSet<HostPath>,
     pub is_leaving: bool,
+    pub is_read_only: bool,
     /// When its last batch of moves ends, or why that failed.
     pub batch: Option<Result<u64, String>>,
 }
@@ -167,6 +174,7 @@ impl World {
         for (key, _) in Vec::from_iter(self.masters.nodes.extract_if(.., |_, node| is_emptied(node))) {
             self.masters.unplace(key);
         }
+        self.advance_clients();
     }
 
     fn advance_container(&mut self, key: InstanceKey) {
@@ -199,6 +207,7 @@ impl World {
             false => (State::Running, 0),
         };
         (container.started, container.silent, container.loaded) = (self.now, self.now, None);
+        container.buckets = None;
         let home = machine.directory(&instance.home);
         (home.started_with, home.masked) =
             (home.config.clone().filter(|_| container.exit_code != GUARD_REFUSED), masked);
@@ -232,8 +241,10 @@ impl World {
 
     /// Where a serving node would put a new replica.
     pub fn open_place(&self, key: InstanceKey) -> Option<HostPath> {
-        let (node, directories) =
-            (self.masters.nodes.get(&key).filter(|node| !node.is_leaving)?, &self.machines[&key.ip].directories);
+        let (node, directories) = (
+            self.masters.nodes.get(&key).filter(|node| !node.is_leaving && !node.is_read_only)?,
+            &self.machines[&key.ip].directories,
+        );
         let open = self
             .places_in_use(&self.serving(key)?.order.instance)
             .into_iter()

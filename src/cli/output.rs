@@ -71,6 +71,11 @@ pub fn ask(question: &str) -> Result<String> {
     Ok(io::stdin().lines().next().transpose()?.unwrap_or_default().trim().into())
 }
 
+/// Asks whether to go on, after saying `what` would follow.
+pub fn confirm(what: &str) -> Result<bool> {
+    Ok(matches!(ask(&format!("{what}Go on? [y/N] "))?.to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// Only the first `columns` columns are shown.
 pub fn table<const N: usize>(header: [&str; N], columns: usize, rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();

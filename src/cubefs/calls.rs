@@ -56,6 +56,13 @@ pub fn request(call: &Call) -> Option<String> {
         Call::UseDisk { node, disk, is_lost } => {
             about(*node, Some(disk), if *is_lost { "reloadDisk" } else { "recoverBadDisk" }, Vec::new())
         }
+        Call::SetReadOnly { node, read_only } => url(
+            "/admin/setNodeRdOnly",
+            vec![("addr", node.address().to_string()), ("nodeType", "2".into()), ("rdOnly", read_only.to_string())],
+        ),
+        Call::AddPartitions { volume, count } => {
+            url("/dataPartition/create", vec![("name", volume.to_string()), ("count", count.to_string())])
+        }
         Call::ReopenNode(node) if node.role == Role::MetaNode => return None,
         Call::ReopenNode(node) => about(*node, None, "resetDecommissionStatus", Vec::new()),
         Call::ReopenDisk { node, disk } => about(*node, Some(disk), "recommission", Vec::new()),

@@ -7,17 +7,20 @@ use std::time::Duration;
 use adm_controllers::call::Call;
 use adm_controllers::instance::Instance;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
-use adm_controllers::observed::{DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing};
+use adm_controllers::observed::{
+    ClientView, ClientViews, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing,
+};
 use adm_controllers::role::Role;
 use adm_controllers::storage::{Provision, UserView, VolumeView};
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::{Method, Response};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::sleep;
 
 use super::replies::{self, Diagnosis, Partition, Raft};
-use super::{CubeFs, Error, Extras, Keys, Replica, S3Call, calls, s3, storage};
+use super::{CubeFs, Error, Extras, Keys, Replica, S3Call, calls, s3, storage, volumes};
 use crate::hosts::Fleet;
 use crate::http;
 
@@ -38,6 +41,8 @@ const NO_DRAIN: i64 = 2;
 /// "data node not exists" and "meta node not exists".
 const UNKNOWN_NODE: [i64; 2] = [12, 13];
 const UNKNOWN_VOLUME: i64 = 7;
+const NO_PARTITION: i64 = 18;
+const VOLUMES_AT_ONCE: usize = 8;
 const UNKNOWN_USER: i64 = 46;
 /// The masters answer once a new volume has its partitions.
 const PROVISION_DEADLINE: Duration = Duration::from_secs(120);
@@ -68,15 +73,24 @@ impl Client {
         replies::unwrap(reply.status().as_u16(), reply.body())
     }
 
-    /// Anything can listen on the port: CubeFS only logs that it could not.
+    /// A gateway refuses this request without a line in its log. A signed one, once for each run, shows that it is one.
     async fn expect_gateway(&self, server: &Instance) -> Result<(), Error> {
-        let reply = self.fetch(server, "/", DEADLINE).await?;
-        let is_s3 = reply.headers().contains_key("x-amz-request-id")
-            || String::from_utf8_lossy(reply.body()).contains("<Error>");
-        if is_s3 && !reply.status().is_server_error() {
-            return Ok(());
+        match self.send(server, (Method::OPTIONS, "/".into(), Bytes::new()), DEADLINE).await?.status() {
+            status if status.is_client_error() => Ok(()),
+            status => Err(Error::Impostor(format!("its answer, HTTP {status}, is not that of a working S3 gateway"))),
         }
-        Err(Error::Impostor(format!("its answer, HTTP {}, is not that of a working S3 gateway", reply.status())))
+    }
+
+    /// `None` if it has been purged since it was listed.
+    async fn client_view(&self, master: &Instance, name: &ResourceName) -> Result<Option<ClientView>, Error> {
+        let url = |route| calls::url(route, vec![("name", name.to_string())]);
+        let data = match self.get(master, &url("/client/partitions")).await {
+            Err(Error::Refused { code: UNKNOWN_VOLUME, .. }) => return Ok(None),
+            Err(Error::Refused { code: NO_PARTITION, .. }) => volumes::DataView::default(),
+            reply => reply?,
+        };
+        let meta: Option<_> = self.get(master, &url("/client/metaPartitions")).await?;
+        Ok(Some(volumes::view(data, meta.unwrap_or_default())))
     }
 }
 
@@ -172,6 +186,17 @@ impl CubeFs for Client {
             Err(Error::Refused { code: UNKNOWN_VOLUME, .. }) => Ok(None),
             reply => Ok(Some(reply?.into())),
         }
+    }
+
+    async fn client_views(&self, master: &Instance) -> Result<ClientViews, Error> {
+        let listed: Option<Vec<volumes::Listed>> = self.get(master, "/vol/list?keywords=").await?;
+        let names = listed.into_iter().flatten().filter(|volume| !volume.is_deleted()).map(|volume| volume.name);
+        let view = |name: ResourceName| async move {
+            Ok::<_, Error>(self.client_view(master, &name).await?.map(|view| (name, view)))
+        };
+        let names: Vec<_> = names.collect();
+        let views: Vec<_> = stream::iter(names).map(view).buffer_unordered(VOLUMES_AT_ONCE).try_collect().await?;
+        Ok(views.into_iter().flatten().collect())
     }
 
     async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error> {

@@ -5,13 +5,14 @@ mod client;
 mod replies;
 mod s3;
 mod storage;
+mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use adm_controllers::call::Call;
 use adm_controllers::instance::Instance;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
-use adm_controllers::observed::{DrainProgress, Loaded, MastersView, RaftProgress, Standing};
+use adm_controllers::observed::{ClientViews, DrainProgress, Loaded, MastersView, RaftProgress, Standing};
 use adm_controllers::storage::{Provision, UserView, VolumeView};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -50,6 +51,9 @@ pub trait CubeFs: Send + Sync {
 
     async fn volume(&self, master: &Instance, name: &ResourceName) -> Result<Option<VolumeView>, Error>;
 
+    /// Every volume that has not been deleted.
+    async fn client_views(&self, master: &Instance) -> Result<ClientViews, Error>;
+
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error>;
 
     async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error>;
@@ -87,6 +91,13 @@ pub enum Error {
     Impostor(String),
     #[error("{0}")]
     NoKey(String),
+}
+
+impl Error {
+    /// Whether a gateway has answered with this error code.
+    pub fn is_s3(&self, code: &str) -> bool {
+        matches!(self, Self::Http { body, .. } if body == code)
+    }
 }
 
 type Partitions = BTreeSet<PartitionId>;

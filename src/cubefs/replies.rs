@@ -20,6 +20,8 @@ use super::{Error, Partitions, Replica};
 const SUCCESS: [i64; 2] = [0, 200];
 /// With no more than this available, a datanode is not writable.
 const DATANODE_KEEPS_FREE: u64 = 10 << 30;
+/// The size in bytes that the masters give a datanode until it has reported.
+const UNMEASURED: u64 = 1;
 
 pub fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
@@ -58,7 +60,7 @@ pub struct Cluster {
     vol_stat_info: Vec<IgnoredAny>,
 }
 
-fn key(role: Role, address: SocketAddrV4) -> InstanceKey {
+pub fn key(role: Role, address: SocketAddrV4) -> InstanceKey {
     InstanceKey { role, ip: *address.ip(), listen: address.port() }
 }
 
@@ -218,6 +220,8 @@ pub struct Node {
     id: NodeId,
     is_active: bool,
     is_write_able: bool,
+    #[serde(default)]
+    rd_only: bool,
     report_time: String,
     total_weight: u64,
     #[serde(alias = "PersistenceMetaPartitions", deserialize_with = "or_empty")]
@@ -259,7 +263,8 @@ impl Node {
             active: self.is_active,
             heard: Some(self.report_time),
             writable: self.is_write_able,
-            capacity: self.total_weight,
+            read_only: self.rd_only,
+            capacity: if self.total_weight == UNMEASURED { 0 } else { self.total_weight },
             used: self.used_weight,
             room,
             closed_disks: self.decommissioned_disk,

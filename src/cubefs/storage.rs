@@ -19,6 +19,8 @@ const GENERATION: &str = "adm: key generation ";
 const RIGHTS: [(Right, &str); 2] =
     [(Right::ReadOnly, "perm:builtin:ReadOnly"), (Right::ReadWrite, "perm:builtin:Writable")];
 const NORMAL_USER: u8 = 3;
+/// The masters keep this many writable anyway, but begin with three, which seldom avoid every host.
+const FIRST_PARTITIONS: usize = 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -161,6 +163,7 @@ pub fn request(name: &ResourceName, provision: &Provision, fleet: &Fleet) -> Res
                 ("owner", volume.owner.to_string()),
                 ("capacity", volume.gibibytes.to_string()),
                 ("replicaNum", volume.replicas.to_string()),
+                ("dpCount", FIRST_PARTITIONS.to_string()),
                 // The masters demand it of a volume with fewer replicas.
                 ("followerRead", (volume.replicas < 3).to_string()),
             ];

@@ -10,10 +10,13 @@ use adm_controllers::image::Pin;
 use adm_controllers::instance::Instance;
 use adm_controllers::lease::{self, Answer, Grip};
 use adm_controllers::names::{ClusterUuid, ImageRef, InstanceKey};
-use adm_controllers::observed::{Attempts, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey};
+use adm_controllers::observed::{
+    Attempts, ClientViews, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey,
+};
 use adm_controllers::plan::Order;
 use adm_controllers::rescue::backup::{self, Backup};
 use adm_controllers::role::ResourceId;
+use adm_controllers::storage::access::{self, Try};
 use adm_controllers::storage::{Catalog, smoke};
 use adm_controllers::world::World;
 use futures_util::FutureExt;
@@ -32,6 +35,9 @@ pub enum Job {
     Fetch(Access, ImageRef),
     Reconcile(InstanceKey),
     ReadCatalog,
+    ReadVolumes,
+    /// Users and volumes, through this gateway.
+    TryAccess(InstanceKey),
     Provide(ResourceId),
     Smoke,
     Backup,
@@ -46,6 +52,9 @@ pub enum Outcome {
     Fetched(Access, ImageRef, Result<(Pin, LocalImage), hosts::Error>),
     Reconciled(Box<Order>, Result<(), reconciler::Failure>),
     ReadCatalog(Seen<Result<Catalog, String>>),
+    /// With the leading master.
+    ReadVolumes(Seen<Result<ClientViews, String>>, Option<InstanceKey>),
+    TriedAccess(InstanceKey, Seen<Vec<(Try, access::Outcome)>>),
     Provided(ResourceId, Result<(), cubefs::Error>),
     Smoked(Seen<Result<smoke::Results, String>>),
     BackedUp(Result<Backup, hosts::Error>),
@@ -57,6 +66,9 @@ type Task<T> = BoxFuture<'static, T>;
 const PROBE_EVERY: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(5));
 /// How often hosts are looked at while something is going on. It must keep their views fresh.
 const BUSY_SURVEY_EVERY: Duration = Duration::from_secs(3);
+/// How often the volumes' partitions are read: while something is going on, and at the least.
+const BUSY_VOLUMES_EVERY: Duration = Duration::from_secs(1);
+const IDLE_VOLUMES_EVERY: Duration = Duration::from_secs(30);
 
 impl Job {
     pub fn acts(&self) -> bool {
@@ -85,6 +97,9 @@ impl Engine {
             Job::ReadCatalog if self.plan.storage.is_empty() && self.observed.catalog().is_some() => {
                 self.settings.resync
             }
+            Job::ReadVolumes if self.busy || self.snapshot.status.is_moving() => BUSY_VOLUMES_EVERY,
+            Job::ReadVolumes => self.settings.resync.min(IDLE_VOLUMES_EVERY),
+            Job::TryAccess(_) => Duration::from_secs(1),
             Job::ReadCatalog | Job::Smoke => Duration::from_secs(2),
             _ => PROBE_EVERY.1,
         }
@@ -127,6 +142,17 @@ impl Engine {
         if self.observed.masters().is_some() && !self.ledger.storage_ids().is_empty() {
             self.queue.ensure(Job::ReadCatalog, now);
         }
+        if let Some(masters) = self.observed.masters() {
+            let watch = &self.observed.volumes;
+            let is_outdated = watch.leader != masters.leader;
+            self.queue.ensure(Job::ReadVolumes, now);
+            if is_outdated || self.busy || self.snapshot.status.is_moving() {
+                self.queue.request(Job::ReadVolumes, now + BUSY_VOLUMES_EVERY);
+            }
+        }
+        for gateway in self.plan.tries.keys() {
+            self.queue.ensure(Job::TryAccess(*gateway), now);
+        }
         if smoke::due(&self.world()).is_some() {
             self.queue.ensure(Job::Smoke, now);
         }
@@ -155,6 +181,8 @@ impl Engine {
             observed.catalog = None;
         }
         observed.tracks.retain(|key, _| records.contains_key(key));
+        observed.additions.retain(|key, _| records.contains_key(key));
+        observed.proofs.retain(|(gateway, _), _| records.contains_key(gateway));
         observed
             .fetches
             .retain(|(host, image), _| surveys.get(host).is_some_and(|survey| survey.images.contains_key(image)));
@@ -180,6 +208,7 @@ impl Engine {
     pub(super) fn request_looks(&mut self, probes: Duration, surveys: Duration) {
         let now = Instant::now();
         self.queue.request(Job::AskMasters, now + probes);
+        self.queue.request(Job::ReadVolumes, now + probes);
         self.request_probes(now + probes);
         for host in self.surveys.keys() {
             self.queue.request(Job::Survey(host.clone()), now + surveys);
@@ -245,6 +274,9 @@ impl Engine {
                 .outside
                 .read_catalog(&self.ledger, &self.observed)
                 .map(|look| look.map(Outcome::ReadCatalog).boxed()),
+            Job::ReadVolumes => (self.outside.read_volumes(&self.ledger, &self.observed))
+                .map(|look| look.map(|(seen, leader)| Outcome::ReadVolumes(seen, leader)).boxed()),
+            Job::TryAccess(gateway) => self.access_task(*gateway),
             Job::Provide(id) => self.provide_task(id),
             Job::Backup => self.backup_task(),
             Job::Smoke => smoke::due(&self.world()).map(|trial| {
@@ -280,6 +312,13 @@ impl Engine {
                 .map(move |seen| Outcome::Probed(key, seen))
                 .boxed(),
         )
+    }
+
+    fn access_task(&self, gateway: InstanceKey) -> Option<Task<Outcome>> {
+        let applied = |key| Some(self.ledger.records.get(&key)?.applied.clone());
+        let (master, tries) = (applied(self.observed.masters()?.via)?, self.plan.tries.get(&gateway)?.clone());
+        let tried = self.outside.try_access(applied(gateway)?, master, tries);
+        Some(tried.map(move |seen| Outcome::TriedAccess(gateway, seen)).boxed())
     }
 
     fn fetch_task(&mut self, host: &Access, image: &ImageRef) -> Option<Task<Outcome>> {
@@ -333,7 +372,7 @@ impl Engine {
             self.unsaved_events.push(Event::of_step(now, step));
         }
         self.observed.begin(step, &order);
-        if order.work.calls().is_empty() {
+        if !order.work.is_with_masters() {
             self.settling.remove(&key);
         }
         self.decide_within(Duration::ZERO);

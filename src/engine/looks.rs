@@ -1,4 +1,4 @@
-//! The three ways to look at the world: survey a host, ask the masters, probe a server. None changes anything.
+//! The ways to look at the world: survey a host, ask the masters, probe a server. None leaves anything changed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +8,12 @@ use adm_controllers::instance::Instance;
 use adm_controllers::ledger::{Ledger, Record};
 use adm_controllers::names::{ClusterUuid, InstanceKey, NodeId, PartitionId};
 use adm_controllers::observed::{
-    HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed, Probe, RaftProgress, Seen, State,
-    Survey,
+    ClientViews, HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed, Probe, RaftProgress,
+    Seen, State, Survey,
 };
 use adm_controllers::role::Role;
+use adm_controllers::safety::mounts;
+use adm_controllers::world::World;
 use futures_util::future::{OptionFuture, join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, stream};
 
@@ -62,6 +64,21 @@ impl Surroundings {
         }
     }
 
+    /// From the leader if it can be reached, since the others answer from older copies. Gives who leads, too.
+    pub(super) fn read_volumes(
+        &self,
+        ledger: &Ledger,
+        observed: &Observed,
+    ) -> Option<impl Future<Output = (Seen<Result<ClientViews, String>>, Option<InstanceKey>)> + use<>> {
+        let MastersView { leader, via, .. } = *observed.masters()?;
+        let masters = leader.iter().chain([&via]).filter_map(|key| Some(&ledger.records.get(key)?.applied));
+        let master = masters.into_iter().find(|master| observed.view(&master.host.access).is_some())?.clone();
+        let (cubefs, at) = (self.cubefs.clone(), self.clock.now());
+        Some(async move {
+            (Seen { at, value: cubefs.client_views(&master).await.map_err(|cause| cause.to_string()) }, leader)
+        })
+    }
+
     pub(super) fn probe(
         &self,
         ledger: &Ledger,
@@ -96,6 +113,8 @@ impl Surroundings {
         let peers: BTreeMap<_, _> = peers.filter_map(|peer| Some((peer.node_id?, peer.applied.clone()))).collect();
         let batch = record.batch().filter(|_| instance.role() == Role::DataNode).map(|batch| batch.disk.clone());
         let is_unproven_gateway = instance.role() == Role::ObjectNode && record.heard_run != run;
+        let is_unproven_mount =
+            record.heard_run != run && mounts::must_be_written(&World { ledger, observed, now: at }, &instance);
 
         async move {
             let (mount, loaded) = match &mount_point {
@@ -110,6 +129,9 @@ impl Surroundings {
                 };
                 probe.loaded =
                     signed.await.map_err(|cause| format!("a signed S3 request fails: {cause}")).and(probe.loaded);
+            } else if let Some(path) = mount_point.filter(|_| is_unproven_mount && probe.loaded.is_ok()) {
+                let written = hosts.write_in_mount(&instance.host.access, &path).await;
+                probe.loaded = written.map_err(|cause| format!("takes no file yet: {cause}")).and(probe.loaded);
             } else if let Some(id) = instance.master_id {
                 // Through the master itself, which shows that it can reach its leader.
                 let member = cubefs.member(&instance, id).await.map_err(|cause| cause.to_string());
@@ -156,6 +178,10 @@ impl Surroundings {
         }
         observed.masters = Some(self.ask_masters(ledger, &observed, true).await);
         observed.catalog = OptionFuture::from(self.read_catalog(ledger, &observed)).await;
+        if let Some(look) = self.read_volumes(ledger, &observed) {
+            let (seen, leader) = look.await;
+            observed.volumes.note(seen, leader);
+        }
         let reachable = ledger.records.values().filter(|record| can_be_probed(&observed, record));
         let probes: Vec<(InstanceKey, _)> = join_all(
             reachable.map(|record| self.probe(ledger, &observed, record, true).map(|seen| (record.applied.key, seen))),

@@ -3,6 +3,7 @@
 //! One task owns the ledger and all that was seen. Every remote call is a job on the keyed queue
 //! and runs in a task of its own, so a slow host delays only its own jobs.
 
+mod access;
 mod intake;
 mod jobs;
 mod leasing;

@@ -46,6 +46,14 @@ impl Engine {
                 self.observed.catalog = Some(seen);
                 true
             }
+            Outcome::ReadVolumes(seen, leader) => {
+                self.observed.volumes.note(seen, leader);
+                true
+            }
+            Outcome::TriedAccess(gateway, Seen { at, value }) => {
+                value.into_iter().for_each(|(of, outcome)| self.observed.note_try(gateway, of, outcome, at));
+                true
+            }
             Outcome::Provided(id, result) => self.provided(id, result),
             Outcome::BackedUp(result) => self.backed_up(result.map_err(|cause| cause.to_string())),
             Outcome::Smoked(seen) => {
@@ -62,8 +70,8 @@ impl Engine {
         let (calm, demanded) =
             (self.snapshot.status.ready, self.snapshot.evidence_since < Some(self.observed.demanded));
         self.decide_within(match job {
-            Job::Probe(_) | Job::AskMasters | Job::Lease(_) if calm && !demanded => GATHER.0,
-            Job::Probe(_) | Job::AskMasters => GATHER.1,
+            Job::Probe(_) | Job::AskMasters | Job::ReadVolumes | Job::Lease(_) if calm && !demanded => GATHER.0,
+            Job::Probe(_) | Job::AskMasters | Job::ReadVolumes => GATHER.1,
             Job::Survey(_) if is_routine && !demanded => GATHER.0,
             _ => Duration::ZERO,
         });
@@ -201,7 +209,9 @@ impl Engine {
         let news = error.as_ref().filter(|error| attempts.error.as_ref() != Some(error));
         self.unsaved_events.extend(news.map(|error| Event::new(now, id, "StepFailed", error).warn_if(true)));
         attempts.finish(error, now);
-        self.queue.request(Job::ReadCatalog, Instant::now() + BETWEEN_STEPS);
+        for look in [Job::ReadCatalog, Job::ReadVolumes] {
+            self.queue.request(look, Instant::now() + BETWEEN_STEPS);
+        }
         result.is_ok()
     }
 
@@ -217,8 +227,8 @@ impl Engine {
             Some(_) => {}
         }
         let succeeded = error.is_none();
-        attempts.finish(error, now);
-        if order.work.calls().is_empty() {
+        self.observed.end(order, error, now);
+        if !order.work.is_with_masters() {
             self.settle(instance.key, instance.host.access.clone());
         } else {
             [Job::AskMasters, Job::Probe(instance.key)]

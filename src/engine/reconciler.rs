@@ -28,19 +28,46 @@ pub enum Failure {
 }
 
 pub async fn carry_out(outside: &Surroundings, order: &Order) -> Result<(), Failure> {
-    if let Work::Call { calls, via } = &order.work {
-        for call in calls {
-            outside.cubefs.call(via, call).await.map_err(|cause| Failure::Master(via.key.address(), cause))?;
+    let (hosts, cubefs) = (&*outside.hosts, &*outside.cubefs);
+    match &order.work {
+        Work::Call { calls, via } => {
+            for call in calls {
+                ask(cubefs, via, call).await?;
+            }
+            Ok(())
         }
+        // The note comes before the flag and goes after it, so that no flag of adm's is ever without one.
+        Work::Steer { nodes, additions, via } => {
+            for node in nodes {
+                hosts.note_steering(&order.cluster, node, true).await?;
+                ask(cubefs, via, &Call::SetReadOnly { node: node.key, read_only: true }).await?;
+            }
+            // One volume that can get none must not keep the others from theirs.
+            let mut verdict = Ok(());
+            for (volume, count) in additions {
+                let added = ask(cubefs, via, &Call::AddPartitions { volume: volume.clone(), count: *count }).await;
+                verdict = verdict.and(added);
+            }
+            verdict
+        }
+        Work::Unsteer { via, erases_note } => {
+            ask(cubefs, via, &Call::SetReadOnly { node: order.instance.key, read_only: false }).await?;
+            if *erases_note {
+                hosts.note_steering(&order.cluster, &order.instance, false).await?;
+            }
+            Ok(())
+        }
+        _ => Ok(on_host(hosts, cubefs, order).await?),
     }
-    if let Work::Stop { heirs: Some(heirs), .. } = &order.work {
-        tokio::time::timeout(HAND_OVER_WITHIN, hand_over(&*outside.cubefs, &order.instance, heirs)).await.ok();
-    }
-    Ok(on_host(&*outside.hosts, order).await?)
+}
+
+async fn ask(cubefs: &dyn CubeFs, master: &Instance, call: &Call) -> Result<(), Failure> {
+    cubefs.call(master, call).await.map_err(|cause| Failure::Master(master.key.address(), cause))
 }
 
 /// It only spares clients the wait for an election, so a partition that does not follow holds nothing up.
-async fn hand_over(cubefs: &dyn CubeFs, node: &Instance, heirs: &Heirs) {
+async fn hand_over(cubefs: &dyn CubeFs, node: &Instance, heirs: &Option<Heirs>) {
+    let Some(heirs) = heirs else { return };
     let one = async |(partition, heir): (&PartitionId, &InstanceKey)| {
         let leads =
             async || matches!(cubefs.replica(node, *partition).await, Ok(Some(own)) if own.leader == heirs.node);
@@ -52,18 +79,20 @@ async fn hand_over(cubefs: &dyn CubeFs, node: &Instance, heirs: &Heirs) {
         }
     };
     let all: Vec<_> = heirs.of.iter().map(one).collect();
-    stream::iter(all).for_each_concurrent(HANDOVERS_AT_ONCE, |handover| handover).await;
+    let handovers = stream::iter(all).for_each_concurrent(HANDOVERS_AT_ONCE, |handover| handover);
+    tokio::time::timeout(HAND_OVER_WITHIN, handovers).await.ok();
 }
 
-async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::Error> {
+async fn on_host(hosts: &dyn hosts::Hosts, cubefs: &dyn CubeFs, order: &Order) -> Result<(), hosts::Error> {
     let host = &order.instance.host.access;
     match &order.work {
-        Work::Launch { clearance, image, replacing } => {
+        Work::Launch { clearance, image, replacing, heirs } => {
             let files = order.files(clearance);
             if let Some(old) = replacing {
                 // If the files cannot be written, nothing has been stopped.
                 let began = Instant::now();
                 hosts.write_files(order, &files, false).await?;
+                hand_over(cubefs, &order.instance, heirs).await;
                 if began.elapsed() > STOP_WITHIN {
                     return Err(hosts::Error::TimedOut { doing: "preparing to stop it", deadline: STOP_WITHIN });
                 }
@@ -90,7 +119,10 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
             }
             Ok(())
         }
-        Work::Stop { container, .. } => hosts.act(host, container, Verb::Stop(STOP_GRACE)).await,
+        Work::Stop { container, heirs } => {
+            hand_over(cubefs, &order.instance, heirs).await;
+            hosts.act(host, container, Verb::Stop(STOP_GRACE)).await
+        }
         Work::Halt { container } => hosts.act(host, container, Verb::Stop(Duration::from_secs(1))).await,
         Work::Retire { container } => {
             if let Some(container) = container {
@@ -109,6 +141,6 @@ async fn on_host(hosts: &dyn hosts::Hosts, order: &Order) -> Result<(), hosts::E
         }
         Work::Shelve { partitions } => hosts.shelve(order, partitions).await,
         Work::Release { disk } => hosts.mark_removed(order, &[disk]).await,
-        Work::Call { .. } => Ok(()),
+        Work::Call { .. } | Work::Steer { .. } | Work::Unsteer { .. } => Ok(()),
     }
 }

@@ -103,23 +103,30 @@ impl Surroundings {
     }
 }
 
-/// Each try has an object of its own, so it can overwrite nobody's.
 async fn try_gateway(cubefs: &dyn CubeFs, gateway: &Instance, keys: &Keys, volume: &ResourceName) -> GatewayResult {
-    let (began, object) = (Instant::now(), format!("{volume}/.adm-smoke-{}", uuid::Uuid::new_v4()));
+    let began = Instant::now();
+    let error = round_trip(cubefs, gateway, keys, volume).await.err().map(|(doing, cause)| format!("{doing}: {cause}"));
+    GatewayResult { gateway: gateway.label(), milliseconds: began.elapsed().as_millis() as u64, error }
+}
+
+/// Writes, reads and deletes an object of its own, so it can overwrite nobody's. The error says what it was doing.
+pub(super) async fn round_trip(
+    cubefs: &dyn CubeFs,
+    gateway: &Instance,
+    keys: &Keys,
+    volume: &ResourceName,
+) -> Result<(), (&'static str, cubefs::Error)> {
+    let object = format!("{volume}/.adm-smoke-{}", uuid::Uuid::new_v4());
     let content: Bytes = std::iter::repeat_with(|| fastrand::u8(..)).take(SMOKE_BYTES).collect();
-    let call =
-        async |doing: &str, call| cubefs.s3(gateway, keys, call).await.map_err(|cause| format!("{doing}: {cause}"));
-    let round_trip = async {
+    let call = async |doing, call| cubefs.s3(gateway, keys, call).await.map_err(|cause| (doing, cause));
+    let checked = async {
         call("writing", S3Call::Put(object.clone(), content.clone())).await?;
         let read = call("reading", S3Call::Get(object.clone())).await?;
-        (read == content).then_some(()).ok_or("other bytes were read than were written".to_owned())
+        let changed = || ("reading", cubefs::Error::Impostor("other bytes were read than were written".into()));
+        (read == content).then_some(()).ok_or_else(changed)
     };
-    let (round_trip, deleted) = (round_trip.await, call("deleting", S3Call::Delete(object.clone())).await);
-    GatewayResult {
-        gateway: gateway.label(),
-        milliseconds: began.elapsed().as_millis() as u64,
-        error: round_trip.and(deleted).err(),
-    }
+    let (checked, deleted) = (checked.await, call("deleting", S3Call::Delete(object.clone())).await);
+    checked.and(deleted).map(drop)
 }
 
 /// A signed request needs the gateway to reach the masters. One that forbids this action has still checked the signature.
@@ -133,7 +140,7 @@ pub(super) async fn require_s3(
         .await?
         .ok_or(cubefs::Error::NoKey("the masters have no user root yet".into()))?;
     match cubefs.s3(gateway, &keys, S3Call::ListBuckets).await {
-        Err(cubefs::Error::Http { body, .. }) if body == "AccessDenied" => Ok(()),
+        Err(cause) if cause.is_s3("AccessDenied") => Ok(()),
         reply => reply.map(drop),
     }
 }

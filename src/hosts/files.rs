@@ -6,7 +6,7 @@ use std::time::Duration;
 use adm_controllers::manifest::Revealed;
 use adm_controllers::mark::Mark;
 use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId, PartitionId};
-use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, Survey};
+use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, STEERING_NOTE, Survey};
 use adm_controllers::plan::{InstanceFiles, Order};
 
 use super::fleet::{CALL_DEADLINE, Machine};
@@ -130,6 +130,21 @@ impl Machine {
             }
             _ => Err(Error::Command { doing, output: "the answer was cut short".into() }),
         }
+    }
+
+    pub(super) async fn write_in_mount(&self, path: &HostPath) -> Result<(), Error> {
+        self.link.run("writing a file", include_str!("scripts/write-test.sh"), &[path.as_str()]).await.map(drop)
+    }
+
+    pub(super) async fn note_steering(
+        &self,
+        cluster: &ClusterUuid,
+        home: &HostPath,
+        is_steered: bool,
+    ) -> Result<(), Error> {
+        let text = if is_steered { "adm has set this datanode read-only, and will undo that." } else { "" };
+        let arguments = [&format!("cluster={cluster}"), home.as_str(), STEERING_NOTE, text];
+        self.link.run("noting its read-only flag", include_str!("scripts/note.sh"), &arguments).await.map(drop)
     }
 
     /// Each as JSON, also those that are kept for a rollback.

@@ -128,6 +128,15 @@ impl Hosts for Fleet {
         within(SURVEY_DEADLINE, "looking at the mount", self.machine(host).inspect_mount(path, with_users)).await
     }
 
+    async fn write_in_mount(&self, host: &Access, path: &HostPath) -> Result<(), Error> {
+        within(CALL_DEADLINE, "writing a file", self.machine(host).write_in_mount(path)).await
+    }
+
+    async fn note_steering(&self, cluster: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error> {
+        let machine = self.machine(&node.host.access);
+        within(CALL_DEADLINE, "noting its read-only flag", machine.note_steering(cluster, &node.home, is_steered)).await
+    }
+
     async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error> {
         self.read_excerpt(instance, source, lines).await
     }

@@ -52,6 +52,12 @@ pub trait Hosts: Send + Sync {
 
     async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error>;
 
+    /// Writes, syncs and removes a file in a live mount.
+    async fn write_in_mount(&self, host: &Access, path: &HostPath) -> Result<(), Error>;
+
+    /// Leaves or removes the note that adm has set a datanode read-only.
+    async fn note_steering(&self, cluster: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error>;
+
     /// The last lines of a log, with secrets masked.
     async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error>;
 

@@ -39,6 +39,12 @@ impl Gauges {
         self.one("adm_manifest_errors", "Mistakes for which the manifests are ignored", errors as f64)
     }
 
+    fn of_volumes(&self, status: &Status) -> Result<()> {
+        let cause = |is_full| if is_full { "full" } else { "unavailable" }.to_owned();
+        let rows = status.unwritable_volumes.iter().map(|it| ([it.volume.to_string(), cause(it.full)], true));
+        self.family("adm_volume_unwritable", "1 while a volume cannot be written", ["volume", "cause"], rows)
+    }
+
     fn of_resources(&self, resources: &[ResourceStatus]) -> Result<()> {
         let holding = |kind| {
             resources.iter().map(move |it| {
@@ -89,6 +95,7 @@ pub fn of(snapshot: Option<&Snapshot>) -> Result<Registry> {
         gauges.one("adm_status_age_seconds", "The time since the last plan", age)?;
         gauges.of_cluster(status)?;
         gauges.of_resources(&status.resources)?;
+        gauges.of_volumes(status)?;
         gauges.of_fleet(status)?;
         gauges.of_queues(status)?;
     }

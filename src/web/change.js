@@ -38,9 +38,17 @@ async function approve(id) {
 }
 
 /** @param {Plan} plan */
-function irreversible({ approvals }) {
-  return approvals.length > 0 && [h("p", {}, h("strong", {}, "This cannot be undone:")),
-    h("ul.plain", {}, approvals.map((text) => h("li", {}, text)))];
+function consequences({ approvals, downtime }) {
+  /**
+   * @param {string} heading
+   * @param {string[]} texts
+   */
+  const group = (heading, texts) => texts.length > 0 &&
+    [h("p", {}, h("strong", {}, heading)), h("ul.plain", {}, texts.map((text) => h("li", {}, text)))];
+  return [
+    group("This cannot be undone:", approvals.filter((text) => !downtime.includes(text))),
+    group("Applications will notice this:", downtime),
+  ];
 }
 
 function dialog() {
@@ -53,7 +61,7 @@ function dialog() {
   return h("dialog", { "aria-labelledby": "question" },
     h("h2", { id: "question" }, `Approve plan ${asked ? asked.id : ""}?`),
     asked && h("div", {},
-      h("p", {}, `It has ${count(asked.steps.length + asked.storage.length, "step")}.`), irreversible(asked)),
+      h("p", {}, `It has ${count(asked.steps.length + asked.storage.length, "step")}.`), consequences(asked)),
     h("div.line", {},
       h("button", { type: "button", autofocus: true, onclick: answer(false) }, "Cancel"),
       h("button.primary", { type: "button", id: "confirm", onclick: answer(true) }, "Approve")));
@@ -71,14 +79,16 @@ function approval(plan, caller) {
   };
   return (plan.waits !== null || plan.approvals.length > 0) && h("div.notice.stalled", {},
     plan.waits !== null && h("p", {}, CAUSES[plan.waits] || plan.waits),
-    irreversible(plan),
+    consequences(plan),
     h("div.line", {},
       h("button.primary", { type: "button", id: "approve", disabled: !may, onclick: ask }, "Approve…"),
       !may && h("span", {}, prose(`${caller.user} lacks the service \`approve\`.`))));
 }
 
 /** @param {Step} step */
-function stepItem({ action, host, kind, name, cause, blocked, diff: changes, batch, moves, volumesAtRisk }) {
+function stepItem(step) {
+  const { action, host, kind, name, cause, blocked, diff: changes, batch, moves, volumesAtRisk } = step;
+  const { unwritableVolumes, preparation } = step;
   return h("li", {},
     h("div.line", {}, h("strong.action", {}, action), h("span.name", {}, `${host || kind}/${name}`),
       h("span.quiet", {}, batch ? `${cause}; batch ${batch}` : cause),
@@ -86,6 +96,8 @@ function stepItem({ action, host, kind, name, cause, blocked, diff: changes, bat
     diff(changes || []),
     moves ? h("p", {}, `It moves ${count(moves.partitions, "partition")} with ${size(moves.bytes)}.`) : null,
     volumesAtRisk ? h("p", {}, `Volumes that would lose a quorum: ${volumesAtRisk.join(", ")}.`) : null,
+    unwritableVolumes ? h("p", {}, `Volumes that will refuse writes: ${unwritableVolumes.join(", ")}.`) : null,
+    (preparation || []).map((what) => h("p", {}, `First: ${what}.`)),
     blocked && h("div.quiet", {}, explanation(blocked)));
 }
 

@@ -58,6 +58,9 @@ function troubles(overview) {
   const isTold = errors.length > 0 || overview.asksApproval ||
     overview.troubles.some((one) => summary && one.reason === summary.reason);
   const items = [
+    ...overview.unwritableVolumes.map(({ volume, cause, full }) => h("li", {},
+      h("div.line", {}, badge(full ? "degraded" : "stalled", "Cannot be written"), h("span.name", {}, `Volume/${volume}`)),
+      h("p", {}, prose(cause)))),
     ...errors.map(({ file, line, message, help }) => h("li", {},
       h("div.line", {}, badge("stalled", "Manifests ignored"), h("code", {}, `${file}:${line}`)),
       explanation({ reason: "", message, remedy: help }))),

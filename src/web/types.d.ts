@@ -34,6 +34,7 @@ interface Overview {
   cluster: string | null; revision: number; ready: boolean; stalled: boolean; summary: Condition | null;
   asksApproval: boolean; standby: boolean; leader: { name: string; url: string | null } | null;
   errors: (Position & { message: string; help: string })[]; warnings: string[]; troubles: Trouble[];
+  unwritableVolumes: { volume: string; cause: string; full: boolean }[];
   nextSteps: { action: string; subject: string; cause: string; blocked: Block | null }[]; steps: number;
   zones: Zone[]; storage: { kind: string; name: string; conditions: Condition[] }[];
   operations: Operation[]; queues: Queue[];
@@ -46,10 +47,11 @@ interface Graph { nodes: GraphNode[]; edges: GraphEdge[]; order: string[] }
 /** Of an instance, which has a `host`, or of a user or a volume, which has a `kind`. */
 interface Step {
   action: string; host?: string; kind?: string; name: string; cause: string; blocked: Block | null;
-  diff?: Change[]; batch?: number; volumesAtRisk?: string[]; moves?: { partitions: number; bytes: number };
+  diff?: Change[]; batch?: number; volumesAtRisk?: string[];
+  unwritableVolumes?: string[]; preparation?: string[]; moves?: { partitions: number; bytes: number };
 }
 interface Plan {
-  id: string; steps: Step[]; storage: Step[]; approvals: string[]; waits: string | null;
+  id: string; steps: Step[]; storage: Step[]; approvals: string[]; downtime: string[]; waits: string | null;
   warnings: string[]; notes: string[]; graph: Graph;
 }
 

@@ -46,7 +46,7 @@ impl Request {
             Self::Pause(_) | Self::Resume(_) | Self::Kill(_) | Self::Prioritize { .. } | Self::Restart(_) => {
                 Service::Submit
             }
-            Self::Approve(_) | Self::Override { .. } | Self::Purged(_) => Service::Approve,
+            Self::Approve(_) | Self::ApproveDowntime(_) | Self::Override { .. } | Self::Purged(_) => Service::Approve,
             Self::Rescue(rescue) => rescue.service(),
             Self::RefreshNodes { .. } | Self::RefreshQueues(_) => Service::Admin,
         }

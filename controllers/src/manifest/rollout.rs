@@ -20,6 +20,13 @@ pub struct Rollout {
     pub timeout: Duration,
     /// Of the revision that follows this one.
     pub approval: Approval,
+    /// How often gateways and mounts fetch their lists of partitions, and gateways their users.
+    #[serde(default = "cubefs_client_refresh")]
+    pub client_refresh: Duration,
+}
+
+fn cubefs_client_refresh() -> Duration {
+    Duration::from_secs(60)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +52,7 @@ impl Default for Rollout {
             soak: Duration::ZERO,
             timeout: Duration::from_secs(15 * 60),
             approval: Approval::Automatic,
+            client_refresh: cubefs_client_refresh(),
         }
     }
 }
@@ -58,10 +66,16 @@ impl Rollout {
         }
     }
 
+    /// One refresh, and a margin for the masters' caches.
+    pub fn clients_learn_within(&self) -> Duration {
+        self.client_refresh.saturating_add(self.client_refresh / 6)
+    }
+
     pub(super) fn read(node: &Node, reader: &mut Reader) -> Self {
-        let known = ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout", "approval", "smoke"];
+        let known =
+            ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout", "approval", "clientRefresh", "smoke"];
         let (fields, default) = (reader.fields(node, "`rollout`", &known), Self::default());
-        let [budget, downtime, canary, soak, timeout, approval, _] = known.map(|name| fields.get(name));
+        let [budget, downtime, canary, soak, timeout, approval, refresh, _] = known.map(|name| fields.get(name));
         let approvals = [("automatic", Approval::Automatic), ("manual", Approval::Manual)];
         Self {
             max_unavailable: budget.and_then(|node| read_budget(node, reader)).unwrap_or(default.max_unavailable),
@@ -70,6 +84,7 @@ impl Rollout {
             soak: soak.and_then(|node| reader.duration(node)).unwrap_or(default.soak),
             timeout: timeout.and_then(|node| read_timeout(node, reader)).unwrap_or(default.timeout),
             approval: approval.and_then(|node| reader.choice(node, &approvals)).unwrap_or(default.approval),
+            client_refresh: refresh.and_then(|node| read_refresh(node, reader)).unwrap_or(default.client_refresh),
         }
     }
 }
@@ -82,6 +97,12 @@ fn read_budget(node: &Node, reader: &mut Reader) -> Option<Budget> {
     };
     let help = "give a number of hosts from 1, or a share from `1%` to `100%`";
     budget.or_else(|| reader.invalid(node, format!("`{text}` is not a valid `maxUnavailable`"), help))
+}
+
+fn read_refresh(node: &Node, reader: &mut Reader) -> Option<Duration> {
+    let refresh = Some(reader.duration(node)?).filter(|refresh| (1..=3600).contains(&refresh.as_secs()));
+    let help = "give a `clientRefresh` from `1s` to `1h`; CubeFS's own clients take `1m`";
+    refresh.or_else(|| reader.invalid(node, "no client refreshes at that pace".into(), help))
 }
 
 fn read_timeout(node: &Node, reader: &mut Reader) -> Option<Duration> {

@@ -93,6 +93,8 @@ pub struct Standing {
     /// When the masters last heard from it, on their clock. The leader hears nothing from itself.
     pub heard: Option<String>,
     pub writable: bool,
+    /// Set by adm or by an administrator: the masters then offer none of its partitions.
+    pub read_only: bool,
     /// Bytes of disk or memory; 0 until the node has measured them.
     pub capacity: u64,
     /// Bytes: those used, and those that it can take in before it stops being writable.
@@ -127,6 +129,8 @@ pub struct Track {
     pub falls_behind: bool,
     /// It has been silent or inactive, and has not been seen to catch up since.
     pub was_away: bool,
+    /// Since when it has answered, and been active, at every probe.
+    pub answers_since: Option<Timestamp>,
     /// Since when it has had each partition that the masters do not list.
     unlisted: BTreeMap<PartitionId, Timestamp>,
     first_heard: Option<String>,
@@ -151,6 +155,7 @@ impl Track {
                 heard_from: false,
                 falls_behind: false,
                 was_away: follows_another,
+                answers_since: None,
                 unlisted: BTreeMap::new(),
                 first_heard: None,
                 targets: BTreeMap::new(),
@@ -168,8 +173,10 @@ impl Track {
         }
         if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active) {
             (track.was_away, track.targets, track.reached) = (true, BTreeMap::new(), BTreeSet::new());
+            track.answers_since = None;
             return track;
         }
+        track.answers_since.get_or_insert(at);
         for (partition, progress) in &track.probe.raft {
             if progress.applied >= *track.targets.entry(*partition).or_insert(progress.leader_commit) {
                 track.reached.insert(*partition);

@@ -14,6 +14,9 @@ pub const ASIDE_PREFIX: &str = ".adm-aside-";
 /// The file that RocksDB keeps in a master's store.
 pub const STORE_FILE: &str = "CURRENT";
 
+/// In a datanode's home while adm has it set read-only.
+pub const STEERING_NOTE: &str = "ADM-MARK.read-only";
+
 /// What to look at on a host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
@@ -104,6 +107,8 @@ pub struct Directory {
     pub has_aside: bool,
     /// How many partitions CubeFS has renamed, as the masters did not list them.
     pub expired: usize,
+    /// In a home: it has the [`STEERING_NOTE`].
+    pub is_steered: bool,
     /// In a home: the config file.
     pub config: Option<String>,
     /// In a home: the config that the server last started with.
@@ -115,6 +120,7 @@ pub struct Directory {
 impl Directory {
     pub fn add_entry(&mut self, name: &str) {
         self.has_aside |= name.starts_with(ASIDE_PREFIX);
+        self.is_steered |= name == STEERING_NOTE;
         self.expired += usize::from(name.starts_with("expired_"));
         // `rm -rf *` leaves a datanode's `.diskStatus`.
         if name.starts_with(mark::FILE_NAME)

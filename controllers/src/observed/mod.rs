@@ -3,6 +3,7 @@
 mod cubefs;
 mod facts;
 mod host;
+mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,8 +12,10 @@ pub use cubefs::{
 };
 pub use facts::{Facts, Questions, Storage};
 pub use host::{
-    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, STORE_FILE, State, Survey,
+    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, STEERING_NOTE, STORE_FILE, State,
+    Survey,
 };
+pub use volumes::{ClientView, ClientViews, DataPartition, VolumeWatch};
 
 use crate::block::{Block, Reason};
 use crate::diagnostic::Diagnostic;
@@ -21,6 +24,7 @@ use crate::host::Access;
 use crate::lease;
 use crate::names::{ImageRef, InstanceKey};
 use crate::role::ResourceId;
+use crate::storage::access::Proof;
 use crate::storage::{Catalog, smoke};
 use crate::time::Timestamp;
 
@@ -38,6 +42,11 @@ pub struct Observed {
     pub hosts: BTreeMap<Access, Seen<Result<HostView, HostFault>>>,
     pub masters: Option<Seen<Result<MastersView, String>>>,
     pub catalog: Option<Seen<Result<Catalog, String>>>,
+    pub volumes: VolumeWatch,
+    /// For each gateway, and user or volume.
+    pub proofs: BTreeMap<(InstanceKey, ResourceId), Proof>,
+    /// Of adding partitions that avoid this node.
+    pub additions: BTreeMap<InstanceKey, Attempts>,
     pub provisions: BTreeMap<ResourceId, Attempts>,
     pub smoke: Option<Seen<Result<smoke::Results, String>>>,
     pub backup: Attempts,
@@ -73,6 +82,10 @@ impl Attempts {
     pub fn finish(&mut self, error: Option<String>, now: Timestamp) {
         let failures = if error.is_some() { self.failures.saturating_add(1) } else { 0 };
         *self = Self { failures, error, finished: Some(now), progress: None };
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.progress.is_some()
     }
 
     pub fn failure(&self) -> Option<Block> {

@@ -378,6 +378,7 @@ impl Ledger {
     /// Opens the Operations that `plan` calls for, lists their steps to come, and ends those that have none left.
     pub fn follow_plan(&mut self, plan: &Plan, now: Timestamp) -> Vec<Event> {
         self.cluster.turns = plan.turns.memory.clone();
+        self.note_outages(&plan.turns.outages);
         let mut events: Vec<_> =
             plan.turns.decisions.iter().filter_map(|(id, decision)| self.decide(*id, decision, now)).collect();
         for purpose in [Purpose::Rollout, Purpose::Drain] {

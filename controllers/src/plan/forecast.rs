@@ -11,7 +11,7 @@ use crate::safety::stop;
 use crate::world::World;
 
 impl Plan {
-    /// Numbers the restarts by batch, and names the volumes that each would leave without a quorum.
+    /// Numbers the restarts by batch, and says what each means for the volumes and how long all will take.
     pub fn forecast(&mut self, world: &World<'_>) {
         let mut restarts: Vec<_> = self.steps.iter_mut().filter(|step| step.action == Action::Restart).collect();
         let mut batches = 0;
@@ -24,6 +24,7 @@ impl Plan {
                 fill_batch(world, role, batches, &mut through);
             }
         }
+        self.estimate(world);
     }
 }
 

@@ -3,10 +3,13 @@
 //! A plan is made afresh from the ledger and the hosts whenever either changes. Only hashes and
 //! evidence decide, so a lost event costs time and never correctness.
 
+mod estimate;
 mod forecast;
+mod heirs;
 mod images;
 mod masters;
 mod order;
+mod preparation;
 mod reconcile;
 mod reform;
 mod removal;
@@ -19,6 +22,7 @@ mod turns;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,9 +53,16 @@ use crate::rescue::backup;
 use crate::role::{ResourceId, Role};
 use crate::safety::holds::{self, Fate};
 use crate::safety::{bootstrap, gate};
+use crate::storage::access::Tries;
 use crate::upgrade::{self, Upgrade};
 use crate::waiting::Cause;
 use crate::world::World;
+use crate::writes::outage;
+
+/// After a restart, the next one waits until the manifests have been left alone for this long.
+const EDITS_SETTLE: Duration = Duration::from_secs(5);
+/// Edits that never cease are followed this often.
+const BURST: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -64,6 +75,12 @@ pub struct Plan {
     pub(crate) standings: BTreeMap<ResourceId, storage::Standing>,
     /// What waits for `adm approve`.
     pub approvals: Vec<String>,
+    /// Those of the approvals that are for downtime, and not for what cannot be undone.
+    #[serde(default)]
+    pub downtime: Vec<String>,
+    /// In a forecast: about how long its restarts and drains will take.
+    #[serde(default, rename = "estimatedSeconds", skip_serializing_if = "Option::is_none")]
+    pub estimated_seconds: Option<u64>,
     /// In a preview: why no step would be taken before `adm approve`.
     pub waits: Option<Cause>,
     /// Where CubeFS cannot do what is declared.
@@ -75,6 +92,9 @@ pub struct Plan {
     /// Images to bring to hosts, which always comes before anything stops.
     #[serde(skip)]
     pub fetches: Vec<Fetch>,
+    /// Users and volumes to try through each gateway.
+    #[serde(skip)]
+    pub tries: Tries,
     #[serde(skip)]
     pub queues: Vec<QueueStatus>,
     #[serde(skip)]
@@ -88,6 +108,8 @@ struct Planner<'a> {
     upgrade: Upgrade<'a>,
     /// Set while an upgrade waits for its backup.
     backup_first: Option<Block>,
+    /// Set during a burst of edits.
+    settling: Option<Block>,
     transition: Option<Transition<'a>>,
     departures: Vec<Departure<'a>>,
     findings: Vec<Finding>,
@@ -166,7 +188,8 @@ impl Plan {
             ledger.records.values().for_each(|record| planner.reconcile(record, None));
         }
 
-        let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, findings, warnings, .. } = planner;
+        let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, findings, mut warnings, .. } =
+            planner;
         let order = upgrade.order().unwrap_or(impact.order);
         let turn = |step: &Step| order.iter().position(|role| *role == step.role);
         steps.sort_by_key(|step| (!matches!(step.action, Action::Stop | Action::Delete), turn(step), step.key));
@@ -178,10 +201,24 @@ impl Plan {
         let pending = ledger.cluster.membership.pending.map(|change| change.key);
         let changing = pending.or(later.iter().find(is_changing).map(|step| step.key));
         let (queued, turns, queues) = turns::take_turns(world, queued, &order, changing);
-        steps.extend([later, queued, last].concat());
+        let mut upkeep = preparation::undo(world, &turns.steered);
+        let is_due = |step: &Step| step.role == Role::DataNode && !step.is_held();
+        let is_calm = !ledger.is_disturbed() && turns.waits.is_empty() && ledger.loans().next().is_none();
+        if is_calm && ![&steps, &later, &queued, &upkeep].into_iter().flatten().any(is_due) {
+            upkeep.extend(preparation::keep_spares(world));
+        }
+        upkeep.iter_mut().for_each(|step| restrain(world, &grip, step));
+        warnings.extend(preparation::warnings(world));
+        steps.extend([upkeep, later, queued, last].concat());
+        let asked = turns.outages.iter().filter(|(key, volumes)| !volumes.is_empty() && !ledger.allows_downtime(**key));
+        let downtime: Vec<_> = asked.map(|(key, volumes)| outage::describe(&ledger.label(*key), volumes)).collect();
+        let irreversible = ledger.awaited_by_revision().into_iter().map(|consent| ledger.describe(&consent));
         Self {
             id: revision.plan_id.clone(),
-            approvals: ledger.awaited_consents().iter().map(|consent| ledger.describe(consent)).collect(),
+            approvals: irreversible.chain(downtime.clone()).collect(),
+            downtime,
+            estimated_seconds: None,
+            tries: storage::tries(world, &storage),
             waits: None,
             notes: upgrade.notes(),
             fetches: images::fetches(world, &steps),
@@ -216,6 +253,16 @@ fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
     }
 }
 
+/// The first edit is followed at once. Those on its heels wait for each other, so that they share one restart.
+fn settling(world: &World<'_>) -> Option<Block> {
+    let (ledger, revision) = (world.ledger, world.ledger.revision.as_ref()?);
+    let rollouts = ledger.operations.iter().filter(|operation| operation.purpose() == Purpose::Rollout);
+    let mut restarts = rollouts.flat_map(|operation| &operation.steps).filter_map(|step| step.started);
+    let is_burst = world.now.gap(revision.admitted) < EDITS_SETTLE
+        && restarts.any(|at| at <= revision.admitted && world.now.gap(at) < BURST);
+    is_burst.then(|| Block::wait(Reason::Settling, "waiting a few seconds for further edits"))
+}
+
 impl<'a> Planner<'a> {
     fn new(world: &World<'a>, blueprint: &'a Blueprint) -> Self {
         Self {
@@ -224,6 +271,7 @@ impl<'a> Planner<'a> {
             impact: Impact::of(blueprint, world.ledger),
             upgrade: Upgrade::of(world.ledger, blueprint),
             backup_first: upgrade::awaits_backup(world.ledger, blueprint).then(|| backup::wait(world)),
+            settling: settling(world),
             transition: Transition::of(world),
             departures: Vec::new(),
             findings: preflight::findings(world),
@@ -324,6 +372,7 @@ impl<'a> Planner<'a> {
             .and(self.backup_first.clone().filter(|_| wanted.image != applied.image).map_or(Ok(()), Err))
             .and(vacated)
             .and(in_time)
+            .and(self.settling.clone().map_or(Ok(()), Err))
             .and(reached())
             .and_then(passed)
         {

@@ -97,6 +97,11 @@ impl Ledger {
         if let [Call::DropReplica { node, partition, .. }] = work.calls() {
             self.cluster.struck_off.insert((*node, *partition));
         }
+        if let Work::Steer { nodes, .. } = &work {
+            for node in nodes {
+                self.records.entry(node.key).and_modify(|record| record.steered = record.steered.or(Some(now)));
+            }
+        }
         let cluster = &mut self.cluster;
         let record = self.records.entry(step.key).or_insert_with(|| {
             cluster.instances_made += 1;
@@ -169,22 +174,33 @@ impl Ledger {
                 }
                 record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
             }
+            Work::Unsteer { .. } => record.steered = None,
             Work::Shelve { .. } => record.waived = None,
             Work::Stop { .. } if record.stopped => record.waived = None,
-            Work::Restore { .. } | Work::Stop { .. } | Work::Halt { .. } => {}
+            Work::Restore { .. } | Work::Stop { .. } | Work::Halt { .. } | Work::Steer { .. } => {}
         }
     }
 }
 
 impl Observed {
-    /// Notes that `order` is under way. A call changes nothing on a host, so what was seen there still holds.
+    /// Notes that `order` is under way.
     pub fn begin(&mut self, step: &Step, order: &Order) {
         self.steps.entry(step.key).or_default().progress = Some(format!("{}: {}", step.action, step.cause));
-        if order.work.calls() == [Call::TakeLead] {
+        if order.work.adds_partitions() {
+            self.additions.entry(step.key).or_default().progress = Some(step.cause.clone());
+        } else if order.work.calls() == [Call::TakeLead] {
             *self.handovers.entry(step.key).or_default() += 1;
-        } else if order.work.calls().is_empty() {
+        } else if !order.work.is_with_masters() {
             self.handovers.remove(&step.key);
             self.unsettled.insert(step.key);
         }
+    }
+
+    /// Notes that `order` has ended.
+    pub fn end(&mut self, order: &Order, error: Option<String>, now: Timestamp) {
+        if order.work.adds_partitions() {
+            self.additions.entry(order.instance.key).or_default().finish(error.clone(), now);
+        }
+        self.steps.entry(order.instance.key).or_default().finish(error, now);
     }
 }

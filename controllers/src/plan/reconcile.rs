@@ -18,6 +18,7 @@ use crate::safety::gate;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
 use crate::safety::mounts;
 use crate::world::Sighting;
+use crate::writes::refusal;
 
 pub(crate) const CONFIG_EDITED: &str = "its config file was edited";
 /// How soon adm starts again what the guard refused although adm's own check passes.
@@ -30,7 +31,7 @@ impl<'a> Planner<'a> {
         identity::check_name(wanted, None, view)?;
         let image = images::on_host(&self.world, wanted, view)?;
         self.require_upstream(wanted)?;
-        Ok(Work::Launch { clearance, image, replacing: None })
+        Ok(Work::Launch { clearance, image, replacing: None, heirs: None })
     }
 
     /// `change` is what the instance is to become, if that differs from what was applied.
@@ -267,7 +268,8 @@ impl<'a> Planner<'a> {
             (_, Err(block)) | (Err(block), _) => return Err(block),
             (Ok(clearance), Ok(image)) => (clearance, image),
         };
-        Ok(Work::Launch { clearance, image, replacing: sighting.container.map(|container| container.id.clone()) })
+        let replacing = sighting.container.map(|container| container.id.clone());
+        Ok(Work::Launch { clearance, image, replacing, heirs: None })
     }
 
     /// Identity before every start.
@@ -279,12 +281,17 @@ impl<'a> Planner<'a> {
         Ok(clearance)
     }
 
-    /// Nodes wait for their masters; a gateway or a client exits without them.
+    /// Nodes wait for their masters. A gateway or a client exits without them, and is started only when it will serve.
     fn require_upstream(&self, instance: &Instance) -> Result<(), Block> {
+        let world = &self.world;
         if instance.role().is_stateless() {
-            self.world.masters().and(mounts::require_volume(&self.world, instance))
-        } else {
-            Ok(())
+            world.masters()?;
+        }
+        mounts::require_volume(world, instance)?;
+        match &instance.mount {
+            Some(mount) => refusal::require_offered(world, Some(&mount.volume)),
+            None if instance.role() == Role::ObjectNode => refusal::require_offered(world, None),
+            None => Ok(()),
         }
     }
 }

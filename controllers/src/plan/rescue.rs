@@ -17,6 +17,8 @@ use crate::safety::mounts;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Disturbance};
 use crate::world::{Sighting, World};
+use crate::writes::Writes;
+use crate::writes::gate::Lack;
 
 /// What is left on its disks is set aside with it, and must not be all that is left of a partition.
 fn require_no_last_replica(world: &World<'_>, seen: &Sighting<'_>) -> Result<(), Block> {
@@ -36,6 +38,15 @@ fn require_no_last_replica(world: &World<'_>, seen: &Sighting<'_>) -> Result<(),
         .is_empty()
         .then_some(())
         .ok_or(Block { partitions, ..Block::wait(Reason::PeerDown, message).with_hint(hint) })
+}
+
+/// Its replicas are lost already, so this waits only for spares that there are, and asks nobody.
+fn require_known_spares(world: &World<'_>, record: &Record) -> Result<(), Block> {
+    let is_guarded = record.applied.role() == Role::DataNode && record.waived.is_none();
+    match Writes::of(world).require_known_spares(&[record.applied.key]) {
+        Err(Lack::Time(block)) if is_guarded => Err(block),
+        _ => Ok(()),
+    }
 }
 
 impl<'a> Planner<'a> {
@@ -59,6 +70,7 @@ impl<'a> Planner<'a> {
                 let replicas = Replicas::of(world, node.role());
                 stop::ok_to_stop(world, &replicas, record, Disturbance::Restart)
                     .map_err(|objections| objections.block(world, &replicas))?;
+                require_known_spares(world, record)?;
             }
             Ok(Work::Remove { container: seen.container.map(|container| container.id.clone()) })
         });

@@ -9,12 +9,15 @@ use serde::{Deserialize, Serialize};
 use crate::block::{Block, Reason};
 use crate::call::Call;
 use crate::instance::{Change, Instance};
-use crate::names::{ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId};
+use crate::names::{
+    ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId, ResourceName,
+};
 use crate::operation::Purpose;
 use crate::queues::Charge;
 use crate::role::Role;
 use crate::safety::identity::Clearance;
 use crate::safety::room::Moves;
+use crate::writes::spares::Additions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,7 +31,9 @@ pub enum Action {
     Delete,
     /// Move its partitions, or those of some of its disks, to other nodes.
     Drain,
-    /// Undo what is left of a drain.
+    /// Steer writes off it, or add partitions that avoid it.
+    Prepare,
+    /// Undo that, or what is left of a drain.
     Reopen,
     /// Note that a disk is no longer its own.
     Release,
@@ -57,6 +62,7 @@ pub enum Work {
         clearance: Clearance,
         image: ImageRef,
         replacing: Option<ContainerId>,
+        heirs: Option<Heirs>,
     },
     Start {
         clearance: Clearance,
@@ -96,6 +102,17 @@ pub enum Work {
     Release {
         disk: HostPath,
     },
+    /// Leave a note in the homes of `nodes`, which are on one host, and set them read-only. Then add the partitions.
+    Steer {
+        nodes: Vec<Arc<Instance>>,
+        additions: Additions,
+        via: Arc<Instance>,
+    },
+    /// Let the node take writes again. The note stays if its host does not answer.
+    Unsteer {
+        via: Arc<Instance>,
+        erases_note: bool,
+    },
     /// Ask things of one master, in order.
     Call {
         calls: Vec<Call>,
@@ -115,6 +132,15 @@ pub struct Heirs {
 impl Work {
     pub fn calls(&self) -> &[Call] {
         if let Self::Call { calls, .. } = self { calls } else { &[] }
+    }
+
+    /// Whether it leaves the container and its files as they are, so that what was seen of them still holds.
+    pub fn is_with_masters(&self) -> bool {
+        matches!(self, Self::Call { .. } | Self::Steer { .. } | Self::Unsteer { .. })
+    }
+
+    pub fn adds_partitions(&self) -> bool {
+        matches!(self, Self::Steer { additions, .. } if !additions.is_empty())
     }
 }
 
@@ -139,6 +165,12 @@ pub struct Step {
     /// Of a restart, in a forecast: the volumes that would lose a quorum if it were made now.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub volumes_at_risk: BTreeSet<String>,
+    /// In a forecast: the volumes that will refuse writes while it is down.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unwritable_volumes: BTreeSet<ResourceName>,
+    /// In a forecast: what comes first, so that no application notices it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preparation: Vec<String>,
     /// `None` if it disturbs nothing, and so belongs to no Operation.
     #[serde(skip)]
     pub purpose: Option<Purpose>,
@@ -168,6 +200,8 @@ impl Step {
             moves: None,
             batch: None,
             volumes_at_risk: BTreeSet::new(),
+            unwritable_volumes: BTreeSet::new(),
+            preparation: Vec::new(),
             purpose: None,
             charge: Charge::default(),
             blocked: work.as_ref().err().cloned(),
@@ -185,6 +219,14 @@ impl Step {
 
     pub fn is_blocked_by(&self, reason: Reason) -> bool {
         self.blocked.as_ref().is_some_and(|block| block.reason == reason)
+    }
+
+    /// Whether it takes replicas away, for a while or for good.
+    pub(super) fn disturbs(&self) -> bool {
+        match self.action {
+            Action::Drain => self.moves.is_none_or(|moves| moves.partitions > 0),
+            action => matches!(action, Action::Restart | Action::Stop),
+        }
     }
 
     pub fn is_held(&self) -> bool {

@@ -12,8 +12,10 @@ use crate::instance::Instance;
 use crate::kinds::{self, EventKind, user, volume};
 use crate::lease;
 use crate::role::{Kind, ResourceId};
+use crate::storage::access::{self, Tries};
 use crate::storage::{Provision, Verdict};
 use crate::world::World;
+use crate::writes::refusal;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StorageStep {
@@ -54,7 +56,7 @@ pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTre
             Verdict::Settled(..) if world.observed.is_being_provided(&id) => {
                 Err(Block::wait(Reason::InProgress, "the masters are at work on it"))
             }
-            Verdict::Settled(summary, warning) => Ok((summary, warning)),
+            Verdict::Settled(summary, warning) => require_usable(world, &id).map(|full| (summary, full.or(warning))),
             Verdict::Unknown(block) => Err(block),
             Verdict::Due(action, cause, provision) => {
                 let work = provision.and_then(|provision| Ok((provision, master_to_ask(world, &id)?)));
@@ -69,6 +71,27 @@ pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTre
         standings.insert(id, standing);
     }
     (steps, standings)
+}
+
+/// Gives a warning if it is a volume that has filled up.
+fn require_usable(world: &World<'_>, id: &ResourceId) -> Result<Option<String>, Block> {
+    let is_volume = id.kind == Kind::Volume;
+    if is_volume && !world.observed.volumes.views.contains_key(&id.name) {
+        return Err(Block::checking("its partitions"));
+    }
+    match refusal::of(world, &id.name).filter(|_| is_volume) {
+        Some(refusal) if !refusal.full => Err(Block::wait(Reason::NotWritable, refusal.message())),
+        full => access::require_usable(world, id).map(|()| full.map(|refusal| refusal.message())),
+    }
+}
+
+/// None is made while `steps` are getting on, lest a gateway cache a user that is about to change.
+pub fn tries(world: &World<'_>, steps: &[StorageStep]) -> Tries {
+    let is_failing = |id| world.observed.provisions.get(id).is_some_and(|attempts| attempts.failures > 0);
+    let is_moving = |step: &StorageStep| step.blocked.as_ref().is_none_or(|block| block.reason.is_motion());
+    let is_providing = steps.iter().any(|step| is_moving(step) && !is_failing(&step.id))
+        || world.observed.provisions.keys().any(|id| world.observed.is_being_provided(id) && !is_failing(id));
+    if is_providing { Tries::new() } else { access::due(world) }
 }
 
 fn unknown(world: &World<'_>) -> Block {

@@ -112,7 +112,8 @@ impl Renewal {
             })
         };
         let add = || ask(&to_add, "a new replica", &|partition| Call::AddReplica { node: key, partition });
-        let unwritable = health::unwritable(record, track).map(|cause| Block::wait(Reason::NotWritable, cause));
+        let unwritable =
+            health::unwritable(record, track).map(|cause| Block::wait(Reason::NotWritable, cause.to_string()));
         let next = match self.refused_disk(world, record, track) {
             Some(disk) if hopeless.is_empty() => drop().or_else(|| Some(reload(world, record, track, disk))),
             Some(disk) if unwritable.is_some() => Some(Err(Block::hold(

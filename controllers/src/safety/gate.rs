@@ -13,7 +13,7 @@ use crate::observed::{Attempts, State, Track};
 use crate::operation::OperationKind;
 use crate::role::Role;
 use crate::safety::mounts;
-use crate::storage::smoke;
+use crate::storage::{access, smoke};
 use crate::time::Timestamp;
 use crate::world::{Sighting, World};
 
@@ -108,6 +108,7 @@ impl Gate {
             return Err(Block::wait(Reason::InProgress, "it has not been restarted yet"));
         }
         let serving = require_caught_up(world, record)?;
+        access::require_warm(world, record, &serving)?;
         // What it lacks is rebuilt once it is through.
         if world.ledger.renewal(key).is_some() {
             return Ok(&serving.container.run);

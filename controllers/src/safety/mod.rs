@@ -5,7 +5,7 @@ mod deadlock;
 pub mod gate;
 pub mod holds;
 pub mod identity;
-pub(crate) mod mounts;
+pub mod mounts;
 pub mod replicas;
 pub mod room;
 pub mod stop;

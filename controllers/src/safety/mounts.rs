@@ -13,6 +13,7 @@ use crate::operation::OperationKind;
 use crate::role::ResourceId;
 use crate::storage::{Life, VolumeView};
 use crate::world::World;
+use crate::writes::refusal;
 
 /// A client that has not mounted by then never will.
 const MOUNTS_WITHIN: Duration = Duration::from_secs(180);
@@ -67,6 +68,12 @@ pub fn require_unused(world: &World<'_>, record: &Record) -> Result<(), Block> {
         Some(MountState::Live(None)) | None => Err(Block::checking(format!("who uses {path}"))),
         Some(_) => world.require_fresh(old),
     }
+}
+
+/// Whether a client that has not served in this run must show that a file can be written in its mount.
+pub fn must_be_written(world: &World<'_>, client: &Instance) -> bool {
+    let is_read_only = client.config.get("rdonly") == Some(&json!(true));
+    client.mount.as_ref().is_some_and(|mount| !is_read_only && refusal::of(world, &mount.volume).is_none())
 }
 
 /// A client exits if its volume does not exist, or has another owner.

@@ -76,7 +76,8 @@ fn ssh() -> Json {
 fn cluster() -> Json {
     let rollout = json!({
         "maxUnavailable": text("The most hosts that may be down on purpose, as a number or a share"),
-        "allowDowntime": scalar("boolean", "Allow restarts that cannot be safe"),
+        "allowDowntime": scalar("boolean", "Allow restarts that cannot be safe, or that make a volume refuse writes"),
+        "clientRefresh": text("How often clients fetch their lists of partitions"),
         "canary": scalar("integer", "How many of each role group go first, one at a time"),
         "soak": text("How long each changed instance must stay up"),
         "timeout": text("How long a restarted server may run without serving"),

@@ -119,8 +119,9 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         .chain(returning)
         .chain(broken_rule.map(Finding::hold))
         .collect();
-    // Whatever becomes of a lent host is its borrower's business.
-    let blocks = ledger.lent(key.ip).map_or(blocks, |lent| vec![lent]);
+    // Whatever becomes of a lent host is its borrower's business, once it has been prepared.
+    let preparing = blocks.iter().find(|block| block.reason == Reason::AwaitingClients).cloned();
+    let blocks = ledger.lent(key.ip).map_or(blocks, |lent| vec![preparing.unwrap_or(lent)]);
     let is_at_rest = |record: &&Record| world.is_stopped(record) || world.view(&instance.host).is_err();
     let blocks = record
         .filter(is_at_rest)

@@ -27,6 +27,7 @@ use crate::role::{Kind, ResourceId};
 use crate::time::Timestamp;
 use crate::waiting::Proposal;
 use crate::world::World;
+use crate::writes::refusal::{self, Refusal};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,8 +56,14 @@ pub struct Status {
     pub queues: Vec<QueueStatus>,
     /// The id of the plan that waits, or else of the one in force.
     pub plan: String,
-    /// What of that plan cannot be undone, and waits for `adm approve`.
+    /// What of that plan waits for `adm approve`.
     pub approvals: Vec<String>,
+    /// Those of the approvals that are for downtime.
+    #[serde(default)]
+    pub downtime: Vec<String>,
+    /// Declared or not.
+    #[serde(default)]
+    pub unwritable_volumes: Vec<Refusal>,
     pub warnings: Vec<String>,
     /// Of the preflight checks and the rules that need host facts.
     pub findings: Vec<Finding>,
@@ -118,7 +125,8 @@ impl Status {
             _ => observed.source_faults.clone(),
         };
         let instances = instances::all(world, plan);
-        let resources = resources(world, plan, &instances, &diagnostics);
+        let refusals = refusal::all(world);
+        let resources = resources(world, plan, &instances, &diagnostics, &refusals);
         let has = |wanted: ConditionType| {
             move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
         };
@@ -146,6 +154,8 @@ impl Status {
             operations: ledger.open_operations().cloned().collect(),
             plan: waiting.map_or(&plan.id, |waiting| &waiting.plan).clone(),
             approvals: waiting.map_or(&plan.approvals, |waiting| &waiting.approvals).clone(),
+            downtime: if waiting.is_some() { Vec::new() } else { plan.downtime.clone() },
+            unwritable_volumes: refusals,
             warnings: outage
                 .into_iter()
                 .chain(backup::staleness(world))
@@ -238,7 +248,8 @@ pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
     let masters = (!ledger.records.is_empty()).then(|| observed.masters.as_ref().map(|seen| seen.at));
     let catalog = (observed.masters().is_some() && !ledger.storage_ids().is_empty())
         .then(|| observed.catalog.as_ref().map(|seen| seen.at));
-    surveys.chain(probes).chain(masters).chain(catalog).min().unwrap_or(Some(world.now))
+    let volumes = observed.masters().map(|_| observed.volumes.asked());
+    surveys.chain(probes).chain(masters).chain(catalog).chain(volumes).min().unwrap_or(Some(world.now))
 }
 
 fn resources(
@@ -246,6 +257,7 @@ fn resources(
     plan: &Plan,
     instances: &[InstanceStatus],
     diagnostics: &[Diagnostic],
+    refusals: &[Refusal],
 ) -> Vec<ResourceStatus> {
     let declared = world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.resources);
     let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> =
@@ -275,6 +287,10 @@ fn resources(
         Grip::Lost(cause) => Some(Block::wait(Reason::NoLease, cause)),
         Grip::Firm | Grip::Unopposed(_) => None,
     };
+    let unwritable = || {
+        let refusal = refusals.iter().find(|refusal| !refusal.full)?;
+        Some(Block::wait(Reason::NotWritable, refusal.message()))
+    };
     let operating = || {
         let operation =
             world.ledger.open_operations().find(|it| it.program.is_none() && it.kind != OperationKind::Backup)?;
@@ -292,8 +308,15 @@ fn resources(
             let unplanned = Err(Block::wait(Reason::AwaitingTurn, "waiting for the cluster"));
             conditions::of_storage(plan.standings.get(&id).cloned().unwrap_or(unplanned), generation)
         } else {
-            let own = (id.kind == Kind::Cluster)
-                .then(|| held.clone().or_else(unread).or_else(unleased).or_else(unprovided).or_else(operating));
+            let own = (id.kind == Kind::Cluster).then(|| {
+                held.clone()
+                    .or_else(unread)
+                    .or_else(unleased)
+                    .or_else(|| unprovided().filter(Block::is_hold))
+                    .or_else(unwritable)
+                    .or_else(unprovided)
+                    .or_else(operating)
+            });
             let stale = backup::staleness(world).filter(|_| id.kind == Kind::Cluster);
             conditions::summarise(
                 own.flatten(),

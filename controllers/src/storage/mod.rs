@@ -1,5 +1,6 @@
 //! Users and volumes: what lives in the masters and has no container. Only those that were declared are looked at.
 
+pub mod access;
 pub mod smoke;
 
 use std::collections::{BTreeMap, BTreeSet};

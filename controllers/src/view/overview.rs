@@ -16,6 +16,7 @@ use crate::queues::{Priority, QueueStatus};
 use crate::status::{Condition, ResourceStatus, Status};
 use crate::time::Timestamp;
 use crate::world::World;
+use crate::writes::refusal::Refusal;
 
 const ENDED_OPERATIONS_SHOWN: usize = 20;
 const STEPS_SHOWN: usize = 6;
@@ -32,6 +33,7 @@ pub struct Overview {
     /// Why the manifests are ignored.
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<String>,
+    pub unwritable_volumes: Vec<Refusal>,
     /// The most pressing first.
     pub troubles: Vec<Trouble>,
     /// The first steps of the plan, of `steps` in all.
@@ -106,6 +108,7 @@ impl Overview {
             asks_approval: status.asks_approval(),
             errors: status.diagnostics.iter().filter(|it| it.level == Level::Error).cloned().collect(),
             warnings: status.warnings.iter().cloned().chain(findings.map(ToString::to_string)).collect(),
+            unwritable_volumes: status.unwritable_volumes.clone(),
             troubles: troubles(status),
             next_steps: next_steps(plan),
             steps: plan.steps.len() + plan.storage.len(),

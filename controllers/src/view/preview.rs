@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Graph;
 use crate::block::Reason;
 use crate::ledger::Ledger;
-use crate::plan::Plan;
+use crate::plan::{Action, Plan};
 use crate::time::Timestamp;
 use crate::waiting::Cause;
 use crate::world::World;
@@ -41,10 +41,22 @@ impl Ledger {
 impl Plan {
     /// For people to read: with a forecast, and without the waits that pass in the course of the plan itself.
     pub fn preview(world: &World<'_>, waits: Option<Cause>) -> Self {
-        use Reason::{AwaitingTurn, AwaitingVolume, Checking, FetchingImage, MastersChanging, NoSlot, Reforming};
-        const PASSING: [Reason; 7] =
-            [Checking, AwaitingTurn, AwaitingVolume, FetchingImage, Reforming, MastersChanging, NoSlot];
+        use Reason::*;
+        const PASSING: [Reason; 9] = [
+            Checking,
+            AwaitingTurn,
+            AwaitingVolume,
+            AwaitingClients,
+            Settling,
+            FetchingImage,
+            Reforming,
+            MastersChanging,
+            NoSlot,
+        ];
         let mut plan = Self { waits, ..Self::make(world) };
+        // The forecast tells of the preparation beside each step that needs it.
+        let prepared: Vec<_> = plan.steps.iter().filter(|step| step.purpose.is_some()).map(|step| step.key).collect();
+        plan.steps.retain(|step| step.action != Action::Prepare || !prepared.contains(&step.key));
         plan.forecast(world);
         let of_storage = plan.storage.iter_mut().map(|step| &mut step.blocked);
         for blocked in plan.steps.iter_mut().map(|step| &mut step.blocked).chain(of_storage) {

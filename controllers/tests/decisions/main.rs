@@ -37,3 +37,4 @@ mod storage;
 mod topology;
 mod upgrades;
 mod views;
+mod writes;

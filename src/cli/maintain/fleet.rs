@@ -17,6 +17,7 @@ use tokio::time::sleep;
 
 use super::POLL;
 use super::attempt::{self, Attempt};
+use super::downtime::Downtime;
 use crate::api::Client;
 use crate::cli::output::{count, note, say};
 use crate::cli::signals::Signals;
@@ -36,7 +37,9 @@ enum Stage {
 }
 
 struct Run<'a> {
+    client: &'a Client,
     attempt: Attempt<'a>,
+    downtime: Downtime,
     command: &'a [OsString],
     order: Vec<HostName>,
     hosts: BTreeMap<HostName, Stage>,
@@ -52,6 +55,7 @@ pub async fn run(
     submission: Submission,
     order: Vec<HostName>,
     constraints: Constraints,
+    downtime: Downtime,
     command: &[OsString],
 ) -> Result<()> {
     let mut signals = Signals::new()?;
@@ -60,7 +64,9 @@ pub async fn run(
     let (attempt, hosts) =
         (Attempt::submit(client, &submission).await?, order.iter().map(|host| (host.clone(), Stage::Wanted)).collect());
     let mut run = Run {
+        client,
         attempt,
+        downtime,
         command,
         order,
         hosts,
@@ -145,7 +151,10 @@ impl Run<'_> {
                 signal = signals.next() => self.interrupt(signal),
                 Some(Ok((host, status))) = self.children.join_next() => self.ended(host, status),
                 answer = heartbeat, if !has_ended => match answer {
-                    Ok((request, reply)) => is_over = self.follow(&request, reply),
+                    Ok((request, reply)) => {
+                        self.ask_about_downtime(&reply).await;
+                        is_over = self.follow(&request, reply);
+                    }
                     // The heartbeat goes on, without asks, for as long as a command has a host.
                     Err(error) if attempt::is_final(&error) => {
                         has_ended = attempt::has_ended(&error);
@@ -157,6 +166,15 @@ impl Run<'_> {
             if self.children.is_empty() && (is_over || self.failure.is_some()) {
                 return;
             }
+        }
+    }
+
+    /// Not while a command has a host: the heartbeat stops until the person answers.
+    async fn ask_about_downtime(&mut self, reply: &Allocation) {
+        let is_idle = self.children.is_empty() && reply.granted.is_empty() && self.failure.is_none();
+        let waits = reply.waiting.iter().filter(|_| is_idle).map(|wait| (&wait.host, &wait.block));
+        if let Err(error) = self.downtime.settle(self.client, waits).await {
+            self.fail(format!("{error:#}"), 1);
         }
     }
 

@@ -1,6 +1,7 @@
 //! `adm maintain`: borrows hosts for a command, or for a person.
 
 mod attempt;
+mod downtime;
 mod fleet;
 
 use std::collections::BTreeSet;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
 use tokio::time::{Instant, sleep};
 
+use self::downtime::Downtime;
 use super::output::{roughly, say};
 use super::progress::Progress;
 use super::queues::Placing;
@@ -42,6 +44,8 @@ enum Door {
         host: String,
         #[command(flatten)]
         placing: Placing,
+        #[command(flatten)]
+        downtime: Downtime,
         /// Give up after this long [default: never]
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         timeout: Option<Duration>,
@@ -71,6 +75,8 @@ struct Run {
     all: bool,
     #[command(flatten)]
     placing: Placing,
+    #[command(flatten)]
+    downtime: Downtime,
     /// At most this many hosts at once [default: as many as are safe]
     #[arg(long, value_name = "HOSTS", value_parser = value_parser!(u64).range(1..))]
     parallel: Option<u64>,
@@ -82,9 +88,9 @@ struct Run {
     command: Vec<OsString>,
 }
 
-/// A pause is meant to be waited out.
+/// A pause is meant to be waited out, and downtime to be asked about.
 fn is_hopeless(block: &Block) -> bool {
-    block.is_hold() && block.reason != Reason::Paused
+    block.is_hold() && !matches!(block.reason, Reason::Paused | Reason::AwaitingApproval)
 }
 
 fn term(text: &str) -> Result<(String, String)> {
@@ -117,10 +123,10 @@ impl Run {
 
 pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<()> {
     match door {
-        Some(Door::Enter { host, placing: Placing { queue, priority }, timeout }) => {
+        Some(Door::Enter { host, placing: Placing { queue, priority }, downtime, timeout }) => {
             let mut operation = None;
             let enter = Enter { host, queue, priority };
-            match pass(client, LeaseRoute::Enter, &enter, timeout, &mut operation).await {
+            match pass(client, LeaseRoute::Enter, &enter, timeout, downtime, &mut operation).await {
                 Ok(host) => say(format!(
                     "{host} is yours, with its instances stopped. `adm maintain exit {host}` gives it back."
                 )),
@@ -142,7 +148,8 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
             }
             say(format!(
                 "{} is back.",
-                pass(client, LeaseRoute::Exit, &Exit { host, force: false }, timeout, &mut None).await?
+                pass(client, LeaseRoute::Exit, &Exit { host, force: false }, timeout, Downtime::default(), &mut None)
+                    .await?
             ))
         }
         None => {
@@ -155,6 +162,7 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
                 Submission { name, key, queue, priority, expiry_seconds },
                 hosts,
                 constraints,
+                run.downtime,
                 &run.command,
             )
             .await
@@ -168,6 +176,7 @@ async fn pass(
     route: LeaseRoute,
     body: &impl serde::Serialize,
     timeout: Option<Duration>,
+    mut downtime: Downtime,
     operation: &mut Option<u64>,
 ) -> Result<HostName> {
     let (mut signals, mut progress, started) = (Signals::new()?, Progress::default(), Instant::now());
@@ -183,6 +192,10 @@ async fn pass(
         }
         *operation = passage.operation;
         let Some(wait) = passage.waits_for else { return Ok(passage.host) };
+        if wait.reason == Reason::AwaitingApproval {
+            progress.clear();
+            downtime.settle(client, [(&passage.host, &wait)]).await?;
+        }
         ensure!(!is_hopeless(&wait), "{}: {wait}", passage.host);
         ensure!(
             timeout.is_none_or(|limit| started.elapsed() < limit),

@@ -2,11 +2,11 @@
 
 use adm_controllers::plan::Plan;
 
-use super::{remarks, steps_text, tally};
+use super::{approval_groups, remarks, steps_text, tally};
 use crate::cli::output::count;
 
 /// Bytes for each block. Together they stay under the 65,536 characters of a comment on GitHub.
-const STEPS_ROOM: usize = 40_000;
+const STEPS_ROOM: usize = 36_000;
 const LIST_ROOM: usize = 8_000;
 const LONGEST_LINE: usize = 400;
 
@@ -16,8 +16,8 @@ pub fn of(plan: &Plan, unseen: &[String]) -> String {
     let summary = if steps.is_empty() { "Nothing to do.".into() } else { tally(plan) };
     let mut parts = vec![format!("### adm plan `{}`", plan.id), summary];
     parts.extend(plan.waits.map(|cause| format!("**The revision needs approval**, since {cause}.")));
-    if !plan.approvals.is_empty() {
-        parts.extend(["**This cannot be undone:**".into(), block("text", &plan.approvals.join("\n"), LIST_ROOM)]);
+    for (heading, group) in approval_groups(&plan.approvals, &plan.downtime) {
+        parts.extend([format!("**{heading}**"), block("text", &group.join("\n"), LIST_ROOM)]);
     }
     if plan.waits.is_some() || !plan.approvals.is_empty() {
         parts.push(format!("Once the operator has these manifests, run `adm approve {}` to agree.", plan.id));

@@ -73,7 +73,7 @@ fn text(plan: &Plan) -> String {
     text += &if steps.is_empty() { "Nothing to do.".into() } else { format!("\nPlan {}: {}", plan.id, tally(plan)) };
     let mut asked: String =
         plan.waits.iter().map(|cause| format!("The revision needs approval, since {cause}.\n")).collect();
-    asked += &approvals_text(&plan.approvals);
+    asked += &approvals_text(&plan.approvals, &plan.downtime);
     text.extend((!asked.is_empty()).then(|| format!("\n\n{asked}Run `adm approve {}` to agree.", plan.id)));
     text
 }
@@ -95,6 +95,8 @@ fn tally(plan: &Plan) -> String {
     text.extend(
         batches.map(|batches| format!(" Restarts take {batches} batch{}.", if batches == 1 { "" } else { "es" })),
     );
+    let estimate = plan.estimated_seconds.map(|seconds| seconds.div_ceil(60) as usize);
+    text.extend(estimate.map(|minutes| format!(" It will take about {}.", count(minutes, "minute"))));
     let held = plan.steps.iter().filter(|step| step.is_held()).count()
         + plan.storage.iter().flat_map(|step| &step.blocked).filter(|block| block.is_hold()).count();
     text.extend((held > 0).then(|| format!(" {} held.", count(held, "step"))));
@@ -104,12 +106,21 @@ fn tally(plan: &Plan) -> String {
 /// What `adm apply` asks a person to agree to.
 pub fn question_text(status: &Status) -> String {
     let waiting = status.waiting.iter().map(|waiting| format!("{}.\n", waiting.hold().message));
-    waiting.chain([approvals_text(&status.approvals)]).collect()
+    waiting.chain([approvals_text(&status.approvals, &status.downtime)]).collect()
 }
 
-fn approvals_text(approvals: &[String]) -> String {
-    let heading = (!approvals.is_empty()).then(|| "This cannot be undone:\n".into());
-    heading.into_iter().chain(approvals.iter().map(|what| format!("  {what}\n"))).collect()
+/// Each heading with what it applies to, if anything.
+fn approval_groups<'a>(approvals: &'a [String], downtime: &[String]) -> Vec<(&'static str, Vec<&'a str>)> {
+    let (noticed, irreversible) =
+        approvals.iter().map(String::as_str).partition(|what| downtime.iter().any(|it| it == what));
+    let groups: [(_, Vec<_>); 2] =
+        [("This cannot be undone:", irreversible), ("Applications will notice this:", noticed)];
+    groups.into_iter().filter(|(_, group)| !group.is_empty()).collect()
+}
+
+fn approvals_text(approvals: &[String], downtime: &[String]) -> String {
+    let text = |(heading, group): (_, Vec<_>)| format!("{heading}\n  {}\n", group.join("\n  "));
+    approval_groups(approvals, downtime).into_iter().map(text).collect()
 }
 
 fn steps_text(plan: &Plan) -> String {
@@ -132,9 +143,13 @@ fn block_text(block: &Block) -> String {
 fn heading(action: Action, subject: &str, cause: &str) -> String {
     let sign = match action {
         Action::Create | Action::Start | Action::Join | Action::Rebuild | Action::Restore => '+',
-        Action::Restart | Action::Repair | Action::Reopen | Action::Handover | Action::Configure | Action::Backup => {
-            '~'
-        }
+        Action::Restart
+        | Action::Repair
+        | Action::Prepare
+        | Action::Reopen
+        | Action::Handover
+        | Action::Configure
+        | Action::Backup => '~',
         Action::Stop | Action::Delete | Action::Drain | Action::Release | Action::Leave => '-',
     };
     format!("{sign} {:<7} {subject}  ({cause})", action.to_string())
@@ -156,6 +171,10 @@ fn step_text(step: &Step) -> String {
     if !step.volumes_at_risk.is_empty() {
         lines.push(format!("volumes that would lose a quorum: {}", list(&step.volumes_at_risk)));
     }
+    if !step.unwritable_volumes.is_empty() {
+        lines.push(format!("volumes that will refuse writes while it is down: {}", list(&step.unwritable_volumes)));
+    }
+    lines.extend(step.preparation.iter().map(|what| format!("first: {what}")));
     lines.extend(step.blocked.iter().map(block_text));
     lines.join("\n      ") + "\n"
 }

@@ -1,6 +1,6 @@
 //! The turns of programs: a whole host at a time, with leadership moved off it before it stops.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::maintenance::{Loan, LoanState};
 use crate::names::{InstanceKey, PartitionId};
 use crate::observed::MASTER_GROUP;
 use crate::operation::{Operation, OperationState, Purpose};
-use crate::plan::{Action, Heirs, Step, Work, masters};
+use crate::plan::{Action, Step, Work, heirs, masters};
 use crate::role::Role;
 use crate::safety::gate::Gate;
 use crate::safety::stop::{self, Disturbance, Objections};
@@ -32,6 +32,9 @@ impl<'a> Turns<'a> {
             }
             let mut given_up = 0;
             for (ip, loan) in &program.loans {
+                if loan.state != LoanState::Returning {
+                    self.outcome.steered.extend(ledger.records_on(*ip).map(|record| record.applied.key));
+                }
                 let wait = if loan.state == LoanState::Returning {
                     loan.awaited(&world).next().map(|(key, block)| Block {
                         message: format!("{}: {}", ledger.label(key), block.message),
@@ -63,8 +66,16 @@ impl<'a> Turns<'a> {
         } else {
             self.absent_peers(loan).next().map_or(Ok(()), |(_, block)| Err(block))
         };
+        let is_safe = verdict.clone();
+        let verdict = verdict.and_then(|()| match loan.state {
+            LoanState::Stopping => {
+                let leaving = self.guarded_on(ip);
+                self.require_consent(&leaving).and_then(|()| self.require_steered(&leaving))
+            }
+            _ => Ok(()),
+        });
         let is_stuck = |block: &Block| {
-            let is_passing = matches!(block.reason, Reason::Checking | Reason::InProgress);
+            let is_passing = matches!(block.reason, Reason::Checking | Reason::InProgress | Reason::AwaitingClients);
             block.is_hold() || !is_passing && world.now.gap(loan.since) > STOPS_WITHIN
         };
         if let Some(cause) = need.or(verdict.clone().err().filter(is_stuck)) {
@@ -74,7 +85,7 @@ impl<'a> Turns<'a> {
         if loan.state == LoanState::Stopping {
             let stop = |record: &'a Record| {
                 let cause = format!("{} is being lent to operation {}", loan.host, operation.id);
-                Step::new(Action::Stop, &record.applied, cause, verdict.clone().and_then(|()| self.stop(record)))
+                Step::new(Action::Stop, &record.applied, cause, is_safe.clone().and_then(|()| self.stop(record)))
             };
             let mut stops: Vec<_> = self.running_on(ip).map(stop).collect();
             let hand_over =
@@ -84,6 +95,10 @@ impl<'a> Turns<'a> {
                     .iter_mut()
                     .for_each(|step| step.block(Block::after("its host's master has handed over the lead")));
                 self.taken.push(handover);
+            }
+            // The handover comes first, since clients learn nothing during an election.
+            if let Err(block) = &verdict {
+                stops.iter_mut().for_each(|step| step.block(block.clone()));
             }
             self.taken.extend(stops);
         }
@@ -104,24 +119,8 @@ impl<'a> Turns<'a> {
         let (world, key) = (&self.world, record.applied.key);
         let container =
             world.sight(record)?.container.ok_or_else(|| Block::checking(record.applied.label()))?.id.clone();
-        let heirs = || {
-            let (replicas, via) =
-                (self.replicas.get(&key.role)?, world.ledger.records.get(&world.masters().ok()?.via)?);
-            let heir = |id: &u64| {
-                let others: Vec<_> =
-                    replicas.holders(*id).iter().filter(|other| replicas.is_up(**other, *id)).collect();
-                // Spread over them, as one of them would otherwise lead everything.
-                Some((*id, **others.get(*id as usize % others.len().max(1))?))
-            };
-            let of =
-                world.listed(key).filter(|_| key.role.is_node())?.iter().filter_map(heir).collect::<BTreeMap<_, _>>();
-            let mut masters = world.ledger.records_of(Role::Master).filter(|master| {
-                master.applied.key.ip != key.ip
-                    && self.replicas.get(&Role::Master).is_some_and(|it| it.is_up(master.applied.key, MASTER_GROUP))
-            });
-            Some(Heirs { node: record.node_id?, via: masters.next().unwrap_or(via).applied.clone(), of })
-        };
-        Ok(Work::Stop { container, heirs: heirs() })
+        let heirs = self.replicas.get(&key.role).and_then(|replicas| heirs::of(world, replicas, record));
+        Ok(Work::Stop { container, heirs })
     }
 
     /// Passes if these, of one host, may stop at once. The error has the objections, if they are the cause.
@@ -191,6 +190,7 @@ impl<'a> Turns<'a> {
         program.allows(host, &own.collect::<Vec<_>>())?;
 
         let keys: Vec<_> = ledger.servers_on(ip).map(|record| record.applied.key).collect();
+        self.require_consent(&keys)?;
         let loan = loans.iter().find(|(_, lent)| *lent == ip).map(|(to, _)| format!("operation {to}"));
         let busy = self.restarting.iter().map(|(_, key)| key).chain(&self.moving).find(|key| key.ip == ip);
         if let Some(holder) =
@@ -208,10 +208,12 @@ impl<'a> Turns<'a> {
         let mut charge = Default::default();
         if !keys.is_empty() {
             self.require_unreserved(purpose, &keys).and_then(|()| self.require_slot(purpose, Some(claim), ip))?;
+            self.require_spares(purpose, ip)?;
             charge = self.take_slot(self.claimants[claim].clone(), Some(claim), ip, format!("operation {id}"));
         }
         for key in keys {
             self.replicas.get_mut(&key.role).into_iter().for_each(|replicas| replicas.stop(key));
+            self.writes.stop(key);
             self.lent.push(key);
         }
         self.outcome.decisions.push((id, Decision::Lend(ip, Loan::new(&world, host.name.clone(), ip), charge)));

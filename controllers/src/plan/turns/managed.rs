@@ -6,7 +6,7 @@ use crate::call::Call;
 use crate::ledger::Record;
 use crate::names::InstanceKey;
 use crate::operation::{Purpose, StepState};
-use crate::plan::{Action, Step, masters};
+use crate::plan::{Action, Step, Work, heirs, masters};
 use crate::role::Role;
 use crate::safety::stop::{self, Disturbance};
 use crate::world::World;
@@ -47,7 +47,11 @@ impl Turns<'_> {
             step.block(block);
         } else if step.work.is_some() {
             self.give_turn(step, purpose, claim);
-            handover = masters::hand_over_before(&self.world, step, self.replicas.get(&step.role)?);
+            let replicas = self.replicas.get(&step.role)?;
+            if let Some((_, Work::Launch { heirs, .. } | Work::Stop { heirs, .. })) = &mut step.work {
+                *heirs = heirs::of(&self.world, replicas, record);
+            }
+            handover = masters::hand_over_before(&self.world, step, replicas);
         }
         // A held role keeps the later ones back only in an upgrade, where the order matters.
         if !(step.is_held() || awaits_drain) || step.diff.iter().any(|change| change.key == "(image)") {
@@ -74,10 +78,13 @@ impl Turns<'_> {
         let replicas = self.replicas.get(&step.role).ok_or_else(|| Block::checking("the partitions"))?;
         let objections = stop::ok_to_stop(&world, replicas, record, disturbance).err();
         let safety = objections.as_ref().map_or(Ok(()), |objections| Err(objections.block(&world, replicas)));
+        if !safety.as_ref().is_err_and(Block::is_hold) {
+            self.require_consent(&[key])?;
+        }
         // One that is on its way back has its turn already, and an override takes it.
         let has_turn = record.waived.is_some() || self.restarting.iter().any(|(_, other)| *other == key);
         if safety.as_ref().is_err_and(Block::is_hold) || step.work.is_some() && has_turn {
-            return safety;
+            return safety.and_then(|()| self.pass_write_gate(step, purpose));
         } else if step.work.is_none() {
             return Ok(());
         }
@@ -96,7 +103,10 @@ impl Turns<'_> {
             return Ok(());
         }
         self.require_unreserved(purpose, &[key])?;
-        if is_overdue(&world, step) { Ok(()) } else { self.require_slot(purpose, claim, key.ip) }
+        if !is_overdue(&world, step) {
+            self.require_slot(purpose, claim, key.ip)?;
+        }
+        self.pass_write_gate(step, purpose)
     }
 
     fn comes_before(&self, step: &Step, purpose: Purpose) -> Option<InstanceKey> {
@@ -144,5 +154,6 @@ impl Turns<'_> {
             _ => self.moving.extend((!moves_nothing).then_some(step.key)),
         }
         self.replicas.get_mut(&step.role).into_iter().for_each(|replicas| replicas.stop(step.key));
+        self.writes.stop(step.key);
     }
 }

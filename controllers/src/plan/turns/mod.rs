@@ -3,6 +3,7 @@
 mod claims;
 mod lending;
 mod managed;
+mod write_gate;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
@@ -18,6 +19,8 @@ use crate::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Objection, Objections};
 use crate::world::World;
+use crate::writes::Writes;
+use crate::writes::outage::Outages;
 
 /// What a plan asks the ledger to do for a program.
 #[derive(Clone, Debug)]
@@ -37,6 +40,9 @@ pub struct Outcome {
     /// The hosts of which their programs may be told now.
     pub deliverable: BTreeSet<Ipv4Addr>,
     pub memory: Memory,
+    pub outages: Outages,
+    /// The datanodes that a loan or a drain needs to be read-only.
+    pub steered: BTreeSet<InstanceKey>,
 }
 
 /// What wants a turn. One operation's are judged in their order.
@@ -49,6 +55,9 @@ struct Turns<'a> {
     world: World<'a>,
     order: &'a [Role],
     replicas: BTreeMap<Role, Replicas<'a>>,
+    writes: Writes<'a>,
+    /// Nodes that are away or read-only, and whose partitions a stop waits for.
+    missed: BTreeSet<InstanceKey>,
     slots: BTreeMap<Ipv4Addr, Slot>,
     budget: usize,
     schedule: Schedule<'a>,
@@ -98,6 +107,8 @@ pub fn take_turns(
         world: *world,
         order,
         replicas: roles.into_iter().map(|role| (role, Replicas::of(world, role))).collect(),
+        writes: Writes::of(world),
+        missed: BTreeSet::new(),
         slots,
         budget: ledger.budget(),
         kept_waiting: vec![BTreeSet::new(); claims.len()],
@@ -119,11 +130,13 @@ pub fn take_turns(
         taken: Vec::new(),
         outcome: Outcome { memory: ledger.cluster.turns.clone(), ..Outcome::default() },
     };
+    turns.find_outages(&steps);
     turns.tend_programs();
     let (mut urgent, steps): (Vec<_>, Vec<_>) =
         steps.into_iter().partition(|step| step.purpose <= Some(Purpose::Repair) || is_overdue(world, step));
     urgent.drain(..).for_each(|step| turns.consider(step, None));
     turns.follow_queues(steps);
+    turns.keep_drains_steered();
 
     let kept_waiting: Vec<_> = turns.kept_waiting.iter().map(|hosts| hosts.len() as u64).collect();
     turns.schedule.remember(&kept_waiting, &mut turns.outcome.memory);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use adm_controllers::call::Call;
 use adm_controllers::image::{Pin, Version};
 use adm_controllers::instance::PlaceKind;
 use adm_controllers::mark::Mark;
@@ -22,19 +23,26 @@ impl Sim {
         for step in self.plan.steps.clone().into_iter().filter(|step| step.work.is_some() && busy.insert(step.key)) {
             let Some(order) = self.ledger.intend(&step, &self.observed, self.now) else { continue };
             taken.push(format!("{} {}/{}", step.action, step.host, step.role));
-            let acts_on = if let Work::Call { via, .. } = &order.work { via.key.ip } else { step.key.ip };
+            let acts_on = match &order.work {
+                Work::Call { via, .. } | Work::Steer { via, .. } | Work::Unsteer { via, .. } => via.key.ip,
+                _ => step.key.ip,
+            };
             self.observed.begin(&step, &order);
             assert_eq!(self.machine(acts_on).link, Link::Up, "{taken:?} goes to a host that does not answer");
             if cut != Some(Cut::BeforeActing) {
                 self.carry_out(&order);
             }
-            if cut.is_none() {
+            let refusal = (order.work.adds_partitions() && self.masters.adds_none).then(|| "no more".to_owned());
+            if cut.is_none() && refusal.is_none() {
                 self.ledger.complete(&order);
             }
             self.observed.unsettled.clear();
-            self.observed.steps.entry(step.key).or_default().finish(None, self.now);
+            self.observed.end(&order, refusal, self.now);
         }
         taken.extend(self.provide());
+        for (gateway, tries) in self.plan.tries.clone() {
+            tries.into_iter().for_each(|of| self.observed.note_try(gateway, of, self.access.clone(), self.now));
+        }
         let due = backup::due(&World { ledger: &self.ledger, observed: &self.observed, now: self.now });
         if let Some(order) = due.filter(|_| !self.backups_hang) {
             self.backups.push(order.backup.clone());
@@ -82,6 +90,19 @@ impl Sim {
                     .for_each(|path| machine.directory(path.as_str()).partitions.retain(|id| !partitions.contains(id)));
             }
             Work::Release { disk } => machine.mark_removed(disk),
+            Work::Steer { nodes, additions, via } => {
+                for node in nodes {
+                    self.machine(node.key.ip).directory(node.home.as_str()).is_steered = true;
+                    self.call(&Call::SetReadOnly { node: node.key, read_only: true }, via);
+                }
+                for (volume, count) in additions {
+                    self.call(&Call::AddPartitions { volume: volume.clone(), count: *count }, via);
+                }
+            }
+            Work::Unsteer { via, erases_note } => {
+                machine.directory(instance.home.as_str()).is_steered &= !erases_note;
+                self.call(&Call::SetReadOnly { node: instance.key, read_only: false }, via);
+            }
             Work::Call { calls, via } => calls.iter().for_each(|call| self.call(call, via)),
         }
     }

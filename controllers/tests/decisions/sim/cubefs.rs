@@ -7,6 +7,7 @@ use adm_controllers::drain::batch_size;
 use adm_controllers::instance::Instance;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
 use adm_controllers::observed::{DrainProgress, ZoneView};
+use adm_controllers::role::Role;
 use adm_controllers::storage::{UserView, VolumeView};
 
 use super::Sim;
@@ -26,6 +27,10 @@ pub struct Masters {
     pub media_type: Option<u64>,
     pub users: BTreeMap<ResourceName, UserView>,
     pub volumes: BTreeMap<ResourceName, VolumeView>,
+    /// The data partitions that clients are told of, by volume. Other partitions belong to none.
+    pub offered: BTreeMap<ResourceName, BTreeSet<PartitionId>>,
+    /// They refuse to add partitions.
+    pub adds_none: bool,
     /// Batches that have been asked for, and not made yet.
     pub batches: BTreeMap<InstanceKey, Option<HostPath>>,
 }
@@ -83,6 +88,9 @@ impl Sim {
                 assert!(!self.lacks_replicas(&self.ledger.records[node].applied.clone()), "the masters refuse that");
                 self.servers.get_mut(node).unwrap().lost_disks.remove(disk);
             }
+            Call::SetReadOnly { node, read_only } => self.servers.get_mut(node).unwrap().read_only = *read_only,
+            Call::AddPartitions { .. } if masters.adds_none => {}
+            Call::AddPartitions { volume, count } => (0..*count).for_each(|_| self.add_partition(volume)),
             Call::ReopenNode(node) => self.servers.get_mut(node).unwrap().closed_disks.clear(),
             Call::ReopenDisk { node, disk } => drop(self.servers.get_mut(node).unwrap().closed_disks.remove(disk)),
             Call::Register { node, nodeset } => self.register(node, *nodeset),
@@ -94,6 +102,16 @@ impl Sim {
             Call::EnableZone { zone, enabled } => masters.zones.get_mut(zone).unwrap().enabled = *enabled,
             Call::SetMediaType(media) => masters.media_type = Some(*media),
         }
+    }
+
+    /// On the first three datanodes that are not read-only.
+    fn add_partition(&mut self, volume: &ResourceName) {
+        let id = self.servers.values().filter_map(|server| server.listed.as_ref()?.last()).max().unwrap() + 1;
+        let open = self.recorded().filter(|node| node.role() == Role::DataNode && !self.servers[&node.key].read_only);
+        let nodes: Vec<_> = open.take(3).collect();
+        assert_eq!(nodes.len(), 3, "too few nodes are writable");
+        nodes.iter().for_each(|node| self.give(node, id, 0));
+        self.masters.offered.get_mut(volume).unwrap().insert(id);
     }
 
     pub(super) fn lacks_replicas(&mut self, node: &Instance) -> bool {

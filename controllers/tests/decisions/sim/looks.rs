@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use adm_controllers::instance::Instance;
-use adm_controllers::names::Digest;
+use adm_controllers::names::{Digest, PartitionId, ResourceName};
 use adm_controllers::observed::{
-    Container, Diagnosis, DrainProgress, Facts, HostFault, HostView, Loaded, LocalImage, MASTER_GROUP, MastersView,
-    MountState, Probe, Questions, RaftProgress, Report, Seen, Standing, State, Storage, Survey,
+    ClientView, ClientViews, Container, DataPartition, Diagnosis, DrainProgress, Facts, HostFault, HostView, Loaded,
+    LocalImage, MASTER_GROUP, MastersView, MountState, Probe, Questions, RaftProgress, Report, Seen, Standing, State,
+    Storage, Survey,
 };
 use adm_controllers::role::Role;
 
@@ -38,7 +39,33 @@ impl Sim {
             }
         }
         self.observed.catalog = Some(Seen { at, value: masters.clone().map(|_| self.catalog()) });
+        let leader = masters.as_ref().ok().and_then(|masters| masters.leader);
+        self.observed.volumes.note(Seen { at, value: masters.clone().map(|_| self.client_views()) }, leader);
         self.observed.masters = Some(Seen { at, value: masters });
+    }
+
+    fn client_views(&self) -> ClientViews {
+        let holders = |role, id: PartitionId| {
+            let holds = |node: &Instance| {
+                self.servers.get(&node.key).and_then(|it| it.listed.as_ref()).is_some_and(|it| it.contains(&id))
+            };
+            self.recorded().filter(|node| node.role() == role && holds(node)).collect::<Vec<_>>()
+        };
+        let data = |id: &PartitionId| {
+            let holders = holders(Role::DataNode, *id);
+            let writable = !self.masters.unwell.contains(id)
+                && holders.iter().all(|node| self.running(node).is_some() && !self.servers[&node.key].read_only);
+            (*id, DataPartition { holders: holders.iter().map(|node| node.key).collect(), replicas: 3, writable })
+        };
+        let meta = |id: &PartitionId| (*id, holders(Role::MetaNode, *id).iter().map(|node| node.key).collect());
+        let view = |name: &ResourceName| {
+            let ids = || self.masters.offered.get(name).into_iter().flatten();
+            (
+                name.clone(),
+                ClientView { read_only: false, data: ids().map(data).collect(), meta: ids().map(meta).collect() },
+            )
+        };
+        self.masters.volumes.keys().chain(self.masters.offered.keys()).map(view).collect()
     }
 
     fn running(&self, instance: &Instance) -> Option<&Container> {
@@ -86,7 +113,10 @@ impl Sim {
             reports: partitions.iter().map(|id| (*id, Report { volume: "photos".into(), bytes: 10 })).collect(),
             active: running.is_some(),
             heard: Some(running.map_or(0, |_| self.now.0).to_string()),
-            writable: server.has_measured && server.lost_disks.len() < instance.disks().count().max(1),
+            read_only: server.read_only,
+            writable: server.has_measured
+                && !server.read_only
+                && server.lost_disks.len() < instance.disks().count().max(1),
             partitions,
             ..Standing::default()
         });

@@ -27,6 +27,7 @@ use adm_controllers::request::Request;
 use adm_controllers::rescue::backup::Backup;
 use adm_controllers::role::Role;
 use adm_controllers::status::{InstanceStatus, Status};
+use adm_controllers::storage::access::Outcome;
 use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
 
@@ -53,6 +54,8 @@ pub struct Sim {
     pub fatal_level: Option<&'static str>,
     /// A server that is started lags until a test says otherwise.
     pub slow_starts: bool,
+    /// What comes of trying a user or a volume through a gateway.
+    pub access: Outcome,
     pub backups: Vec<Backup>,
     pub backups_hang: bool,
     /// The masters that have been given a backup's store.
@@ -97,6 +100,7 @@ pub struct Server {
     pub listed: Option<BTreeSet<PartitionId>>,
     pub replicas: usize,
     pub lagging: bool,
+    pub read_only: bool,
     /// Bytes. Each replica takes 10.
     pub room: u64,
     /// For a while after its start, a node reports no capacity.
@@ -113,6 +117,7 @@ impl Default for Server {
             listed: None,
             replicas: 3,
             lagging: false,
+            read_only: false,
             room: 1000,
             has_measured: true,
             closed_disks: BTreeSet::new(),
@@ -133,6 +138,7 @@ impl Sim {
             masters: Masters { leader: "h1".into(), ..Masters::default() },
             slow_starts: false,
             fatal_level: None,
+            access: Outcome::Works,
             backups: Vec::new(),
             backups_hang: false,
             seeded: BTreeSet::new(),

@@ -1,0 +1,144 @@
+//! The write gate in the turns: a stop that is safe, and whose turn it is, still waits until no application notices it.
+
+use std::net::Ipv4Addr;
+
+use super::{Reservation, Turns};
+use crate::approval::Consent;
+use crate::block::{Block, Reason};
+use crate::health;
+use crate::names::InstanceKey;
+use crate::operation::Purpose;
+use crate::plan::{Action, Step, preparation};
+use crate::role::Role;
+use crate::writes::gate::Lack;
+use crate::writes::{outage, refusal};
+
+impl Turns<'_> {
+    /// Whether the gate guards the instance. What is down already takes nothing away, and an override lifts the gate.
+    fn is_guarded(&self, key: InstanceKey) -> bool {
+        let world = &self.world;
+        let record = world.ledger.records.get(&key).filter(|_| key.role == Role::DataNode);
+        record.is_some_and(|it| it.waived.is_none() && !world.is_stopped(it) && !refusal::is_silent(world, key))
+    }
+
+    pub(super) fn guarded_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
+        let on_host = self.world.ledger.records_on(ip).map(|record| record.applied.key);
+        on_host.filter(|key| self.is_guarded(*key)).collect()
+    }
+
+    /// Looks at every stop that is due, whatever it waits for, so that one approval covers them all.
+    pub(super) fn find_outages(&mut self, steps: &[Step]) {
+        let (world, ledger) = (self.world, self.world.ledger);
+        let mut outages = outage::Outages::new();
+        // A node that is on its way, or not seen, keeps its consent.
+        for consent in &ledger.cluster.approved {
+            if let Consent::Downtime(key) = consent
+                && ledger.records.get(key).is_some_and(|record| health::serving(&world, record).is_err())
+            {
+                outages.entry(*key).or_default();
+            }
+        }
+        for step in steps.iter().filter(|step| step.role == Role::DataNode && step.disturbs()) {
+            let is_due = !step.is_held() || step.is_blocked_by(Reason::AwaitingApproval);
+            let volumes = (is_due && self.is_guarded(step.key)).then(|| self.writes.outage(&[step.key]));
+            outages.entry(step.key).or_default().extend(volumes.into_iter().flatten());
+        }
+        for ip in ledger.programs().flat_map(|(_, program)| &program.asks) {
+            let leaving = self.guarded_on(*ip);
+            let volumes = self.writes.outage(&leaving);
+            leaving.iter().for_each(|key| outages.entry(*key).or_default().extend(volumes.clone()));
+        }
+        self.outcome.outages = outages;
+    }
+
+    pub(super) fn require_consent(&self, leaving: &[InstanceKey]) -> Result<(), Block> {
+        leaving.iter().try_for_each(|key| outage::require_consent(&self.world, *key, &self.outcome.outages))
+    }
+
+    /// For a restart, a stop or a batch of moves. While it waits, it keeps its turn.
+    pub(super) fn pass_write_gate(&mut self, step: &Step, purpose: Purpose) -> Result<(), Block> {
+        if !self.is_guarded(step.key) {
+            return Ok(());
+        }
+        let leaving = [step.key];
+        let verdict = match step.action {
+            Action::Drain => self.require_steered(&leaving),
+            _ => self.writes.require_known_spares(&leaving).map_err(|lack| self.mend(&leaving, lack)),
+        };
+        verdict.inspect_err(|_| self.keep_turn(purpose, &leaving))
+    }
+
+    /// A loan begins once the spares are writable. The clients learn of them while the host is steered.
+    pub(super) fn require_spares(&mut self, purpose: Purpose, ip: Ipv4Addr) -> Result<(), Block> {
+        let leaving = self.guarded_on(ip);
+        let lack = self.writes.require_spares(&leaving).err().filter(|_| !leaving.is_empty());
+        lack.map_or(Ok(()), |lack| Err(self.mend(&leaving, lack))).inspect_err(|_| self.keep_turn(purpose, &leaving))
+    }
+
+    /// Steers writes off `leaving`, and passes once their clients know the spares and have dropped the rest.
+    pub(super) fn require_steered(&mut self, leaving: &[InstanceKey]) -> Result<(), Block> {
+        if leaving.is_empty() {
+            return Ok(());
+        }
+        self.writes.require_spares(leaving).map(drop).map_err(|lack| self.mend(leaving, lack))?;
+        if self.writes.can_steer(leaving) {
+            self.outcome.steered.extend(leaving);
+            leaving.iter().for_each(|key| self.writes.stop(*key));
+            let steps: Vec<_> = leaving.iter().filter_map(|key| preparation::steer(&self.world, *key)).collect();
+            if !steps.is_empty() {
+                self.taken.extend(steps);
+                return Err(Block::wait(Reason::AwaitingClients, "writes are being steered off it"));
+            }
+            self.writes.require_forgotten(leaving)?;
+        }
+        self.writes.require_known_spares(leaving).map_err(|lack| self.mend(leaving, lack))
+    }
+
+    /// Takes the step that ends `lack`, if there is one. Gives what to wait for.
+    fn mend(&mut self, leaving: &[InstanceKey], lack: Lack) -> Block {
+        match lack {
+            Lack::Time(block) => block,
+            Lack::Holder(holder, block) => {
+                self.missed.insert(holder);
+                block
+            }
+            // Two hosts that are read-only at once may leave too few for a partition.
+            Lack::Partitions(_)
+                if self.taken.iter().any(|step| step.action == Action::Prepare && step.work.is_some()) =>
+            {
+                Block::wait(Reason::AwaitingClients, "other nodes are being prepared")
+            }
+            Lack::Partitions(additions) => {
+                let step = preparation::add(&self.world, &self.writes, leaving, additions);
+                let wait =
+                    step.as_ref().and_then(|step| step.blocked.clone()).filter(|it| it.reason != Reason::InProgress);
+                if wait.is_some() {
+                    let steered =
+                        self.world.ledger.records_of(Role::DataNode).filter(|record| record.steered.is_some());
+                    self.missed.extend(steered.map(|record| record.applied.key).filter(|key| !leaving.contains(key)));
+                }
+                self.taken.extend(step);
+                wait.unwrap_or_else(|| Block::wait(Reason::AwaitingClients, "partitions that avoid it are being added"))
+            }
+        }
+    }
+
+    fn keep_turn(&mut self, purpose: Purpose, leaving: &[InstanceKey]) {
+        let has_slot = leaving.iter().any(|key| !self.slots.contains_key(&key.ip));
+        self.reserved.entry(purpose).or_insert_with(|| Reservation { keys: leaving.to_vec(), has_slot });
+    }
+
+    /// A node stays steered between the batches of its drain, unless that is halted or another stop needs its partitions.
+    pub(super) fn keep_drains_steered(&mut self) {
+        let ledger = self.world.ledger;
+        for step in self.taken.iter().filter(|step| step.action == Action::Drain) {
+            let is_moving = ledger.records.get(&step.key).is_some_and(|record| record.batch().is_some());
+            let is_halted =
+                step.is_held() || [Reason::Queued, Reason::OutsideWindow].iter().any(|it| step.is_blocked_by(*it));
+            let yields = self.missed.contains(&step.key) && !step.is_blocked_by(Reason::Checking);
+            if is_moving || !(is_halted || yields) {
+                self.outcome.steered.insert(step.key);
+            }
+        }
+    }
+}
