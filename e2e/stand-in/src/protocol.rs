@@ -49,7 +49,10 @@ pub struct Partition {
     pub id: u64,
     pub volume: String,
     pub peers: Vec<Peer>,
-    /// Grows with every change of `peers`, and with every new leader of the masters.
+    /// The id of the node that was last asked to lead, or 0.
+    #[serde(default)]
+    pub elected: u64,
+    /// Grows with every change, and with every new leader of the masters.
     pub epoch: u64,
 }
 
@@ -91,12 +94,13 @@ impl Partition {
         self.peers.iter().map(|peer| peer.addr.as_str()).collect()
     }
 
-    /// Stands in for an election: the first current replica leads, if a majority runs.
+    /// Stands in for an election: if a majority runs, the elected replica leads, or else the first current one.
     /// `states` has one entry for each peer.
     pub fn leader(&self, states: &[ReplicaState]) -> Option<&Peer> {
         let running = states.iter().filter(|&&s| s != ReplicaState::Missing);
-        let first = states.iter().position(|&s| s == ReplicaState::Current)?;
-        (running.count() > self.peers.len() / 2).then(|| &self.peers[first])
+        let current = self.peers.iter().zip(states).filter(|(_, state)| **state == ReplicaState::Current);
+        let (leader, _) = current.min_by_key(|(peer, _)| peer.id != self.elected)?;
+        (running.count() > self.peers.len() / 2).then_some(leader)
     }
 }
 

@@ -57,8 +57,15 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
 
 impl Gateway {
     fn respond(&self, request: &Request) -> Response {
+        // CubeFS's router answers this before any handler runs.
+        if request.method == "OPTIONS" && request.path() == "/" {
+            return Response { status: 405, headers: Vec::new(), body: Vec::new() };
+        }
         let id = format!("{:032x}", fastrand::u128(..));
-        let mut response = self.handle(request).unwrap_or_else(|error| error.response(&request.target, &id));
+        let mut response = self.handle(request).unwrap_or_else(|error| {
+            log::error(&format!("errorResponse: requestID({id}) {error:?}"));
+            error.response(&request.target, &id)
+        });
         response.headers.push(("Server", "CubeFS".to_owned()));
         response.headers.push(("X-Amz-Request-Id", id));
         response

@@ -134,8 +134,12 @@ impl Cluster {
     }
 
     pub fn edit_peers(&mut self, kind: NodeKind, id: u64, edit: impl FnOnce(&mut Vec<Peer>)) {
+        self.edit_partition(kind, id, |partition| edit(&mut partition.peers));
+    }
+
+    pub fn edit_partition(&mut self, kind: NodeKind, id: u64, edit: impl FnOnce(&mut Partition)) {
         if let Some(partition) = self.partitions.iter_mut().find(|p| p.kind == kind && p.id == id) {
-            edit(&mut partition.peers);
+            edit(partition);
             partition.epoch = next_epoch(partition.epoch);
         }
     }
@@ -219,6 +223,10 @@ impl Cluster {
 impl Volume {
     pub fn zones(&self) -> impl Iterator<Item = &str> {
         self.zone.split(',').filter(|_| !self.zone.is_empty())
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self.deletion, Some(Deletion::At(_)))
     }
 
     pub fn may_use(&self, node: &NodeRecord) -> bool {

@@ -11,6 +11,8 @@ mod membership;
 mod node_sets;
 mod nodes;
 mod params;
+mod partitions;
+mod placement;
 mod raft;
 mod replicas;
 mod replies;

@@ -56,23 +56,12 @@ pub fn add_lcnode(master: &Master, request: &Request) -> Result<Value, Failure> 
 
 pub fn set_read_only(master: &Master, request: &Request) -> Result<Value, Failure> {
     let addr: String = params::required(request, "addr")?;
-    let (kind, read_only) = (params::node_type(request)?, params::required(request, "rdOnly")?);
+    let kind = params::node_type(request)?;
+    let read_only = params::switch(request, "rdOnly")?.ok_or(Failure::bad_parameter("rdOnly"))?;
     master.raft.change(|cluster| {
         // Code 2, not 12 or 13.
         let unknown = |_| Failure::refused(format!("[setNodeRdOnly] node {addr} is not exist"));
         cluster.node_mut(kind, &addr).map_err(unknown)?.read_only = read_only;
         Ok(format!("[setNodeRdOnlyHandler] set node {addr} to rdOnly({read_only}) success").into())
-    })
-}
-
-/// The first current replica leads here, so the heir goes to the front.
-pub fn lead_partition(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
-    let (id, addr): (u64, String) = (params::required(request, "id")?, params::required(request, "addr")?);
-    master.raft.change(|cluster| {
-        let partition = cluster.partitions.iter_mut().find(|partition| (partition.kind, partition.id) == (kind, id));
-        let peers = &mut partition.ok_or(Failure::bad_parameter("id"))?.peers;
-        let heir = peers.iter().position(|peer| peer.addr == addr).ok_or(Failure::bad_parameter("addr"))?;
-        peers.rotate_left(heir);
-        Ok("sent".into())
     })
 }

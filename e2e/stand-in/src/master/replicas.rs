@@ -42,6 +42,7 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
     let problem = match kind {
         Data if cluster.is_moving(kind, id) => Some("set RestoreReplicaMetaForbidden failed"),
         Data if ![0, node.media_type].contains(&class) => Some("target datanode mediaType not match"),
+        Data if node.read_only => Some("new datanode is not writable"),
         Meta if listed => Some("hosts has contains host"),
         _ if !listed && view.leader_of(partition).is_none() => Some("no leader"),
         _ => None,

@@ -170,6 +170,10 @@ fn volume_partitions<'a>(view: &'a View, kind: NodeKind, name: &str) -> Vec<&'a 
     partitions.filter(|p| p.volume == name).collect()
 }
 
+fn storage_class(view: &View, volume: &Volume) -> u64 {
+    if volume.storage_class == 0 { view.cluster.legacy_media_type } else { volume.storage_class }
+}
+
 pub fn volume(view: &View, name: &str) -> Result<Value, Failure> {
     let volume = find_volume(view, name)?;
     let data = volume_partitions(view, NodeKind::Data, name);
@@ -177,11 +181,10 @@ pub fn volume(view: &View, name: &str) -> Result<Value, Failure> {
         Some(Deletion::At(time)) => Some(humantime::format_rfc3339_nanos(time).to_string()),
         _ => None,
     };
-    let class = if volume.storage_class == 0 { view.cluster.legacy_media_type } else { volume.storage_class };
     Ok(json!({
         "ID": volume.id, "Name": name, "Owner": volume.owner, "Status": u8::from(volume.deletion.is_some()),
         "Forbidden": purge_time.is_some(), "DeleteExecTime": purge_time.as_deref().unwrap_or(NEVER),
-        "VolStorageClass": class, "CreateTime": plain_time(volume.created),
+        "VolStorageClass": storage_class(view, volume), "CreateTime": plain_time(volume.created),
         "ZoneName": volume.zone, "CrossZone": volume.cross_zone, "Capacity": volume.capacity_gib,
         "DpReplicaNum": volume.data_replicas, "MpReplicaNum": volume.meta_replicas,
         "MpCnt": volume_partitions(view, NodeKind::Meta, name).len(), "DpCnt": data.len(),
@@ -202,7 +205,7 @@ pub fn volume_list(view: &View, keywords: &str) -> Value {
 }
 
 pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Value, Failure> {
-    find_volume(view, name)?;
+    let volume = find_volume(view, name)?;
     let describe = |partition: &Partition| {
         let mut reply = json!({
             "PartitionID": partition.id, "Status": view.status_of(partition),
@@ -214,6 +217,8 @@ pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Valu
             NodeKind::Data => {
                 reply["Hosts"] = json!(partition.hosts());
                 reply["ReplicaNum"] = json!(view.cluster.replicas_wanted(partition));
+                reply["IsDiscard"] = json!(false);
+                reply["MediaType"] = json!(storage_class(view, volume));
             }
         }
         reply
@@ -221,6 +226,6 @@ pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Valu
     let partitions = volume_partitions(view, kind, name).into_iter().map(describe);
     Ok(match kind {
         NodeKind::Meta => partitions.collect(),
-        NodeKind::Data => json!({"DataPartitions": Value::from_iter(partitions)}),
+        NodeKind::Data => json!({"DataPartitions": Value::from_iter(partitions), "VolReadOnly": volume.is_forbidden()}),
     })
 }

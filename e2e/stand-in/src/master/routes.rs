@@ -7,7 +7,7 @@ use super::failure::Failure;
 use super::raft::Leader;
 use super::view::View;
 use super::{
-    Master, grants, media, membership, node_sets, nodes, params, replicas, replies, users, volume_changes,
+    Master, grants, media, membership, node_sets, nodes, params, partitions, replicas, replies, users, volume_changes,
     volume_deletion, volumes, zones,
 };
 use crate::http::{self, Request, Response};
@@ -62,8 +62,9 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/dataNode/get" => replies::node(view, Data, &param("addr")),
         "/metaPartition/diagnose" => Ok(replies::diagnosis(view, Meta)),
         "/dataPartition/diagnose" => Ok(replies::diagnosis(view, Data)),
-        "/metaPartition/changeleader" => nodes::lead_partition(master, Meta, request),
-        "/dataPartition/changeleader" => nodes::lead_partition(master, Data, request),
+        "/metaPartition/changeleader" => partitions::change_leader(&master.raft, view, Meta, request),
+        "/dataPartition/changeleader" => partitions::change_leader(&master.raft, view, Data, request),
+        "/dataPartition/create" => partitions::create(&master.raft, view, request),
         "/admin/createVol" => volumes::create(&master.raft, view, request),
         "/admin/getVol" => params::volume_name(request).and_then(|name| replies::volume(view, &name)),
         "/vol/expand" => volume_changes::expand(master, request),

@@ -75,10 +75,16 @@ impl View<'_> {
 
     /// -1 unavailable, 1 read-only, 2 read-write.
     pub fn status_of(&self, partition: &Partition) -> i8 {
-        match self.leader_of(partition) {
-            None => -1,
-            Some(_) if self.lacks_a_replica(partition) || self.cluster.is_moving(partition.kind, partition.id) => 1,
-            Some(_) => 2,
+        let Partition { kind, id, peers, volume, .. } = partition;
+        if self.leader_of(partition).is_none() {
+            let is_readable = *kind == NodeKind::Data && peers.iter().any(|peer| self.runs_replica(peer, *id));
+            return if is_readable { 1 } else { -1 };
         }
+        let is_read_only = |peer: &Peer| self.cluster.node(*kind, &peer.addr).is_some_and(|node| node.read_only);
+        let is_closed = self.lacks_a_replica(partition)
+            || self.cluster.is_moving(*kind, *id)
+            || peers.iter().any(is_read_only)
+            || self.cluster.volumes[volume].is_forbidden();
+        if is_closed { 1 } else { 2 }
     }
 }

@@ -1,6 +1,6 @@
-//! `/admin/createVol`: checks, placement, and creating the partitions on their nodes.
+//! `/admin/createVol`: its checks, and the first partitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::Value;
@@ -9,11 +9,10 @@ use super::cluster::{Cluster, Volume};
 use super::failure::Failure;
 use super::raft::Raft;
 use super::view::View;
-use super::{params, users};
-use crate::http::{self, Request};
-use crate::protocol::{NORMAL_USER, NewReplica, NodeKind, Partition, Peer, ip_of, next_epoch};
-use crate::timing::SLOW_CALL;
-use crate::{parallel, version};
+use super::{params, partitions, users};
+use crate::http::Request;
+use crate::protocol::{NORMAL_USER, NodeKind};
+use crate::version;
 
 pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Failure> {
     let name = params::volume_name(request)?;
@@ -32,45 +31,21 @@ pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Fail
         None => Ok(()),
     };
 
-    // The ids are committed first, so that a failure on a node can never lead to their reuse.
-    let partitions = raft.change(|cluster| {
+    let planned = raft.change(|cluster| {
         check_unique(cluster)?;
         let kinds = std::iter::repeat_n(NodeKind::Meta, meta_count);
         let kinds = kinds.chain(std::iter::repeat_n(NodeKind::Data, data_count));
-        let plan = |kind| {
-            let id = cluster.next_partition_id(kind);
-            Ok(Partition {
-                kind,
-                id,
-                volume: name.clone(),
-                epoch: next_epoch(0),
-                peers: place(view, &volume, kind, id as usize).map_err(|cause| failed(&cause))?,
-            })
-        };
-        kinds.map(plan).collect::<Result<Vec<_>, Failure>>()
+        let planned = kinds.map(|kind| partitions::plan(view, cluster, &name, &volume, kind));
+        planned.collect::<Result<Vec<_>, _>>().map_err(|cause| failed(&cause))
     })?;
-    let mut replicas = Vec::new();
-    for partition in &partitions {
-        let create = |peer: &Peer| {
-            let node = view.cluster.node(partition.kind, &peer.addr);
-            let disabled_disks = node.map(|node| node.drain.disabled_disks.clone()).unwrap_or_default();
-            let order = NewReplica { partition: partition.clone(), disabled_disks };
-            http::call::<String>(&peer.addr, "/createPartition", &order, SLOW_CALL)
-        };
-        for (peer, disk) in partition.peers.iter().zip(parallel::map(&partition.peers, create)) {
-            replicas.push((partition, peer, disk.map_err(|cause| failed(&cause))?));
-        }
-    }
+    let built = planned.into_iter().map(|partition| partitions::build(view, partition));
+    let built = built.collect::<Result<Vec<_>, _>>().map_err(|cause| failed(&cause))?;
     raft.change(|cluster| {
         check_unique(cluster)?;
-        for (partition, peer, disk) in replicas {
-            let node = cluster.node_mut(partition.kind, &peer.addr).map_err(|gone| failed(&gone.message))?;
-            node.replica_disks.insert(partition.id, disk);
-        }
+        built.iter().try_for_each(|one| one.record(cluster)).map_err(|gone| failed(&gone.message))?;
         volume.id = cluster.next_id();
         users::ensure(cluster, &volume.owner, NORMAL_USER).policy.own(&name);
         cluster.volumes.insert(name.clone(), volume);
-        cluster.partitions.extend(partitions.iter().cloned());
         Ok(())
     })?;
     let done = format!("create vol[{name}] successfully, has allocate [{data_count}] data partitions");
@@ -146,39 +121,4 @@ pub fn check_zone(cluster: &Cluster, volume: &Volume) -> Result<String, String> 
         _ => return Ok(volume.zone.clone()),
     };
     Err(format!("action[checkZoneName] {problem}"))
-}
-
-/// Picks writable nodes, inside one node set unless the volume crosses zones.
-/// Successive values of `turn` spread partitions over sets and nodes.
-fn place(view: &View, volume: &Volume, kind: NodeKind, turn: usize) -> Result<Vec<Peer>, String> {
-    let replicas = volume.replicas(kind);
-    let mut sets = BTreeMap::<u64, Vec<&Peer>>::new();
-    for node in view.cluster.nodes_of(kind) {
-        if volume.may_use(node) && view.takes_partitions(node) {
-            sets.entry(node.node_set).or_default().push(&node.peer);
-        }
-    }
-    let mut pools: Vec<_> = sets.into_values().collect();
-    if volume.cross_zone {
-        pools = vec![interleave(&pools)];
-    }
-    pools.retain(|pool| pool.len() >= replicas);
-    if pools.is_empty() {
-        let route = kind.route().trim_start_matches('/');
-        return Err(format!("no node set has {replicas} writable {route}s"));
-    }
-    let pool = pools[turn % pools.len()].iter().cycle();
-    let chosen = pool.skip(turn / pools.len()).take(replicas);
-    let peers: Vec<Peer> = chosen.map(|&peer| peer.clone()).collect();
-    let hosts: BTreeSet<_> = peers.iter().map(|peer| ip_of(&peer.addr)).collect();
-    if hosts.len() < replicas && !view.settings.replicas_may_share_a_host {
-        return Err("multiple replicas on same machine are not allowed".to_owned());
-    }
-    Ok(peers)
-}
-
-fn interleave<'a>(pools: &[Vec<&'a Peer>]) -> Vec<&'a Peer> {
-    let longest = pools.iter().map(Vec::len).max().unwrap_or(0);
-    let round = |n| pools.iter().filter_map(move |pool| pool.get(n));
-    (0..longest).flat_map(round).copied().collect()
 }

@@ -88,6 +88,9 @@ const RAFT: &str = "NodeID Leader Term Commit Applied Stopped RestoringSnapshot"
 const CLUSTER: &str = "Name LeaderAddr BadPartitionIDs BadMetaPartitionIDs MasterNodes/*/Addr
     MetaNodes/*/ID MetaNodes/*/Status DataNodes/*/Addr DataNodes/*/IsWritable
     RaftPartitionCanUsingDifferentPortEnabled";
+const DATA_PARTITIONS: &str = "VolReadOnly DataPartitions/*/PartitionID DataPartitions/*/Status
+    DataPartitions/*/ReplicaNum DataPartitions/*/Hosts/* DataPartitions/*/LeaderAddr DataPartitions/*/IsRecover
+    DataPartitions/*/IsDiscard DataPartitions/*/MediaType";
 const REPLICAS: &str = "Replicas/*/Match Replicas/*/Active Replicas/*/LastActive
     Replicas/*/Snapshoting";
 
@@ -143,8 +146,8 @@ fn check_a_healthy_cluster(contract: &mut Contract, cluster: &Cluster, master: &
         ("volExpand", ""),
         ("volList", "*/Name */Owner */Status */TotalSize */UsedSize"),
         ("userInfo", "access_key secret_key policy/own_vols/*"),
-        ("clientPartitions", "DataPartitions/*/Hosts/*"),
-        ("clientMetaPartitions", "*/Members/* */LeaderAddr"),
+        ("clientPartitions", DATA_PARTITIONS),
+        ("clientMetaPartitions", "*/PartitionID */Members/* */LeaderAddr */Status"),
         ("dataDiagnose", "CorruptDataPartitionIDs BadDataPartitionInfos"),
         ("metaDiagnose", "InactiveMetaNodes CorruptMetaPartitionIDs BadMetaPartitionIDs"),
         ("dataNode-unknown", ""),

@@ -313,6 +313,17 @@ impl Cluster {
         });
     }
 
+    /// The hosts of each data partition that clients are told to write to.
+    pub fn writable_partitions(&self) -> Vec<Vec<String>> {
+        let view = self.ask("/client/partitions?name=vol1");
+        let writable = view["DataPartitions"].as_array().into_iter().flatten().filter(|one| one["Status"] == 2);
+        writable.map(|one| serde_json::from_value(one["Hosts"].clone()).unwrap()).collect()
+    }
+
+    pub fn set_read_only(&self, node: &Process, read_only: bool) {
+        assert_eq!(self.code(&format!("/admin/setNodeRdOnly?addr={}&nodeType=2&rdOnly={read_only}", node.addr())), 0);
+    }
+
     /// Makes the master at `index` the leader.
     pub fn lead_from(&self, index: usize) {
         let addr = self.masters[index].addr();

@@ -7,6 +7,7 @@ mod drains;
 mod gateway;
 mod habits;
 mod harness;
+mod partitions;
 mod recovery;
 mod reshaping;
 mod start_up;
