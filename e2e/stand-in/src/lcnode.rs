@@ -22,7 +22,7 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
     }
     ports::occupy(ALL_INTERFACES, &port.to_string())?;
     match ports::listen(ALL_INTERFACES, &(port + 1).to_string()) {
-        Ok(listener) => http::serve(listener, |request| Some(respond(request))),
+        Ok(listener) => drop(http::serve(listener, |request| Some(respond(request)))),
         Err(error) => log::error(&format!("httpServiceStart failed: {error}")),
     }
     Ok(Arc::new(LcNode))

@@ -19,6 +19,8 @@ mod node;
 mod parallel;
 mod ports;
 mod protocol;
+mod refresh;
+mod sdk;
 pub mod server;
 mod timing;
 mod version;

@@ -82,6 +82,23 @@ pub struct Fill {
     pub from: Vec<String>,
 }
 
+/// An object begins with the time of its writing.
+pub const STAMP_BYTES: usize = size_of::<u128>();
+
+/// Asks a datanode for an object. It answers with a [`Holding`] for each of these partitions that it has.
+#[derive(Serialize, Deserialize)]
+pub struct Search {
+    pub name: u64,
+    pub partitions: Vec<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Holding {
+    pub partition: u64,
+    /// `None` if the object is not in this replica.
+    pub stamp: Option<[u8; STAMP_BYTES]>,
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum ReplicaState {
     Missing,

@@ -33,10 +33,12 @@ pub const META_MOVE: Duration = millis(750);
 pub const META_DELETE_PAUSE: Duration = millis(3000);
 /// How long a drain can move nothing before it fails. CubeFS: 5 attempts, 5 minutes apart.
 pub const DRAIN_PATIENCE: Duration = millis(4000);
-/// Between the gateway's attempts at a write.
-pub const WRITE_RETRY: Duration = millis(200);
 
-/// How long the gateway believes what it heard of a user or volume. CubeFS: a minute or more, and 10 s for an unknown one.
+/// Between a client's fetches of a volume's partitions, and a gateway's of its users. CubeFS: 60 s.
+pub const CLIENT_REFRESH: Duration = millis(3000);
+/// How long a client waits for a replica before it tries another partition.
+pub const REPLICA_PATIENCE: Duration = millis(1000);
+/// How long the gateway believes what it heard of a volume, or that a user is unknown. CubeFS: 10 s or more.
 pub const GATEWAY_CACHE: Duration = millis(1000);
 
 /// From `/vol/delete` to the purge, as in CubeFS.

@@ -1,10 +1,12 @@
-//! `cfs-client`: a real FUSE mount with CubeFS's way of starting and dying, and no files.
+//! `cfs-client`: a real FUSE mount with CubeFS's way of starting and dying.
 
-mod empty_root;
+mod files;
 mod fusermount;
+mod root;
 
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, exit};
+use std::sync::Arc;
 use std::{fs, thread};
 
 use fuser::{Session, SessionACL};
@@ -15,15 +17,16 @@ use signal_hook::iterator::Signals;
 use crate::config::Config;
 use crate::machine::GIB;
 use crate::master_client::{MasterClient, MasterError};
+use crate::sdk::Volume;
 use crate::timing::{CLIENT_RETRY, CLIENT_VOLUME_CHECK};
 use crate::{flags, log, ports, version};
-use empty_root::EmptyRoot;
+use root::Root;
 
 const MASTER_ATTEMPTS: u32 = 5;
 
 struct Client {
     config: Config,
-    masters: MasterClient,
+    masters: Arc<MasterClient>,
     mount_point: PathBuf,
 }
 
@@ -53,7 +56,7 @@ impl Client {
             return Err(format!("parse mount opt failed: invalid config file: lack of mandatory fields, {given}"));
         }
         let client = Self {
-            masters: MasterClient::of(config.string("masterAddr").split(',').map(str::to_owned).collect()),
+            masters: MasterClient::of(config.string("masterAddr").split(',').map(str::to_owned).collect()).into(),
             mount_point: std::path::absolute(config.string("mountPoint")).map_err(|e| e.to_string())?.iter().collect(),
             config,
         };
@@ -80,7 +83,7 @@ impl Client {
         self.masters.get(&format!("/admin/getVol?name={}", self.config.string("volName")))
     }
 
-    fn mount(&self, volume: &Value) -> Result<Session<EmptyRoot>, String> {
+    fn mount(&self, volume: &Value) -> Result<Session<Root>, String> {
         let mounts = fs::read_to_string("/proc/self/mounts").map_err(|error| error.to_string())?;
         if mounts.lines().any(|line| line.split(' ').nth(1).map(Path::new) == Some(&self.mount_point)) {
             return Err(format!("mountpoint:{} has been mounted", self.mount_point.display()));
@@ -92,10 +95,12 @@ impl Client {
         if let Err(error) = ports::occupy(ports::ALL_INTERFACES, self.config.required("profPort").unwrap_or("0")) {
             log::output(&error);
         }
+        let data = Volume::open(self.masters.clone(), self.config.string("volName"))
+            .map_err(|error| format!("NewExtentClient failed!{error}"))?;
         let access = if self.config.boolean("rdonly", false) { "ro" } else { "rw" };
         let options = format!("{access},allow_other,fsname=cubefs-{},subtype=cubefs", self.config.string("volName"));
         let device = fusermount::mount(&self.mount_point, &options).map_err(|error| format!("fusermount: {error}"))?;
-        let root = EmptyRoot { bytes: volume["Capacity"].as_u64().unwrap_or(0).saturating_mul(GIB) };
+        let root = Root::new(data, volume["Capacity"].as_u64().unwrap_or(0).saturating_mul(GIB));
         Session::from_fd(root, device, SessionACL::All, fuser::Config::default()).map_err(|error| error.to_string())
     }
 

@@ -1,7 +1,7 @@
 //! What the gateway knows from the masters. Old answers keep it working while they have no leader.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -11,58 +11,91 @@ use serde_json::Value;
 use super::errors::{INTERNAL, NO_BUCKET, S3Error};
 use crate::master_client::{MasterClient, MasterError};
 use crate::protocol::User;
+use crate::refresh;
+use crate::sdk::Volume;
 use crate::timing::GATEWAY_CACHE;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Bucket {
-    pub name: String,
-    /// As first seen. Like CubeFS, the gateway misses a transfer until it restarts.
-    pub owner: String,
-    pub create_time: String,
+struct Record {
+    #[serde(rename = "ID")]
+    id: u64,
+    owner: String,
+    create_time: String,
     status: u8,
 }
 
-#[derive(Deserialize)]
-pub struct Partition {
-    #[serde(rename = "PartitionID")]
-    pub id: u64,
-    #[serde(rename = "Hosts")]
-    pub hosts: Vec<String>,
+/// A volume that the gateway has loaded.
+#[derive(Clone)]
+pub struct Bucket {
+    id: u64,
+    /// As first seen. Like CubeFS, the gateway misses a transfer until it restarts.
+    pub owner: String,
+    pub create_time: String,
+    pub volume: Arc<Volume>,
 }
 
 pub struct Directory {
-    masters: MasterClient,
+    masters: Arc<MasterClient>,
     /// Whether users are looked up for every request.
     strict: bool,
     /// By request. A refusal is null.
     answers: Mutex<BTreeMap<String, (Instant, Value)>>,
-    /// By name and time of creation.
-    first_owners: Mutex<BTreeMap<[String; 2], String>>,
+    /// By access key. Only the refresh changes one.
+    users: Mutex<BTreeMap<String, User>>,
+    buckets: Mutex<BTreeMap<String, Bucket>>,
 }
 
 impl Directory {
-    pub fn new(masters: MasterClient, strict: bool) -> Self {
-        Self { masters, strict, answers: Mutex::default(), first_owners: Mutex::default() }
+    pub fn new(masters: MasterClient, strict: bool) -> Arc<Self> {
+        let (answers, users, buckets) = Default::default();
+        let directory = Arc::new(Self { masters: Arc::new(masters), strict, answers, users, buckets });
+        refresh::while_in_use(&directory, Self::refresh_users);
+        directory
     }
 
     pub fn user(&self, access_key: &str) -> Result<Option<User>, S3Error> {
+        if self.strict {
+            return self.look_up(access_key, Duration::ZERO);
+        } else if let Some(known) = self.users.lock().unwrap().get(access_key) {
+            return Ok(Some(known.clone()));
+        }
+        let user = self.look_up(access_key, GATEWAY_CACHE)?;
+        self.users.lock().unwrap().extend(user.clone().map(|user| (access_key.to_owned(), user)));
+        Ok(user)
+    }
+
+    fn refresh_users(&self) {
+        let keys = Vec::from_iter(self.users.lock().unwrap().keys().cloned());
+        for key in keys {
+            match self.look_up(&key, Duration::ZERO) {
+                Ok(Some(user)) => drop(self.users.lock().unwrap().insert(key, user)),
+                Ok(None) => drop(self.users.lock().unwrap().remove(&key)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn look_up(&self, access_key: &str, max_age: Duration) -> Result<Option<User>, S3Error> {
         let access_key: String = form_urlencoded::byte_serialize(access_key.as_bytes()).collect();
-        self.ask(format!("/user/akInfo?ak={access_key}"), if self.strict { Duration::ZERO } else { GATEWAY_CACHE })
+        self.ask(format!("/user/akInfo?ak={access_key}"), max_age)
     }
 
-    /// A volume that is marked as deleted is no bucket.
+    /// Loads the volume at its first use. One that is marked as deleted is no bucket.
     pub fn bucket(&self, name: &str) -> Result<Bucket, S3Error> {
-        let bucket: Option<Bucket> = self.ask(format!("/admin/getVol?name={name}"), GATEWAY_CACHE)?;
-        let bucket = bucket.filter(|bucket| bucket.status == 0).ok_or(NO_BUCKET)?;
-        let key = [bucket.name.clone(), bucket.create_time.clone()];
-        let owner = self.first_owners.lock().unwrap().entry(key).or_insert(bucket.owner).clone();
-        Ok(Bucket { owner, ..bucket })
-    }
-
-    pub fn partitions(&self, volume: &str) -> Result<Vec<Partition>, S3Error> {
-        let view: Value = self.ask(format!("/client/partitions?name={volume}"), Duration::ZERO)?;
-        Option::deserialize(&view["DataPartitions"]).or(Err(INTERNAL))?.ok_or(NO_BUCKET)
+        let record: Option<Record> = self.ask(format!("/admin/getVol?name={name}"), GATEWAY_CACHE)?;
+        let Some(Record { id, owner, create_time, status: 0 }) = record else {
+            self.buckets.lock().unwrap().remove(name);
+            return Err(NO_BUCKET);
+        };
+        let loaded = self.buckets.lock().unwrap().get(name).cloned();
+        if let Some(bucket) = loaded.filter(|bucket| bucket.id == id && bucket.create_time == create_time) {
+            return Ok(bucket);
+        }
+        let volume = Volume::open(self.masters.clone(), name).or(Err(INTERNAL))?;
+        let bucket = Bucket { id, owner, create_time, volume };
+        self.buckets.lock().unwrap().insert(name.to_owned(), bucket.clone());
+        Ok(bucket)
     }
 
     fn ask<T: DeserializeOwned>(&self, target: String, max_age: Duration) -> Result<T, S3Error> {

@@ -27,7 +27,7 @@ pub const WRONG_SIGNATURE: S3Error = S3Error(
 pub const ACCESS_DENIED: S3Error = S3Error(403, "AccessDenied", "Access Denied");
 pub const NO_BUCKET: S3Error = S3Error(404, "NoSuchBucket", "The specified bucket does not exist.");
 pub const NO_KEY: S3Error = S3Error(404, "NoSuchKey", "The specified key does not exist.");
-pub const INTERNAL: S3Error = S3Error(500, "InternalError", "The masters or the object's partition are unavailable.");
+pub const INTERNAL: S3Error = S3Error(500, "InternalError", "The masters or the data partitions are unavailable.");
 pub const UNSUPPORTED: S3Error = S3Error(501, "NotImplemented", "The stand-in lacks this call or kind of signature.");
 
 impl S3Error {

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::config::Config;
-use crate::http::{self, Request, Response};
+use crate::http::{self, Request, Response, Serving};
 use crate::master_client::MasterClient;
 use crate::protocol::{NORMAL_USER, User};
 use crate::server::Server;
 use crate::{log, ports};
-use directory::Directory;
+use directory::{Bucket, Directory};
 use errors::{ACCESS_DENIED, INVALID_ACCESS_KEY, S3Error, UNSUPPORTED};
 use objects::Object;
 use signature::Signature;
@@ -30,29 +30,32 @@ enum Action {
 }
 
 struct Gateway {
-    directory: Directory,
+    directory: Arc<Directory>,
     disabled_actions: Vec<String>,
 }
 
-impl Server for Gateway {}
+/// `None` if the port was taken.
+struct Listening(Option<Serving>);
+
+impl Server for Listening {
+    fn shut_down(&self) {
+        self.0.iter().for_each(Serving::finish);
+    }
+}
 
 pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
     let port = config.quoted_number("listen")?.unwrap_or(80);
     let masters = MasterClient::new(config)?;
     (masters.get("/admin/getIp")).map_err(|error| error.to_string())?;
-    let gateway = Arc::new(Gateway {
+    let gateway = Gateway {
         directory: Directory::new(masters, config.boolean("strict", false)),
         disabled_actions: config.strings("disabledActions"),
-    });
-    match ports::listen(ports::ALL_INTERFACES, &port.to_string()) {
-        Ok(listener) => {
-            let gateway = gateway.clone();
-            http::serve(listener, move |request| Some(gateway.respond(request)));
-        }
-        // Like the real one, it stays up and serves nothing.
-        Err(error) => log::error(&format!("startMuxRestAPI: start http server fail: {error}")),
-    }
-    Ok(gateway)
+    };
+    // Like the real one, it stays up without its port and serves nothing.
+    let listener = ports::listen(ports::ALL_INTERFACES, &port.to_string())
+        .inspect_err(|error| log::error(&format!("startMuxRestAPI: start http server fail: {error}")));
+    let serving = listener.map(|listener| http::serve(listener, move |request| Some(gateway.respond(request))));
+    Ok(Arc::new(Listening(serving.ok())))
 }
 
 impl Gateway {
@@ -83,23 +86,23 @@ impl Gateway {
             let user = user.ok_or(INVALID_ACCESS_KEY)?;
             return action.map(|_| self.list_buckets(&user)).ok_or(UNSUPPORTED);
         }
-        let volume = self.directory.bucket(bucket)?;
+        let Bucket { owner, volume, .. } = self.directory.bucket(bucket)?;
         let (user, action) = (user.ok_or(ACCESS_DENIED)?, action.ok_or(UNSUPPORTED)?);
         let granted = is_granted(&user, bucket, action);
-        if !granted && !user.policy.own_vols.contains(&volume.name) {
+        if !granted && !user.policy.own_vols.iter().any(|name| name == bucket) {
             return Err(ACCESS_DENIED);
         }
-        let object = Object::new(&self.directory, bucket, key);
+        let object = Object::new(&volume, key);
         let (status, content) = match action {
             Action::PutObject => {
-                let guest = if user.user_id == volume.owner { "" } else { &user.user_id };
+                let guest = if user.user_id == owner { "" } else { &user.user_id };
                 object.put(guest, &request.body).map(|()| (200, Vec::new()))?
             }
             Action::DeleteObject => object.delete().map(|()| (204, Vec::new()))?,
             _ => {
                 let (guest, content) = object.get()?;
                 // An object is private to its writer. Grants override that, and owning the volume does not.
-                let writer = if guest.is_empty() { &volume.owner } else { &guest };
+                let writer = if guest.is_empty() { &owner } else { &guest };
                 (granted || *writer == user.user_id).then_some((200, content)).ok_or(ACCESS_DENIED)?
             }
         };

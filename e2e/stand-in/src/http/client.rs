@@ -11,9 +11,7 @@ use crate::timing::QUICK_CALL;
 
 /// One request on a new connection. `patience` bounds each read and write.
 pub fn send(addr: &str, method: &str, target: &str, body: &[u8], patience: Duration) -> Result<Response, String> {
-    let head = format!("{method} {target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
-    let request = [head.as_bytes(), body].concat();
-    exchange(addr, &request, patience).map_err(|error| format!("{addr}: {error}"))
+    exchange(addr, method, target, body, patience).map_err(|error| format!("{addr}: {error}"))
 }
 
 /// Asks another stand-in, which replies through [`super::Request::answer`].
@@ -27,13 +25,15 @@ pub fn call<A: DeserializeOwned>(
     send(addr, "POST", path, &body, patience)?.parse()
 }
 
-fn exchange(addr: &str, request: &[u8], patience: Duration) -> io::Result<Response> {
+/// [`send`], for a caller that tells one kind of failure from another.
+pub fn exchange(addr: &str, method: &str, target: &str, body: &[u8], patience: Duration) -> io::Result<Response> {
+    let head = format!("{method} {target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
     let addr = addr.to_socket_addrs()?.find(|addr| addr.is_ipv4());
     let addr = addr.ok_or(ErrorKind::AddrNotAvailable)?;
     let mut stream = TcpStream::connect_timeout(&addr, QUICK_CALL)?;
     stream.set_read_timeout(Some(patience))?;
     stream.set_write_timeout(Some(patience))?;
-    stream.write_all(request)?;
+    stream.write_all(&[head.as_bytes(), body].concat())?;
 
     let mut reader = BufReader::new(stream);
     let head = Head::read(&mut reader)?;

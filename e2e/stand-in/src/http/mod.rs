@@ -5,6 +5,6 @@ mod message;
 mod server;
 mod wire;
 
-pub use client::{call, send};
+pub use client::{call, exchange, send};
 pub use message::{Request, Response};
-pub use server::serve;
+pub use server::{Serving, serve};

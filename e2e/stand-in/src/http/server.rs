@@ -1,6 +1,7 @@
-use std::io::{self, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -8,23 +9,72 @@ use super::wire::Head;
 use super::{Request, Response};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long a connection that has not sent its first request holds up [`Serving::finish`], as in Go.
+const FIRST_REQUEST: Duration = Duration::from_secs(5);
 
-/// Serves in the background until the process ends. `None` from `handle` hangs up.
-pub fn serve(listener: TcpListener, handle: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static) {
-    let handle = Arc::new(handle);
-    thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let handle = handle.clone();
-            thread::spawn(move || converse(&stream, &*handle));
-        }
-    });
+/// The listener and every request under way hold one.
+type Busy = Arc<()>;
+
+#[derive(Clone)]
+pub struct Serving {
+    addr: SocketAddr,
+    is_closing: Arc<AtomicBool>,
+    busy: Weak<()>,
 }
 
-fn converse(mut stream: &TcpStream, handle: &impl Fn(&Request) -> Option<Response>) -> io::Result<()> {
+impl Serving {
+    /// Stops listening, and returns once the requests under way are answered.
+    pub fn finish(&self) {
+        self.is_closing.store(true, Ordering::SeqCst);
+        // Wakes the listener.
+        drop(TcpStream::connect(self.addr));
+        while self.busy.strong_count() > 0 {
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn is_closing(&self) -> bool {
+        self.is_closing.load(Ordering::SeqCst)
+    }
+}
+
+/// Serves in the background. `None` from `handle` hangs up.
+pub fn serve(listener: TcpListener, handle: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static) -> Serving {
+    let (handle, busy) = (Arc::new(handle), Busy::default());
+    let addr = listener.local_addr().expect("it is bound");
+    let serving = Serving { addr, is_closing: Arc::default(), busy: Arc::downgrade(&busy) };
+    let result = serving.clone();
+    thread::spawn(move || {
+        let begin = |stream: TcpStream| {
+            let (handle, serving, busy) = (handle.clone(), serving.clone(), busy.clone());
+            thread::spawn(move || converse(&stream, &*handle, &serving, busy));
+        };
+        while !serving.is_closing() {
+            listener.incoming().take(1).flatten().for_each(begin);
+        }
+        // Closing would reset the connections that wait in the queue.
+        let _ = listener.set_nonblocking(true);
+        let queued = Vec::from_iter(listener.incoming().map_while(Result::ok));
+        drop(listener);
+        queued.into_iter().for_each(begin);
+    });
+    result
+}
+
+fn converse(
+    mut stream: &TcpStream,
+    handle: &impl Fn(&Request) -> Option<Response>,
+    serving: &Serving,
+    busy: Busy,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(IDLE_TIMEOUT))?;
+    stream.set_read_timeout(Some(FIRST_REQUEST))?;
     let mut reader = BufReader::new(stream);
+    let mut first = reader.fill_buf().is_ok().then_some(busy);
+    stream.set_read_timeout(Some(IDLE_TIMEOUT))?;
     loop {
+        reader.fill_buf()?;
+        let Some(_busy) = first.take().or_else(|| serving.busy.upgrade()) else { return Ok(()) };
         let head = Head::read(&mut reader)?;
         let version = &head.first_line[2];
         if head.headers.contains_key("transfer-encoding") {
@@ -41,11 +91,13 @@ fn converse(mut stream: &TcpStream, handle: &impl Fn(&Request) -> Option<Respons
             body: head.read_body(&mut reader)?,
             source: stream.peer_addr()?.ip(),
         };
-        let Some(response) = handle(&request) else {
+        let Some(mut response) = handle(&request) else {
             return Ok(());
         };
+        let is_last = serving.is_closing();
+        response.headers.extend(is_last.then(|| ("Connection", "close".to_owned())));
         stream.write_all(&encode(version, &response, request.method != "HEAD"))?;
-        if version == "HTTP/1.0" || head.says("connection", "close") {
+        if is_last || version == "HTTP/1.0" || head.says("connection", "close") {
             return Ok(());
         }
     }

@@ -84,7 +84,9 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
     let interface = ports::interface(config, &master.settings.ip);
     match ports::listen(interface, &master.settings.listen) {
         Ok(listener) => {
-            http::serve(listener, move |request| (!server.raft.is_stopped()).then(|| routes::respond(&server, request)))
+            http::serve(listener, move |request| {
+                (!server.raft.is_stopped()).then(|| routes::respond(&server, request))
+            });
         }
         // Like the real one, it stays up and serves nothing.
         Err(error) => log::error(&format!("serveAPI: serve http server failed: {error}")),

@@ -77,6 +77,7 @@ impl Node {
             "/reloadDisk" => request.answer(|disk| self.storage.reload(disk)),
             "/fillPartition" => request.answer(|fill| objects::fill(&self.storage, fill)),
             "/objects" => request.answer(|partition| objects::list(&self.storage, partition)),
+            "/findObject" => request.answer(|search| Ok(objects::find(&self.storage, search))),
             "/object" => objects::serve(&self.storage, request).unwrap_or_else(|problem| Response::text(500, &problem)),
             _ => Response::not_found(),
         }

@@ -1,18 +1,19 @@
 //! Objects as files in a data partition. Each begins with the time of its writing, and the newest wins.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 
 use super::storage::{Replica, Storage};
 use crate::files;
 use crate::http::{self, Request, Response};
-use crate::protocol::{Fill, Partition};
+use crate::protocol::{Fill, Holding, Partition, STAMP_BYTES, Search};
 use crate::timing::SLOW_CALL;
 
 const PREFIX: &str = "object_";
 
 /// PUT and GET. A write that leaves out a member is refused, or a new replica could miss it.
+/// An empty PUT only asks whether a write would be taken.
 pub fn serve(storage: &Storage, request: &Request) -> Result<Response, String> {
     let number = |name| request.param(name).parse::<u64>().or(Err("not a number"));
     let name = number("name")?;
@@ -24,9 +25,22 @@ pub fn serve(storage: &Storage, request: &Request) -> Result<Response, String> {
         let addressed = request.param("hosts");
         if !replica.partition.hosts().iter().all(|host| addressed.split(',').any(|other| other == *host)) {
             return Err("the partition has other members".to_owned());
+        } else if !replica.dir().is_dir() {
+            return Err("the partition's directory is gone".to_owned());
+        } else if request.body.is_empty() {
+            return Ok(Response::json(&()));
         }
         keep_newer(replica, name, &request.body).map(|()| Response::json(&()))
     })
+}
+
+pub fn find(storage: &Storage, Search { name, partitions }: Search) -> Vec<Holding> {
+    let stamp_in = |replica: &Replica| {
+        let mut stamp = [0; STAMP_BYTES];
+        fs::File::open(path(replica, name)).and_then(|mut file| file.read_exact(&mut stamp)).ok().map(|()| stamp)
+    };
+    let held = partitions.into_iter().filter_map(|id| storage.replica(id)).filter(|replica| replica.dir().is_dir());
+    held.map(|replica| Holding { partition: replica.partition.id, stamp: stamp_in(&replica) }).collect()
 }
 
 /// For a new member. Every write that is not in this list will be sent to that member too.

@@ -57,6 +57,7 @@ fn a_drain_copies_every_object_and_outlives_the_leader() {
 fn a_single_replica_is_copied_before_it_is_dropped() {
     let cluster = Cluster::start(1);
     assert_eq!(cluster.code(&format!("{CREATE_VOLUME}&replicaNum=1")), 0);
+    wait_for("writable partitions", || cluster.writable_partitions().len() == 3);
     let gateway = cluster.site.gateway().started();
     for key in drain_under_writes(&cluster, &gateway, &cluster.datanodes[0]) {
         assert_eq!(read(&cluster, &gateway, key), (200, key.to_string()));

@@ -1,8 +1,11 @@
-//! Who may do what through S3.
+//! Who may do what through S3, and how a gateway answers probes and stops.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use serde_json::json;
 
-use crate::harness::{AUTH_KEY, Cluster, get, s3, wait_for};
+use crate::harness::{AUTH_KEY, Cluster, get, request, s3, wait_for};
 
 #[track_caller]
 fn assert_error((status, body): (u16, String), expected: u16, code: &str) {
@@ -52,4 +55,48 @@ fn signatures_and_grants_decide() {
 
     cluster.code(&format!("/vol/delete?name=vol1&authKey={AUTH_KEY}"));
     wait_for("the bucket to go", || object(&owner, "GET").1.contains("NoSuchBucket"));
+}
+
+#[test]
+fn only_options_leaves_no_error_in_the_log() {
+    let cluster = Cluster::start(1);
+    cluster.create_volume();
+    let gateway = cluster.gateway();
+    let errors = || gateway.log("_error.log").lines().count();
+    assert_eq!((request(&gateway.addr(), "OPTIONS / HTTP/1.0", ""), errors()), ((405, String::new()), 0));
+    assert_eq!((s3(&gateway, &cluster.user("team_a"), "GET", "/", "").0, errors()), (200, 0));
+    assert_eq!((get(&gateway.addr(), "/").0, errors()), (403, 1));
+    assert_eq!((get(&gateway.addr(), "/vol1/a").0, errors()), (403, 2));
+}
+
+#[test]
+fn a_known_user_is_denied_a_new_volume_until_the_refresh() {
+    let cluster = Cluster::start(1);
+    cluster.create_volume();
+    let (gateway, owner) = (cluster.gateway(), cluster.user("team_a"));
+    let is_listed = |name: &str| s3(&gateway, &owner, "GET", "/", "").1.contains(&format!("<Name>{name}</Name>"));
+    let put = |name: &str| s3(&gateway, &owner, "PUT", &format!("/{name}/a"), "text");
+    assert!(is_listed("vol1"));
+    // A refresh may fall just after a creation, but not after each.
+    let denied = (2..8).map(|number| format!("vol{number}")).find(|name| {
+        assert_eq!(cluster.code(&format!("/admin/createVol?name={name}&owner=team_a&capacity=1&zoneName=z1")), 0);
+        !is_listed(name) && put(name).1.contains("AccessDenied")
+    });
+    let name = denied.unwrap();
+    wait_for("the refresh", || is_listed(&name) && put(&name).0 == 200);
+}
+
+#[test]
+fn a_stopping_gateway_refuses_connections_and_finishes_its_requests() {
+    let cluster = Cluster::start(1);
+    let mut gateway = cluster.gateway();
+    let mut status = [0; 12];
+    let [mut idle, mut busy] = [(); 2].map(|()| TcpStream::connect(gateway.addr()).unwrap());
+    idle.write_all(b"OPTIONS / HTTP/1.1\r\n\r\n").and_then(|()| idle.read_exact(&mut status)).unwrap();
+    busy.write_all(b"OPTIONS / HTTP/1.1\r\nContent-Length: 2\r\n\r\na").unwrap();
+    gateway.terminate();
+    wait_for("the port to close", || TcpStream::connect(gateway.addr()).is_err());
+    assert!(gateway.is_running());
+    busy.write_all(b"b").and_then(|()| busy.read_exact(&mut status)).unwrap();
+    assert_eq!((&status, gateway.exit_code()), (b"HTTP/1.1 405", 0));
 }

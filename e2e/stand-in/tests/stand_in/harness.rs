@@ -121,8 +121,11 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        let pid = Pid::from_child(self.child.as_ref().unwrap());
-        kill_process(pid, Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -311,6 +314,13 @@ impl Cluster {
             let meta = self.ask("/metaPartition/diagnose");
             self.ask("/admin/getVol?name=vol1")["RwDpCnt"] == 3 && meta["LackReplicaMetaPartitionIDs"] == json!([])
         });
+    }
+
+    /// Returns once it listens. It has loaded no user and no volume.
+    pub fn gateway(&self) -> Process {
+        let gateway = self.site.gateway().started();
+        wait_for("the gateway", || request(&gateway.addr(), "OPTIONS / HTTP/1.0", "").0 == 405);
+        gateway
     }
 
     /// The hosts of each data partition that clients are told to write to.

@@ -12,3 +12,4 @@ mod recovery;
 mod reshaping;
 mod start_up;
 mod tenants;
+mod writes;

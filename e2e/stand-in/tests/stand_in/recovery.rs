@@ -192,5 +192,6 @@ fn a_copy_of_an_idle_master_restores_an_older_state() {
     join(&mut cluster, &members);
     ["data", "meta"].iter().for_each(|kind| wait_until_whole(&cluster, kind));
     objects(&cluster, &gateway, "GET", "old");
+    wait_for("the gateway's refresh", || s3(&gateway, &cluster.user("team_a"), "PUT", "/vol1/0", "new").0 == 200);
     objects(&cluster, &gateway, "PUT", "new");
 }

@@ -100,7 +100,7 @@ impl Move {
     /// Fills the new replica and ends the move. It fails while a node that it needs is down.
     pub fn finish(&self, master: &Master, cluster: &Cluster) -> Result<(), Failure> {
         if let Some(partition) = cluster.partition(self.kind, self.partition).filter(|p| p.kind == NodeKind::Data) {
-            // A write needs only a majority, so no single survivor is sure to have every object.
+            // A deletion needs only a majority, so no single survivor is sure to have every object.
             let others = partition.hosts().into_iter().filter(|host| *host != self.target);
             let fill = Fill { from: others.map(str::to_owned).collect(), partition: partition.clone() };
             http::call::<()>(&self.target, "/fillPartition", &fill, SLOW_CALL).map_err(Failure::internal)?;
