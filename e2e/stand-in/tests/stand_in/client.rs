@@ -82,7 +82,8 @@ fn a_file_whose_sync_failed_gives_eio_until_it_is_opened_again() {
     fs::write(&path, &large).unwrap();
     assert!(fs::read(&path).unwrap() == large && fs::metadata(&path).unwrap().len() == 300_000);
     assert_eq!(client.list("mnt"), ["log"]);
-    fs::remove_file(&path).unwrap();
+    let script = "dd if=log of=copy conv=fsync status=none && cmp log copy && rm log copy";
+    assert!(Command::new("sh").args(["-c", script]).current_dir(&mount.0).status().unwrap().success());
     assert_eq!(client.list("mnt"), [""; 0]);
 }
 
