@@ -121,8 +121,11 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        let pid = Pid::from_child(self.child.as_ref().unwrap());
-        kill_process(pid, Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -311,6 +314,24 @@ impl Cluster {
             let meta = self.ask("/metaPartition/diagnose");
             self.ask("/admin/getVol?name=vol1")["RwDpCnt"] == 3 && meta["LackReplicaMetaPartitionIDs"] == json!([])
         });
+    }
+
+    /// Returns once it listens. It has loaded no user and no volume.
+    pub fn gateway(&self) -> Process {
+        let gateway = self.site.gateway().started();
+        wait_for("the gateway", || request(&gateway.addr(), "OPTIONS / HTTP/1.0", "").0 == 405);
+        gateway
+    }
+
+    /// The hosts of each data partition that clients are told to write to.
+    pub fn writable_partitions(&self) -> Vec<Vec<String>> {
+        let view = self.ask("/client/partitions?name=vol1");
+        let writable = view["DataPartitions"].as_array().into_iter().flatten().filter(|one| one["Status"] == 2);
+        writable.map(|one| serde_json::from_value(one["Hosts"].clone()).unwrap()).collect()
+    }
+
+    pub fn set_read_only(&self, node: &Process, read_only: bool) {
+        assert_eq!(self.code(&format!("/admin/setNodeRdOnly?addr={}&nodeType=2&rdOnly={read_only}", node.addr())), 0);
     }
 
     /// Makes the master at `index` the leader.
