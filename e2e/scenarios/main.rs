@@ -3,6 +3,7 @@
 //! The server is the stand-in, or real CubeFS when `ADM_E2E_IMAGE` names its image.
 
 mod advice;
+mod applications;
 mod bootstrapping;
 mod borrowers;
 mod cli;
@@ -29,5 +30,6 @@ mod scale_in;
 mod site;
 mod ssh_sites;
 mod storage;
+mod unnoticed;
 mod upgrades;
 mod writer;

@@ -5,7 +5,7 @@ use std::fs;
 use std::net::SocketAddr;
 
 use adm_rig::{Host, Image, Lab, cubefs};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cli::{Adm, Operator, timeout};
 use crate::layout::Layout;
@@ -76,6 +76,14 @@ impl Site {
     pub fn edit(&mut self, change: impl FnOnce(&mut Layout)) {
         change(&mut self.layout);
         self.save();
+    }
+
+    /// Writes a manifest that is no part of the layout, as `NAME.yaml`.
+    pub fn declare(&self, kind: &str, name: &str, spec: Value) {
+        let manifest = json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let unfinished = format!("{}/.{name}", self.folder);
+        fs::write(&unfinished, manifest.to_string()).unwrap();
+        fs::rename(unfinished, format!("{}/{name}.yaml", self.folder)).unwrap();
     }
 
     /// Starts an operator on the layout, and waits until it is Ready.

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use adm_rig::{cubefs, eventually};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::{assert_mentions, patience};
 use crate::layout::on;
@@ -12,13 +12,6 @@ use crate::site::Site;
 
 const CLIENT: &str = "lab-client-17610";
 const ACCESS_KEY: &str = "AdaAccessKey0001";
-
-fn declare(site: &Site, kind: &str, name: &str, spec: Value) {
-    let manifest = json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let unfinished = format!("{}/.{name}", site.folder);
-    fs::write(&unfinished, manifest.to_string()).unwrap();
-    fs::rename(unfinished, format!("{}/{name}.yaml", site.folder)).unwrap();
-}
 
 /// Gives what a line of Python prints, with `s3` as a client that has the user's credentials.
 fn boto3(site: &Site, user: &str, line: &str) -> Result<String, String> {
@@ -36,12 +29,12 @@ fn a_user_writes_to_a_volume_that_is_mounted_on_another_host() {
     (site.layout.cluster["clientImage"], site.layout.objectnode["deploy"]) =
         (json!(site.image.client().name), on(1..=2));
     fs::write(format!("{}/.key", site.folder), format!("{ACCESS_KEY}\n")).unwrap();
-    declare(&site, "User", "ada", json!({"accessKey": {"fromFile": ".key"}}));
-    declare(&site, "User", "bo", json!({"grants": {"photos": "ReadOnly"}}));
-    declare(&site, "Volume", "photos", json!({"owner": "ada", "capacity": "10GiB"}));
-    declare(&site, "LcNode", "rules", json!({"deploy": on([3])}));
+    site.declare("User", "ada", json!({"accessKey": {"fromFile": ".key"}}));
+    site.declare("User", "bo", json!({"grants": {"photos": "ReadOnly"}}));
+    site.declare("Volume", "photos", json!({"owner": "ada", "capacity": "10GiB"}));
+    site.declare("LcNode", "rules", json!({"deploy": on([3])}));
     let mut mount = json!({"volume": "photos", "path": "/data/my mounts/photos", "deploy": on([4])});
-    declare(&site, "Mount", "home", mount.clone());
+    site.declare("Mount", "home", mount.clone());
     site.deploy();
 
     let (put, get) = (
@@ -86,7 +79,7 @@ fn a_user_writes_to_a_volume_that_is_mounted_on_another_host() {
     let sleeper = "cd '/data/my mounts/photos'; setsid --fork sleep 600 </dev/null >/dev/null 2>&1";
     site.host(4).sh(sleeper);
     mount["readOnly"] = json!(true);
-    declare(&site, "Mount", "home", mount);
+    site.declare("Mount", "home", mount);
     assert_mentions(
         site.adm.until_reason(&format!("h4/{CLIENT}"), "InUse")["message"].as_str().unwrap(),
         &["sleep (pid"],
@@ -103,10 +96,9 @@ fn a_user_writes_to_a_volume_that_is_mounted_on_another_host() {
         &json!({"user_id": "bo", "volume": "photos", "policy": ["perm:builtin:Writable"]}),
     )
     .unwrap();
-    declare(&site, "User", "ada", json!({"accessKey": {"fromFile": ".key"}, "keyGeneration": 1}));
+    site.declare("User", "ada", json!({"accessKey": {"fromFile": ".key"}, "keyGeneration": 1}));
     for gibibytes in [20, 12] {
-        declare(
-            &site,
+        site.declare(
             "Volume",
             "photos",
             json!({"owner": "ada", "capacity": format!("{gibibytes}GiB"), "deletionPolicy": "Delete"}),
@@ -141,7 +133,7 @@ fn a_user_writes_to_a_volume_that_is_mounted_on_another_host() {
         (&volume(&site)["Status"], site.host(4).sh("grep -c fuse.cubefs /proc/mounts || true")),
         (&json!(1), "0".into())
     );
-    declare(&site, "Volume", "photos", json!({"owner": "ada", "capacity": "12GiB"}));
+    site.declare("Volume", "photos", json!({"owner": "ada", "capacity": "12GiB"}));
     site.adm.wait();
     assert_eq!(eventually("the object", patience(), || boto3(&site, "ada", get)), "hello");
 }

@@ -21,6 +21,14 @@ pub fn post(master: SocketAddr, path: &str, body: &Value) -> Result<Value, Strin
     data_of(request.args(["--header", "Content-Type: application/json", "--data-raw", &body.to_string()]), path)
 }
 
+/// Whether a request failed before any of it was sent.
+pub fn could_not_connect(failure: &str) -> bool {
+    // curl's code 28 is also that of a reply that never came, which it calls "Operation timed out".
+    ["curl: (7) ", "curl: (28) Failed to connect", "curl: (28) Connection time"]
+        .iter()
+        .any(|sign| failure.contains(sign))
+}
+
 fn data_of(request: &mut Command, path: &str) -> Result<Value, String> {
     let body = request.try_run()?;
     let mut reply: Value = serde_json::from_str(&body).map_err(|error| format!("{path}: {error}: {body}"))?;

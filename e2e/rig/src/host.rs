@@ -97,6 +97,11 @@ impl Host {
         self.namespaces.shell(script).try_run()
     }
 
+    /// As [`Host::try_sh`], for a script that the caller starts and talks to.
+    pub fn shell(&self, script: &str) -> Command {
+        self.namespaces.shell(script)
+    }
+
     /// Copies an image from the local Docker to this host's.
     pub fn load(&self, image: &Image) {
         let load = self.namespaces.shell("docker load --quiet");
