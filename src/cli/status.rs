@@ -72,9 +72,8 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
     };
     let name = status.cluster.as_ref().map_or(String::new(), |name| format!(" {name}"));
     let ready = status.instances.iter().filter(|instance| instance.ready).count();
-    let phase = if status.bootstrapping { ", no volume yet" } else { "" };
     let mut head = format!(
-        "Cluster{name}: {state} (revision {}, {ready}/{} instances ready{phase})",
+        "Cluster{name}: {state} (revision {}, {ready}/{} instances ready)",
         status.revision,
         status.instances.len()
     );

@@ -3,6 +3,10 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+/// libssh2 gives sshd's reason for refusing a channel only in words, and drops sshd's own text.
+pub(super) const PROHIBITED: &str = "administratively prohibited";
+pub(super) const CONNECT_FAILED: &str = "connect failed";
+
 /// `Display` is the whole message: the host, the cause and, where known, how to mend it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -56,6 +60,10 @@ pub enum Error {
     #[error("{host} refused to open {target}: {cause}; {advice}")]
     ChannelRefused { host: String, target: String, cause: String, advice: &'static str },
 
+    /// Routine while a server starts. Callers name the address.
+    #[error("connection refused")]
+    PortClosed,
+
     #[error("{user} cannot use `sudo -n` on {host}: {cause}; allow it with NOPASSWD, or set `ssh.sudo: false`")]
     SudoRefused { host: String, user: String, cause: String },
 
@@ -99,6 +107,7 @@ impl Error {
             Self::Unreachable { .. }
             | Self::ConnectionLost { .. }
             | Self::ChannelRefused { .. }
+            | Self::PortClosed
             | Self::NoWayToDocker { .. }
             | Self::RelayFailed { .. }
             | Self::OpenTimedOut { .. }
@@ -108,9 +117,9 @@ impl Error {
         }
     }
 
-    /// Whether sshd refused a channel by its rules. libssh2 gives the reason only in words.
+    /// Whether sshd refused a channel by its rules.
     pub(super) fn is_prohibition(&self) -> bool {
-        matches!(self, Self::ChannelRefused { cause, .. } if cause.contains("administratively prohibited"))
+        matches!(self, Self::ChannelRefused { cause, .. } if cause.contains(PROHIBITED))
     }
 
     pub(super) fn unreachable(host: &str, cause: impl ToString) -> Self {

@@ -9,6 +9,7 @@ use async_ssh2_lite::ssh2::{self, Session};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::error::{CONNECT_FAILED, PROHIBITED};
 use super::{Channel, Error};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -99,21 +100,21 @@ impl Opening {
     }
 
     pub fn refusal(&self, host: &str, error: &ssh2::Error) -> Error {
-        Error::ChannelRefused {
-            host: host.to_owned(),
-            target: self.target.to_string(),
-            cause: error.message().to_lowercase(),
-            advice: match self.target {
-                Target::Unix(_) => {
-                    "check that it exists, that the user may use it, and that sshd has \
-                     AllowStreamLocalForwarding and AllowTcpForwarding on"
-                }
-                Target::Tcp(_) | Target::Onward(..) => {
-                    "check that something listens there and that sshd has AllowTcpForwarding on"
-                }
-                Target::Command(_) | Target::Relay(_) | Target::Probe => "check sshd's MaxSessions",
-            },
-        }
+        let cause = error.message().to_lowercase();
+        let advice = match self.target {
+            // sshd gives the same reason for a socket that is missing and for one that it may not forward.
+            Target::Unix(_) => {
+                "check that it exists, that the user may use it, and that sshd has \
+                 AllowStreamLocalForwarding and AllowTcpForwarding on"
+            }
+            Target::Tcp(_) | Target::Onward(..) if cause.contains(PROHIBITED) => {
+                "check that sshd has AllowTcpForwarding on, and that PermitOpen allows it"
+            }
+            Target::Tcp(_) if cause.contains(CONNECT_FAILED) => return Error::PortClosed,
+            Target::Tcp(_) | Target::Onward(..) => "check the address, and that something listens there",
+            Target::Command(_) | Target::Relay(_) | Target::Probe => "check sshd's MaxSessions",
+        };
+        Error::ChannelRefused { host: host.to_owned(), target: self.target.to_string(), cause, advice }
     }
 
     pub fn time_out(&mut self, host: &str) {

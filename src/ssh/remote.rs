@@ -83,7 +83,10 @@ impl Remote {
                 }
             }
             let host = ways.connection.settings().host();
-            relay::tcp(&ways.connection, address).await?.map_err(|cause| Error::RelayFailed { host, address, cause })
+            relay::tcp(&ways.connection, address).await?.map_err(|cause| match cause.contains("Connection refused") {
+                true => Error::PortClosed,
+                false => Error::RelayFailed { host, address, cause },
+            })
         })
         .await
     }
@@ -96,7 +99,7 @@ impl Remote {
         let ways = self.ways().await?;
         work(&ways).await.inspect_err(|error| {
             // A port that nothing listens on is routine.
-            if !matches!(error, Error::ChannelRefused { .. } | Error::RelayFailed { .. }) {
+            if !matches!(error, Error::PortClosed | Error::ChannelRefused { .. } | Error::RelayFailed { .. }) {
                 ways.is_in_doubt.store(true, Relaxed);
             }
         })

@@ -91,11 +91,11 @@ async fn refusals_leave_the_connection_healthy() {
     let address = socket.local_addr().unwrap();
     let missing = sshd.path("missing").display().to_string();
     for _ in 0..50 {
-        for outcome in [connection.open_tcp(address).await, connection.open_unix(&missing).await] {
-            let error = outcome.unwrap_err();
-            assert!(matches!(error, Error::ChannelRefused { .. }), "{error}");
-            assert!(!error.needs_person());
-        }
+        let closed = connection.open_tcp(address).await.unwrap_err();
+        assert_eq!(closed.to_string(), "connection refused");
+        let absent = connection.open_unix(&missing).await.unwrap_err();
+        assert!(matches!(absent, Error::ChannelRefused { .. }), "{absent}");
+        assert!(!closed.needs_person() && !absent.needs_person());
     }
     let listener: TcpListener = socket.listen(1).unwrap();
     let mut channel = connection.open_tcp(address).await.unwrap();
