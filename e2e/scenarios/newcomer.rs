@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use crate::cli::assert_mentions;
+use crate::layout::on;
 use crate::site::Site;
 
 const SECRET: &str = "c2l4dGVlbiBieXRlcyBvciBtb3Jl";
@@ -30,11 +31,22 @@ fn follow_readme(site: &mut Site) -> String {
 
 #[test]
 fn the_readme_gives_a_cluster_whose_logs_shells_and_support_bundle_work_with_a_host_down() {
-    let mut site = Site::new(3);
+    let mut site = Site::new(4);
+    (site.layout.metanode["deploy"], site.layout.datanode["deploy"]) = (on(1..=4), on(1..=4));
+    site.layout.objectnode["deploy"] = on([1, 4]);
+    fs::write(format!("{}/storage.yaml", site.folder), include_str!("../../manifests/four-hosts/storage.yaml"))
+        .unwrap();
     site.layout.master["config"] = json!({"masterServiceKey": {"fromFile": ".key"}});
     fs::write(format!("{}/.key", site.folder), SECRET).unwrap();
     site.save();
-    assert_mentions(&follow_readme(&mut site), &["Cluster lab: Ready"]);
+    let shown = follow_readme(&mut site);
+    assert_mentions(&shown, &["Cluster lab: Ready"]);
+    let log = fs::read_to_string(site.adm.state.with_extension("log")).unwrap();
+    let said = [shown, site.adm.run(&["events"]), log].concat();
+    println!("{said}");
+    for alarm in ["AllowTcpForwarding", "no volume yet", "no spare"] {
+        assert!(!said.contains(alarm), "{alarm}: {said}");
+    }
 
     let say = r#"echo "it's $0" >/proc/1/fd/1; cat "$ADM_HOME"/secret-* >/proc/1/fd/1; echo >/proc/1/fd/1; echo "$ADM_ADDRESS""#;
     let mut following = site.adm.command(&["logs", "-f", "Master/main"]).stdout(Stdio::piped()).spawn().unwrap();
@@ -61,7 +73,18 @@ fn the_readme_gives_a_cluster_whose_logs_shells_and_support_bundle_work_with_a_h
         .output();
     assert_mentions(&String::from_utf8_lossy(&shown.unwrap().stdout), &["terminal"]);
 
+    let endpoints = |site: &Site| site.adm.json(&["credentials", "me"])["endpoints"].take();
+    let [first, second] = [1, 4].map(|host| format!("http://{}:17410", site.host(host).ip()));
+    assert_eq!(endpoints(&site), json!([first, second]));
     site.kill_operator();
+    // The stored status still says that both are ready.
+    site.host(1).sh("docker stop lab-objectnode-17410");
+    assert_eq!(endpoints(&site), json!([second]));
+    site.host(4).sh("docker stop lab-objectnode-17410");
+    let none = site.adm.command(&["credentials", "me"]).output().unwrap();
+    assert_mentions(&String::from_utf8_lossy(&none.stdout), &["AWS_ACCESS_KEY_ID", "URL=http://no-gateway.invalid"]);
+    assert_mentions(&String::from_utf8_lossy(&none.stderr), &["h4/lab-objectnode-17410", "connection refused"]);
+
     site.host(3).cut_off();
     fs::remove_file(format!("{}/.key", site.folder)).unwrap();
     let archive = site.lab.dir().join("support.tar.gz");

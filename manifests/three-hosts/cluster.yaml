@@ -1,4 +1,6 @@
-# Three hosts, any one of which may fail. Copy this folder, then put your own hosts in zone.yaml.
+# Three hosts. The data outlives any one of them, but each write needs all three, so writes are refused while one is away.
+# A restart or loan of a datanode therefore waits for `adm approve`. ../four-hosts avoids that.
+# Copy this folder, then put your own hosts in zone.yaml.
 apiVersion: cubefs.adm/v1
 kind: Cluster
 metadata:

@@ -1,4 +1,4 @@
-# Three zones, any one of which may fail: each has a master, a gateway and one replica of every partition.
+# Three zones. The data outlives any one of them: each has a master, a gateway and one replica of every partition.
 apiVersion: cubefs.adm/v1
 kind: Cluster
 metadata:

@@ -38,6 +38,7 @@ mod storage;
 mod store;
 mod support;
 mod target;
+mod timeout;
 mod ui;
 mod wait;
 
@@ -51,6 +52,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::{Output, note};
 use self::reach::Reach;
+use self::timeout::Timeout;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
 const GROUPS: [(&str, &[&str]); 9] = [
@@ -182,13 +184,6 @@ struct Folder {
     path: PathBuf,
 }
 
-#[derive(Args)]
-struct Timeout {
-    /// Give up after this long
-    #[arg(long = "timeout", default_value = "5m", value_name = "DURATION", value_parser = duration)]
-    limit: Duration,
-}
-
 /// Symlinks stay as they are, since one may be flipped later.
 fn absolute(text: &str) -> io::Result<PathBuf> {
     Ok(std::path::absolute(text)?.components().collect())
@@ -241,7 +236,7 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
         Command::Apply(arguments) => operate::apply(&state()?, arguments).await,
         Command::Status(arguments) => status::run(&client()?, arguments).await,
         Command::Ui(output) => ui::run(&client()?, output).await,
-        Command::Wait(timeout) => wait::run(&client()?, timeout.limit).await,
+        Command::Wait(timeout) => wait::run(&client()?, timeout).await,
         Command::Credentials(arguments) => storage::credentials(&client()?, arguments).await,
         Command::Smoke(arguments) => storage::smoke(&client()?, arguments).await,
         Command::Validate(arguments) => manifests::validate(&arguments),

@@ -93,12 +93,12 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
         let source = Source::Fixed(folder.path.clone(), files.clone());
         let options = Options { resync: resync(DEFAULT_RESYNC)?, ..Options::default() };
         let operator = Operator::start(state, source, options).await?;
-        let (started, mut moved) = (Instant::now(), Instant::now());
+        let (mut deadline, mut moved) = (timeout.start(), Instant::now());
         let (status, taken) = supervise(operator, |status| {
             if !status.stalled || status.is_moving() {
                 moved = Instant::now();
             }
-            timed_out = started.elapsed() > timeout.limit;
+            timed_out = deadline.has_passed(status);
             status.ready || moved.elapsed() > STANDSTILL || timed_out || may_ask && awaits_approval(status)
         })
         .await?;
@@ -116,7 +116,7 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
         return say(format!("{}{}", wait::ready_text(&status), if steps == 0 { " Nothing was changed." } else { "" }));
     }
     Err(if timed_out || status.stalled {
-        wait::failure(&status, timed_out.then_some(timeout.limit))
+        wait::failure(&status, timed_out.then_some(timeout))
     } else {
         anyhow!("stopped before the cluster was ready")
     })

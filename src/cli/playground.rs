@@ -82,7 +82,7 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
             playground.log().display()
         )
     };
-    let status = wait::until_ready(&Client::new(state), timeout.limit).await.with_context(left_running)?;
+    let status = wait::until_ready(&Client::new(state), timeout).await.with_context(left_running)?;
     status::show(&Client::new(state)).await?;
     let url = |role| {
         status
@@ -103,7 +103,7 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
     ))
 }
 
-/// `None` if the manifests have been edited to have no volume or no gateway.
+/// `None` if the manifests have been edited to have no volume, or no gateway serves.
 async fn example(client: &Client) -> Option<String> {
     let trial = client.ledger().await.ok()?.smoke_trial(None).ok()?;
     let Credentials { keys, region, endpoints, .. } = client.credentials(trial.owner).await.ok()?;

@@ -5,9 +5,13 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::Output;
-use super::output::{count, table};
+use super::output::{count, note, table};
 use crate::api::Client;
 use crate::engine::Credentials;
+
+/// A name that never resolves. With the variable left alone, AWS's tools would go on to an earlier gateway,
+/// and with it unset, to Amazon.
+const NO_ENDPOINT: &str = "http://no-gateway.invalid";
 
 #[derive(Args)]
 pub struct CredentialsArguments {
@@ -29,12 +33,21 @@ pub struct SmokeArguments {
 /// The text is for a shell's `eval`.
 pub async fn credentials(client: &Client, CredentialsArguments { name, output }: CredentialsArguments) -> Result<()> {
     let found = client.credentials(name.trim_start_matches("User/").into()).await?;
+    if found.endpoints.is_empty() {
+        let causes: String =
+            found.unavailable.iter().map(|one| format!("\n  {}: {}", one.gateway, one.cause)).collect();
+        let why = if causes.is_empty() { "the cluster has no ObjectNode" } else { "no gateway can be used now" };
+        note(format!("warning: these keys come with no endpoint, because {why}{causes}"));
+    }
     output.print(&found, || {
         let Credentials { keys, region, endpoints, .. } = &found;
-        let known =
-            [("ACCESS_KEY_ID", &keys.access_key), ("SECRET_ACCESS_KEY", &keys.secret_key), ("DEFAULT_REGION", region)];
-        let all = known.into_iter().chain(endpoints.first().map(|endpoint| ("ENDPOINT_URL", endpoint)));
-        all.map(|(name, value)| format!("export AWS_{name}={}\n", shell_words::quote(value))).collect()
+        let all = [
+            ("ACCESS_KEY_ID", keys.access_key.as_str()),
+            ("SECRET_ACCESS_KEY", &keys.secret_key),
+            ("DEFAULT_REGION", region),
+            ("ENDPOINT_URL", endpoints.first().map_or(NO_ENDPOINT, String::as_str)),
+        ];
+        all.map(|(name, value)| format!("export AWS_{name}={}\n", shell_words::quote(value))).concat()
     })
 }
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::output::{count, note, roughly, say};
 use super::progress::Progress;
-use super::{diagnostics, status};
+use super::{Timeout, diagnostics, status};
 use crate::api::Client;
 use crate::engine::Synced;
 
@@ -22,15 +22,15 @@ const RECHECK_STALL_FOR: Duration = Duration::from_secs(3);
 /// However short the timeout, the operator has this long to read its source.
 const SYNC_AT_LEAST: Duration = Duration::from_secs(8);
 
-pub async fn run(client: &Client, timeout: Duration) -> Result<()> {
+pub async fn run(client: &Client, timeout: Timeout) -> Result<()> {
     say(ready_text(&until_ready(client, timeout).await?))
 }
 
-pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
-    let started = Instant::now();
-    let since = if may_sync(client, timeout).await? {
-        let late = || format!("the source has not been read after {}", roughly(timeout));
-        Some(tokio::time::timeout(timeout.max(SYNC_AT_LEAST), sync(client)).await.ok().with_context(late)??.at)
+pub async fn until_ready(client: &Client, timeout: Timeout) -> Result<Status> {
+    let (mut deadline, span) = (timeout.start(), timeout.span());
+    let since = if may_sync(client, span).await? {
+        let late = || format!("the source has not been read after {}", roughly(span));
+        Some(tokio::time::timeout(span.max(SYNC_AT_LEAST), sync(client)).await.ok().with_context(late)??.at)
     } else {
         note("You may not have the source read again, so this waits for the revision in force.");
         None
@@ -45,7 +45,7 @@ pub async fn until_ready(client: &Client, timeout: Duration) -> Result<Status> {
             return Ok(status);
         } else if status.stalled && !patient {
             return Err(failure(&status, None));
-        } else if started.elapsed() > timeout && !patient {
+        } else if deadline.has_passed(&status) && !patient {
             return Err(failure(&status, Some(timeout)));
         }
         progress.show_status(&status);
@@ -97,7 +97,7 @@ pub fn ready_text(status: &Status) -> String {
     format!("Revision {} is ready: {}.", status.revision, count(status.instances.len(), "instance"))
 }
 
-pub fn failure(status: &Status, timed_out: Option<Duration>) -> anyhow::Error {
-    let how = timed_out.map_or("is stalled".into(), |limit| format!("is not ready after {}", roughly(limit)));
+pub fn failure(status: &Status, timed_out: Option<Timeout>) -> anyhow::Error {
+    let how = timed_out.map_or("is stalled".into(), |timeout| format!("is not ready {timeout}"));
     anyhow!("revision {} {how}\n\n{}", status.revision, status::problems(status).trim_end())
 }

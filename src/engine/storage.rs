@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use adm_controllers::gateways::{Gateways, Unavailable};
 use adm_controllers::instance::Instance;
 use adm_controllers::ledger::Ledger;
 use adm_controllers::names::ResourceName;
 use adm_controllers::observed::{Observed, Seen};
-use adm_controllers::role::{Kind, ResourceId, Role};
+use adm_controllers::role::{Kind, ResourceId};
 use adm_controllers::storage::Catalog;
 use adm_controllers::storage::smoke::{GatewayResult, Results, Trial};
 use bytes::Bytes;
@@ -28,7 +29,11 @@ pub struct Credentials {
     #[serde(flatten)]
     pub keys: Keys,
     pub region: String,
+    /// Of the gateways that serve, the best first.
     pub endpoints: Vec<String>,
+    /// The other gateways. An older operator does not say.
+    #[serde(default)]
+    pub unavailable: Vec<Unavailable>,
 }
 
 impl Surroundings {
@@ -84,11 +89,18 @@ impl Surroundings {
             return Err(format!("the manifests have no user `{user}`; `adm get users` lists them"));
         }
         let region = ledger.cluster.formation.as_ref().map(|formation| formation.name.to_string()).unwrap_or_default();
-        let endpoints = ledger
-            .records_of(Role::ObjectNode)
-            .map(|record| format!("http://{}", record.applied.key.address()))
-            .collect();
-        Ok(Credentials { keys: self.keys_of(ledger, &user).await?, user, region, endpoints })
+        let keys = self.keys_of(ledger, &user).await?;
+        // They are asked, since the last status may be from an operator that has long stopped.
+        let (Gateways { candidates, mut unavailable }, mut endpoints) = (ledger.gateways(), Vec::new());
+        let answers = join_all(candidates.iter().map(|gateway| self.cubefs.loaded(gateway))).await;
+        for (gateway, answer) in candidates.iter().zip(answers) {
+            match answer {
+                Ok(_) => endpoints.push(format!("http://{}", gateway.key.address())),
+                Err(cause) => unavailable
+                    .push(Unavailable { gateway: gateway.label(), cause: format!("it does not serve: {cause}") }),
+            }
+        }
+        Ok(Credentials { user, keys, region, endpoints, unavailable })
     }
 
     pub fn smoke(&self, ledger: &Ledger, trial: Trial) -> impl Future<Output = Result<Results, String>> + use<> {

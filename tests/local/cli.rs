@@ -59,13 +59,22 @@ fn every_example_validates_and_only_that_of_three_hosts_is_warned() {
     assert!(folders.len() >= 3);
     for folder in folders {
         let run = run(&folder, "validate -f . -o json");
-        let warnings = vec![json!(["no-spare"]); if folder.ends_with("three-hosts") { 2 } else { 0 }];
+        let warnings = vec![json!(["no-spare"]); usize::from(folder.ends_with("three-hosts"))];
         assert_eq!(
             (run.code, columns(&run.json()["diagnostics"], &["code"]), &*run.stderr),
             (0, warnings, ""),
             "{folder:?}"
         );
     }
+}
+
+#[test]
+fn the_readmes_example_has_four_storage_hosts_and_two_gateways() {
+    let readme = fs::read_to_string(repository("README.md")).unwrap();
+    let folder = readme.lines().find_map(|line| line.strip_prefix("cp -r ")?.split(' ').next()).unwrap();
+    let roles = columns(&run(repository(folder), "render -f . -o json").json()["instances"], &["role"]);
+    let count = |role| roles.iter().filter(|found| found[0] == role).count();
+    assert_eq!(["master", "metanode", "datanode", "objectnode"].map(count), [3, 4, 4, 2]);
 }
 
 #[test]

@@ -168,10 +168,15 @@ impl Blueprint {
             controller.check(&kinds::Review { own, all: &drafts, formation: in_force, past, counted_at }, report);
         }
 
+        let zones = kinds::zone::zones(&fleet, &instances, report);
         if documents.complete && groups.iter().all(|group| group.complete) {
             kinds::placement::check(&storage, &documents, past, &instances, report);
+            let allow_downtime = cluster.policy.rollout.allow_downtime;
+            let layout =
+                kinds::spare::Layout { instances: &instances, zones: &zones, storage: &storage, allow_downtime };
+            let position_of = |role| groups.iter().find(|group| group.role == role).map(|group| group.at.clone());
+            layout.warning(past, position_of).into_iter().for_each(|warning| report.add(warning));
         }
-        let zones = kinds::zone::zones(&fleet, &instances, report);
         instances.sort_by_key(|instance| instance.key);
         let blueprint = report.has_only(&[Code::NoMaster, Code::NeverWritable, Code::Unplaceable]).then(|| Self {
             resources: resources(&documents, &cluster.name, past),

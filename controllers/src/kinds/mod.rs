@@ -10,6 +10,7 @@ mod mount;
 mod node;
 mod objectnode;
 pub(crate) mod placement;
+pub(crate) mod spare;
 pub(crate) mod user;
 pub(crate) mod volume;
 pub mod zone;

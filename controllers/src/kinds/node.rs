@@ -48,18 +48,6 @@ pub fn check(role: Role, raft_ports: &[&str], review: &Review<'_>, report: &mut 
             ));
         }
     }
-    let hosts: BTreeSet<_> = review.own.iter().map(|draft| draft.ip()).collect();
-    if let Some(at) = review.counted_at.as_ref().filter(|_| count == REPLICAS && hosts.len() > 1) {
-        let message = format!(
-            "with {REPLICAS} {role}s there is no spare, so a lost one's replicas are rebuilt only once it is replaced"
-        );
-        report.add(Diagnostic::warning(
-            Code::NoSpare,
-            at,
-            message,
-            format!("add a fourth {role}, or be ready to run `adm replace`"),
-        ));
-    }
     for setting in
         review.own.iter().filter_map(|draft| draft.settings.get("exporterEnable")).filter(|set| set.value == false)
     {

@@ -28,7 +28,7 @@ fn complete(volume: &Volume, all: &[Arc<Instance>]) -> (BTreeSet<ResourceName>, 
 }
 
 /// Says what is missing among the nodes to which `nodeset_of` gives a nodeset. `usable` describes those.
-fn shortfall(
+pub(crate) fn shortfall(
     volume: &Volume,
     all: &[Arc<Instance>],
     usable: &str,

@@ -1,7 +1,6 @@
 //! Ways out of what has broken for good, stops, and early warnings.
 
 use adm_controllers::block::Reason;
-use adm_controllers::diagnostic::Code;
 use adm_controllers::observed::State;
 use adm_controllers::operation::OperationState::{Failed, Succeeded};
 use adm_controllers::request::Request;
@@ -320,12 +319,6 @@ fn a_node_that_has_yet_to_measure_its_disks_is_not_called_full() {
     sim.server("h2/datanode").has_measured = false;
     sim.settle();
     assert_eq!(sim.alerts(), []);
-}
-
-#[test]
-fn validation_warns_of_no_spare() {
-    let diagnostics = Sim::live().status.diagnostics;
-    assert_eq!(diagnostics.iter().filter(|found| found.code == Code::NoSpare).count(), 2);
 }
 
 #[test]

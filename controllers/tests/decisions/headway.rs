@@ -1,0 +1,78 @@
+//! What counts as progress for a command that waits.
+
+use adm_controllers::block::{Block, Reason};
+use adm_controllers::headway::Headway;
+use adm_controllers::observed::{DrainProgress, State};
+use adm_controllers::role::Role::DataNode;
+
+use crate::folder::Folder;
+use crate::sim::Sim;
+
+fn following(sim: &Sim) -> Headway {
+    let mut headway = Headway::default();
+    assert!(headway.advances(&sim.status) && !headway.advances(&sim.status));
+    headway
+}
+
+#[test]
+fn a_new_revision_and_each_restart_of_its_rollout_are_progress() {
+    let mut sim = Sim::live();
+    let mut headway = following(&sim);
+    sim.edit("meta: warn", "meta: info");
+    for _ in 0..3 {
+        assert!(!sim.next_orders().is_empty() && headway.advances(&sim.status));
+    }
+    sim.settle();
+    headway.advances(&sim.status);
+    sim.settle();
+    assert!(!headway.advances(&sim.status));
+}
+
+#[test]
+fn a_countdown_or_a_return_to_an_earlier_reason_is_no_progress() {
+    let sim = Sim::live();
+    let (mut headway, mut status) = (following(&sim), sim.status);
+    for (reason, message, is_progress) in [
+        (Reason::Soaking, "70 s to go", true),
+        (Reason::Soaking, "69 s to go", false),
+        (Reason::CatchingUp, "", true),
+        (Reason::Soaking, "70 s to go", false),
+        (Reason::Checking, "", false),
+        (Reason::HostUnreachable, "", false),
+        (Reason::Rebuilding, "partition 9 is being copied; 2 more to go", true),
+        (Reason::Rebuilding, "partition 4 is being copied; 2 more to go", false),
+        (Reason::Rebuilding, "partition 12 is being copied; 1 more to go", true),
+    ] {
+        status.instances[0].block = Some(Block::wait(reason, message));
+        assert_eq!(headway.advances(&status), is_progress, "{reason}: {message}");
+    }
+}
+
+#[test]
+fn a_server_that_is_repaired_again_and_again_is_no_progress() {
+    let mut sim = Sim::live();
+    let mut headway = following(&sim);
+    for round in 0..4 {
+        sim.container("h2/datanode").state = State::Stopped;
+        for _ in 0..10 {
+            sim.turn();
+            assert!(!headway.advances(&sim.status) || round == 0);
+        }
+        sim.assert_ready();
+    }
+}
+
+#[test]
+fn a_drain_advances_when_fewer_partitions_are_left_than_ever() {
+    let mut sim = Sim::formed(Folder::with_hosts(5).deploy(DataNode, "{selector: {}}")).with_volume();
+    sim.masters.drains = Some(DrainProgress::Running);
+    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h4, h5]}"));
+    sim.approve();
+    sim.settle();
+    let mut headway = following(&sim);
+    for (left, is_progress) in [(6, false), (5, true), (6, false), (5, false), (3, true)] {
+        sim.server("h3/datanode").listed = Some((1..=left).collect());
+        sim.settle();
+        assert_eq!(headway.advances(&sim.status), is_progress, "{:?}", sim.block("h3/datanode"));
+    }
+}
