@@ -65,7 +65,7 @@ fn one_of_two_disks_is_emptied_and_replaced() {
 fn one_host_of_three_is_wiped_and_replaced_across_a_kill() {
     let mut site = Site::new(3);
     // A volume with two replicas cannot spare either.
-    site.layout.cluster["rollout"] = json!({"allowDowntime": true});
+    site.layout.allows_downtime = true;
     site.deploy();
     let pairs = "/admin/createVol?name=pairs&owner=ada&capacity=10&zoneName=east&replicaNum=2&followerRead=true";
     eventually("a volume with two replicas", patience(), || cubefs::get(site.master(), pairs));
@@ -159,6 +159,7 @@ fn a_lost_majority_is_recovered_from_the_survivor() {
 #[test]
 fn a_lost_host_is_drained_and_its_containers_go_when_it_returns() {
     let mut site = Site::new(4);
+    site.layout.allows_downtime = true;
     site.deploy();
     let objects = site.write_objects();
     assert_mentions(&site.adm.refused(&["host", "lost", "h3", "--yes"]), &["h3 answers"]);

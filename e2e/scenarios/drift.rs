@@ -13,6 +13,7 @@ const HOME: &str = "/var/lib/cubefs/lab/datanode-17310";
 #[test]
 fn altered_containers_and_files_are_put_right() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     site.deploy();
     let (objects, host) = (site.write_objects(), site.host(2));
     host.sh(&format!("docker create --name bystander {} /bin/sh", site.image.name));

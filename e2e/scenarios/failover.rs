@@ -57,6 +57,7 @@ fn starts_since(site: &Site, since: SystemTime) -> Vec<String> {
 #[test]
 fn a_rollout_outlives_a_leader_that_is_killed_and_one_that_is_cut_off() {
     let (mut site, etcd) = (Site::new(3), Etcd::start(3));
+    site.layout.allows_downtime = true;
     site.deploy();
     let writer = site.write_objects().keep_writing();
     let token = site.adm.run(&["admin", "token", "create", "ci"]);

@@ -23,6 +23,7 @@ fn an_unknown_host_key_is_refused_until_new_ones_are_accepted() {
 #[test]
 fn a_silent_host_holds_back_its_peers_restarts_and_nobodys_repairs() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     site.deploy();
     let objects = site.write_objects();
     let before = site.runs();

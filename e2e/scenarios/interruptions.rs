@@ -64,6 +64,7 @@ fn a_deployment_that_is_killed_again_and_again_ends_as_rendered_and_a_second_app
 #[test]
 fn a_rollout_that_is_killed_resumes_and_a_power_cut_needs_no_operator() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     site.deploy();
     let objects = site.write_objects();
 

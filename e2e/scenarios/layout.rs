@@ -17,6 +17,8 @@ pub struct Layout {
     pub cluster: Value,
     /// The stand-in's clients refresh faster than CubeFS's.
     client_refresh: Option<&'static str>,
+    /// With three datanodes in a nodeset, each restart of one makes its volumes refuse writes.
+    pub allows_downtime: bool,
     pub hosts: Vec<Value>,
     /// The hosts are put in nodesets of this size, in order.
     pub nodeset_size: usize,
@@ -42,6 +44,7 @@ impl Layout {
             cluster: json!({"image": image.name, "pullPolicy": "Never", "openFiles": open_files(), "ssh": ssh, "backup": {"every": "never"}}),
             hosts: lab.hosts().iter().map(|host| json!({"host": host.name(), "hostname": host.ip()})).collect(),
             client_refresh: (!image.real).then_some("3s"),
+            allows_downtime: false,
             nodeset_size: usize::MAX,
             zone_enabled: true,
             master: json!({"deploy": three()}),
@@ -67,6 +70,9 @@ impl Layout {
         let mut cluster = self.cluster.clone();
         if let Some(refresh) = self.client_refresh {
             cluster["rollout"]["clientRefresh"] = json!(refresh);
+        }
+        if self.allows_downtime {
+            cluster["rollout"]["allowDowntime"] = json!(true);
         }
         let manifests = [
             ("Cluster", self.name, &cluster),

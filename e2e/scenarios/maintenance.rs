@@ -47,6 +47,7 @@ pub fn running(host: &Host) -> usize {
 #[test]
 fn every_host_goes_down_and_up_under_load_while_a_rollout_takes_its_turns() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     let policy = site.lab.dir().join("policy.yaml").to_str().unwrap().to_owned();
     fs::write(&policy, "scheduling: {queues: {patching: }}").unwrap();
     site.save();

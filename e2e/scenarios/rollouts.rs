@@ -23,6 +23,7 @@ pub fn roles_in_turn(site: &Site, operation: &str) -> Vec<String> {
 #[test]
 fn a_config_change_rolls_under_load_with_the_leader_last_and_can_be_paused() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     site.deploy();
     let writer = site.write_objects().keep_writing();
     let leader = cubefs::get(site.master(), "/admin/getCluster").unwrap()["LeaderAddr"].take();
@@ -64,6 +65,7 @@ fn a_config_change_rolls_under_load_with_the_leader_last_and_can_be_paused() {
 #[test]
 fn a_broken_image_stops_at_the_canary_which_is_rolled_back() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     site.deploy();
     let writer = site.write_objects().keep_writing();
     let (good, before) = (site.layout.clone(), site.runs());
@@ -101,6 +103,7 @@ fn partitions_of(site: &Site, host: usize) -> Vec<Value> {
 #[test]
 fn two_nodesets_are_real_and_a_host_cut_off_in_mid_rollout_holds_back_all_that_share_with_it() {
     let mut site = Site::new(6);
+    site.layout.allows_downtime = true;
     site.layout.nodeset_size = 3;
     site.layout.cluster["rollout"] = json!({"maxUnavailable": 2});
     (site.layout.metanode["deploy"], site.layout.datanode["deploy"]) = (on(1..=6), on(1..=6));

@@ -112,6 +112,7 @@ fn a_disk_is_added_and_another_drained_and_a_drain_is_cancelled() {
 #[test]
 fn three_masters_become_five_and_then_three_with_one_restart_of_each_other_instance() {
     let mut site = Site::new(5);
+    site.layout.allows_downtime = true;
     site.deploy();
     let writer = site.write_objects().keep_writing();
     let voters = |site: &Site| {

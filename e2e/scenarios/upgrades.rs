@@ -22,6 +22,7 @@ fn assert_all_run(site: &Site, image: &str) {
 #[test]
 fn v3_5_2_becomes_v3_5_3_in_that_releases_order() {
     let mut site = Site::new(3);
+    site.layout.allows_downtime = true;
     want(&mut site, "v3.5.2");
     site.deploy();
     let writer = site.write_objects().keep_writing();

@@ -6,6 +6,7 @@ mod audit;
 mod check;
 mod describe;
 mod diagnostics;
+mod downtime;
 mod erase;
 mod events;
 mod exec;

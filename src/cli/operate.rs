@@ -14,7 +14,7 @@ use tokio::sync::broadcast;
 use tokio::time::Instant;
 
 use super::log_format::LogFormat;
-use super::output::{ask, note, say};
+use super::output::{confirm, note, say};
 use super::progress::Progress;
 use super::signals::Signals;
 use super::{Folder, Timeout, listen, manifests, plan, source, store, wait};
@@ -56,7 +56,7 @@ pub struct Serve {
 pub struct Apply {
     #[command(flatten)]
     folder: Folder,
-    /// Approve what cannot be undone, without asking
+    /// Approve downtime and what cannot be undone, without asking
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -106,8 +106,7 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
         if !may_ask || !awaits_approval(&status) {
             break status;
         }
-        let question = || ask(&format!("{}Go on? [y/N] ", plan::question_text(&status)));
-        may_ask = yes || matches!(question()?.to_lowercase().as_str(), "y" | "yes");
+        may_ask = yes || confirm(&plan::question_text(&status))?;
         if may_ask {
             note(Client::new(state).request(Request::Approve(status.plan)).await?.event.message);
         }

@@ -15,6 +15,7 @@ use adm_controllers::request::Request;
 use adm_controllers::rescue::Rescue;
 use adm_controllers::rescue::backup::Backup;
 use adm_controllers::rescue::restore::Source;
+use adm_controllers::role::Role;
 use adm_controllers::status::{HostStatus, InstanceStatus, Status};
 use adm_controllers::world::World;
 use anyhow::{Context, Result, bail, ensure};
@@ -23,7 +24,8 @@ use clap::{ArgGroup, Args, Subcommand};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::output::{ask, note, roughly, say, table};
+use super::downtime::Downtime;
+use super::output::{confirm, note, roughly, say, table};
 use super::progress::Progress;
 use super::reach::Reach;
 use super::target::{self, Target};
@@ -251,18 +253,15 @@ async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Co
             .for_each(|step| note(format!("{:<8}{}: {}", step.action.to_string(), step.instance, step.cause))),
         None => note(format!("This would be recorded for {}: {}", event.subject, event.message)),
     }
-    ensure!(
-        yes || matches!(ask("Go on? [y/N] ")?.to_lowercase().as_str(), "y" | "yes"),
-        "nothing was done; `--yes` agrees without asking"
-    );
+    ensure!(yes || confirm("")?, "nothing was done; `--yes` agrees without asking");
     let granted = client.request(request).await?;
     match granted.event.operation().filter(|_| granted.operator_running && !no_wait) {
-        Some(id) => follow(client, id).await,
+        Some(id) => follow(client, id, Downtime::new(yes)).await,
         None => super::requests::tell(&granted),
     }
 }
 
-async fn follow(client: &Client, id: u64) -> Result<()> {
+async fn follow(client: &Client, id: u64, mut downtime: Downtime) -> Result<()> {
     let (mut progress, mut unheld) = (Progress::default(), Instant::now());
     note(format!("Operation {id} has begun. It goes on if this command is interrupted."));
     loop {
@@ -274,6 +273,13 @@ async fn follow(client: &Client, id: u64) -> Result<()> {
         let Some(operation) = status.operations.iter().find(|operation| operation.id == id) else { break };
         let is_due =
             |instance: &&InstanceStatus| operation.steps.iter().any(|step| step.key == instance.key && step.is_open());
+        let stopping = status.instances.iter().filter(is_due).filter(|it| it.role == Role::DataNode);
+        let waits =
+            stopping.filter(|_| !status.downtime.is_empty()).filter_map(|it| Some((&it.host, it.block.as_ref()?)));
+        if waits.clone().any(|(_, block)| block.reason == Reason::AwaitingApproval) {
+            progress.clear();
+            downtime.settle(client, waits).await?;
+        }
         let blocks = status
             .instances
             .iter()

@@ -11,6 +11,7 @@ use adm_controllers::manifest::Files;
 use adm_controllers::names::list;
 use adm_controllers::preflight::Finding;
 use adm_controllers::status::{InstanceStatus, Removed, SourceStatus, Status};
+use adm_controllers::writes::refusal::Refusal;
 use anyhow::Result;
 use clap::Args;
 
@@ -77,12 +78,19 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
         status.revision,
         status.instances.len()
     );
+    head += &refusals(status);
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
     head.extend(status.source.as_ref().map(source_text));
     head.extend(status.operations.iter().map(|operation| format!("\n{}", operations::headline(operation))));
     let tables = (!status.instances.is_empty())
         .then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
     [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A further line of a headline for each volume that cannot be written.
+pub fn refusals(status: &Status) -> String {
+    let line = |Refusal { volume, cause, .. }: &Refusal| format!("\nVolume/{volume} cannot be written: {cause}");
+    status.unwritable_volumes.iter().map(line).collect()
 }
 
 fn source_text(SourceStatus { contact, commits }: &SourceStatus) -> String {

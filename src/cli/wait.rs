@@ -99,5 +99,6 @@ pub fn ready_text(status: &Status) -> String {
 
 pub fn failure(status: &Status, timed_out: Option<Timeout>) -> anyhow::Error {
     let how = timed_out.map_or("is stalled".into(), |timeout| format!("is not ready {timeout}"));
-    anyhow!("revision {} {how}\n\n{}", status.revision, status::problems(status).trim_end())
+    let refusals = status::refusals(status);
+    anyhow!("revision {} {how}{refusals}\n\n{}", status.revision, status::problems(status).trim_end())
 }

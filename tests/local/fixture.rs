@@ -82,6 +82,8 @@ impl Site {
             moves: None,
             batch: None,
             volumes_at_risk: Default::default(),
+            unwritable_volumes: Default::default(),
+            preparation: Vec::new(),
             charge: Default::default(),
             purpose: Some(Purpose::Rollout),
             work: Some((instance, Work::WriteFiles { clearance: Clearance::default() })),

@@ -62,7 +62,9 @@ impl Writes<'_> {
         }
         open.sort();
         let Some(last_needed) = SPARES.min(open.len() + pending.len()).checked_sub(1) else {
-            return Ok(Duration::ZERO);
+            let is_allowed = leaving.iter().all(|node| world.ledger.allows_downtime(*node));
+            let lacked = self.lacked_node(view, leaving).filter(|_| !is_allowed);
+            return lacked.map_or(Ok(Duration::ZERO), |node| Err(Lack::Holder(node, self.wait_for(node, name))));
         };
         if let Some(since) = open.get(last_needed) {
             return Ok(world.rollout().clients_learn_within().saturating_sub(world.now.since(*since)));
@@ -92,7 +94,8 @@ impl Writes<'_> {
             _ => Block::wait(
                 Reason::PeerDown,
                 format!("waiting for {label}, without which {volume} would refuse writes"),
-            ),
+            )
+            .with_hint(format!("bring {label} back, or set `rollout.allowDowntime: true`")),
         }
     }
 }

@@ -13,11 +13,14 @@ use crate::world::World;
 pub type Outages = BTreeMap<InstanceKey, BTreeSet<ResourceName>>;
 
 impl Writes<'_> {
-    /// The volumes that have no partition which avoids `leaving`, and can get none.
+    /// The volumes that have no partition which avoids `leaving`, and can get none even once all nodes are back.
     pub fn outage(&self, leaving: &[InstanceKey]) -> BTreeSet<ResourceName> {
         let stranded =
             self.at_stake(leaving).into_iter().filter(|(_, view)| self.avoiding(view, leaving).next().is_none());
-        stranded.filter(|(_, view)| !self.can_add(view, leaving)).map(|(name, _)| name.clone()).collect()
+        stranded
+            .filter(|(_, view)| !self.can_add(view, leaving) && self.lacked_node(view, leaving).is_none())
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 }
 

@@ -57,6 +57,13 @@ impl<'a> Writes<'a> {
         !is_futile && self.refusal_to_add(leaving).is_none() && self.can_place(view, leaving, may_take)
     }
 
+    /// A node that is out, and with whose like the volume could do without `leaving`.
+    pub(super) fn lacked_node(&self, view: &ClientView, leaving: &[InstanceKey]) -> Option<InstanceKey> {
+        let is_out = |node: InstanceKey| self.nodes.get(&node) == Some(&Presence::Out);
+        let lacked = self.candidates(view, leaving).into_iter().map(|node| node.key).find(|node| is_out(*node))?;
+        self.can_place(view, leaving, |_| true).then_some(lacked)
+    }
+
     fn is_writable(&self, node: InstanceKey) -> bool {
         self.world.standing(node).is_some_and(|standing| standing.writable)
     }

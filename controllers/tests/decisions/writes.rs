@@ -244,6 +244,16 @@ fn on_three_datanodes_a_repair_and_other_roles_ask_nobody() {
 }
 
 #[test]
+fn a_node_that_is_out_is_waited_for_and_nobody_is_asked() {
+    let mut sim = on_four();
+    sim.host("h3").link = Link::Down;
+    sim.edit("data: warn", "data: info");
+    assert_eq!(sim.run_for(100), []);
+    sim.assert_waits("h1/datanode", Reason::PeerDown);
+    assert_eq!((sim.status.approvals.len(), sim.status.unwritable_volumes.len()), (0, 0));
+}
+
+#[test]
 fn a_borrowers_approval_covers_its_hosts_downtime_and_nothing_else() {
     let mut sim = on_three();
     let mut borrower = Borrower::asking(&mut sim, "default", &["h2", "h3"]);

@@ -17,8 +17,8 @@ use tokio::time::sleep;
 
 use super::POLL;
 use super::attempt::{self, Attempt};
-use super::downtime::Downtime;
 use crate::api::Client;
+use crate::cli::downtime::Downtime;
 use crate::cli::output::{count, note, say};
 use crate::cli::signals::Signals;
 use crate::cli::{Exited, requests};

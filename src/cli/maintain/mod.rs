@@ -1,7 +1,6 @@
 //! `adm maintain`: borrows hosts for a command, or for a person.
 
 mod attempt;
-mod downtime;
 mod fleet;
 
 use std::collections::BTreeSet;
@@ -17,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
 use tokio::time::{Instant, sleep};
 
-use self::downtime::Downtime;
+use super::downtime::Downtime;
 use super::output::{roughly, say};
 use super::progress::Progress;
 use super::queues::Placing;

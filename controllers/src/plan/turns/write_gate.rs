@@ -40,6 +40,9 @@ impl Turns<'_> {
         }
         for step in steps.iter().filter(|step| step.role == Role::DataNode && step.disturbs()) {
             let is_due = !step.is_held() || step.is_blocked_by(Reason::AwaitingApproval);
+            // Replicas that are down already are brought back without asking.
+            let lacks_replicas = world.track(step.key).is_some_and(|track| !track.missing().is_empty());
+            let is_due = is_due && !(step.purpose == Some(Purpose::Repair) && lacks_replicas);
             let volumes = (is_due && self.is_guarded(step.key)).then(|| self.writes.outage(&[step.key]));
             outages.entry(step.key).or_default().extend(volumes.into_iter().flatten());
         }

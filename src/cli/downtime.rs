@@ -1,4 +1,4 @@
-//! Asks before a loan that makes volumes refuse writes.
+//! Asks before a loan or a stop that makes volumes refuse writes.
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
@@ -9,8 +9,8 @@ use adm_controllers::request::Request;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
+use super::output::{confirm, note};
 use crate::api::Client;
-use crate::cli::output::{confirm, note};
 
 #[derive(Args, Clone, Default)]
 pub struct Downtime {
@@ -23,6 +23,10 @@ pub struct Downtime {
 }
 
 impl Downtime {
+    pub fn new(yes: bool) -> Self {
+        Self { yes, ..Self::default() }
+    }
+
     /// Has the downtime approved for which any of these hosts wait, or fails.
     pub async fn settle<'a>(
         &mut self,
