@@ -18,7 +18,7 @@ mkdir -p "$out" "$share/doc/adm" "$share/bash-completion/completions" "$share/zs
 "$adm" completions fish >"$share/fish/vendor_completions.d/adm.fish"
 "$adm" man --out "$share/man/man1" >/dev/null
 gzip -n "$share"/man/man1/*
-cp -r README.md docs manifests contrib "$share/doc/adm/"
+cp -r README.md CHANGELOG.md docs manifests contrib "$share/doc/adm/"
 cp LICENSE "$share/doc/adm/copyright"
 tar -czf "$out/adm-$version-$(uname -m).tar.gz" --owner=0 --group=0 -C "$usr" --transform "s,^\.,adm-$version," .
 

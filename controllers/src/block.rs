@@ -97,11 +97,14 @@ pub struct Block {
     /// The partitions that the step would put at risk.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub partitions: BTreeSet<PartitionId>,
+    /// Of a wait that counts down: the partitions or the seconds that are left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left: Option<u32>,
 }
 
 impl Block {
     pub fn wait(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), remedy: None, hint: None, partitions: BTreeSet::new() }
+        Self { reason, message: message.into(), remedy: None, hint: None, partitions: BTreeSet::new(), left: None }
     }
 
     pub fn hold(reason: Reason, message: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -118,6 +121,10 @@ impl Block {
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn with_left(self, left: usize) -> Self {
+        Self { left: left.try_into().ok(), ..self }
     }
 
     pub fn is_hold(&self) -> bool {

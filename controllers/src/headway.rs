@@ -1,6 +1,6 @@
 //! Whether the work that a command waits for gets anywhere.
 //!
-//! Only what happens for the first time counts, so neither a countdown nor an instance that flaps passes for progress.
+//! Only what happens for the first time counts, so neither a count that starts over nor an instance that flaps passes for progress.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use crate::status::{ConditionType, Status};
 pub struct Headway {
     revision: u64,
     reached: BTreeSet<Milestone>,
-    fewest_left: BTreeMap<(InstanceKey, Stage), usize>,
+    fewest_left: BTreeMap<(InstanceKey, Stage), u32>,
 }
 
 /// A [`Reason`] as a key.
@@ -46,8 +46,8 @@ impl Headway {
             has_advanced |= self.reached.insert(milestone);
         }
         for (key, block) in at_work(status) {
-            let Some(left) = partitions_left(block) else { continue };
-            let fewest = self.fewest_left.entry((key, block.reason as Stage)).or_insert(usize::MAX);
+            let Some(left) = block.left else { continue };
+            let fewest = self.fewest_left.entry((key, block.reason as Stage)).or_insert(u32::MAX);
             has_advanced |= left < *fewest;
             *fewest = left.min(*fewest);
         }
@@ -79,14 +79,4 @@ fn milestones(status: &Status) -> impl Iterator<Item = Milestone> {
         })
     });
     serving.chain(entered).chain(settled).chain(steps)
-}
-
-/// Of a drain or a rebuild. A status gives that number only in words.
-fn partitions_left(block: &Block) -> Option<usize> {
-    let number = match block.reason {
-        Reason::Draining => block.message.split_once(" partitions are left")?.0.split(' ').next(),
-        Reason::Rebuilding => block.message.split_once(" more to go")?.0.rsplit(' ').next(),
-        _ => None,
-    };
-    number?.parse().ok()
 }

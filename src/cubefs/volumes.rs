@@ -40,6 +40,7 @@ struct Data {
     replica_num: usize,
     #[serde(deserialize_with = "or_empty")]
     hosts: Vec<String>,
+    leader_addr: String,
     #[serde(default)]
     is_discard: bool,
 }
@@ -51,6 +52,7 @@ pub struct Meta {
     id: PartitionId,
     #[serde(deserialize_with = "or_empty")]
     members: Vec<String>,
+    leader_addr: String,
 }
 
 /// A node that is known by name is none of adm's, and is left out.
@@ -64,7 +66,10 @@ pub fn view(DataView { data_partitions, vol_read_only }: DataView, meta: Vec<Met
         replicas: data.replica_num,
         writable: data.status == READ_WRITE,
     };
+    let leaders = data_partitions.iter().map(|data| (Role::DataNode, &data.leader_addr));
+    let leaders = leaders.chain(meta.iter().map(|meta| (Role::MetaNode, &meta.leader_addr)));
     ClientView {
+        leaders: leaders.filter_map(|(role, address)| Some(key(role, address.parse().ok()?))).collect(),
         read_only: vol_read_only,
         data: data_partitions.iter().filter(|data| !data.is_discard).map(|data| (data.id, partition(data))).collect(),
         meta: meta.iter().map(|meta| (meta.id, keys(Role::MetaNode, &meta.members))).collect(),

@@ -123,6 +123,10 @@ async fn on_host(hosts: &dyn hosts::Hosts, cubefs: &dyn CubeFs, order: &Order) -
             hand_over(cubefs, &order.instance, heirs).await;
             hosts.act(host, container, Verb::Stop(STOP_GRACE)).await
         }
+        Work::HandOver { heirs } => {
+            hand_over(cubefs, &order.instance, heirs).await;
+            Ok(())
+        }
         Work::Halt { container } => hosts.act(host, container, Verb::Stop(Duration::from_secs(1))).await,
         Work::Retire { container } => {
             if let Some(container) = container {

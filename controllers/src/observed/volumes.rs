@@ -1,6 +1,6 @@
 //! What the masters tell clients of each volume, and since when they have been telling it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Seen;
@@ -18,6 +18,8 @@ pub struct ClientView {
     pub data: BTreeMap<PartitionId, DataPartition>,
     /// The members of each meta partition.
     pub meta: BTreeMap<PartitionId, Vec<InstanceKey>>,
+    /// The nodes that lead a partition of either kind.
+    pub leaders: BTreeSet<InstanceKey>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +43,9 @@ pub struct VolumeWatch {
     pub leader: Option<InstanceKey>,
     /// Since when each data partition has been writable, or has not.
     since: BTreeMap<PartitionId, Timestamp>,
+    /// When each node was last named as a leader, and since when that has been watched.
+    led: BTreeMap<InstanceKey, Timestamp>,
+    watched: Timestamp,
 }
 
 impl VolumeWatch {
@@ -59,7 +64,14 @@ impl VolumeWatch {
                 since.insert(*id, self.since.get(id).copied().filter(|_| is_same).unwrap_or(at));
             }
         }
-        *self = Self { views, answered: Some(at), failure: None, leader, since };
+        self.led.extend(views.values().flat_map(|view| &view.leaders).map(|node| (*node, at)));
+        self.watched = if is_unbroken { self.watched } else { at };
+        (self.views, self.answered, self.failure, self.leader, self.since) = (views, Some(at), None, leader, since);
+    }
+
+    /// The last moment at which a client may have been told that `node` leads a partition.
+    pub fn last_led(&self, node: InstanceKey) -> Timestamp {
+        self.led.get(&node).map_or(self.watched, |at| self.watched.max(*at))
     }
 
     pub fn since(&self, partition: PartitionId) -> Timestamp {

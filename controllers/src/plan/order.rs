@@ -177,7 +177,11 @@ impl Ledger {
             Work::Unsteer { .. } => record.steered = None,
             Work::Shelve { .. } => record.waived = None,
             Work::Stop { .. } if record.stopped => record.waived = None,
-            Work::Restore { .. } | Work::Stop { .. } | Work::Halt { .. } | Work::Steer { .. } => {}
+            Work::Restore { .. }
+            | Work::Stop { .. }
+            | Work::Halt { .. }
+            | Work::Steer { .. }
+            | Work::HandOver { .. } => {}
         }
     }
 }

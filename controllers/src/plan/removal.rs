@@ -62,7 +62,7 @@ fn batch_under_way(world: &World<'_>, record: &Record) -> Result<(), Block> {
         }
         None => "partitions are moving".into(),
     };
-    Err(Block::wait(Reason::Draining, message))
+    Err(Block::wait(Reason::Draining, message).with_left(left.unwrap_or(drain.total)))
 }
 
 impl<'a> Planner<'a> {

@@ -113,6 +113,10 @@ pub enum Work {
         via: Arc<Instance>,
         erases_note: bool,
     },
+    /// Have its partitions led from elsewhere.
+    HandOver {
+        heirs: Option<Heirs>,
+    },
     /// Ask things of one master, in order.
     Call {
         calls: Vec<Call>,
@@ -136,7 +140,7 @@ impl Work {
 
     /// Whether it leaves the container and its files as they are, so that what was seen of them still holds.
     pub fn is_with_masters(&self) -> bool {
-        matches!(self, Self::Call { .. } | Self::Steer { .. } | Self::Unsteer { .. })
+        matches!(self, Self::Call { .. } | Self::Steer { .. } | Self::Unsteer { .. } | Self::HandOver { .. })
     }
 
     pub fn adds_partitions(&self) -> bool {

@@ -93,7 +93,8 @@ impl Renewal {
         if let Some(id) = to_add.iter().find(|id| others(**id).next().is_none()) {
             return Ok(Progress::Rebuilt(*id));
         } else if let Some(id) = added.first() {
-            let copying = Block::wait(Reason::Rebuilding, format!("partition {id} is being copied; {left} more to go"));
+            let copying = Block::wait(Reason::Rebuilding, format!("partition {id} is being copied; {left} more to go"))
+                .with_left(left);
             let is_whole = !diagnosis.unwell.contains(id) && !diagnosis.repairing.contains(id);
             return is_whole.then_some(Progress::Rebuilt(*id)).ok_or(copying);
         }

@@ -5,6 +5,7 @@
 //! that avoid the node, and a node that is back is of no use to a client until its next fetch.
 
 pub mod gate;
+pub(crate) mod leaders;
 pub(crate) mod outage;
 pub mod refusal;
 pub mod spares;
@@ -156,6 +157,6 @@ impl<'a> Writes<'a> {
 
 /// A wait for clients, with the time left rounded up so that the message seldom changes.
 fn awaiting_clients(what: &str, left: Duration) -> Block {
-    let seconds = left.as_millis().div_ceil(10_000) * 10;
-    Block::wait(Reason::AwaitingClients, format!("waiting up to {seconds} s for {what}"))
+    let seconds = (left.as_millis().div_ceil(10_000) * 10) as usize;
+    Block::wait(Reason::AwaitingClients, format!("waiting up to {seconds} s for {what}")).with_left(seconds)
 }

@@ -29,22 +29,26 @@ fn a_new_revision_and_each_restart_of_its_rollout_are_progress() {
 }
 
 #[test]
-fn a_countdown_or_a_return_to_an_earlier_reason_is_no_progress() {
+fn a_count_that_starts_over_or_a_return_to_an_earlier_reason_is_no_progress() {
     let sim = Sim::live();
     let (mut headway, mut status) = (following(&sim), sim.status);
-    for (reason, message, is_progress) in [
-        (Reason::Soaking, "70 s to go", true),
-        (Reason::Soaking, "69 s to go", false),
-        (Reason::CatchingUp, "", true),
-        (Reason::Soaking, "70 s to go", false),
-        (Reason::Checking, "", false),
-        (Reason::HostUnreachable, "", false),
-        (Reason::Rebuilding, "partition 9 is being copied; 2 more to go", true),
-        (Reason::Rebuilding, "partition 4 is being copied; 2 more to go", false),
-        (Reason::Rebuilding, "partition 12 is being copied; 1 more to go", true),
+    for (reason, left, is_progress) in [
+        (Reason::Soaking, None, true),
+        (Reason::Soaking, None, false),
+        (Reason::CatchingUp, None, true),
+        (Reason::Soaking, None, false),
+        (Reason::Checking, None, false),
+        (Reason::HostUnreachable, None, false),
+        (Reason::AwaitingClients, Some(70), true),
+        (Reason::AwaitingClients, Some(60), true),
+        (Reason::AwaitingClients, Some(70), false),
+        (Reason::AwaitingClients, Some(60), false),
+        (Reason::Rebuilding, Some(2), true),
+        (Reason::Rebuilding, Some(2), false),
+        (Reason::Rebuilding, Some(1), true),
     ] {
-        status.instances[0].block = Some(Block::wait(reason, message));
-        assert_eq!(headway.advances(&status), is_progress, "{reason}: {message}");
+        status.instances[0].block = Some(Block { left, ..Block::wait(reason, "") });
+        assert_eq!(headway.advances(&status), is_progress, "{reason}: {left:?}");
     }
 }
 

@@ -10,7 +10,7 @@ use adm_controllers::role::Role::DataNode;
 use adm_controllers::storage::access::Outcome;
 
 use crate::folder::Folder;
-use crate::sim::{Borrower, Cut, Link, NOTHING, Sim, names};
+use crate::sim::{Borrower, Cut, Link, NOTHING, Server, Sim, names};
 use crate::storage::PHOTOS;
 
 const HOSTS: [&str; 4] = ["h1", "h2", "h3", "h4"];
@@ -47,7 +47,17 @@ impl Sim {
         (1..=seconds).flat_map(|second| self.turn().into_iter().map(move |order| (second, order))).collect()
     }
 
-    fn datanode(&mut self, host: &str) -> &mut crate::sim::Server {
+    /// The same for rounds of 35 s, before each of which the borrower is granted nothing.
+    fn run_beating(&mut self, borrower: &mut Borrower, rounds: u64) -> Vec<(u64, String)> {
+        let mut timed = Vec::new();
+        for round in 0..rounds {
+            assert_eq!(borrower.beat(self).granted, []);
+            timed.extend(self.run_for(35).into_iter().map(|(second, order)| (35 * round + second, order)));
+        }
+        timed
+    }
+
+    fn datanode(&mut self, host: &str) -> &mut Server {
         self.server(&format!("{host}/datanode"))
     }
 
@@ -149,11 +159,7 @@ fn a_node_hands_over_its_partitions_before_a_restart() {
 fn a_host_is_lent_only_once_the_clients_have_dropped_its_partitions() {
     let mut sim = on_four();
     let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
-    let mut timed = Vec::new();
-    for round in 0..8 {
-        assert_eq!(borrower.beat(&mut sim).granted, []);
-        timed.extend(sim.run_for(35).into_iter().map(|(second, order)| (35 * round + second, order)));
-    }
+    let timed = sim.run_beating(&mut borrower, 8);
     // Of twelve partitions two stay writable: the list shrinks to 8, 5, 3 and 2.
     let waited = second_of(&timed, "stop h2/datanode") - second_of(&timed, "prepare h2/datanode");
     assert!((250..255).contains(&waited), "{timed:?}");
@@ -161,6 +167,16 @@ fn a_host_is_lent_only_once_the_clients_have_dropped_its_partitions() {
     borrower.release(&mut sim, &["h2"]);
     sim.run_for(30);
     assert_eq!(sim.read_only(), NOTHING);
+}
+
+#[test]
+fn a_host_is_lent_only_once_the_clients_know_that_it_leads_no_metadata() {
+    let mut sim = on_four();
+    sim.masters.partition_leader = Some(sim.instance("h2/metanode").key);
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    let timed = sim.run_beating(&mut borrower, 10);
+    let waited = second_of(&timed, "stop h2/metanode") - second_of(&timed, "handover h2/metanode");
+    assert!((310..315).contains(&waited), "{timed:?}");
 }
 
 #[test]

@@ -162,3 +162,23 @@ fn a_drain_in_a_state_that_adm_did_not_ask_for_has_failed() {
     let failed = json!({"StatusMessage": "Failed", "FailedDps": [{"PartitionID": 4, "ErrMsg": "no node"}]});
     assert_eq!(progress(failed), DrainProgress::Failed("partition 4: no node".into()));
 }
+
+#[test]
+fn a_volumes_view_has_its_holders_its_leaders_and_what_can_be_written() {
+    let node = |role, last, listen| InstanceKey { role, ip: [10, 78, 0, last].into(), listen };
+    let data = edited("clientPartitions", |data| data["DataPartitions"][1]["Status"] = json!(1)).unwrap();
+    let view = crate::cubefs::volumes::view(data, recorded("clientMetaPartitions").unwrap());
+    assert_eq!(view.data.values().map(|it| it.writable).collect::<Vec<_>>(), [false, true, true]);
+    assert_eq!(view.data[&3].holders, [11, 12, 14].map(|last| node(Role::DataNode, last, 17310)));
+    assert_eq!(view.meta[&3], [12, 14, 11].map(|last| node(Role::MetaNode, last, 17210)));
+    assert!(
+        view.leaders.contains(&node(Role::MetaNode, 11, 17210))
+            && !view.leaders.contains(&node(Role::DataNode, 13, 17310))
+    );
+}
+
+#[test]
+fn a_datanode_that_has_not_reported_has_no_size_yet() {
+    assert_eq!(with::<Node>("dataNode", "TotalWeight", json!(1)).standing(Role::DataNode).capacity, 0);
+    assert!(with::<Node>("dataNode", "RdOnly", json!(true)).standing(Role::DataNode).read_only);
+}

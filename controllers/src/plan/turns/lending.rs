@@ -68,10 +68,7 @@ impl<'a> Turns<'a> {
         };
         let is_safe = verdict.clone();
         let verdict = verdict.and_then(|()| match loan.state {
-            LoanState::Stopping => {
-                let leaving = self.guarded_on(ip);
-                self.require_consent(&leaving).and_then(|()| self.require_steered(&leaving))
-            }
+            LoanState::Stopping => self.require_unneeded(ip, loan.since),
             _ => Ok(()),
         });
         let is_stuck = |block: &Block| {

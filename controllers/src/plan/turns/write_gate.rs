@@ -6,22 +6,27 @@ use super::{Reservation, Turns};
 use crate::approval::Consent;
 use crate::block::{Block, Reason};
 use crate::health;
+use crate::ledger::Record;
 use crate::names::InstanceKey;
 use crate::operation::Purpose;
-use crate::plan::{Action, Step, preparation};
+use crate::plan::{Action, Step, Work, heirs, preparation};
 use crate::role::Role;
+use crate::time::Timestamp;
+use crate::world::World;
 use crate::writes::gate::Lack;
-use crate::writes::{outage, refusal};
+use crate::writes::{leaders, outage, refusal};
+
+/// What is down already takes nothing away, and an override lifts the gate.
+fn is_gated(world: &World<'_>, record: &Record) -> bool {
+    record.waived.is_none() && !world.is_stopped(record) && !refusal::is_silent(world, record.applied.key)
+}
 
 impl Turns<'_> {
-    /// Whether the gate guards the instance. What is down already takes nothing away, and an override lifts the gate.
     fn is_guarded(&self, key: InstanceKey) -> bool {
-        let world = &self.world;
-        let record = world.ledger.records.get(&key).filter(|_| key.role == Role::DataNode);
-        record.is_some_and(|it| it.waived.is_none() && !world.is_stopped(it) && !refusal::is_silent(world, key))
+        key.role == Role::DataNode && self.world.ledger.records.get(&key).is_some_and(|it| is_gated(&self.world, it))
     }
 
-    pub(super) fn guarded_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
+    fn guarded_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
         let on_host = self.world.ledger.records_on(ip).map(|record| record.applied.key);
         on_host.filter(|key| self.is_guarded(*key)).collect()
     }
@@ -78,8 +83,31 @@ impl Turns<'_> {
         lack.map_or(Ok(()), |lack| Err(self.mend(&leaving, lack))).inspect_err(|_| self.keep_turn(purpose, &leaving))
     }
 
+    /// Passes once the host may fall silent: no client writes to its nodes, or takes one of them for a leader.
+    pub(super) fn require_unneeded(&mut self, ip: Ipv4Addr, since: Timestamp) -> Result<(), Block> {
+        let (world, leaving) = (self.world, self.guarded_on(ip));
+        self.require_consent(&leaving)?;
+        let mut verdict = self.require_steered(&leaving);
+        if !self.writes.outage(&leaving).is_empty() {
+            return verdict;
+        }
+        let nodes = world.ledger.records_on(ip).filter(|it| it.applied.role().is_node() && is_gated(&world, it));
+        for record in nodes {
+            let (node, replicas) = (&record.applied, self.replicas.get(&record.applied.role()));
+            if leaders::must_hand_over(&world, node.key) {
+                let work = Work::HandOver { heirs: replicas.and_then(|it| heirs::of(&world, it, record)) };
+                self.taken.push(Step::new(Action::Handover, node, "it leads partitions", Ok(work)));
+            }
+            verdict = match (verdict, leaders::require_forgotten(&world, node.key, since)) {
+                (Err(first), Err(second)) if first.left.is_some() && second.left > first.left => Err(second),
+                (first, second) => first.and(second),
+            };
+        }
+        verdict
+    }
+
     /// Steers writes off `leaving`, and passes once their clients know the spares and have dropped the rest.
-    pub(super) fn require_steered(&mut self, leaving: &[InstanceKey]) -> Result<(), Block> {
+    fn require_steered(&mut self, leaving: &[InstanceKey]) -> Result<(), Block> {
         if leaving.is_empty() {
             return Ok(());
         }

@@ -103,6 +103,9 @@ impl Sim {
                 machine.directory(instance.home.as_str()).is_steered &= !erases_note;
                 self.call(&Call::SetReadOnly { node: instance.key, read_only: false }, via);
             }
+            Work::HandOver { heirs } => {
+                self.masters.partition_leader = heirs.as_ref().unwrap().of.values().next().copied()
+            }
             Work::Call { calls, via } => calls.iter().for_each(|call| self.call(call, via)),
         }
     }

@@ -29,6 +29,8 @@ pub struct Masters {
     pub volumes: BTreeMap<ResourceName, VolumeView>,
     /// The data partitions that clients are told of, by volume. Other partitions belong to none.
     pub offered: BTreeMap<ResourceName, BTreeSet<PartitionId>>,
+    /// The one node that clients are told leads partitions.
+    pub partition_leader: Option<InstanceKey>,
     /// They refuse to add partitions.
     pub adds_none: bool,
     /// Batches that have been asked for, and not made yet.

@@ -62,7 +62,12 @@ impl Sim {
             let ids = || self.masters.offered.get(name).into_iter().flatten();
             (
                 name.clone(),
-                ClientView { read_only: false, data: ids().map(data).collect(), meta: ids().map(meta).collect() },
+                ClientView {
+                    leaders: self.masters.partition_leader.into_iter().collect(),
+                    read_only: false,
+                    data: ids().map(data).collect(),
+                    meta: ids().map(meta).collect(),
+                },
             )
         };
         self.masters.volumes.keys().chain(self.masters.offered.keys()).map(view).collect()
