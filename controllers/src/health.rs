@@ -58,6 +58,8 @@ fn require_standing(record: &Record, container: &Container, track: &Track) -> Re
     };
     if record.node_id.is_some_and(|known| known != standing.id) {
         Err(Block::wait(Reason::NotRegistered, format!("the masters know it under a new id, {}", standing.id)))
+    } else if !standing.active && record.heard_run.is_none() {
+        Err(Block::wait(Reason::Inactive, "waiting for its first heartbeat"))
     } else if !standing.active {
         Err(Block::wait(Reason::Inactive, "the masters count it as inactive"))
     } else if !track.heard_from && record.heard_run.as_ref() != Some(&container.run) {
@@ -120,7 +122,7 @@ pub(crate) enum Unwritable {
 pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<Unwritable> {
     let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
     match record.applied.role() {
-        _ if standing.capacity == 0 => Some(Unwritable::Unmeasured),
+        _ if track.is_measuring => Some(Unwritable::Unmeasured),
         _ if record.steered.is_some() || record.drain.is_some() => Some(Unwritable::OnPurpose),
         _ if standing.read_only => Some(Unwritable::ReadOnly),
         Role::DataNode if !standing.closed_disks.is_empty() => Some(Unwritable::DisksClosed),

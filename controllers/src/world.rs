@@ -138,6 +138,11 @@ impl<'a> World<'a> {
         self.track(key)?.standing()
     }
 
+    /// Whether the masters have yet to learn how much room the node has.
+    pub fn is_unmeasured(&self, key: InstanceKey) -> bool {
+        self.track(key).is_none_or(|track| track.standing().is_none() || track.is_measuring)
+    }
+
     /// The partitions that the masters expect on a node, however long ago they said so.
     pub fn listed(&self, key: InstanceKey) -> Option<&'a BTreeSet<PartitionId>> {
         static NONE: BTreeSet<PartitionId> = BTreeSet::new();

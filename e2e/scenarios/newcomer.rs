@@ -43,8 +43,7 @@ fn the_readme_gives_a_cluster_whose_logs_shells_and_support_bundle_work_with_a_h
     assert_mentions(&shown, &["Cluster lab: Ready"]);
     let log = fs::read_to_string(site.adm.state.with_extension("log")).unwrap();
     let said = [shown, site.adm.run(&["events"]), log].concat();
-    println!("{said}");
-    for alarm in ["AllowTcpForwarding", "no volume yet", "no spare"] {
+    for alarm in ["AllowTcpForwarding", "no volume yet", "no spare", "not writable"] {
         assert!(!said.contains(alarm), "{alarm}: {said}");
     }
 

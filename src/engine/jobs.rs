@@ -15,7 +15,7 @@ use adm_controllers::observed::{
 };
 use adm_controllers::plan::Order;
 use adm_controllers::rescue::backup::{self, Backup};
-use adm_controllers::role::ResourceId;
+use adm_controllers::role::{ResourceId, Role};
 use adm_controllers::storage::access::{self, Try};
 use adm_controllers::storage::{Catalog, smoke};
 use adm_controllers::world::World;
@@ -92,6 +92,8 @@ impl Engine {
             Job::Survey(_) => self.settings.resync,
             Job::Lease(_) if self.grip() == Grip::Firm => lease::RENEW_EVERY,
             Job::Lease(_) => Duration::from_secs(1),
+            // Looking for a mount's users reads all of a host's processes.
+            Job::Probe(key) if self.busy && key.role == Role::Client && !awaited(key) => BUSY_SURVEY_EVERY,
             Job::Probe(key) if self.busy || awaited(key) => PROBE_EVERY.0,
             Job::AskMasters if self.busy || self.observed.masters().is_none() => PROBE_EVERY.0,
             Job::ReadCatalog if self.plan.storage.is_empty() && self.observed.catalog().is_some() => {

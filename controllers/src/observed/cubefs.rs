@@ -9,6 +9,10 @@ use crate::role::Role;
 use crate::time::Timestamp;
 
 const LISTED_WITHIN: Duration = Duration::from_secs(60);
+/// A datanode that has just started reports its size, but no room until it has asked which of its disks are closed.
+const MEASURES_WITHIN: Duration = Duration::from_secs(60);
+/// A datanode with no more than this unused is really full.
+const LEAST_UNUSED: u64 = 10 << 30;
 
 /// The masters' own raft group is treated as this partition.
 pub const MASTER_GROUP: PartitionId = 0;
@@ -129,6 +133,8 @@ pub struct Track {
     pub falls_behind: bool,
     /// It has been silent or inactive, and has not been seen to catch up since.
     pub was_away: bool,
+    /// It has just started, and has not reported its room yet.
+    pub is_measuring: bool,
     /// Since when it has answered, and been active, at every probe.
     pub answers_since: Option<Timestamp>,
     /// Since when it has had each partition that the masters do not list.
@@ -155,6 +161,7 @@ impl Track {
                 heard_from: false,
                 falls_behind: false,
                 was_away: follows_another,
+                is_measuring: false,
                 answers_since: None,
                 unlisted: BTreeMap::new(),
                 first_heard: None,
@@ -171,6 +178,11 @@ impl Track {
             let unlisted = track.loaded().map(|(id, _)| *id).filter(|id| !standing.partitions.contains(id));
             track.unlisted = unlisted.map(|id| (id, track.unlisted.get(&id).copied().unwrap_or(at))).collect();
         }
+        let is_new = at.gap(track.since) < MEASURES_WITHIN;
+        track.is_measuring = track.standing().is_some_and(|it| {
+            let has_hidden_room = it.room == 0 && it.capacity.saturating_sub(it.used) > LEAST_UNUSED;
+            it.capacity == 0 || is_new && has_hidden_room && it.closed_disks.is_empty()
+        });
         if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active) {
             (track.was_away, track.targets, track.reached) = (true, BTreeMap::new(), BTreeSet::new());
             track.answers_since = None;

@@ -110,7 +110,7 @@ impl<'a> Room<'a> {
     /// The wanted nodes that may yet bring room.
     fn unmeasured(&self) -> Vec<String> {
         let wanted = self.world.ledger.blueprint().into_iter().flat_map(|wanted| &wanted.instances);
-        let is_unmeasured = |key| self.world.standing(key).is_none_or(|standing| standing.capacity == 0);
+        let is_unmeasured = |key| self.world.is_unmeasured(key);
         let nodes = wanted.filter(|node| node.role() == self.demand.node.role() && is_unmeasured(node.key));
         nodes.map(|node| node.label()).collect()
     }

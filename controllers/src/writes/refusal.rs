@@ -92,7 +92,9 @@ fn without_partition(world: &World<'_>, view: &ClientView) -> Option<(String, bo
         (needs(closed, "set read-only"), false)
     } else if let Some(lacking) = holders(&|node| world.track(node).is_some_and(|track| !track.missing().is_empty())) {
         (needs(lacking, "missing replicas"), false)
-    } else if let Some(full) = holders(&|node| standing(node).is_some_and(|it| it.room == 0)) {
+    } else if let Some(full) =
+        holders(&|node| standing(node).is_some_and(|it| it.room == 0) && !world.is_unmeasured(node))
+    {
         (needs(full, "full") + "; add a disk or a node", true)
     } else {
         ("the masters offer no partition: each is full, under repair, or lacks a replica or a leader".into(), false)

@@ -70,8 +70,7 @@ impl<'a> Writes<'a> {
 
     /// It has not measured its disks yet, or the masters' word on it is older than adm's last step.
     fn is_about_to_be_writable(&self, node: InstanceKey) -> bool {
-        self.world.standing(node).is_none_or(|standing| standing.capacity == 0)
-            || !self.world.is_probed_since_step(node)
+        self.world.is_unmeasured(node) || !self.world.is_probed_since_step(node)
     }
 
     /// The datanodes, made or only wanted, that have the media and the zones of the volume's partitions.

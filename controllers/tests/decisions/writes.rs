@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use adm_controllers::block::Reason;
-use adm_controllers::observed::State;
+use adm_controllers::observed::{Probe, Standing, State, Track};
 use adm_controllers::plan::Work;
 use adm_controllers::request::Request;
 use adm_controllers::role::Role::DataNode;
 use adm_controllers::storage::access::Outcome;
+use adm_controllers::time::Timestamp;
 
 use crate::folder::Folder;
 use crate::sim::{Borrower, Cut, Link, NOTHING, Server, Sim, names};
@@ -174,7 +175,7 @@ fn a_host_is_lent_only_once_the_clients_know_that_it_leads_no_metadata() {
     let mut sim = on_four();
     sim.masters.partition_leader = Some(sim.instance("h2/metanode").key);
     let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
-    let timed = sim.run_beating(&mut borrower, 10);
+    let timed = sim.run_beating(&mut borrower, 9);
     let waited = second_of(&timed, "stop h2/metanode") - second_of(&timed, "handover h2/metanode");
     assert!((310..315).contains(&waited), "{timed:?}");
 }
@@ -357,4 +358,22 @@ fn a_burst_of_edits_disturbs_an_instance_once_and_then_once_more() {
     assert_eq!(taken, ["restart h1/metanode"]);
     sim.settle();
     sim.assert_ready();
+}
+
+#[test]
+fn a_datanode_that_has_just_started_and_reports_no_room_is_not_called_full() {
+    let probe = |used: u64| {
+        let standing = Standing { active: true, capacity: 100 << 30, used: used << 30, ..Standing::default() };
+        Probe {
+            run: None,
+            loaded: Ok([].into()),
+            standing: Ok(Some(standing)),
+            raft: [].into(),
+            drain: None,
+            mount: None,
+        }
+    };
+    let first = Track::follow(None, probe(1), Timestamp(0));
+    assert!(first.is_measuring && !Track::follow(None, probe(95), Timestamp(0)).is_measuring);
+    assert!(!Track::follow(Some(first), probe(1), Timestamp(60_000)).is_measuring);
 }
