@@ -9,7 +9,7 @@ use crate::role::Role;
 use crate::time::Timestamp;
 
 const LISTED_WITHIN: Duration = Duration::from_secs(60);
-/// A datanode that has just started reports its size, but no room until it has asked which of its disks are closed.
+/// A datanode first reports no room, and the masters take a higher figure only every 18 s.
 const MEASURES_WITHIN: Duration = Duration::from_secs(60);
 /// A datanode with no more than this unused is really full.
 const LEAST_UNUSED: u64 = 10 << 30;

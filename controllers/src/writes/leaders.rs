@@ -19,6 +19,15 @@ fn remembered_for(world: &World<'_>, role: Role) -> Duration {
     world.rollout().clients_learn_within().saturating_add(world.rollout().client_refresh.saturating_mul(further))
 }
 
+/// The most that a loan waits for its nodes to be forgotten.
+pub fn longest_wait(world: &World<'_>) -> Duration {
+    if world.observed.volumes.views.is_empty() {
+        Duration::ZERO
+    } else {
+        remembered_for(world, Role::MetaNode).saturating_mul(2)
+    }
+}
+
 /// Whether it should be asked to hand over now. The masters need a while to show the last handover.
 pub fn must_hand_over(world: &World<'_>, node: InstanceKey) -> bool {
     let (watch, attempts) = (&world.observed.volumes, world.observed.steps.get(&node));
@@ -33,9 +42,8 @@ pub fn require_forgotten(world: &World<'_>, node: InstanceKey, asked: Timestamp)
         let holders = view.data.values().map(|partition| &partition.holders);
         holders.chain(view.meta.values()).any(|holders| holders.contains(&node))
     });
-    let remembered = remembered_for(world, node.role);
-    let left = remembered.saturating_sub(world.now.since(world.observed.volumes.last_led(node)));
-    let left = left.min(remembered.saturating_mul(2).saturating_sub(world.now.since(asked)));
+    let left = remembered_for(world, node.role).saturating_sub(world.now.since(world.observed.volumes.last_led(node)));
+    let left = left.min(longest_wait(world).saturating_sub(world.now.since(asked)));
     match takes_part && !left.is_zero() {
         true => Err(awaiting_clients(&format!("the clients to learn that its {} leads nothing", node.role), left)),
         false => Ok(()),

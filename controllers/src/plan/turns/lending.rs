@@ -16,8 +16,9 @@ use crate::plan::{Action, Step, Work, heirs, masters};
 use crate::role::Role;
 use crate::safety::gate::Gate;
 use crate::safety::stop::{self, Disturbance, Objections};
+use crate::writes::leaders;
 
-/// A host that cannot be stopped for this long after its turn came gives its slot up, and waits again.
+/// A host that cannot be stopped for this long after its preparation should have ended gives its slot up, and waits again.
 const STOPS_WITHIN: Duration = Duration::from_secs(60);
 
 impl<'a> Turns<'a> {
@@ -73,7 +74,8 @@ impl<'a> Turns<'a> {
         });
         let is_stuck = |block: &Block| {
             let is_passing = matches!(block.reason, Reason::Checking | Reason::InProgress | Reason::AwaitingClients);
-            block.is_hold() || !is_passing && world.now.gap(loan.since) > STOPS_WITHIN
+            block.is_hold()
+                || !is_passing && world.now.gap(loan.since) > STOPS_WITHIN.saturating_add(leaders::longest_wait(&world))
         };
         if let Some(cause) = need.or(verdict.clone().err().filter(is_stuck)) {
             self.outcome.decisions.push((operation.id, Decision::TakeBack(ip, cause.message.clone())));
