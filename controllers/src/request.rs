@@ -263,12 +263,11 @@ impl Ledger {
     }
 
     fn approve_downtime(&mut self, hosts: &BTreeSet<HostName>, by: &str, now: Timestamp) -> Result<Event, Refusal> {
-        let is_named = |key| self.records.get(key).is_some_and(|record| hosts.contains(&record.applied.host.name));
-        let awaited = self.awaited_consents();
-        let chosen = awaited.iter().filter(|consent| matches!(consent, Consent::Downtime(key) if is_named(key)));
-        let chosen: Vec<_> = chosen.cloned().collect();
+        // The plan may lose sight of a stop for a moment. A consent that no stop needs is dropped with the next.
+        let nodes = self.records_of(Role::DataNode).filter(|record| hosts.contains(&record.applied.host.name));
+        let chosen: Vec<_> = nodes.map(|record| Consent::Downtime(record.applied.key)).collect();
         if chosen.is_empty() {
-            return Err(Refusal::Impossible(format!("no downtime on {} waits for approval", list(hosts))));
+            return Err(Refusal::Impossible(format!("there is no datanode on {}", list(hosts))));
         }
         let what: Vec<_> = chosen.iter().map(|consent| self.describe(consent)).collect();
         self.cluster.approved.extend(chosen);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use adm_rig::{Host, cubefs, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cli::{assert_mentions, instance, patience, timed};
 use crate::layout::on;
@@ -125,9 +125,11 @@ fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held() {
     let partitions = site.partitions().len();
     site.lab.hosts().iter().for_each(wipe_master);
     assert_mentions(&site.adm.run(&["restore", "--yes"]), &["h1/lab-metanode-17210", "have newer partitions"]);
-    for node in
-        site.adm.json(&["status"])["instances"].as_array().unwrap().iter().filter(|it| it["partitions"].is_array())
-    {
+    let held = |status: &Value| {
+        let instances = status["instances"].as_array().unwrap().iter();
+        instances.filter(|it| it["partitions"].is_array()).cloned().collect::<Vec<_>>()
+    };
+    for node in held(&site.adm.until("all six nodes to be held", |status| held(status).len() == 6)) {
         let label = format!("{}/{}", node["host"].as_str().unwrap(), node["name"].as_str().unwrap());
         let ids = node["partitions"].to_string();
         site.adm.run(&["override", &label, "--partitions", ids.trim_matches(['[', ']'])]);

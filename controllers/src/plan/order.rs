@@ -203,6 +203,8 @@ impl Observed {
     /// Notes that `order` has ended.
     pub fn end(&mut self, order: &Order, error: Option<String>, now: Timestamp) {
         if order.work.adds_partitions() {
+            // Once the masters add partitions again, those that they refused before are worth another try.
+            self.additions.retain(|_, attempts| error.is_some() || attempts.failures == 0);
             self.additions.entry(order.instance.key).or_default().finish(error.clone(), now);
         }
         self.steps.entry(order.instance.key).or_default().finish(error, now);

@@ -76,7 +76,7 @@ pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
     let (host, additions) = writes.exposed_host()?;
     let is_suspended = host.iter().any(|node| world.ledger.suspension_of(*node).is_some());
     add(world, &writes, &host, additions)
-        .filter(|step| !is_suspended && (step.work.is_some() || step.is_blocked_by(Reason::InProgress)))
+        .filter(|step| !is_suspended && !step.is_held() && !step.is_blocked_by(Reason::PeerDown))
 }
 
 /// The masters' words for each host that they will not give spares.

@@ -69,15 +69,15 @@ impl Writes<'_> {
     /// `None` while the masters still offer a partition on `leaving`, or no other.
     fn time_until_forgotten(&self, view: &ClientView, leaving: &[InstanceKey]) -> Option<Duration> {
         let (world, watch) = (&self.world, &self.world.observed.volumes);
-        let steered = leaving.iter().filter_map(|key| world.ledger.records.get(key)?.steered).min().unwrap_or_default();
         let own = view.data.iter().filter(|(_, it)| it.holders.iter().any(|holder| leaving.contains(holder)));
         let closings: Option<Vec<Timestamp>> = own.map(|(id, it)| (!it.writable).then(|| watch.since(*id))).collect();
-        let closings = closings?;
-        let closed = closings.iter().copied().max()?;
+        let closed = closings?.into_iter().max()?;
         let opened = |fitness| if let Fitness::Open(since) = fitness { Some(since) } else { None };
         let mut openings: Vec<_> = self.avoiding(view, leaving).filter_map(opened).collect();
         openings.sort();
-        let held = closings.iter().filter(|at| **at >= steered).count() + openings.partition_point(|at| *at <= closed);
+        // A list may still hold whatever closed lately, be it on these nodes or on one that was steered before.
+        let lately = world.rollout().client_refresh.saturating_mul(refreshes_to_forget(view.data.len(), 1) + 1);
+        let held = view.data.iter().filter(|(id, it)| it.writable || closed.since(watch.since(**id)) < lately).count();
         // Partitions that open later make the list shrink in fewer fetches, though only from then on.
         let left = |(opened, writable): (Timestamp, usize)| {
             let further = world.rollout().client_refresh.saturating_mul(refreshes_to_forget(held, writable) - 1);
