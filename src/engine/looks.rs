@@ -23,6 +23,9 @@ use crate::hosts;
 
 const RAFT_CALLS_AT_ONCE: usize = 4;
 
+/// The volumes, and the master that led when they were read.
+type VolumesUnderLeader = (Seen<Result<ClientViews, String>>, Option<InstanceKey>);
+
 impl Surroundings {
     pub(super) fn survey(
         &self,
@@ -64,12 +67,12 @@ impl Surroundings {
         }
     }
 
-    /// From the leader if it can be reached, since the others answer from older copies. Gives who leads, too.
+    /// From the leader if it can be reached, since the others answer from older copies.
     pub(super) fn read_volumes(
         &self,
         ledger: &Ledger,
         observed: &Observed,
-    ) -> Option<impl Future<Output = (Seen<Result<ClientViews, String>>, Option<InstanceKey>)> + use<>> {
+    ) -> Option<impl Future<Output = VolumesUnderLeader> + use<>> {
         let MastersView { leader, via, .. } = *observed.masters()?;
         let masters = leader.iter().chain([&via]).filter_map(|key| Some(&ledger.records.get(key)?.applied));
         let master = masters.into_iter().find(|master| observed.view(&master.host.access).is_some())?.clone();

@@ -31,8 +31,7 @@ pub struct Credentials {
     pub region: String,
     /// Of the gateways that serve, the best first.
     pub endpoints: Vec<String>,
-    /// The other gateways. An older operator does not say.
-    #[serde(default)]
+    /// The other gateways.
     pub unavailable: Vec<Unavailable>,
 }
 

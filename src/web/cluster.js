@@ -59,7 +59,8 @@ function troubles(overview) {
     overview.troubles.some((one) => summary && one.reason === summary.reason);
   const items = [
     ...overview.unwritableVolumes.map(({ volume, cause, full }) => h("li", {},
-      h("div.line", {}, badge(full ? "degraded" : "stalled", "Cannot be written"), h("span.name", {}, `Volume/${volume}`)),
+      h("div.line", {}, badge(full ? "degraded" : "stalled", "Cannot be written"),
+        h("span.name", {}, `Volume/${volume}`)),
       h("p", {}, prose(cause)))),
     ...errors.map(({ file, line, message, help }) => h("li", {},
       h("div.line", {}, badge("stalled", "Manifests ignored"), h("code", {}, `${file}:${line}`)),

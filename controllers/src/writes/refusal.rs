@@ -29,7 +29,7 @@ impl Refusal {
 }
 
 /// Only what has been seen counts. A node whose host is out of adm's reach may still serve clients.
-pub fn is_silent(world: &World<'_>, node: InstanceKey) -> bool {
+fn is_silent(world: &World<'_>, node: InstanceKey) -> bool {
     let is_reached =
         world.ledger.records.get(&node).is_some_and(|it| world.observed.view(&it.applied.host.access).is_some());
     world.track(node).is_some_and(|track| {

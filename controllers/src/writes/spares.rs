@@ -113,7 +113,7 @@ impl<'a> Writes<'a> {
         let (world, watch) = (&self.world, &self.world.observed.volumes);
         let views = || additions.keys().filter_map(|name| watch.views.get_key_value(name));
         let is_ready = |node| self.nodes.get(&node) == Some(&Presence::Up) && self.is_writable(node);
-        for (name, view) in views().filter(|(_, view)| !self.can_place(view, leaving, is_ready)) {
+        if let Some((name, view)) = views().find(|(_, view)| !self.can_place(view, leaving, is_ready)) {
             let mut candidates = self.candidates(view, leaving).into_iter().map(|node| node.key);
             let awaited = candidates.find(|node| !is_ready(*node) && self.nodes.get(node) != Some(&Presence::Out));
             return Err(awaited.map_or_else(|| Block::checking("the datanodes"), |node| self.wait_for(node, name)));

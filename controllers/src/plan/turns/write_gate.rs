@@ -11,14 +11,15 @@ use crate::names::InstanceKey;
 use crate::operation::Purpose;
 use crate::plan::{Action, Step, Work, heirs, preparation};
 use crate::role::Role;
+use crate::safety::stop;
 use crate::time::Timestamp;
 use crate::world::World;
 use crate::writes::gate::Lack;
-use crate::writes::{leaders, outage, refusal};
+use crate::writes::{leaders, outage};
 
-/// What is down already takes nothing away, and an override lifts the gate.
+/// What is down already takes nothing away, though one lost probe does not show that. An override lifts the gate.
 fn is_gated(world: &World<'_>, record: &Record) -> bool {
-    record.waived.is_none() && !world.is_stopped(record) && !refusal::is_silent(world, record.applied.key)
+    record.waived.is_none() && !world.is_stopped(record) && !stop::is_down(world, record.applied.key)
 }
 
 impl Turns<'_> {
