@@ -16,6 +16,7 @@ tests:
       - {series: 'adm_resource_condition{kind="Master", type="Ready", reason="Ready"}', values: 1x90}
       - {series: adm_approval_pending, values: 0x60 1x30}
       - {series: adm_manifest_errors, values: 0x90}
+      - {series: adm_unwritable_volumes, values: 0x90}
       - {series: 'adm_host_reachable{host="h1"}', values: 1x70 0x5 1x15}
       - {series: 'adm_drift_repairs_total{role="datanode"}', values: 0x60 2x30}
       - {series: 'adm_notices_total{result="failure"}', values: 0x70 1x20}
@@ -38,7 +39,7 @@ tests:
       - {series: 'adm_resource_condition{kind="DataNode", name="main", type="Degraded"}', values: 1x70}
       - {series: 'adm_resource_condition{kind="DataNode", name="main", type="BadDisk"}', values: 1x70}
       - {series: adm_approval_pending, values: 1x70}
-      - {series: 'adm_volume_unwritable{volume="photos", cause="unavailable"}', values: 1x70}
+      - {series: adm_unwritable_volumes, values: 1x70}
       - {series: adm_manifest_errors, values: 2x70}
       - {series: 'adm_host_reachable{host="h1", zone="east"}', values: 0x70}
       - {series: 'adm_drift_repairs_total{role="datanode"}', values: 0+1x70}

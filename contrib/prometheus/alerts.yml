@@ -27,11 +27,11 @@ groups:
         annotations:
           summary: "The cluster has not been Ready for an hour; see adm explain"
       - alert: AdmVolumeUnwritable
-        expr: adm_volume_unwritable
+        expr: adm_unwritable_volumes > 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The volume {{ $labels.volume }} is {{ $labels.cause }} and cannot be written; see adm status"
+          summary: "A volume cannot be written; adm status names it and says why"
       - alert: AdmResourceStalled
         expr: >-
           adm_resource_condition{type="Stalled", kind!="Zone",

@@ -40,6 +40,8 @@ impl Gauges {
     }
 
     fn of_volumes(&self, status: &Status) -> Result<()> {
+        let count = status.unwritable_volumes.len() as f64;
+        self.one("adm_unwritable_volumes", "How many volumes cannot be written", count)?;
         let cause = |is_full| if is_full { "full" } else { "unavailable" }.to_owned();
         let rows = status.unwritable_volumes.iter().map(|it| ([it.volume.to_string(), cause(it.full)], true));
         self.family("adm_volume_unwritable", "1 while a volume cannot be written", ["volume", "cause"], rows)
