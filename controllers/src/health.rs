@@ -123,7 +123,7 @@ pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<Unwritable> {
     let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
     match record.applied.role() {
         _ if track.is_measuring => Some(Unwritable::Unmeasured),
-        _ if record.steered.is_some() || record.drain.is_some() => Some(Unwritable::OnPurpose),
+        _ if record.steered || record.drain.is_some() => Some(Unwritable::OnPurpose),
         _ if standing.read_only => Some(Unwritable::ReadOnly),
         Role::DataNode if !standing.closed_disks.is_empty() => Some(Unwritable::DisksClosed),
         Role::DataNode => Some(Unwritable::NoDiskSpace),

@@ -233,13 +233,13 @@ impl Instance {
         SocketAddrV4::new(self.key.ip, port.unwrap_or(self.key.listen))
     }
 
-    /// The config file's text.
     /// Whether a gateway's config leaves this S3 action enabled.
     pub fn allows_s3(&self, action: &str) -> bool {
         let mut disabled = self.config.get("disabledActions").and_then(|list| list.as_array()).into_iter().flatten();
         !disabled.any(|name| name.as_str().and_then(|name| name.strip_prefix("action:oss:")) == Some(action))
     }
 
+    /// The config file's text.
     pub fn config_text(&self) -> String {
         format!("{:#}\n", json!(self.config))
     }

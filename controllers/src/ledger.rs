@@ -144,9 +144,9 @@ pub struct Record {
     pub mounted: BTreeSet<HostPath>,
     /// By `adm stop`.
     pub stopped: bool,
-    /// Since when adm may have had it set read-only.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub steered: Option<Timestamp>,
+    /// Whether adm may have had it set read-only.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steered: bool,
     /// The volumes that would refuse writes during a stop that is due.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub outage: BTreeSet<ResourceName>,
@@ -168,7 +168,7 @@ impl Record {
             waived: None,
             mounted: BTreeSet::new(),
             stopped: false,
-            steered: None,
+            steered: false,
             outage: BTreeSet::new(),
         }
     }

@@ -99,7 +99,7 @@ impl Ledger {
         }
         if let Work::Steer { nodes, .. } = &work {
             for node in nodes {
-                self.records.entry(node.key).and_modify(|record| record.steered = record.steered.or(Some(now)));
+                self.records.entry(node.key).and_modify(|record| record.steered = true);
             }
         }
         let cluster = &mut self.cluster;
@@ -174,7 +174,7 @@ impl Ledger {
                 }
                 record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
             }
-            Work::Unsteer { .. } => record.steered = None,
+            Work::Unsteer { .. } => record.steered = false,
             Work::Shelve { .. } => record.waived = None,
             Work::Stop { .. } if record.stopped => record.waived = None,
             Work::Restore { .. }

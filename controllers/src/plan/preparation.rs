@@ -59,7 +59,7 @@ pub(super) fn steer(world: &World<'_>, node: InstanceKey) -> Option<Step> {
 /// For each node that adm has set read-only, unless a loan or a drain still `needs` that.
 pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step> {
     let is_adding = world.observed.additions.values().any(Attempts::is_running);
-    let steered = world.ledger.records_of(Role::DataNode).filter(|record| record.steered.is_some());
+    let steered = world.ledger.records_of(Role::DataNode).filter(|record| record.steered);
     let step = |node: &Arc<Instance>| {
         let work = match is_adding {
             true => Err(Block::wait(Reason::InProgress, "partitions are being added")),

@@ -59,7 +59,7 @@ fn presence(world: &World<'_>, record: &Record) -> Presence {
     match health::serving(world, record) {
         _ if record.stopped => Presence::Out,
         Err(block) if is_lasting(&block) => Presence::Out,
-        Ok(_) if record.steered.is_none() => Presence::Up,
+        Ok(_) if !record.steered => Presence::Up,
         _ => Presence::Away,
     }
 }

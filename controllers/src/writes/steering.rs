@@ -37,7 +37,7 @@ pub fn learn(world: &World<'_>, record: &Record) -> Option<Record> {
     let (surveyed, attempts) = (observed.hosts.get(&node.host.access)?.at, observed.steps.get(&node.key));
     let is_current = attempts.is_none_or(|attempts| !attempts.is_running() && attempts.finished < Some(surveyed));
     let has_note = is_current && world.sight(record).is_ok_and(|seen| seen.home().is_some_and(|home| home.is_steered));
-    let steered = record.steered.or(has_note.then_some(world.now)).filter(|_| is_known);
+    let steered = is_known && (record.steered || has_note);
     (steered != record.steered).then(|| Record { steered, ..record.clone() })
 }
 

@@ -23,13 +23,13 @@ fn is_gated(world: &World<'_>, record: &Record) -> bool {
 }
 
 impl Turns<'_> {
-    fn is_guarded(&self, key: InstanceKey) -> bool {
+    fn is_gated_datanode(&self, key: InstanceKey) -> bool {
         key.role == Role::DataNode && self.world.ledger.records.get(&key).is_some_and(|it| is_gated(&self.world, it))
     }
 
-    fn guarded_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
+    fn gated_datanodes_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
         let on_host = self.world.ledger.records_on(ip).map(|record| record.applied.key);
-        on_host.filter(|key| self.is_guarded(*key)).collect()
+        on_host.filter(|key| self.is_gated_datanode(*key)).collect()
     }
 
     /// Looks at every stop that is due, whatever it waits for, so that one approval covers them all.
@@ -49,11 +49,11 @@ impl Turns<'_> {
             // Replicas that are down already are brought back without asking.
             let lacks_replicas = world.track(step.key).is_some_and(|track| !track.missing().is_empty());
             let is_due = is_due && !(step.purpose == Some(Purpose::Repair) && lacks_replicas);
-            let volumes = (is_due && self.is_guarded(step.key)).then(|| self.writes.outage(&[step.key]));
+            let volumes = (is_due && self.is_gated_datanode(step.key)).then(|| self.writes.outage(&[step.key]));
             outages.entry(step.key).or_default().extend(volumes.into_iter().flatten());
         }
         for ip in ledger.programs().flat_map(|(_, program)| &program.asks) {
-            let leaving = self.guarded_on(*ip);
+            let leaving = self.gated_datanodes_on(*ip);
             let volumes = self.writes.outage(&leaving);
             leaving.iter().for_each(|key| outages.entry(*key).or_default().extend(volumes.clone()));
         }
@@ -66,7 +66,7 @@ impl Turns<'_> {
 
     /// For a restart, a stop or a batch of moves. While it waits, it keeps its turn.
     pub(super) fn pass_write_gate(&mut self, step: &Step, purpose: Purpose) -> Result<(), Block> {
-        if !self.is_guarded(step.key) {
+        if !self.is_gated_datanode(step.key) {
             return Ok(());
         }
         let leaving = [step.key];
@@ -79,14 +79,14 @@ impl Turns<'_> {
 
     /// A loan begins once the spares are writable. The clients learn of them while the host is steered.
     pub(super) fn require_spares(&mut self, purpose: Purpose, ip: Ipv4Addr) -> Result<(), Block> {
-        let leaving = self.guarded_on(ip);
+        let leaving = self.gated_datanodes_on(ip);
         let lack = self.writes.require_spares(&leaving).err().filter(|_| !leaving.is_empty());
         lack.map_or(Ok(()), |lack| Err(self.mend(&leaving, lack))).inspect_err(|_| self.keep_turn(purpose, &leaving))
     }
 
     /// Passes once the host may fall silent: no client writes to its nodes, or takes one of them for a leader.
     pub(super) fn require_unneeded(&mut self, ip: Ipv4Addr, since: Timestamp) -> Result<(), Block> {
-        let (world, leaving) = (self.world, self.guarded_on(ip));
+        let (world, leaving) = (self.world, self.gated_datanodes_on(ip));
         self.require_consent(&leaving)?;
         let mut verdict = self.require_steered(&leaving);
         if !self.writes.outage(&leaving).is_empty() {
@@ -145,8 +145,7 @@ impl Turns<'_> {
                 let wait =
                     step.as_ref().and_then(|step| step.blocked.clone()).filter(|it| it.reason != Reason::InProgress);
                 if wait.is_some() {
-                    let steered =
-                        self.world.ledger.records_of(Role::DataNode).filter(|record| record.steered.is_some());
+                    let steered = self.world.ledger.records_of(Role::DataNode).filter(|record| record.steered);
                     self.missed.extend(steered.map(|record| record.applied.key).filter(|key| !leaving.contains(key)));
                 }
                 self.taken.extend(step);
