@@ -33,7 +33,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: The adm project
 Section: admin
 Priority: optional
-Depends: ${libraries#shlibs:Depends=}, passwd
+Depends: ${libraries#shlibs:Depends=}, openssh-client, passwd
 Suggests: git
 Description: operator for CubeFS that needs only SSH and Docker
  adm deploys, repairs, scales and upgrades a CubeFS cluster from a folder of YAML.

@@ -52,7 +52,7 @@ if [ "$target" = test ] || [ "$target" = bench ]; then
     for pair in ansible-core:ansible-playbook bash:bash bsdutils:script curl:curl dash:dash dpkg-dev:dpkg-shlibdeps man-db:man systemd:systemd-analyze \
         docker-registry:docker-registry e2fsprogs:chattr fuse3:fusermount3 iproute2:ip jq:jq \
         etcd-client:etcdctl etcd-server:etcd git:git gpg:gpg gpg-agent:gpg-agent openssl:openssl \
-        openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo util-linux:unshare; do
+        openssh-client:ssh-keygen openssh-server:sshd procps:pgrep socat:socat sudo:sudo tcsh:tcsh util-linux:unshare; do
         need "${pair%:*}" command -v "${pair#*:}"
     done
 fi

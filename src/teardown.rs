@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use adm_controllers::host::Access;
+use adm_controllers::instance::Instance;
 use adm_controllers::lease::{self, Grip};
 use adm_controllers::ledger::{Ledger, Leftover};
 use adm_controllers::names::{ClusterUuid, HostPath};
@@ -14,8 +16,9 @@ use adm_controllers::world::World;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::{join_all, try_join_all};
 
+use crate::backups;
 use crate::engine::{Holder, Surroundings};
-use crate::hosts::{Erasure, Fleet, Machine, STOP_GRACE, Verb};
+use crate::hosts::{Eraser, Erasure, Fleet, Machine, STOP_GRACE, Verb};
 use crate::snapshot::Snapshot;
 use crate::store::{Journal, StateDirectory};
 
@@ -36,22 +39,52 @@ pub async fn store_status(folder: &Path, journal: &mut Journal, ledger: &mut Led
     Ok(journal.save(ledger, &[], Some(&Snapshot::new(Status::of(&world, &Plan::default()), &world))).await?)
 }
 
-/// Gives the directories that did not carry the instance's mark, and so were left alone.
-pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_removed: bool) -> Result<BTreeSet<HostPath>> {
-    let (instance, mut unmarked) = (&files.instance, BTreeSet::new());
+#[derive(Default)]
+pub struct Erased {
+    pub paths: BTreeSet<HostPath>,
+    /// One for each directory that did not carry the instance's mark.
+    pub warnings: Vec<String>,
+}
+
+fn machine_of(fleet: &Fleet, ledger: &Ledger, instance: &Instance) -> Arc<Machine> {
     let listed = ledger.blueprint().and_then(|wanted| wanted.hosts.get(&instance.key.ip));
-    let machine = fleet.machine(&listed.unwrap_or(&instance.host).access);
+    fleet.machine(&listed.unwrap_or(&instance.host).access)
+}
+
+pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_removed: bool) -> Result<Erased> {
+    let (instance, mut erased) = (&files.instance, Erased::default());
+    let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
+    let eraser = Eraser { machine, cluster: &ledger.cluster.uuid, image: &instance.image };
     for path in &files.paths {
         if let Some(user) = ledger.user_inside(instance.key.ip, path).filter(|_| only_removed) {
-            bail!("{path} on {} is not erased, since {} uses a directory inside it", instance.host.name, user.label());
+            bail!("{path} on {host} is not erased, since {} uses a directory inside it", user.label());
         }
-        let (cluster, image) = (&ledger.cluster.uuid, &instance.image);
-        let erased = machine.erase(Erasure { cluster, instance: &files.id, path, only_removed, image }).await;
-        if !erased.with_context(|| format!("cannot erase {path} on {}", instance.host.name))? {
-            unmarked.insert(path.clone());
+        let found = eraser.erase(Erasure { instance: &files.id, path, only_removed }).await;
+        let found = found.with_context(|| format!("cannot erase {path} on {host}"))?;
+        if found.is_empty() {
+            erased
+                .warnings
+                .push(format!("warning: {path} on {host} has no mark of {}, and was left alone", instance.name));
+        }
+        erased.paths.extend(found);
+    }
+    Ok(erased)
+}
+
+/// Erases what has been moved aside in and beside an instance's directories. Gives a warning for all that is left.
+async fn sweep(fleet: &Fleet, ledger: &Ledger, files: &Leftover) -> Vec<String> {
+    let (instance, mut warnings) = (&files.instance, Vec::new());
+    let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
+    let eraser = Eraser { machine, cluster: &ledger.cluster.uuid, image: &instance.image };
+    let unmarked = |path| format!("warning: {path} on {host} has no mark, and was left alone; it may hold users' keys");
+    for path in files.paths.iter().chain([&instance.home.parent()]) {
+        match eraser.sweep(path).await {
+            Ok(left) => warnings.extend(left.into_iter().map(unmarked)),
+            Err(error) => warnings.push(format!("warning: what was moved aside in {path} on {host} is left: {error}")),
         }
     }
-    Ok(unmarked)
+    warnings.extend(instance.outside_logs().map(unmarked));
+    warnings
 }
 
 /// Removes every container, and if `erases`, every marked file. Gives a warning for each directory that it left alone.
@@ -96,20 +129,26 @@ pub async fn destroy(
     let mut kept = Vec::new();
     for files in ledger.cluster.leftovers.iter().rev() {
         match erase(&fleet, ledger, files, false).await {
-            Ok(unmarked) => warnings.extend(left_alone(files, unmarked)),
+            Ok(erased) => warnings.extend(erased.warnings),
             Err(_) => kept.push(files),
         }
     }
     let own: Vec<_> = own.collect();
-    let unmarked = try_join_all(own.iter().map(|files| erase(&fleet, ledger, files, false))).await?;
-    warnings.extend(own.iter().zip(unmarked).flat_map(|(files, paths)| left_alone(files, paths)));
+    let erased = try_join_all(own.iter().map(|files| erase(&fleet, ledger, files, false))).await?;
+    warnings.extend(erased.into_iter().flat_map(|erased| erased.warnings));
     for files in kept {
         warnings.extend(erase(&fleet, ledger, files, false).await.err().map(|error| format!("warning: {error:#}")));
     }
+    // One after the other, since the instances of a host share a directory.
+    let mut swept = BTreeSet::new();
+    for files in own.iter().chain(&ledger.cluster.leftovers) {
+        swept.extend(sweep(&fleet, ledger, files).await);
+    }
+    warnings.extend(swept);
+    let backups = ledger.blueprint().map(|wanted| backups::directory(&wanted.policy.backup, state.path()));
+    let backups = backups.filter(|folder| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()));
+    warnings.extend(
+        backups.map(|folder| format!("warning: the backups in {} are kept; they hold users' keys", folder.display())),
+    );
     Ok(warnings)
-}
-
-pub fn left_alone(files: &Leftover, paths: BTreeSet<HostPath>) -> impl Iterator<Item = String> {
-    let (host, name) = (&files.instance.host.name, &files.instance.name);
-    paths.into_iter().map(move |path| format!("warning: {path} on {host} has no mark of {name}, and was left alone"))
 }

@@ -17,6 +17,7 @@ tests:
       - {series: adm_approval_pending, values: 0x60 1x30}
       - {series: adm_manifest_errors, values: 0x90}
       - {series: adm_unwritable_volumes, values: 0x90}
+      - {series: 'adm_unhealthy_partitions{role="datanode", fault="no-leader"}', values: 0x90}
       - {series: 'adm_host_reachable{host="h1"}', values: 1x70 0x5 1x15}
       - {series: 'adm_drift_repairs_total{role="datanode"}', values: 0x60 2x30}
       - {series: 'adm_notices_total{result="failure"}', values: 0x70 1x20}
@@ -40,6 +41,7 @@ tests:
       - {series: 'adm_resource_condition{kind="DataNode", name="main", type="BadDisk"}', values: 1x70}
       - {series: adm_approval_pending, values: 1x70}
       - {series: adm_unwritable_volumes, values: 1x70}
+      - {series: 'adm_unhealthy_partitions{role="datanode", fault="lacks-replica"}', values: 0x69 9}
       - {series: adm_manifest_errors, values: 2x70}
       - {series: 'adm_host_reachable{host="h1", zone="east"}', values: 0x70}
       - {series: 'adm_drift_repairs_total{role="datanode"}', values: 0+1x70}
@@ -53,6 +55,7 @@ tests:
           - {labels: '{alertname="AdmLoopStuck"}', value: 1}
           - {labels: '{alertname="AdmClusterNotReady"}', value: 1}
           - {labels: '{alertname="AdmVolumeUnwritable"}', value: 1}
+          - {labels: '{alertname="AdmPartitionsUnhealthy"}', value: 1}
           - {labels: '{alertname="AdmResourceStalled"}', value: 1}
           - {labels: '{alertname="AdmResourceDegraded"}', value: 1}
           - {labels: '{alertname="AdmApprovalPending"}', value: 1}

@@ -32,7 +32,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A volume cannot be written; adm status names it and says why"
-      - alert: AdmResourceStalled
+      - alert: AdmPartitionsUnhealthy
+        # The operator has already let the fault last for 15 s.
+        expr: adm_unhealthy_partitions > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} partitions on {{ $labels.role }}s are not whole ({{ $labels.fault }}); see adm explain"
+- alert: AdmResourceStalled
         expr: >-
           adm_resource_condition{type="Stalled", kind!="Zone",
           reason!~"AwaitingApproval|InvalidManifests|Paused|Suspended|Stopped"}
@@ -42,7 +48,7 @@ groups:
           summary: "{{ $labels.kind }}/{{ $labels.name }} needs a person ({{ $labels.reason }}); see adm explain"
       - alert: AdmResourceDegraded
         expr: >-
-          adm_resource_condition{type!~"Ready|Reconciling|Stalled|Degraded", kind!="Zone"}
+          adm_resource_condition{type!~"Ready|Reconciling|Stalled|Degraded|UnhealthyPartitions", kind!="Zone"}
           or on (instance, kind, name) adm_resource_condition{type="Degraded", kind!="Zone"}
         for: 15m
         labels: {severity: warning}

@@ -56,20 +56,19 @@ impl Ledger {
             self.cluster.commits.applied = origin.or(self.cluster.commits.applied.take());
             return Admission::Unchanged;
         }
-        match (reading.and_then(|files| self.candidate(files, origin)), self.cause_to_wait(rewritten)) {
-            (Err(faults), _) => {
+        let candidate = match reading.and_then(|files| self.candidate(files, origin)) {
+            Ok(candidate) => candidate,
+            Err(faults) => {
                 self.review_waiting();
-                Admission::Refused(faults)
+                return Admission::Refused(faults);
             }
-            (Ok(candidate), Some(cause)) => {
-                self.set_waiting(candidate, cause);
-                Admission::Waiting
-            }
-            (Ok(candidate), None) => {
-                self.enact(candidate, now);
-                Admission::Accepted
-            }
+        };
+        if let Some(cause) = self.cause_to_wait(&candidate, rewritten) {
+            self.set_waiting(candidate, cause);
+            return Admission::Waiting;
         }
+        self.enact(candidate, now);
+        Admission::Accepted
     }
 
     pub(crate) fn candidate(&self, files: Files, origin: Option<Origin>) -> Result<Candidate, Vec<Diagnostic>> {
@@ -121,8 +120,8 @@ impl Ledger {
         self.cluster.pins.retain(|image, _| used.contains(image));
     }
 
-    /// Renders the revision anew, after something that it rests on has been learnt.
-    pub(crate) fn resolve_again(&mut self) {
+    /// Renders the revision anew, after something that it rests on has been learnt, or by another release of adm.
+    pub fn resolve_again(&mut self) {
         let Some(revision) = self.revision.clone() else { return };
         self.replace_rendering(&revision, self.resolve(&revision.files, Some(&revision.blueprint)));
     }

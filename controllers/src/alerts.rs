@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use crate::health::{self, Unwritable};
 use crate::ledger::Record;
 use crate::names::list;
-use crate::observed::Track;
+use crate::observed::{Openness, Track};
 use crate::role::Role;
 use crate::safety::identity;
 use crate::status::ConditionType::{self, BadDisk, Degraded, ExpiredPartitions, LowMemory, LowSpace};
@@ -33,7 +33,16 @@ fn replace_disk(record: &Record, disk: impl std::fmt::Display) -> String {
 
 fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
     let (record, instance, mut alerts) = (sighting.record, sighting.instance(), Vec::new());
-    for disk in identity::check_places(world, instance, Some(record), sighting.view).unwrap_or_default().masked {
+    let covered: Vec<_> = identity::covered(world, record, sighting.view).collect();
+    alerts.extend(covered.iter().map(|path| (BadDisk, identity::uncover(instance, path).to_string())));
+    for path in instance.marked_roots() {
+        if sighting.view.directories.get(&path).is_some_and(|found| found.openness == Openness::OpenAndAnothers) {
+            let message = format!("every user of the host can read {path}, which is not adm's to close");
+            alerts.push((Degraded, format!("{message}; give it to adm's SSH user")));
+        }
+    }
+    let masked = identity::check_places(world, instance, Some(record), sighting.view).unwrap_or_default().masked;
+    for disk in masked.into_iter().filter(|disk| !covered.contains(&disk)) {
         let remedy = format!("mount it again, or mount a new one and run `{}`", replace_disk(record, &disk));
         alerts.push((BadDisk, format!("its disk {disk} has lost its mark, and is masked; {remedy}")));
     }

@@ -37,12 +37,12 @@ impl Consent {
 }
 
 impl Ledger {
-    /// The masters, nodes and disks that `wanted` lacks, whether or not they hold anything; and what is to be deleted.
+    /// The instances and disks that `wanted` lacks, whether or not they hold anything; and what is to be deleted.
     pub(crate) fn removals(&self, wanted: &Blueprint) -> BTreeSet<Consent> {
         let replaced: BTreeSet<_> = wanted.instances.iter().filter_map(|new| new.lineage.replaces).collect();
         let members = self.cluster.formation.iter().flat_map(|formation| formation.members.values());
-        let stateful = self.records.keys().filter(|key| key.role.is_node()).chain(members);
-        let gone = stateful.filter(|key| wanted.instance(**key).is_none() && !replaced.contains(key));
+        let counted = self.records.keys().filter(|key| key.role != Role::Master).chain(members);
+        let gone = counted.filter(|key| wanted.instance(**key).is_none() && !replaced.contains(key));
         let mut removals: BTreeSet<_> = gone.copied().map(Consent::Removal).collect();
         for old in self.records_of(Role::DataNode).map(|record| &record.applied) {
             if let Some(new) = wanted.instance(old.key).filter(|new| old.fixed_change_to(new).is_none()) {
@@ -53,12 +53,25 @@ impl Ledger {
         removals
     }
 
-    /// A node or disk without partitions just goes.
+    /// Whether an instance that holds no data is missed all the same. A file that was lost or cut short looks like this.
+    fn is_missed(&self, key: InstanceKey) -> bool {
+        let Some((wanted, record)) = self.blueprint().zip(self.records.get(&key)) else { return false };
+        let stays =
+            wanted.instance(key).is_some() || wanted.instances.iter().any(|new| new.lineage.replaces == Some(key));
+        let is_last_gateway = key.role == Role::ObjectNode && wanted.instances.iter().all(|new| new.role() != key.role);
+        !stays && (key.role == Role::Client || is_last_gateway || !wanted.declares(&record.applied.resource()))
+    }
+
+    /// Any other node or disk without partitions just goes, and so does a gateway or an lcnode.
     fn lacks(&self, consent: &Consent) -> bool {
         let holding = |key| self.records.get(key).map(|record| &record.holding);
         let matters = match consent {
             Consent::Removal(key) if self.cluster.tombstones.contains_key(&key.ip) || self.is_retired(*key) => false,
-            Consent::Removal(key) => key.role == Role::Master || holding(key).is_some_and(|places| !places.is_empty()),
+            Consent::Removal(key) => {
+                key.role == Role::Master
+                    || holding(key).is_some_and(|places| !places.is_empty())
+                    || self.is_missed(*key)
+            }
             Consent::DiskRemoval(key, disk) => holding(key).is_some_and(|places| places.contains(disk)),
             Consent::MediaType | Consent::Deletion(_) | Consent::EmptyVolume(_) => true,
             Consent::Downtime(key) => !self.allows_downtime(*key),
@@ -92,9 +105,11 @@ impl Ledger {
 
     pub fn require_consent(&self, consent: &Consent) -> Result<(), Block> {
         let Some(revision) = self.revision.as_ref().filter(|_| self.lacks(consent)) else { return Ok(()) };
+        let is_service = consent.instance().is_some_and(|key| key.role.is_stateless());
+        let effect = if is_service { "takes it away from applications" } else { "cannot be undone" };
         Err(Block::hold(
             Reason::AwaitingApproval,
-            format!("adm must {}, which cannot be undone", self.describe(consent)),
+            format!("adm must {}, which {effect}", self.describe(consent)),
             format!("read `adm plan` and run `adm approve {}`, or put the manifests back", revision.plan_id),
         ))
     }
@@ -103,6 +118,8 @@ impl Ledger {
         let label = |key: &InstanceKey| self.label(*key);
         match consent {
             Consent::Removal(key) if key.role == Role::Master => format!("take {} out of the masters", label(key)),
+            Consent::Removal(key) if key.role == Role::Client => format!("unmount and remove {}", label(key)),
+            Consent::Removal(key) if key.role.is_stateless() => format!("remove {}", label(key)),
             Consent::Removal(key) => format!("drain and remove {}", label(key)),
             Consent::DiskRemoval(key, disk) => format!("drain and remove the disk {disk} of {}", label(key)),
             Consent::Deletion(id) if id.kind == Kind::Volume => {
@@ -137,8 +154,7 @@ impl Ledger {
         });
         removals.retain(|consent| self.lacks(consent));
         if removals.len() <= wanted.policy.prune_limit {
-            let is_declared = |group| wanted.resources.iter().any(|resource| resource.id == group);
-            removals.retain(|consent| record_of(consent).is_some_and(|record| is_declared(record.applied.resource())));
+            removals.retain(|consent| record_of(consent).is_some_and(|it| wanted.declares(&it.applied.resource())));
             self.cluster.approved.extend(removals);
         }
     }

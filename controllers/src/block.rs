@@ -63,6 +63,8 @@ pub enum Reason {
     NoLease,
     FixedChangeHeld,
     DirectoryLost,
+    /// A mount hides one of its directories.
+    MountedOver,
     NotOurs,
     UnknownToMasters,
     Degraded,

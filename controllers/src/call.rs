@@ -34,6 +34,8 @@ pub enum Call {
         node: InstanceKey,
         partition: PartitionId,
     },
+    /// Ends the lock that a failed `AddReplica` leaves on a data partition, and with it any move of that partition.
+    Unlock(PartitionId),
     /// Has a datanode use a disk that it counts as lost, or else as bad.
     UseDisk {
         node: InstanceKey,

@@ -1,5 +1,6 @@
 //! What is wrong with a manifest, where, and how to mend it.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -66,6 +67,7 @@ pub enum Code {
     TooLarge,
     Syntax,
     DuplicateKey,
+    NotAManifest,
     UnknownKind,
     UnknownField,
     MissingField,
@@ -137,7 +139,9 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Collects every mistake of one pass.
+const MAX_DIAGNOSTICS: usize = 1000;
+
+/// Collects the mistakes of one pass, up to [`MAX_DIAGNOSTICS`].
 #[derive(Debug, Default)]
 pub struct Report {
     found: BTreeSet<Diagnostic>,
@@ -148,7 +152,24 @@ pub struct Report {
 impl Report {
     pub fn add(&mut self, diagnostic: Diagnostic) {
         self.errors += usize::from(diagnostic.level == Level::Error);
-        self.found.insert(diagnostic);
+        match self.found.len().cmp(&MAX_DIAGNOSTICS) {
+            Ordering::Less => drop(self.found.insert(diagnostic)),
+            // An error, since what goes unsaid from here on may be one.
+            Ordering::Equal => {
+                let message = format!("there are more than {MAX_DIAGNOSTICS} mistakes and warnings");
+                self.found.insert(Diagnostic::error(Code::TooLarge, &Position::folder(), message, "mend these first"));
+            }
+            Ordering::Greater => {}
+        }
+    }
+
+    /// Whether looking for further mistakes is in vain.
+    pub fn is_full(&self) -> bool {
+        self.found.len() > MAX_DIAGNOSTICS
+    }
+
+    pub fn has_none(&self, code: Code) -> bool {
+        self.found.iter().all(|found| found.code != code)
     }
 
     /// Keeps one diagnostic for each place and code: one line can be wrong for a thousand instances.

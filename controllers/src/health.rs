@@ -22,7 +22,10 @@ pub struct Serving<'a> {
 pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>, Block> {
     let sighting = world.sight(record)?;
     let instance = sighting.instance();
-    identity::check_places(world, instance, Some(record), sighting.view)?;
+    // What has been mounted over its directories does not reach into its container.
+    if identity::require_uncovered(world, &sighting).is_ok() {
+        identity::check_places(world, instance, Some(record), sighting.view)?;
+    }
     let not_running = |message| Err(Block::wait(Reason::NotRunning, message));
     let Some(container) = sighting.container else { return not_running("its container does not exist") };
     match container.state {
@@ -53,11 +56,16 @@ pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>,
 fn require_standing(record: &Record, container: &Container, track: &Track) -> Result<(), Block> {
     let standing = match &track.probe.standing {
         Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
-        Ok(None) => return Err(Block::wait(Reason::NotRegistered, "the masters do not know it")),
+        Ok(None) => {
+            let hint = format!("if they have dropped it, `adm restart {}` has it register", record.applied.label());
+            return Err(Block::wait(Reason::NotRegistered, "the masters do not know it").with_hint(hint));
+        }
         Ok(Some(standing)) => standing,
     };
     if record.node_id.is_some_and(|known| known != standing.id) {
-        Err(Block::wait(Reason::NotRegistered, format!("the masters know it under a new id, {}", standing.id)))
+        let message = format!("the masters know it under a new id, {}", standing.id);
+        Err(Block::wait(Reason::NotRegistered, message)
+            .with_hint(format!("run `adm restart {}`", record.applied.label())))
     } else if !standing.active && record.heard_run.is_none() {
         Err(Block::wait(Reason::Inactive, "waiting for its first heartbeat"))
     } else if !standing.active {

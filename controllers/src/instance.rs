@@ -219,9 +219,21 @@ impl Instance {
         self.mounts.iter().map(|path| (path, path.as_str())).chain(alias.map(|alias| (&self.logs, alias)))
     }
 
+    pub fn log_folder(&self) -> HostPath {
+        self.logs.join(self.role().log_folder())
+    }
+
+    /// Its log folder, unless that lies in its home.
+    pub fn outside_logs(&self) -> Option<HostPath> {
+        Some(self.log_folder()).filter(|folder| !self.home.contains(folder))
+    }
+
+    /// A client's files are named after its volume, and lie one folder deeper.
     pub fn log_file(&self, level: &str) -> HostPath {
-        let (folder, module) = self.role().log_names();
-        self.logs.join(&format!("{folder}/{module}_{level}.log"))
+        self.log_folder().join(&match &self.mount {
+            Some(Mount { volume, .. }) => format!("{volume}/{volume}_{level}.log"),
+            None => format!("{}_{level}.log", self.role().log_folder()),
+        })
     }
 
     /// Where the server itself is asked how it is.

@@ -9,7 +9,7 @@ use crate::instance::{Instance, PlaceKind};
 use crate::ledger::{Ledger, Phase, Record};
 use crate::mark::Mark;
 use crate::names::{HostPath, InstanceKey};
-use crate::observed::{Directory, Observed, STORE_FILE};
+use crate::observed::{Directory, HostView, Observed, STORE_FILE};
 use crate::operation::Purpose;
 use crate::safety::{bootstrap, holds};
 use crate::time::Timestamp;
@@ -30,6 +30,7 @@ impl Ledger {
         events.extend(self.advance_loans(observed, now));
         events.extend(self.learn_storage(observed, now));
         events.extend(self.end_batches(observed, now));
+        self.confirm_members(observed, now);
         events.extend(self.commit_member_change(observed, now));
         events.extend(self.advance_rescues(observed, now));
         if self.cluster.phase != Phase::Live
@@ -161,9 +162,11 @@ fn learn_holding(world: &World<'_>, record: &Record) -> Option<Record> {
 }
 
 fn learn_mounted(world: &World<'_>, record: &Record) -> Option<Record> {
-    let facts = &world.observed.view(&record.applied.host.access)?.facts;
+    let HostView { facts, directories, .. } = world.observed.view(&record.applied.host.access)?;
+    let is_marked = |disk: &HostPath| directories.get(disk).is_some_and(|found| found.mark.is_some());
     let is_mounted = |disk: &&HostPath| {
-        record.mounted.contains(*disk) || facts.paths.get(*disk).is_some_and(|storage| !facts.is_on_root(storage))
+        record.mounted.contains(*disk)
+            || is_marked(disk) && facts.paths.get(*disk).is_some_and(|storage| !facts.is_on_root(storage))
     };
     let mounted = record.applied.disks().filter(is_mounted).cloned().collect();
     (mounted != record.mounted).then(|| Record { mounted, ..record.clone() })

@@ -173,6 +173,12 @@ impl Record {
         }
     }
 
+    /// Until it is seen, it counts as having served and as holding data.
+    pub(crate) fn recovered(id: InstanceId, applied: Arc<Instance>) -> Self {
+        let (ready_as, holding) = (Some(applied.hash.clone()), applied.partition_places().cloned().collect());
+        Self { ready_as, holding, ..Self::new(id, applied) }
+    }
+
     pub fn has_been_ready(&self) -> bool {
         self.ready_as.as_ref() == Some(&self.applied.hash)
     }

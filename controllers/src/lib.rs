@@ -33,6 +33,7 @@ pub mod mark;
 pub mod membership;
 pub mod monitoring;
 pub mod names;
+pub mod notes;
 pub mod notice;
 pub mod observed;
 pub mod operation;

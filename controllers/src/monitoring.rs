@@ -69,7 +69,7 @@ impl Step {
                 .gates()
                 .any(|(operation, step, _)| step.key == self.key && operation.purpose() != Purpose::Repair);
         let is_cure = match work {
-            Work::Stop { .. } => false,
+            Work::Stop { .. } | Work::Close(_) => false,
             // adm also writes files to keep its own marks and the list of masters up to date.
             Work::WriteFiles { .. } => self.cause == CONFIG_EDITED,
             _ => true,

@@ -1,5 +1,6 @@
 //! Lost state is not a lost cluster: before adm creates anything on a host, it searches there for marks.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -9,12 +10,14 @@ use serde::{Deserialize, Serialize};
 use crate::block::{Block, Reason};
 use crate::blueprint::Formation;
 use crate::event::Event;
+use crate::host::Host;
 use crate::image::Pin;
 use crate::instance::Instance;
 use crate::lease::{self, Grip};
-use crate::ledger::{Ledger, Leftover, Phase, Record};
-use crate::membership::Membership;
+use crate::ledger::{Cluster, Ledger, Leftover, Phase, Record};
+use crate::membership::{MemberChange, Membership};
 use crate::names::{ClusterUuid, HostPath, InstanceId, InstanceKey, MasterId};
+use crate::notes::Notes;
 use crate::observed::{Directory, Observed};
 use crate::role::Role;
 use crate::time::Timestamp;
@@ -27,6 +30,12 @@ pub struct Recovery {
     searched: BTreeSet<(Ipv4Addr, HostPath)>,
     /// Instances that were wanted and not found when the cluster was recovered. They may be lost, not new.
     pub(crate) unaccounted: BTreeSet<InstanceKey>,
+    /// Hosts that had not answered, or had no instance in the manifests, when the cluster was recovered.
+    #[serde(default)]
+    hosts_to_search: BTreeSet<Ipv4Addr>,
+    /// The marks may be one change of masters behind, until raft's own list has been seen.
+    #[serde(default)]
+    pub(crate) doubts_members: bool,
     /// The highest that any mark has named.
     pub highest_master_id: MasterId,
 }
@@ -48,6 +57,7 @@ struct Find {
     cluster: ClusterUuid,
     id: InstanceId,
     memo: Memo,
+    notes: Notes,
     is_removed: bool,
 }
 
@@ -55,8 +65,7 @@ fn place_of(instance: &Instance) -> (Ipv4Addr, HostPath) {
     (instance.key.ip, instance.home.parent())
 }
 
-/// `neighbour` is any instance that is wanted on the host.
-fn read_home(path: &HostPath, home: &Directory, neighbour: &Instance) -> Option<Find> {
+fn read_home(path: &HostPath, home: &Directory, host: &Host) -> Option<Find> {
     let mark = home.mark.as_ref()?;
     let ((cluster, id), mut memo) = (mark.identity()?, mark.memo()?);
     let instance = &mut memo.instance;
@@ -67,9 +76,9 @@ fn read_home(path: &HostPath, home: &Directory, neighbour: &Instance) -> Option<
             break;
         }
     }
-    (instance.host.name, instance.host.access) = (neighbour.host.name.clone(), neighbour.host.access.clone());
-    let is_here = instance.home == *path && instance.key.ip == neighbour.key.ip;
-    is_here.then(|| Find { cluster, id, memo, is_removed: mark.is_removed() })
+    (instance.host.name, instance.host.access) = (host.name.clone(), host.access.clone());
+    let is_here = instance.home == *path && instance.key.ip == host.ip;
+    is_here.then(|| Find { cluster, id, memo, notes: Notes::in_home(home), is_removed: mark.is_removed() })
 }
 
 impl Ledger {
@@ -88,6 +97,14 @@ impl Ledger {
         !self.cluster.recovery.searched.contains(&place_of(instance))
     }
 
+    /// Where an instance may still lie that has left the manifests: each host, with the cluster's directory.
+    pub(crate) fn further_searches(&self) -> impl Iterator<Item = (&Host, HostPath)> {
+        self.cluster.recovery.hosts_to_search.iter().filter_map(|ip| {
+            let (wanted, formation) = (self.blueprint()?, self.cluster.formation.as_ref()?);
+            Some((wanted.hosts.get(ip)?, wanted.data_root.join(formation.name.as_str())))
+        })
+    }
+
     /// Takes in what searches have found. If the cluster's UUID changes, all that was seen must be discarded.
     pub fn recover(&mut self, observed: &Observed, now: Timestamp) -> Option<Event> {
         let (world, revision) = (World { ledger: self, observed, now }, self.revision.clone()?);
@@ -98,16 +115,17 @@ impl Ledger {
         let is_new = self.cluster.instances_made == 0;
         let wanted = revision.blueprint.instances.iter();
         let unsearched = wanted.filter(|instance| self.is_unsearched(instance));
-        let places: BTreeMap<_, _> = unsearched.map(|instance| (place_of(instance), instance)).collect();
+        let places = unsearched.map(|instance| (&instance.host, instance.home.parent())).chain(self.further_searches());
+        let places: BTreeMap<_, _> = places.map(|(host, root)| ((host.ip, root), host)).collect();
         let (mut searched, mut finds) = (Vec::new(), Vec::new());
-        for ((ip, root), neighbour) in places {
-            match observed.hosts.get(&neighbour.host.access).map(|seen| (seen.value.as_ref(), seen.at)) {
-                Some((Ok(view), at)) if view.directories.contains_key(&root) && world.is_fresh(at) => {
+        for ((ip, root), host) in places {
+            match observed.hosts.get(&host.access).map(|seen| seen.value.as_ref()) {
+                Some(Ok(view)) if view.directories.contains_key(&root) && world.is_surveyed(host) => {
                     let homes = view.directories.iter().filter(|(path, _)| path.parent() == root);
-                    finds.extend(homes.filter_map(|(path, home)| read_home(path, home, neighbour)));
+                    finds.extend(homes.filter_map(|(path, home)| read_home(path, home, host)));
                     searched.push((ip, root));
                 }
-                Some((Err(_), _)) => {}
+                Some(Err(_)) => {}
                 // An empty host that answers first must not pass for an empty cluster.
                 _ if is_new => return None,
                 _ => {}
@@ -115,11 +133,16 @@ impl Ledger {
         }
         let accounted = self.accounted(&world);
         self.cluster.recovery.unaccounted.retain(|key| !accounted.contains(key));
-        self.cluster.recovery.searched.extend(searched);
+        self.cluster.recovery.searched.extend(searched.iter().cloned());
+        let mut of_cluster = None;
         if is_new {
             self.adopt_cluster(&finds, now)?;
+            self.cluster.recovery.hosts_to_search = revision.blueprint.hosts.keys().copied().collect();
+            of_cluster = self.masters_notes(&finds);
         }
-        let found = self.adopt_instances(finds);
+        self.cluster.recovery.hosts_to_search.retain(|host| searched.iter().all(|(ip, _)| ip != host));
+        let found = self.adopt_instances(finds, now);
+        of_cluster.iter().for_each(|notes| self.recall_cluster(notes, now));
         if found == 0 {
             return None;
         }
@@ -146,13 +169,49 @@ impl Ledger {
         cluster.legacy_media = memos.iter().find_map(|memo| memo.legacy_media);
         // Nobody can vouch any more that it never held data, or say how many ids were given.
         (cluster.phase, cluster.instances_made) = (Phase::Live, now.0);
+        cluster.recovery.doubts_members = true;
         Some(())
     }
 
-    fn adopt_instances(&mut self, finds: Vec<Find>) -> usize {
-        let (cluster, before) = (&mut self.cluster, self.records.len());
-        for Find { id, memo, is_removed, .. } in finds.into_iter().filter(|find| find.cluster == cluster.uuid) {
-            let instance = Arc::new(memo.instance);
+    /// The last that were written, if most masters have been found. One alone may have missed an `adm host forget`.
+    fn masters_notes(&self, finds: &[Find]) -> Option<Notes> {
+        let is_member =
+            |find: &&Find| find.cluster == self.cluster.uuid && !find.is_removed && self.is_member(&find.memo.instance);
+        let found: Vec<_> = finds.iter().filter(is_member).map(|find| &find.notes).collect();
+        let last = *found.iter().max_by_key(|notes| notes.written)?;
+        let members = self.cluster.formation.as_ref()?.members.values();
+        let expected = members.filter(|key| last.lost_hosts.iter().all(|lost| lost.host.ip != key.ip)).count();
+        (2 * found.len() > expected).then(|| last.clone())
+    }
+
+    /// Takes up a change of masters that raft has made and no mark tells of.
+    pub(crate) fn confirm_members(&mut self, observed: &Observed, now: Timestamp) {
+        let world = World { ledger: self, observed, now };
+        let (Cluster { recovery, membership, .. }, masters) = (&self.cluster, world.fresh_masters());
+        let is_due = recovery.doubts_members && membership.pending.is_none();
+        let Some((voters, formation)) = masters.ok().map(|it| &it.voters).zip(self.committed().filter(|_| is_due))
+        else {
+            return;
+        };
+        let left = formation.members.iter().find(|(id, _)| !voters.contains(id));
+        let joined = voters.iter().find(|id| !formation.members.contains_key(id));
+        let joiner = self.records_of(Role::Master).find(|record| record.applied.master_id.as_ref() == joined);
+        let change = match (left, joined.zip(joiner)) {
+            (_, Some((id, record))) => Some(MemberChange { joins: true, id: *id, key: record.applied.key }),
+            (Some((id, key)), None) => Some(MemberChange { joins: false, id: *id, key: *key }),
+            (None, None) => None,
+        };
+        let may_be_found = joined.is_some()
+            && self.further_searches().any(|(host, _)| !self.cluster.tombstones.contains_key(&host.ip));
+        self.cluster.recovery.doubts_members = change.is_some() || may_be_found;
+        (self.cluster.membership.pending, self.cluster.membership.asked) = (change, now);
+    }
+
+    fn adopt_instances(&mut self, mut finds: Vec<Find>, now: Timestamp) -> usize {
+        let before = self.records.len();
+        finds.retain(|find| find.cluster == self.cluster.uuid);
+        for Find { id, memo, notes, is_removed, .. } in finds {
+            let (cluster, instance) = (&mut self.cluster, Arc::new(memo.instance));
             cluster.recovery.highest_master_id = cluster.recovery.highest_master_id.max(memo.highest_master_id);
             if is_removed {
                 cluster.leftovers.push(Leftover { id, paths: instance.marked_roots(), instance });
@@ -163,9 +222,11 @@ impl Ledger {
                 Some(formation) if instance.role() == Role::Master => instance.with_masters(formation),
                 _ => instance,
             };
-            // Until it is seen, it counts as having served and as holding data.
-            let (ready_as, holding) = (Some(instance.hash.clone()), instance.partition_places().cloned().collect());
-            self.records.entry(instance.key).or_insert(Record { ready_as, holding, ..Record::new(id, instance) });
+            let key = instance.key;
+            if let Entry::Vacant(place) = self.records.entry(key) {
+                place.insert(Record::recovered(id, instance));
+                self.recall_instance(key, &notes, now);
+            }
         }
         self.records.len() - before
     }

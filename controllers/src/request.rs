@@ -35,7 +35,7 @@ pub enum Request {
     },
     Restart(Restart),
     Rescue(Rescue),
-    /// Lets the instance's next stop put these partitions at risk too, or has them moved aside after a restore.
+    /// Lets the instance's next stop put these partitions at risk too, or has them moved aside if they keep it from starting.
     Override {
         instance: InstanceKey,
         partitions: BTreeSet<PartitionId>,

@@ -69,14 +69,13 @@ impl Role {
         }
     }
 
-    /// The folder in its `logDir`, and what the files there begin with.
-    pub fn log_names(self) -> (&'static str, &'static str) {
+    /// The folder that it makes in its `logDir`.
+    pub fn log_folder(self) -> &'static str {
         match self {
-            Self::MetaNode => ("metaNode", "metaNode"),
-            Self::DataNode => ("dataNode", "dataNode"),
-            Self::ObjectNode => ("objectNode", "objectNode"),
-            Self::Client => ("client/client", "client"),
-            Self::Master | Self::LcNode => (self.as_str(), self.as_str()),
+            Self::MetaNode => "metaNode",
+            Self::DataNode => "dataNode",
+            Self::ObjectNode => "objectNode",
+            Self::Master | Self::LcNode | Self::Client => self.as_str(),
         }
     }
 }

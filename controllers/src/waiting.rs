@@ -12,6 +12,7 @@ use crate::git::Origin;
 use crate::impact::Impact;
 use crate::ledger::Ledger;
 use crate::manifest::{Approval, Files};
+use crate::role::{Kind, ResourceId};
 use crate::time::Timestamp;
 
 /// Ports, ids and removals depend on the cluster as it is at the approval, so only the files are kept.
@@ -38,6 +39,7 @@ pub struct Proposal {
 pub enum Cause {
     ManualApproval,
     HistoryRewritten,
+    ClusterGone,
 }
 
 impl fmt::Display for Cause {
@@ -45,6 +47,9 @@ impl fmt::Display for Cause {
         f.write_str(match self {
             Self::ManualApproval => "the revision in force has `rollout.approval: manual`",
             Self::HistoryRewritten => "its history lacks the commit in force, as after a force-push",
+            Self::ClusterGone => {
+                "the Cluster manifest has gone, so that all its settings would return to their defaults"
+            }
         })
     }
 }
@@ -54,7 +59,7 @@ impl Proposal {
         let Self { plan, cause, origin, changes, .. } = self;
         let what = origin.as_ref().map_or("a new revision".into(), ToString::to_string);
         let undo = match cause {
-            Cause::ManualApproval => "put the manifests back",
+            Cause::ManualApproval | Cause::ClusterGone => "put the manifests back",
             Cause::HistoryRewritten => "push the old history back",
         };
         Block::hold(
@@ -77,9 +82,19 @@ impl Ledger {
     }
 
     /// Only the revision in force is asked, so no revision can let itself in.
-    pub(crate) fn cause_to_wait(&self, rewritten: bool) -> Option<Cause> {
-        let is_manual = self.blueprint()?.policy.rollout.approval == Approval::Manual;
-        rewritten.then_some(Cause::HistoryRewritten).or(is_manual.then_some(Cause::ManualApproval))
+    pub(crate) fn cause_to_wait(&self, candidate: &Candidate, rewritten: bool) -> Option<Cause> {
+        let in_force = self.blueprint()?;
+        // Under another name it would be held anyway.
+        let cluster = ResourceId { kind: Kind::Cluster, name: candidate.blueprint.formation.name.as_str().into() };
+        let causes = [
+            (rewritten, Cause::HistoryRewritten),
+            (in_force.policy.rollout.approval == Approval::Manual, Cause::ManualApproval),
+            (
+                self.committed().is_some() && in_force.declares(&cluster) && !candidate.blueprint.declares(&cluster),
+                Cause::ClusterGone,
+            ),
+        ];
+        causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
     }
 
     pub(crate) fn set_waiting(&mut self, candidate: Candidate, cause: Cause) {
@@ -110,6 +125,7 @@ impl Ledger {
 
     /// For a preview, on a copy: puts `files` in force, and gives the cause for which they would first wait.
     pub fn rehearse(&mut self, files: Files, now: Timestamp) -> Result<Option<Cause>, Vec<Diagnostic>> {
+        self.resolve_again();
         let known = self.waiting.as_ref().filter(|waiting| waiting.files == files).map(|it| it.proposal.cause);
         if let Admission::Refused(faults) = self.admit(files, now) {
             return Err(faults);

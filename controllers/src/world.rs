@@ -51,9 +51,27 @@ impl<'a> Sighting<'a> {
 
 impl<'a> World<'a> {
     pub fn is_fresh(&self, at: Timestamp) -> bool {
+        self.is_within(at, FRESH)
+    }
+
+    fn is_within(&self, at: Timestamp, age: Duration) -> bool {
         let demanded = self.observed.demanded;
         // A demand in the future means that the clock was set back.
-        self.now.gap(at) <= FRESH && (at >= demanded || demanded > self.now)
+        self.now.gap(at) <= age && (at >= demanded || demanded > self.now)
+    }
+
+    /// How old what a host's shell has told may be. On a slow host it is old when it arrives, and the next look takes
+    /// as long again.
+    fn shell_evidence_lasts(&self, host: &Host) -> Duration {
+        FRESH + 2 * self.observed.view(&host.access).map_or(Duration::ZERO, HostView::lag)
+    }
+
+    /// Whether the host was looked at just now.
+    pub fn is_surveyed(&self, host: &Host) -> bool {
+        self.observed
+            .hosts
+            .get(&host.access)
+            .is_some_and(|seen| self.is_within(seen.at, self.shell_evidence_lasts(host)))
     }
 
     /// An unreachable host gives no view: nothing on it counts as absent.
@@ -126,7 +144,8 @@ impl<'a> World<'a> {
 
     /// Fresh. Only nodes have partitions to diagnose.
     pub fn diagnosis(&self, role: Role) -> Result<&'a Diagnosis, Block> {
-        static NONE: Diagnosis = Diagnosis { unwell: BTreeSet::new(), repairing: BTreeSet::new() };
+        static NONE: Diagnosis =
+            Diagnosis { unwell: BTreeSet::new(), repairing: BTreeSet::new(), faults: BTreeSet::new() };
         if !role.is_node() {
             return Ok(&NONE);
         }
@@ -160,9 +179,9 @@ impl<'a> World<'a> {
 
     /// Passes if both the host and the server were looked at just now.
     pub fn require_fresh(&self, instance: &Instance) -> Result<(), Block> {
-        let surveyed = self.observed.hosts.get(&instance.host.access).map(|seen| seen.at);
-        let probed = self.observed.tracks.get(&instance.key).map(|seen| seen.at);
-        let fresh = [surveyed, probed].into_iter().all(|at| at.is_some_and(|at| self.is_fresh(at)));
+        let lasts = if instance.mount.is_some() { self.shell_evidence_lasts(&instance.host) } else { FRESH };
+        let is_probed = self.observed.tracks.get(&instance.key).is_some_and(|seen| self.is_within(seen.at, lasts));
+        let fresh = is_probed && self.is_surveyed(&instance.host);
         fresh.then_some(()).ok_or_else(|| Block::checking(instance.label()))
     }
 }
@@ -180,10 +199,19 @@ impl Ledger {
                 survey
                     .directories
                     .extend(instance.places.iter().map(|place| &place.path).chain([&instance.home]).cloned());
+                survey.directories.extend(instance.outside_logs());
                 survey.searches.extend(self.is_unsearched(instance).then(|| instance.home.parent()));
                 self.ask_about(instance, &mut survey.questions);
                 survey.images.insert(instance.image.clone(), self.cluster.pins.get(&instance.image).cloned());
             }
+        }
+        for (host, root) in self.further_searches() {
+            surveys.entry(host.access.clone()).or_default().searches.insert(root);
+        }
+        // What is only kept is no reason to visit a host.
+        for kept in &self.cluster.leftovers {
+            let survey = self.host(kept.instance.key.ip).and_then(|host| surveys.get_mut(&host.access));
+            survey.into_iter().for_each(|survey| survey.directories.extend(kept.paths.iter().cloned()));
         }
         surveys
     }

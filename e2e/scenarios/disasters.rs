@@ -39,7 +39,7 @@ fn assert_whole(site: &Site) {
 }
 
 #[test]
-fn one_of_two_disks_is_emptied_and_replaced() {
+fn one_of_two_disks_is_emptied_and_replaced_across_a_loss_of_state() {
     let mut site = Site::new(3);
     site.layout.datanode["disks"] = json!([{"path": "/data/disk0"}, {"path": "/data/disk1"}]);
     site.deploy();
@@ -50,7 +50,18 @@ fn one_of_two_disks_is_emptied_and_replaced() {
     assert_mentions(&site.adm.run(&["status"]), &["adm replace h2 --disk /data/disk1"]);
     assert_mentions(&site.adm.refused(&["replace", "h2", "--disk", "/data/disk7", "-y"]), &["has no disk"]);
     assert_mentions(&site.adm.refused(&["replace", "h2", "--disk", "/data/disk1"]), &["rebuild", "nothing was done"]);
-    timed("replacing a disk", || site.adm.run(&["replace", "h2", "--disk", "/data/disk1", "--yes"]));
+    let listed = |site: &Site| {
+        site.node("dataNode", 2).map(|node| node["PersistenceDataPartitions"].as_array().map_or(0, Vec::len))
+    };
+    let whole = listed(&site).unwrap();
+    timed("replacing a disk", || {
+        site.adm.run(&["replace", "h2", "--disk", "/data/disk1", "--yes", "--no-wait"]);
+        eventually("a replica to be struck off", patience(), || {
+            (listed(&site)? < whole).then_some(()).ok_or(String::new())
+        });
+        site.lose_state();
+        site.adm.until("the end", |status| status["ready"] == true);
+    });
 
     assert_whole(&site);
     assert_eq!(site.runs().changed_since(&before), ["h2/lab-datanode-17310"]);
@@ -96,7 +107,7 @@ fn one_host_of_three_is_wiped_and_replaced_across_a_kill() {
 }
 
 #[test]
-fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held() {
+fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held_across_a_loss_of_state() {
     let mut site = Site::new(3);
     site.layout.cluster["backup"]["keep"] = json!(2);
     site.deploy();
@@ -129,7 +140,21 @@ fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held() {
         let instances = status["instances"].as_array().unwrap().iter();
         instances.filter(|it| it["partitions"].is_array()).cloned().collect::<Vec<_>>()
     };
-    for node in held(&site.adm.until("all six nodes to be held", |status| held(status).len() == 6)) {
+    site.adm.until("all six nodes to be held", |status| held(status).len() == 6);
+    site.adm.run(&["stop", "h1/lab-objectnode-17410", "--yes"]);
+
+    let before = site.runs();
+    site.lose_state();
+    site.adm.until_reason("h1/lab-objectnode-17410", "Stopped");
+    let nodes = held(&site.adm.until("all six nodes to be held again", |status| held(status).len() == 6));
+    assert_eq!(site.runs(), before);
+    let by_hand = "docker start lab-datanode-17310; docker logs lab-datanode-17310 2>&1 | grep 'adm: not starting'";
+    eventually("the guard to refuse", patience(), || site.host(2).try_sh(by_hand));
+    site.host(2).sh("docker stop lab-datanode-17310");
+    assert!(site.partitions().iter().all(|path| !path.contains("expired")));
+
+    site.adm.run(&["start", "h1/lab-objectnode-17410", "--yes", "--no-wait"]);
+    for node in nodes {
         let label = format!("{}/{}", node["host"].as_str().unwrap(), node["name"].as_str().unwrap());
         let ids = node["partitions"].to_string();
         site.adm.run(&["override", &label, "--partitions", ids.trim_matches(['[', ']'])]);
@@ -159,7 +184,7 @@ fn a_lost_majority_is_recovered_from_the_survivor() {
 }
 
 #[test]
-fn a_lost_host_is_drained_and_its_containers_go_when_it_returns() {
+fn a_lost_host_is_drained_across_a_loss_of_state_and_its_containers_go_when_it_returns() {
     let mut site = Site::new(4);
     site.layout.allows_downtime = true;
     site.deploy();
@@ -168,7 +193,10 @@ fn a_lost_host_is_drained_and_its_containers_go_when_it_returns() {
 
     site.host(3).cut_off();
     site.adm.until_reason("h3/lab-datanode-17310", "HostUnreachable");
-    site.adm.run(&["host", "lost", "h3", "--yes"]);
+    site.adm.run(&["host", "lost", "h3", "--yes", "--no-wait"]);
+    site.adm.until("its master to have left", |status| instance(status, "h3/lab-master-17010").is_null());
+    site.lose_state();
+    site.adm.until("h3 to be known as lost", |status| status["hosts"][2]["lost"] == true);
     site.edit(|layout| {
         for group in [&mut layout.master, &mut layout.metanode, &mut layout.datanode] {
             group["deploy"] = on([1, 2, 4]);

@@ -18,6 +18,11 @@ fn an_unknown_host_key_is_refused_until_new_ones_are_accepted() {
     site.edit(|layout| layout.cluster["ssh"]["acceptNewHostKeys"] = json!(true));
     site.apply().unwrap();
     assert_mentions(&std::fs::read_to_string(known).unwrap(), &[&site.host(1).ip().to_string()]);
+
+    let copy = site.lab.dir().join("same key");
+    std::fs::copy(site.lab.key_file(), &copy).unwrap();
+    site.edit(|layout| layout.cluster["ssh"]["keyFile"] = json!(copy));
+    assert_mentions(&site.adm.run(&["check", "-f", &site.folder]), &["Checked 1 host:"]);
 }
 
 #[test]

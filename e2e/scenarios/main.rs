@@ -7,6 +7,7 @@ mod applications;
 mod bootstrapping;
 mod borrowers;
 mod cli;
+mod defaults;
 mod disasters;
 mod drift;
 mod failover;

@@ -64,6 +64,13 @@ impl Site {
         self.operator = None;
     }
 
+    /// Starts another operator, with an empty state.
+    pub fn lose_state(&mut self) {
+        self.kill_operator();
+        fs::remove_dir_all(&self.adm.state).unwrap();
+        self.serve();
+    }
+
     /// Writes the layout to the folder, as an editor would.
     pub fn save(&self) {
         for (name, text) in self.layout.files() {

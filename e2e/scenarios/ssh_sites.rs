@@ -42,3 +42,16 @@ fn a_sudo_user_deploys_through_a_jump_host_with_forwarding_off() {
     assert!(!target.sh("cat /var/log/sshd.log").contains("no more sessions"));
     assert_eq!(site.host(2).ssh_logins(), 2, "one for each run of adm");
 }
+
+#[test]
+fn a_host_whose_login_shell_takes_six_seconds_holds_up_no_rollout() {
+    let mut site = Site::new(3);
+    site.layout = site.layout.clone().without_nodes();
+    site.deploy();
+    site.kill_operator();
+    site.host(2).configure_sshd(r#"ForceCommand sleep 6; eval "$SSH_ORIGINAL_COMMAND""#);
+    let before = site.runs();
+    site.edit(|layout| layout.master["config"] = json!({"logLevel": "info"}));
+    site.apply().unwrap();
+    assert_eq!(site.runs().changed_since(&before).len(), 3);
+}

@@ -29,8 +29,10 @@ enum Fault {
     HalfWritten,
 }
 
-pub async fn play(run: &mut Run, seed: u64) -> Verdict {
+pub async fn play(run: &mut Run, seed: u64, may_lose_state: bool) -> Verdict {
     let (mut random, mut faults) = (Rng::with_seed(seed), Vec::new());
+    // It is drawn apart, so that a kept seed still draws the chain that once found a fault.
+    let mut loss = Rng::with_seed(!seed);
     for _ in 0..LINKS {
         match random.u8(..12) {
             0..4 => {
@@ -48,6 +50,9 @@ pub async fn play(run: &mut Run, seed: u64) -> Verdict {
         }
         let attends = random.bool();
         for _ in 0..random.usize(..40) {
+            if may_lose_state && loss.u8(..100) == 0 {
+                run.lose_state().await;
+            }
             run.tick().await?;
             if attends {
                 run.attend().await;

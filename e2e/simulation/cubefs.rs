@@ -10,7 +10,8 @@ use adm_controllers::instance::Instance;
 use adm_controllers::membership::MemberChange;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
 use adm_controllers::observed::{
-    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing, ZoneView,
+    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Standing,
+    ZoneView,
 };
 use adm_controllers::role::Role;
 use adm_controllers::storage::{Deletion, Life, Provision, UserView, Volume, VolumeView};
@@ -62,6 +63,7 @@ impl CubeFs for Outside {
                 has_volumes: world.masters.nodes.values().any(|node| !node.listed.is_empty()),
                 voters: world.masters.voters.keys().copied().collect(),
                 zones: [(ZONE.into(), ZoneView { enabled: true, ..world.masters.zone.clone() })].into(),
+                highest_partitions: world.masters.highest_partitions.clone(),
                 diagnoses: extras
                     .diagnoses
                     .then(|| [Role::MetaNode, Role::DataNode].map(|role| (role, world.diagnose(role))).into()),
@@ -214,7 +216,8 @@ impl World {
                 node.listed.iter().filter(|id| !self.is_active(*key) || loaded.is_some_and(|all| !all.contains(id))),
             );
         }
-        Diagnosis { unwell, repairing }
+        let faults = unwell.difference(&repairing).map(|id| (PartitionFault::LacksReplica, *id)).collect();
+        Diagnosis { unwell, repairing, faults }
     }
 
     fn obey(&mut self, asked: InstanceKey, call: &Call) -> Result<(), &'static str> {

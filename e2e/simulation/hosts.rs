@@ -13,6 +13,7 @@ use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
 use adm_controllers::mark::Mark;
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId};
+use adm_controllers::notes::Notes;
 use adm_controllers::observed::{self, Directory, Facts, HostView, LocalImage, MountState, State, Storage, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::rescue::backup::{self, Backup};
@@ -157,6 +158,19 @@ impl Hosts for Outside {
         .await
     }
 
+    async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error> {
+        self.for_order(order, "write the notes of", |world, key| {
+            (!world.machine(key.ip).is_full).then_some(()).ok_or("No space left on device")?;
+            world.machine(key.ip).directory(&order.instance.home).notes = Some(notes.text());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn close(&self, _: &Access, _: &BTreeSet<HostPath>) -> Result<(), Error> {
+        unreachable!("no directory is open")
+    }
+
     async fn shelve(&self, _: &Order, _: &BTreeSet<PartitionId>) -> Result<(), Error> {
         unreachable!("nobody asks for a restore")
     }
@@ -164,6 +178,8 @@ impl Hosts for Outside {
     async fn seed(&self, _: &Order, _: &Backup, _: &ContainerId, _: &ImageRef) -> Result<(), Error> {
         unreachable!("nobody asks for a restore")
     }
+
+    fn forget_failures(&self) {}
 
     fn keep_only(&self, _: &dyn Fn(&Access) -> bool) {}
 }
@@ -185,10 +201,10 @@ impl World {
             addresses: Some([ip].into()),
             listening: Some([22].into()),
             paths: questions.paths.iter().cloned().chain(["/".into()]).zip((1..).map(storage)).collect(),
-            mounts: BTreeSet::new(),
             reaches: Some(
                 questions.peers.iter().map(|peer| (*peer.ip(), self.machines[peer.ip()].answers())).collect(),
             ),
+            ..Facts::default()
         };
         HostView {
             containers: self
@@ -201,6 +217,7 @@ impl World {
             directories: paths.map(|path| (path.clone(), found.get(path).cloned().unwrap_or_default())).collect(),
             images: images.keys().map(|image| (image.clone(), local(image))).collect(),
             facts,
+            took: Duration::ZERO,
         }
     }
 
@@ -280,6 +297,7 @@ impl Container {
             exit_code: self.exit_code,
             restarts_itself: true,
             limited: false,
+            has_old_guard: false,
             cut_off: false,
             last_words: Vec::new(),
         }

@@ -55,13 +55,15 @@ fn for_each(numbers: Range<u64>, what: &str, check: impl Fn(u64) -> Verdict + Sy
     }
 }
 
-/// Cuts the operator off before and after each remote effect and each write of the ledger that the change takes.
+/// Cuts the operator off before and after each remote effect and each write of the ledger that the change takes,
+/// and has it lose its state after each remote effect.
 fn cut_everywhere(scene: &Scene, change: fn(&mut Layout)) {
     let mut layout = Layout::small();
     change(&mut layout);
-    let run_with = |cut| {
+    let run_with = |cut, loses_state| {
         simulate(scene, &layout, 0, async |run| {
             run.outside.stage().cut_at = cut;
+            run.cut_loses_state = loses_state;
             run.converge().await?;
             if run.outside.stage().cut_at.is_some() {
                 return Err("the run never got that far".into());
@@ -70,13 +72,17 @@ fn cut_everywhere(scene: &Scene, change: fn(&mut Layout)) {
             Ok((run.finish().await?, effects))
         })
     };
-    let (undisturbed, effects) = run_with(None).unwrap_or_else(|failure| panic!("{failure}"));
+    let (undisturbed, effects) = run_with(None, false).unwrap_or_else(|failure| panic!("{failure}"));
     let moments: Vec<_> = (0..2 * effects.len()).filter(|moment| !effects[moment / 2].1.starts_with("==")).collect();
     assert!(moments.len() > 40);
-    for_each(0..moments.len() as u64, "cut", |index| match run_with(Some(moments[index as usize]))?.0 {
+    let check = |moment, loses_state| match run_with(Some(moment), loses_state)?.0 {
         ending if ending == undisturbed => Ok(()),
         ending => Err(format!("it ends as\n{ending:?}\nand not as\n{undisturbed:?}")),
-    });
+    };
+    for_each(0..moments.len() as u64, "cut", |index| check(moments[index as usize], false));
+    // With the state gone, only what has reached a host tells one moment from the next.
+    let remote: Vec<_> = moments.iter().filter(|it| *it % 2 == 1 && !effects[*it / 2].1.starts_with("store")).collect();
+    for_each(0..remote.len() as u64, "loss of state", |index| check(*remote[index as usize], true));
     println!("{} cuts", moments.len());
 }
 
@@ -147,20 +153,20 @@ fn nobody_is_told_of_a_revision_that_could_not_be_stored() {
     simulate(&LIVE, &Layout::small(), 0, story).unwrap();
 }
 
-fn play(seed: u64) -> Verdict {
-    simulate(&LIVE, &Layout::small(), seed, async |run| chain::play(run, seed).await)
+fn play(seed: u64, may_lose_state: bool) -> Verdict {
+    simulate(&LIVE, &Layout::small(), seed, async |run| chain::play(run, seed, may_lose_state).await)
 }
 
 #[test]
 fn random_chains_of_edits_and_faults_break_no_rule_and_converge() {
     let seeds = std::env::var("ADM_SEEDS").unwrap_or("0..300".into());
     let (from, to) = seeds.split_once("..").expect("ADM_SEEDS is FROM..TO");
-    for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", play);
+    for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", |seed| play(seed, true));
 }
 
 #[test]
 fn the_seeds_that_once_found_a_fault_pass() {
-    for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| play(KEPT_SEEDS[index as usize]));
+    for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| play(KEPT_SEEDS[index as usize], false));
 }
 
 /// The longest chain of restarts in which each began after the one before had caught up again.

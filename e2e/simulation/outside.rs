@@ -127,6 +127,10 @@ impl Store for Outside {
 }
 
 impl Scene {
+    pub fn lose_state(&mut self) {
+        self.records.clear();
+        self.world.referee.recorded.clear();
+    }
     fn commit(&mut self, writes: Vec<Write>) -> i64 {
         self.commits += 1;
         for Write { key, expect, value } in writes {

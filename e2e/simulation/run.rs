@@ -36,6 +36,8 @@ pub struct Run {
     pub layout: Layout,
     /// What the folder holds, which is the layout unless it is half written.
     pub files: Files,
+    /// An operator that is cut off takes its state with it.
+    pub cut_loses_state: bool,
     operator: Option<(Handle, AbortOnDropHandle<()>)>,
 }
 
@@ -53,7 +55,8 @@ pub fn simulate<T>(
             scene.world.machines.entry(ip(host)).or_default();
         }
         let outside = Arc::new(Outside::new(scene, seed));
-        let mut run = Run { outside, layout: layout.clone(), files: layout.files(), operator: None };
+        let mut run =
+            Run { outside, layout: layout.clone(), files: layout.files(), cut_loses_state: false, operator: None };
         let verdict = story(&mut run).await;
         let effects: String =
             run.outside.stage().effects.iter().map(|(at, effect)| format!("{at} {effect}\n")).collect();
@@ -76,6 +79,14 @@ impl Run {
         self.operator = None;
     }
 
+    /// The next operator begins with an empty state.
+    pub async fn lose_state(&mut self) {
+        self.note("the state is lost".into());
+        self.kill_operator();
+        sleep(TICK).await;
+        self.outside.stage().scene.lose_state();
+    }
+
     /// Starts one if none runs.
     pub async fn operator(&mut self) -> Handle {
         if self.outside.stage().is_cut_off {
@@ -86,7 +97,9 @@ impl Run {
         }
         // The last one's tasks must be gone before calls get through again.
         sleep(TICK).await;
-        self.outside.stage().is_cut_off = false;
+        if std::mem::take(&mut self.outside.stage().is_cut_off) && self.cut_loses_state {
+            self.outside.stage().scene.lose_state();
+        }
         let outside = self.outside.clone();
         let (journal, ledger) = Journal::open(outside.clone(), "simulated".into()).await.unwrap();
         let settings = Settings {

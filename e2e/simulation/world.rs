@@ -65,6 +65,7 @@ pub struct Masters {
     pub zone: ZoneView,
     pub nodes: BTreeMap<InstanceKey, Node>,
     pub last_node_id: NodeId,
+    pub highest_partitions: BTreeMap<Role, PartitionId>,
     /// The replicas that were last asked to lead.
     pub heirs: BTreeMap<(Role, PartitionId), InstanceKey>,
     /// Replicas that are being filled, and until when.
@@ -254,6 +255,8 @@ impl World {
 
     pub fn add_replica(&mut self, key: InstanceKey, partition: PartitionId) {
         let place = self.open_place(key).expect("a node with room");
+        let highest = self.masters.highest_partitions.entry(key.role).or_default();
+        *highest = partition.max(*highest);
         self.machine(key.ip).directory(&place).add_entry(&format!("partition_{partition}"));
         self.masters.nodes.get_mut(&key).unwrap().listed.insert(partition);
         self.containers.get_mut(&key).unwrap().loaded.iter_mut().for_each(|loaded| loaded.extend([partition]));

@@ -1,5 +1,7 @@
 //! `adm check`: the preflight checks and the site's rules, with facts from the hosts.
 
+use std::collections::BTreeSet;
+
 use adm_controllers::diagnostic::Level;
 use adm_controllers::preflight::{self, Finding};
 use adm_controllers::world::World;
@@ -21,7 +23,9 @@ pub async fn run(client: &Client, Arguments { folder, output }: Arguments) -> Re
     findings.sort_by_key(|finding| finding.level);
     let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
     let printed = output.print(&json!({ "findings": findings }), || {
-        let (hosts, warnings) = (count(observed.hosts.len(), "host"), count(findings.len() - errors, "warning"));
+        // A host whose SSH settings change is looked at both ways.
+        let hosts: BTreeSet<_> = ledger.instances().map(|instance| instance.key.ip).collect();
+        let (hosts, warnings) = (count(hosts.len(), "host"), count(findings.len() - errors, "warning"));
         format!(
             "{}Checked {hosts}: {}, {warnings}.",
             findings.iter().map(text).collect::<String>(),

@@ -15,7 +15,7 @@ use crate::api::Client;
 use crate::hosts::Fleet;
 use crate::playground::Playground;
 use crate::store::{Journal, StateDirectory, Term, random_uuid};
-use crate::teardown;
+use crate::teardown::{self, Erased};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true)))]
@@ -57,15 +57,17 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
     let mut failed = BTreeSet::new();
     for files in &kept {
         let erased = teardown::erase(&fleet, &ledger, files, true).await;
-        let entry =
-            Entry::of_command("erase", erased.as_ref().map(|_| list(&files.paths)).as_deref().map_err(|error| *error));
+        let entry = Entry::of_command(
+            "erase",
+            erased.as_ref().map(|erased| list(&erased.paths)).as_deref().map_err(|error| *error),
+        );
         AuditLog::of(state).record(Entry { target: files.instance.label(), ..entry }).await;
         match erased {
-            Ok(unmarked) => {
-                if unmarked != files.paths {
-                    say(format!("Erased {} on {}.", list(&files.paths - &unmarked), files.instance.host.name))?;
+            Ok(Erased { paths, warnings }) => {
+                if !paths.is_empty() {
+                    say(format!("Erased {} on {}.", list(&paths), files.instance.host.name))?;
                 }
-                teardown::left_alone(files, unmarked).for_each(note);
+                warnings.into_iter().for_each(note);
             }
             Err(error) => {
                 note(format!("error: {error:#}"));
@@ -85,36 +87,40 @@ pub async fn destroy(state: &StateDirectory, Destroy { erase, confirm }: Destroy
     let name = Client::new(state).status().await?.status.cluster.context("no cluster has been deployed")?;
     let taken_down = state.as_writer(async |term| take_down(state, &term, name.as_str(), erase, confirm).await).await;
     let fate = if erase { "its data is erased" } else { "its data is kept" };
-    AuditLog::of(state).record(Entry::of_command("destroy", taken_down.as_ref().map(|()| fate))).await;
-    taken_down?;
+    AuditLog::of(state).record(Entry::of_command("destroy", taken_down.as_ref().map(|_| fate))).await;
+    let warnings = taken_down?;
+    warnings.iter().for_each(note);
     if !erase {
         return say(format!("Cluster {name} is down. Its data is kept, and `adm apply` brings it back."));
     }
     let _lock = state.lock()?;
     state.remove_files()?;
-    say(format!("Cluster {name} is gone, with its data and its state. Only the audit log is left."))
+    let left =
+        if warnings.is_empty() { "Only the audit log is" } else { "The audit log and what the warnings name are" };
+    say(format!("Cluster {name} is gone, with its data and its state. {left} left."))
 }
 
+/// Gives a warning for each thing that it has left.
 async fn take_down(
     state: &StateDirectory,
     term: &Arc<dyn Term>,
     name: &str,
     erase: bool,
     confirm: Option<String>,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
     let fate = if erase { "erases all of its data" } else { "keeps its data" };
     let question = format!("This removes every container of cluster {name}, and {fate}. Type its name to go on: ");
     let answer = confirm.map_or_else(|| ask(&question), Ok)?;
     ensure!(answer == name, "`{answer}` is not the cluster's name, so nothing was done");
 
-    tokio::select! {
+    let warnings = tokio::select! {
         biased;
         () = term.lost() => bail!("the lease on the store was lost; run this command again"),
-        notes = teardown::destroy(state, &mut journal, &mut ledger, erase) => notes?.into_iter().for_each(note),
-    }
+        warnings = teardown::destroy(state, &mut journal, &mut ledger, erase) => warnings?,
+    };
     if erase {
         term.erase().await?;
     }
-    Ok(())
+    Ok(warnings)
 }

@@ -98,11 +98,19 @@ pub async fn run(client: &Client, Arguments { target, output }: Arguments) -> Re
     let cluster = cluster.filter(|summary| {
         of_storage.is_empty() || summary.reason == Reason::InvalidManifests || status.waiting.is_some()
     });
-    output.print(&json!({ "cluster": cluster, "explanations": all, "storage": of_storage }), || {
+    let unhealthy = if target.is_none() { &status.unhealthy_partitions[..] } else { &[] };
+    let json =
+        json!({ "cluster": cluster, "explanations": all, "storage": of_storage, "unhealthyPartitions": unhealthy });
+    output.print(&json, || {
         let own = cluster.map(|summary| format!("{}\n\n", summary.message));
         let storage = storage().map(|(id, it)| format!("{id}\n  {}: {}\n\n", it.reason, it.message));
-        let text: String =
-            own.into_iter().chain(storage).chain(all.iter().map(|one| one.text(snapshot.observed_at))).collect();
+        let partitions = unhealthy.iter().map(|it| format!("{it}\n  {:<14}{}\n\n", "Fix", it.remedy()));
+        let text: String = own
+            .into_iter()
+            .chain(partitions)
+            .chain(storage)
+            .chain(all.iter().map(|one| one.text(snapshot.observed_at)))
+            .collect();
         if text.is_empty() { "Nothing is left to do.".into() } else { text }
     })
 }

@@ -53,7 +53,25 @@ impl Output {
 
 /// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
 pub fn say(text: impl Display) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", text.to_string().trim_end())?)
+    Ok(writeln!(io::stdout(), "{}", harmless(text.to_string().trim_end()))?)
+}
+
+/// Manifests, hosts and callers must not steer the terminal. The escapes are JSON's, so that JSON stays valid.
+fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let is_layout = matches!((character, characters.peek()), ('\n' | '\t', _) | ('\r', Some('\n')));
+        match character.is_control() && !is_layout {
+            true => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
+pub fn clear_screen() -> Result<()> {
+    Ok(write!(io::stdout(), "\x1b[2J\x1b[H")?)
 }
 
 /// Prints progress or an error. A closed stderr must not end an operator.
@@ -62,12 +80,12 @@ pub fn note(text: impl Display) {
 }
 
 pub fn note_as_is(text: impl Display) {
-    writeln!(io::stderr(), "{text}").ok();
+    writeln!(io::stderr(), "{}", harmless(&text.to_string())).ok();
 }
 
 /// Gives the line that is typed in answer, which is empty at the end of the input.
 pub fn ask(question: &str) -> Result<String> {
-    write!(io::stderr(), "{question}")?;
+    write!(io::stderr(), "{}", harmless(question))?;
     Ok(io::stdin().lines().next().transpose()?.unwrap_or_default().trim().into())
 }
 

@@ -65,16 +65,14 @@ pub enum HostCommand {
     /// Give a host up for good, and have its replicas rebuilt on the others
     Lost {
         host: String,
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Let the manifests use a lost host again
     Forget {
         host: String,
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
 }
 
@@ -164,18 +162,18 @@ pub async fn replace(client: &Client, Replace { host: name, disk, consent }: Rep
 
 pub async fn host_command(client: &Client, command: HostCommand) -> Result<()> {
     let status = current_status(client).await?;
-    let (rescue, yes) = match command {
-        HostCommand::Lost { host: name, yes } => {
+    let (rescue, consent) = match command {
+        HostCommand::Lost { host: name, consent } => {
             let host = host(&status, &name)?;
             ensure!(
                 host.reachable != Some(true),
                 "{name} answers; take it out of the manifests to drain it, or run `adm replace {name}` if it was wiped"
             );
-            (Rescue::DeclareLost(host.ip), yes)
+            (Rescue::DeclareLost(host.ip), consent)
         }
-        HostCommand::Forget { host: name, yes } => (Rescue::Forget(host(&status, &name)?.ip), yes),
+        HostCommand::Forget { host: name, consent } => (Rescue::Forget(host(&status, &name)?.ip), consent),
     };
-    carry_out(client, rescue, Consent { yes, no_wait: true }).await
+    carry_out(client, rescue, consent).await
 }
 
 async fn keys(client: &Client, target: Option<&str>) -> Result<BTreeSet<InstanceKey>> {

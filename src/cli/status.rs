@@ -15,12 +15,11 @@ use adm_controllers::writes::refusal::Refusal;
 use anyhow::Result;
 use clap::Args;
 
-use super::output::{roughly, say};
+use super::output::{Format, clear_screen, roughly, say};
 use super::{Output, diagnostics, get, operations};
 use crate::api::Client;
 use crate::snapshot::Snapshot;
 
-const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
 const LAST_WORDS_SHOWN: usize = 8;
 
 #[derive(Args)]
@@ -38,8 +37,12 @@ pub async fn run(client: &Client, Arguments { watch, output }: Arguments) -> Res
         return output.print(&snapshot, || text(&snapshot, output));
     }
     loop {
-        let (before, after) = if io::stdout().is_terminal() { (CLEAR_SCREEN, "") } else { ("", "\n\n---") };
-        output.print_next(&snapshot, || format!("{before}{}{after}", text(&snapshot, output).trim_end()))?;
+        let is_terminal = io::stdout().is_terminal();
+        if is_terminal && output.format.is_none_or(|format| format == Format::Wide) {
+            clear_screen()?;
+        }
+        let after = if is_terminal { "" } else { "\n\n---" };
+        output.print_next(&snapshot, || format!("{}{after}", text(&snapshot, output).trim_end()))?;
         let shown = snapshot.clone();
         while (&snapshot.status, snapshot.operator_running) == (&shown.status, shown.operator_running) {
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -78,7 +81,7 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
         status.revision,
         status.instances.len()
     );
-    head += &refusals(status);
+    head += &data_troubles(status);
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
     head.extend(status.source.as_ref().map(source_text));
     head.extend(status.operations.iter().map(|operation| format!("\n{}", operations::headline(operation))));
@@ -87,10 +90,11 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
     [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
 }
 
-/// A further line of a headline for each volume that cannot be written.
-pub fn refusals(status: &Status) -> String {
+/// A further line of a headline for each volume that cannot be written, and each fault that partitions have.
+pub fn data_troubles(status: &Status) -> String {
     let line = |Refusal { volume, cause, .. }: &Refusal| format!("\nVolume/{volume} cannot be written: {cause}");
-    status.unwritable_volumes.iter().map(line).collect()
+    let partitions = status.unhealthy_partitions.iter().map(|partitions| format!("\n{partitions}"));
+    status.unwritable_volumes.iter().map(line).chain(partitions).collect()
 }
 
 fn source_text(SourceStatus { contact, commits }: &SourceStatus) -> String {

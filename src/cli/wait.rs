@@ -94,11 +94,12 @@ fn has_fault(synced: &Synced, code: Code) -> bool {
 }
 
 pub fn ready_text(status: &Status) -> String {
-    format!("Revision {} is ready: {}.", status.revision, count(status.instances.len(), "instance"))
+    let instances = count(status.instances.len(), "instance");
+    format!("Revision {} is ready: {instances}.{}", status.revision, status::data_troubles(status))
 }
 
 pub fn failure(status: &Status, timed_out: Option<Timeout>) -> anyhow::Error {
     let how = timed_out.map_or("is stalled".into(), |timeout| format!("is not ready {timeout}"));
-    let refusals = status::refusals(status);
-    anyhow!("revision {} {how}{refusals}\n\n{}", status.revision, status::problems(status).trim_end())
+    let troubles = status::data_troubles(status);
+    anyhow!("revision {} {how}{troubles}\n\n{}", status.revision, status::problems(status).trim_end())
 }

@@ -53,6 +53,7 @@ pub fn request(call: &Call) -> Option<String> {
             );
             url(&format!("{routes}/{verb}"), parameters)
         }
+        Call::Unlock(partition) => url("/dataPartition/resetDecommissionStatus", vec![("id", partition.to_string())]),
         Call::UseDisk { node, disk, is_lost } => {
             about(*node, Some(disk), if *is_lost { "reloadDisk" } else { "recoverBadDisk" }, Vec::new())
         }

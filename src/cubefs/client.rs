@@ -32,8 +32,6 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(120);
 const BUSY: &str = "still on working";
 /// For as long, they refuse to reopen the disk. That is always safe to ask again.
 const TOO_SOON_TO_REOPEN: &str = "can't do recommission";
-/// A data replica that could not be added leaves its partition locked against the next try.
-const LOCKED: &str = "RestoreReplicaMetaForbidden";
 const REOPEN_TRIES: usize = 5;
 const AFTER_BUSY: Duration = Duration::from_secs(3);
 /// The answer to a question about the drain of a disk that has none.
@@ -62,9 +60,11 @@ impl Client {
         deadline: Duration,
     ) -> Result<Response<Bytes>, Error> {
         let machine = self.0.machine(&server.host.access);
-        let reply = tokio::time::timeout(deadline, machine.send(method, server.probe_address(), &path, body))
-            .await
-            .map_err(|_| Error::TimedOut)?;
+        // A relay starts a login shell.
+        let reply =
+            tokio::time::timeout(deadline + machine.lag(), machine.send(method, server.probe_address(), &path, body))
+                .await
+                .map_err(|_| Error::TimedOut)?;
         reply.map_err(|cause| Error::Unreachable(http::root_cause(&*cause)))
     }
 
@@ -109,8 +109,10 @@ impl CubeFs for Client {
         let mut view = cluster.view(master.key, voters, topology.zones(capacities.unwrap_or_default()));
         if extras.diagnoses {
             let data = self.get::<Diagnosis>(master, "/dataPartition/diagnose?ignoreDiscard=true");
-            let (data, meta) = tokio::try_join!(data, self.get::<Diagnosis>(master, "/metaPartition/diagnose"))?;
-            view.diagnoses = Some([(Role::DataNode, data.into()), (Role::MetaNode, meta.into())].into());
+            // A diagnosis that fails holds up only what needs one.
+            let both = tokio::try_join!(data, self.get::<Diagnosis>(master, "/metaPartition/diagnose")).ok();
+            view.diagnoses =
+                both.map(|(data, meta)| [(Role::DataNode, data.into()), (Role::MetaNode, meta.into())].into());
         }
         Ok(view)
     }
@@ -129,9 +131,9 @@ impl CubeFs for Client {
                 Ok(replies::loaded(self.get::<replies::DataPartitions>(server, "/partitions").await?.partitions))
             }
             Role::ObjectNode => self.expect_gateway(server).await.map(|()| BTreeMap::new()),
-            // It opens this port only once the masters have registered it. Without an id, the call stops nothing.
-            Role::LcNode => match self.fetch(server, "/stopScanner", DEADLINE).await? {
-                reply if reply.body().starts_with(b"invalid task id") => Ok(BTreeMap::new()),
+            // It opens this port only once the masters have registered it. Each route that it has changes something.
+            Role::LcNode => match self.fetch(server, "/", DEADLINE).await? {
+                reply if reply.body().starts_with(b"404 page not found") => Ok(BTreeMap::new()),
                 reply => Err(Error::Impostor(format!("its answer, HTTP {}, is not that of an lcnode", reply.status()))),
             },
             Role::Client => Err(Error::Impostor("a client is known by its mount".into())),
@@ -229,11 +231,6 @@ impl CubeFs for Client {
                 sleep(AFTER_BUSY).await;
                 verdict = send().await;
             }
-        }
-        if let (Call::AddReplica { partition, .. }, Err(Error::Refused { message, .. })) = (call, &verdict)
-            && message.contains(LOCKED)
-        {
-            self.get::<IgnoredAny>(master, &format!("/dataPartition/resetDecommissionStatus?id={partition}")).await?;
         }
         match verdict {
             Err(Error::Refused { message, .. }) if message.contains(BUSY) => sleep(AFTER_BUSY).await,

@@ -7,7 +7,7 @@ use adm_controllers::names::{
     ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName,
 };
 use adm_controllers::observed::{
-    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Report, Standing, ZoneView,
+    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Report, Standing, ZoneView,
 };
 use adm_controllers::role::Role;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -56,6 +56,10 @@ pub struct GetIp {
 pub struct Cluster {
     name: ClusterName,
     leader_addr: String,
+    #[serde(rename = "MaxDataPartitionID")]
+    highest_data_partition: PartitionId,
+    #[serde(rename = "MaxMetaPartitionID")]
+    highest_meta_partition: PartitionId,
     #[serde(default, deserialize_with = "or_empty")]
     vol_stat_info: Vec<IgnoredAny>,
 }
@@ -73,7 +77,9 @@ impl Cluster {
     ) -> MastersView {
         let leader = self.leader_addr.parse().ok().map(|address| key(Role::Master, address));
         let has_volumes = !self.vol_stat_info.is_empty();
-        MastersView { via, name: self.name, leader, has_volumes, voters, zones, diagnoses: None }
+        let highest_partitions =
+            [(Role::DataNode, self.highest_data_partition), (Role::MetaNode, self.highest_meta_partition)].into();
+        MastersView { via, name: self.name, leader, has_volumes, voters, zones, highest_partitions, diagnoses: None }
     }
 }
 
@@ -187,6 +193,13 @@ pub struct Diagnosis {
         deserialize_with = "or_empty"
     )]
     bad: Partitions,
+    #[serde(
+        rename = "ExcessReplicaDpIDs",
+        alias = "ExcessReplicaMetaPartitionIDs",
+        default,
+        deserialize_with = "or_empty"
+    )]
+    excess: Partitions,
     #[serde(rename = "BadDataPartitionInfos", alias = "BadMetaPartitionIDs", default, deserialize_with = "or_empty")]
     repairing: Vec<Repairs>,
 }
@@ -206,10 +219,17 @@ struct Repair {
 }
 
 impl From<Diagnosis> for observed::Diagnosis {
-    fn from(Diagnosis { leaderless, lacking, bad, repairing }: Diagnosis) -> Self {
+    fn from(Diagnosis { leaderless, lacking, bad, excess, repairing }: Diagnosis) -> Self {
+        use PartitionFault::*;
+        let lists = [(NoLeader, &leaderless), (LacksReplica, &lacking), (LacksReplica, &bad), (ExtraReplica, &excess)];
+        let faults = lists.into_iter().flat_map(|(fault, ids)| ids.iter().map(move |id| (fault, *id))).collect();
         let ids = |repairs: Repairs| repairs.data.into_iter().map(|repair| repair.id).chain(repairs.meta);
         let repairing: Partitions = repairing.into_iter().flat_map(ids).collect();
-        Self { unwell: [leaderless, lacking, bad, repairing.clone()].into_iter().flatten().collect(), repairing }
+        Self {
+            unwell: [leaderless, lacking, bad, repairing.clone()].into_iter().flatten().collect(),
+            repairing,
+            faults,
+        }
     }
 }
 

@@ -226,6 +226,7 @@ impl Engine {
     /// Discards all evidence as not fresh, and forgets the failures of the chosen instances.
     pub(super) fn look_again(&mut self, chosen: impl Fn(&Instance) -> bool) {
         self.observed.demanded = self.outside.clock.now();
+        self.outside.hosts.forget_failures();
         self.request_looks(Duration::ZERO, Duration::ZERO);
         self.queue.request(Job::ReadCatalog, Instant::now());
         (self.observed.backup.failures, self.observed.backup.error) = (0, None);
@@ -264,7 +265,8 @@ impl Engine {
                     .map(|(claim, host)| claim.map(|seen| Outcome::Claimed(host, seen)).boxed())
             }
             Job::AskMasters => {
-                let diagnose = self.ledger.is_disturbed() || self.plan.needs_diagnoses();
+                let is_due = self.observed.partitions.is_due(self.outside.clock.now());
+                let diagnose = is_due || self.ledger.is_disturbed() || self.plan.needs_diagnoses();
                 Some(
                     self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),
                 )
@@ -374,14 +376,15 @@ impl Engine {
             self.unsaved_events.push(Event::of_step(now, step));
         }
         self.observed.begin(step, &order);
-        if !order.work.is_with_masters() {
+        if !order.work.leaves_container() {
             self.settling.remove(&key);
         }
         self.decide_within(Duration::ZERO);
         let outside = self.outside.clone();
+        let lag = self.observed.view(&order.instance.host.access).map_or(Duration::ZERO, HostView::lag);
         let task = async move {
             let began = Instant::now();
-            let result = reconciler::carry_out(&outside, &order).await;
+            let result = reconciler::carry_out(&outside, &order, lag).await;
             meters.reconciled(began.elapsed(), result.is_ok());
             if repairs_drift && result.is_ok() {
                 meters.repaired_drift(key.role);

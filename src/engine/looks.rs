@@ -33,8 +33,11 @@ impl Surroundings {
         cluster: ClusterUuid,
         survey: Survey,
     ) -> impl Future<Output = Seen<Result<HostView, HostFault>>> + use<> {
-        let (hosts, at) = (self.hosts.clone(), self.clock.now());
-        async move { Seen { at, value: hosts.survey(&host, &cluster, &survey).await.map_err(Into::into) } }
+        let (hosts, clock, at) = (self.hosts.clone(), self.clock.clone(), self.clock.now());
+        async move {
+            let view = hosts.survey(&host, &cluster, &survey).await;
+            Seen { at, value: view.map(|view| HostView { took: clock.now().since(at), ..view }).map_err(Into::into) }
+        }
     }
 
     /// All masters are asked at once and the first good answer counts, so a dead one delays nothing.
@@ -176,10 +179,10 @@ impl Surroundings {
     /// Looks at everything once, and lets `ledger` learn from it.
     pub async fn look_around(&self, ledger: &mut Ledger) -> Observed {
         let mut observed = self.survey_all(ledger).await;
-        if ledger.recover(&observed, self.clock.now()).is_some() {
+        while ledger.recover(&observed, self.clock.now()).is_some() {
             observed = self.survey_all(ledger).await;
         }
-        observed.masters = Some(self.ask_masters(ledger, &observed, true).await);
+        observed.note_masters(self.ask_masters(ledger, &observed, true).await);
         observed.catalog = OptionFuture::from(self.read_catalog(ledger, &observed)).await;
         if let Some(look) = self.read_volumes(ledger, &observed) {
             let (seen, leader) = look.await;

@@ -182,7 +182,8 @@ pub struct Engine {
 
 impl Engine {
     /// `first` is the source as it is now: no status is given before it has been considered.
-    pub fn new(outside: Surroundings, settings: Settings, journal: Journal, ledger: Ledger, first: Offer) -> Self {
+    pub fn new(outside: Surroundings, settings: Settings, journal: Journal, mut ledger: Ledger, first: Offer) -> Self {
+        ledger.resolve_again();
         let (sender, inbox) = mpsc::unbounded_channel();
         let (snapshots, watching) = watch::channel(Arc::default());
         let mut engine = Self {
@@ -305,8 +306,7 @@ impl Engine {
         self.schedule();
 
         let world = World { ledger: &self.ledger, observed: &self.observed, now };
-        let mut status = Status::of(&world, &self.plan);
-        status.date(&mut self.settings.waits, now);
+        let status = Status::following(&world, &self.plan, &mut self.settings.waits);
         self.unsaved_events.extend(status.events_since(&self.snapshot.status, now));
         self.snapshot = Arc::new(Snapshot::new(status, &world));
         self.settings.meters.planned(began.elapsed(), &self.plan);

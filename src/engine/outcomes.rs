@@ -147,7 +147,7 @@ impl Engine {
         {
             self.request_probes(Instant::now());
         }
-        self.observed.masters = Some(seen);
+        self.observed.note_masters(seen);
         true
     }
 
@@ -228,7 +228,7 @@ impl Engine {
         }
         let succeeded = error.is_none();
         self.observed.end(order, error, now);
-        if !order.work.is_with_masters() {
+        if !order.work.leaves_container() {
             self.settle(instance.key, instance.host.access.clone());
         } else {
             [Job::AskMasters, Job::Probe(instance.key)]

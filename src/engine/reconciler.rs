@@ -27,7 +27,8 @@ pub enum Failure {
     Master(SocketAddrV4, cubefs::Error),
 }
 
-pub async fn carry_out(outside: &Surroundings, order: &Order) -> Result<(), Failure> {
+/// `lag` is that of the instance's host.
+pub async fn carry_out(outside: &Surroundings, order: &Order, lag: Duration) -> Result<(), Failure> {
     let (hosts, cubefs) = (&*outside.hosts, &*outside.cubefs);
     match &order.work {
         Work::Call { calls, via } => {
@@ -57,7 +58,7 @@ pub async fn carry_out(outside: &Surroundings, order: &Order) -> Result<(), Fail
             }
             Ok(())
         }
-        _ => Ok(on_host(hosts, cubefs, order).await?),
+        _ => Ok(on_host(hosts, cubefs, order, STOP_WITHIN + lag).await?),
     }
 }
 
@@ -83,23 +84,27 @@ async fn hand_over(cubefs: &dyn CubeFs, node: &Instance, heirs: &Option<Heirs>) 
     tokio::time::timeout(HAND_OVER_WITHIN, handovers).await.ok();
 }
 
-async fn on_host(hosts: &dyn hosts::Hosts, cubefs: &dyn CubeFs, order: &Order) -> Result<(), hosts::Error> {
+async fn on_host(
+    hosts: &dyn hosts::Hosts,
+    cubefs: &dyn CubeFs,
+    order: &Order,
+    stop_within: Duration,
+) -> Result<(), hosts::Error> {
     let host = &order.instance.host.access;
     match &order.work {
         Work::Launch { clearance, image, replacing, heirs } => {
-            let files = order.files(clearance);
             if let Some(old) = replacing {
                 // If the files cannot be written, nothing has been stopped.
                 let began = Instant::now();
-                hosts.write_files(order, &files, false).await?;
+                hosts.write_files(order, &order.files_before_stop(clearance), false).await?;
                 hand_over(cubefs, &order.instance, heirs).await;
-                if began.elapsed() > STOP_WITHIN {
-                    return Err(hosts::Error::TimedOut { doing: "preparing to stop it", deadline: STOP_WITHIN });
+                if began.elapsed() > stop_within {
+                    return Err(hosts::Error::TimedOut { doing: "preparing to stop it", deadline: stop_within });
                 }
                 hosts.act(host, old, Verb::Stop(STOP_GRACE)).await?;
                 hosts.act(host, old, Verb::Remove).await?;
             }
-            hosts.write_files(order, &files, true).await?;
+            hosts.write_files(order, &order.files(clearance), true).await?;
             let container = hosts.create(order, image).await?;
             if let Some(backup) = &order.seed {
                 hosts.seed(order, backup, &container, image).await?;
@@ -112,6 +117,8 @@ async fn on_host(hosts: &dyn hosts::Hosts, cubefs: &dyn CubeFs, order: &Order) -
             hosts.act(host, container, Verb::Start).await
         }
         Work::WriteFiles { clearance } => hosts.write_files(order, &order.files(clearance), false).await,
+        Work::WriteNotes(notes) => hosts.write_notes(order, notes).await,
+        Work::Close(directories) => hosts.close(host, directories).await,
         Work::Restore { container, rename, unpause } => {
             let verbs = [unpause.then_some(Verb::Unpause), rename.then(|| Verb::Rename(order.instance.name.clone()))];
             for verb in verbs.into_iter().flatten().chain([Verb::RestoreRestartPolicy]) {

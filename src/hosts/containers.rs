@@ -7,6 +7,7 @@ use adm_controllers::host::Network;
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, ImageRef};
 use adm_controllers::observed::{Container, HostView, State};
 use adm_controllers::plan::Order;
+use adm_controllers::redaction::Redaction;
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum as Status, ContainerSummary,
     ContainerUpdateBody, RestartPolicyNameEnum,
@@ -107,6 +108,7 @@ impl Machine {
             restarts_itself: policy == Some(RestartPolicyNameEnum::UNLESS_STOPPED),
             limited: limits.iter().any(|limit| limit.is_some_and(|limit| limit > 0))
                 || settings.cpuset_cpus.as_ref().is_some_and(|set| !set.is_empty()),
+            has_old_guard: shape::has_old_guard(details),
             cut_off: private_network::is_cut_off(details, all),
             last_words: if has_exited { self.last_words(id).await } else { Vec::new() },
         }))
@@ -115,6 +117,8 @@ impl Machine {
     /// Only an explanation, so a container whose output cannot be read has none.
     async fn last_words(&self, container: &str) -> Vec<String> {
         let text = self.whole_output(container, Some(LAST_WORDS)).await.unwrap_or_default();
+        // A client prints its keys as it starts.
+        let text = Redaction::default().apply_to_log(&text);
         let printable =
             |line: &str| line.trim().chars().filter(|character| !character.is_control()).take(500).collect();
         text.lines().map(printable).filter(|line: &String| !line.is_empty()).collect()

@@ -34,8 +34,7 @@ impl Fleet {
         machine.read_secrets(&instance.home).await?.iter().for_each(|json| redaction.add(json));
         let log = match of.level() {
             Some(level) => {
-                let (folder, module) = instance.role().log_names();
-                let bytes = machine.tail(&instance.logs.join(&format!("{folder}/{module}_{level}.log")), lines).await?;
+                let bytes = machine.tail(&instance.log_file(&level), lines).await?;
                 String::from_utf8_lossy(&bytes).into_owned()
             }
             None => {

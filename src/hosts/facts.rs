@@ -1,5 +1,8 @@
 //! Asks a host for the facts that the preflight checks and the advisor need.
 
+use std::collections::BTreeSet;
+use std::time::Instant;
+
 use adm_controllers::names::HostPath;
 use adm_controllers::observed::{Facts, Questions, Storage};
 
@@ -14,8 +17,9 @@ impl Machine {
         let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
         let (doing, seconds) = ("reading its facts", || (SystemClock.now().0 / 1000).cast_signed());
         let docker_version = self.docker().await?.version().await?.version;
-        let asked = seconds();
+        let (asked, began) = (seconds(), Instant::now());
         let output = self.link.run(doing, include_str!("scripts/facts.sh"), &arguments).await?;
+        self.note_lag(began.elapsed());
         let facts = parse(&String::from_utf8_lossy(&output), (asked, seconds()));
         Ok(Facts { docker_version, ..facts.ok_or(Error::Command { doing, output: "they were cut short".into() })? })
     }
@@ -28,6 +32,12 @@ fn storage(text: &str) -> Option<(HostPath, Storage)> {
         [number()?, number()?, number()?, number()?, number()?, number()?];
     let (size, free) = (blocks.saturating_mul(block), free.saturating_mul(block));
     Some((words.next()?.into(), Storage { exists: exists == 1, is_empty: empty == 1, device, size, free }))
+}
+
+/// One on each line, as fstab and the kernel write them. The root is left out.
+fn mount_points(text: &str) -> BTreeSet<HostPath> {
+    let points = text.lines().map(|line| line.trim_end_matches('/')).filter(|point| point.starts_with('/'));
+    points.map(|point| point.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\134", r"\").into()).collect()
 }
 
 /// The host read its clock between `asked` and `answered`, on adm's.
@@ -48,6 +58,9 @@ fn parse(output: &str, (asked, answered): (i64, i64)) -> Option<Facts> {
             "listening" => facts.listening = Some(words.flat_map(|port| u16::from_str_radix(port, 16)).collect()),
             "path" => facts.paths.extend(storage(value)),
             "mount" => drop(facts.mounts.insert(value.into())),
+            "mounted" => facts.mount_points = Some(mount_points(value)),
+            "declared" => facts.declared_mounts = mount_points(value),
+            "link" => facts.real_paths.extend(value.split_once('\n').map(|(path, real)| (path.into(), real.into()))),
             "can-try" => drop(facts.reaches.get_or_insert_default()),
             _ => facts.reaches.as_mut()?.extend(value.parse().ok().map(|peer| (peer, tag == "reaches"))),
         }

@@ -1,28 +1,16 @@
 //! Reads and writes instances' directories, with one shell script a call.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use adm_controllers::manifest::Revealed;
 use adm_controllers::mark::Mark;
-use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId, PartitionId};
-use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, STEERING_NOTE, Survey};
+use adm_controllers::names::{ClusterUuid, HostPath, InstanceId, PartitionId};
+use adm_controllers::notes::{self, Notes};
+use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, Openness, STEERING_NOTE, Survey};
 use adm_controllers::plan::{InstanceFiles, Order};
 
 use super::fleet::{CALL_DEADLINE, Machine};
-use super::{Error, OneShot, within};
-
-const ERASE_DEADLINE: Duration = Duration::from_secs(6 * 3600);
-
-/// One directory of one instance. It is erased only if its mark says all of this.
-pub struct Erasure<'a> {
-    pub cluster: &'a ClusterUuid,
-    pub instance: &'a InstanceId,
-    pub path: &'a HostPath,
-    pub only_removed: bool,
-    /// Runs the erasure if the SSH user may not remove what the server wrote as root.
-    pub image: &'a ImageRef,
-}
+use super::{Error, within};
 
 impl Machine {
     pub(super) async fn read_directories(&self, survey: &Survey) -> Result<BTreeMap<HostPath, Directory>, Error> {
@@ -43,7 +31,7 @@ impl Machine {
         is_gone: bool,
     ) -> Result<(), Error> {
         for (path, id) in &files.set_aside {
-            self.move_files_of(id, "", [path].into_iter()).await?;
+            self.move_files_of(&order.cluster, id, "", [path].into_iter()).await?;
         }
         let (owner, home) = (format!("instance={}", order.id), order.instance.home.as_str());
         let mut arguments = vec![owner.as_str()];
@@ -61,23 +49,27 @@ impl Machine {
         if is_gone {
             arguments.extend(["forget-start", home, ""]);
         }
+        if files.vouches {
+            arguments.extend(["vouch", home, ""]);
+        }
         self.link.run("writing its files", include_str!("scripts/write.sh"), &arguments).await.map(drop)
     }
 
     pub(super) async fn move_aside(&self, order: &Order) -> Result<(), Error> {
         let instance = &order.instance;
         let outside = instance.places.iter().map(|place| &place.path).filter(|path| !instance.home.contains(path));
-        self.move_files_of(&order.id, instance.home.as_str(), outside).await
+        self.move_files_of(&order.cluster, &order.id, instance.home.as_str(), outside).await
     }
 
     async fn move_files_of(
         &self,
+        cluster: &ClusterUuid,
         id: &InstanceId,
         home: &str,
         places: impl Iterator<Item = &HostPath>,
     ) -> Result<(), Error> {
         let (owner, aside) = (format!("instance={id}"), format!("{ASIDE_PREFIX}{id}"));
-        let mut arguments = vec![owner.as_str(), &aside, home];
+        let mut arguments = vec![cluster.as_str(), &owner, &aside, home];
         places.for_each(|path| arguments.push(path.as_str()));
         self.link.run("moving directories aside", include_str!("scripts/aside.sh"), &arguments).await.map(drop)
     }
@@ -97,23 +89,15 @@ impl Machine {
         self.link.run("moving partitions aside", include_str!("scripts/shelve.sh"), &arguments).await.map(drop)
     }
 
-    /// Says whether anything carried the mark.
-    pub async fn erase(
-        &self,
-        Erasure { cluster, instance, path, only_removed, image }: Erasure<'_>,
-    ) -> Result<bool, Error> {
-        let (doing, script) = ("erasing", include_str!("scripts/erase.sh"));
-        let arguments =
-            [cluster.as_str(), instance.as_str(), path.as_str(), if only_removed { "removed=" } else { "path=" }];
-        let output = match within(ERASE_DEADLINE, doing, self.link.run(doing, script, &arguments)).await {
-            Err(refused @ Error::Command { .. }) => {
-                let command = &[&["/bin/sh", "-c", script, "erase"][..], &arguments].concat();
-                let shot = OneShot { cluster, image, command, binds: &[path.as_str()], open_files: None };
-                self.run_once(doing, shot).await.map_err(|_| refused)?
-            }
-            output => String::from_utf8_lossy(&output?).into(),
-        };
-        Ok(output.contains("adm: erased"))
+    pub(super) async fn close(&self, directories: &BTreeSet<HostPath>) -> Result<(), Error> {
+        let paths: Vec<_> = directories.iter().map(HostPath::as_str).collect();
+        self.link.run("closing its directories", r#"chmod go-rwx "$@""#, &paths).await.map(drop)
+    }
+
+    pub(super) async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error> {
+        let (owner, text) = (format!("instance={}", order.id), notes.text());
+        let arguments = [owner.as_str(), order.instance.home.as_str(), notes::FILE_NAME, &text];
+        self.link.run("writing its notes", include_str!("scripts/note.sh"), &arguments).await.map(drop)
     }
 
     pub(super) async fn inspect_mount(&self, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
@@ -142,7 +126,7 @@ impl Machine {
         home: &HostPath,
         is_steered: bool,
     ) -> Result<(), Error> {
-        let text = if is_steered { "adm has set this datanode read-only, and will undo that." } else { "" };
+        let text = if is_steered { "adm has set this datanode read-only, and will undo that.\n" } else { "" };
         let arguments = [&format!("cluster={cluster}"), home.as_str(), STEERING_NOTE, text];
         self.link.run("noting its read-only flag", include_str!("scripts/note.sh"), &arguments).await.map(drop)
     }
@@ -176,6 +160,10 @@ fn parse_survey(output: &str) -> Option<BTreeMap<HostPath, Directory>> {
             ("unreadable", _, Some((_, directory))) => directory.unreadable = true,
             ("entry", name, Some((_, directory))) => directory.add_entry(name),
             ("ADM-MARK", text, Some((_, directory))) => directory.mark = Some(Mark::read(text.into())),
+            ("beneath", text, Some((_, directory))) => directory.mark_beneath = Some(Mark::read(text.into())),
+            ("open", "", Some((_, directory))) => directory.openness = Openness::Open,
+            ("open", _, Some((_, directory))) => directory.openness = Openness::OpenAndAnothers,
+            (notes::FILE_NAME, text, Some((_, directory))) => directory.notes = Some(text.into()),
             ("config.json", text, Some((_, directory))) => directory.config = Some(text.into()),
             // It is empty while the guard is at work.
             ("started.json", text, Some((_, directory))) => {

@@ -12,6 +12,7 @@ use adm_controllers::instance::Instance;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::{Policy, Reference, Revealed};
 use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, PartitionId};
+use adm_controllers::notes::Notes;
 use adm_controllers::observed::{Facts, HostView, LocalImage, MountState, Questions, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::rescue::backup::{self, Backup};
@@ -33,6 +34,10 @@ use crate::ssh;
 
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const SURVEY_DEADLINE: Duration = Duration::from_secs(20);
+/// Through relays, a survey starts so many login shells one after the other.
+const SHELLS_IN_A_SURVEY: u32 = 4;
+/// What a host whose survey has run out of time is taken to need for each.
+const SUSPECTED_LAG: Duration = Duration::from_secs(15);
 
 pub struct Fleet {
     /// What relative paths in the manifests are relative to.
@@ -48,6 +53,7 @@ pub struct Machine {
     http: http::Client,
     /// The content of each image id seen here; an id never changes its meaning.
     pub(super) contents: Mutex<BTreeMap<String, Digest>>,
+    lag: Mutex<Duration>,
     /// Held while a one-shot container runs, or the private network's container is put in place.
     pub(super) helper_lock: tokio::sync::Mutex<()>,
 }
@@ -64,12 +70,37 @@ impl Machine {
             docker: OnceCell::new(),
             http,
             contents: Mutex::default(),
+            lag: Mutex::default(),
             helper_lock: tokio::sync::Mutex::new(()),
         }
     }
 
+    /// How long its last short script took. Deadlines allow for that, so a slow login shell only slows things.
+    pub fn lag(&self) -> Duration {
+        *self.lag.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn note_lag(&self, lag: Duration) {
+        *self.lag.lock().unwrap_or_else(PoisonError::into_inner) = lag;
+    }
+
+    fn survey_deadline(&self) -> Duration {
+        SURVEY_DEADLINE + SHELLS_IN_A_SURVEY * self.lag()
+    }
+
+    /// A look that runs out of time is given more the next time, on a fresh connection.
+    async fn look<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let seen = within(self.survey_deadline(), "looking at the host", work).await;
+        if let Err(Error::TimedOut { .. }) = seen {
+            self.note_lag(SUSPECTED_LAG);
+            self.link.renew().await;
+        }
+        seen
+    }
+
     pub(super) async fn docker(&self) -> Result<&Docker, Error> {
-        within(SURVEY_DEADLINE, "greeting Docker", self.docker.get_or_try_init(|| docker::connect(&self.link))).await
+        within(self.survey_deadline(), "greeting Docker", self.docker.get_or_try_init(|| docker::connect(&self.link)))
+            .await
     }
 
     /// An HTTP request made from this host. The caller sets the deadline.
@@ -98,7 +129,8 @@ impl Fleet {
     }
 
     pub async fn facts(&self, host: &Access, questions: &Questions) -> Result<Facts, Error> {
-        within(SURVEY_DEADLINE, "looking at the host", self.machine(host).facts(questions)).await
+        let machine = self.machine(host);
+        machine.look(machine.facts(questions)).await
     }
 
     pub fn machine(&self, access: &Access) -> Arc<Machine> {
@@ -113,19 +145,21 @@ impl Fleet {
 impl Hosts for Fleet {
     async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
         let machine = self.machine(host);
-        within(SURVEY_DEADLINE, "looking at the host", async {
-            let (mut view, images) =
-                tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
-            view.images = images;
-            (view.directories, view.facts) =
-                tokio::try_join!(machine.read_directories(survey), machine.facts(&survey.questions))?;
-            Ok(view)
-        })
-        .await
+        machine
+            .look(async {
+                let (mut view, images) =
+                    tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
+                view.images = images;
+                (view.directories, view.facts) =
+                    tokio::try_join!(machine.read_directories(survey), machine.facts(&survey.questions))?;
+                Ok(view)
+            })
+            .await
     }
 
     async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
-        within(SURVEY_DEADLINE, "looking at the mount", self.machine(host).inspect_mount(path, with_users)).await
+        let machine = self.machine(host);
+        within(machine.survey_deadline(), "looking at the mount", machine.inspect_mount(path, with_users)).await
     }
 
     async fn write_in_mount(&self, host: &Access, path: &HostPath) -> Result<(), Error> {
@@ -135,6 +169,15 @@ impl Hosts for Fleet {
     async fn note_steering(&self, cluster: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error> {
         let machine = self.machine(&node.host.access);
         within(CALL_DEADLINE, "noting its read-only flag", machine.note_steering(cluster, &node.home, is_steered)).await
+    }
+
+    async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error> {
+        let machine = self.machine(&order.instance.host.access);
+        within(CALL_DEADLINE, "writing its notes", machine.write_notes(order, notes)).await
+    }
+
+    async fn close(&self, host: &Access, directories: &BTreeSet<HostPath>) -> Result<(), Error> {
+        within(CALL_DEADLINE, "closing its directories", self.machine(host).close(directories)).await
     }
 
     async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error> {
@@ -209,7 +252,8 @@ impl Hosts for Fleet {
     }
 
     async fn claim(&self, host: &Access, claim: &Claim) -> Result<Answer, Error> {
-        within(SURVEY_DEADLINE, "claiming the lease", self.machine(host).claim(claim)).await
+        let machine = self.machine(host);
+        within(machine.survey_deadline(), "claiming the lease", machine.claim(claim)).await
     }
 
     async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error> {
@@ -219,6 +263,10 @@ impl Hosts for Fleet {
 
     async fn act(&self, host: &Access, container: &ContainerId, verb: Verb) -> Result<(), Error> {
         self.machine(host).act(container.as_str(), verb).await
+    }
+
+    fn forget_failures(&self) {
+        self.pool.forget_failures();
     }
 
     fn keep_only(&self, hosts: &dyn Fn(&Access) -> bool) {

@@ -85,7 +85,12 @@ impl Machine {
     ) -> Result<BTreeMap<ImageRef, LocalImage>, Error> {
         let mut found = BTreeMap::new();
         for (image, pin) in wanted {
-            found.extend(self.find_image(image, pin.as_ref()).await?.map(|(local, _)| (image.clone(), local)));
+            match self.find_image(image, pin.as_ref()).await {
+                Ok(local) => found.extend(local.map(|(local, _)| (image.clone(), local))),
+                // One name that Docker refuses says nothing against the host. Fetching the image tells of it.
+                Err(Error::Docker { .. }) => {}
+                Err(error) => return Err(error),
+            }
         }
         Ok(found)
     }

@@ -29,6 +29,13 @@ impl Link {
         Self::Ssh(Arc::new(ssh::Remote::new(access.clone(), ssh::this_client(folder.into()), pool.clone())))
     }
 
+    /// Has the next use log in afresh.
+    pub async fn renew(&self) {
+        if let Self::Ssh(remote) = self {
+            remote.renew().await;
+        }
+    }
+
     pub async fn open_docker(&self) -> Result<Stream, Error> {
         let Self::Ssh(remote) = self else { return open_local_docker().await };
         Ok(Stream::new(remote.open_docker(DOCKER_SOCKET).await?))

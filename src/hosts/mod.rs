@@ -2,6 +2,7 @@
 
 mod containers;
 mod docker;
+mod erasure;
 mod excerpt;
 mod exec;
 mod facts;
@@ -26,15 +27,16 @@ use adm_controllers::instance::Instance;
 use adm_controllers::lease::Answer;
 use adm_controllers::manifest::Policy;
 use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef, PartitionId};
+use adm_controllers::notes::Notes;
 use adm_controllers::observed::{HostFault, HostView, LocalImage, MountState, Survey};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::rescue::backup::{self, Backup};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
+pub use erasure::{Eraser, Erasure};
 pub use excerpt::LogSource;
 pub use exec::{Execution, Printed};
-pub use files::Erasure;
 pub use fleet::{Fleet, Machine};
 pub use lease::Claim;
 pub use one_shot::OneShot;
@@ -57,6 +59,11 @@ pub trait Hosts: Send + Sync {
 
     /// Leaves or removes the note that adm has set a datanode read-only.
     async fn note_steering(&self, cluster: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error>;
+
+    async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error>;
+
+    /// Shuts all but their owners out of these directories.
+    async fn close(&self, host: &Access, directories: &BTreeSet<HostPath>) -> Result<(), Error>;
 
     /// The last lines of a log, with secrets masked.
     async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error>;
@@ -101,6 +108,9 @@ pub trait Hosts: Send + Sync {
     async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error>;
 
     async fn act(&self, host: &Access, container: &ContainerId, verb: Verb) -> Result<(), Error>;
+
+    /// Has the next call try again what has just failed, such as a login.
+    fn forget_failures(&self);
 
     /// Closes the connections to all other hosts.
     fn keep_only(&self, hosts: &dyn Fn(&Access) -> bool);

@@ -8,8 +8,8 @@ use adm_controllers::names::ImageRef;
 use adm_controllers::plan::Order;
 use adm_controllers::schema;
 use bollard::models::{
-    ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, ResourcesUlimits, RestartPolicy,
-    RestartPolicyNameEnum,
+    ContainerCreateBody, ContainerInspectResponse, DeviceMapping, HostConfig, HostConfigLogConfig, ResourcesUlimits,
+    RestartPolicy, RestartPolicyNameEnum,
 };
 use serde_json::json;
 
@@ -18,6 +18,7 @@ pub const INSTANCE_LABEL: &str = "cubefs.adm/instance";
 pub const HASH_LABEL: &str = "cubefs.adm/hash";
 pub const SERVER: &str = "/cfs/bin/cfs-server";
 pub const CLIENT: &str = "/cfs/bin/cfs-client";
+const GUARD: &str = include_str!("scripts/guard.sh");
 /// A master takes up to 30 s to exit, and a datanode closes its partitions a few at a time.
 pub const STOP_GRACE: Duration = Duration::from_secs(60);
 
@@ -43,7 +44,7 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
     let fixed = fixed.filter_map(|key| Some(format!("\"{}\": {}", key.name, instance.config.get(key.name)?)));
     let mounting = if instance.mount.is_some() { include_str!("scripts/mount.sh") } else { "" };
     let mut environment = vec![
-        ("ADM_GUARD", [include_str!("scripts/guard.sh"), mounting].concat()),
+        ("ADM_GUARD", [GUARD, mounting].concat()),
         ("ADM_SERVER", server.into()),
         ("ADM_HOME", instance.home.to_string()),
         ("ADM_MARK", order.mark_header.clone()),
@@ -60,6 +61,11 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
         .flat_map(|place| [place.kind.as_str().into(), place.path.to_string(), entry_of(&place.path)]);
     let arguments = ["-c", "eval \"$ADM_GUARD\"", instance.role().as_str()].map(String::from).into_iter().chain(places);
     (environment, arguments.collect())
+}
+
+pub fn has_old_guard(container: &ContainerInspectResponse) -> bool {
+    let environment = container.config.iter().flat_map(|config| config.env.iter().flatten());
+    !environment.filter_map(|variable| variable.strip_prefix("ADM_GUARD=")).any(|script| script.starts_with(GUARD))
 }
 
 /// Docker's own AppArmor profile forbids mounting, whatever the capabilities.

@@ -1,6 +1,7 @@
 //! The status as gauges, made afresh for each scrape so that nothing which has gone keeps a series.
 
 use adm_controllers::diagnostic::Level;
+use adm_controllers::observed::PartitionFault;
 use adm_controllers::role::Role;
 use adm_controllers::status::{ConditionStatus, ConditionType, ResourceStatus, Status};
 use prometheus::{GaugeVec, Registry, Result, opts};
@@ -45,6 +46,15 @@ impl Gauges {
         let cause = |is_full| if is_full { "full" } else { "unavailable" }.to_owned();
         let rows = status.unwritable_volumes.iter().map(|it| ([it.volume.to_string(), cause(it.full)], true));
         self.family("adm_volume_unwritable", "1 while a volume cannot be written", ["volume", "cause"], rows)
+    }
+
+    fn of_partitions(&self, status: &Status) -> Result<()> {
+        let none = [Role::MetaNode, Role::DataNode]
+            .into_iter()
+            .flat_map(|role| PartitionFault::ALL.map(|fault| (role, fault, 0)));
+        let found = status.unhealthy_partitions.iter().map(|it| (it.role, it.fault, it.partitions.len()));
+        let rows = none.chain(found).map(|(role, fault, count)| ([role.to_string(), fault.to_string()], count as f64));
+        self.family("adm_unhealthy_partitions", "Partitions that are not whole", ["role", "fault"], rows)
     }
 
     fn of_resources(&self, resources: &[ResourceStatus]) -> Result<()> {
@@ -98,6 +108,7 @@ pub fn of(snapshot: Option<&Snapshot>) -> Result<Registry> {
         gauges.of_cluster(status)?;
         gauges.of_resources(&status.resources)?;
         gauges.of_volumes(status)?;
+        gauges.of_partitions(status)?;
         gauges.of_fleet(status)?;
         gauges.of_queues(status)?;
     }

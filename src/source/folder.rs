@@ -1,16 +1,16 @@
 //! Reads every manifest of a folder.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::walk::{self, Entry};
+use super::{Reading, inputs};
 use adm_controllers::diagnostic::{Code, Diagnostic, Position};
 use adm_controllers::manifest::Files;
 use adm_controllers::names::FileName;
-use walkdir::WalkDir;
-
-use super::{Reading, inputs};
 
 use crate::files::{LFS_POINTER, is_lfs_pointer};
 
@@ -19,14 +19,14 @@ const MAX_FOLDER_BYTES: usize = 32 << 20;
 
 /// Whether adm reads the file at this path inside the folder.
 pub fn is_manifest(relative: &Path) -> bool {
-    !is_hidden(relative) && relative.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+    let is_yaml = |extension: &OsStr| ["yaml", "yml"].iter().any(|yaml| extension.eq_ignore_ascii_case(yaml));
+    !is_hidden(relative) && relative.extension().is_some_and(is_yaml)
 }
 
 pub(super) fn is_hidden(relative: &Path) -> bool {
     relative.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
 
-/// A pointer's first line names the version of its format, which has had two addresses.
 /// A name that is not UTF-8 is escaped: replacing its bytes could make two files one.
 pub fn file_name(relative: &Path) -> FileName {
     relative
@@ -38,33 +38,23 @@ pub fn read(folder: &Path) -> Reading {
     // Resolved once, so that a symlink flipped meanwhile cannot mix two folders.
     let root = folder.canonicalize().and_then(|root| root.read_dir().map(|_| root));
     let root = root.map_err(|cause| vec![unreadable(folder, Path::new(""), cause)])?;
-    let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
-
     let (mut files, mut faults, mut total) = (Files::new(), Vec::new(), 0);
-    for entry in
-        WalkDir::new(&root).follow_links(true).into_iter().filter_entry(|entry| !is_hidden(&relative(entry.path())))
-    {
-        match entry {
-            Ok(entry) if entry.file_type().is_dir() || !is_manifest(&relative(entry.path())) => {}
-            Ok(entry) => match read_text(&entry, folder, &relative(entry.path())) {
+    for Entry { relative, file_type } in walk::entries(&root, folder).map_err(|fault| vec![fault])? {
+        let is_other_file = !is_manifest(&relative) && relative.extension().is_some();
+        match file_type {
+            Ok(kind) if kind.is_dir() || !is_manifest(&relative) => {}
+            // Opening a pipe would block for ever.
+            Ok(kind) if !kind.is_file() => faults.push(unreadable(folder, &relative, "it is not a regular file")),
+            Ok(_) => match read_file(&root.join(&relative), folder, &relative) {
                 Ok(text) => {
                     total += text.len();
-                    files.insert(file_name(&relative(entry.path())), text);
+                    files.insert(file_name(&relative), text);
                 }
                 Err(fault) => faults.push(fault),
             },
             // A dangling link that names a file of another kind is none of adm's business. Any other might be a folder.
-            Err(error) => {
-                let path = relative(error.path().unwrap_or(&root));
-                let dangling = error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-                if !(is_hidden(&path) || dangling && path.extension().is_some() && !is_manifest(&path)) {
-                    faults.push(unreadable(
-                        folder,
-                        &path,
-                        error.io_error().map_or(error.to_string(), ToString::to_string),
-                    ));
-                }
-            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && is_other_file => {}
+            Err(cause) => faults.push(unreadable(folder, &relative, cause)),
         }
         if total > MAX_FOLDER_BYTES {
             let message = format!("the manifests are larger than {} MiB in all", MAX_FOLDER_BYTES >> 20);
@@ -78,14 +68,6 @@ pub fn read(folder: &Path) -> Reading {
     }
     inputs::add_to(&mut files, &root);
     if faults.is_empty() { Ok(files) } else { Err(faults) }
-}
-
-fn read_text(entry: &walkdir::DirEntry, folder: &Path, relative: &Path) -> Result<String, Diagnostic> {
-    // Opening a pipe would block for ever.
-    if !entry.file_type().is_file() {
-        return Err(unreadable(folder, relative, "it is not a regular file"));
-    }
-    read_file(entry.path(), folder, relative)
 }
 
 /// The text at `path`, which diagnostics call `relative` inside `folder`.

@@ -3,6 +3,7 @@
 pub mod folder;
 pub mod git;
 pub mod inputs;
+mod walk;
 pub mod watch;
 
 use std::fmt;

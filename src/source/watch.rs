@@ -11,6 +11,7 @@ use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::walk::IGNORE_FILE;
 use super::{Reading, folder};
 
 /// The folder is read once it has been quiet for this long.
@@ -128,7 +129,7 @@ impl FolderWatch {
         let root =
             self.watching.as_ref().and_then(|(identity, _)| identity.as_ref()).map_or(&self.folder, |(root, _)| root);
         let inside: Vec<_> = event.paths.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
-        for path in inside.iter().filter(|path| folder::is_manifest(path)) {
+        for path in inside.iter().filter(|path| folder::is_manifest(path) || path.ends_with(IGNORE_FILE)) {
             match event.kind {
                 // Only inotify reports the closing of a file.
                 EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {

@@ -1,23 +1,36 @@
 //! Public key authentication, from files and the agent. Blocks on both.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use async_ssh2_lite::AsyncSession;
+use adm_controllers::ssh::AgentSocket;
+use async_ssh2_lite::ssh2::{self, BlockDirections};
+use async_ssh2_lite::{AsyncSession, AsyncSessionStream};
 
 use super::handshake_socket::HandshakeSocket;
 use super::passphrase::with_passphrase;
 use super::public_key::PublicKey;
 use super::status::{self, describe};
-use super::{Agent, Error, Keys, Settings};
+use super::{Agent, Error, Keys, Settings, algorithms};
 
-pub async fn authenticate(session: &AsyncSession<HandshakeSocket>, settings: &Settings) -> Result<(), Error> {
+pub async fn authenticate(
+    session: &AsyncSession<HandshakeSocket>,
+    socket: &HandshakeSocket,
+    settings: &Settings,
+) -> Result<(), Error> {
     let (files, agent) = match &settings.keys {
         Keys::Only(file) => (std::slice::from_ref(file), Agent::Never),
         Keys::Any(files, agent) => (files.as_slice(), *agent),
     };
-    let mut login =
-        Login { session, settings, tried: Vec::new(), offered: Vec::new(), locked: Vec::new(), any_refused: false };
+    let mut login = Login {
+        session,
+        socket,
+        settings,
+        tried: Vec::new(),
+        offered: Vec::new(),
+        locked: Vec::new(),
+        any_refused: false,
+    };
     if agent == Agent::First {
         login.offer_agent_keys(None).await?;
     }
@@ -28,15 +41,15 @@ pub async fn authenticate(session: &AsyncSession<HandshakeSocket>, settings: &Se
         login.offer_agent_keys(None).await?;
     }
     // Last, so that nobody is asked for a passphrase while another key would do.
-    for file in std::mem::take(&mut login.locked) {
-        login.offer_locked(file).await?;
+    for (file, key) in std::mem::take(&mut login.locked) {
+        login.offer_locked(file, key.as_ref()).await?;
     }
     if session.authenticated() { Ok(()) } else { Err(login.refusal()) }
 }
 
 enum KeyFile {
-    Plain,
-    /// Holds the public key if that can be learned.
+    /// This and the next hold the public key if that can be learned.
+    Plain(Option<PublicKey>),
     Encrypted(Option<PublicKey>),
     Public(PublicKey),
 }
@@ -44,19 +57,16 @@ enum KeyFile {
 impl KeyFile {
     fn inspect(path: &Path) -> io::Result<Self> {
         let text = fs::read_to_string(path)?;
-        let public_key = |text: &str| PublicKey::from_fields(text.split_ascii_whitespace());
-        if let Ok(key) = ssh_key::PrivateKey::from_openssh(&text)
-            && key.is_encrypted()
-        {
-            let public = key.public_key().to_bytes().ok();
-            Ok(Self::Encrypted(public.map(PublicKey)))
-        } else if let Some(key) = public_key(&text) {
+        let beside = || PublicKey::read(&path.with_added_extension("pub"));
+        if let Ok(key) = ssh_key::PrivateKey::from_openssh(&text) {
+            let public = key.public_key().to_bytes().ok().map(PublicKey);
+            Ok(if key.is_encrypted() { Self::Encrypted(public) } else { Self::Plain(public) })
+        } else if let Some(key) = PublicKey::from_fields(text.split_ascii_whitespace()) {
             Ok(Self::Public(key))
         } else if text.contains("Proc-Type: 4,ENCRYPTED") || text.contains("BEGIN ENCRYPTED") {
-            let public = fs::read_to_string(path.with_added_extension("pub")).unwrap_or_default();
-            Ok(Self::Encrypted(public_key(&public)))
+            Ok(Self::Encrypted(beside()))
         } else {
-            Ok(Self::Plain)
+            Ok(Self::Plain(beside()))
         }
     }
 }
@@ -64,12 +74,13 @@ impl KeyFile {
 /// Its methods fail only when no further key is worth trying, and do nothing once one is accepted.
 struct Login<'a> {
     session: &'a AsyncSession<HandshakeSocket>,
+    socket: &'a HandshakeSocket,
     settings: &'a Settings,
     tried: Vec<String>,
     /// The agent's keys that the host has seen. Each try counts against its MaxAuthTries.
     offered: Vec<PublicKey>,
     /// Encrypted files that the agent could not stand in for.
-    locked: Vec<&'a Path>,
+    locked: Vec<(&'a Path, Option<PublicKey>)>,
     any_refused: bool,
 }
 
@@ -81,10 +92,7 @@ impl<'a> Login<'a> {
         match KeyFile::inspect(file) {
             Err(error) => self.note_unusable(file, error.to_string()),
             // With no passphrase at all, libssh2 follows a null pointer if the key wants one.
-            Ok(KeyFile::Plain) => match self.offer_file(file, "").await {
-                Err(error) if is_unreadable(&error) => self.note_unusable(file, describe(&error)),
-                outcome => self.note(file.display(), outcome),
-            },
+            Ok(KeyFile::Plain(key)) => self.offer_file(file, key.as_ref(), "").await,
             Ok(KeyFile::Public(key)) => {
                 self.tried.push(format!("{}: public, so needs the agent", file.display()));
                 self.offer_agent_keys(Some(&key)).await
@@ -92,51 +100,119 @@ impl<'a> Login<'a> {
             Ok(KeyFile::Encrypted(key)) => {
                 // Without the public half, any of the agent's keys may be this one.
                 self.offer_agent_keys(key.as_ref()).await?;
-                if key.is_none_or(|key| !self.offered.contains(&key)) {
-                    self.locked.push(file);
+                if key.as_ref().is_none_or(|key| !self.offered.contains(key)) {
+                    self.locked.push((file, key));
                 }
                 Ok(())
             }
         }
     }
 
-    async fn offer_locked(&mut self, file: &Path) -> Result<(), Error> {
+    async fn offer_locked(&mut self, file: &Path, key: Option<&PublicKey>) -> Result<(), Error> {
         if self.session.authenticated() {
             return Ok(());
         }
+        let forms = self.forms_of(file, key);
+        let Some((first, others)) = forms.split_first() else { return Ok(()) };
         let attempt = async |passphrase: &str| {
-            Some(self.offer_file(file, passphrase).await).filter(|outcome| !outcome.as_ref().is_err_and(is_unreadable))
+            let outcome = self.sign_in(file, first, passphrase).await;
+            (!outcome.as_ref().is_err_and(is_unreadable)).then(|| (outcome, passphrase.to_owned()))
         };
         match with_passphrase(file, attempt).await {
-            Ok(outcome) => return self.note(file.display(), outcome),
-            Err(cause) => self.tried.push(format!("{}: encrypted, and {cause}", file.display())),
+            Ok((outcome, passphrase)) => {
+                self.note(first.as_deref().unwrap_or(file).display(), outcome)?;
+                self.offer_forms(file, others, &passphrase).await
+            }
+            Err(cause) => {
+                self.tried.push(format!("{}: encrypted, and {cause}", file.display()));
+                Ok(())
+            }
+        }
+    }
+
+    async fn offer_file(&mut self, file: &Path, key: Option<&PublicKey>, passphrase: &str) -> Result<(), Error> {
+        let forms = self.forms_of(file, key);
+        self.offer_forms(file, &forms, passphrase).await
+    }
+
+    /// Each certificate of a key, then `None` for the key alone, as far as the configuration allows them.
+    fn forms_of(&mut self, file: &Path, key: Option<&PublicKey>) -> Vec<Option<PathBuf>> {
+        let mut beside = file.as_os_str().to_owned();
+        beside.push("-cert.pub");
+        let mut forms = Vec::new();
+        for path in self.settings.certificates.iter().cloned().chain([beside.into()]) {
+            let certificate = PublicKey::read(&path).filter(|it| key.is_none_or(|key| it.certifies(key)));
+            if certificate.is_some_and(|certificate| self.may_offer(path.display(), &certificate)) {
+                forms.push(Some(path));
+            }
+        }
+        forms.extend(key.is_none_or(|key| self.may_offer(file.display(), key)).then_some(None));
+        forms
+    }
+
+    fn may_offer(&mut self, name: impl std::fmt::Display, key: &PublicKey) -> bool {
+        let objection = algorithms::objection(&self.settings.algorithms, key);
+        self.tried.extend(objection.map(|option| format!("{name}: not allowed by `{option}`")));
+        objection.is_none()
+    }
+
+    async fn offer_forms(&mut self, file: &Path, forms: &[Option<PathBuf>], passphrase: &str) -> Result<(), Error> {
+        for certificate in forms {
+            if self.session.authenticated() {
+                break;
+            }
+            match self.sign_in(file, certificate, passphrase).await {
+                Err(error) if is_unreadable(&error) && certificate.is_none() => {
+                    self.note_unusable(file, describe(&error))?
+                }
+                outcome => self.note(certificate.as_deref().unwrap_or(file).display(), outcome)?,
+            }
         }
         Ok(())
     }
 
-    async fn offer_file(&self, file: &Path, passphrase: &str) -> Result<(), async_ssh2_lite::Error> {
-        self.session.userauth_pubkey_file(&self.settings.user, None, file, Some(passphrase)).await
+    async fn sign_in(
+        &self,
+        file: &Path,
+        certificate: &Option<PathBuf>,
+        passphrase: &str,
+    ) -> Result<(), async_ssh2_lite::Error> {
+        self.session.userauth_pubkey_file(&self.settings.user, certificate.as_deref(), file, Some(passphrase)).await
+    }
+
+    /// async-ssh2-lite's own agent cannot be given a socket.
+    fn open_agent(&self) -> Result<(ssh2::Session, ssh2::Agent, Vec<ssh2::PublicKey>), String> {
+        let session = self.socket.session().ok_or("there is no session")?;
+        let open = || {
+            let mut agent = session.agent()?;
+            if let AgentSocket::At(socket) = &self.settings.agent_socket {
+                agent.set_identity_path(socket)?;
+            }
+            agent.connect()?;
+            agent.list_identities()?;
+            Ok((agent.identities()?, agent))
+        };
+        match &self.settings.agent_socket {
+            AgentSocket::Off => Err("`IdentityAgent` names none".into()),
+            _ => open()
+                .map(|(keys, agent)| (session.clone(), agent, keys))
+                .map_err(|error: ssh2::Error| error.message().into()),
+        }
     }
 
     async fn offer_agent_keys(&mut self, only: Option<&PublicKey>) -> Result<(), Error> {
         if self.session.authenticated() {
             return Ok(());
         }
-        let listing = async {
-            let mut agent = self.session.agent()?;
-            agent.connect().await?;
-            agent.list_identities().await?;
-            Ok((agent.identities()?, agent))
-        };
-        let (mut identities, agent) = match listing.await {
-            Ok(listing) => listing,
-            Err(error) => {
-                let cause = describe(&error);
+        let (session, agent, mut identities) = match self.open_agent() {
+            Ok(opened) => opened,
+            Err(cause) => {
                 self.tried.push(format!("the agent: unavailable ({cause})"));
                 return Ok(());
             }
         };
-        identities.retain(|identity| only.is_none_or(|key| key.0 == identity.blob()));
+        let stands_for = |held: PublicKey, key: &PublicKey| held == *key || held.certifies(key);
+        identities.retain(|identity| only.is_none_or(|key| stands_for(PublicKey(identity.blob().to_vec()), key)));
         if identities.is_empty() {
             self.tried.push(match only {
                 Some(key) => format!("the agent: does not hold {key}"),
@@ -145,11 +221,12 @@ impl<'a> Login<'a> {
         }
         for identity in identities {
             let key = PublicKey(identity.blob().to_vec());
-            if self.offered.contains(&key) {
+            if self.offered.contains(&key) || !self.may_offer(format!("the agent's {key}"), &key) {
                 continue;
             }
             self.offered.push(key.clone());
-            let outcome = agent.userauth(&self.settings.user, &identity).await;
+            let sign_in = || agent.userauth(&self.settings.user, &identity);
+            let outcome = self.socket.x_with(sign_in, &session, BlockDirections::Both, None).await;
             self.note(format!("the agent's {key}"), outcome)?;
             if self.session.authenticated() {
                 break;

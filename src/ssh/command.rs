@@ -21,8 +21,17 @@ pub struct Output {
 
 /// What the user's login shell is given in order to run `command` in `sh`.
 pub fn command_line(command: &str) -> String {
-    let wrapper = format!(r#"sh -c "$1" && printf {SUCCESS_MARK} >&2"#);
-    shell_words::join(["exec", "sh", "-c", &wrapper, "sh", command])
+    for_any_shell(&format!("sh -c {} && printf {SUCCESS_MARK} >&2", shell_words::quote(command)))
+}
+
+/// Has `sh` run `script`, whatever the login shell is. Shells disagree on quotes, `!`, `\` and line ends, so all
+/// such bytes travel as octal escapes.
+pub fn for_any_shell(script: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b" -_./:=".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("\\{byte:03o}"),
+    };
+    format!(r#"exec sh -c 'eval "$(printf "{}")"'"#, script.bytes().map(escape).collect::<String>())
 }
 
 /// Where a program that gives up says why.

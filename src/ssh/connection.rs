@@ -77,7 +77,9 @@ impl Connection {
     ///
     /// Each counts against sshd's MaxSessions, so the ones that do not fit get another connection.
     pub async fn start(&self, words: &[&str]) -> Result<Channel, Error> {
-        let command_line = format!("exec {}", shell_words::join(words));
+        let script = format!("exec {}", shell_words::join(words));
+        self.check_sendable(&script, "a command")?;
+        let command_line = command::for_any_shell(&script);
         self.check_sendable(&command_line, "a command")?;
         self.start_command(&Target::Relay(command_line)).await
     }
@@ -87,6 +89,7 @@ impl Connection {
     /// The command is started at most once and has no deadline. Dropping the future closes its
     /// input and output but does not kill it. More than 16 MiB of output is an error.
     pub async fn run(&self, command: &str, stdin: &[u8]) -> Result<Output, Error> {
+        self.check_sendable(command, "a command")?;
         let command_line = command::command_line(command);
         self.check_sendable(&command_line, "a command")?;
         // The semaphore is never closed, so this is always a permit.

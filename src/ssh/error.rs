@@ -44,6 +44,9 @@ pub enum Error {
     #[error("the host key of {host} ({key}) is revoked by {file}:{line}; give the host a new key")]
     RevokedHostKey { host: String, key: String, file: PathBuf, line: usize },
 
+    #[error("the host key of {host} is refused: {cause}")]
+    RefusedHostKey { host: String, cause: String },
+
     #[error("cannot use {file} for the host key of {host}: {cause}; check its path and permissions")]
     UnusableKnownHosts { host: String, file: PathBuf, cause: String },
 
@@ -101,6 +104,7 @@ impl Error {
             | Self::UnknownHostKey { .. }
             | Self::ChangedHostKey { .. }
             | Self::RevokedHostKey { .. }
+            | Self::RefusedHostKey { .. }
             | Self::UnusableKnownHosts { .. }
             | Self::UnusableKey { .. }
             | Self::AuthenticationRefused { .. } => true,

@@ -5,7 +5,9 @@
 //! [`Channel`] that its caller holds (`pipe`). A [`Remote`] chooses the settings, and the ways
 //! to Docker and to ports.
 
+mod algorithms;
 mod authenticate;
+mod certificate;
 mod channel;
 mod command;
 mod config_file;
@@ -21,9 +23,11 @@ mod opening;
 mod passphrase;
 mod pipe;
 mod pool;
+mod proxy;
 mod public_key;
 mod relay;
 mod remote;
+mod rest;
 mod status;
 mod sudo;
 mod wire;

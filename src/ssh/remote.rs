@@ -8,8 +8,9 @@ use adm_controllers::host::SshAccess;
 use adm_controllers::ssh::Client;
 use tokio::sync::{Mutex, OnceCell};
 
+use super::rest::Rest;
 use super::sudo::Privilege;
-use super::{Channel, Connection, Error, Output, Pool, config_file, relay};
+use super::{Channel, Connection, Error, Output, Pool, Settings, config_file, relay};
 
 /// Nothing is read or opened until it is used.
 pub struct Remote {
@@ -17,6 +18,8 @@ pub struct Remote {
     client: Client,
     pool: Pool,
     current: Mutex<Option<Arc<Ways>>>,
+    /// Reading the config runs a program, which a host that is merely down does not call for at every try.
+    settings: Rest<Settings>,
 }
 
 /// What has been found to work.
@@ -31,7 +34,14 @@ struct Ways {
 
 impl Remote {
     pub fn new(access: Arc<SshAccess>, client: Client, pool: Pool) -> Self {
-        Self { access, client, pool, current: Mutex::default() }
+        Self { access, client, settings: Rest::new(&pool.demands), pool, current: Mutex::default() }
+    }
+
+    /// Has the next use log in afresh. A session keeps the groups and the view of files that it began with.
+    pub async fn renew(&self) {
+        if let Some(ways) = self.current.lock().await.take() {
+            self.pool.retire(&ways.connection);
+        }
     }
 
     /// Feeds `script` to `sh`, as root where that is possible and allowed.
@@ -65,6 +75,7 @@ impl Remote {
             let privilege = self.privilege(ways).await?;
             let channel = relay::docker(&ways.connection, socket, privilege).await?.map_err(|cause| {
                 tried.push(format!("`docker system dial-stdio` {}: {cause}", privilege.describe(&settings.user)));
+                self.pool.retire(&ways.connection);
                 Error::NoWayToDocker { host: settings.host(), tried }
             })?;
             ways.relays_docker.store(true, Relaxed);
@@ -98,6 +109,9 @@ impl Remote {
     async fn attempt<T>(&self, work: impl AsyncFnOnce(&Ways) -> Result<T, Error>) -> Result<T, Error> {
         let ways = self.ways().await?;
         work(&ways).await.inspect_err(|error| {
+            if error.needs_person() {
+                self.settings.end();
+            }
             // A port that nothing listens on is routine.
             if !matches!(error, Error::PortClosed | Error::ChannelRefused { .. } | Error::RelayFailed { .. }) {
                 ways.is_in_doubt.store(true, Relaxed);
@@ -105,15 +119,24 @@ impl Remote {
         })
     }
 
-    async fn ways(&self) -> Result<Arc<Ways>, Error> {
-        let mut current = self.current.lock().await;
-        if let Some(ways) = current.as_ref().filter(|ways| !ways.is_in_doubt.load(Relaxed)) {
-            return Ok(Arc::clone(ways));
+    async fn read_settings(&self) -> Result<Settings, Error> {
+        if let Some(settings) = self.settings.get() {
+            return Ok(settings);
         }
         let (access, client) = (Arc::clone(&self.access), self.client.clone());
         let settings = tokio::task::spawn_blocking(move || config_file::resolve(&access, &client))
             .await
             .map_err(|error| Error::unreachable(&self.access.hostname, error))??;
+        self.settings.begin(settings.clone());
+        Ok(settings)
+    }
+
+    async fn ways(&self) -> Result<Arc<Ways>, Error> {
+        let mut current = self.current.lock().await;
+        if let Some(ways) = current.as_ref().filter(|ways| !ways.is_in_doubt.load(Relaxed)) {
+            return Ok(Arc::clone(ways));
+        }
+        let settings = self.read_settings().await?;
         let ways = Ways {
             connection: self.pool.connection(settings),
             privilege: OnceCell::new(),

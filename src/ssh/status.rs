@@ -11,6 +11,7 @@ pub const FILE: ErrorCode = ErrorCode::Session(-16);
 pub const AUTHENTICATION_FAILED: ErrorCode = ErrorCode::Session(-18);
 pub const CHANNEL_FAILURE: ErrorCode = ErrorCode::Session(-21);
 pub const CHANNEL_REQUEST_DENIED: ErrorCode = ErrorCode::Session(-22);
+pub const METHOD_NOT_SUPPORTED: ErrorCode = ErrorCode::Session(-33);
 pub const WOULD_BLOCK: ErrorCode = ErrorCode::Session(-37);
 pub const WRONG_PASSPHRASE: ErrorCode = ErrorCode::Session(-48);
 

@@ -47,6 +47,51 @@ fn run(directory: impl AsRef<std::path::Path>, line: &str) -> Run {
     run_into(Stdio::piped(), directory, line)
 }
 
+#[test]
+fn each_input_from_a_public_report_gets_its_right_result() {
+    let cases: Json = serde_json::from_str(include_str!("../../controllers/tests/fixtures/field.json")).unwrap();
+    for case in cases["cases"].as_array().unwrap() {
+        let (temp, name) = (TempDir::new().unwrap(), &case["name"]);
+        let path = |file: &str| temp.path().join(file);
+        for entry in fs::read_dir(repository("controllers/tests/fixtures/good")).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), temp.path().join(entry.file_name())).unwrap();
+        }
+        if let Ok([file, old, new]) = serde_json::from_value::<[String; 3]>(case["edit"].clone()) {
+            let text = fs::read_to_string(path(&file)).unwrap();
+            assert!(text.contains(&old), "{name}");
+            put(path(&file), text.replacen(&old, &new, 1));
+        }
+        if let Ok([old, new]) = serde_json::from_value::<[String; 2]>(case["rename"].clone()) {
+            fs::rename(path(&old), path(&new)).unwrap();
+        }
+        for (file, text) in case["write"].as_object().into_iter().flatten() {
+            put(path(file), text.as_str().unwrap());
+        }
+
+        let found = run(&temp, "validate -f . -o json").json()["diagnostics"].take();
+        for (key, level) in [("errors", "error"), ("warnings", "warning")] {
+            let count = found.as_array().unwrap().iter().filter(|one| one["level"] == level).count();
+            assert!(case[key].is_null() || case[key] == count, "{name}: {found:#}");
+        }
+        assert!(case["mentions"].as_str().is_none_or(|word| found.to_string().contains(word)), "{name}: {found:#}");
+        if let Some(count) = case["instances"].as_u64() {
+            assert_eq!(run(&temp, "render -f . -o json").json()["instances"].as_array().unwrap().len() as u64, count);
+        }
+        for line in ["validate", "validate -o json", "render", "render -o json", "render -o yaml"] {
+            let Run { stdout, stderr, .. } = run(&temp, &format!("{line} -f ."));
+            assert!(case["never_prints"].as_str().is_none_or(|word| !(stdout + &stderr).contains(word)), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_manifest_cannot_steer_the_terminal() {
+    let folder = example("spec:", "\"\\e[2J\\a\": 1\nspec:");
+    let Run { code, stdout, stderr } = run(&folder, "validate -f .");
+    let said = stdout + &stderr;
+    assert!(code == 1 && said.contains("[2J") && !said.contains(['\x1b', '\x07']), "{said:?}");
+}
+
 /// The values of `keys` in each item of a list.
 fn columns(list: &Json, keys: &[&str]) -> Vec<Json> {
     list.as_array().unwrap().iter().map(|item| keys.iter().map(|key| item[key].clone()).collect()).collect()

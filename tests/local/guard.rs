@@ -1,21 +1,23 @@
 //! The identity check inside a container, in every shell and with every way to ask the masters.
 //! All of it runs below a directory with an awkward name.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use adm::hosts::guard_command;
+use adm_controllers::notes::{self, Notes};
 use adm_controllers::plan::{Action, Order};
 use adm_controllers::role::Role::{self, DataNode, MetaNode};
-use adm_controllers::safety::identity::is_mismatch;
+use adm_controllers::safety::expiry::unproven;
 use futures_util::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::process::{Child, Command};
 
 use crate::fixture::{DEADLINE, Site, program, put};
-use crate::masters::{DATA_NODE, GET_IP, META_NODE, Master, edited, recorded};
+use crate::masters::{CLUSTER, DATA_NODE, GET_IP, META_NODE, Master, edited, recorded};
 
 /// A shell, and the one program on its PATH that can ask.
 type Image = (&'static str, &'static str);
@@ -238,33 +240,50 @@ async fn a_master_with_no_verdict_is_passed_over() {
 }
 
 #[tokio::test]
-async fn it_agrees_with_the_operator_on_what_is_a_mismatch() {
-    let many: Vec<_> = (1..=500).collect();
-    let cases: [(&[u64], &[u64], bool); 9] = [
-        (&[1, 2], &[], false),
-        (&[1, 2, 3], &[], true),
-        (&[1, 2, 3], &[11, 21, 13], true),
-        (&[1, 2, 3, 4, 5], &[3, 1], true),
-        (&[1, 2, 3, 4, 5], &[1, 2, 3], false),
-        (&many, &many[51..], true),
-        // A partition that lies on both disks is one partition.
-        (&[1, 1, 2, 2], &[], false),
-        (&[1, 1, 2, 2, 3, 4, 5], &[1, 2], true),
-        (&many, &many[50..], false),
+async fn it_agrees_with_the_operator_on_what_proves_that_a_partition_may_go() {
+    // What is on disk, what is listed, the highest id given, whether the masters were restored, and the verdict.
+    let cases: [(&[u64], &[u64], u64, bool, bool); 7] = [
+        (&[1, 2], &[], 0, false, false),
+        (&[1, 2, 3], &[], 3, false, true),
+        (&[1, 2, 30], &[1, 2], 4, false, false),
+        (&[1, 2, 3], &[11, 21, 13], 2, false, false),
+        (&[1, 2, 3], &[1, 2], 30, true, false),
+        (&[1, 2, 3], &[1, 2, 3], 3, true, true),
+        (&[1, 1, 2, 2], &[1], 2, false, true),
     ];
-    for (on_disk, listed, mismatch) in cases {
-        let [here, there] = [on_disk, listed].map(|ids| ids.iter().copied().collect());
-        assert_eq!(is_mismatch(&here, &there), mismatch, "{on_disk:?} against {listed:?}");
+    for (on_disk, listed, highest, is_restored, starts) in cases {
+        let [here, there] = [on_disk, listed].map(|ids| BTreeSet::from_iter(ids.iter().copied()));
+        assert_eq!(
+            unproven(&(&here - &there), highest, is_restored).is_empty(),
+            starts,
+            "{on_disk:?} against {listed:?}"
+        );
         in_every_image(DataNode, async |case| {
+            let key = "\"MaxDataPartitionID\":";
+            case.master.answer(CLUSTER, edited("getCluster", &format!("{key}3"), &format!("{key}{highest}")));
+            let mut notes = Notes::default();
+            notes.restored = is_restored;
+            put(case.home.join(notes::FILE_NAME), notes.text());
             for (id, disk) in on_disk.iter().zip(case.site.disks.iter().cycle()) {
                 fs::create_dir_all(disk.join(format!("datapartition_{id}_128849018880"))).unwrap();
             }
             let list = json!(Some(listed).filter(|listed| !listed.is_empty()));
             case.master.answer(DATA_NODE, edited("dataNode", LISTED, &LISTED.replace("[1,2,3]", &list.to_string())));
-            if mismatch { case.refuses("do not list").await } else { case.starts(case.spawn(), "config.json").await }
+            if starts { case.starts(case.spawn(), "config.json").await } else { case.refuses("would expire").await }
         })
         .await;
     }
+}
+
+#[tokio::test]
+async fn with_no_way_to_ask_a_node_starts_only_once_on_the_word_of_adm() {
+    let case = Case::new(("dash", "true"), DataNode).await;
+    case.refuses("only adm can start it").await;
+    put(case.home.join("vouched"), "an earlier boot\n");
+    case.refuses("only adm can start it").await;
+    case.site.write(&case.order, false).await.unwrap();
+    case.starts(case.spawn(), "config.json").await;
+    case.refuses("only adm can start it").await;
 }
 
 #[tokio::test]

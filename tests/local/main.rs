@@ -1,5 +1,6 @@
 //! What can be tested with no cluster. Needs dash, bash, busybox, curl, git, gpg, openssl, socat and OpenSSH.
 
+mod calls;
 mod cli;
 mod fixture;
 mod git;

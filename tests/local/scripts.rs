@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use adm::hosts::{Claim, Erasure, Hosts};
+use adm::hosts::{Claim, Eraser, Erasure, Hosts};
 use adm_controllers::host::Access;
 use adm_controllers::lease::Answer;
 use adm_controllers::names::{Digest, HostPath};
@@ -32,7 +33,7 @@ async fn writing_puts_exactly_its_files_in_place_and_can_be_repeated() {
     let (written, inside) = (tree(site.temp.path()), "demo/datanode-17310");
     let marked =
         [inside, &format!("{inside}/raft"), "disk*", "disk0"].map(|directory| format!("{AWKWARD}/{directory}"));
-    assert_eq!(written.len(), marked.len() + 1, "{written:#?}");
+    assert_eq!(written.len(), marked.len() + ["config.json", "vouched"].len(), "{written:#?}");
     assert_eq!(written[&format!("{AWKWARD}/{inside}/config.json")], order.instance.config_text());
     for directory in marked {
         let start = format!("{}path={}\n", order.mark_header, site.temp.path().join(&directory).display());
@@ -97,8 +98,10 @@ fn a_survey_gives_names_and_files_as_they_are() {
     put(&file, format!("{AWKWARD}\0\n"));
     put(format!("{full}/.{AWKWARD}\n"), "");
     fs::create_dir(&empty).unwrap();
+    fs::set_permissions(&empty, PermissionsExt::from_mode(0o700)).unwrap();
+    fs::set_permissions(&full, PermissionsExt::from_mode(0o750)).unwrap();
     let expected = format!(
-        "|directory|{full}|entry|masked|entry|.{AWKWARD}\n|masked|{AWKWARD}\n\
+        "|directory|{full}|entry|masked|entry|.{AWKWARD}\n|open||masked|{AWKWARD}\n\
          |directory|{empty}|directory|{absent}|directory|{file}|unreadable||end||"
     );
     for shell in [&["dash"][..], &["bash"], &["busybox", "sh"]] {
@@ -119,7 +122,9 @@ async fn erasing_takes_only_what_carries_the_exact_mark() {
     let (machine, path) = (site.fleet().machine(&Access::Local), order.instance.disks().nth(1).unwrap());
     let erase = async |cluster: &str, instance: &str, path: &HostPath| {
         let (cluster, instance, image) = (&cluster.into(), &instance.into(), &order.instance.image);
-        machine.erase(Erasure { cluster, instance, path, only_removed: true, image }).await.unwrap()
+        let erased =
+            Eraser { machine: &machine, cluster, image }.erase(Erasure { instance, path, only_removed: true }).await;
+        erased.unwrap() == [path.clone()].into()
     };
     assert!(!erase("ours", order.id.as_str(), path).await, "it has not been removed");
     site.fleet().mark_removed(&order, &[path]).await.unwrap();
@@ -149,6 +154,30 @@ async fn erasing_takes_only_what_carries_the_exact_mark() {
     assert!(erase("ours", order.id.as_str(), path).await);
     expected.retain(|name, _| !name.contains("disk*") || name.contains("lost+found") || name.contains("aside-other"));
     assert_eq!(tree(site.temp.path()), expected);
+}
+
+#[tokio::test]
+async fn a_directory_that_was_made_by_hand_is_closed_as_it_is_marked() {
+    let mut site = Site::new(17010);
+    fs::create_dir_all(&site.disks[0]).unwrap();
+    fs::set_permissions(&site.disks[0], PermissionsExt::from_mode(0o755)).unwrap();
+    site.install(DataNode).await;
+    assert_eq!(site.disks[0].metadata().unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[tokio::test]
+async fn a_home_that_was_moved_aside_without_a_mark_is_still_erased_and_named_as_what_it_is() {
+    let mut site = Site::new(17010);
+    let order = site.intend(Action::Create, DataNode);
+    let (home, image) = (&order.instance.home, &order.instance.image);
+    put(home.join("log/audit.log").as_str(), "a secret key");
+    site.fleet().move_aside(&order).await.unwrap();
+    let strangers = home.parent().join(".adm-aside-unmarked");
+    put(strangers.join("file").as_str(), "kept");
+
+    let machine = site.fleet().machine(&Access::Local);
+    let left = Eraser { machine: &machine, cluster: &"ours".into(), image }.sweep(&home.parent()).await.unwrap();
+    assert_eq!((left, Vec::from_iter(tree(site.temp.path()).into_values())), ([strangers].into(), vec!["kept".into()]));
 }
 
 #[tokio::test]

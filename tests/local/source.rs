@@ -85,3 +85,29 @@ fn a_folder_holds_32_mib_and_no_more() {
     put(temp.path().join("8.yaml"), "#");
     assert_eq!(folder::read(temp.path()).map(|files| files.len()).unwrap_err()[0].code, Code::TooLarge);
 }
+
+#[test]
+fn an_admignore_has_the_syntax_and_the_reach_of_a_gitignore() {
+    let temp = TempDir::new().unwrap();
+    for name in ["a.YAML", "ci.yml", "charts/c.yaml", "sub/ci.yml", "sub/b.yaml", "sub/x-1.yaml", "x-2.yaml"] {
+        put(temp.path().join(name), "text");
+    }
+    put(temp.path().join(".admignore"), "\u{feff}# Other tools\r\nci.yml\r\n/charts/\r\n");
+    put(temp.path().join("sub/.admignore"), "x-*\n!ci.yml");
+    let files = folder::read(temp.path()).unwrap();
+    let names: Vec<_> = files.keys().map(|name| name.as_str()).collect();
+    assert_eq!(names, ["a.YAML", "sub/b.yaml", "sub/ci.yml", "x-2.yaml"]);
+}
+
+#[test]
+fn folders_that_each_link_twice_to_the_next_are_refused() {
+    let temp = TempDir::new().unwrap();
+    for depth in 0..30 {
+        put(temp.path().join(format!("{}/README", depth + 1)), "");
+        put(temp.path().join(format!("{depth}/README")), "");
+        for link in ["a", "b"] {
+            symlink(format!("../{}", depth + 1), temp.path().join(format!("{depth}/{link}"))).unwrap();
+        }
+    }
+    assert_eq!(folder::read(&temp.path().join("0")).unwrap_err()[0].code, Code::TooLarge);
+}

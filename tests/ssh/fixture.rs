@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use adm::ssh::{Channel, Client, Connection, Error, Keys, Pool, Remote, Settings};
+use adm::ssh::{Channel, Client, Connection, Error, Keys, Pool, Remote, Settings, this_client};
 use adm_controllers::host::SshAccess;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -102,6 +102,21 @@ pub async fn log_in(settings: Settings) -> Result<(), Error> {
     Ok(())
 }
 
+/// Its socket is `agent` in the sshd's folder.
+pub async fn start_agent(sshd: &Sshd) -> Process {
+    let socket = sshd.path("agent");
+    let mut agent = Command::new("ssh-agent");
+    agent.arg("-Da").arg(&socket).stdout(Stdio::null());
+    let agent = Process(agent.spawn().unwrap());
+    eventually("the agent listens", || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
+    agent
+}
+
+pub fn ssh_add(sshd: &Sshd, argument: impl AsRef<std::ffi::OsStr>) {
+    let mut command = Command::new("ssh-add");
+    stdout_of(command.env("SSH_AUTH_SOCK", sshd.path("agent")).arg(argument));
+}
+
 pub async fn ping(channel: &mut Channel) {
     channel.write_all(b"ping").await.unwrap();
     let mut answer = [0; 4];
@@ -193,6 +208,14 @@ impl Sshd {
         Remote::new(Arc::new(access), client(self.folder.path()), Pool::default())
     }
 
+    /// Has it read its config and its keys again.
+    pub async fn reload(&self) {
+        let starts = || self.log().matches("Server listening").count();
+        let before = starts();
+        signal("HUP", &[self.process.0.id()]);
+        eventually("sshd listens again", || starts() > before).await;
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap_or_default()
     }
@@ -230,7 +253,12 @@ impl Sshd {
 }
 
 pub fn client(home: &Path) -> Client {
-    Client { user: "root".into(), home: home.into(), folder: home.into() }
+    Client {
+        user: "root".into(),
+        home: home.into(),
+        system_config_file: home.join("ssh_config"),
+        ..this_client(home.into())
+    }
 }
 
 pub fn settings(folder: &Path, port: u16) -> Settings {
@@ -242,7 +270,13 @@ pub fn settings(folder: &Path, port: u16) -> Settings {
         known_hosts_file: folder.join("known_hosts"),
         other_known_hosts_files: Vec::new(),
         accept_new_host_keys: false,
+        family: Default::default(),
+        certificates: Vec::new(),
+        agent_socket: Default::default(),
+        trust: Default::default(),
+        algorithms: Default::default(),
         jump: None,
+        proxy_command: None,
         origin: Vec::new(),
     }
 }

@@ -95,7 +95,8 @@ async fn a_config_file_gives_the_way_and_is_read_again_after_a_failure() {
     };
     fs::create_dir_all(target.path(".ssh/conf.d")).unwrap();
     let write = |name: &str, text: &str| fs::write(target.path(".ssh").join(name), text).unwrap();
-    write("config", "Include conf.d/*\nHost *\nHostName 127.0.0.1\nIdentitiesOnly yes\n");
+    let folder = target.path(".ssh/conf.d");
+    write("config", &format!("Include {}/*\nHost *\nHostName 127.0.0.1\nIdentitiesOnly yes\n", folder.display()));
     write("conf.d/.store.swp", "Port many");
     write("conf.d/store", &block("store-*", &target, "ProxyJump gate"));
     write("conf.d/gate", &block("gate", &bastion, "User nobody-here"));
@@ -104,7 +105,7 @@ async fn a_config_file_gives_the_way_and_is_read_again_after_a_failure() {
     let error = remote.run_script(b"").await.unwrap_err().to_string();
     assert_mentions(&error, &["as nobody-here", "`Host gate` at", "conf.d/gate:1", "conf.d/store:1", "user: refused"]);
     write("conf.d/gate", &block("gate", &bastion, "Port many"));
-    assert_mentions(&remote.run_script(b"").await.unwrap_err().to_string(), &["conf.d/gate:5", "not a port"]);
+    assert_mentions(&remote.run_script(b"").await.unwrap_err().to_string(), &["conf.d/gate line 5", "Bad port"]);
     write("conf.d/gate", &block("gate", &bastion, ""));
     assert_eq!(remote.run_script(b"echo in").await.unwrap().stdout, b"in\n");
     assert_eq!((bastion.logins(), target.logins()), (1, 1));

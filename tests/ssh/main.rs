@@ -3,9 +3,11 @@
 mod breaks;
 mod channels;
 mod commands;
+mod config;
 mod fixture;
 mod host_keys;
 mod jumps;
+mod like_openssh;
 mod passphrases;
 mod relays;
 mod sudo;

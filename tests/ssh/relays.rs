@@ -121,7 +121,16 @@ async fn docker_is_reached_through_its_client_and_a_failure_lists_each_way() {
     let error = remote.open_docker(&missing).await.unwrap_err().to_string();
     assert_mentions(&error, &["forwarding", "dial-stdio` as root: ", "no such file"]);
     ping(&mut remote.open_docker(&socket).await.unwrap()).await;
-    assert_eq!(sshd.logins(), 1);
+    assert_eq!(sshd.logins(), 2, "a session that finds no Docker is given up for a fresh one");
+}
+
+#[tokio::test]
+async fn commands_and_relays_work_with_tcsh_as_the_login_shell() {
+    let sshd = Sshd::start("DisableForwarding yes\nForceCommand cd && exec tcsh -c \"$SSH_ORIGINAL_COMMAND\"").await;
+    let remote = remote(&sshd);
+    assert_eq!(remote.run_script(b"echo 'a!b'\necho c").await.unwrap().stdout, b"a!b\nc\n");
+    ping(&mut remote.open_tcp(echo_port().await).await.unwrap()).await;
+    assert!(!sshd.path("3").exists());
 }
 
 #[tokio::test]

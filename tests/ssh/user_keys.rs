@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use adm::ssh::{Error, Keys, Settings, resolve};
+use adm::ssh::{Error, Keys, Pool, Settings, resolve};
 use adm_controllers::host::SshAccess;
 use futures_util::future::join_all;
 
@@ -14,20 +14,6 @@ const SHA2_ONLY: &str = "PubkeyAcceptedAlgorithms ssh-ed25519,ecdsa-sha2-nistp*,
 
 async fn log_in_with(sshd: &Sshd, key: &Path) -> Result<(), Error> {
     log_in(Settings { keys: Keys::Only(key.to_owned()), ..sshd.settings() }).await
-}
-
-async fn start_agent(sshd: &Sshd) -> Process {
-    let socket = sshd.path("agent");
-    let mut agent = Command::new("ssh-agent");
-    agent.arg("-Da").arg(&socket).stdout(Stdio::null());
-    let agent = Process(agent.spawn().unwrap());
-    eventually("the agent listens", || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
-    agent
-}
-
-fn ssh_add(sshd: &Sshd, argument: impl AsRef<std::ffi::OsStr>) {
-    let mut command = Command::new("ssh-add");
-    stdout_of(command.env("SSH_AUTH_SOCK", sshd.path("agent")).arg(argument));
 }
 
 /// The agent and passphrases come from the environment, which only a new process can be given.
@@ -147,4 +133,20 @@ async fn a_missing_or_malformed_key_needs_a_person() {
         assert!(matches!(error, Error::UnusableKey { .. }), "{error}");
         assert!(error.needs_person());
     }
+}
+
+#[tokio::test]
+async fn a_refused_key_is_not_tried_again_until_a_person_asks() {
+    let (sshd, pool) = (Sshd::start("").await, Pool::default());
+    let authorized = fs::read(sshd.path("authorized_keys")).unwrap();
+    fs::write(sshd.path("authorized_keys"), "").unwrap();
+    let connection = pool.connection(sshd.settings());
+    assert!(connection.run("true", b"").await.unwrap_err().needs_person());
+    fs::write(sshd.path("authorized_keys"), authorized).unwrap();
+    for _ in 0..12 {
+        connection.run("true", b"").await.unwrap_err();
+    }
+    assert_eq!(sshd.logins(), 0);
+    pool.forget_failures();
+    connection.run("true", b"").await.unwrap();
 }

@@ -1,6 +1,7 @@
 //! Metrics, probes, notices, the log's format, and `adm graph`.
 
 use std::fs::File;
+use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
 use adm_rig::eventually;
@@ -19,7 +20,7 @@ fn get(office: &Office, path: &str, headers: &[&str]) -> (u16, String) {
 
 #[test]
 fn metrics_need_no_token_on_loopback_alone_and_have_all_that_the_alerts_ask_for() {
-    let office = Office::with_policy("services: {read: ci}", "");
+    let office = Office::with_policy("services: {read: ci}", "--listen 127.0.0.1:0");
     office.write("manifests/bad.yaml", "kind: [");
     let metrics = eventually("the hosts to be tried", DEADLINE, || {
         let (_, text) = get(&office, "/metrics", &[]);
@@ -56,6 +57,25 @@ fn metrics_need_no_token_on_loopback_alone_and_have_all_that_the_alerts_ask_for(
     }
     let open = ["/healthz", "/readyz", "/", "/v1/overview", "/v1/plan", "/web/types.d.ts"];
     assert_eq!(open.map(|path| get(&office, path, &[]).0), [200, 200, 200, 401, 401, 404]);
+}
+
+#[test]
+fn a_port_that_nobody_asked_for_tells_nothing_without_a_login() {
+    let mut office = Office::new();
+    office.serve("");
+    assert_eq!(
+        ["/metrics", "/v1/prometheus/targets", "/healthz"].map(|path| get(&office, path, &[]).0),
+        [401, 401, 200]
+    );
+}
+
+#[test]
+fn idle_connections_do_not_shut_out_a_health_check() {
+    let mut office = Office::new();
+    office.serve("");
+    let url = office.url();
+    let _idle: Vec<_> = (0..100).map(|_| TcpStream::connect(url.trim_start_matches("http://")).unwrap()).collect();
+    assert_eq!(get(&office, "/healthz", &[]).0, 200);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -15,6 +15,10 @@ use crate::role::Role;
 use crate::schema;
 
 const MAX_INSTANCES: usize = 100_000;
+/// Of what the manifests set, over all instances.
+const MAX_CONFIG_BYTES: usize = 32 << 20;
+/// What a setting or a disk counts besides its text.
+const ENTRY_BYTES: usize = 32;
 /// The least that CubeFS reserves on a disk.
 const DEFAULT_RESERVE: u64 = 5 << 30;
 
@@ -67,6 +71,12 @@ impl Draft<'_> {
         InstanceKey { role: self.role(), ip: self.ip(), listen: self.ports.get("listen").copied().unwrap_or(0) }
     }
 
+    fn config_bytes(&self) -> usize {
+        let settings = self.settings.iter().map(|(key, setting)| key.len() + setting.value.to_string().len());
+        let disks = self.disks.iter().map(|disk| disk.path.as_str().len());
+        settings.chain(disks).map(|bytes| bytes + ENTRY_BYTES).sum()
+    }
+
     pub fn number<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         as_text(&self.settings.get(key)?.value)?.parse().ok()
     }
@@ -82,7 +92,7 @@ impl Draft<'_> {
     }
 }
 
-/// `None` if there would be too many.
+/// `None` if there would be too many, or their configs too large.
 pub fn expand<'a>(
     groups: &'a [Group<'a>],
     cluster: &ClusterSpec,
@@ -101,7 +111,7 @@ pub fn expand<'a>(
     }
     let vars = reader.scope.clone();
     let mut counters: BTreeMap<Ipv4Addr, Counters> = BTreeMap::new();
-    let mut drafts = Vec::with_capacity(total);
+    let (mut drafts, mut config_bytes) = (Vec::with_capacity(total), 0);
     for (group, entry) in entries() {
         for &(host, at) in &entry.hosts {
             let counters = counters.entry(host.host.ip).or_default();
@@ -133,6 +143,12 @@ pub fn expand<'a>(
                     ports: BTreeMap::new(),
                     master_id: None,
                 });
+                config_bytes += drafts.last().map_or(0, Draft::config_bytes);
+                if config_bytes > MAX_CONFIG_BYTES {
+                    let message = format!("the instances' configs come to more than {} MiB", MAX_CONFIG_BYTES >> 20);
+                    reader.error(Code::TooLarge, &group.at, message, "set fewer or shorter values");
+                    return None;
+                }
             }
         }
     }

@@ -97,7 +97,7 @@ pub struct Past<'a> {
 
 impl Past<'_> {
     pub(crate) fn version_of(&self, image: &ImageRef) -> Version {
-        self.known_version_of(image).unwrap_or(Version::NEWEST_KNOWN)
+        self.known_version_of(image).unwrap_or(Version::ASSUMED)
     }
 
     pub(crate) fn known_version_of(&self, image: &ImageRef) -> Option<Version> {
@@ -115,6 +115,10 @@ impl Blueprint {
     pub fn instance(&self, key: InstanceKey) -> Option<&Arc<Instance>> {
         let index = self.instances.binary_search_by_key(&key, |instance| instance.key).ok()?;
         self.instances.get(index)
+    }
+
+    pub fn declares(&self, id: &ResourceId) -> bool {
+        self.resources.iter().any(|resource| resource.id == *id && resource.at != Position::folder())
     }
 
     pub fn resolve(files: &Files, past: &Past<'_>) -> Resolved {
@@ -140,7 +144,8 @@ impl Blueprint {
         let rules = documents.rules(reader);
         let suspended = documents.suspended(reader);
 
-        let Some(mut drafts) = draft::expand(&groups, &cluster, files, reader) else {
+        let is_readable = reader.report.has_none(Code::TooLarge);
+        let Some(mut drafts) = is_readable.then(|| draft::expand(&groups, &cluster, files, reader)).flatten() else {
             return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
         };
         let report = &mut reader.report;

@@ -29,6 +29,8 @@ impl RoleController for Client {
         config.extend(port.map(|port| ("profPort".into(), port)));
         // Its HTTP API can suspend the mount, and has no password.
         config.entry("locallyProf".into()).or_insert(true.into());
+        // Without it, every user of the host may read and delete every file.
+        config.entry("enableUnixPermission".into()).or_insert(true.into());
         let Some((mount, spec)) = draft.mount.as_ref().zip(draft.group.mount.as_ref()) else { return };
         config.extend([
             ("mountPoint".into(), json!(format!("{HOST_ROOT}{}", mount.path))),

@@ -15,6 +15,7 @@ use crate::role::Role;
 use crate::schema;
 
 const MAX_REPLICAS: u32 = 100;
+const MAX_CONFIG_KEYS: usize = 500;
 
 /// Which part of a manifest gave a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +103,16 @@ impl<'a> Settings<'a> {
     /// Config merges key by key; `image` and `disks` are replaced whole.
     fn below(mut self, role: Role, fields: &Fields<'a>, layer: Layer, reader: &mut Reader) -> Self {
         self.image = fields.get("image").or(self.image);
-        for entry in fields.get("config").map(|node| reader.entries(node)).unwrap_or_default() {
+        let mut config = fields.get("config").map(|node| reader.entries(node)).unwrap_or_default();
+        if let Some(extra) = config.get(MAX_CONFIG_KEYS) {
+            let message = format!("`config` has more than {MAX_CONFIG_KEYS} keys");
+            reader.error(Code::TooLarge, &extra.at, message, "`adm schema` lists those that CubeFS reads");
+            config = &[];
+        }
+        for entry in config {
+            if reader.report.is_full() {
+                break;
+            }
             let is_written =
                 !matches!(entry.node.value, Value::Null) && Reference::at(&entry.key, &entry.node).is_none();
             if let Some(secret) = schema::secret_meant_by(role, &entry.key).filter(|_| is_written) {
@@ -123,6 +133,11 @@ impl<'a> Settings<'a> {
                 );
             }
             let disks = all(items.iter().map(|item| {
+                if let Value::Text(text) = &item.value {
+                    let (path, reserve) = text.rsplit_once(':').unwrap_or((text, "5GiB"));
+                    let help = format!("write `{{path: {path}, reserve: {reserve}}}`");
+                    return reader.invalid(item, "a disk is a mapping with `path` and `reserve`".into(), help);
+                }
                 let fields = reader.fields(item, "a disk", &["path", "reserve"]);
                 Some(DiskSpec { path: fields.require("path", reader)?, reserve: fields.get("reserve") })
             }));
@@ -159,7 +174,7 @@ fn choose_hosts<'a>(entry: &'a Node, fields: &Fields<'a>, fleet: &'a Fleet, read
 fn find_host<'a>(node: &'a Node, fleet: &'a Fleet, reader: &mut Reader) -> Choice<'a> {
     let name = HostName::from(reader.text(node)?);
     let found = fleet.get(&name);
-    if found.is_none() && !fleet.incomplete && !fleet.faulty.contains(&name) {
+    if found.is_none() && !fleet.incomplete && !fleet.faulty.contains(&name) && !reader.report.is_full() {
         let help = suggest(name.as_str(), fleet.hosts.iter().map(|spec| spec.host.name.as_str()));
         reader.error(Code::UnknownHost, &node.at, format!("no Zone lists a host `{name}`"), help);
     }

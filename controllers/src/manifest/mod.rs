@@ -35,13 +35,16 @@ pub(crate) use {
     zone::{Fleet, HostSpec},
 };
 
-use crate::diagnostic::{Code, Position, suggest};
+use self::node::Value;
+use crate::diagnostic::{Code, Position, nearest, suggest};
 use crate::names::{Digest, FileName, QueueName};
 use crate::role::{Kind, ResourceId};
 use crate::storage::Declared;
 
 pub(crate) const API_VERSION: &str = "cubefs.adm/v1";
 const MAX_RULES: usize = 100;
+const HEADER: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
+const IGNORE_IT: &str = "if it is another tool's, name it in `.admignore`, or move it out of the folder";
 
 /// The manifests of one folder as text, and the [inputs](references) that they name.
 pub type Files = BTreeMap<FileName, String>;
@@ -72,6 +75,12 @@ impl Documents {
             let nodes = yaml::parse(file, text, &mut reader.report);
             documents.complete &= nodes.is_some();
             for node in nodes.unwrap_or_default() {
+                if is_foreign(&node) {
+                    let help = format!("{IGNORE_IT}; a manifest begins with `apiVersion: {API_VERSION}`");
+                    reader.error(Code::NotAManifest, &node.at, "this is no manifest of adm's", help);
+                    documents.complete = false;
+                    break;
+                }
                 match read_header(&node, reader) {
                     Some((id, document)) => documents.add(id, document, reader),
                     None => documents.complete = false,
@@ -175,8 +184,22 @@ impl Documents {
     }
 }
 
+/// Whether a document is meant for another program. One of adm's with a slip in its header is not.
+fn is_foreign(document: &Node) -> bool {
+    let Value::Map(entries) = &document.value else { return true };
+    let text = |key| as_text(&document.get(key)?.verbatim());
+    let kinds = Kind::ALL.map(|kind| kind.to_string());
+    let has_own_kind = text("kind").is_some_and(|kind| nearest(&kind, kinds.iter().map(String::as_str)).is_some());
+    match text("apiVersion") {
+        Some(version) if version.contains("adm") && version.contains("cubefs") => false,
+        Some(version) if nearest(&version, [API_VERSION]).is_some() => false,
+        Some(version) => version.contains('/') || !has_own_kind,
+        None => !has_own_kind && entries.iter().any(|entry| nearest(&entry.key, HEADER).is_none()),
+    }
+}
+
 fn read_header(node: &Node, reader: &mut Reader) -> Option<(ResourceId, Document)> {
-    let fields = reader.fields(node, "a manifest", &["apiVersion", "kind", "metadata", "spec"]);
+    let fields = reader.fields(node, "a manifest", &HEADER);
     if let Some(version) = fields.require("apiVersion", reader) {
         reader.choice(version, &[(API_VERSION, ())]);
     }

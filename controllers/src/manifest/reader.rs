@@ -11,6 +11,9 @@ use super::node::{Entry, Node, Value};
 use crate::diagnostic::{Code, Diagnostic, Position, Report, nearest, suggest};
 use crate::names::{HostPath, ImageRef};
 
+/// Names, paths and the like are copied for each host or instance.
+const MAX_TEXT_BYTES: usize = 4096;
+
 pub struct Reader {
     pub report: Report,
     pub scope: Scope,
@@ -94,6 +97,9 @@ impl Reader {
     pub fn fields<'a>(&mut self, node: &'a Node, what: &'static str, known: &[&'static str]) -> Fields<'a> {
         let mut excused = if matches!(node.value, Value::Map(_)) { Vec::new() } else { known.to_vec() };
         for entry in self.entries(node).iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+            if self.report.is_full() {
+                break;
+            }
             excused.extend(nearest(&entry.key, known.iter().copied()));
             let help = suggest(&entry.key, known.iter().copied());
             self.error(Code::UnknownField, &entry.at, format!("{what} has no field `{}`", entry.key), help);
@@ -115,8 +121,13 @@ impl Reader {
         if let Value::Literal(_, spelling) = &node.value {
             return Some(spelling.clone());
         }
-        let text = as_text(&self.json(node)?);
-        text.or_else(|| self.expected(node, "a text", "give one plain value"))
+        let text = as_text(&self.json(node)?).or_else(|| self.expected(node, "a text", "give one plain value"))?;
+        if text.len() > MAX_TEXT_BYTES {
+            let message = format!("the text is longer than {MAX_TEXT_BYTES} bytes");
+            self.report.add_once(Diagnostic::error(Code::TooLarge, &node.at, message, "shorten it"));
+            return None;
+        }
+        Some(text)
     }
 
     pub fn flag(&mut self, node: &Node) -> Option<bool> {
@@ -170,10 +181,14 @@ impl Reader {
 
     pub fn image(&mut self, node: &Node) -> Option<ImageRef> {
         let text = self.text(node)?;
-        if is_word(&text, "-_./:@") {
+        if text.parse::<oci_spec::distribution::Reference>().is_ok() {
             return Some(text.into());
         }
-        self.invalid(node, format!("`{text}` is not an image name"), "write it like `cubefs/cfs-server:v3.5.3`")
+        self.invalid(
+            node,
+            format!("`{text}` is not an image name"),
+            "write it like `cubefs/cfs-server:v3.5.3`, in lower case and with no scheme",
+        )
     }
 
     pub fn path(&mut self, node: &Node) -> Option<HostPath> {

@@ -11,6 +11,7 @@ use crate::names::FileName;
 const MAX_DEPTH: usize = 32;
 /// Counted with aliases expanded, before anything is expanded.
 const MAX_VALUES: usize = 500_000;
+const MAX_SCALAR_BYTES: usize = 64 << 10;
 /// A long text counts as several values, since each alias of it is a copy.
 const BYTES_PER_VALUE: usize = 64;
 
@@ -44,6 +45,10 @@ pub fn find(file: &FileName, text: &str) -> Result<Vec<Rc<Span>>, Diagnostic> {
                 Some((anchor, span)) => (anchor, Rc::new(span)),
                 None => continue,
             },
+            Event::Scalar(spelling, ..) if spelling.len() > MAX_SCALAR_BYTES => {
+                let message = format!("the value is longer than {} KiB", MAX_SCALAR_BYTES >> 10);
+                return Err(Diagnostic::error(Code::TooLarge, &at, message, "shorten it"));
+            }
             Event::Scalar(spelling, _, anchor, _) => {
                 let extra = spelling.len() / BYTES_PER_VALUE;
                 values += extra;
@@ -89,7 +94,9 @@ pub fn syntax_error(at: &Position, cause: &str, text: &str) -> Diagnostic {
     let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
     // The parser stumbles only on the line after a no-break space.
     let mut nearby = text.lines().take(at.line).skip(at.line.saturating_sub(2));
-    let help = if nearby.any(|line| line.contains('\u{a0}')) {
+    let help = if !text.contains("apiVersion") && text.lines().nth(1).is_some() {
+        super::IGNORE_IT
+    } else if nearby.any(|line| line.contains('\u{a0}')) {
         "this line or the one before holds a no-break space (U+00A0); type a plain space instead"
     } else if line.contains("${") {
         "inside { } or [ ], put a value that holds an expression in quotes"

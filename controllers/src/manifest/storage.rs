@@ -111,7 +111,8 @@ fn read_volume(spec: &Node, fleet: &Fleet, reader: &mut Reader) -> Option<Volume
         })
     });
     let gibibytes = fields.require("capacity", reader).and_then(|node| match reader.size(node)? {
-        bytes if bytes < 1_000_000_000 => {
+        // Such a figure has most likely lost its unit.
+        bytes if bytes < 1_000_000 => {
             reader.invalid(node, format!("a capacity of {bytes} bytes is too small"), "write it like `10GiB`")
         }
         bytes => Some(bytes.div_ceil(GIB)),

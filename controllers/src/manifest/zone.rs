@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::node::{Node, all};
 use super::reader::{Fields, Reader, is_word};
 use super::ssh::SshLayer;
-use crate::diagnostic::{Code, Position};
+use crate::diagnostic::{Code, Diagnostic, Position};
 use crate::host::{Access, Host, Network};
 use crate::names::{HostName, ResourceName};
 
 /// Docker runs a proxy process for each published port.
 const MAX_PUBLISHED: usize = 200;
+const MAX_HOSTS: usize = 10_000;
 
 pub struct HostSpec {
     pub host: Host,
@@ -63,6 +64,13 @@ impl Fleet {
             let ssh = ssh.below(fields.get("ssh"), reader);
             let name = name.unwrap_or_else(|| "".into());
             for host in self.items_of(&fields, "hosts", reader) {
+                if self.hosts.len() == MAX_HOSTS {
+                    let message = format!("the zones list more than {MAX_HOSTS} hosts");
+                    let help = "list only the hosts that the cluster uses";
+                    reader.report.add_once(Diagnostic::error(Code::TooLarge, &spec.at, message, help));
+                    self.incomplete = true;
+                    break;
+                }
                 self.read_host(host, zone, &name, &ssh, reader);
             }
         }

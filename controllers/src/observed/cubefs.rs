@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::MountState;
+use super::{MountState, PartitionFault};
 use crate::names::{ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName, RunId};
 use crate::role::Role;
 use crate::time::Timestamp;
@@ -28,7 +28,9 @@ pub struct MastersView {
     /// The members of the masters' raft group.
     pub voters: BTreeSet<MasterId>,
     pub zones: BTreeMap<ResourceName, ZoneView>,
-    /// Read only while a restart or a drain is due.
+    /// The highest id that the masters have given to a partition of each role.
+    pub highest_partitions: BTreeMap<Role, PartitionId>,
+    /// Read every few seconds, and each time while a restart or a drain is due.
     pub diagnoses: Option<BTreeMap<Role, Diagnosis>>,
 }
 
@@ -51,6 +53,7 @@ pub struct Diagnosis {
     /// Partitions that lack a leader or a replica, or are being repaired.
     pub unwell: BTreeSet<PartitionId>,
     pub repairing: BTreeSet<PartitionId>,
+    pub faults: BTreeSet<(PartitionFault, PartitionId)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

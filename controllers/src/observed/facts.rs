@@ -32,6 +32,12 @@ pub struct Facts {
     /// Those that were asked about, and `/`.
     pub paths: BTreeMap<HostPath, Storage>,
     pub mounts: BTreeSet<HostPath>,
+    /// Of the paths that were asked about: where each leads, if that is elsewhere.
+    pub real_paths: BTreeMap<HostPath, HostPath>,
+    /// Where something is mounted, besides the root. `None` if the table cannot be read.
+    pub mount_points: Option<BTreeSet<HostPath>>,
+    /// Where fstab or a mount unit would have something mounted.
+    pub declared_mounts: BTreeSet<HostPath>,
     /// `None` if it has no way to try.
     pub reaches: Option<BTreeMap<Ipv4Addr, bool>>,
 }
@@ -49,6 +55,19 @@ pub struct Storage {
 }
 
 impl Facts {
+    pub fn real_path<'a>(&'a self, path: &'a HostPath) -> &'a HostPath {
+        self.real_paths.get(path).unwrap_or(path)
+    }
+
+    /// The innermost mount point above `path`, or at it.
+    pub fn mount_of(&self, path: &HostPath) -> Option<&HostPath> {
+        self.mount_points.as_ref()?.iter().rfind(|point| point.contains(self.real_path(path)))
+    }
+
+    /// One that is declared above `path`, or at it, and is not there.
+    pub fn missing_mount(&self, path: &HostPath) -> Option<&HostPath> {
+        self.declared_mounts.difference(self.mount_points.as_ref()?).find(|point| point.contains(self.real_path(path)))
+    }
     pub fn is_on_root(&self, storage: &Storage) -> bool {
         self.paths.get(&"/".into()).is_some_and(|root| root.device == storage.device)
     }

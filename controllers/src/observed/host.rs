@@ -1,6 +1,7 @@
 //! What is on one host: containers, directories and images.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{Facts, Questions};
 use crate::image::Pin;
@@ -38,6 +39,8 @@ pub struct HostView {
     pub directories: BTreeMap<HostPath, Directory>,
     pub images: BTreeMap<ImageRef, LocalImage>,
     pub facts: Facts,
+    /// From the beginning of the survey to its end.
+    pub took: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +68,8 @@ pub struct Container {
     pub restarts_itself: bool,
     /// Someone has limited its memory or processors.
     pub limited: bool,
+    /// It was made with another release's guard.
+    pub has_old_guard: bool,
     /// The private network that it joined is gone.
     pub cut_off: bool,
     /// The end of its output, if it has ever exited.
@@ -92,11 +97,24 @@ pub enum MountState {
     Live(Option<Vec<String>>),
 }
 
+/// Whether other users of the host can get into a directory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Openness {
+    #[default]
+    Closed,
+    Open,
+    /// adm's user is neither its owner nor root, and cannot close it.
+    OpenAndAnothers,
+}
+
 /// A directory that does not exist looks like an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Directory {
     pub unreadable: bool,
     pub mark: Option<Mark>,
+    /// Of a directory without a mark: the one that a mount hides there.
+    pub mark_beneath: Option<Mark>,
+    pub openness: Openness,
     /// An entry that is neither adm's nor the file system's.
     pub occupant: Option<String>,
     pub partitions: BTreeSet<PartitionId>,
@@ -109,6 +127,8 @@ pub struct Directory {
     pub expired: usize,
     /// In a home: it has the [`STEERING_NOTE`].
     pub is_steered: bool,
+    /// In a home: the text of its [notes](crate::notes).
+    pub notes: Option<String>,
     /// In a home: the config file.
     pub config: Option<String>,
     /// In a home: the config that the server last started with.
@@ -138,6 +158,10 @@ impl Directory {
 }
 
 impl HostView {
+    /// How much longer than a sound host this one takes to run a script.
+    pub fn lag(&self) -> Duration {
+        self.took.saturating_sub(Duration::from_secs(1))
+    }
     pub fn container_of(&self, id: &InstanceId) -> Option<&Container> {
         self.containers.iter().find(|container| container.instance == *id)
     }

@@ -3,6 +3,7 @@
 mod cubefs;
 mod facts;
 mod host;
+mod partitions;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,9 +13,10 @@ pub use cubefs::{
 };
 pub use facts::{Facts, Questions, Storage};
 pub use host::{
-    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, STEERING_NOTE, STORE_FILE, State,
-    Survey,
+    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, Openness, STEERING_NOTE,
+    STORE_FILE, State, Survey,
 };
+pub use partitions::{PartitionFault, PartitionWatch, UnhealthyPartitions};
 pub use volumes::{ClientView, ClientViews, DataPartition, VolumeWatch};
 
 use crate::block::{Block, Reason};
@@ -22,7 +24,7 @@ use crate::diagnostic::Diagnostic;
 use crate::git::Contact;
 use crate::host::Access;
 use crate::lease;
-use crate::names::{ImageRef, InstanceKey};
+use crate::names::{HostPath, ImageRef, InstanceKey, PartitionId};
 use crate::role::ResourceId;
 use crate::storage::access::Proof;
 use crate::storage::{Catalog, smoke};
@@ -43,6 +45,9 @@ pub struct Observed {
     pub masters: Option<Seen<Result<MastersView, String>>>,
     pub catalog: Option<Seen<Result<Catalog, String>>>,
     pub volumes: VolumeWatch,
+    pub partitions: PartitionWatch,
+    /// Data partitions to which a replica could not be added. The masters leave each locked against the next try.
+    pub locked: BTreeSet<PartitionId>,
     /// For each gateway, and user or volume.
     pub proofs: BTreeMap<(InstanceKey, ResourceId), Proof>,
     /// Of adding partitions that avoid this node.
@@ -106,6 +111,11 @@ impl Observed {
 
     pub fn view(&self, access: &Access) -> Option<&HostView> {
         self.hosts.get(access)?.value.as_ref().ok()
+    }
+
+    /// To put in what a step has just done, ahead of the next survey.
+    pub(crate) fn directory_mut(&mut self, access: &Access, path: &HostPath) -> Option<&mut Directory> {
+        self.hosts.get_mut(access)?.value.as_mut().ok()?.directories.get_mut(path)
     }
 
     pub fn catalog(&self) -> Option<&Catalog> {

@@ -395,6 +395,11 @@ impl Ledger {
         }
         for operation in self.operations.iter_mut().filter(|operation| operation.is_open()) {
             match operation.kind {
+                OperationKind::Rollout | OperationKind::Drain
+                    if plan.is_partial && operation.state == OperationState::Paused =>
+                {
+                    continue;
+                }
                 OperationKind::Rollout | OperationKind::Drain => operation.follow(plan, now),
                 OperationKind::Maintenance | OperationKind::Backup | OperationKind::Restore => continue,
                 OperationKind::Replace => {}

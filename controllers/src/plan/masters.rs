@@ -46,7 +46,8 @@ impl<'a> Transition<'a> {
         let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(halt);
         // Each change must be written to the file of every master that stays.
         let stays = |key: InstanceKey| target.members.values().any(|member| *member == key);
-        let held = ledger.suspension_among(stays).or(held);
+        let unconfirmed = ledger.cluster.recovery.doubts_members.then(|| Block::checking("who the masters are"));
+        let held = ledger.suspension_among(stays).or(unconfirmed).or(held);
         // A dead member goes first, since one more member would make a majority harder to reach.
         let leader = world.observed.masters().and_then(|masters| masters.leader);
         changes

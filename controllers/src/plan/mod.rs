@@ -6,6 +6,7 @@
 mod estimate;
 mod forecast;
 mod heirs;
+mod housekeeping;
 mod images;
 mod masters;
 mod order;
@@ -45,6 +46,7 @@ use crate::instance::Instance;
 use crate::lease::{self, Grip};
 use crate::ledger::{Phase, Record};
 use crate::names::InstanceKey;
+use crate::notes;
 use crate::operation::Purpose;
 use crate::preflight::{self, Finding};
 use crate::queues::QueueStatus;
@@ -99,6 +101,9 @@ pub struct Plan {
     pub queues: Vec<QueueStatus>,
     #[serde(skip)]
     pub(crate) turns: turns::Outcome,
+    /// It leaves out changes that may be due, so their absence ends no pause.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
 }
 
 struct Planner<'a> {
@@ -177,15 +182,17 @@ impl Plan {
         }
         let reform = bootstrap::reason_to_reform(world);
         let (mut storage, mut standings) = Default::default();
+        let mut is_partial = !ledger.cluster.recovery.unaccounted.is_empty();
         if reform.is_some() || matches!(ledger.cluster.phase, Phase::Stopping | Phase::Clearing) {
             planner.reform(reform.as_deref().unwrap_or("finishing what was begun"));
         } else if planner.prepare_restore() {
-            // Nothing else is done meanwhile.
+            is_partial = true;
         } else if revision.is_valid() {
             planner.converge();
             (storage, standings) = storage::plan(world, &revision.blueprint);
         } else {
             ledger.records.values().for_each(|record| planner.reconcile(record, None));
+            is_partial = true;
         }
 
         let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, findings, mut warnings, .. } =
@@ -194,7 +201,10 @@ impl Plan {
         let turn = |step: &Step| order.iter().position(|role| *role == step.role);
         steps.sort_by_key(|step| (!matches!(step.action, Action::Stop | Action::Delete), turn(step), step.key));
         let grip = lease::grip(world);
+        let mut housekeeping = housekeeping::steps(world);
+        housekeeping.iter_mut().for_each(|step| restrain(world, &grip, step));
         for step in [&mut steps, &mut later, &mut queued, &mut last].into_iter().flatten() {
+            housekeeping::require_noted_loss(world, &housekeeping, step).unwrap_or_else(|block| step.block(block));
             restrain(world, &grip, step);
         }
         let is_changing = |step: &&Step| matches!(step.action, Action::Join | Action::Leave) && step.work.is_some();
@@ -209,7 +219,9 @@ impl Plan {
         }
         upkeep.iter_mut().for_each(|step| restrain(world, &grip, step));
         warnings.extend(preparation::warnings(world));
-        steps.extend([upkeep, later, queued, last].concat());
+        // Of an instance's steps the first is taken, so a note comes before the stop, drain or rebuild that it tells of.
+        let (hopeless, housekeeping) = housekeeping.into_iter().partition(|step| notes::is_hopeless(world, step.key));
+        steps.extend([housekeeping, upkeep, later, queued, last, hopeless].concat());
         let asked = turns.outages.iter().filter(|(key, volumes)| !volumes.is_empty() && !ledger.allows_downtime(**key));
         let downtime: Vec<_> = asked.map(|(key, volumes)| outage::describe(&ledger.label(*key), volumes)).collect();
         let irreversible = ledger.awaited_by_revision().into_iter().map(|consent| ledger.describe(&consent));
@@ -229,6 +241,7 @@ impl Plan {
             warnings,
             queues,
             turns,
+            is_partial,
         }
     }
 }
@@ -236,7 +249,7 @@ impl Plan {
 /// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
 fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
     let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| world.ledger.halt(purpose));
-    let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair)
+    let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair | Action::Note)
         || step.action == Action::Restart && step.purpose.is_none();
     let suspension = match step.action {
         // The master that it is listed under is only asked.

@@ -10,9 +10,10 @@ use crate::instance::Instance;
 use crate::ledger::{Ledger, Leftover, Record};
 use crate::mark::Mark;
 use crate::names::{ClusterUuid, Digest, HostPath, InstanceId};
-use crate::observed::Observed;
+use crate::observed::{Observed, Openness};
 use crate::recovery::Memo;
 use crate::rescue::backup::Backup;
+use crate::role::Role;
 use crate::safety::gate::Gate;
 use crate::safety::identity::Clearance;
 use crate::time::Timestamp;
@@ -42,6 +43,8 @@ pub struct InstanceFiles {
     /// Directories that need no mark.
     pub directories: Vec<HostPath>,
     pub config: String,
+    /// adm has just asked the masters about this node, and starts it next. A guard that cannot ask relies on that.
+    pub vouches: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +56,10 @@ pub struct MarkFile {
 }
 
 impl Order {
+    /// What may be written while the old server still runs.
+    pub fn files_before_stop(&self, clearance: &Clearance) -> InstanceFiles {
+        InstanceFiles { vouches: false, ..self.files(&clearance.clone().while_running(&self.initialised)) }
+    }
     pub fn files(&self, clearance: &Clearance) -> InstanceFiles {
         let instance = &self.instance;
         let file = |directory: &HostPath, listed: &BTreeSet<HostPath>, first| MarkFile {
@@ -77,7 +84,8 @@ impl Order {
             file.mark = file.mark.clone().with_memo(&self.memo);
         }
         let (set_aside, directories) = (clearance.set_aside.clone(), unmarked.cloned().collect());
-        InstanceFiles { set_aside, marks, directories, config: instance.config_text() }
+        let vouches = instance.role().is_node() && matches!(self.work, Work::Launch { .. } | Work::Start { .. });
+        InstanceFiles { set_aside, marks, directories, config: instance.config_text(), vouches }
     }
 }
 
@@ -175,11 +183,14 @@ impl Ledger {
                 record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
             }
             Work::Unsteer { .. } => record.steered = false,
-            Work::Shelve { .. } => record.waived = None,
+            // With nothing left of what it was, it may register as a new node.
+            Work::Shelve { .. } => (record.waived, record.node_id) = (None, None),
             Work::Stop { .. } if record.stopped => record.waived = None,
             Work::Restore { .. }
             | Work::Stop { .. }
             | Work::Halt { .. }
+            | Work::WriteNotes(_)
+            | Work::Close(_)
             | Work::Steer { .. }
             | Work::HandOver { .. } => {}
         }
@@ -194,7 +205,7 @@ impl Observed {
             self.additions.entry(step.key).or_default().progress = Some(step.cause.clone());
         } else if order.work.calls() == [Call::TakeLead] {
             *self.handovers.entry(step.key).or_default() += 1;
-        } else if !order.work.is_with_masters() {
+        } else if !order.work.leaves_container() {
             self.handovers.remove(&step.key);
             self.unsettled.insert(step.key);
         }
@@ -207,6 +218,22 @@ impl Observed {
             self.additions.retain(|_, attempts| error.is_some() || attempts.failures == 0);
             self.additions.entry(order.instance.key).or_default().finish(error.clone(), now);
         }
-        self.steps.entry(order.instance.key).or_default().finish(error, now);
+        let (instance, host) = (&order.instance, &order.instance.host.access);
+        match (&order.work, order.work.calls().last(), &error) {
+            (Work::WriteNotes(notes), _, None) => {
+                self.directory_mut(host, &instance.home).into_iter().for_each(|home| home.notes = Some(notes.text()));
+            }
+            (Work::Close(paths), _, None) => {
+                for path in paths {
+                    self.directory_mut(host, path).into_iter().for_each(|found| found.openness = Openness::Closed);
+                }
+            }
+            (_, Some(Call::AddReplica { node, partition }), _) if node.role == Role::DataNode => {
+                self.locked.remove(partition);
+                self.locked.extend(error.as_ref().map(|_| *partition));
+            }
+            _ => {}
+        }
+        self.steps.entry(instance.key).or_default().finish(error, now);
     }
 }

@@ -14,9 +14,8 @@ use crate::observed::{Container, State};
 use crate::operation::{OperationKind, Purpose, StepState};
 use crate::rescue::restore;
 use crate::role::Role;
-use crate::safety::gate;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
-use crate::safety::mounts;
+use crate::safety::{expiry, gate, mounts};
 use crate::world::Sighting;
 use crate::writes::refusal;
 
@@ -97,6 +96,12 @@ impl<'a> Planner<'a> {
                 "its store is restored",
                 self.launch(sighting, &record.applied),
             ),
+            (Some(container), None) if container.has_old_guard && record.applied.role().is_node() => Step::new(
+                Action::Create,
+                &record.applied,
+                "its container is stopped, and has an earlier release's guard",
+                self.launch(sighting, &record.applied),
+            ),
             (Some(container), None) => {
                 let work = self
                     .clear(sighting, &record.applied)
@@ -110,7 +115,7 @@ impl<'a> Planner<'a> {
         self.queued.extend(later);
     }
 
-    /// The partitions that keep it from starting after a restore, if a person has named all of them.
+    /// The partitions that keep it from starting, if a person has named all of them.
     fn given_up(&self, sighting: &Sighting<'_>) -> Option<BTreeSet<PartitionId>> {
         let (waived, node) = (sighting.record.waived.as_ref()?, sighting.instance());
         let Block { reason, partitions, .. } =
@@ -131,8 +136,18 @@ impl<'a> Planner<'a> {
             );
             return self.steps.push(Step::new(Action::Stop, applied, cause, Ok(stop)));
         }
-        let repair = self.repair(sighting, container);
         let unavailable = container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
+        if let Some(partitions) = self.given_up(sighting) {
+            let cause = format!("its partitions {} are to be moved aside", list(partitions));
+            let stop = Step::new(
+                Action::Stop,
+                applied,
+                cause,
+                Ok(Work::Stop { container: container.id.clone(), heirs: None }),
+            );
+            return if unavailable { self.steps.push(stop) } else { self.queued.push(stop.purposed(Purpose::Repair)) };
+        }
+        let repair = self.repair(sighting, container);
         let launch = || self.launch(sighting, applied);
         let restart = match change {
             Some(wanted) => Some(self.change(record, wanted, self.launch(sighting, wanted))),
@@ -224,7 +239,11 @@ impl<'a> Planner<'a> {
             let faults = list(faults.into_iter().filter_map(|(found, fault)| found.then_some(fault)));
             return Some(Step::new(Action::Repair, applied, format!("its container was {faults}"), work));
         }
+        if let Err(hold) = identity::require_uncovered(&self.world, sighting) {
+            return Some(Step::new(Action::Repair, applied, "one of its directories is hidden", Err(hold)));
+        }
         let clearance = identity::check_places(&self.world, applied, Some(record), sighting.view).ok()?;
+        let clearance = clearance.while_running(&record.initialised);
         let listed = sighting.home()?.mark.iter().flat_map(|mark| mark.initialised()).collect();
         let cause =
             if applied.role() == Role::Master && !masters::lists_members(applied, sighting.home()?.config.as_ref()) {
@@ -275,8 +294,9 @@ impl<'a> Planner<'a> {
     /// Identity before every start.
     fn clear(&self, sighting: &Sighting<'_>, instance: &Instance) -> Result<Clearance, Block> {
         identity::check_name(instance, Some(sighting.record), sighting.view)?;
+        identity::require_uncovered(&self.world, sighting)?;
         let clearance = identity::check_places(&self.world, instance, Some(sighting.record), sighting.view)?;
-        identity::check_with_masters(&self.world, sighting, instance, &clearance)?;
+        expiry::check_with_masters(&self.world, sighting, instance, &clearance)?;
         self.require_upstream(instance)?;
         Ok(clearance)
     }

@@ -6,6 +6,7 @@ use super::{Action, Planner, Step, Work};
 use crate::approval::Consent;
 use crate::block::{Block, Reason};
 use crate::call::Call;
+use crate::health;
 use crate::instance::Instance;
 use crate::ledger::Record;
 use crate::names::{HostPath, PartitionId, list};
@@ -33,7 +34,7 @@ pub(crate) fn has_left(world: &World<'_>, record: &Record) -> bool {
     let (ledger, old) = (world.ledger, &record.applied);
     let is_pending = ledger.cluster.membership.pending.is_some_and(|change| change.key == old.key);
     match old.role() {
-        Role::Master => !ledger.is_member(old) && !is_pending,
+        Role::Master => !ledger.is_member(old) && !is_pending && !ledger.cluster.recovery.doubts_members,
         Role::MetaNode | Role::DataNode => record.batch().is_none() && is_forgotten(world, record),
         _ => true,
     }
@@ -70,7 +71,10 @@ impl<'a> Planner<'a> {
     pub(super) fn remove(&mut self, record: &'a Record, cause: String) {
         let (world, ledger, old) = (self.world, self.world.ledger, &record.applied);
         let is_lost = ledger.cluster.tombstones.contains_key(&old.key.ip);
-        if has_left(&world, record) {
+        if let Some(block) = old.role().is_stateless().then(|| self.require_dispensable(record).err()).flatten() {
+            self.last.push(Step::new(Action::Delete, old, cause, Err(block)));
+            return self.reconcile(record, None);
+        } else if has_left(&world, record) {
             let step = Step::new(Action::Delete, old, cause, self.delete(record));
             // What a lost host comes back with goes at once, whatever is paused.
             let purpose = if old.role() == Role::Master { ledger.masters_purpose().ok() } else { Some(Purpose::Drain) };
@@ -92,6 +96,22 @@ impl<'a> Planner<'a> {
             self.reconcile(record, None);
             self.steps.extract_if(repairs.., |step| step.is_held()).for_each(drop);
         }
+    }
+
+    /// A gateway, an lcnode or a mount serves until its removal is agreed to, and a gateway until another does.
+    fn require_dispensable(&self, record: &Record) -> Result<(), Block> {
+        let (world, ledger, key) = (&self.world, self.world.ledger, record.applied.key);
+        ledger.require_consent(&Consent::Removal(key))?;
+        let successors = self.blueprint.instances.iter().filter(|new| new.role() == Role::ObjectNode);
+        // One on the same host may need its ports.
+        let mut successors =
+            successors.filter(|new| new.key.ip != key.ip || ledger.records.contains_key(&new.key)).peekable();
+        let is_ready = |record: &Record| health::ready(world, record).is_ok();
+        let is_needed = key.role == Role::ObjectNode
+            && successors.peek().is_some()
+            && !successors.any(|new| ledger.records.get(&new.key).is_some_and(is_ready))
+            && health::serving(world, record).err().is_none_or(|block| block.reason == Reason::Checking);
+        if is_needed { Err(Block::after("another gateway is ready")) } else { Ok(()) }
     }
 
     fn delete(&self, record: &'a Record) -> Result<Work, Block> {

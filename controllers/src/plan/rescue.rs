@@ -63,7 +63,9 @@ impl<'a> Planner<'a> {
         }
         let work = world.sight(record).and_then(|seen| {
             let is_bare = |disk: &&HostPath| seen.view.directories.get(*disk).is_some_and(|it| it.mark.is_none());
-            node.disks().filter(is_bare).try_for_each(|disk| identity::require_new_disk(record, disk, seen.view))?;
+            node.disks()
+                .filter(is_bare)
+                .try_for_each(|disk| identity::require_new_disk(world, record, disk, seen.view))?;
             require_no_last_replica(world, &seen)?;
             // It may still serve from memory.
             if world.track(node.key).is_some_and(|track| track.probe.loaded.is_ok()) {
@@ -86,8 +88,8 @@ impl<'a> Planner<'a> {
         };
         let unpaused = world.ledger.halt(operation.purpose()).map_or(Ok(()), Err);
         let (cause, work) = match unpaused.and_then(|()| renewal.progress(world, record)) {
-            Ok(Progress::Ask(call, cause)) => {
-                (cause, world.masters().and_then(|masters| self.call(vec![call], masters.via)))
+            Ok(Progress::Ask(calls, cause)) => {
+                (cause, world.masters().and_then(|masters| self.call(calls, masters.via)))
             }
             Ok(Progress::Rebuilt(_) | Progress::Over(_)) => {
                 ("it is replaced".into(), Err(Block::checking("its partitions")))

@@ -12,6 +12,7 @@ use crate::instance::{Change, Instance};
 use crate::names::{
     ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId, ResourceName,
 };
+use crate::notes::Notes;
 use crate::operation::Purpose;
 use crate::queues::Charge;
 use crate::role::Role;
@@ -44,6 +45,8 @@ pub enum Action {
     Configure,
     /// Give it back the replicas that it has lost.
     Rebuild,
+    /// Write down on its host what must outlast adm's state.
+    Note,
     Backup,
     Restore,
 }
@@ -71,6 +74,9 @@ pub enum Work {
     WriteFiles {
         clearance: Clearance,
     },
+    WriteNotes(Notes),
+    /// Shut other users of the host out of these directories.
+    Close(BTreeSet<HostPath>),
     /// Give a container its name and restart policy back, and unpause it.
     Restore {
         container: ContainerId,
@@ -139,8 +145,9 @@ impl Work {
     }
 
     /// Whether it leaves the container and its files as they are, so that what was seen of them still holds.
-    pub fn is_with_masters(&self) -> bool {
+    pub fn leaves_container(&self) -> bool {
         matches!(self, Self::Call { .. } | Self::Steer { .. } | Self::Unsteer { .. } | Self::HandOver { .. })
+            || matches!(self, Self::WriteNotes(_) | Self::Close(_))
     }
 
     pub fn adds_partitions(&self) -> bool {

@@ -31,6 +31,7 @@ impl Subject<'_> {
             self.check_memory(instance);
         }
         self.check_ports(instance, old.map(|old| &**old));
+        self.check_mounts(instance);
         // adm makes what lies in its own directory. Anything else that is missing is likely not mounted.
         let is_given = |disk: &&_| {
             !instance.home.parent().parent().contains(disk) && old.is_none_or(|old| !old.mounts.contains(disk))

@@ -2,6 +2,7 @@
 
 mod host;
 mod instance;
+mod mounts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -35,6 +36,7 @@ pub enum Check {
     Ports,
     Memory,
     DiskExists,
+    Unmounted,
     DiskRoom,
     RootDisk,
     SharedDisk,
@@ -43,7 +45,7 @@ pub enum Check {
 }
 
 impl Check {
-    pub const IGNORABLE: [Self; 11] = [
+    pub const IGNORABLE: [Self; 12] = [
         Self::DockerVersion,
         Self::Address,
         Self::Clock,
@@ -52,6 +54,7 @@ impl Check {
         Self::Ports,
         Self::Memory,
         Self::DiskExists,
+        Self::Unmounted,
         Self::DiskRoom,
         Self::RootDisk,
         Self::SharedDisk,
@@ -182,6 +185,7 @@ pub fn require_passed(world: &World<'_>, findings: &[Finding], wanted: &Instance
     match error {
         Some(finding) if is_current => Err(finding.hold()),
         _ if is_untried => Err(Block::checking(format!("the way to {}", host.name))),
+        _ if mounts::awaits_fellows(world, wanted) => Err(Block::checking("the other hosts of its group")),
         None if wanted.disks().all(|disk| facts.paths.contains_key(disk)) || facts.paths.is_empty() => Ok(()),
         _ => Err(Block::checking(&host.name)),
     }

@@ -23,7 +23,7 @@ use crate::world::World;
 const REPORTED_WITHIN: Duration = Duration::from_secs(8);
 
 pub(crate) enum Progress {
-    Ask(Call, String),
+    Ask(Vec<Call>, String),
     /// This partition is whole again.
     Rebuilt(PartitionId),
     /// With the partitions that have no other replica.
@@ -37,7 +37,7 @@ impl Renewal {
         let check = |disk: &HostPath| {
             let is_bad = world.standing(node.key).is_some_and(|standing| standing.bad_disks.contains(disk));
             match view.directories.get(disk) {
-                Some(found) if found.mark.is_none() => identity::require_new_disk(record, disk, view),
+                Some(found) if found.mark.is_none() => identity::require_new_disk(world, record, disk, view),
                 _ if is_bad && self.stale_run.is_none() && self.disk.is_some() => Err(Block::hold(
                     Reason::Degraded,
                     format!("the bad disk is still at {disk}"),
@@ -98,21 +98,27 @@ impl Renewal {
             let is_whole = !diagnosis.unwell.contains(id) && !diagnosis.repairing.contains(id);
             return is_whole.then_some(Progress::Rebuilt(*id)).ok_or(copying);
         }
-        let ask = |ids: &BTreeSet<PartitionId>, what: &str, call: &dyn Fn(PartitionId) -> Call| {
+        let ask = |ids: &BTreeSet<PartitionId>, what: &str, calls: &dyn Fn(PartitionId) -> Vec<Call>| {
             let one = |id: &PartitionId| match others(*id).find(|other| !replicas.is_up(*other, *id)) {
                 Some(peer) => Err(replicas.wait_for(peer)),
-                None => Ok(Progress::Ask(call(*id), format!("{what} of partition {id}; {left} to go"))),
+                None => Ok(Progress::Ask(calls(*id), format!("{what} of partition {id}; {left} to go"))),
             };
             ids.iter().map(one).min_by_key(Result::is_err)
         };
         let drop = || {
-            ask(&to_drop, "dropping its lost replica", &|partition| Call::DropReplica {
-                node: key,
-                partition,
-                is_of_pair: replicas.count(partition) == 2,
+            ask(&to_drop, "dropping its lost replica", &|partition| {
+                vec![Call::DropReplica { node: key, partition, is_of_pair: replicas.count(partition) == 2 }]
             })
         };
-        let add = || ask(&to_add, "a new replica", &|partition| Call::AddReplica { node: key, partition });
+        let add = || {
+            ask(&to_add, "a new replica", &|partition| {
+                let is_locked = key.role == Role::DataNode && world.observed.locked.contains(&partition);
+                // A repair holds the lock by right.
+                let unlock =
+                    (is_locked && !diagnosis.repairing.contains(&partition)).then_some(Call::Unlock(partition));
+                unlock.into_iter().chain([Call::AddReplica { node: key, partition }]).collect()
+            })
+        };
         let unwritable =
             health::unwritable(record, track).map(|cause| Block::wait(Reason::NotWritable, cause.to_string()));
         let next = match self.refused_disk(world, record, track) {
@@ -148,5 +154,5 @@ fn reload(world: &World<'_>, record: &Record, track: &Track, disk: &HostPath) ->
     if last_step.is_some_and(|at| world.now.gap(at) < REPORTED_WITHIN) {
         return Err(Block::wait(Reason::Rebuilding, format!("waiting for its report on {disk}")));
     }
-    Ok(Progress::Ask(Call::UseDisk { node, disk: disk.clone(), is_lost }, format!("taking {disk} into use")))
+    Ok(Progress::Ask(vec![Call::UseDisk { node, disk: disk.clone(), is_lost }], format!("taking {disk} into use")))
 }

@@ -146,6 +146,19 @@ impl Ledger {
         self.cluster.struck_off.range((node, 0)..=(node, PartitionId::MAX)).map(|(_, id)| *id).collect()
     }
 
+    /// Those, and all others that its rebuild is to bring back.
+    pub(crate) fn replicas_owed(&self, node: InstanceKey) -> BTreeSet<PartitionId> {
+        let lost = self.renewal(node).and_then(|(_, renewal)| renewal.lost.as_ref());
+        self.struck_off(node).into_iter().chain(lost.into_iter().flatten().copied()).collect()
+    }
+
+    /// Has a node given the replicas that were struck off it, and replaces nothing else.
+    pub(crate) fn begin_rebuild(&mut self, key: InstanceKey, cause: String, now: Timestamp) -> Event {
+        let renewal = Renewal { key, disk: None, old: None, stale_run: None, lost: Some(BTreeSet::new()) };
+        let step = self.step(key, Action::Rebuild, cause);
+        self.begin(OperationKind::Replace, Some(Task::Replace(vec![renewal])), vec![step], ADM, now)
+    }
+
     /// No drain moves a replica that was struck off, so one of a node that leaves is rebuilt on another.
     fn pass_on_struck_replica(&mut self, observed: &Observed, now: Timestamp) -> Option<Event> {
         let world = World { ledger: self, observed, now };
@@ -162,11 +175,8 @@ impl Ledger {
         })?;
         self.cluster.struck_off.remove(&orphan);
         self.cluster.struck_off.insert((heir, orphan.1));
-        let renewal = Renewal { key: heir, disk: None, old: None, stale_run: None, lost: Some(BTreeSet::new()) };
-        let step = self.step(heir, Action::Rebuild, format!("it gets the replicas that {} had lost", orphan.0));
-        self.renewal(heir)
-            .is_none()
-            .then(|| self.begin(OperationKind::Replace, Some(Task::Replace(vec![renewal])), vec![step], ADM, now))
+        let cause = format!("it gets the replicas that {} had lost", orphan.0);
+        self.renewal(heir).is_none().then(|| self.begin_rebuild(heir, cause, now))
     }
 
     fn advance_renewal(&mut self, key: InstanceKey, observed: &Observed, now: Timestamp) -> Option<Event> {

@@ -15,12 +15,13 @@ use crate::health;
 use crate::instance::Instance;
 use crate::ledger::{Ledger, Record};
 use crate::names::{InstanceKey, list};
+use crate::notes;
 use crate::observed::{Observed, State};
 use crate::operation::{ADM, Operation, OperationKind, OperationState, Purpose, StepState};
 use crate::plan::Action;
 use crate::request::Refusal;
 use crate::role::Role;
-use crate::safety::identity;
+use crate::safety::{expiry, identity};
 use crate::status::{InstanceStatus, Status};
 use crate::time::Timestamp;
 use crate::world::World;
@@ -55,7 +56,7 @@ pub enum Stage {
 pub struct Aftermath {
     /// This master starts with that store or not at all.
     pub seed: Option<(InstanceKey, Backup)>,
-    /// Nodes that may hold what the restored masters do not know. No unlisted partition is routine for them.
+    /// Nodes that may hold what the restored masters do not know. Their word on its partitions is no proof.
     pub unverified: BTreeSet<InstanceKey>,
     /// What was heard before this is the word of the old masters.
     pub since: Timestamp,
@@ -262,7 +263,7 @@ impl Ledger {
         cluster.as_mut()?.members = [(id, *first)].into();
         (membership.changes, membership.highest_id, membership.pending) = (membership.changes + 1, highest, None);
         membership.retired.clear();
-        self.cluster.recovery.highest_master_id = highest;
+        (self.cluster.recovery.highest_master_id, self.cluster.recovery.doubts_members) = (highest, false);
         self.cluster.recovery.unaccounted.retain(|key| key.role != Role::Master);
         self.cluster.aftermath = Aftermath {
             seed,
@@ -314,7 +315,7 @@ fn unknown_to_masters(world: &World<'_>, record: &Record) -> Result<bool, Block>
     world.fresh_masters().and(world.require_fresh(node)).and(require_newer_word(world, node))?;
     let clearance = identity::check_places(world, node, Some(record), sighting.view)?;
     let listed = world.listed(node.key).ok_or_else(|| Block::checking(node.label()))?;
-    let unlisted = &identity::on_disk(&sighting, node, &clearance) - listed;
+    let unlisted = &expiry::on_disk(&sighting, node, &clearance) - listed;
     if unlisted.is_empty() && !clearance.masked.is_empty() {
         return Err(Block::wait(Reason::Degraded, "a disk of it cannot be read"));
     } else if !unlisted.is_empty()
@@ -336,7 +337,10 @@ fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
         ),
         Stage::Stopping => {
             let mut concerned = ledger.records.values().filter(|record| restoration.stops(ledger, record));
-            concerned.all(|record| world.is_stopped(record)).then_some(Next::Stage(Stage::Joining))
+            let is_warned =
+                |record: &Record| notes::due(world, record).is_none() || notes::is_hopeless(world, record.applied.key);
+            (concerned.all(|record| world.is_stopped(record)) && ledger.records.values().all(is_warned))
+                .then_some(Next::Stage(Stage::Joining))
         }
         Stage::Joining => {
             let mut members = ledger.committed().filter(|_| ledger.next_formation().is_none())?.members.values();

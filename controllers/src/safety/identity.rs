@@ -1,5 +1,4 @@
-//! Identity before every start. A node that meets masters which do not list its partitions renames
-//! them `expired_*`, and later deletes them.
+//! Identity before every start: each of an instance's directories must be the one that it had, or a new one.
 //!
 //! The guard script inside each container makes the same checks when Docker starts it unasked.
 
@@ -9,16 +8,13 @@ use crate::block::{Block, Reason};
 use crate::instance::{Instance, PlaceKind};
 use crate::ledger::Record;
 use crate::mark;
-use crate::names::{HostPath, InstanceId, PartitionId, list};
-use crate::observed::{Directory, HostView, STORE_FILE};
-use crate::rescue::restore;
+use crate::names::{HostPath, InstanceId};
+use crate::observed::{Directory, HostView, STORE_FILE, State};
 use crate::role::Role;
 use crate::world::{Sighting, World};
 
 /// The guard's exit code when it refuses a start.
 pub const GUARD_REFUSED: i64 = 78;
-/// So many partitions may go unlisted on any node, or a tenth of them if that is more.
-const ROUTINE_CLEANUP: usize = 2;
 
 /// Leave to start, and on which terms.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +25,15 @@ pub struct Clearance {
     pub masked: BTreeSet<HostPath>,
     /// New directories that still hold the files of a removed instance, which are moved aside first.
     pub set_aside: BTreeMap<HostPath, InstanceId>,
+}
+
+impl Clearance {
+    /// Leaves out the disks that replace `initialised` ones. While the old server runs it has not loaded them, and with a
+    /// mark they would pass for the disks that it uses.
+    pub fn while_running(mut self, initialised: &BTreeSet<HostPath>) -> Self {
+        self.masked.extend(self.initialise.extract_if(.., |path| initialised.contains(path)));
+        self
+    }
 }
 
 enum Finding {
@@ -52,7 +57,7 @@ pub fn check_places(
     }
     let header = record.map(|record| world.ledger.mark_header(record));
     let is_replaced = |record, path: &HostPath| {
-        world.ledger.may_adopt(instance, path) && require_new_disk(record, path, view).is_ok()
+        world.ledger.may_adopt(instance, path) && require_new_disk(world, record, path, view).is_ok()
     };
     let was_initialised =
         |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(record, path));
@@ -97,7 +102,10 @@ pub fn check_places(
             {
                 clearance.masked.insert(path.clone());
             }
-            Finding::Lost(cause) => return Err(lost(instance, path, kind, &cause)),
+            Finding::Lost(cause) => {
+                let covered = record.and_then(|record| covered(world, record, view).next());
+                return Err(covered.map_or_else(|| lost(instance, path, kind, &cause), |path| uncover(instance, path)));
+            }
             Finding::Taken(cause) => {
                 let host = &instance.host.name;
                 let remedy = format!(
@@ -110,8 +118,52 @@ pub fn check_places(
     Ok(clearance)
 }
 
-/// Passes if `disk` is empty, and does not look like the bare directory under a disk that is not mounted.
-pub(crate) fn require_new_disk(record: &Record, disk: &HostPath, view: &HostView) -> Result<(), Block> {
+/// Its places over which something else has been mounted.
+pub(crate) fn covered<'a>(
+    world: &World<'a>,
+    record: &'a Record,
+    view: &'a HostView,
+) -> impl Iterator<Item = &'a HostPath> + use<'a> {
+    let ledger = world.ledger;
+    record.applied.places.iter().map(|place| &place.path).filter(move |path| {
+        let beneath = view.directories.get(*path).and_then(|found| found.mark_beneath.as_ref());
+        beneath.is_some_and(|mark| mark.is_for(&ledger.mark_header(record), path))
+    })
+}
+
+/// A server goes on with what it was started on. The next start would be without that.
+pub(crate) fn require_uncovered(world: &World<'_>, sighting: &Sighting<'_>) -> Result<(), Block> {
+    let is_running = sighting.container.is_some_and(|container| container.state == State::Running);
+    let is_in_use = |path: &&HostPath| is_running && sighting.home().is_none_or(|home| !home.masked.contains(path));
+    let Some(path) = covered(world, sighting.record, sighting.view).find(is_in_use) else { return Ok(()) };
+    let hold = uncover(sighting.instance(), path);
+    Err(Block {
+        message: format!("{}; the server still writes there, and a restart would lose that", hold.message),
+        ..hold
+    })
+}
+
+pub(crate) fn uncover(instance: &Instance, path: &HostPath) -> Block {
+    let (host, label) = (&instance.host.name, instance.label());
+    Block::hold(
+        Reason::MountedOver,
+        format!("something has been mounted over {path} on {host}, and hides the files beneath"),
+        format!(
+            "unmount it and run `adm wait`; to move onto the new file system, then run `adm stop {label}`, copy all of {path} to it with `cp -a`, mount it there, and run `adm start {label}`"
+        ),
+    )
+}
+
+/// Passes if `disk` is empty, hides nothing, and does not look like the bare directory under a disk that is not mounted.
+pub(crate) fn require_new_disk(
+    world: &World<'_>,
+    record: &Record,
+    disk: &HostPath,
+    view: &HostView,
+) -> Result<(), Block> {
+    if covered(world, record, view).any(|path| path == disk) {
+        return Err(uncover(&record.applied, disk));
+    }
     let (host, directory) =
         (&record.applied.host.name, view.directories.get(disk).ok_or_else(|| Block::checking(disk))?);
     let is_on_root = |path| view.facts.paths.get(path).is_some_and(|storage| view.facts.is_on_root(storage));
@@ -119,6 +171,7 @@ pub(crate) fn require_new_disk(record: &Record, disk: &HostPath, view: &HostView
         Directory { unreadable: true, .. } => "cannot be read".into(),
         Directory { mark: Some(_), .. } => "carries a mark".into(),
         Directory { occupant: Some(entry), .. } => format!("is not empty (it holds `{entry}`)"),
+        _ if view.facts.missing_mount(disk).is_some() => "is not mounted, though fstab or a mount unit names it".into(),
         _ if is_on_root(disk) && record.mounted.contains(disk) => {
             "lies on the root file system, unlike the disk that was there".into()
         }
@@ -160,78 +213,4 @@ pub fn check_name(instance: &Instance, record: Option<&Record>, view: &HostView)
     };
     let remedy = format!("use the `--state` that made it, or run `docker rename {name} {name}-old` on {host}");
     Err(Block::hold(Reason::NotOurs, format!("the container {name} on {host} {whose}"), remedy))
-}
-
-/// Whether so many partitions are unlisted that the masters cannot be the ones that made them.
-pub fn is_mismatch(on_disk: &BTreeSet<PartitionId>, listed: &BTreeSet<PartitionId>) -> bool {
-    let unlisted = on_disk.difference(listed).count();
-    unlisted > ROUTINE_CLEANUP.max(on_disk.len() / 10)
-}
-
-/// The partitions that the node would find at its start.
-pub(crate) fn on_disk(sighting: &Sighting<'_>, instance: &Instance, clearance: &Clearance) -> BTreeSet<PartitionId> {
-    let is_unused = |path| clearance.masked.contains(path) || clearance.initialise.contains(path);
-    let in_use = instance.partition_places().filter(|path| !is_unused(*path));
-    let in_use = in_use.filter_map(|path| sighting.view.directories.get(path));
-    in_use.flat_map(|directory| directory.partitions.iter().copied()).collect()
-}
-
-/// After a restore, every partition that the masters do not list may hold data that is newer than they are.
-fn require_restored(world: &World<'_>, node: &Instance, on_disk: &BTreeSet<PartitionId>) -> Result<(), Block> {
-    let Some(listed) = world.listed(node.key).filter(|_| world.ledger.cluster.aftermath.unverified.contains(&node.key))
-    else {
-        return Ok(());
-    };
-    restore::require_newer_word(world, node)?;
-    let partitions = on_disk - listed;
-    if partitions.is_empty() {
-        return Ok(());
-    }
-    let message = format!(
-        "the restored masters do not list its partitions {}, and starting it would expire them",
-        list(&partitions)
-    );
-    let remedy = format!(
-        "restore a newer backup (`adm stop --all`, `adm restore FILE`, `adm start --all`), or have them moved aside with the command that `adm explain {}` shows",
-        node.label()
-    );
-    Err(Block { partitions, ..Block::hold(Reason::UnknownToMasters, message, remedy) })
-}
-
-/// A node with data starts only on the fresh word of masters that know it and its partitions.
-pub fn check_with_masters(
-    world: &World<'_>,
-    sighting: &Sighting<'_>,
-    instance: &Instance,
-    clearance: &Clearance,
-) -> Result<(), Block> {
-    let on_disk = on_disk(sighting, instance, clearance);
-    if on_disk.is_empty() {
-        return Ok(());
-    }
-    world.masters().and(require_restored(world, instance, &on_disk))?;
-    let track = world.track(instance.key).ok_or_else(|| Block::checking(instance.label()))?;
-    let (address, count) = (instance.key.address(), on_disk.len());
-    let message = match &track.probe.standing {
-        Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
-        Ok(None) => format!("the masters do not know {address}, and starting it would expire its {count} partitions"),
-        Ok(Some(standing)) if sighting.record.node_id.is_some_and(|known| known != standing.id) => {
-            format!("the masters know {address} as a new node, and starting it would expire its {count} partitions")
-        }
-        Ok(Some(standing)) if is_mismatch(&on_disk, &standing.partitions) => {
-            let settled = on_disk.iter().copied().filter(|id| !track.may_be_new(*id, world.now)).collect();
-            if !is_mismatch(&settled, &standing.partitions) {
-                return Err(Block::checking(format!("the new partitions of {}", instance.label())));
-            }
-            let unlisted = list(on_disk.difference(&standing.partitions));
-            format!("the masters do not list partitions {unlisted} of {address}, and starting it would expire them")
-        }
-        Ok(Some(_)) => return world.require_fresh(instance),
-    };
-    let places = list(instance.partition_places());
-    let remedy = format!(
-        "run `adm stop --all`, `adm restore FILE` and `adm start --all` or, if those partitions are no longer needed, move them out of {places} on {}; then run `adm wait`",
-        instance.host.name
-    );
-    Err(Block::hold(Reason::UnknownToMasters, message, remedy))
 }

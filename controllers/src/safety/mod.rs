@@ -2,6 +2,7 @@
 
 pub mod bootstrap;
 mod deadlock;
+pub mod expiry;
 pub mod gate;
 pub mod holds;
 pub mod identity;

@@ -116,6 +116,8 @@ pub fn ok_to_stop(
         let thin = those(&|id| (replicas.count(id) < SAFE_GROUP || is_doubled(id)) && !is_unwell(id));
         found.extend(thin.and_then(|thin| downtime(world, key, thin)));
     }
+    // Before the age of the evidence, so that a mount in use stays held while nothing is looked at afresh.
+    found.extend(mounts::require_unused(world, record).err().map(Objection::Unchecked));
     found.extend(evidence.err().map(Objection::Unchecked));
 
     let peers: BTreeSet<_> = own.iter().flat_map(|id| replicas.holders(*id)).filter(|peer| !goes_too(peer)).collect();
@@ -136,7 +138,6 @@ pub fn ok_to_stop(
         found.extend(those(&|id| is_unwell(id) && !is_excused(id)).map(Objection::Unwell));
         found.extend(those(&|id| replicas.holders(id).len() < replicas.count(id)).map(Objection::UnknownReplica));
     }
-    found.extend(mounts::require_unused(world, record).err().map(Objection::Unchecked));
     if key.role == Role::ObjectNode && record.waived.is_none() && health::serving(world, record).is_ok() {
         let mut others = ledger
             .records_of(key.role)

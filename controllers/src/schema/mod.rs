@@ -7,6 +7,7 @@ mod key;
 pub mod reference;
 mod shape;
 mod table;
+mod tuning;
 
 use std::collections::BTreeSet;
 

@@ -3,7 +3,7 @@
 use super::Shape::{self, *};
 use super::actions::ACTIONS;
 use super::key::key;
-use super::{Entries, Key, Wire};
+use super::{Entries, Key, Wire, tuning};
 use crate::role::Role;
 
 pub fn keys(role: Role) -> impl Iterator<Item = &'static Key> + Clone {
@@ -15,18 +15,19 @@ pub fn keys(role: Role) -> impl Iterator<Item = &'static Key> + Clone {
         Role::LcNode => (LCNODE, &[][..]),
         Role::Client => (CLIENT, &[][..]),
     };
-    EVERY_SERVER.iter().filter(move |_| role.is_server()).chain(shared).chain(own)
+    let common = if role.is_server() { EVERY_SERVER } else { &[] };
+    common.iter().chain(shared).chain(own).chain(EXPORTER).chain(tuning::keys(role))
 }
 
-const fn string(name: &'static str, shape: Shape, about: &'static str) -> Key {
+pub(super) const fn string(name: &'static str, shape: Shape, about: &'static str) -> Key {
     key(name, Wire::String, shape, about)
 }
 
-const fn number(name: &'static str, shape: Shape, about: &'static str) -> Key {
+pub(super) const fn number(name: &'static str, shape: Shape, about: &'static str) -> Key {
     key(name, Wire::Number, shape, about)
 }
 
-const fn flag(name: &'static str, default: &'static str, about: &'static str) -> Key {
+pub(super) const fn flag(name: &'static str, default: &'static str, about: &'static str) -> Key {
     key(name, Wire::Bool, Flag, about).or(default)
 }
 
@@ -39,8 +40,8 @@ const fn limit(name: &'static str, unit: &'static str, about: &'static str) -> K
 }
 
 const MIB: u64 = 1 << 20;
-const COUNT: Shape = Whole(0, i64::MAX);
-const INT32: Shape = Whole(0, i32::MAX as i64);
+pub(super) const COUNT: Shape = Whole(0, i64::MAX);
+pub(super) const INT32: Shape = Whole(0, i32::MAX as i64);
 const ANY_PORT: Shape = Port(1);
 /// The masters refuse a node below 1024, and replace their own raft ports up to 1024.
 const HIGH_PORT: Shape = Port(1025);
@@ -64,12 +65,20 @@ const EVERY_SERVER: &[Key] = &[
     string("logLeftSpaceLimitRatio", Fraction, "The share of the log's file system to keep free")
         .or("0.05")
         .since(3, 2),
+    number("buffersTotalLimit", COUNT, "The most packet buffers in use; 0 is no limit").or("0"),
+    string("warnLogDir", Directory, "Where its alarm log goes"),
+    flag("enableLogPanicHook", "false", "Write out the log's buffers at a panic").since(4, 0).unlisted(),
+];
+
+/// Servers and clients share the code that serves metrics.
+const EXPORTER: &[Key] = &[
     flag("exporterEnable", "true", "Collect Prometheus metrics. Metanodes and datanodes crash without it"),
     number("exporterPort", ANY_PORT, "The port of `/metrics`; a random one if unset").after(&["exporterEnable"]),
-    number("buffersTotalLimit", COUNT, "The most packet buffers in use; 0 is no limit").or("0"),
     string("consulAddr", Text, "A Consul agent to announce the metrics to").or_empty().after(&["exporterPort"]),
     string("pushAddr", Text, "A Prometheus push gateway").or_empty().after(&["exporterEnable"]),
-    string("warnLogDir", Directory, "Where its alarm log goes"),
+    string("consulMeta", Text, "Labels for Consul, as `a=1;b=2`").or_empty().unlisted(),
+    string("ipFilter", Text, "A pattern that chooses the address to announce").or_empty().unlisted(),
+    flag("enablePid", "false", "Label metrics with the partition's id").unlisted(),
 ];
 
 const MASTER: &[Key] = &[
@@ -259,7 +268,11 @@ const CLIENT: &[Key] = &[
     flag("followerRead", "false", "Also read from replicas that do not lead"),
     flag("enableXattr", "false", "Support extended attributes"),
     flag("enablePosixACL", "false", "Support POSIX ACLs"),
-    flag("enableUnixPermission", "false", "Have the kernel check owners and modes"),
+    flag("enableUnixPermission", "true", "Have the kernel check owners and modes"),
+    string("accessKey", Text, "The access key of a user whose rights it is to have").secret(),
+    string("secretKey", Text, "That user's secret key").secret(),
+    string("clientKey", Password, "Its key for masters that demand tickets").after(&["authenticate"]),
+    flag("enableAudit", "true", "Log each operation on a file"),
     number("icacheTimeout", COUNT, "How long an inode is cached").unit("s"),
     number("lookupValid", COUNT, "How long the kernel caches a name").unit("s"),
     number("attrValid", COUNT, "How long the kernel caches attributes").unit("s"),

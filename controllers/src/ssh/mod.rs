@@ -1,10 +1,13 @@
 //! How a host is reached over SSH: the manifests, over OpenSSH's client configuration, over adm's defaults.
 
-mod config;
-mod entry;
 mod jump;
+mod options;
 mod route;
+mod settings;
+mod tokens;
 
-pub use config::{Config, Includes};
 pub use jump::Jump;
-pub use route::{Agent, Client, ConfigFile, DEFAULT_PORT, Keys, Settings};
+pub use options::{Destination, Options};
+pub use route::{Client, ConfigFiles};
+pub use settings::{Agent, AgentSocket, Algorithms, DEFAULT_PORT, Family, Keys, Settings, Trust};
+pub use tokens::Tokens;

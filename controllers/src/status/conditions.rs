@@ -18,6 +18,7 @@ pub enum ConditionType {
     LowMemory,
     ExpiredPartitions,
     StaleBackup,
+    UnhealthyPartitions,
     /// Holds with any of the warnings before it, too.
     Degraded,
 }
@@ -45,10 +46,10 @@ impl Condition {
     }
 }
 
-/// `own` and `alert` are what is wrong with the resource itself, apart from its instances.
+/// `own` and `alerts` are what is wrong with the resource itself, apart from its instances.
 pub fn summarise(
     own: Option<Block>,
-    alert: Option<Alert>,
+    alerts: Vec<Alert>,
     members: &[&InstanceStatus],
     generation: u64,
 ) -> Vec<Condition> {
@@ -84,7 +85,7 @@ pub fn summarise(
             .map(|(kind, text)| (*kind, format!("{}: {text}", instance.label())))
     });
     let mut first_of_kind = BTreeMap::new();
-    for (kind, message) in of_members.chain(alert) {
+    for (kind, message) in of_members.chain(alerts) {
         first_of_kind.entry(ConditionType::Degraded).or_insert_with(|| message.clone());
         first_of_kind.entry(kind).or_insert(message);
     }
@@ -98,7 +99,7 @@ pub fn summarise(
 
 /// From what to tell of a user or a volume, with a warning; or why it is not as declared.
 pub fn of_storage(standing: Result<(String, Option<String>), Block>, generation: u64) -> Vec<Condition> {
-    let mut conditions = summarise(standing.clone().err(), None, &[], generation);
+    let mut conditions = summarise(standing.clone().err(), Vec::new(), &[], generation);
     if let Some(((summary, warning), ready)) = standing.ok().zip(conditions.pop_if(|it| it.holds(ConditionType::Ready)))
     {
         let degraded =

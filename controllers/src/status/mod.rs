@@ -2,6 +2,7 @@
 
 mod conditions;
 mod instances;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -10,6 +11,10 @@ use serde::{Deserialize, Serialize};
 
 pub use conditions::{Condition, ConditionStatus, ConditionType};
 pub use instances::InstanceStatus;
+pub use waits::Waits;
+
+use self::waits::{Dating, Waiter};
+use crate::observed::UnhealthyPartitions;
 
 use crate::block::{Block, Reason};
 use crate::diagnostic::{Code, Diagnostic, Level};
@@ -17,7 +22,7 @@ use crate::event::Event;
 use crate::git::{Commits, Contact};
 use crate::lease::{self, Grip};
 use crate::ledger::Phase;
-use crate::names::{ClusterName, HostName, HostPath, InstanceKey, ResourceName};
+use crate::names::{ClusterName, HostName, HostPath, ResourceName};
 use crate::operation::{Operation, OperationKind};
 use crate::plan::Plan;
 use crate::preflight::Finding;
@@ -64,6 +69,8 @@ pub struct Status {
     /// Declared or not.
     #[serde(default)]
     pub unwritable_volumes: Vec<Refusal>,
+    #[serde(default)]
+    pub unhealthy_partitions: Vec<UnhealthyPartitions>,
     pub warnings: Vec<String>,
     /// Of the preflight checks and the rules that need host facts.
     pub findings: Vec<Finding>,
@@ -86,9 +93,6 @@ pub struct Removed {
     pub instance: String,
     pub paths: BTreeSet<HostPath>,
 }
-
-/// For each instance, what it waits for and since when.
-pub type Waits = BTreeMap<InstanceKey, (Reason, Timestamp)>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -118,15 +122,28 @@ pub struct HostStatus {
 }
 
 impl Status {
+    /// Without a past, so that every wait has only just begun.
     pub fn of(world: &World<'_>, plan: &Plan) -> Self {
+        Self::following(world, plan, &mut Waits::default())
+    }
+
+    /// `waits` are those of the last status, and become this one's.
+    pub fn following(world: &World<'_>, plan: &Plan, waits: &mut Waits) -> Self {
         let (ledger, observed) = (world.ledger, world.observed);
         let diagnostics = match &ledger.revision {
             Some(revision) if observed.source_faults.is_empty() => revision.diagnostics.clone(),
             _ => observed.source_faults.clone(),
         };
-        let instances = instances::all(world, plan);
+        let (mut instances, mut dating) = (instances::all(world, plan), Dating::new(world, std::mem::take(waits)));
+        for instance in &mut instances {
+            let Some(block) = &mut instance.block else { continue };
+            let was_held = block.is_hold();
+            instance.since = Some(dating.date(Waiter::Instance(instance.key), block));
+            instance.moving &= was_held || !block.is_hold();
+        }
         let refusals = refusal::all(world);
-        let resources = resources(world, plan, &instances, &diagnostics, &refusals);
+        let resources = resources(world, plan, &instances, &diagnostics, &refusals, &mut dating);
+        *waits = dating.waits;
         let has = |wanted: ConditionType| {
             move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
         };
@@ -156,6 +173,7 @@ impl Status {
             approvals: waiting.map_or(&plan.approvals, |waiting| &waiting.approvals).clone(),
             downtime: if waiting.is_some() { Vec::new() } else { plan.downtime.clone() },
             unwritable_volumes: refusals,
+            unhealthy_partitions: observed.partitions.unhealthy(),
             warnings: outage
                 .into_iter()
                 .chain(backup::staleness(world))
@@ -191,23 +209,6 @@ impl Status {
         storage.flat_map(|resource| resource.conditions.iter().skip(1).map(|condition| (&resource.id, condition)))
     }
 
-    /// Says since when each instance has been waiting. A fresh look at it does not begin a new wait.
-    pub fn date(&mut self, waits: &mut Waits, now: Timestamp) {
-        let mut earlier = std::mem::take(waits);
-        for instance in &mut self.instances {
-            let Some(reason) = instance.block.as_ref().map(|block| block.reason) else { continue };
-            let same = earlier.remove(&instance.key).filter(|(old, _)| *old == reason || reason == Reason::Checking);
-            let wait = same.unwrap_or((reason, now));
-            instance.since = Some(wait.1);
-            waits.insert(instance.key, wait);
-        }
-    }
-
-    pub fn waits(&self) -> Waits {
-        let wait = |one: &InstanceStatus| Some((one.key, (one.block.as_ref()?.reason, one.since?)));
-        self.instances.iter().filter_map(wait).collect()
-    }
-
     /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
     pub fn events_since(&self, earlier: &Self, now: Timestamp) -> Vec<Event> {
         let before: BTreeMap<_, _> = earlier.instances.iter().map(|instance| (instance.key, instance)).collect();
@@ -217,7 +218,12 @@ impl Status {
             let hold = |instance: &InstanceStatus| {
                 instance.block.as_ref().filter(|block| block.is_hold()).map(|block| block.reason)
             };
+            let is_same_wait = old.is_some_and(|old| {
+                old.since == instance.since && old.block.as_ref().is_some_and(|it| it.reason == Reason::Checking)
+            }) && hold(instance) != Some(Reason::Checking);
             match &instance.block {
+                // It was held before a fresh look, too.
+                Some(block) if block.is_hold() && is_same_wait => None,
                 Some(block) if block.is_hold() && old.is_none_or(|old| hold(old) != hold(instance)) => {
                     Some((block.reason, block.to_string()))
                 }
@@ -242,7 +248,9 @@ impl Status {
 /// When the oldest look that the status rests on began; `None` while one is missing.
 pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
     let (ledger, observed) = (world.ledger, world.observed);
-    let surveys = ledger.instances().map(|instance| observed.hosts.get(&instance.host.access).map(|seen| seen.at));
+    let hosts =
+        ledger.instances().map(|instance| &instance.host).chain(ledger.further_searches().map(|(host, _)| host));
+    let surveys = hosts.map(|host| observed.hosts.get(&host.access).map(|seen| seen.at));
     let reachable = ledger.records.values().filter(|record| observed.view(&record.applied.host.access).is_some());
     let probes = reachable.map(|record| observed.tracks.get(&record.applied.key).map(|seen| seen.at));
     let masters = (!ledger.records.is_empty()).then(|| observed.masters.as_ref().map(|seen| seen.at));
@@ -258,7 +266,12 @@ fn resources(
     instances: &[InstanceStatus],
     diagnostics: &[Diagnostic],
     refusals: &[Refusal],
+    dating: &mut Dating<'_>,
 ) -> Vec<ResourceStatus> {
+    let mut standings = plan.standings.clone();
+    for (id, block) in standings.iter_mut().filter_map(|(id, standing)| Some((id, standing.as_mut().err()?))) {
+        dating.date(Waiter::Resource(id.clone()), block);
+    }
     let declared = world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.resources);
     let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> =
         declared.map(|resource| (resource.id.clone(), (resource.generation, Vec::new()))).collect();
@@ -298,32 +311,27 @@ fn resources(
     };
     // A user or a volume that only waits is less telling than the instances that it waits for.
     let unprovided = || {
-        let blocks = plan.standings.iter().filter_map(|(id, standing)| Some((id, standing.as_ref().err()?)));
+        let blocks = standings.iter().filter_map(|(id, standing)| Some((id, standing.as_ref().err()?)));
         let is_telling = |block: &Block| block.is_hold() || instances.iter().all(|instance| instance.block.is_none());
         let (id, block) = blocks.filter(|(_, block)| is_telling(block)).min_by_key(|(_, block)| !block.is_hold())?;
         Some(Block { message: format!("{id}: {}", block.message), ..block.clone() })
     };
+    let mut own = (held.or_else(unread).or_else(unleased))
+        .or_else(|| unprovided().filter(Block::is_hold))
+        .or_else(unwritable)
+        .or_else(unprovided)
+        .or_else(operating);
+    if let Some(block) = &mut own {
+        dating.date(Waiter::Resource(cluster), block);
+    }
     let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
         let conditions = if id.kind.is_storage() {
             let unplanned = Err(Block::wait(Reason::AwaitingTurn, "waiting for the cluster"));
-            conditions::of_storage(plan.standings.get(&id).cloned().unwrap_or(unplanned), generation)
+            conditions::of_storage(standings.get(&id).cloned().unwrap_or(unplanned), generation)
         } else {
-            let own = (id.kind == Kind::Cluster).then(|| {
-                held.clone()
-                    .or_else(unread)
-                    .or_else(unleased)
-                    .or_else(|| unprovided().filter(Block::is_hold))
-                    .or_else(unwritable)
-                    .or_else(unprovided)
-                    .or_else(operating)
-            });
-            let stale = backup::staleness(world).filter(|_| id.kind == Kind::Cluster);
-            conditions::summarise(
-                own.flatten(),
-                stale.map(|message| (ConditionType::StaleBackup, message)),
-                &members,
-                generation,
-            )
+            let (own, alerts) =
+                if id.kind == Kind::Cluster { (own.clone(), alerts(world)) } else { Default::default() };
+            conditions::summarise(own, alerts, &members, generation)
         };
         ResourceStatus {
             conditions,
@@ -335,6 +343,13 @@ fn resources(
         }
     };
     members.into_iter().map(status).collect()
+}
+
+/// The warnings of the cluster as a whole.
+fn alerts(world: &World<'_>) -> Vec<(ConditionType, String)> {
+    let unhealthy = world.observed.partitions.unhealthy().into_iter();
+    let unhealthy = unhealthy.map(|partitions| (ConditionType::UnhealthyPartitions, partitions.to_string()));
+    unhealthy.chain(backup::staleness(world).map(|message| (ConditionType::StaleBackup, message))).collect()
 }
 
 fn hosts(world: &World<'_>) -> Vec<HostStatus> {

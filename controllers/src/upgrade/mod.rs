@@ -156,8 +156,8 @@ impl<'a> Upgrade<'a> {
     pub fn notes(&self) -> Vec<String> {
         let Some((from, to)) = self.change.filter(|(from, to)| from < to) else { return Vec::new() };
         let crossed = table::RELEASES.iter().filter(|release| from < release.version && release.version <= to);
-        let unknown = (to > Version::NEWEST_KNOWN)
-            .then(|| format!("adm knows CubeFS up to {}, and uses its order for {to}", Version::NEWEST_KNOWN));
+        let unknown = (to > table::newest() && to.series() == table::newest().series())
+            .then(|| format!("adm knows CubeFS up to {}, and uses its order for {to}", table::newest()));
         let clients = format!("upgrade your own CubeFS clients to {to} only after the servers");
         crossed.filter_map(|release| release.note.map(String::from)).chain(unknown).chain([clients]).collect()
     }
@@ -195,6 +195,11 @@ impl<'a> Upgrade<'a> {
         {
             let message = format!("a cluster that has run {from} cannot go back to {to}: {danger}");
             return refuse(message, format!("set `image` to {lowest} or later"));
+        }
+        if to.series() > table::newest().series() && self.oldest.is_some_and(|oldest| oldest.series() < to.series()) {
+            let (major, minor) = table::newest().series();
+            let remedy = format!("set `image` to a release of {major}.{minor} or earlier, or upgrade adm first");
+            return refuse(format!("adm does not know the order and the steps of an upgrade to {to}"), remedy);
         }
         if let Some(oldest) = self.oldest
             && let hops @ [_, ..] = &table::hops(oldest, to)[..]

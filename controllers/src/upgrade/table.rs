@@ -29,8 +29,8 @@ const fn release(version: Version, from: Version, order: [Role; Role::ALL.len()]
     Release { version, from, order, extra, note: None }
 }
 
-/// Oldest first. A row also stands for the versions up to the next, and the last for all later ones.
-pub static RELEASES: [Release; 6] = [
+/// Oldest first. A row also stands for the versions up to the next, and the last for the rest of its series.
+pub static RELEASES: [Release; 7] = [
     release(Version(3, 3, 0), Version(0, 0, 0), META_FIRST, Some(Extra::OldSnapshotFormat)),
     release(Version(3, 4, 0), Version(3, 3, 0), META_FIRST, Some(Extra::OldSnapshotFormat)),
     release(Version(3, 5, 0), Version(3, 4, 0), DATA_FIRST, Some(Extra::MediaType)),
@@ -40,7 +40,12 @@ pub static RELEASES: [Release; 6] = [
         note: Some("from v3.5.3 a deleted volume is kept for 48 hours, unless the masters set `enableDirectDeleteVol`"),
         ..release(Version(3, 5, 3), Version(3, 5, 0), DATA_FIRST, None)
     },
+    release(Version(3, 6, 0), Version(3, 5, 0), META_FIRST, None),
 ];
+
+pub fn newest() -> Version {
+    RELEASES[RELEASES.len() - 1].version
+}
 
 pub fn row(version: Version) -> &'static Release {
     RELEASES.iter().rfind(|release| release.version <= version).unwrap_or(&RELEASES[0])

@@ -107,7 +107,10 @@ impl Overview {
             summary: status.summary().cloned(),
             asks_approval: status.asks_approval(),
             errors: status.diagnostics.iter().filter(|it| it.level == Level::Error).cloned().collect(),
-            warnings: status.warnings.iter().cloned().chain(findings.map(ToString::to_string)).collect(),
+            warnings: (status.unhealthy_partitions.iter().map(ToString::to_string))
+                .chain(status.warnings.iter().cloned())
+                .chain(findings.map(ToString::to_string))
+                .collect(),
             unwritable_volumes: status.unwritable_volumes.clone(),
             troubles: troubles(status),
             next_steps: next_steps(plan),

@@ -2,7 +2,7 @@
 
 use adm_controllers::block::Reason;
 use adm_controllers::mark::Mark;
-use adm_controllers::observed::State;
+use adm_controllers::observed::{Openness, State};
 use adm_controllers::request::Request;
 
 use crate::folder::Folder;
@@ -37,6 +37,35 @@ fn nothing_starts_on_a_directory_that_has_been_lost() {
 }
 
 #[test]
+fn a_file_system_that_is_mounted_over_a_live_disk_is_named_and_never_taken_for_its_replacement() {
+    let mut sim = Sim::live();
+    let disk = std::mem::take(sim.host("h2").directory("/disk1"));
+    sim.host("h2").directory("/disk1").mark_beneath = disk.mark.clone();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h2/datanode", Reason::MountedOver);
+    assert!(sim.block("h2/datanode").message.contains("mounted over /disk1"));
+
+    sim.replace("h2", Some("/disk1"));
+    sim.request(Request::restart([sim.instance("h2/datanode").key]));
+    assert_eq!(sim.settle(), NOTHING);
+    assert!(sim.host("h2").directory("/disk1").mark.is_none());
+
+    *sim.host("h2").directory("/disk1") = disk;
+    assert_eq!(sim.settle(), ["restart h2/datanode"]);
+    sim.assert_whole();
+}
+
+#[test]
+fn a_directory_that_others_can_read_is_closed_without_a_restart() {
+    let mut sim = Sim::live();
+    sim.host("h2").directory("/disk0").openness = Openness::Open;
+    sim.host("h3").directory("/disk0").openness = Openness::OpenAndAnothers;
+    assert_eq!(sim.settle(), ["repair h2/datanode"]);
+    assert_eq!(sim.host("h2").directory("/disk0").openness, Openness::Closed);
+    assert!(sim.instance("h3/datanode").warnings[0].contains("every user of the host can read /disk0"));
+}
+
+#[test]
 fn disks_that_changed_places_are_not_taken_for_each_other() {
     let mut sim = Sim::live();
     sim.container("h2/datanode").state = State::Stopped;
@@ -67,10 +96,16 @@ fn nothing_is_created_over_what_is_not_ours() {
 }
 
 #[test]
-fn a_node_with_data_starts_only_if_the_masters_list_most_of_it() {
-    let routine_cleanup = Some(vec![1, 2, 3, 4]);
-    for (listed, starts) in [(None, false), (Some(vec![]), false), (Some(vec![1]), false), (routine_cleanup, true)] {
+fn a_node_with_data_starts_only_if_the_masters_have_let_go_of_all_that_they_do_not_list() {
+    for (listed, highest_given, starts) in [
+        (None, 6, false),
+        (Some(vec![]), 0, false),
+        (Some(vec![1, 2, 3, 4, 5]), 5, false),
+        (Some(vec![1, 2, 3, 4, 5]), 6, true),
+        (Some(vec![]), 6, true),
+    ] {
         let mut sim = Sim::live();
+        sim.masters.highest_partition = highest_given;
         sim.container("h2/datanode").state = State::Stopped;
         sim.server("h2/datanode").listed = listed.map(|ids| ids.into_iter().collect());
         if starts {

@@ -7,7 +7,7 @@ use adm_controllers::role::Role::Client;
 use serde_json::json;
 
 use crate::folder::{Folder, on};
-use crate::sim::{Borrower, NOTHING, Sim};
+use crate::sim::{Borrower, Link, NOTHING, Sim};
 use crate::storage::PHOTOS;
 
 const MOUNT: &str = "{volume: photos, path: /mnt/photos, config: {logLevel: warn}, deploy: [{host: h3}]}";
@@ -33,7 +33,7 @@ fn a_client_gets_its_own_image_and_its_masters_as_one_text() {
         json!({
             "masterAddr": "192.0.2.1:17010,192.0.2.2:17010,192.0.2.3:17010", "volName": "photos", "owner": "ada",
             "mountPoint": "/adm-host/mnt/photos", "rdonly": false, "profPort": "17610", "locallyProf": true,
-            "logLevel": "warn", "logDir": "/var/lib/cubefs/demo/client-17610/log",
+            "enableUnixPermission": true, "logLevel": "warn", "logDir": "/var/lib/cubefs/demo/client-17610/log",
         })
     );
 }
@@ -70,13 +70,32 @@ fn a_mount_in_use_is_neither_restarted_nor_removed_unless_its_manifest_allows_it
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/client", Reason::InUse);
     sim.revise(|folder| folder.without("home"));
+    sim.approve();
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/client", Reason::InUse);
 
     sim.revise(|folder| folder.declare("Mount", "home", &MOUNT.replace("{volume", "{whenInUse: Interrupt, volume")));
     assert_eq!(sim.settle(), NOTHING);
     sim.revise(|folder| folder.without("home"));
+    sim.approve();
     assert_eq!(sim.settle(), ["delete h3/client"]);
+}
+
+#[test]
+fn a_held_mount_stays_stalled_and_is_told_of_once_however_old_the_last_look() {
+    let mut sim = mounted();
+    sim.server("h3/client").mount = MountState::Live(Some(vec!["vim (pid 7)".into()]));
+    sim.edit("logLevel: warn}, deploy", "logLevel: info}, deploy");
+    sim.settle();
+    for link in [Link::Hanging, Link::Up] {
+        sim.host("h3").link = link;
+        for _ in 0..9 {
+            let before = sim.status.clone();
+            sim.turn();
+            sim.assert_held("h3/client", Reason::InUse);
+            assert_eq!(sim.status.events_since(&before, sim.now).len(), 0);
+        }
+    }
 }
 
 #[test]

@@ -154,3 +154,32 @@ fn a_new_host_that_the_masters_cannot_reach_is_held() {
     sim.host("h2").flaw = None;
     assert_eq!(sim.settle(), ["create h4/datanode"]);
 }
+
+#[test]
+fn a_disk_or_a_data_root_that_fstab_names_is_not_used_until_it_is_mounted() {
+    let cases: [(Flaw, &str, usize); 2] = [
+        (|facts| facts.declared_mounts = ["/disk1".into()].into(), "/disk1 is not mounted", 2),
+        (|facts| facts.declared_mounts = ["/var/lib/cubefs".into()].into(), "/var/lib/cubefs is not mounted", 0),
+    ];
+    for (flaw, words, created) in cases {
+        let mut sim = with_flaw_on_h3(Folder::small(), flaw);
+        assert!(sim.block("h3/datanode").message.contains(words), "{}", sim.block("h3/datanode"));
+        assert_eq!((sim.status.stalled, sim.host("h3").containers.len()), (true, created));
+        sim.host("h3").flaw = None;
+        sim.settle();
+        sim.assert_ready();
+    }
+}
+
+#[test]
+fn a_disk_that_is_a_mount_on_the_groups_other_hosts_must_be_one_here_too() {
+    let mounted: Flaw = |facts| facts.mount_points = Some(["/disk1".into()].into());
+    let mut sim = Sim::new(Folder::small());
+    (sim.host("h1").flaw, sim.host("h2").flaw) = (Some(mounted), Some(mounted));
+    sim.settle();
+    assert!(sim.block("h3/datanode").message.contains("it is a mount on h1"));
+    assert!(sim.status.stalled && sim.host("h3").directory("/disk1").mark.is_none());
+    sim.host("h3").flaw = Some(mounted);
+    sim.settle();
+    sim.assert_ready();
+}

@@ -2,7 +2,7 @@
 
 use adm_controllers::block::Reason;
 use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState::{Failed, Succeeded};
+use adm_controllers::operation::OperationState::{Failed, Paused, Succeeded};
 use adm_controllers::request::Request;
 use adm_controllers::rescue::Rescue;
 use adm_controllers::rescue::backup::Cause;
@@ -16,11 +16,11 @@ use crate::sim::{Cut, Link, NOTHING, Sim, ada};
 const MASTER_HOME: &str = "/var/lib/cubefs/demo/master-17010";
 
 impl Sim {
-    fn rescue(&mut self, rescue: Rescue) {
+    pub fn rescue(&mut self, rescue: Rescue) {
         self.request(Request::Rescue(rescue));
     }
 
-    fn replace(&mut self, host: &str, disk: Option<&str>) {
+    pub fn replace(&mut self, host: &str, disk: Option<&str>) {
         let host = self.instance(&format!("{host}/datanode")).key.ip;
         self.rescue(Rescue::Replace { host, disk: disk.map(Into::into) });
     }
@@ -30,7 +30,7 @@ impl Sim {
         ["/disk0", "/disk1", "/var"].into_iter().for_each(|path| self.host(host).wipe(path));
     }
 
-    fn wipe_master(&mut self, host: &str) {
+    pub fn wipe_master(&mut self, host: &str) {
         self.host(host).containers.remove(&Role::Master);
         self.host(host).wipe(MASTER_HOME);
     }
@@ -43,16 +43,16 @@ impl Sim {
         self.status.resources[0].conditions.iter().map(|it| it.kind).filter(|kind| *kind >= BadDisk).collect()
     }
 
-    fn restore_last_backup(&mut self) {
+    pub fn restore_last_backup(&mut self) {
         self.rescue(Rescue::Restore(Source::Backup(self.backups.last().unwrap().clone()).into()));
     }
 
-    fn master_ids(&self) -> Vec<u64> {
+    pub fn master_ids(&self) -> Vec<u64> {
         self.masters.voters.iter().copied().collect()
     }
 
     #[track_caller]
-    fn assert_whole(&mut self) {
+    pub fn assert_whole(&mut self) {
         self.assert_ready();
         assert_eq!(self.alerts(), []);
         for who in
@@ -86,9 +86,22 @@ fn a_swapped_disk_is_used_only_when_a_person_says_so_and_its_replicas_come_one_a
 
     sim.replace("h2", Some(&disk));
     let orders = sim.settle();
-    assert_eq!(orders[..2], ["repair h2/datanode", "restart h2/datanode"]);
-    assert_eq!(orders[2..], ["rebuild h2/datanode"; 3 + 1 + 3]);
+    assert_eq!(orders[0], "restart h2/datanode");
+    assert_eq!(orders[1..], ["rebuild h2/datanode"; 3 + 1 + 3]);
     sim.assert_whole();
+}
+
+#[test]
+fn a_partition_that_a_failed_try_has_locked_is_unlocked_by_a_step_of_the_plan() {
+    let mut sim = Sim::live();
+    sim.masters.locked.insert(2);
+    sim.host("h2").wipe("/disk1");
+    sim.replace("h2", Some("/disk1"));
+    for _ in 0..5 {
+        sim.settle();
+    }
+    sim.assert_whole();
+    assert!(sim.masters.locked.is_empty());
 }
 
 #[test]
@@ -363,7 +376,7 @@ fn a_master_whose_store_comes_back_is_not_replaced() {
 }
 
 #[test]
-fn a_paused_rollout_does_not_hold_a_restore() {
+fn a_paused_rollout_does_not_hold_a_restore_and_is_still_paused_after_it() {
     let mut sim = Sim::live();
     sim.edit("data: warn", "data: info");
     sim.next_orders();
@@ -371,7 +384,8 @@ fn a_paused_rollout_does_not_hold_a_restore() {
     ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
     sim.restore_last_backup();
     sim.settle();
-    assert_eq!(sim.master_ids(), [4, 5, 6]);
+    assert_eq!((sim.master_ids(), sim.operation_states()[0]), (vec![4, 5, 6], Paused));
+    assert_eq!(sim.applied("h3/datanode").config["logLevel"], "warn");
 }
 
 #[test]

@@ -25,6 +25,7 @@ fn each_version_has_its_order_and_a_safe_downgrade_takes_it_backwards() {
     for (from, to, order) in [
         ("v3.5.0", "v3.5.2", ["master", "metanode", "datanode"]),
         ("v3.5.2", "v3.5.3", ["master", "datanode", "metanode"]),
+        ("v3.5.3", "v3.6.0", ["master", "metanode", "datanode"]),
         ("v3.5.3", "v3.5.2", ["metanode", "datanode", "master"]),
     ] {
         let mut sim = live(from);
@@ -40,6 +41,7 @@ fn a_skipped_hop_or_an_unsafe_downgrade_is_refused_with_the_way_that_works() {
         ("v3.3.2", "v3.5.3", "v3.4.0, then v3.5.0, then v3.5.3"),
         ("v3.5.1", "v3.4.0", "v3.5.0 or later"),
         ("v3.5.3", "v3.5.1", "v3.5.2 or later"),
+        ("v3.6.0", "v3.7.0", "3.7"),
     ] {
         let mut sim = live(from);
         sim.edit(from, to);

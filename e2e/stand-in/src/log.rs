@@ -10,16 +10,25 @@ static OUTPUT: OnceLock<File> = OnceLock::new();
 static ERRORS: OnceLock<File> = OnceLock::new();
 
 pub fn open(log_dir: &str, module: &str, redirect_std: bool) -> io::Result<()> {
-    let dir = Path::new(log_dir).join(module);
-    fs::create_dir_all(&dir)?;
-    let append = |name: &str| File::options().create(true).append(true).open(dir.join(name));
-    let errors = append(&format!("{module}_error.log"))?;
+    open_errors(Path::new(log_dir), module)?;
+    if redirect_std { open_output(Path::new(log_dir), module) } else { Ok(()) }
+}
+
+pub fn open_errors(log_dir: &Path, module: &str) -> io::Result<()> {
+    let errors = append(&log_dir.join(module), &format!("{module}_error.log"))?;
     ERRORS.get_or_init(|| errors);
-    if redirect_std {
-        let output = append("output.log")?;
-        OUTPUT.get_or_init(|| output);
-    }
     Ok(())
+}
+
+pub fn open_output(log_dir: &Path, module: &str) -> io::Result<()> {
+    let output = append(&log_dir.join(module), "output.log")?;
+    OUTPUT.get_or_init(|| output);
+    Ok(())
+}
+
+fn append(dir: &Path, name: &str) -> io::Result<File> {
+    fs::create_dir_all(dir)?;
+    File::options().create(true).append(true).open(dir.join(name))
 }
 
 /// To `output.log`, or to stderr while that is not open.

@@ -48,6 +48,8 @@ pub struct Gate {
     pub(super) advisor: Semaphore,
     /// Where the user API is on TCP.
     pub(super) url: Option<String>,
+    /// Whether someone has asked for the TCP port, so that this machine may read the metrics there without a token.
+    trusts_loopback: bool,
     pub(super) sessions: Sessions,
     pub(super) shared: SharedAnswers,
     pub(super) log_readers: Semaphore,
@@ -79,6 +81,7 @@ impl Gate {
         store: Arc<dyn Store>,
         webhook: Option<WebhookSecret>,
         url: Option<String>,
+        trusts_loopback: bool,
     ) -> Self {
         let [requests, excesses] =
             [Quota::per_second(REQUESTS_A_SECOND), Quota::per_minute(NonZeroU32::MIN)].map(RateLimiter::keyed);
@@ -90,6 +93,7 @@ impl Gate {
             webhook,
             advisor: Semaphore::new(1),
             url,
+            trusts_loopback,
             sessions: Sessions::default(),
             shared: SharedAnswers::default(),
             log_readers: Semaphore::new(LOGS_AT_ONCE),
@@ -145,7 +149,9 @@ impl Gate {
         }
         let needs = route.spec().needs;
         match route {
-            Route::Monitor(route) if needs == Needs::Nothing || origin::is_local(peer, &head.headers) => {
+            Route::Monitor(route)
+                if needs == Needs::Nothing || self.trusts_loopback && origin::is_local(peer, &head.headers) =>
+            {
                 return self.monitor(route).await;
             }
             Route::Login(LoginRoute::In) => return self.log_in(call).await,

@@ -1,7 +1,6 @@
 //! Takes connections, within limits, and speaks HTTP on them.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, net};
 
@@ -14,12 +13,9 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::census::{Census, Seat};
 use super::gate::Gate;
-use crate::api::Endpoint;
 
-const CONNECTIONS_OF_A_PEER: usize = 32;
-/// For each socket of the user API. The admin endpoint has no such limit, since strangers could use it up.
-const CONNECTIONS: usize = 256;
 const HEAD_BYTES: usize = 16 << 10;
 /// For a handshake, a request's head, or its body.
 pub const ARRIVES_WITHIN: Duration = Duration::from_secs(10);
@@ -43,21 +39,6 @@ impl fmt::Display for Peer {
             Self::Uid(uid) => write!(f, "uid {uid}"),
             Self::Address(address) => address.fmt(f),
         }
-    }
-}
-
-/// Each open connection holds a strong reference to its peer.
-#[derive(Default)]
-struct Census(BTreeMap<Peer, Weak<Peer>>);
-
-impl Census {
-    fn admit(&mut self, peer: Peer, endpoint: Endpoint) -> Option<Arc<Peer>> {
-        self.0.retain(|_, open| open.strong_count() > 0);
-        let is_full =
-            endpoint == Endpoint::User && self.0.values().map(Weak::strong_count).sum::<usize>() >= CONNECTIONS;
-        let open = self.0.get(&peer).and_then(Weak::upgrade).unwrap_or_else(|| peer.into());
-        self.0.insert(peer, Arc::downgrade(&open));
-        (!is_full && Arc::strong_count(&open) <= CONNECTIONS_OF_A_PEER).then_some(open)
     }
 }
 
@@ -100,31 +81,34 @@ where
             sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let Some(open) = census.admit(peer, gate.endpoint) else {
+        let Some(seat) = census.admit(peer, gate.endpoint) else {
             gate.note_excess(peer, "too many connections are open");
             continue;
         };
-        let (gate, tls) = (gate.clone(), tls.clone());
-        tokio::spawn(async move {
+        let (gate, tls, evicted) = (gate.clone(), tls.clone(), seat.evicted.clone());
+        tokio::spawn(evicted.run_until_cancelled_owned(async move {
             match tls {
-                None => converse(stream, open, gate).await,
+                None => converse(stream, seat, gate).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(ARRIVES_WITHIN, tls.accept(stream)).await {
-                        converse(stream, open, gate).await;
+                        converse(stream, seat, gate).await;
                     }
                 }
             }
-        });
+        }));
+        // A request that has arrived is read before the next connection can take its place for an idle one.
+        tokio::task::yield_now().await;
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Arc<Peer>, gate: Arc<Gate>) {
-    // Shared as a whole, so that the census counts the connection once.
-    let peer = Arc::new(peer);
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, seat: Arc<Seat>, gate: Arc<Gate>) {
     let answer = service_fn(|request| {
-        let (gate, peer) = (gate.clone(), peer.clone());
+        let (gate, seat) = (gate.clone(), seat.clone());
         // In a task of its own, a change is audited even if its caller hangs up; until then it counts as open.
-        gate.answering.clone().spawn(async move { gate.answer(**peer, request).await })
+        gate.answering.clone().spawn(async move {
+            let _busy = seat.requests.read().await;
+            gate.answer(seat.peer, request).await
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(ARRIVES_WITHIN).max_buf_size(HEAD_BYTES);

@@ -3,6 +3,7 @@
 mod admin;
 mod advice;
 mod call;
+mod census;
 mod fleet_lock;
 mod gate;
 mod listener;
@@ -50,6 +51,7 @@ pub struct Sockets {
     user: Vec<Listener>,
     admin: Listener,
     webhook: Option<WebhookSecret>,
+    is_port_asked_for: bool,
     /// Where the user API is on TCP.
     pub url: Option<String>,
 }
@@ -96,7 +98,9 @@ impl Sockets {
     pub fn bind(state: &StateDirectory, tcp: Option<TcpSettings>, _lock: &WriterLock) -> Result<Self> {
         let (listener, url) = tcp.as_ref().map(bind_tcp).transpose()?.unzip();
         let user = listener.into_iter().chain([bind_unix(state, Endpoint::User)?]).collect();
-        Ok(Self { user, admin: bind_unix(state, Endpoint::Admin)?, webhook: tcp.and_then(|tcp| tcp.webhook), url })
+        let is_port_asked_for = tcp.as_ref().is_some_and(|tcp| tcp.address.is_some());
+        let (admin, webhook) = (bind_unix(state, Endpoint::Admin)?, tcp.and_then(|tcp| tcp.webhook));
+        Ok(Self { user, admin, webhook, is_port_asked_for, url })
     }
 
     pub fn serve(self, state: &StateDirectory, post: &Arc<Post>) -> Result<Server> {
@@ -107,9 +111,8 @@ impl Sockets {
         {
             // Its own way to the store too, so that it waits for no other endpoint's reads.
             let store = state.open_to_read()?.context("the state has vanished")?;
-            let (gate, running) =
-                (Gate::new(endpoint, post.clone(), store, webhook, self.url.clone()), running.clone());
-            let gate = Arc::new(gate);
+            let gate = Gate::new(endpoint, post.clone(), store, webhook, self.url.clone(), self.is_port_asked_for);
+            let (gate, running) = (Arc::new(gate), running.clone());
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
             for listener in listeners {
                 runtime.spawn(listener.serve(gate.clone()));

@@ -149,6 +149,7 @@ fn heading(action: Action, subject: &str, cause: &str) -> String {
         | Action::Reopen
         | Action::Handover
         | Action::Configure
+        | Action::Note
         | Action::Backup => '~',
         Action::Stop | Action::Delete | Action::Drain | Action::Release | Action::Leave => '-',
     };

@@ -79,6 +79,18 @@ fn a_partition_is_unwell_without_a_leader_or_a_replica_or_while_it_is_repaired()
 }
 
 #[test]
+fn each_fault_of_a_partition_is_told_apart() {
+    for (name, key, fault) in [
+        ("dataDiagnose", "CorruptDataPartitionIDs", PartitionFault::NoLeader),
+        ("dataDiagnose", "LackReplicaDataPartitionIDs", PartitionFault::LacksReplica),
+        ("dataDiagnose", "ExcessReplicaDpIDs", PartitionFault::ExtraReplica),
+        ("metaDiagnose", "ExcessReplicaMetaPartitionIDs", PartitionFault::ExtraReplica),
+    ] {
+        assert_eq!(observed::Diagnosis::from(with::<Diagnosis>(name, key, json!([7]))).faults, [(fault, 7)].into());
+    }
+}
+
+#[test]
 fn a_node_has_the_standing_that_the_masters_give_it() {
     for (name, id, up, heard, partitions) in [
         ("dataNode", 3, true, "2026-12-25T16:43:42.432596711Z", &[1, 2, 3][..]),

@@ -1,9 +1,9 @@
 # shellcheck shell=sh
-# Arguments: the line that marks a directory as this instance's, a name for what is moved aside,
+# Arguments: the cluster's UUID, the line that marks a directory as this instance's, a name for what is moved aside,
 # a home to move whole or nothing, then directories whose contents move. Nothing is erased.
 set -eu
-owner=$1 aside=$2 home=$3
-shift 3
+cluster=$1 owner=$2 aside=$3 home=$4
+shift 4
 
 # A place may be a mount point, so its contents move and it stays. The mark goes last.
 for place; do
@@ -14,7 +14,7 @@ for place; do
         printf "%s holds another instance's directory: %s\n" "$place" "$inner" >&2
         exit 1
     fi
-    mkdir -p "$aside"
+    [ -d "$aside" ] || mkdir -m 700 "$aside"
     for entry in * .[!.]* ..?*; do
         case $entry in
         ADM-MARK | .adm-aside-* | lost+found) ;;
@@ -25,5 +25,8 @@ for place; do
 done
 
 if grep -qsxF "$owner" "$home/ADM-MARK" || { [ -d "$home" ] && [ ! -e "$home/ADM-MARK" ]; }; then
-    mv "$home" "${home%/*}/$aside-${home##*/}"
+    moved=${home%/*}/$aside-${home##*/}
+    mv "$home" "$moved"
+    # Without a mark it could never be erased.
+    [ -e "$moved/ADM-MARK" ] || printf 'cluster=%s\n%s\n' "$cluster" "$owner" >"$moved/ADM-MARK"
 fi

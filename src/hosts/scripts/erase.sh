@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Erases one instance's files in one directory, or where they were moved aside within it, and says whether it found any.
+# Erases one instance's files in one directory, or where they were moved aside within it, and reports which it was.
 # Arguments: the cluster's UUID, the instance's id, the directory, and how some line of the mark must begin.
 set -eu
 cluster=$1 instance=$2 path=$3 required=$4
@@ -21,6 +21,7 @@ for directory in "$path/.adm-aside-$instance" "$path"; do
     # The mark goes last, so that an erasure which is cut off can be repeated.
     for entry in * .[!.]* ..?*; do
         case $entry in
+        .adm-aside-newer-*) rm -rf -- "$entry" ;;
         ADM-MARK | .adm-aside-* | lost+found) ;;
         *) rm -rf -- "$entry" ;;
         esac
@@ -28,5 +29,5 @@ for directory in "$path/.adm-aside-$instance" "$path"; do
     rm ADM-MARK
     cd /
     if [ -n "$is_home" ] || [ "$directory" != "$path" ]; then rmdir "$directory" 2>/dev/null || true; fi
-    echo "adm: erased"
+    printf 'adm: %s\n' "$directory"
 done

@@ -2,6 +2,8 @@
 # Prints facts of this host as NUL-terminated pairs of tag and value, and leaves out what it cannot read.
 # Each argument is a question: `path:PATH`, `peer:IP/PORT` or `mounts`.
 export LC_ALL=C
+newline='
+'
 
 say() {
     [ -z "$2" ] || printf '%s\000%s\000' "$1" "$2"
@@ -17,6 +19,7 @@ storage() {
     for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
         if [ -e "$entry" ] && [ "${entry##*/}" != lost+found ]; then empty=0 && break; fi
     done
+    if cd -P "$near" && [ "$PWD" != "$near" ]; then say link "$1$newline${PWD%/}${1#"$near"}"; fi
     device=$(stat -L -c %d "$near") && blocks=$(stat -f -c '%S %b %a' "$near") && say path "$exists $empty $device $blocks $1"
 }
 
@@ -47,6 +50,11 @@ say cpus "$(grep -c ^processor /proc/cpuinfo)"
 say open-files "$(open_files)"
 say addresses "$(grep -B 1 '/32 host LOCAL' /proc/net/fib_trie | sed -n 's/.*|-- //p')"
 [ ! -r /proc/net/tcp ] || say listening "ports $(cat /proc/net/tcp /proc/net/tcp6 | sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/\1/p')"
+say mounted "$(awk '$5 !~ /^\/(proc|sys|dev)(\/|$)/ && !/ - (overlay|nsfs) / { print $5 } END { if (NR) print "/" }' /proc/self/mountinfo)"
+say declared "$(
+    awk '!/^[ \t]*#/ { print $2 }' /etc/fstab
+    sed -n 's/^Where *= *//p' /etc/systemd/system/*.mount /run/systemd/system/*.mount
+)"
 storage /
 ! { command -v bash && command -v timeout; } >/dev/null || can_try=yes
 say can-try "${can_try:-}"

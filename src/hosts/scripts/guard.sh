@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Checks an instance's identity, then becomes its server. Docker runs this at every start, also when
-# no operator is there to ask. It mirrors controllers/src/safety/identity.rs.
+# no operator is there to ask. It mirrors identity.rs and expiry.rs in controllers/src/safety.
 #
 # $0 is the role. The arguments are triples: a place's kind, its path, and how the config names it.
 # Everything but the question to the masters needs only the shell's built-ins.
@@ -35,6 +35,12 @@ home_mark=$text
 # What the last run started with says nothing of this one.
 printf '' >"$ADM_HOME/started.json"
 printf '' >"$ADM_HOME/masked"
+# adm's word that it has just asked the masters holds for one start, and not past a reboot.
+is_vouched_for=
+if slurp "$ADM_HOME/vouched" && [ -n "$text" ]; then
+    vouched=$text
+    printf '' >"$ADM_HOME/vouched" && slurp /proc/sys/kernel/random/boot_id && [ "$text" = "$vouched" ] && is_vouched_for=yes
+fi
 slurp "$ADM_HOME/config.json" || refuse "its config file is gone"
 written=$text config=$text
 while IFS= read -r fixed; do
@@ -88,7 +94,7 @@ elif has bash && has timeout; then
             printf "GET %s HTTP/1.0\r\nHost: %s\r\n\r\n" "$2" "$1" >&3 && cat <&3' ask "$1" "$2"
     }
 elif [ -n "$on_disk" ]; then
-    echo "adm: this image has no curl, wget or bash, so the masters are not asked about this node" >&2
+    [ -n "$is_vouched_for" ] || refuse "its image has no curl, wget or bash to ask the masters with, so only adm can start it"
     on_disk=
 fi
 
@@ -103,13 +109,26 @@ vouches() {
     *) return 1 ;;
     esac
     known=$(printf '%s\n' "$reply" | listed_partitions)
-    listed=0 unlisted=0
+    unlisted=
     for id in $on_disk; do
-        if contains ",$known," ",$id,"; then listed=$((listed + 1)); else unlisted=$((unlisted + 1)); fi
+        contains ",$known," ",$id," || unlisted="$unlisted $id"
     done
-    if [ "$unlisted" -gt 2 ] && [ "$unlisted" -gt $(((listed + unlisted) / 10)) ]; then
-        refuse "the masters do not list $unlisted of its partitions, and it would expire them"
+    [ -z "$unlisted" ] || have_let_go "$1"
+}
+
+# Masters that have given out an id, and list it here no more, have moved or deleted that replica themselves.
+have_let_go() {
+    if slurp "$ADM_HOME/ADM-MARK.notes" && contains "$text" '"restored":true'; then
+        refuse "the restored masters do not list its partitions$unlisted, and it would expire them"
     fi
+    case $role in datanode) key='"MaxDataPartitionID":' ;; *) key='"MaxMetaPartitionID":' ;; esac
+    reply=$(ask "$1" /admin/getCluster 2>/dev/null) || return 1
+    case $reply in *"$key"[0-9]*[!0-9]*) ;; *) return 1 ;; esac
+    highest=${reply#*"$key"}
+    highest=${highest%%[!0-9]*}
+    for id in $unlisted; do
+        [ "$id" -le "$highest" ] || refuse "the masters are older than its partition $id, and it would expire that"
+    done
 }
 
 # Prints the ids in the reply's list of partitions. It splits into words, since trimming a text

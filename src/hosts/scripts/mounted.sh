@@ -18,11 +18,15 @@ echo live
 pattern=$(printf '%s' "$path" | sed 's/[][*?]/\\&/g')
 # In another namespace it has another id, and may have another path.
 ids=$(cat /proc/[0-9]*/mountinfo 2>/dev/null | awk -v device="$device" '$3 == device && !seen[$1]++ { printf "%s|", $1 }')
+inside="^[0-9]+ [0-9]+ $device "
 {
     find /proc/[0-9]*/fdinfo -type f -exec grep -lE "^mnt_id:[[:space:]]+(${ids}none)\$" {} +
-    find /proc/[0-9]*/cwd /proc/[0-9]*/fd -maxdepth 1 \( -lname "$pattern" -o -lname "$pattern/*" \)
-    grep -lF " $path/" /proc/[0-9]*/maps
-    grep -lE "^[0-9]+ [0-9]+ $device [^ ]+ [^ ]+ [^ ]+ - " /proc/[0-9]*/mountinfo
+    # In another namespace the same path may lead somewhere else.
+    find /proc/[0-9]*/cwd -maxdepth 0 \( -lname "$pattern" -o -lname "$pattern/*" \) | while read -r cwd; do
+        grep -lE "$inside" "${cwd%/*}/mountinfo"
+    done
+    grep -lE "^[^ ]+ [^ ]+ [^ ]+ $(printf '%02x:%02x' "${device%:*}" "${device#*:}") " /proc/[0-9]*/maps
+    grep -lE "${inside}[^ ]+ [^ ]+ [^ ]+ - " /proc/[0-9]*/mountinfo
 } 2>/dev/null | cut -d / -f 3 | sort -un | head -n 20 | while read -r pid; do
     if name=$(cat "/proc/$pid/comm" 2>/dev/null); then printf '%s (pid %s)\n' "$name" "$pid"; fi
 done

@@ -33,6 +33,8 @@ while [ $# -gt 0 ]; do
     first-mark)
         make_private "$2"
         [ ! -e "$2/ADM-MARK" ] || require_ours "$2"
+        # Where that is not allowed, the next survey says so.
+        chmod go-rwx "$2" 2>/dev/null || true
         put "$2" ADM-MARK "$3"
         ;;
     mark)
@@ -42,6 +44,7 @@ while [ $# -gt 0 ]; do
     directory) make_private "$2" ;;
     config) put "$2" config.json "$3" ;;
     secret) (umask 077 && put "${2%/*}" "${2##*/}" "$3") ;;
+    vouch) cat /proc/sys/kernel/random/boot_id >"$2/vouched" ;;
     forget-start)
         # The last run's secrets stay for a rollback.
         for secret in "$2"/secret-*; do

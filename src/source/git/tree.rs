@@ -3,14 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
-use walkdir::WalkDir;
-
+use crate::source::walk::{self, Entry};
 use crate::source::{Reading, folder};
-
-/// Links that lead to links multiply.
-const MAX_ENTRIES: usize = 200_000;
-const HELP: &str = "commit the files themselves, or keep this out of the folder of manifests";
+use adm_controllers::diagnostic::{Code, Diagnostic, Position};
+const HELP: &str = "commit the files themselves, or name this in `.admignore`";
 
 pub fn read(tree: &Path, path: &str, submodules: &BTreeSet<PathBuf>) -> Reading {
     let tree = tree.canonicalize().map_err(|cause| vec![folder::unreadable(tree, Path::new(""), cause)])?;
@@ -29,26 +25,20 @@ pub fn read(tree: &Path, path: &str, submodules: &BTreeSet<PathBuf>) -> Reading 
         };
         return refuse(Code::NoManifests, Position::folder(), why, "push the folder back, or give another `--path`");
     }
-    let relative = |place: &Path| place.strip_prefix(&root).unwrap_or(place).to_owned();
-    let entries = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
-    for (index, entry) in entries.filter_entry(|entry| !folder::is_hidden(&relative(entry.path()))).enumerate() {
-        if index >= MAX_ENTRIES {
-            let message = format!("`{path}` holds more than {MAX_ENTRIES} files");
-            return refuse(Code::TooLarge, Position::folder(), message, "name a smaller folder with `--path`");
-        }
-        let Some(place) = entry.as_ref().map_or_else(|error| error.path(), |entry| Some(entry.path())) else {
-            continue;
-        };
-        let inner = relative(place);
-        match flaw(place).filter(|_| !folder::is_hidden(&inner)) {
-            Some(flaw) if index == 0 => {
-                return refuse(Code::Unreadable, Position::folder(), format!("`{path}` {flaw}"), HELP);
+    if let Some(flaw) = flaw(&root) {
+        return refuse(Code::Unreadable, Position::folder(), format!("`{path}` {flaw}"), HELP);
+    }
+    for Entry { relative, .. } in walk::entries(&root, Path::new(path)).map_err(|fault| vec![fault])? {
+        let ignores = Some(relative.join(walk::IGNORE_FILE)).filter(|file| root.join(file).is_symlink());
+        for inner in [relative].into_iter().chain(ignores) {
+            if let Some(flaw) = flaw(&root.join(&inner)) {
+                return refuse(
+                    Code::Unreadable,
+                    Position::start_of(&folder::file_name(&inner)),
+                    format!("it {flaw}"),
+                    HELP,
+                );
             }
-            Some(flaw) => {
-                let at = Position::start_of(&folder::file_name(&inner));
-                return refuse(Code::Unreadable, at, format!("it {flaw}"), HELP);
-            }
-            None => {}
         }
     }
     folder::read(&root)

@@ -7,8 +7,8 @@ use adm_controllers::image::{Pin, Version};
 use adm_controllers::instance::PlaceKind;
 use adm_controllers::mark::Mark;
 use adm_controllers::names::{Digest, HostPath};
-use adm_controllers::observed::{Container, STORE_FILE, State};
-use adm_controllers::plan::{Order, Work};
+use adm_controllers::observed::{Container, Openness, STORE_FILE, State};
+use adm_controllers::plan::{Action, Order, Work};
 use adm_controllers::rescue::backup;
 use adm_controllers::role::Role;
 use adm_controllers::safety::identity::Clearance;
@@ -22,7 +22,12 @@ impl Sim {
         let mut busy = BTreeSet::new();
         for step in self.plan.steps.clone().into_iter().filter(|step| step.work.is_some() && busy.insert(step.key)) {
             let Some(order) = self.ledger.intend(&step, &self.observed, self.now) else { continue };
-            taken.push(format!("{} {}/{}", step.action, step.host, step.role));
+            let name = format!("{} {}/{}", step.action, step.host, step.role);
+            if step.action == Action::Note {
+                self.notes_written += 1
+            } else {
+                taken.push(name)
+            }
             let acts_on = match &order.work {
                 Work::Call { via, .. } | Work::Steer { via, .. } | Work::Unsteer { via, .. } => via.key.ip,
                 _ => step.key.ip,
@@ -32,7 +37,10 @@ impl Sim {
             if cut != Some(Cut::BeforeActing) {
                 self.carry_out(&order);
             }
-            let refusal = (order.work.adds_partitions() && self.masters.adds_none).then(|| "no more".to_owned());
+            let is_locked_out = |call: &Call| matches!(call, Call::AddReplica { node, partition } if node.role == Role::DataNode && self.masters.locked.contains(partition));
+            let is_refused =
+                order.work.adds_partitions() && self.masters.adds_none || order.work.calls().iter().any(is_locked_out);
+            let refusal = is_refused.then(|| "no more".to_owned());
             if cut.is_none() && refusal.is_none() {
                 self.ledger.complete(&order);
             }
@@ -64,6 +72,10 @@ impl Sim {
                 self.start(order, clearance);
             }
             Work::WriteFiles { clearance } => self.write_files(order, clearance),
+            Work::WriteNotes(notes) => machine.directory(instance.home.as_str()).notes = Some(notes.text()),
+            Work::Close(paths) => {
+                paths.iter().for_each(|path| machine.directory(path.as_str()).openness = Openness::Closed)
+            }
             Work::Restore { .. } => {
                 let container = machine.containers.get_mut(&role).unwrap();
                 (container.name, container.state) = (instance.name.clone(), State::Running);
@@ -164,6 +176,7 @@ impl Sim {
             exit_code: crashes.into(),
             restarts_itself: true,
             limited: false,
+            has_old_guard: false,
             cut_off: false,
             last_words: Vec::from_iter(crashes.then(|| "Fatal: no such level".into())),
         };

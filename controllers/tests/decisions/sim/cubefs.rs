@@ -6,7 +6,7 @@ use adm_controllers::call::Call;
 use adm_controllers::drain::batch_size;
 use adm_controllers::instance::Instance;
 use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
-use adm_controllers::observed::{DrainProgress, ZoneView};
+use adm_controllers::observed::{DrainProgress, PartitionFault, ZoneView};
 use adm_controllers::role::Role;
 use adm_controllers::storage::{UserView, VolumeView};
 
@@ -18,6 +18,10 @@ pub struct Masters {
     pub leader: String,
     pub has_volumes: bool,
     pub unwell: BTreeSet<PartitionId>,
+    pub faults: BTreeSet<(PartitionFault, PartitionId)>,
+    pub highest_partition: PartitionId,
+    /// Data partitions to which no replica can be added until they are unlocked.
+    pub locked: BTreeSet<PartitionId>,
     pub voters: BTreeSet<MasterId>,
     pub zones: BTreeMap<ResourceName, ZoneView>,
     /// Set to keep a datanode's batch from succeeding.
@@ -83,6 +87,9 @@ impl Sim {
             Call::DropReplica { node, partition, .. } => {
                 self.servers.get_mut(node).unwrap().listed.as_mut().unwrap().retain(|id| id != partition)
             }
+            Call::Unlock(partition) => drop(masters.locked.remove(partition)),
+            Call::AddReplica { node, partition }
+                if node.role == Role::DataNode && masters.locked.contains(partition) => {}
             Call::AddReplica { node, partition } => {
                 self.give(&self.ledger.records[node].applied.clone(), *partition, 0)
             }
@@ -154,6 +161,7 @@ impl Sim {
 
     /// Puts a replica on the node's `nth` open disk.
     pub(super) fn give(&mut self, node: &Instance, id: PartitionId, nth: usize) {
+        self.masters.highest_partition = self.masters.highest_partition.max(id);
         let server = self.servers.get_mut(&node.key).unwrap();
         server.listed.as_mut().unwrap().insert(id);
         let open = node

@@ -11,6 +11,7 @@ use adm_controllers::observed::{
     Storage, Survey,
 };
 use adm_controllers::role::Role;
+use adm_controllers::time::Timestamp;
 
 use super::{Link, Machine, Server, Sim};
 
@@ -28,7 +29,8 @@ impl Sim {
                 Link::Down => Err(HostFault { message: "timed out".into(), needs_person: false }),
                 Link::Hanging => continue,
             };
-            self.observed.hosts.insert(access, Seen { at, value });
+            let began = Timestamp(at.0.saturating_sub(machine.slowness.as_millis() as u64));
+            self.observed.hosts.insert(access, Seen { at: began, value });
         }
         let masters = self.ask_masters();
         self.observed.tracks.retain(|key, _| self.ledger.records.contains_key(key));
@@ -41,7 +43,7 @@ impl Sim {
         self.observed.catalog = Some(Seen { at, value: masters.clone().map(|_| self.catalog()) });
         let leader = masters.as_ref().ok().and_then(|masters| masters.leader);
         self.observed.volumes.note(Seen { at, value: masters.clone().map(|_| self.client_views()) }, leader);
-        self.observed.masters = Some(Seen { at, value: masters });
+        self.observed.note_masters(Seen { at, value: masters });
     }
 
     fn client_views(&self) -> ClientViews {
@@ -89,7 +91,11 @@ impl Sim {
             return Err("no leader".into());
         }
         let leader = up.iter().find(|master| master.host.name.as_str() == self.masters.leader).unwrap_or(&up[0]);
-        let diagnosis = Diagnosis { unwell: self.masters.unwell.clone(), repairing: BTreeSet::new() };
+        let diagnosis = Diagnosis {
+            unwell: self.masters.unwell.clone(),
+            repairing: BTreeSet::new(),
+            faults: self.masters.faults.clone(),
+        };
         Ok(MastersView {
             via: leader.key,
             name: leader.cluster.clone(),
@@ -97,6 +103,9 @@ impl Sim {
             has_volumes: self.masters.has_volumes,
             voters: self.masters.voters.clone(),
             zones: self.masters.zones.clone(),
+            highest_partitions: [Role::MetaNode, Role::DataNode]
+                .map(|role| (role, self.masters.highest_partition))
+                .into(),
             diagnoses: Some([Role::MetaNode, Role::DataNode].map(|role| (role, diagnosis.clone())).into()),
         })
     }
@@ -153,6 +162,7 @@ impl Machine {
             self.directories.keys().filter(|path| survey.searches.contains(&path.parent())).cloned().collect();
         HostView {
             facts,
+            took: self.slowness,
             containers: self.containers.values().cloned().collect(),
             strangers: self.strangers.iter().map(|name| ((*name).into(), None)).collect(),
             directories: survey
@@ -182,7 +192,8 @@ pub fn sound_facts(ip: Ipv4Addr, questions: &Questions) -> Facts {
         addresses: Some([ip].into()),
         listening: Some([22].into()),
         paths: paths.zip((1..).map(storage)).collect(),
-        mounts: BTreeSet::new(),
+        mount_points: Some(BTreeSet::new()),
         reaches: Some(questions.peers.iter().map(|peer| (*peer.ip(), true)).collect()),
+        ..Facts::default()
     }
 }

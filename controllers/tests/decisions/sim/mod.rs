@@ -11,6 +11,7 @@ mod storage;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use adm_controllers::access::Caller;
 use adm_controllers::admission::Admission;
@@ -26,7 +27,7 @@ use adm_controllers::plan::Plan;
 use adm_controllers::request::Request;
 use adm_controllers::rescue::backup::Backup;
 use adm_controllers::role::Role;
-use adm_controllers::status::{InstanceStatus, Status};
+use adm_controllers::status::{InstanceStatus, Status, Waits};
 use adm_controllers::storage::access::Outcome;
 use adm_controllers::time::Timestamp;
 use adm_controllers::world::World;
@@ -60,6 +61,9 @@ pub struct Sim {
     pub backups_hang: bool,
     /// The masters that have been given a backup's store.
     pub seeded: BTreeSet<InstanceKey>,
+    /// These orders are only counted, since nothing on the host runs differently for them.
+    pub notes_written: usize,
+    waits: Waits,
     folder: Folder,
     pub observed: Observed,
     pub now: Timestamp,
@@ -72,6 +76,8 @@ pub struct Machine {
     /// Changes the facts of a host that passes every check.
     pub flaw: Option<fn(&mut Facts)>,
     pub link: Link,
+    /// How long a survey of it takes.
+    pub slowness: Duration,
     pub containers: BTreeMap<Role, Container>,
     /// The names of containers that adm did not make.
     pub strangers: Vec<&'static str>,
@@ -142,6 +148,8 @@ impl Sim {
             backups: Vec::new(),
             backups_hang: false,
             seeded: BTreeSet::new(),
+            notes_written: 0,
+            waits: Waits::default(),
             folder,
             observed: Observed::default(),
             now: Timestamp(0),
@@ -244,9 +252,13 @@ impl Sim {
     }
 
     /// Looks, decides and acts once, as the engine does. Gives the orders, as in `restart h1/master`.
+    ///
+    /// Writing notes takes no turn of its own.
     pub fn turn(&mut self) -> Vec<String> {
+        let notes_before = self.notes_written;
         self.decide();
-        self.act(None)
+        let orders = self.act(None);
+        if orders.is_empty() && self.notes_written > notes_before { self.turn() } else { orders }
     }
 
     pub fn turn_and_die(&mut self, cut: Cut) {
@@ -267,7 +279,7 @@ impl Sim {
         ledger.advance_reform(observed, now);
         self.plan = Plan::make(&World { ledger, observed, now });
         ledger.follow_plan(&self.plan, now);
-        self.status = Status::of(&World { ledger, observed, now }, &self.plan);
+        self.status = Status::following(&World { ledger, observed, now }, &self.plan, &mut self.waits);
     }
 
     /// Takes turns until adm is quiet. Gives one line for each turn with orders.

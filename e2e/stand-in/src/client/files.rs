@@ -9,11 +9,19 @@ use fuser::{Errno, INodeNo};
 use crate::machine::GIB;
 use crate::sdk::Volume;
 
+#[derive(Clone, Copy, Default)]
+pub struct Permissions {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+}
+
 pub struct File {
     pub inode: u64,
     /// On the datanodes.
     object: u64,
     pub content: Mutex<Vec<u8>>,
+    pub permissions: Mutex<Permissions>,
 }
 
 impl File {
@@ -85,7 +93,12 @@ impl Files {
     }
 
     pub fn create(&mut self, name: &OsStr) -> Arc<File> {
-        let file = File { inode: self.next_number(), object: fastrand::u64(..), content: Mutex::default() };
+        let file = File {
+            inode: self.next_number(),
+            object: fastrand::u64(..),
+            content: Mutex::default(),
+            permissions: Mutex::default(),
+        };
         self.names.entry(name.to_owned()).or_insert(Arc::new(file)).clone()
     }
 

@@ -73,9 +73,11 @@ impl Client {
             fs::create_dir(&client.mount_point)
                 .map_err(|error| format!("Init.MountPoint mkdir failed error {error}"))?;
         }
-        // CubeFS adds `client` to the path twice.
+
         let log_dir = format!("{}/client", client.config.required("logDir").unwrap_or("/var/log/chubaofs"));
-        log::open(&log_dir, "client", true).map_err(|error| format!("Init log dir fail: {error}"))?;
+        let (log_dir, name) = (Path::new(&log_dir), client.config.string("volName"));
+        let opened = log::open_errors(log_dir, name).and_then(|()| log::open_output(log_dir, "client"));
+        opened.map_err(|error| format!("Init log dir fail: {error}"))?;
         Ok((client, volume))
     }
 
@@ -98,7 +100,9 @@ impl Client {
         let data = Volume::open(self.masters.clone(), self.config.string("volName"))
             .map_err(|error| format!("NewExtentClient failed!{error}"))?;
         let access = if self.config.boolean("rdonly", false) { "ro" } else { "rw" };
-        let options = format!("{access},allow_other,fsname=cubefs-{},subtype=cubefs", self.config.string("volName"));
+        let checks = if self.config.boolean("enableUnixPermission", false) { ",default_permissions" } else { "" };
+        let options =
+            format!("{access}{checks},allow_other,fsname=cubefs-{},subtype=cubefs", self.config.string("volName"));
         let device = fusermount::mount(&self.mount_point, &options).map_err(|error| format!("fusermount: {error}"))?;
         let root = Root::new(data, volume["Capacity"].as_u64().unwrap_or(0).saturating_mul(GIB));
         Session::from_fd(root, device, SessionACL::All, fuser::Config::default()).map_err(|error| error.to_string())

@@ -11,7 +11,7 @@ use fuser::{
     ReplyStatfs, ReplyWrite, Request, TimeOrNow, WriteFlags,
 };
 
-use super::files::{File, Files};
+use super::files::{File, Files, Permissions};
 use crate::sdk::Volume;
 
 const BLOCK: u32 = 4096;
@@ -39,11 +39,13 @@ pub struct Root {
     volume: Arc<Volume>,
     bytes: u64,
     files: Mutex<Files>,
+    permissions: Mutex<Permissions>,
 }
 
 impl Root {
     pub fn new(volume: Arc<Volume>, bytes: u64) -> Self {
-        Self { volume, bytes, files: Mutex::default() }
+        let permissions = Permissions { uid: 0, gid: 0, mode: ROOT.perm.into() }.into();
+        Self { volume, bytes, files: Mutex::default(), permissions }
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {
@@ -59,11 +61,17 @@ impl Root {
         });
     }
 
-    fn stat(&self, inode: INodeNo, new_size: Option<u64>, reply: ReplyAttr) {
+    fn stat(&self, inode: INodeNo, new_size: Option<u64>, new_mode: Option<u32>, reply: ReplyAttr) {
+        let set_mode =
+            |permissions: &Mutex<Permissions>| new_mode.inspect(|mode| permissions.lock().unwrap().mode = *mode);
         if inode == INodeNo::ROOT {
-            return reply.attr(UNCACHED, &ROOT);
+            set_mode(&self.permissions);
+            return reply.attr(UNCACHED, &with(&self.permissions, ROOT));
         }
-        let resized = |file: Arc<File>| new_size.map_or(Ok(()), |size| file.resize(size)).map(|()| file);
+        let resized = |file: Arc<File>| {
+            set_mode(&file.permissions);
+            new_size.map_or(Ok(()), |size| file.resize(size)).map(|()| file)
+        };
         match self.files().file(inode.0).and_then(resized) {
             Ok(file) => reply.attr(UNCACHED, &attributes(&file)),
             Err(error) => reply.error(error),
@@ -73,7 +81,16 @@ impl Root {
 
 fn attributes(file: &File) -> FileAttr {
     let (ino, size) = (INodeNo(file.inode), file.size() as u64);
-    FileAttr { ino, size, blocks: size.div_ceil(512), kind: FileType::RegularFile, perm: 0o666, nlink: 1, ..ROOT }
+    with(
+        &file.permissions,
+        FileAttr { ino, size, blocks: size.div_ceil(512), kind: FileType::RegularFile, nlink: 1, ..ROOT },
+    )
+}
+
+/// The kernel enforces them only with `default_permissions`.
+fn with(permissions: &Mutex<Permissions>, attributes: FileAttr) -> FileAttr {
+    let Permissions { uid, gid, mode } = *permissions.lock().unwrap();
+    FileAttr { uid, gid, perm: (mode & 0o7777) as u16, ..attributes }
 }
 
 impl Filesystem for Root {
@@ -85,14 +102,14 @@ impl Filesystem for Root {
     }
 
     fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.stat(inode, None, reply);
+        self.stat(inode, None, None, reply);
     }
 
     fn setattr(
         &self,
         _: &Request,
         inode: INodeNo,
-        _: Option<u32>,
+        mode: Option<u32>,
         _: Option<u32>,
         _: Option<u32>,
         size: Option<u64>,
@@ -107,22 +124,24 @@ impl Filesystem for Root {
         _: bool,
         reply: ReplyAttr,
     ) {
-        self.stat(inode, size, reply);
+        self.stat(inode, size, mode, reply);
     }
 
     fn create(
         &self,
-        _: &Request,
+        request: &Request,
         _: INodeNo,
         name: &OsStr,
-        _: u32,
-        _: u32,
+        mode: u32,
+        umask: u32,
         _: i32,
         _: bool,
         _: Owner,
         reply: ReplyCreate,
     ) {
         let file = self.files().create(name);
+        *file.permissions.lock().unwrap() =
+            Permissions { uid: request.uid().unwrap_or(0), gid: request.gid().unwrap_or(0), mode: mode & !umask };
         let handle = FileHandle(self.files().open(file.clone()));
         reply.created(UNCACHED, &attributes(&file), Generation(0), handle, FopenFlags::empty());
     }

@@ -32,6 +32,8 @@ pub struct Cluster {
     /// Ids by address.
     pub lcnodes: BTreeMap<String, u64>,
     pub moves: Vec<Move>,
+    /// Data partitions to which `/dataReplica/add` has failed.
+    pub locked: BTreeSet<u64>,
     /// When `/metaReplica/delete` last succeeded, by partition.
     pub meta_replica_deletions: BTreeMap<u64, SystemTime>,
     /// Stands for the raft log: each master applies an entry once, to its memory alone.

@@ -40,7 +40,9 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
     let listed = partition.hosts().contains(&addr.as_str());
     let class = cluster.volumes[&partition.volume].storage_class;
     let problem = match kind {
-        Data if cluster.is_moving(kind, id) => Some("set RestoreReplicaMetaForbidden failed"),
+        Data if cluster.is_moving(kind, id) || cluster.locked.contains(&id) => {
+            Some("set RestoreReplicaMetaForbidden failed")
+        }
         Data if ![0, node.media_type].contains(&class) => Some("target datanode mediaType not match"),
         Data if node.read_only => Some("new datanode is not writable"),
         Meta if listed => Some("hosts has contains host"),
@@ -59,12 +61,24 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
         // A datanode that fails to create the partition is struck off; a metanode stays listed.
         master.raft.change(|cluster| {
             cluster.moves.retain(|other| *other != step);
+            cluster.locked.extend((kind == Data).then_some(id));
             cluster.edit_peers(kind, id, |peers| peers.retain(|peer| kind == Meta || peer.addr != addr));
             Ok(())
         })?;
         return Err(failure);
     }
     Ok(done(kind, id, "add", &addr))
+}
+
+/// `/dataPartition/resetDecommissionStatus`.
+pub fn unlock(master: &Master, request: &Request) -> Result<Value, Failure> {
+    let id: u64 = params::required(request, "id")?;
+    master.raft.change(|cluster| {
+        cluster.partition(Data, id).ok_or(Failure::no_partition(Data))?;
+        cluster.locked.remove(&id);
+        Ok(())
+    })?;
+    Ok(format!("partitionID :{id}  reset decommission status successfully").into())
 }
 
 /// Succeeds also for a node that is down, lacks the partition, or is not listed.

@@ -146,17 +146,18 @@ pub fn diagnosis(view: &View, kind: NodeKind) -> Value {
     };
     let leaderless = ids_where(&|partition| view.leader_of(partition).is_none());
     let lacking = ids_where(&|partition| view.lacks_a_replica(partition));
+    let excess = ids_where(&|partition| partition.peers.len() > view.cluster.replicas_wanted(partition));
     match kind {
         NodeKind::Meta => json!({
             "InactiveMetaNodes": inactive, "CorruptMetaPartitionIDs": leaderless,
             "LackReplicaMetaPartitionIDs": lacking, "BadReplicaMetaPartitionIDs": lacking,
             "BadMetaPartitionIDs": progress::repairs(&view.cluster, NodeKind::Meta),
-            "ExcessReplicaMetaPartitionIDs": [],
+            "ExcessReplicaMetaPartitionIDs": excess,
         }),
         NodeKind::Data => json!({
             "InactiveDataNodes": inactive, "CorruptDataPartitionIDs": leaderless,
             "LackReplicaDataPartitionIDs": lacking, "BadReplicaDataPartitionIDs": lacking,
-            "BadDataPartitionInfos": progress::data_repair_infos(&view.cluster), "ExcessReplicaDpIDs": [],
+            "BadDataPartitionInfos": progress::data_repair_infos(&view.cluster), "ExcessReplicaDpIDs": excess,
         }),
     }
 }

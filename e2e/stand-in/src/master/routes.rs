@@ -64,6 +64,7 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/dataPartition/diagnose" => Ok(replies::diagnosis(view, Data)),
         "/metaPartition/changeleader" => partitions::change_leader(&master.raft, view, Meta, request),
         "/dataPartition/changeleader" => partitions::change_leader(&master.raft, view, Data, request),
+        "/dataPartition/resetDecommissionStatus" => in_turn(&replicas::unlock),
         "/dataPartition/create" => partitions::create(&master.raft, view, request),
         "/admin/createVol" => volumes::create(&master.raft, view, request),
         "/admin/getVol" => params::volume_name(request).and_then(|name| replies::volume(view, &name)),

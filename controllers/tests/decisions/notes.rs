@@ -1,0 +1,90 @@
+//! An operator with an empty state is no bolder than the one before it.
+
+use adm_controllers::block::Reason;
+use adm_controllers::observed::State;
+use adm_controllers::operation::OperationState;
+use adm_controllers::request::Request;
+use adm_controllers::rescue::Rescue;
+use adm_controllers::role::Role::{DataNode, MetaNode};
+
+use crate::folder::Folder;
+use crate::sim::{Link, NOTHING, Sim};
+
+#[test]
+fn nodes_that_a_restore_holds_stay_held_even_once_the_masters_have_given_those_ids_again() {
+    let mut sim = Sim::live();
+    sim.host("h2").directory("/disk0").add_entry("datapartition_7_1");
+    ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+    sim.restore_last_backup();
+    sim.settle();
+    sim.masters.highest_partition = 9;
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h2/datanode", Reason::UnknownToMasters);
+    assert_eq!(sim.container("h2/datanode").state, State::Stopped);
+}
+
+#[test]
+fn a_rebuild_is_finished_wherever_the_state_is_lost() {
+    for orders in 1..8 {
+        let mut sim = Sim::live();
+        sim.host("h2").wipe("/disk1");
+        sim.replace("h2", Some("/disk1"));
+        (0..orders).for_each(|_| drop(sim.next_orders()));
+        sim.lose_state();
+        sim.settle();
+        sim.assert_whole();
+    }
+}
+
+#[test]
+fn what_was_stopped_stays_stopped_until_it_is_started() {
+    let mut sim =
+        Sim::formed(Folder::small().declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2]}]}")).with_volume();
+    let gateway = sim.instance("h2/objectnode").key;
+    sim.rescue(Rescue::Stop([gateway].into()));
+    assert_eq!(sim.settle(), ["stop h2/objectnode"]);
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h2/objectnode", Reason::Stopped);
+
+    sim.rescue(Rescue::Start([gateway].into()));
+    assert_eq!(sim.settle(), ["start h2/objectnode"]);
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
+}
+
+#[test]
+fn a_lost_host_stays_lost_and_gets_no_new_master() {
+    let four = "{hosts: [h1, h2, h3, h4]}";
+    for is_drained in [false, true] {
+        let mut sim = Sim::formed(Folder::small().deploy(MetaNode, four).deploy(DataNode, four)).with_volume();
+        sim.host("h3").link = Link::Down;
+        sim.rescue(Rescue::DeclareLost(sim.instance("h3/master").key.ip));
+        drop(if is_drained { sim.settle() } else { sim.next_orders() });
+        sim.lose_state();
+        sim.settle();
+        sim.host("h3").link = Link::Up;
+        let orders = sim.settle();
+        assert!(orders.iter().all(|order| order.starts_with("delete h3")), "{orders:?}");
+        sim.assert_ready();
+        assert_eq!((sim.master_ids(), sim.host("h3").containers.len()), (vec![1, 2], 0));
+        assert_eq!(sim.server("h4/datanode").listed, Some((1..=6).collect()));
+    }
+}
+
+#[test]
+fn a_paused_rollout_stays_paused() {
+    let mut sim = Sim::live();
+    sim.edit("meta: warn", "meta: info");
+    sim.next_orders();
+    sim.request(Request::Pause(1));
+    sim.settle();
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    assert_eq!(sim.operation_states(), [OperationState::Paused]);
+    sim.request(Request::Resume(1));
+    sim.settle();
+    sim.assert_ready();
+}
