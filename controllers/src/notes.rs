@@ -18,6 +18,7 @@ use crate::names::{InstanceId, InstanceKey, PartitionId};
 use crate::observed::{Attempts, Directory};
 use crate::operation::{ADM, OperationKind, OperationState, Purpose};
 use crate::rescue::loss::Tombstone;
+use crate::rescue::renewal::Renewal;
 use crate::rescue::restore::Stage;
 use crate::role::Role;
 use crate::time::Timestamp;
@@ -33,6 +34,8 @@ pub struct Notes {
     stopped: bool,
     /// The masters have gone back in time, and may not know all that the node holds. The guard reads this.
     pub restored: bool,
+    /// A replacement that has yet to find out which replicas are lost.
+    renewal: Option<Renewal>,
     /// The replicas that it is to get back.
     rebuilding: BTreeSet<PartitionId>,
     /// What may have been asked of the masters, without the batch.
@@ -67,6 +70,7 @@ impl Notes {
             written: Timestamp::default(),
             stopped: record.stopped || ledger.stop_asked(key).is_some(),
             restored: ledger.cluster.aftermath.unverified.contains(&key) || is_restoring && key.role.is_node(),
+            renewal: ledger.early_renewal(key),
             rebuilding: ledger.replicas_owed(key),
             drain: drain_of(ledger, record),
             lost_hosts: if is_master { lost_hosts(ledger) } else { Vec::new() },
@@ -130,8 +134,11 @@ impl Ledger {
         (record.stopped, record.drain) = (notes.stopped, notes.drain.clone());
         self.cluster.aftermath.unverified.extend(notes.restored.then_some(key));
         self.cluster.struck_off.extend(notes.rebuilding.iter().map(|id| (key, *id)));
-        if !notes.rebuilding.is_empty() {
-            self.begin_rebuild(key, "its rebuild was under way when the state was lost".into(), now);
+        let cause = "its rebuild was under way when the state was lost".to_owned();
+        match &notes.renewal {
+            Some(renewal) => drop(self.begin_renewal(renewal.clone(), cause, now)),
+            None if notes.rebuilding.is_empty() => {}
+            None => drop(self.begin_rebuild(key, cause, now)),
         }
     }
 

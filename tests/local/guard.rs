@@ -7,9 +7,9 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use adm::hosts::guard_command;
+use adm::hosts::{Hosts, guard_command};
 use adm_controllers::notes::{self, Notes};
-use adm_controllers::plan::{Action, Order};
+use adm_controllers::plan::{Action, InstanceFiles, Order};
 use adm_controllers::role::Role::{self, DataNode, MetaNode};
 use adm_controllers::safety::expiry::unproven;
 use futures_util::future::join_all;
@@ -281,7 +281,8 @@ async fn with_no_way_to_ask_a_node_starts_only_once_on_the_word_of_adm() {
     case.refuses("only adm can start it").await;
     put(case.home.join("vouched"), "an earlier boot\n");
     case.refuses("only adm can start it").await;
-    case.site.write(&case.order, false).await.unwrap();
+    let files = InstanceFiles { vouches: true, ..case.order.files(&Default::default()) };
+    case.site.fleet().write_files(&case.order, &files, true).await.unwrap();
     case.starts(case.spawn(), "config.json").await;
     case.refuses("only adm can start it").await;
 }

@@ -33,7 +33,7 @@ async fn writing_puts_exactly_its_files_in_place_and_can_be_repeated() {
     let (written, inside) = (tree(site.temp.path()), "demo/datanode-17310");
     let marked =
         [inside, &format!("{inside}/raft"), "disk*", "disk0"].map(|directory| format!("{AWKWARD}/{directory}"));
-    assert_eq!(written.len(), marked.len() + ["config.json", "vouched"].len(), "{written:#?}");
+    assert_eq!(written.len(), marked.len() + 1, "{written:#?}");
     assert_eq!(written[&format!("{AWKWARD}/{inside}/config.json")], order.instance.config_text());
     for directory in marked {
         let start = format!("{}path={}\n", order.mark_header, site.temp.path().join(&directory).display());

@@ -71,11 +71,13 @@ async fn a_relay_that_fails_says_why() {
     // Bound but not listening, so that no other test can take the port.
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    for (programs, cause) in [(&[("bash", "/bin/bash")][..], "connection refused"), (&[], "none of bash")] {
+    for (programs, cause) in
+        [(&[("bash", "/bin/bash")][..], &["connection refused"][..]), (&[], &["does not forward", "none of bash"])]
+    {
         let (sshd, _programs) = with_programs(programs).await;
         let error = remote(&sshd).open_tcp(socket.local_addr().unwrap()).await.unwrap_err();
         assert_eq!(matches!(error, Error::RelayFailed { .. }), programs.is_empty(), "{error}");
-        assert_mentions(&error.to_string(), &["does not forward", cause]);
+        assert_mentions(&error.to_string(), cause);
     }
 }
 

@@ -107,10 +107,12 @@ fn requests_past_the_limits_are_refused_and_the_admin_endpoint_answers_meanwhile
     });
     assert!(is_refused);
 
-    let held: Vec<_> = (0..32).map(|_| connect()).collect();
-    let mut surplus = connect();
-    surplus.write_all(b"GET /v1/whoami HTTP/1.1\r\n\r\n").ok();
-    assert_eq!(surplus.read(&mut [0]).unwrap_or(0), 0);
+    drop(replies);
+    drop(stream);
+    let mut held: Vec<_> = (0..33).map(|_| connect()).collect();
+    assert_eq!(held[0].read(&mut [0]).unwrap_or(0), 0);
+    held[1].write_all(b"GET /v1/whoami HTTP/1.1\r\n\r\n").unwrap();
+    assert_eq!(held[1].read(&mut [0]).unwrap(), 1, "only the oldest idle connection gives way");
     assert_says(&office.run(ROOT, "admin sync"), "Revision 1");
     assert!(office.audit().contains(&"- - uid 0 flood refused".into()));
     drop(held);

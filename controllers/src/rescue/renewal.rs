@@ -154,8 +154,22 @@ impl Ledger {
 
     /// Has a node given the replicas that were struck off it, and replaces nothing else.
     pub(crate) fn begin_rebuild(&mut self, key: InstanceKey, cause: String, now: Timestamp) -> Event {
-        let renewal = Renewal { key, disk: None, old: None, stale_run: None, lost: Some(BTreeSet::new()) };
-        let step = self.step(key, Action::Rebuild, cause);
+        self.begin_renewal(
+            Renewal { key, disk: None, old: None, stale_run: None, lost: Some(BTreeSet::new()) },
+            cause,
+            now,
+        )
+    }
+
+    /// A node's, until it knows what is lost; without the leave to make the node anew.
+    pub(crate) fn early_renewal(&self, node: InstanceKey) -> Option<Renewal> {
+        let (operation, renewal) = self.renewal(node)?;
+        let is_early = node.role.is_node() && operation.state == OperationState::Running && renewal.lost.is_none();
+        is_early.then(|| Renewal { old: None, ..renewal.clone() })
+    }
+
+    pub(crate) fn begin_renewal(&mut self, renewal: Renewal, cause: String, now: Timestamp) -> Event {
+        let step = self.step(renewal.key, Action::Rebuild, cause);
         self.begin(OperationKind::Replace, Some(Task::Replace(vec![renewal])), vec![step], ADM, now)
     }
 

@@ -57,6 +57,8 @@ impl Plan {
         // The forecast tells of the preparation beside each step that needs it.
         let prepared: Vec<_> = plan.steps.iter().filter(|step| step.purpose.is_some()).map(|step| step.key).collect();
         plan.steps.retain(|step| step.action != Action::Prepare || !prepared.contains(&step.key));
+        // A note is adm's own bookkeeping, and changes nothing for the cluster.
+        plan.steps.retain(|step| step.action != Action::Note);
         plan.forecast(world);
         let of_storage = plan.storage.iter_mut().map(|step| &mut step.blocked);
         for blocked in plan.steps.iter_mut().map(|step| &mut step.blocked).chain(of_storage) {

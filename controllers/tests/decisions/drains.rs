@@ -274,12 +274,14 @@ fn killing_a_drain_frees_its_slot_and_an_override_lets_a_peer_stop() {
 }
 
 #[test]
-fn a_node_that_lost_state_has_left_half_drained_is_named() {
+fn a_node_that_has_left_the_manifests_is_found_after_lost_state_and_still_needs_approval() {
     let mut sim = five();
+    sim.give_replica("h5/datanode", 1);
+    sim.give_replica("h5/metanode", 1);
     sim.revise(|folder| {
         folder.deploy(DataNode, "{hosts: [h1, h2, h3, h4]}").deploy(MetaNode, "{hosts: [h1, h2, h3, h4]}")
     });
     sim.lose_state();
     assert_eq!(sim.settle(), NOTHING);
-    assert!(sim.status.warnings[0].contains("datanode@192.0.2.5:17310"), "{:?}", sim.status.warnings);
+    sim.assert_held("h5/datanode", Reason::AwaitingApproval);
 }

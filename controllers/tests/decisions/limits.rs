@@ -12,7 +12,7 @@ fn many(count: usize, item: impl Fn(usize) -> String) -> String {
 #[test]
 fn each_limit_is_named() {
     let on_500 = |config: &str| {
-        let entry = format!("{{hosts: [h1, h2, h3, h4, h5], replicas: 100, config: {{{config}}}}}");
+        let entry = format!("{{hosts: [h1, h2, h3, h4, h5], replica: 100, config: {{{config}}}}}");
         Folder::with_hosts(5).deploy(MetaNode, &entry)
     };
     let host = |number: usize| format!("{{host: n{number}, hostname: 198.18.{}.{}}}", number / 250, number % 250 + 1);
@@ -26,7 +26,11 @@ fn each_limit_is_named() {
         (Folder::small().deploy(MetaNode, &unknown_hosts), "more than 1000 mistakes"),
     ] {
         let errors = folder.errors();
-        assert!(errors.iter().any(|it| it.code == Code::TooLarge && it.message.contains(words)), "{words}");
+        assert!(
+            errors.iter().any(|it| it.code == Code::TooLarge && it.message.contains(words)),
+            "{words}: {:?}",
+            errors.first()
+        );
         assert!(errors.len() <= 1001);
     }
 }

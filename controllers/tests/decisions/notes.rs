@@ -5,7 +5,7 @@ use adm_controllers::observed::State;
 use adm_controllers::operation::OperationState;
 use adm_controllers::request::Request;
 use adm_controllers::rescue::Rescue;
-use adm_controllers::role::Role::{DataNode, MetaNode};
+use adm_controllers::role::Role::{DataNode, Master, MetaNode};
 
 use crate::folder::Folder;
 use crate::sim::{Link, NOTHING, Sim};
@@ -59,7 +59,8 @@ fn what_was_stopped_stays_stopped_until_it_is_started() {
 fn a_lost_host_stays_lost_and_gets_no_new_master() {
     let four = "{hosts: [h1, h2, h3, h4]}";
     for is_drained in [false, true] {
-        let mut sim = Sim::formed(Folder::small().deploy(MetaNode, four).deploy(DataNode, four)).with_volume();
+        let mut sim = Sim::formed(Folder::small().deploy(Master, four).deploy(MetaNode, four).deploy(DataNode, four))
+            .with_volume();
         sim.host("h3").link = Link::Down;
         sim.rescue(Rescue::DeclareLost(sim.instance("h3/master").key.ip));
         drop(if is_drained { sim.settle() } else { sim.next_orders() });
@@ -69,7 +70,7 @@ fn a_lost_host_stays_lost_and_gets_no_new_master() {
         let orders = sim.settle();
         assert!(orders.iter().all(|order| order.starts_with("delete h3")), "{orders:?}");
         sim.assert_ready();
-        assert_eq!((sim.master_ids(), sim.host("h3").containers.len()), (vec![1, 2], 0));
+        assert_eq!((sim.master_ids(), sim.host("h3").containers.len()), (vec![1, 2, 4], 0));
         assert_eq!(sim.server("h4/datanode").listed, Some((1..=6).collect()));
     }
 }

@@ -197,7 +197,7 @@ fn a_lost_host_needs_no_approval_and_is_cleared_when_it_answers_again() {
         (Some((1..=6).collect()), 3)
     );
     sim.host("h3").link = Link::Up;
-    assert_eq!(sim.settle(), ["delete h3/master", "delete h3/metanode, delete h3/datanode"]);
+    assert_eq!(sim.settle(), ["delete h3/master, delete h3/metanode, delete h3/datanode"]);
     assert!(sim.status.ready && sim.status.hosts[2].lost);
 }
 
@@ -340,7 +340,7 @@ fn replicas_that_were_struck_off_are_not_forgotten_with_their_operation_or_their
     let disk = sim.disk("h2/datanode", 1);
     sim.host("h2").wipe(&disk);
     sim.replace("h2", Some(&disk));
-    (0..4).for_each(|_| drop(sim.next_orders()));
+    (0..3).for_each(|_| drop(sim.next_orders()));
     sim.request(Request::Kill(1));
     sim.settle();
     assert!(sim.instance("h2/datanode").warnings[0].contains("partitions 2, 4 still lack its replica"));

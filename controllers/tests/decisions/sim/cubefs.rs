@@ -131,7 +131,8 @@ impl Sim {
     }
 
     pub(super) fn make_batches(&mut self) {
-        if self.masters.drains.is_some() {
+        // These fake masters find the nodes through adm's records.
+        if self.masters.drains.is_some() || self.ledger.records.is_empty() {
             return;
         }
         for (source, disk) in std::mem::take(&mut self.masters.batches) {
