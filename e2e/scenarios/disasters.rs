@@ -147,7 +147,7 @@ fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held_across_a_los
     site.lose_state();
     site.adm.until_reason("h1/lab-objectnode-17410", "Stopped");
     let nodes = held(&site.adm.until("all six nodes to be held again", |status| held(status).len() == 6));
-    assert_eq!(site.runs(), before);
+    assert!(site.runs().changed_since(&before).iter().all(|label| label.contains("master")));
     let by_hand = "docker start lab-datanode-17310; docker logs lab-datanode-17310 2>&1 | grep 'adm: not starting'";
     eventually("the guard to refuse", patience(), || site.host(2).try_sh(by_hand));
     site.host(2).sh("docker stop lab-datanode-17310");

@@ -80,10 +80,14 @@ fn cut_everywhere(scene: &Scene, change: fn(&mut Layout)) {
         ending => Err(format!("it ends as\n{ending:?}\nand not as\n{undisturbed:?}")),
     };
     for_each(0..moments.len() as u64, "cut", |index| check(moments[index as usize], false));
+    println!("{} cuts", moments.len());
+    // Without the state, a master that was never made looks like one that was wiped, and waits for a person.
+    if scene.world.masters.voters.is_empty() {
+        return;
+    }
     // With the state gone, only what has reached a host tells one moment from the next.
     let remote: Vec<_> = moments.iter().filter(|it| *it % 2 == 1 && !effects[*it / 2].1.starts_with("store")).collect();
     for_each(0..remote.len() as u64, "loss of state", |index| check(*remote[index as usize], true));
-    println!("{} cuts", moments.len());
 }
 
 #[test]

@@ -252,10 +252,26 @@ async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Co
         None => note(format!("This would be recorded for {}: {}", event.subject, event.message)),
     }
     ensure!(yes || confirm("")?, "nothing was done; `--yes` agrees without asking");
+    let may_be_downtime = matches!(request, Request::Rescue(Rescue::Stop(_) | Rescue::Replace { .. }));
     let granted = client.request(request).await?;
-    match granted.event.operation().filter(|_| granted.operator_running && !no_wait) {
-        Some(id) => follow(client, id, Downtime::new(yes)).await,
-        None => super::requests::tell(&granted),
+    if let Some(id) = granted.event.operation().filter(|_| granted.operator_running && !no_wait) {
+        return follow(client, id, Downtime::new(yes)).await;
+    }
+    if let Some(operation) = event.operation().and_then(|id| trial.operation(id)).filter(|_| yes && may_be_downtime) {
+        approve_ahead(client, &trial, operation).await;
+    }
+    super::requests::tell(&granted)
+}
+
+/// Nobody will be there to answer if stopping its datanodes turns out to be downtime.
+async fn approve_ahead(client: &Client, ledger: &Ledger, operation: &Operation) {
+    let datanodes = operation.steps.iter().filter(|step| step.key.role == Role::DataNode);
+    let hosts: BTreeSet<_> =
+        datanodes.filter_map(|step| Some(ledger.records.get(&step.key)?.applied.host.name.clone())).collect();
+    if !hosts.is_empty()
+        && let Err(refusal) = client.request(Request::ApproveDowntime(hosts)).await
+    {
+        note(format!("warning: if this means downtime, it will wait for `adm approve`: {refusal:#}"));
     }
 }
 

@@ -242,7 +242,8 @@ async fn a_master_with_no_verdict_is_passed_over() {
 #[tokio::test]
 async fn it_agrees_with_the_operator_on_what_proves_that_a_partition_may_go() {
     // What is on disk, what is listed, the highest id given, whether the masters were restored, and the verdict.
-    let cases: [(&[u64], &[u64], u64, bool, bool); 7] = [
+    type Ids = &'static [u64];
+    let cases: [(Ids, Ids, u64, bool, bool); 7] = [
         (&[1, 2], &[], 0, false, false),
         (&[1, 2, 3], &[], 3, false, true),
         (&[1, 2, 30], &[1, 2], 4, false, false),

@@ -105,9 +105,15 @@ impl Observed {
                 let listed = track.value.standing().into_iter().flat_map(|standing| &standing.partitions);
                 listed.copied().filter(is_absent).map(|id| (key.role, PartitionFault::LacksReplica, id))
             });
+            // They do not call a data replica extra once it has been added by hand.
+            let offered = self.volumes.views.values().flat_map(|view| &view.data);
+            let extra = offered.filter(|(_, partition)| partition.holders.len() > partition.replicas);
+            let extra = extra.map(|(id, _)| (Role::DataNode, PartitionFault::ExtraReplica, *id));
             let dated = |fault| (fault, self.partitions.since.get(&fault).copied().unwrap_or(seen.at));
-            self.partitions =
-                PartitionWatch { diagnosed: Some(seen.at), since: told.chain(absent).map(dated).collect() };
+            self.partitions = PartitionWatch {
+                diagnosed: Some(seen.at),
+                since: told.chain(absent).chain(extra).map(dated).collect(),
+            };
         }
         self.masters = Some(seen);
     }

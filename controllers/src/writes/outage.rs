@@ -59,8 +59,11 @@ impl Ledger {
         for (key, record) in &mut self.records {
             record.outage = outages.get(key).cloned().unwrap_or_default();
         }
-        self.cluster
-            .approved
-            .retain(|consent| !matches!(consent, Consent::Downtime(key) if !outages.contains_key(key)));
+        let is_ahead = |key: InstanceKey| {
+            outages.contains_key(&key) || self.stop_asked(key).is_some() || self.early_renewal(key).is_some()
+        };
+        let is_spent = |consent: &&Consent| matches!(consent, Consent::Downtime(key) if !is_ahead(*key));
+        let spent: Vec<_> = self.cluster.approved.iter().filter(is_spent).cloned().collect();
+        self.cluster.approved.retain(|consent| !spent.contains(consent));
     }
 }

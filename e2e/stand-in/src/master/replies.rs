@@ -157,7 +157,8 @@ pub fn diagnosis(view: &View, kind: NodeKind) -> Value {
         NodeKind::Data => json!({
             "InactiveDataNodes": inactive, "CorruptDataPartitionIDs": leaderless,
             "LackReplicaDataPartitionIDs": lacking, "BadReplicaDataPartitionIDs": lacking,
-            "BadDataPartitionInfos": progress::data_repair_infos(&view.cluster), "ExcessReplicaDpIDs": excess,
+            "BadDataPartitionInfos": progress::data_repair_infos(&view.cluster), // CubeFS leaves out those that `/dataReplica/add` has made, and only that call makes any here.
+        "ExcessReplicaDpIDs": [],
         }),
     }
 }
