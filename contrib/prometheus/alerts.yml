@@ -38,7 +38,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} partitions on {{ $labels.role }}s are not whole ({{ $labels.fault }}); see adm explain"
-- alert: AdmResourceStalled
+      - alert: AdmResourceStalled
         expr: >-
           adm_resource_condition{type="Stalled", kind!="Zone",
           reason!~"AwaitingApproval|InvalidManifests|Paused|Suspended|Stopped"}
