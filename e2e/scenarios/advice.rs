@@ -48,9 +48,13 @@ fn a_failing_host_holds_only_its_own_instances() {
     let mut site = Site::new(4);
     site.layout.metanode["deploy"] =
         json!([{"hosts": ["h1", "h2", "h4"]}, {"host": "h3", "config": {"totalMem": "900TiB"}}]);
-    site.layout.datanode["deploy"] = json!([{"host": "h1", "config": {"prof": 22}}, {"hosts": ["h2", "h3"]}]);
+    site.layout.datanode["deploy"] = json!([
+        {"host": "h1", "config": {"prof": 22}},
+        {"host": "h2"},
+        {"host": "h3", "disks": [{"path": "/data/disk1"}]},
+    ]);
     site.host(2).sh("rmdir /data/disk0");
-    site.host(3).sh("mount -t tmpfs -o size=1g small /data/disk0");
+    site.host(3).sh("mount -t tmpfs -o size=1g small /data/disk1");
     let block_h4 = |verb| {
         (1..=3).for_each(|peer| drop(site.host(4).sh(&format!("ip route {verb} blackhole {}", site.host(peer).ip()))))
     };
