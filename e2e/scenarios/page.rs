@@ -38,7 +38,9 @@ fn the_page_and_prometheus_show_what_broke_and_what_adm_does() {
     site.layout.datanode["config"] = json!({"apiToken": {"fromFile": ".token"}});
     site.layout.datanode["deploy"] = on(1..=4);
     site.layout.objectnode["deploy"] = on([1, 4]);
-    site.deploy();
+    site.save();
+    site.serve_from(&["-f", &site.folder.clone(), "--listen", "127.0.0.1:0"]);
+    site.adm.wait();
     let objects = site.write_objects();
     let link = site.adm.json(&["ui"]);
     let (mut browser, prometheus) = (Browser::start(), prometheus_for(link["page"].as_str().unwrap()));
