@@ -74,6 +74,8 @@ fn an_emptied_datanode_is_rebuilt_in_place() {
     let reload = || cluster.code(&format!("/disk/reloadDisk?addr={}&disk=disk", node.addr()));
     assert_eq!((replica(&cluster, "data add", 1, node), reload()), (1, 1));
     assert_eq!((replica(&cluster, "data delete", 3, node), reload()), (0, 0));
+    assert_eq!(replica(&cluster, "data add", 1, node), 1, "the failed add has left its lock");
+    assert_eq!(cluster.code("/dataPartition/resetDecommissionStatus?id=1"), 0);
     assert_eq!([1, 1, 2, 3].map(|id| replica(&cluster, "data add", id, node)), [0, 1, 0, 0]);
     assert_eq!(node.list("disk").len(), 3);
     assert_ne!(repairs(&cluster, "data"), json!([]));
