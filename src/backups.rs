@@ -5,8 +5,10 @@ use std::io::{self, Seek, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
-use adm_controllers::names::{ClusterUuid, Digest};
-use adm_controllers::rescue::backup::{Backup, Order, Policy};
+use adm_controllers::model::names::{ClusterUuid, Digest};
+use adm_controllers::spec::backup::Policy;
+use adm_controllers::state::backup::Backup;
+use adm_controllers::workflows::rescue::backup::Order;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use sha2::{Digest as _, Sha256};

@@ -5,21 +5,22 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::host::Access;
-use adm_controllers::instance::Instance;
-use adm_controllers::lease::{self, Grip};
-use adm_controllers::ledger::{Ledger, Leftover};
-use adm_controllers::names::{ClusterUuid, HostPath};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, HostPath};
 use adm_controllers::plan::Plan;
-use adm_controllers::status::Status;
-use adm_controllers::world::World;
+use adm_controllers::report::status::Status;
+use adm_controllers::safety::lease::{self, LeaseStatus};
+use adm_controllers::state::cluster::Leftover;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::world::World;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::{join_all, try_join_all};
 
 use crate::backups;
 use crate::engine::{Holder, Surroundings};
 use crate::hosts::{Eraser, Erasure, Fleet, Machine, STOP_GRACE, Verb};
-use crate::snapshot::Snapshot;
+use crate::store::Snapshot;
 use crate::store::{Journal, StateDirectory};
 
 /// Servers whose data is kept are given time to exit, and clients always have a moment to unmount.
@@ -56,7 +57,9 @@ pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_remove
     let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
     let eraser = Eraser { machine, cluster: &ledger.cluster.uuid, image: &instance.image };
     for path in &files.paths {
-        if let Some(user) = ledger.user_inside(instance.key.ip, path).filter(|_| only_removed) {
+        if let Some(user) = ledger.records.user_inside(instance.key.ip, path)
+            && only_removed
+        {
             bail!("{path} on {host} is not erased, since {} uses a directory inside it", user.label());
         }
         let found = eraser.erase(Erasure { instance: &files.id, path, only_removed }).await;
@@ -97,10 +100,10 @@ pub async fn destroy(
     let folder = state.folder().unwrap_or_default();
     let (outside, holder, fleet) = (Surroundings::real(&folder), Holder::of(state), Fleet::new(folder.clone()));
     let leases = outside.claim_all(ledger, &holder).await;
-    match lease::grip(&World { ledger, observed: &leases, now: outside.clock.now() }) {
-        Grip::Firm | Grip::Unopposed(_) => {}
-        Grip::Waiting(block) => bail!("another operator may be running: {block}"),
-        Grip::Lost(cause) => bail!(cause),
+    match lease::status(&World { ledger, observed: &leases, now: outside.clock.now() }) {
+        LeaseStatus::Firm | LeaseStatus::Unopposed(_) => {}
+        LeaseStatus::Waiting(block) => bail!("another operator may be running: {block}"),
+        LeaseStatus::Lost(cause) => bail!(cause),
     }
     let hosts: BTreeMap<&Access, _> =
         ledger.records.values().map(|record| (&record.applied.host.access, &record.applied.host.name)).collect();

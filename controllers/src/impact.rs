@@ -6,11 +6,12 @@ use petgraph::algo::toposort;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
-use crate::blueprint::Blueprint;
-use crate::kinds::{self, Applied, EventKind, GroupEvent};
-use crate::ledger::Ledger;
-use crate::names::list;
-use crate::role::{Kind, ResourceId, Role};
+use crate::kinds::{self, EventKind, GroupEvent};
+use crate::model::names::list;
+use crate::model::role::{Kind, ResourceId, Role};
+use crate::spec::blueprint::Blueprint;
+use crate::state::ledger::Ledger;
+use crate::state::records::Applied;
 
 /// "This event in the first role means that the second must look again."
 /// An edge without events only gives the order.
@@ -62,7 +63,7 @@ impl Impact {
     }
 
     pub fn of(wanted: &Blueprint, ledger: &Ledger) -> Self {
-        let applied = &ledger.applied();
+        let applied = &ledger.records.applied();
         let graph = build(wanted, applied);
         let events = &kinds::events(wanted, applied) | &kinds::storage_events(wanted, &ledger.cluster.provided);
         let mut reached: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
@@ -81,7 +82,7 @@ impl Impact {
 
 /// Every edge: from where, for which events, and to where.
 pub(crate) fn links(wanted: &Blueprint, ledger: &Ledger) -> Vec<(ResourceId, &'static [EventKind], ResourceId)> {
-    let graph = build(wanted, &ledger.applied()).edges;
+    let graph = build(wanted, &ledger.records.applied()).edges;
     let ends = graph.edge_references().map(|edge| (edge.source(), *edge.weight(), edge.target()));
     ends.map(|(from, events, to)| (graph[from].clone(), events, graph[to].clone())).collect()
 }

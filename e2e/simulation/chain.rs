@@ -2,9 +2,9 @@
 
 use std::net::Ipv4Addr;
 
-use adm_controllers::names::{HostPath, InstanceKey};
-use adm_controllers::observed::{Directory, State};
-use adm_controllers::role::Role;
+use adm_controllers::model::names::{HostPath, InstanceKey};
+use adm_controllers::model::role::Role;
+use adm_controllers::state::observed::{Directory, State};
 use fastrand::Rng;
 
 use crate::layout::{DISKS, FATAL_LEVEL, ip};
@@ -162,7 +162,7 @@ async fn remove_container(run: &mut Run, random: &mut Rng, is_calm: bool) -> Ver
         let is_needed = world.is_voter(key) || world.masters.nodes.get(&key).is_some_and(|node| !node.is_leaving);
         world.note_struck(|other| other == key);
         world.containers.remove(&key);
-        world.stirred.insert(key.ip);
+        world.changed_hosts.insert(key.ip);
         is_needed
     });
     if !(is_calm && is_needed && run.layout.has(key)) || run.layout.levels.values().any(|level| *level == FATAL_LEVEL) {

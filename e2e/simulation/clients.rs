@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::names::{InstanceKey, PartitionId, ResourceName};
-use adm_controllers::observed::{ClientView, DataPartition};
-use adm_controllers::role::Role::DataNode;
+use adm_controllers::model::names::{InstanceKey, PartitionId, ResourceName};
+use adm_controllers::model::role::Role::DataNode;
+use adm_controllers::state::observed::{ClientView, DataPartition};
 use bytes::Bytes;
 
 use crate::world::World;

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use adm::cubefs::{CubeFs, Error, Extras, Keys, Replica, S3Call};
-use adm_controllers::call::Call;
-use adm_controllers::drain::batch_size;
-use adm_controllers::instance::Instance;
-use adm_controllers::membership::MemberChange;
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
-use adm_controllers::observed::{
+use adm_controllers::kinds::provision::Provision;
+use adm_controllers::model::call::Call;
+use adm_controllers::model::formation::MemberChange;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
+use adm_controllers::model::role::Role;
+use adm_controllers::spec::storage::{Deletion, Volume};
+use adm_controllers::state::observed::catalog::{Life, UserView, VolumeView};
+use adm_controllers::state::observed::{
     ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Standing,
     ZoneView,
 };
-use adm_controllers::role::Role;
-use adm_controllers::storage::{Deletion, Life, Provision, UserView, Volume, VolumeView};
+use adm_controllers::workflows::drain::batch_size;
 use async_trait::async_trait;
 use bytes::Bytes;
 

@@ -6,17 +6,20 @@ use std::path::Path;
 use std::time::Duration;
 
 use adm::hosts::{Claim, Error, Hosts, LogSource, Progress, Verb};
-use adm_controllers::host::Access;
-use adm_controllers::image::{Pin, Version};
-use adm_controllers::instance::Instance;
-use adm_controllers::lease::Answer;
-use adm_controllers::manifest::Policy;
-use adm_controllers::mark::Mark;
-use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId};
-use adm_controllers::notes::Notes;
-use adm_controllers::observed::{self, Directory, Facts, HostView, LocalImage, MountState, State, Storage, Survey};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::image::{Pin, Version};
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
-use adm_controllers::rescue::backup::{self, Backup};
+use adm_controllers::spec::manifest::Policy;
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::mark::Mark;
+use adm_controllers::state::observed::lease::Answer;
+use adm_controllers::state::observed::{
+    self, Directory, Facts, HostView, LocalImage, MountState, State, Storage, Survey,
+};
+use adm_controllers::workflows::notes::Notes;
+use adm_controllers::workflows::rescue::backup;
 use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream, StreamExt};
 
@@ -277,7 +280,7 @@ impl World {
         self.judge_stop(key);
         self.containers.get_mut(&key).unwrap().state = State::Stopped;
         self.containers.retain(|other, _| *other != key || *verb != Verb::Remove);
-        self.stirred.insert(key.ip);
+        self.changed_hosts.insert(key.ip);
         Ok(())
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use adm_controllers::manifest::Files;
-use adm_controllers::names::InstanceKey;
-use adm_controllers::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use adm_controllers::model::names::InstanceKey;
+use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use adm_controllers::spec::manifest::Files;
 use fastrand::Rng;
 use serde_json::json;
 

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
-use adm_controllers::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
 
 use crate::layout::Layout;
 use crate::outside::Scene;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use adm::clock::Clock;
 use adm::store::{self, Entry, Store, Write};
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::time::Timestamp;
 use async_trait::async_trait;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep};
@@ -56,8 +56,8 @@ impl Stage {
     }
 
     pub fn send_events(&mut self) {
-        let stirred = std::mem::take(&mut self.scene.world.stirred);
-        let is_told = |ip: &Ipv4Addr| !self.drops_events && stirred.contains(ip);
+        let changed_hosts = std::mem::take(&mut self.scene.world.changed_hosts);
+        let is_told = |ip: &Ipv4Addr| !self.drops_events && changed_hosts.contains(ip);
         self.watchers.retain(|(ip, sender)| {
             self.scene.world.machines[ip].answers() && (!is_told(ip) || sender.send(()).is_ok())
         });

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId};
-use adm_controllers::observed::State;
+use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, PartitionId};
+use adm_controllers::model::role::Role;
 use adm_controllers::plan::{InstanceFiles, Order};
-use adm_controllers::role::Role;
+use adm_controllers::state::observed::State;
 
 use crate::world::{World, peers};
 

@@ -8,15 +8,16 @@ use adm::engine::{Engine, Handle, Holder, Settings, Surroundings};
 use adm::monitoring::Meters;
 use adm::source::Offer;
 use adm::store::Journal;
-use adm_controllers::access::Caller;
-use adm_controllers::blueprint::{Blueprint, Past};
-use adm_controllers::instance::Config;
-use adm_controllers::manifest::Files;
-use adm_controllers::names::{InstanceKey, PartitionId};
-use adm_controllers::observed::State;
-use adm_controllers::request::Request;
-use adm_controllers::role::Role;
-use adm_controllers::status::InstanceStatus;
+use adm_controllers::kinds::resolve::Past;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::instance::Config;
+use adm_controllers::model::names::{InstanceKey, PartitionId};
+use adm_controllers::model::role::Role;
+use adm_controllers::report::status::InstanceStatus;
+use adm_controllers::spec::blueprint::Blueprint;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::observed::State;
+use adm_controllers::workflows::request::Request;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -184,7 +185,7 @@ impl Run {
             self.attend().await;
         }
         let operator = self.operator().await;
-        let report = operator.peek(|_, plan, status| {
+        let report = operator.query(|_, plan, status| {
             let steps = plan.steps.iter().map(|step| format!("{} {}: {:?}\n", step.action, step.key, step.blocked));
             let unready =
                 status.instances.iter().filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));

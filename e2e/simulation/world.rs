@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use adm_controllers::instance::{Instance, PlaceKind};
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
-use adm_controllers::observed::{Directory, STORE_FILE, State, ZoneView};
+use adm_controllers::model::instance::{Instance, PlaceKind};
+use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
+use adm_controllers::model::role::Role;
 use adm_controllers::plan::Order;
-use adm_controllers::role::Role;
 use adm_controllers::safety::identity::GUARD_REFUSED;
+use adm_controllers::state::observed::{Directory, STORE_FILE, State, ZoneView};
 
 use crate::clients::Volumes;
 use crate::layout::FATAL_LEVEL;
@@ -29,7 +29,7 @@ pub struct World {
     pub volumes: Volumes,
     pub referee: Referee,
     /// Machines on which Docker has something to report.
-    pub stirred: BTreeSet<Ipv4Addr>,
+    pub changed_hosts: BTreeSet<Ipv4Addr>,
 }
 
 #[derive(Clone, Default)]
@@ -212,7 +212,7 @@ impl World {
         let home = machine.directory(&instance.home);
         (home.started_with, home.masked) =
             (home.config.clone().filter(|_| container.exit_code != GUARD_REFUSED), masked);
-        self.stirred.insert(key.ip);
+        self.changed_hosts.insert(key.ip);
         self.judge_start(key);
     }
 

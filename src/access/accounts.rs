@@ -5,8 +5,8 @@ use std::ffi::CString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use adm_controllers::access::SystemNames;
-use adm_controllers::names::{GroupName, UserName};
+use adm_controllers::model::names::{GroupName, UserName};
+use adm_controllers::tools::access::SystemNames;
 use nix::unistd::{Group, Uid, User, getgrouplist};
 
 /// How long an answer is kept: for a user that exists, and for one that does not.

@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use adm_controllers::names::UserName;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::names::UserName;
+use adm_controllers::model::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::own_user;

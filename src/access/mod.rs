@@ -8,8 +8,9 @@ pub mod tokens;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use adm_controllers::access::{AccessPolicy, Caller, Section, Service};
-use adm_controllers::diagnostic::Diagnostic;
+use adm_controllers::model::caller::{Caller, Service};
+use adm_controllers::model::diagnostic::Diagnostic;
+use adm_controllers::tools::access::{AccessPolicy, Section};
 use anyhow::{Context, Result};
 
 use self::accounts::Accounts;

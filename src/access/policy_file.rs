@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use adm_controllers::access::AccessPolicy;
-use adm_controllers::diagnostic::{Diagnostic, Level};
+use adm_controllers::model::diagnostic::{Diagnostic, Level};
+use adm_controllers::tools::access::AccessPolicy;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::accounts::System;

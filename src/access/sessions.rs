@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::time::Timestamp;
 use anyhow::Result;
 
 use super::Identity;

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use adm_controllers::maintenance::AttemptToken;
-use adm_controllers::names::UserName;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::names::UserName;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::workflows::maintenance::AttemptToken;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

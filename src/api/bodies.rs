@@ -1,11 +1,11 @@
 //! What requests and replies carry. `schemas.json` describes the same for other programs.
 
-use adm_controllers::access::{Caller, Service};
-use adm_controllers::diagnostic::Diagnostic;
-use adm_controllers::manifest::Files;
-use adm_controllers::names::{QueueName, ResourceName, UserName};
-use adm_controllers::queues::Priority;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::caller::{Caller, Service};
+use adm_controllers::model::diagnostic::Diagnostic;
+use adm_controllers::model::names::{QueueName, ResourceName, UserName};
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::queues::Priority;
 use serde::{Deserialize, Serialize};
 
 use crate::access::tokens::{Token, TokenId};

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use adm_controllers::access::{Caller, Service};
-use adm_controllers::event::Event;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::names::{ResourceName, UserName};
-use adm_controllers::request::Request;
-use adm_controllers::storage::smoke;
+use adm_controllers::model::caller::{Caller, Service};
+use adm_controllers::model::event::Event;
+use adm_controllers::model::names::{ResourceName, UserName};
+use adm_controllers::safety::smoke;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::proofs;
+use adm_controllers::workflows::admission;
+use adm_controllers::workflows::request::{self, Request};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,8 +22,8 @@ use crate::access::audit::{self, AuditLog, Entry};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
 use crate::engine::{Credentials, Surroundings, Synced};
-use crate::snapshot::Snapshot;
 use crate::source::folder;
+use crate::store::Snapshot;
 use crate::store::{self, Journal, StateDirectory, Store, Term, random_uuid};
 
 pub const NO_BODY: Option<&()> = None;
@@ -122,12 +124,12 @@ impl Client {
         found
     }
 
-    pub async fn smoke(&self, volume: Option<ResourceName>) -> Result<smoke::Results> {
+    pub async fn smoke(&self, volume: Option<ResourceName>) -> Result<proofs::Results> {
         if let Some(results) = self.link.call(Route::Smoke, Some(&Smoke { volume: volume.clone() })).await? {
             return Ok(results);
         }
         let (outside, ledger) = self.by_itself().await?;
-        let trial = ledger.smoke_trial(volume.as_ref()).map_err(anyhow::Error::msg)?;
+        let trial = smoke::trial_in(&ledger, volume.as_ref()).map_err(anyhow::Error::msg)?;
         outside.smoke(&ledger, trial).await.map_err(anyhow::Error::msg)
     }
 
@@ -151,9 +153,9 @@ impl Client {
             && !ledger.has_plan(plan)
             && let Some(Ok(files)) = self.state.folder().map(|path| folder::read(&path))
         {
-            ledger.admit(files, now);
+            admission::admit(&mut ledger, files, now);
         }
-        let event = ledger.grant(request, &Caller::superuser(own_user()), now)?;
+        let event = request::grant(&mut ledger, request, &Caller::superuser(own_user()), now)?;
         journal.save(&ledger, std::slice::from_ref(&event), None).await?;
         Ok(event)
     }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use adm_controllers::names::UserName;
+use adm_controllers::model::names::UserName;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::{HeaderMap, Uri};

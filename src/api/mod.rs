@@ -13,7 +13,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use adm_controllers::ledger::Record;
+use adm_controllers::state::records::Record;
 use serde_json::{Value as Json, json};
 
 pub use client::{Client, Granted, NO_BODY};

@@ -1,6 +1,7 @@
 //! Every route, and what it takes to call it.
 
-use adm_controllers::access::{Section, Service};
+use adm_controllers::model::caller::Service;
+use adm_controllers::tools::access::Section;
 use hyper::Method;
 
 use super::Listing;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use adm_controllers::access::Section;
-use adm_controllers::manifest::Files;
-use adm_controllers::names::UserName;
+use adm_controllers::model::names::UserName;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::tools::access::Section;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::Value as Json;
@@ -16,7 +16,7 @@ use crate::api::bodies::{Done, Grace, NewToken, Revocation, Rights, TokenRequest
 use crate::api::{AdminRoute, Client, NO_BODY};
 use crate::clock::rfc3339;
 use crate::engine::Synced;
-use crate::operator::{Duty, HaState};
+use crate::operator_state::{Duty, HaState};
 
 #[derive(Args)]
 #[command(mut_arg("format", |format| format.global(true)))]

@@ -3,14 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
-use adm_controllers::advisor::config::{self, Advice, Focus, Recommendation};
-use adm_controllers::advisor::{HostFacts, layout};
-use adm_controllers::blueprint::{Blueprint, Past};
-use adm_controllers::diagnostic::suggest;
-use adm_controllers::host::Host;
-use adm_controllers::manifest::Files;
-use adm_controllers::observed::Questions;
-use adm_controllers::schema;
+use adm_controllers::kinds::resolve::{self, Past};
+use adm_controllers::model::diagnostic::suggest;
+use adm_controllers::model::host::Host;
+use adm_controllers::model::schema;
+use adm_controllers::spec::blueprint::Blueprint;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::observed::Questions;
+use adm_controllers::tools::advisor::config::{self, Advice, Focus, Recommendation};
+use adm_controllers::tools::advisor::{HostFacts, layout};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use futures_util::future::join_all;
@@ -78,7 +79,7 @@ fn known_key(text: &str) -> Result<String, String> {
 
 /// Shows why `files` are not valid.
 fn refusal(files: &Files) -> anyhow::Error {
-    diagnostics::warn(&Blueprint::resolve(files, &Past::default()).diagnostics, files);
+    diagnostics::warn(&resolve::resolve(files, &Past::default()).diagnostics, files);
     Explained.into()
 }
 
@@ -89,7 +90,7 @@ impl Input {
             diagnostics::warn(&faults, &Files::new());
             Explained
         })?;
-        let blueprint = Blueprint::sketch(&files).ok_or_else(|| refusal(&files))?;
+        let blueprint = resolve::sketch(&files).ok_or_else(|| refusal(&files))?;
         let fleet = Fleet::new(self.folder.path.clone());
         let ask = async |host: &Host| {
             let disks = blueprint.instances.iter().filter(|one| one.key.ip == host.ip).flat_map(|one| one.disks());
@@ -124,7 +125,7 @@ async fn advise_layout(input: &Input, dry_run: bool) -> Result<()> {
     let name: String =
         names.into_iter().find(|name| !input.folder.path.join(name).exists()).context("no name is free")?;
     files.insert(name.as_str().into(), layout.manifests.clone());
-    let resolved = Blueprint::resolve(&files, &Past::default());
+    let resolved = resolve::resolve(&files, &Past::default());
     diagnostics::warn(&resolved.diagnostics, &files);
     let added = resolved.blueprint.context("no valid layout was found, so nothing was written")?.instances.len()
         - blueprint.instances.len();

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use adm_controllers::diagnostic::Level;
-use adm_controllers::preflight::{self, Finding};
-use adm_controllers::world::World;
+use adm_controllers::model::diagnostic::Level;
+use adm_controllers::safety::preflight::{self, Finding};
+use adm_controllers::state::world::World;
 use anyhow::{Result, ensure};
 use serde_json::json;
 

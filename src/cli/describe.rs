@@ -1,10 +1,10 @@
 //! `adm describe`.
 
-use adm_controllers::event::Event;
-use adm_controllers::instance::Instance;
-use adm_controllers::manifest::Layer;
-use adm_controllers::role::Kind;
-use adm_controllers::status::{InstanceStatus, ResourceStatus, Status};
+use super::problems::{self, Detail};
+use adm_controllers::model::event::Event;
+use adm_controllers::model::instance::{Instance, Layer};
+use adm_controllers::model::role::Kind;
+use adm_controllers::report::status::{InstanceStatus, ResourceStatus, Status};
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value as Json, json};
@@ -52,7 +52,7 @@ pub async fn run(client: &Client, Arguments { target, name, output }: Arguments)
     history.drain(..history.len().saturating_sub(EVENTS_SHOWN));
     (value["members"], value["events"]) = (json!(members), json!(history));
     output.print(&value, || {
-        let problems = status::problems(&Status { instances: members.clone(), ..Status::default() });
+        let problems = problems::text(&Status { instances: members.clone(), ..Status::default() }, Detail::Full);
         let history: String = history.iter().map(|event| format!("  {}\n", events::line(event))).collect();
         format!("{text}\n\n{}\n\n{problems}Events:\n{history}", get::instance_table(&members, output))
     })

@@ -1,9 +1,9 @@
 //! Shows mistakes in manifests, with the lines that they are on.
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
-use adm_controllers::manifest::Files;
-use adm_controllers::role::Role;
-use adm_controllers::schema;
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::model::role::Role;
+use adm_controllers::model::schema;
+use adm_controllers::spec::manifest::Files;
 
 use super::output::note;
 

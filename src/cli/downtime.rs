@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::names::{HostName, list};
-use adm_controllers::request::Request;
+use adm_controllers::model::block::{Block, Reason};
+use adm_controllers::model::names::{HostName, list};
+use adm_controllers::workflows::request::Request;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 

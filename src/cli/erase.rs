@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use adm_controllers::names::list;
-use adm_controllers::request::Request;
+use adm_controllers::model::names::list;
+use adm_controllers::workflows::request::Request;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 

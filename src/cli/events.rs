@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use adm_controllers::event::Event;
+use adm_controllers::model::event::Event;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;

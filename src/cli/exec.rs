@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use adm_controllers::instance::Instance;
+use adm_controllers::model::instance::Instance;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use futures_util::TryStreamExt;

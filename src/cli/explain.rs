@@ -1,10 +1,10 @@
 //! `adm explain`: why something is not done.
 
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::names::{PartitionId, list};
-use adm_controllers::role::ResourceId;
-use adm_controllers::status::InstanceStatus;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::block::{Block, Reason};
+use adm_controllers::model::names::{PartitionId, list};
+use adm_controllers::model::role::ResourceId;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::report::status::InstanceStatus;
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;

@@ -1,9 +1,9 @@
 //! `adm get`, and the tables that other commands share with it.
 
-use adm_controllers::diagnostic::suggest;
-use adm_controllers::operation::Operation;
-use adm_controllers::role::Kind;
-use adm_controllers::status::{ConditionType, HostStatus, InstanceStatus, ResourceStatus};
+use adm_controllers::model::diagnostic::suggest;
+use adm_controllers::model::role::Kind;
+use adm_controllers::report::status::{ConditionType, HostStatus, InstanceStatus, ResourceStatus};
+use adm_controllers::state::operation::Operation;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use adm_controllers::kinds::EventKind;
-use adm_controllers::names::list;
-use adm_controllers::view::{Edge, Graph, Node};
+use adm_controllers::model::names::list;
+use adm_controllers::report::view::{Edge, Graph, Node};
+use adm_controllers::workflows::admission::waiting;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
@@ -40,7 +41,7 @@ pub async fn run(client: &Client, Arguments { folder, format }: Arguments) -> Re
         Some(path) => manifests::admit_on_trial(client, &path).await?.1,
         None => {
             let mut ledger = client.ledger().await?;
-            ledger.rehearse_waiting(SystemClock.now());
+            waiting::rehearse_waiting(&mut ledger, SystemClock.now());
             ledger
         }
     });

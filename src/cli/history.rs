@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use adm_controllers::manifest::{Files, is_input};
-use adm_controllers::operation::Operation;
+use adm_controllers::model::names;
+use adm_controllers::spec::manifest::{Files, is_input};
+use adm_controllers::state::operation::Operation;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
@@ -68,7 +69,7 @@ fn list(revisions: &[PastRevision], operations: &[Operation], output: Output) ->
             json!({ "number": number, "admitted": admitted, "origin": origin, "changed": changed, "operations": ids }),
         );
         let outcomes = own.iter().map(|one| format!("{} {:?} {:?}", one.id, one.kind, one.state));
-        let [outcomes, changed] = [adm_controllers::names::list(outcomes), adm_controllers::names::list(changed)];
+        let [outcomes, changed] = [names::list(outcomes), names::list(changed)];
         let commit = origin.map(|origin| format!("{} {}", origin.commit.short(), origin.author));
         rows.push([number.to_string(), rfc3339(admitted), changed, outcomes, commit.unwrap_or_default()]);
     }

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Level, Position};
-use adm_controllers::import::{Converted, convert};
-use adm_controllers::manifest::Files;
-use adm_controllers::names::FileName;
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Level, Position};
+use adm_controllers::model::names::{self, FileName};
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::tools::import::{Converted, convert};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
@@ -119,7 +119,7 @@ fn obstacle(path: &Path, text: &str) -> Option<Diagnostic> {
 /// One folder is one cluster, so any other YAML in it would be read as part of this one.
 fn strangers(manifests: &Files, out: &Path) -> Option<Diagnostic> {
     let others: Vec<_> = folder::read(out).ok()?.into_keys().filter(|name| !manifests.contains_key(name)).collect();
-    let message = format!("{} also holds {}", out.display(), adm_controllers::names::list(&others));
+    let message = format!("{} also holds {}", out.display(), names::list(&others));
     let help = "adm reads every YAML file in the folder as a manifest; move away those that are none";
     (!others.is_empty()).then(|| Diagnostic::warning(Code::OtherFiles, &Position::folder(), message, help))
 }

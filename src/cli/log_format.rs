@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use adm_controllers::event::Event;
+use adm_controllers::model::event::Event;
 use clap::ValueEnum;
 use serde_json::json;
 

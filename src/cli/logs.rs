@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use adm_controllers::instance::Instance;
+use adm_controllers::model::instance::Instance;
 use anyhow::{Result, ensure};
 use clap::Args;
 use futures_util::stream::{self, BoxStream};

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use adm_controllers::advisor::rules;
-use adm_controllers::blueprint::{Blueprint, Past, Resolved};
-use adm_controllers::diagnostic::Level;
-use adm_controllers::instance::Instance;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::manifest::Files;
-use adm_controllers::waiting::Cause;
+use adm_controllers::kinds::resolve::{self, Past, Resolved};
+use adm_controllers::model::diagnostic::Level;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::safety::preflight::rules;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::revision::Cause;
+use adm_controllers::workflows::admission::waiting;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
@@ -31,7 +32,7 @@ pub struct Arguments {
 fn resolve_fresh(path: &Path) -> (Files, Resolved) {
     match folder::read(path) {
         Ok(files) => {
-            let mut resolved = Blueprint::resolve(&files, &Past::default());
+            let mut resolved = resolve::resolve(&files, &Past::default());
             resolved.diagnostics.extend(resolved.blueprint.iter().flat_map(rules::not_evaluated));
             (files, resolved)
         }
@@ -53,7 +54,7 @@ pub async fn stored_or_new(client: &Client) -> Result<Ledger> {
 pub fn rehearse(ledger: &mut Ledger, path: &Path) -> Result<(Files, Option<Cause>)> {
     let reading = folder::read(path);
     let files = reading.clone().unwrap_or_default();
-    match reading.and_then(|files| ledger.rehearse(files, SystemClock.now())) {
+    match reading.and_then(|files| waiting::rehearse(ledger, files, SystemClock.now())) {
         Ok(cause) => Ok((files, cause)),
         Err(faults) => {
             diagnostics::warn(&faults, &files);

@@ -26,6 +26,7 @@ mod operations;
 mod output;
 mod plan;
 mod playground;
+mod problems;
 mod progress;
 mod queues;
 mod reach;

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use adm_controllers::block::Reason;
-use adm_controllers::event::Event;
-use adm_controllers::request::Request;
-use adm_controllers::status::Status;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::event::Event;
+use adm_controllers::report::status::Status;
+use adm_controllers::workflows::request::Request;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use tokio::sync::broadcast;

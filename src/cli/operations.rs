@@ -1,8 +1,8 @@
 //! `adm op`.
 
-use adm_controllers::operation::{Operation, OperationStep};
-use adm_controllers::queues::Priority;
-use adm_controllers::request::{Refusal, Request};
+use adm_controllers::state::operation::{Operation, OperationStep};
+use adm_controllers::state::queues::Priority;
+use adm_controllers::workflows::request::{Refusal, Request};
 use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;

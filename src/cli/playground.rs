@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use adm_controllers::manifest::DEFAULT_IMAGE;
-use adm_controllers::role::Role;
+use adm_controllers::model::role::Role;
+use adm_controllers::safety::smoke;
+use adm_controllers::spec::manifest::DEFAULT_IMAGE;
 use anyhow::{Context, Result};
 use clap::Subcommand;
 
@@ -105,7 +106,7 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
 
 /// `None` if the manifests have been edited to have no volume, or no gateway serves.
 async fn example(client: &Client) -> Option<String> {
-    let trial = client.ledger().await.ok()?.smoke_trial(None).ok()?;
+    let trial = smoke::trial_in(&client.ledger().await.ok()?, None).ok()?;
     let Credentials { keys, region, endpoints, .. } = client.credentials(trial.owner).await.ok()?;
     let curl = format!(
         "curl -sS --aws-sigv4 aws:amz:{region}:s3 -u {}:{} -H x-amz-content-sha256:UNSIGNED-PAYLOAD {}/{}/greeting",

@@ -3,9 +3,9 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use adm_controllers::block::Reason;
-use adm_controllers::event::Event;
-use adm_controllers::status::Status;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::event::Event;
+use adm_controllers::report::status::Status;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{note, note_as_is};

@@ -1,8 +1,9 @@
 //! `adm queue`, and the flags that place an operation.
 
-use adm_controllers::diagnostic::suggest;
-use adm_controllers::names::QueueName;
-use adm_controllers::queues::{Member, Priority, QueueStatus};
+use adm_controllers::model::diagnostic::suggest;
+use adm_controllers::model::names::QueueName;
+use adm_controllers::state::queues::Priority;
+use adm_controllers::workflows::scheduling::report::{Member, QueueStatus};
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use adm_controllers::names::PartitionId;
-use adm_controllers::request::{self, Request};
+use adm_controllers::model::names::PartitionId;
+use adm_controllers::workflows::request::{self, Request};
 use anyhow::Result;
 use clap::{ArgGroup, Args};
 

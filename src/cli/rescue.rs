@@ -5,19 +5,20 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use adm_controllers::access::Caller;
-use adm_controllers::block::Reason;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::names::{HostPath, InstanceKey};
-use adm_controllers::operation::{Operation, OperationKind, OperationState};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::names::{HostPath, InstanceKey};
+use adm_controllers::model::role::Role;
 use adm_controllers::plan::Plan;
-use adm_controllers::request::Request;
-use adm_controllers::rescue::Rescue;
-use adm_controllers::rescue::backup::Backup;
-use adm_controllers::rescue::restore::Source;
-use adm_controllers::role::Role;
-use adm_controllers::status::{HostStatus, InstanceStatus, Status};
-use adm_controllers::world::World;
+use adm_controllers::report::status::{HostStatus, InstanceStatus, Status};
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::operation::{Operation, OperationKind, OperationState};
+use adm_controllers::state::rescue::Source;
+use adm_controllers::state::world::World;
+use adm_controllers::tools::survivor;
+use adm_controllers::workflows::request::{self, Request};
+use adm_controllers::workflows::rescue::Rescue;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::{ArgGroup, Args, Subcommand};
@@ -219,7 +220,7 @@ pub async fn backup(reach: &Reach, BackupArguments { command, .. }: BackupArgume
 pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) -> Result<()> {
     let (status, ledger) = (current_status(client).await?, client.ledger().await?);
     let from = from.map(|name| host(&status, &name).map(|host| host.ip)).transpose()?;
-    let source = match (file, ledger.survivor(&status, from)) {
+    let source = match (file, survivor::survivor(&ledger, &status, from)) {
         (Some(file), _) => Source::Backup(backups::describe(&file).context("that is no backup")?),
         (None, Some(master)) => Source::Survivor(master),
         (None, None) if from.is_some() => bail!("that host has no master"),
@@ -243,8 +244,8 @@ pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) 
 /// The plan is what the request does to a copy of the ledger.
 async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Consent) -> Result<()> {
     let (request, mut trial) = (Request::Rescue(rescue), client.ledger().await?);
-    let event = trial.grant(request.clone(), &Caller::superuser(own_user()), SystemClock.now())?;
-    match event.operation().and_then(|id| trial.operation(id)) {
+    let event = request::grant(&mut trial, request.clone(), &Caller::superuser(own_user()), SystemClock.now())?;
+    match event.operation().and_then(|id| trial.operations.find(id)) {
         Some(operation) => operation
             .steps
             .iter()
@@ -254,10 +255,16 @@ async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Co
     ensure!(yes || confirm("")?, "nothing was done; `--yes` agrees without asking");
     let may_be_downtime = matches!(request, Request::Rescue(Rescue::Stop(_) | Rescue::Replace { .. }));
     let granted = client.request(request).await?;
-    if let Some(id) = granted.event.operation().filter(|_| granted.operator_running && !no_wait) {
+    if let Some(id) = granted.event.operation()
+        && granted.operator_running
+        && !no_wait
+    {
         return follow(client, id, Downtime::new(yes)).await;
     }
-    if let Some(operation) = event.operation().and_then(|id| trial.operation(id)).filter(|_| yes && may_be_downtime) {
+    if let Some(operation) = event.operation().and_then(|id| trial.operations.find(id))
+        && yes
+        && may_be_downtime
+    {
         approve_ahead(client, &trial, operation).await;
     }
     super::requests::tell(&granted)

@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-use adm_controllers::diagnostic::suggest;
-use adm_controllers::role::{Kind, Role};
-use adm_controllers::schema::{self, Key, json_schema, reference};
+use adm_controllers::model::diagnostic::suggest;
+use adm_controllers::model::role::{Kind, Role};
+use adm_controllers::model::schema::reference;
+use adm_controllers::model::schema::{self, Key};
+use adm_controllers::tools::json_schema;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::{Value as Json, json};

@@ -1,26 +1,22 @@
 //! `adm status`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::diagnostic::Level;
-use adm_controllers::git::{Origin, Repository};
-use adm_controllers::manifest::Files;
-use adm_controllers::names::list;
-use adm_controllers::preflight::Finding;
-use adm_controllers::status::{InstanceStatus, Removed, SourceStatus, Status};
-use adm_controllers::writes::refusal::Refusal;
+use adm_controllers::report::status::{ConditionType, SourceStatus, Status};
+use adm_controllers::safety::writes::refusal::Refusal;
+use adm_controllers::state::observed::git::Repository;
+use adm_controllers::state::revision::Origin;
 use anyhow::Result;
 use clap::Args;
 
 use super::output::{Format, clear_screen, roughly, say};
-use super::{Output, diagnostics, get, operations};
+use super::problems::{self, Detail};
+use super::{Output, get, operations};
 use crate::api::Client;
-use crate::snapshot::Snapshot;
+use crate::store::Snapshot;
 
-const LAST_WORDS_SHOWN: usize = 8;
+const RESOURCES_SHOWN: usize = 12;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -85,9 +81,35 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
     head.extend(status.source.as_ref().map(source_text));
     head.extend(status.operations.iter().map(|operation| format!("\n{}", operations::headline(operation))));
-    let tables = (!status.instances.is_empty())
-        .then(|| [get::resource_table(&status.resources, output), get::instance_table(&status.instances, output)]);
-    [head].into_iter().chain(tables.into_iter().flatten()).chain([problems(status)]).collect::<Vec<_>>().join("\n\n")
+    let detail = if output.format == Some(Format::Wide) { Detail::Full } else { Detail::fitting(status) };
+    let mut parts = vec![head];
+    if detail == Detail::Brief {
+        parts.push(brief_table(status, output));
+    } else if !status.instances.is_empty() {
+        parts.push(get::resource_table(&status.resources, output));
+        parts.push(get::instance_table(&status.instances, output));
+    }
+    parts.push(problems::text(status, detail));
+    parts.join(
+        "
+
+",
+    )
+}
+
+/// The first resources, those that are not Ready before the others, and no instances.
+fn brief_table(status: &Status, output: Output) -> String {
+    let mut shown = status.resources.clone();
+    shown.sort_by_key(|resource| resource.conditions.iter().any(|it| it.holds(ConditionType::Ready)));
+    shown.truncate(RESOURCES_SHOWN);
+    format!(
+        "{}
+
+`adm status -o wide` lists all {} resources and {} instances, with every trouble.",
+        get::resource_table(&shown, output),
+        status.resources.len(),
+        status.instances.len()
+    )
 }
 
 /// A further line of a headline for each volume that cannot be written, and each fault that partitions have.
@@ -105,52 +127,4 @@ fn source_text(SourceStatus { contact, commits }: &SourceStatus) -> String {
     };
     let (seen, applied) = (line(&commits.seen), line(&commits.applied));
     format!("\nSource: {url}, ref {reference}, path {path}\n  Last seen:    {seen}\n  Last applied: {applied}")
-}
-
-/// Everything that is wrong, holds first. Instances with the same trouble share an entry.
-pub fn problems(status: &Status) -> String {
-    let mut groups: BTreeMap<(bool, String), Vec<&InstanceStatus>> = BTreeMap::new();
-    for instance in &status.instances {
-        if let Some(block) = instance.block.as_ref().filter(|block| block.reason != Reason::AwaitingTurn) {
-            groups.entry((!block.is_hold(), block_text(block))).or_default().push(instance);
-        }
-    }
-    let mut text = diagnostics::render(&status.diagnostics, &Files::new());
-    let own = status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::NoLease));
-    text.extend(own.map(|summary| format!("{}\n\n", summary.message)));
-    if let Some(waiting) = &status.waiting {
-        text += &format!("The manifests\n{}", block_text(&waiting.hold()));
-        text.extend(waiting.approvals.iter().map(|what| format!("  It cannot be undone: {what}\n")));
-    }
-    for ((_, trouble), instances) in groups {
-        text += &format!("{}\n{trouble}", list(instances.iter().map(|instance| instance.label())));
-        let words = instances.first().map_or(&[][..], |instance| &instance.last_words);
-        text.extend(words[words.len().saturating_sub(LAST_WORDS_SHOWN)..].iter().map(|line| format!("  | {line}\n")));
-    }
-    for (id, condition) in status.storage_conditions().filter(|(_, it)| it.reason != Reason::AwaitingTurn) {
-        text += &format!("{id}\n  {}: {}\n", condition.reason, condition.message);
-    }
-    let warnings =
-        status.instances.iter().flat_map(|instance| instance.warnings.iter().map(move |warning| (instance, warning)));
-    text.extend(warnings.map(|(instance, warning)| format!("warning: {}: {warning}\n", instance.label())));
-    text.extend(status.warnings.iter().map(|warning| format!("warning: {warning}\n")));
-    text.extend(warnings_of(&status.findings));
-    for Removed { instance, paths } in &status.removed {
-        text += &format!("{instance} has left {}; `adm purge {instance}` erases that\n", list(paths));
-    }
-    text
-}
-
-/// Hosts with the same warning share a line. An error shows as the hold that it causes.
-pub fn warnings_of(findings: &[Finding]) -> impl Iterator<Item = String> {
-    let mut hosts: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for finding in findings.iter().filter(|finding| finding.level == Level::Warning) {
-        hosts.entry((finding.check, &finding.message)).or_default().insert(&finding.host);
-    }
-    hosts.into_iter().map(|((check, message), hosts)| format!("warning[{check}]: {}: {message}\n", list(hosts)))
-}
-
-pub fn block_text(block: &Block) -> String {
-    let remedy = block.remedy.as_ref().map_or(String::new(), |remedy| format!("  To go on: {remedy}\n"));
-    format!("  {}: {}\n{remedy}", block.reason, block.message)
 }

@@ -1,6 +1,6 @@
 //! `adm credentials` and `adm smoke`.
 
-use adm_controllers::storage::smoke::{GatewayResult, Results};
+use adm_controllers::state::observed::proofs::{GatewayResult, Results};
 use anyhow::{Result, ensure};
 use clap::Args;
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use adm_controllers::event::Event;
-use adm_controllers::host::Host;
-use adm_controllers::instance::Instance;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::manifest;
-use adm_controllers::observed::Questions;
-use adm_controllers::redaction::Redaction;
+use adm_controllers::model::event::Event;
+use adm_controllers::model::host::Host;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::spec::manifest;
+use adm_controllers::spec::redaction::Redaction;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::Questions;
 use anyhow::{Context, Result};
 use clap::Args;
 use flate2::write::GzEncoder;
@@ -107,7 +107,7 @@ async fn gather(fleet: &Fleet, ledger: &Ledger, tail: usize) -> (Haul, Vec<Strin
 
 async fn of_host(fleet: &Fleet, ledger: &Ledger, host: &Host, tail: usize) -> Result<Haul> {
     let (machine, instances) =
-        (fleet.machine(&host.access), || ledger.records_on(host.ip).map(|record| &record.applied));
+        (fleet.machine(&host.access), || ledger.records.on_host(host.ip).map(|record| &record.applied));
     let questions = Questions { paths: instances().flat_map(|it| it.marked_roots()).collect(), ..Questions::default() };
     let facts = to_string_pretty(&fleet.facts(&host.access, &questions).await?)?;
     let mut haul = Haul { documents: [(format!("hosts/{}/facts.json", host.name), facts)].into(), ..Haul::default() };

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::diagnostic::suggest;
-use adm_controllers::instance::Instance;
-use adm_controllers::role::{Kind, ResourceId};
-use adm_controllers::status::{HostStatus, InstanceStatus, ResourceStatus, Status};
+use adm_controllers::model::diagnostic::suggest;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::role::{Kind, ResourceId};
+use adm_controllers::report::status::{HostStatus, InstanceStatus, ResourceStatus, Status};
 use anyhow::{Context, Result, bail};
 
 use super::get::{What, parse_what};

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use adm_controllers::headway::Headway;
-use adm_controllers::status::Status;
+use adm_controllers::report::headway::Headway;
+use adm_controllers::report::status::Status;
 use clap::Args;
 use tokio::time::Instant;
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use adm_controllers::diagnostic::Code;
-use adm_controllers::manifest::Files;
-use adm_controllers::status::Status;
+use super::problems::{self, Detail};
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::report::status::Status;
+use adm_controllers::spec::manifest::Files;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{Instant, sleep};
 
@@ -101,5 +102,9 @@ pub fn ready_text(status: &Status) -> String {
 pub fn failure(status: &Status, timed_out: Option<Timeout>) -> anyhow::Error {
     let how = timed_out.map_or("is stalled".into(), |timeout| format!("is not ready {timeout}"));
     let troubles = status::data_troubles(status);
-    anyhow!("revision {} {how}{troubles}\n\n{}", status.revision, status::problems(status).trim_end())
+    anyhow!(
+        "revision {} {how}{troubles}\n\n{}",
+        status.revision,
+        problems::text(status, Detail::fitting(status)).trim_end()
+    )
 }

@@ -1,9 +1,9 @@
 //! The request that makes each change. CubeFS takes all of them as GET.
 
-use adm_controllers::call::Call;
-use adm_controllers::drain::batch_size;
-use adm_controllers::names::{HostPath, InstanceKey};
-use adm_controllers::role::Role;
+use adm_controllers::model::call::Call;
+use adm_controllers::model::names::{HostPath, InstanceKey};
+use adm_controllers::model::role::Role;
+use adm_controllers::workflows::drain::batch_size;
 
 type Parameters = Vec<(&'static str, String)>;
 

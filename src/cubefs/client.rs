@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::call::Call;
-use adm_controllers::instance::Instance;
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
-use adm_controllers::observed::{
+use adm_controllers::kinds::provision::Provision;
+use adm_controllers::model::call::Call;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
+use adm_controllers::model::role::Role;
+use adm_controllers::state::observed::catalog::{UserView, VolumeView};
+use adm_controllers::state::observed::{
     ClientView, ClientViews, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress, Standing,
 };
-use adm_controllers::role::Role;
-use adm_controllers::storage::{Provision, UserView, VolumeView};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};

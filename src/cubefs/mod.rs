@@ -9,11 +9,12 @@ mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::call::Call;
-use adm_controllers::instance::Instance;
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
-use adm_controllers::observed::{ClientViews, DrainProgress, Loaded, MastersView, RaftProgress, Standing};
-use adm_controllers::storage::{Provision, UserView, VolumeView};
+use adm_controllers::kinds::provision::Provision;
+use adm_controllers::model::call::Call;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
+use adm_controllers::state::observed::catalog::{UserView, VolumeView};
+use adm_controllers::state::observed::{ClientViews, DrainProgress, Loaded, MastersView, RaftProgress, Standing};
 use async_trait::async_trait;
 use bytes::Bytes;
 

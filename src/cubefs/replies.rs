@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
 
-use adm_controllers::names::{
+use adm_controllers::model::names::{
     ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName,
 };
-use adm_controllers::observed::{
+use adm_controllers::model::role::Role;
+use adm_controllers::state::observed::{
     self, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Report, Standing, ZoneView,
 };
-use adm_controllers::role::Role;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;

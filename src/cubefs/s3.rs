@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use adm_controllers::instance::Instance;
+use adm_controllers::model::instance::Instance;
 use bytes::Bytes;
 use hyper::{Method, Response};
 

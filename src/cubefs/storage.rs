@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::manifest::{KEY_LENGTHS, Reference, key_fingerprint};
-use adm_controllers::names::{Fingerprint, ResourceName};
-use adm_controllers::storage::{Deletion, Life, Provision, Right, User, UserView, Volume, VolumeView};
+use adm_controllers::kinds::provision::Provision;
+use adm_controllers::model::names::{Fingerprint, ResourceName};
+use adm_controllers::model::reference::Reference;
+use adm_controllers::spec::manifest::{KEY_LENGTHS, key_fingerprint};
+use adm_controllers::spec::storage::{Deletion, Right, User, Volume};
+use adm_controllers::state::observed::catalog::{Life, UserView, VolumeView};
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};

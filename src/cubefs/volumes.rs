@@ -1,8 +1,8 @@
 //! The masters' answers to clients: which volumes there are, and where their partitions lie.
 
-use adm_controllers::names::{InstanceKey, PartitionId, ResourceName};
-use adm_controllers::observed::{ClientView, DataPartition};
-use adm_controllers::role::Role;
+use adm_controllers::model::names::{InstanceKey, PartitionId, ResourceName};
+use adm_controllers::model::role::Role;
+use adm_controllers::state::observed::{ClientView, DataPartition};
 use serde::Deserialize;
 
 use super::replies::{key, or_empty};

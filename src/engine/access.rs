@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use adm_controllers::instance::Instance;
-use adm_controllers::observed::Seen;
-use adm_controllers::storage::access::{Access, Outcome, Try};
+use adm_controllers::model::instance::Instance;
+use adm_controllers::state::observed::Seen;
+use adm_controllers::state::observed::proofs::{Access, Outcome, Try};
 use futures_util::{StreamExt, stream};
 
 use super::{Surroundings, storage};

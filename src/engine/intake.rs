@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use adm_controllers::admission::Admission;
-use adm_controllers::diagnostic::{Diagnostic, Level};
-use adm_controllers::event::Event;
-use adm_controllers::git::{Contact, Fetched, Origin};
 use adm_controllers::impact::Impact;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::diagnostic::{Diagnostic, Level};
+use adm_controllers::model::event::Event;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::state::observed::git::{Contact, Fetched};
+use adm_controllers::state::revision::Origin;
+use adm_controllers::workflows::admission::{self, Admission, git};
 
 use super::Engine;
 use crate::source::Offer;
@@ -20,14 +21,14 @@ impl Engine {
         let (now, proposed) = (self.outside.clock.now(), self.ledger.proposal().cloned());
         let seen = self.ledger.cluster.commits.seen.clone();
         let (admission, origin, doubt) = match offer {
-            Offer::Folder(reading) => (Some(self.ledger.admit_reading(reading, now)), None, None),
+            Offer::Folder(reading) => (Some(admission::admit_reading(&mut self.ledger, reading, now)), None, None),
             Offer::Git(repository, fetched, checkouts) => {
                 let doubt = fetched.doubt(&repository);
                 let origin = if let Fetched::Commit { origin, .. } = &fetched { Some(origin.clone()) } else { None };
                 let contact = self.observed.git.get_or_insert(Contact { repository, error: None });
                 self.unsaved_events.extend(contact.note(&fetched, now));
                 self.checkouts = Some(checkouts);
-                (self.ledger.admit_fetched(fetched, now), origin, doubt)
+                (git::admit_fetched(&mut self.ledger, fetched, now), origin, doubt)
             }
         };
         let is_same_commit = origin.is_none() || origin == seen;

@@ -4,21 +4,25 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::event::Event;
-use adm_controllers::host::Access;
-use adm_controllers::image::Pin;
-use adm_controllers::instance::Instance;
-use adm_controllers::lease::{self, Answer, Grip};
-use adm_controllers::names::{ClusterUuid, ImageRef, InstanceKey};
-use adm_controllers::observed::{
+use adm_controllers::model::event::Event;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::image::Pin;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, ImageRef, InstanceKey};
+use adm_controllers::model::role::{ResourceId, Role};
+use adm_controllers::plan::{Order, order, step, surveys};
+use adm_controllers::safety::lease::{self, LeaseStatus};
+use adm_controllers::safety::smoke;
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::observed::catalog::Catalog;
+use adm_controllers::state::observed::lease::Answer;
+use adm_controllers::state::observed::proofs::{self, Try};
+use adm_controllers::state::observed::{
     Attempts, ClientViews, HostFault, HostView, LocalImage, MastersView, Probe, Seen, Survey,
 };
-use adm_controllers::plan::Order;
-use adm_controllers::rescue::backup::{self, Backup};
-use adm_controllers::role::{ResourceId, Role};
-use adm_controllers::storage::access::{self, Try};
-use adm_controllers::storage::{Catalog, smoke};
-use adm_controllers::world::World;
+use adm_controllers::state::provided;
+use adm_controllers::state::world::World;
+use adm_controllers::workflows::rescue::backup;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
@@ -54,9 +58,9 @@ pub enum Outcome {
     ReadCatalog(Seen<Result<Catalog, String>>),
     /// With the leading master.
     ReadVolumes(Seen<Result<ClientViews, String>>, Option<InstanceKey>),
-    TriedAccess(InstanceKey, Seen<Vec<(Try, access::Outcome)>>),
+    TriedAccess(InstanceKey, Seen<Vec<(Try, proofs::Outcome)>>),
     Provided(ResourceId, Result<(), cubefs::Error>),
-    Smoked(Seen<Result<smoke::Results, String>>),
+    Smoked(Seen<Result<proofs::Results, String>>),
     BackedUp(Result<Backup, hosts::Error>),
 }
 
@@ -90,7 +94,7 @@ impl Engine {
         match job {
             Job::Survey(_) if self.busy => BUSY_SURVEY_EVERY.min(self.settings.resync),
             Job::Survey(_) => self.settings.resync,
-            Job::Lease(_) if self.grip() == Grip::Firm => lease::RENEW_EVERY,
+            Job::Lease(_) if self.lease_status() == LeaseStatus::Firm => lease::RENEW_EVERY,
             Job::Lease(_) => Duration::from_secs(1),
             // Looking for a mount's users reads all of a host's processes.
             Job::Probe(key) if self.busy && key.role == Role::Client && !awaited(key) => BUSY_SURVEY_EVERY,
@@ -110,7 +114,7 @@ impl Engine {
     /// Queues what the plan needs, and lets go of whatever it no longer mentions.
     pub(super) fn schedule(&mut self) {
         let now = Instant::now();
-        let surveys = self.ledger.surveys();
+        let surveys = surveys::by_host(&self.ledger);
         for (host, survey) in &surveys {
             let looked_at = |old: &Survey| {
                 old.directories.is_superset(&survey.directories)
@@ -126,7 +130,7 @@ impl Engine {
         self.surveys = surveys;
         self.forget_the_departed();
 
-        for host in self.ledger.lease_places().into_keys() {
+        for host in lease::places(&self.ledger).into_keys() {
             self.queue.ensure(Job::Lease(host), now);
         }
 
@@ -141,7 +145,7 @@ impl Engine {
         for step in self.plan.storage.iter().filter(|step| step.work.is_some()) {
             self.queue.ensure(Job::Provide(step.id.clone()), now);
         }
-        if self.observed.masters().is_some() && !self.ledger.storage_ids().is_empty() {
+        if self.observed.masters().is_some() && !provided::storage_ids(&self.ledger).is_empty() {
             self.queue.ensure(Job::ReadCatalog, now);
         }
         if let Some(masters) = self.observed.masters() {
@@ -166,8 +170,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn grip(&self) -> Grip {
-        lease::grip(&self.world())
+    pub(super) fn lease_status(&self) -> LeaseStatus {
+        lease::status(&self.world())
     }
 
     pub(super) fn world(&self) -> World<'_> {
@@ -179,7 +183,7 @@ impl Engine {
         self.outside.hosts.keep_only(&|host| surveys.contains_key(host));
         self.watchers.retain(|host, _| surveys.contains_key(host));
         observed.hosts.retain(|host, _| surveys.contains_key(host));
-        if observed.masters().is_none() || self.ledger.storage_ids().is_empty() {
+        if observed.masters().is_none() || provided::storage_ids(&self.ledger).is_empty() {
             observed.catalog = None;
         }
         observed.tracks.retain(|key, _| records.contains_key(key));
@@ -259,7 +263,12 @@ impl Engine {
             _ if stopping && job.acts() => None,
             Job::Survey(host) => self.survey_task(host),
             Job::Lease(host) => {
-                let claim = self.outside.claim(&self.ledger, &self.settings.holder, host, self.grip() == Grip::Firm);
+                let claim = self.outside.claim(
+                    &self.ledger,
+                    &self.settings.holder,
+                    host,
+                    self.lease_status() == LeaseStatus::Firm,
+                );
                 claim
                     .zip(Some(host.clone()))
                     .map(|(claim, host)| claim.map(|seen| Outcome::Claimed(host, seen)).boxed())
@@ -371,11 +380,11 @@ impl Engine {
         let step = self.plan.steps.iter().find(|step| step.key == key && step.work.is_some())?;
         let now = self.outside.clock.now();
         let (meters, repairs_drift) = (self.settings.meters.clone(), step.repairs_drift(&self.ledger));
-        let order = self.ledger.intend(step, &self.observed, now)?;
+        let order = order::intend(&mut self.ledger, step, &self.observed, now)?;
         if self.observed.steps.get(&key).is_none_or(|attempts| attempts.failures == 0) {
-            self.unsaved_events.push(Event::of_step(now, step));
+            self.unsaved_events.push(step::start_event(now, step));
         }
-        self.observed.begin(step, &order);
+        order::note_begun(&mut self.observed, step, &order);
         if !order.work.leaves_container() {
             self.settling.remove(&key);
         }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use adm_controllers::host::Access;
-use adm_controllers::lease::{Answer, TERM};
-use adm_controllers::ledger::Ledger;
-use adm_controllers::names::{Digest, HostPath};
-use adm_controllers::observed::{Observed, Seen};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::names::{Digest, HostPath};
+use adm_controllers::safety::lease::{self, TERM};
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::lease::Answer;
+use adm_controllers::state::observed::{Observed, Seen};
 use futures_util::future::join_all;
 
 use super::Surroundings;
@@ -45,7 +46,7 @@ impl Surroundings {
         host: &Access,
         force: bool,
     ) -> Option<impl Future<Output = Seen<Answer>> + use<>> {
-        let claim = Claim { force, ..holder.claim(ledger, ledger.lease_places().remove(host)?) };
+        let claim = Claim { force, ..holder.claim(ledger, lease::places(ledger).remove(host)?) };
         let (hosts, host, at) = (self.hosts.clone(), host.clone(), self.clock.now());
         Some(async move {
             let answer = hosts.claim(&host, &claim).await;
@@ -55,14 +56,14 @@ impl Surroundings {
 
     /// Claims the lease once on every host that keeps it.
     pub async fn claim_all(&self, ledger: &Ledger, holder: &Holder) -> Observed {
-        let hosts: Vec<_> = ledger.lease_places().into_keys().collect();
+        let hosts: Vec<_> = lease::places(ledger).into_keys().collect();
         let answers = join_all(hosts.iter().filter_map(|host| self.claim(ledger, holder, host, false))).await;
         Observed { leases: Some(hosts.into_iter().zip(answers).collect()), ..Observed::default() }
     }
 
     pub async fn release(&self, ledger: &Ledger, holder: &Holder, observed: &Observed) {
         let answer = |host: &Access| observed.leases.as_ref()?.get(host).map(|seen| &seen.value);
-        let held = ledger.lease_places().into_iter().filter(|(host, _)| answer(host) == Some(&Answer::Granted));
+        let held = lease::places(ledger).into_iter().filter(|(host, _)| answer(host) == Some(&Answer::Granted));
         let release = async |(host, directory)| {
             self.hosts.claim(&host, &Claim { term: Duration::ZERO, ..holder.claim(ledger, directory) }).await
         };

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use adm_controllers::host::Access;
-use adm_controllers::instance::Instance;
-use adm_controllers::ledger::{Ledger, Record};
-use adm_controllers::names::{ClusterUuid, InstanceKey, NodeId, PartitionId};
-use adm_controllers::observed::{
+use adm_controllers::cycle::learn;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, InstanceKey, NodeId, PartitionId};
+use adm_controllers::model::role::Role;
+use adm_controllers::plan::surveys;
+use adm_controllers::safety::mounts;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::{
     ClientViews, HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed, Probe, RaftProgress,
     Seen, State, Survey,
 };
-use adm_controllers::role::Role;
-use adm_controllers::safety::mounts;
-use adm_controllers::world::World;
+use adm_controllers::state::records::Record;
+use adm_controllers::state::world::World;
+use adm_controllers::workflows::recovery;
 use futures_util::future::{OptionFuture, join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, stream};
 
@@ -135,7 +139,10 @@ impl Surroundings {
                 };
                 probe.loaded =
                     signed.await.map_err(|cause| format!("a signed S3 request fails: {cause}")).and(probe.loaded);
-            } else if let Some(path) = mount_point.filter(|_| is_unproven_mount && probe.loaded.is_ok()) {
+            } else if let Some(path) = mount_point
+                && is_unproven_mount
+                && probe.loaded.is_ok()
+            {
                 let written = hosts.write_in_mount(&instance.host.access, &path).await;
                 probe.loaded = written.map_err(|cause| format!("takes no file yet: {cause}")).and(probe.loaded);
             } else if let Some(id) = instance.master_id {
@@ -167,7 +174,7 @@ impl Surroundings {
     }
 
     async fn survey_all(&self, ledger: &Ledger) -> Observed {
-        let surveys = ledger.surveys().into_iter().map(|(host, survey)| {
+        let surveys = surveys::by_host(ledger).into_iter().map(|(host, survey)| {
             self.survey(host.clone(), ledger.cluster.uuid.clone(), survey).map(|seen| (host, seen))
         });
         let mut hosts: BTreeMap<_, _> = join_all(surveys).await.into_iter().collect();
@@ -179,7 +186,7 @@ impl Surroundings {
     /// Looks at everything once, and lets `ledger` learn from it.
     pub async fn look_around(&self, ledger: &mut Ledger) -> Observed {
         let mut observed = self.survey_all(ledger).await;
-        while ledger.recover(&observed, self.clock.now()).is_some() {
+        while recovery::recover(ledger, &observed, self.clock.now()).is_some() {
             observed = self.survey_all(ledger).await;
         }
         observed.note_masters(self.ask_masters(ledger, &observed, true).await);
@@ -196,7 +203,7 @@ impl Surroundings {
         for (key, seen) in probes {
             observed.note_probe(key, seen);
         }
-        ledger.learn(&observed, self.clock.now());
+        learn::learn(ledger, &observed, self.clock.now());
         observed
     }
 }

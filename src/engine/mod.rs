@@ -4,17 +4,17 @@
 //! and runs in a task of its own, so a slow host delays only its own jobs.
 
 mod access;
+mod commands;
 mod intake;
 mod jobs;
 mod leasing;
 mod looks;
 mod outcomes;
-mod peeks;
+mod queries;
 mod queue;
 mod reconciler;
 mod retry;
 mod storage;
-mod visits;
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -23,19 +23,21 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use adm_controllers::advisor::HostFacts;
-use adm_controllers::diagnostic::Diagnostic;
-use adm_controllers::event::Event;
-use adm_controllers::host::Access;
-use adm_controllers::lease::Grip;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::maintenance::session::Sessions;
-use adm_controllers::names::{ImageRef, InstanceKey};
-use adm_controllers::observed::{Observed, Survey};
+use adm_controllers::cycle;
+use adm_controllers::model::diagnostic::Diagnostic;
+use adm_controllers::model::event::Event;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::names::{ImageRef, InstanceKey};
+use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::Plan;
-use adm_controllers::status::{Status, Waits};
-use adm_controllers::time::Timestamp;
-use adm_controllers::world::World;
+use adm_controllers::report::status::{Status, Waits};
+use adm_controllers::safety::lease::LeaseStatus;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::{Observed, Survey};
+use adm_controllers::state::world::World;
+use adm_controllers::tools::advisor::HostFacts;
+use adm_controllers::workflows::admission;
+use adm_controllers::workflows::maintenance::session::Sessions;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -52,9 +54,9 @@ use crate::clock::{Clock, SystemClock};
 use crate::cubefs::{self, CubeFs};
 use crate::hosts::{Fleet, Hosts};
 use crate::monitoring::Meters;
-use crate::snapshot::Snapshot;
 use crate::source::Offer;
 use crate::source::git::Checkouts;
+use crate::store::Snapshot;
 use crate::store::{self, Journal};
 
 /// The stored status is renewed this often even if it has not changed, so that its age is true.
@@ -111,12 +113,12 @@ pub enum Error {
 }
 
 enum Message {
-    Visit(visits::Visit),
-    Peek(peeks::Peek),
+    Command(commands::Command),
+    Query(queries::Query),
     Source(Box<Offer>, Option<oneshot::Sender<Synced>>),
     Facts(oneshot::Sender<HostFacts>),
     /// Docker has reported a change on this host.
-    Stirred(Access),
+    DockerEvent(Access),
     Fetching(Access, ImageRef, String),
 }
 
@@ -172,7 +174,7 @@ pub struct Engine {
     /// When the plan must next be made afresh.
     decide_by: Option<Instant>,
     unsaved_events: Vec<Event>,
-    unsent_answers: Vec<visits::Answer>,
+    unsent_answers: Vec<commands::Answer>,
     sessions: Sessions,
     status_stored: Option<(Instant, Arc<Snapshot>)>,
     handle: Handle,
@@ -183,7 +185,7 @@ pub struct Engine {
 impl Engine {
     /// `first` is the source as it is now: no status is given before it has been considered.
     pub fn new(outside: Surroundings, settings: Settings, journal: Journal, mut ledger: Ledger, first: Offer) -> Self {
-        ledger.resolve_again();
+        admission::resolve_again(&mut ledger);
         let (sender, inbox) = mpsc::unbounded_channel();
         let (snapshots, watching) = watch::channel(Arc::default());
         let mut engine = Self {
@@ -231,7 +233,7 @@ impl Engine {
         let stop = self.handle.stop.clone();
         let mut lost = None;
         loop {
-            if let Grip::Lost(cause) = self.grip() {
+            if let LeaseStatus::Lost(cause) = self.lease_status() {
                 lost.get_or_insert(cause);
             }
             let stopping = stop.is_cancelled() || lost.is_some();
@@ -293,16 +295,16 @@ impl Engine {
     fn decide(&mut self) {
         let (now, began) = (self.outside.clock.now(), Instant::now());
         self.decide_by = None;
-        self.recover(now);
-        self.unsaved_events.extend(self.ledger.expire_programs(&mut self.sessions, now));
-        let learnt = self.ledger.learn(&self.observed, now);
-        self.unsaved_events.extend(learnt.into_iter().chain(self.ledger.advance_reform(&self.observed, now)));
-        self.plan = Plan::make(&World { ledger: &self.ledger, observed: &self.observed, now });
-        let followed = self.ledger.follow_plan(&self.plan, now);
+        let round = cycle::run(&mut self.ledger, &mut self.observed, &mut self.sessions, now);
+        self.plan = round.plan;
+        self.unsaved_events.extend(round.events);
+        if round.has_adopted_cluster {
+            self.watchers.clear();
+            self.surveys.clear();
+        }
         if self.plan.has_decisions() {
             self.decide_within(Duration::ZERO);
         }
-        self.unsaved_events.extend(followed);
         self.schedule();
 
         let world = World { ledger: &self.ledger, observed: &self.observed, now };
@@ -310,17 +312,6 @@ impl Engine {
         self.unsaved_events.extend(status.events_since(&self.snapshot.status, now));
         self.snapshot = Arc::new(Snapshot::new(status, &world));
         self.settings.meters.planned(began.elapsed(), &self.plan);
-    }
-
-    fn recover(&mut self, now: Timestamp) {
-        let cluster = self.ledger.cluster.uuid.clone();
-        self.unsaved_events.extend(self.ledger.recover(&self.observed, now));
-        if cluster != self.ledger.cluster.uuid {
-            // Until now its containers looked like another cluster's.
-            self.observed.hosts.clear();
-            self.watchers.clear();
-            self.surveys.clear();
-        }
     }
 
     async fn save(&mut self) -> Result<(), store::Error> {
@@ -347,14 +338,14 @@ impl Engine {
 
     fn receive(&mut self, message: Message) {
         match message {
-            Message::Visit(visit) => self.receive_visit(visit),
-            Message::Peek(peek) => peek(self),
+            Message::Command(command) => self.receive_command(command),
+            Message::Query(query) => query(self),
             Message::Facts(reply) => {
                 let hosts = self.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts);
                 let facts = hosts.filter_map(|(ip, host)| Some((*ip, self.observed.view(&host.access)?.facts.clone())));
                 reply.send(facts.collect()).ok();
             }
-            Message::Stirred(host) => self.queue.request(Job::Survey(host), Instant::now()),
+            Message::DockerEvent(host) => self.queue.request(Job::Survey(host), Instant::now()),
             Message::Fetching(host, image, progress) => {
                 if let Some(running) =
                     self.observed.fetches.get_mut(&(host, image)).and_then(|fetch| fetch.progress.as_mut())

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use adm_controllers::event::Event;
-use adm_controllers::host::Access;
-use adm_controllers::image::Pin;
-use adm_controllers::names::{ImageRef, InstanceKey};
-use adm_controllers::observed::{HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track};
-use adm_controllers::plan::Order;
-use adm_controllers::rescue::backup::Backup;
-use adm_controllers::role::{ResourceId, Role};
+use adm_controllers::model::event::Event;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::image::Pin;
+use adm_controllers::model::names::{ImageRef, InstanceKey};
+use adm_controllers::model::role::{ResourceId, Role};
+use adm_controllers::plan::{Order, order};
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::observed::{HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track};
+use adm_controllers::workflows::admission;
+use adm_controllers::workflows::rescue::backup;
 use futures_util::StreamExt;
 use tokio::task::JoinError;
 use tokio::time::{Instant, sleep};
@@ -130,7 +132,7 @@ impl Engine {
         let (hosts, inbox, cluster, watched) =
             (self.outside.hosts.clone(), self.handle.inbox.clone(), self.ledger.cluster.uuid.clone(), host.clone());
         let watcher = tokio::spawn(async move {
-            let stir = || drop(inbox.send(Message::Stirred(watched.clone())));
+            let stir = || drop(inbox.send(Message::DockerEvent(watched.clone())));
             hosts.changes(&watched, &cluster).await.for_each(async |()| stir()).await;
             // The first survey tells of the loss, and the second starts a new watcher, without spinning.
             stir();
@@ -185,7 +187,7 @@ impl Engine {
             self.unsaved_events.push(Event::new(now, "cluster", "Pinned", message));
             // What kept other hosts from pinning it need not keep them from getting a copy.
             self.observed.fetches.retain(|(_, other), attempts| *other != image || attempts.progress.is_some());
-            self.ledger.pin(image.clone(), pin);
+            admission::pin(&mut self.ledger, image.clone(), pin);
         }
         if let Some(Seen { value: Ok(view), .. }) = self.observed.hosts.get_mut(&host) {
             view.images.insert(image, local);
@@ -197,7 +199,7 @@ impl Engine {
         let (now, succeeded) = (self.outside.clock.now(), result.is_ok());
         self.observed.backup.finish(result.clone().err(), now);
         if self.observed.backup.failure().is_none_or(|failure| failure.is_hold()) {
-            self.unsaved_events.extend(self.ledger.note_backup(result, now));
+            self.unsaved_events.extend(backup::note_outcome(&mut self.ledger, result, now));
         }
         succeeded
     }
@@ -220,14 +222,14 @@ impl Engine {
         let error = result.err().map(|error| error.to_string());
         let attempts = self.observed.steps.entry(instance.key).or_default();
         match &error {
-            None => self.ledger.complete(order),
+            None => order::complete(&mut self.ledger, order),
             Some(error) if attempts.error.as_ref() != Some(error) => {
                 self.unsaved_events.push(Event::new(now, instance.label(), "StepFailed", error).warn_if(true));
             }
             Some(_) => {}
         }
         let succeeded = error.is_none();
-        self.observed.end(order, error, now);
+        order::note_ended(&mut self.observed, order, error, now);
         if !order.work.leaves_container() {
             self.settle(instance.key, instance.host.access.clone());
         } else {

@@ -3,9 +3,9 @@
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use adm_controllers::call::Call;
-use adm_controllers::instance::Instance;
-use adm_controllers::names::{InstanceKey, PartitionId};
+use adm_controllers::model::call::Call;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{InstanceKey, PartitionId};
 use adm_controllers::plan::{Heirs, Order, Work};
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use adm_controllers::gateways::{Gateways, Unavailable};
-use adm_controllers::instance::Instance;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::names::ResourceName;
-use adm_controllers::observed::{Observed, Seen};
-use adm_controllers::role::{Kind, ResourceId};
-use adm_controllers::storage::Catalog;
-use adm_controllers::storage::smoke::{GatewayResult, Results, Trial};
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::ResourceName;
+use adm_controllers::model::role::{Kind, ResourceId};
+use adm_controllers::report::gateways::{self, Gateways, Unavailable};
+use adm_controllers::safety::smoke::Trial;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::catalog::Catalog;
+use adm_controllers::state::observed::proofs::{GatewayResult, Results};
+use adm_controllers::state::observed::{Observed, Seen};
+use adm_controllers::state::provided;
 use bytes::Bytes;
 use futures_util::future::{join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -42,7 +44,7 @@ impl Surroundings {
         ledger: &Ledger,
         observed: &Observed,
     ) -> Option<impl Future<Output = Seen<Result<Catalog, String>>> + use<>> {
-        let ids = Some(ledger.catalog_ids()).filter(|ids| !ids.is_empty())?;
+        let ids = Some(provided::catalog_ids(ledger)).filter(|ids| !ids.is_empty())?;
         let (master, cubefs, at) =
             (ledger.records.get(&observed.masters()?.via)?.applied.clone(), self.cubefs.clone(), self.clock.now());
         let ask = move |ResourceId { kind, name }| {
@@ -84,13 +86,13 @@ impl Surroundings {
     }
 
     pub async fn credentials(&self, ledger: &Ledger, user: ResourceName) -> Result<Credentials, String> {
-        if !ledger.has_declared_user(&user) {
+        if !provided::has_declared_user(ledger, &user) {
             return Err(format!("the manifests have no user `{user}`; `adm get users` lists them"));
         }
         let region = ledger.cluster.formation.as_ref().map(|formation| formation.name.to_string()).unwrap_or_default();
         let keys = self.keys_of(ledger, &user).await?;
         // They are asked, since the last status may be from an operator that has long stopped.
-        let (Gateways { candidates, mut unavailable }, mut endpoints) = (ledger.gateways(), Vec::new());
+        let (Gateways { candidates, mut unavailable }, mut endpoints) = (gateways::list(ledger), Vec::new());
         let answers = join_all(candidates.iter().map(|gateway| self.cubefs.loaded(gateway))).await;
         for (gateway, answer) in candidates.iter().zip(answers) {
             match answer {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use adm_controllers::host::Network;
-use adm_controllers::names::{ClusterUuid, ContainerId, Digest, ImageRef};
-use adm_controllers::observed::{Container, HostView, State};
+use adm_controllers::model::host::Network;
+use adm_controllers::model::names::{ClusterUuid, ContainerId, Digest, ImageRef};
 use adm_controllers::plan::Order;
-use adm_controllers::redaction::Redaction;
+use adm_controllers::spec::redaction::Redaction;
+use adm_controllers::state::observed::{Container, HostView, State};
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum as Status, ContainerSummary,
     ContainerUpdateBody, RestartPolicyNameEnum,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use adm_controllers::names::{ClusterUuid, HostPath, ImageRef, InstanceId};
+use adm_controllers::model::names::{ClusterUuid, HostPath, ImageRef, InstanceId};
 
 use super::{Error, Machine, OneShot, within};
 

@@ -1,7 +1,7 @@
 //! The end of a server's log, fit for someone who may not see its secrets.
 
-use adm_controllers::instance::Instance;
-use adm_controllers::redaction::Redaction;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::spec::redaction::Redaction;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 

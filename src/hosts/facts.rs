@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use adm_controllers::names::HostPath;
-use adm_controllers::observed::{Facts, Questions, Storage};
+use adm_controllers::model::names::HostPath;
+use adm_controllers::state::observed::{Facts, Questions, Storage};
 
 use super::{Error, Machine};
 use crate::clock::{Clock, SystemClock};

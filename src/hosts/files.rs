@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::manifest::Revealed;
-use adm_controllers::mark::Mark;
-use adm_controllers::names::{ClusterUuid, HostPath, InstanceId, PartitionId};
-use adm_controllers::notes::{self, Notes};
-use adm_controllers::observed::{ASIDE_PREFIX, Directory, MountState, Openness, STEERING_NOTE, Survey};
+use adm_controllers::model::names::{ClusterUuid, HostPath, InstanceId, PartitionId};
 use adm_controllers::plan::{InstanceFiles, Order};
+use adm_controllers::spec::manifest::Revealed;
+use adm_controllers::state::mark::Mark;
+use adm_controllers::state::observed::{ASIDE_PREFIX, Directory, MountState, Openness, STEERING_NOTE, Survey};
+use adm_controllers::workflows::notes::{self, Notes};
 
 use super::fleet::{CALL_DEADLINE, Machine};
 use super::{Error, within};

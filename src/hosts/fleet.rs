@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use adm_controllers::host::Access;
-use adm_controllers::image::Pin;
-use adm_controllers::instance::Instance;
-use adm_controllers::lease::Answer;
-use adm_controllers::manifest::{Policy, Reference, Revealed};
-use adm_controllers::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, PartitionId};
-use adm_controllers::notes::Notes;
-use adm_controllers::observed::{Facts, HostView, LocalImage, MountState, Questions, Survey};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::image::Pin;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, PartitionId};
+use adm_controllers::model::reference::Reference;
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
-use adm_controllers::rescue::backup::{self, Backup};
+use adm_controllers::spec::manifest::{Policy, Revealed, input};
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::observed::lease::Answer;
+use adm_controllers::state::observed::{Facts, HostView, LocalImage, MountState, Questions, Survey};
+use adm_controllers::workflows::notes::Notes;
+use adm_controllers::workflows::rescue::backup;
 use async_trait::async_trait;
 use bollard::Docker;
 use bytes::Bytes;
@@ -125,7 +127,7 @@ impl Fleet {
     }
 
     pub fn reveal(&self, reference: &Reference) -> Option<Revealed> {
-        reference.reveal(&inputs::read(&reference.source, &self.folder).ok()?).ok()
+        input::reveal(reference, &inputs::read(&reference.source, &self.folder).ok()?).ok()
     }
 
     pub async fn facts(&self, host: &Access, questions: &Questions) -> Result<Facts, Error> {

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use adm_controllers::image::{Pin, PullPolicy, Version};
-use adm_controllers::names::{ClusterUuid, Digest, ImageRef};
-use adm_controllers::observed::LocalImage;
+use adm_controllers::model::image::{Pin, PullPolicy, Version};
+use adm_controllers::model::names::{ClusterUuid, Digest, ImageRef};
 use adm_controllers::plan::Fetch;
+use adm_controllers::state::observed::LocalImage;
 use bollard::models::ImageInspect;
 use bollard::query_parameters::{CreateImageOptions, ImportImageOptions};
 use bytes::Bytes;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use adm_controllers::lease::Answer;
-use adm_controllers::names::{Digest, HostPath};
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::names::{Digest, HostPath};
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::state::observed::lease::Answer;
 
 use super::{Error, Machine};
 

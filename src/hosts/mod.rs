@@ -21,16 +21,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::host::Access;
-use adm_controllers::image::Pin;
-use adm_controllers::instance::Instance;
-use adm_controllers::lease::Answer;
-use adm_controllers::manifest::Policy;
-use adm_controllers::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef, PartitionId};
-use adm_controllers::notes::Notes;
-use adm_controllers::observed::{HostFault, HostView, LocalImage, MountState, Survey};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::image::Pin;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef, PartitionId};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
-use adm_controllers::rescue::backup::{self, Backup};
+use adm_controllers::spec::manifest::Policy;
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::observed::lease::Answer;
+use adm_controllers::state::observed::{HostFault, HostView, LocalImage, MountState, Survey};
+use adm_controllers::workflows::notes::Notes;
+use adm_controllers::workflows::rescue::backup;
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 

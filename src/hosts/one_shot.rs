@@ -1,6 +1,6 @@
 //! Runs one command in a container of its own.
 
-use adm_controllers::names::{ClusterUuid, ImageRef};
+use adm_controllers::model::names::{ClusterUuid, ImageRef};
 use bollard::errors::Error as DockerError;
 use bollard::models::{ContainerCreateBody, HostConfig};
 use futures_util::TryStreamExt;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use adm_controllers::names::{ClusterUuid, Digest, ImageRef};
+use adm_controllers::model::names::{ClusterUuid, Digest, ImageRef};
 use bollard::models::{ContainerCreateBody, ContainerInspectResponse, HostConfig, PortBinding};
 
 use super::docker::if_present;

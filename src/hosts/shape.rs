@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use adm_controllers::instance::HOST_ROOT;
-use adm_controllers::names::ImageRef;
+use adm_controllers::model::instance::HOST_ROOT;
+use adm_controllers::model::names::ImageRef;
+use adm_controllers::model::schema;
 use adm_controllers::plan::Order;
-use adm_controllers::schema;
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, DeviceMapping, HostConfig, HostConfigLogConfig, ResourcesUlimits,
     RestartPolicy, RestartPolicyNameEnum,

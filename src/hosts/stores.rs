@@ -4,10 +4,11 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use adm_controllers::instance::Instance;
-use adm_controllers::names::{ClusterUuid, ContainerId, ImageRef};
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{ClusterUuid, ContainerId, ImageRef};
 use adm_controllers::plan::Order;
-use adm_controllers::rescue::backup::{self, Backup};
+use adm_controllers::state::backup::Backup;
+use adm_controllers::workflows::rescue::backup;
 use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
 use futures_util::TryStreamExt;
 use tokio_util::io::{ReaderStream, StreamReader};

@@ -1,14 +1,14 @@
 //! The status as gauges, made afresh for each scrape so that nothing which has gone keeps a series.
 
-use adm_controllers::diagnostic::Level;
-use adm_controllers::observed::PartitionFault;
-use adm_controllers::role::Role;
-use adm_controllers::status::{ConditionStatus, ConditionType, ResourceStatus, Status};
+use adm_controllers::model::diagnostic::Level;
+use adm_controllers::model::role::Role;
+use adm_controllers::report::status::{ConditionStatus, ConditionType, ResourceStatus, Status};
+use adm_controllers::state::observed::PartitionFault;
 use prometheus::{GaugeVec, Registry, Result, opts};
 
 use super::meters::register;
 use crate::clock::{Clock, SystemClock};
-use crate::snapshot::Snapshot;
+use crate::store::Snapshot;
 
 #[derive(Default)]
 struct Gauges(Registry);

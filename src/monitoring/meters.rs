@@ -1,16 +1,16 @@
-//! What is counted as it happens. It lasts from reign to reign.
+//! What is counted as it happens. It lasts from one leadership to the next.
 
 use std::time::Duration;
 
+use adm_controllers::model::role::Role;
 use adm_controllers::plan::Plan;
-use adm_controllers::role::Role;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramVec, IntCounterVec, IntGaugeVec, Registry, Result, TextEncoder, histogram_opts, opts,
 };
 
 use super::gauges;
-use crate::snapshot::Snapshot;
+use crate::store::Snapshot;
 
 /// Seconds. A stop may take minutes.
 const STEP_BUCKETS: [f64; 11] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0];

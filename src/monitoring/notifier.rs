@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::event::Event;
-use adm_controllers::notice::{Notice, Notices};
+use adm_controllers::model::event::Event;
+use adm_controllers::report::notice::{Notice, Notices};
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper::{Method, Uri};
 use tokio::sync::{broadcast, watch};
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::Meters;
 use crate::clock::{Clock, SystemClock};
 use crate::http;
-use crate::snapshot::Snapshot;
+use crate::store::Snapshot;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -60,7 +60,9 @@ impl Notifier {
                     Err(error) => (is_failing, cause) = (true, Some(error)),
                 }
             }
-            if let Some(cause) = cause.filter(|_| !was_failing) {
+            if let Some(cause) = cause
+                && !was_failing
+            {
                 let message = format!("the webhook is called again until it takes the notice: {cause:#}");
                 events.send(Event::new(SystemClock.now(), "operator", "NoticeFailed", message).warn_if(true)).ok();
             }

@@ -1,12 +1,10 @@
 //! Hands what the source holds to the engine, when it changes and when someone asks.
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
-use crate::engine::{Handle, Synced};
+use crate::engine::Handle;
+use crate::operator_state::SyncRequest;
 use crate::source::Source;
-
-/// Asks for the source to be read again. With a way to answer, it also has everything looked at and retried.
-pub type SyncRequest = Option<oneshot::Sender<Synced>>;
 
 /// Safe to cancel.
 pub async fn feed(source: &mut Source, requests: &mut mpsc::Receiver<SyncRequest>, engine: &Handle) {

@@ -1,32 +1,31 @@
 //! Puts an operator together, and has it lead or stand by.
 
 mod feed;
-mod post;
+mod leadership;
 mod queue_watch;
-mod reign;
 mod systemd;
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::event::Event;
+use crate::operator_state::OperatorState;
+use adm_controllers::model::event::Event;
 use anyhow::{Context, Result};
 use tokio::sync::{broadcast, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::post::{Duty, HaState, Leading, NotLeading, Post};
-use self::reign::Reign;
+use self::leadership::Leadership;
 use crate::access::audit::{AuditLog, Entry, Outcome};
 use crate::access::{PolicyFile, Warden};
 use crate::api::{Server, Sockets, TcpSettings};
 use crate::clock::{Clock, SystemClock};
 use crate::engine;
 use crate::monitoring::{Meters, Notifier};
-use crate::snapshot::Snapshot;
 use crate::source::Source;
+use crate::store::Snapshot;
 use crate::store::{self, Candidate, Election, Location, StateDirectory, Term, WriterLock};
 
 /// Between looks for another leader, and before another campaign.
@@ -49,9 +48,9 @@ pub struct Operator {
     state: StateDirectory,
     source: Source,
     resync: Duration,
-    post: Arc<Post>,
-    /// Without an election, the one reign is ready before the API answers.
-    first: Option<Reign>,
+    shared: Arc<OperatorState>,
+    /// Without an election, the one leadership is ready before the API answers.
+    first: Option<Leadership>,
     events: broadcast::Sender<Event>,
     snapshots: watch::Sender<Arc<Snapshot>>,
     server: Option<Server>,
@@ -59,7 +58,7 @@ pub struct Operator {
     _lock: WriterLock,
 }
 
-/// The way to follow an operator from reign to reign.
+/// The way to follow an operator from leadership to leadership.
 pub struct Handle {
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub events: broadcast::Receiver<Event>,
@@ -111,46 +110,57 @@ impl Operator {
         let (audit, meters) = (AuditLog::of(state), Arc::new(Meters::new()?));
         let notifying = options.notifier.map(|it| it.follow(watching.clone(), events.clone(), meters.clone()));
         let _notifying = notifying.map(tokio::spawn).map(AbortOnDropHandle::new);
-        let post = Arc::new(Post { warden, audit, meters, stop: stop.clone(), me, election, duty, abstains });
+        let shared =
+            Arc::new(OperatorState { warden, audit, meters, stop: stop.clone(), me, election, duty, abstains });
         let (state, resync) = (state.clone(), options.resync);
-        let mut operator =
-            Self { state, source, resync, post, first: None, events, snapshots, server: None, _notifying, _lock: lock };
+        let mut operator = Self {
+            state,
+            source,
+            resync,
+            shared,
+            first: None,
+            events,
+            snapshots,
+            server: None,
+            _notifying,
+            _lock: lock,
+        };
         sockets.url.iter().for_each(|url| operator.announce("Listening", format!("the API is at {url}"), false));
         if let Some(term) = term {
             operator.first = Some(operator.begin(term).await?);
         }
-        operator.server = Some(sockets.serve(&operator.state, &operator.post)?);
+        operator.server = Some(sockets.serve(&operator.state, &operator.shared)?);
         Ok((operator, Handle { snapshots: watching, events: listening, stop }))
     }
 
     /// Returns once the handle's `stop` is cancelled and the steps under way have ended.
     pub async fn run(self) -> Result<()> {
-        let post = self.post.clone();
+        let shared = self.shared.clone();
         tokio::select! {
             biased;
-            () = systemd::report(&post) => Ok(()),
+            () = systemd::report(&shared) => Ok(()),
             result = self.serve() => result,
         }
     }
 
     async fn serve(mut self) -> Result<()> {
-        if let Some(reign) = self.first.take() {
-            let term = reign.term();
-            let result = self.lead(reign).await;
+        if let Some(leadership) = self.first.take() {
+            let term = leadership.term();
+            let result = self.lead(leadership).await;
             term.resign().await;
             return result;
         }
-        let post = self.post.clone();
+        let shared = self.shared.clone();
         self.announce("Standby", "it acts once it is elected", false);
-        while let Some(Some(term)) = post.stop.run_until_cancelled(self.elected()).await {
+        while let Some(Some(term)) = shared.stop.run_until_cancelled(self.elected()).await {
             let result = match self.begin(term.clone()).await {
-                Ok(reign) => {
+                Ok(leadership) => {
                     self.note_transition("Active", Ok("it leads")).await;
-                    self.lead(reign).await
+                    self.lead(leadership).await
                 }
                 Err(error) => Err(error),
             };
-            post.duty.send_replace(None);
+            shared.duty.send_replace(None);
             self.source.rest();
             self.snapshots.send_replace(Arc::default());
             self.note_transition("Standby", result.as_ref().map(|()| "it has stepped down")).await;
@@ -171,11 +181,11 @@ impl Operator {
     async fn note_transition(&self, state: &str, result: Result<&str, &anyhow::Error>) {
         let entry = Entry { target: "operator".into(), ..Entry::of_command(state.to_lowercase(), result) };
         self.announce(state, &entry.message, entry.result != Outcome::Done);
-        self.post.audit.record(entry).await;
+        self.shared.audit.record(entry).await;
     }
 
     async fn elected(&self) -> Option<Arc<dyn Term>> {
-        let election = self.post.election.as_deref()?;
+        let election = self.shared.election.as_deref()?;
         tokio::select! {
             term = self.campaign(election) => Some(term),
             () = self.stand_by(election) => None,
@@ -184,15 +194,15 @@ impl Operator {
 
     /// An operator that was told to stand by is a candidate again once another has led.
     async fn campaign(&self, election: &dyn Election) -> Arc<dyn Term> {
-        let mut abstains = self.post.abstains.subscribe();
+        let mut abstains = self.shared.abstains.subscribe();
         loop {
             if !*abstains.borrow_and_update() {
                 tokio::select! {
                     term = election.campaign() => return term,
                     _ = abstains.changed() => {}
                 }
-            } else if self.post.other_leader().await.is_ok_and(|leader| leader.is_some()) {
-                self.post.abstains.send_replace(false);
+            } else if self.shared.other_leader().await.is_ok_and(|leader| leader.is_some()) {
+                self.shared.abstains.send_replace(false);
             } else {
                 sleep(PAUSE).await;
             }
@@ -204,9 +214,11 @@ impl Operator {
         let mut was_hindered = false;
         loop {
             sleep(PAUSE).await;
-            self.post.warden.follow_file().await;
+            self.shared.warden.follow_file().await;
             let hindrance = election.hindrance();
-            if let Some(cause) = hindrance.as_ref().filter(|_| !was_hindered) {
+            if let Some(cause) = hindrance.as_ref()
+                && !was_hindered
+            {
                 self.announce("Hindered", cause, true);
             }
             was_hindered = hindrance.is_some();

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use adm_controllers::access::Caller;
-use adm_controllers::request::Request;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::workflows::request::Request;
 use anyhow::anyhow;
 
-use super::Post;
+use super::OperatorState;
 use crate::access::audit::Entry;
 use crate::access::own_user;
 use crate::engine::Handle;
@@ -15,15 +15,15 @@ use crate::engine::Handle;
 const POLL: Duration = Duration::from_secs(1);
 
 /// Never returns. `warn` is told why a saved file was ignored.
-pub async fn follow(post: &Post, engine: &Handle, warn: impl Fn(String)) {
-    if !post.warden.has_file() {
+pub async fn follow(shared: &OperatorState, engine: &Handle, warn: impl Fn(String)) {
+    if !shared.warden.has_file() {
         return std::future::pending().await;
     }
-    let mut settled = Ok(post.warden.policy().queues.clone());
+    let mut settled = Ok(shared.warden.policy().queues.clone());
     let (mut last, mut refused) = (settled.clone(), None);
     loop {
         tokio::time::sleep(POLL).await;
-        let reading = post.warden.read().await.map(|(policy, _)| policy.queues).map_err(|error| format!("{error:#}"));
+        let reading = shared.warden.read().await.map(|(policy, _)| policy.queues).map_err(|error| format!("{error:#}"));
         if std::mem::replace(&mut last, reading.clone()) != reading || reading == settled {
             continue;
         }
@@ -43,7 +43,8 @@ pub async fn follow(post: &Post, engine: &Handle, warn: impl Fn(String)) {
             continue;
         }
         loaded.as_ref().err().into_iter().for_each(|error| warn(error.to_string()));
-        post.audit
+        shared
+            .audit
             .record(Entry { target: "queues".into(), ..Entry::of_command("load-queues", loaded.as_deref()) })
             .await;
     }

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
-use super::Post;
+use super::OperatorState;
 
 /// Says that the API answers, and then that the control loop does, for as long as that is so. Never returns.
-pub async fn report(post: &Post) {
+pub async fn report(shared: &OperatorState) {
     let tell = |state| drop(sd_notify::notify(false, &[state]));
     tell(NotifyState::Ready);
     let stopping = async {
-        post.stop.cancelled().await;
+        shared.stop.cancelled().await;
         tell(NotifyState::Stopping);
     };
     let watchdog = async {
         let mut microseconds = 0;
         while sd_notify::watchdog_enabled(false, &mut microseconds) {
-            let leading = post.duty.borrow().clone();
+            let leading = shared.duty.borrow().clone();
             if let Some(leading) = leading {
                 leading.engine.ping().await;
             }

@@ -3,10 +3,10 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
-use adm_controllers::host::Access;
-use adm_controllers::manifest::{DEFAULT_OPEN_FILES, Policy};
-use adm_controllers::names::{ClusterUuid, HostPath, ImageRef};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::names::{ClusterUuid, HostPath, ImageRef};
 use adm_controllers::plan::Fetch;
+use adm_controllers::spec::manifest::{DEFAULT_OPEN_FILES, Policy};
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

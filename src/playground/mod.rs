@@ -10,9 +10,9 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::host::Access;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::names::ImageRef;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::names::ImageRef;
+use adm_controllers::state::ledger::Ledger;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};

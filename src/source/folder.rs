@@ -8,9 +8,9 @@ use std::path::Path;
 
 use super::walk::{self, Entry};
 use super::{Reading, inputs};
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
-use adm_controllers::manifest::Files;
-use adm_controllers::names::FileName;
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::model::names::FileName;
+use adm_controllers::spec::manifest::Files;
 
 use crate::files::{LFS_POINTER, is_lfs_pointer};
 

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use adm_controllers::manifest::{self, Files, Source};
-use adm_controllers::names::FileName;
+use adm_controllers::model::names::FileName;
+use adm_controllers::model::reference::Source;
+use adm_controllers::spec::manifest::{self, Files, input};
 
 use crate::files::{read_small, resolve_path};
 
@@ -31,6 +32,6 @@ pub fn add_to(files: &mut Files, folder: &Path) {
             0 => read(&reference.source, folder),
             _ => Err("its name makes it a manifest; end it in something other than `.yaml`".into()),
         };
-        files.extend([reference.entry(content)]);
+        files.extend([input::entry_of(&reference, content)]);
     }
 }

@@ -10,9 +10,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use adm_controllers::diagnostic::Diagnostic;
-use adm_controllers::git::{Fetched, Repository};
-use adm_controllers::manifest::Files;
+use adm_controllers::model::diagnostic::Diagnostic;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::observed::git::{Fetched, Repository};
 
 use self::git::{Checkouts, GitWatch};
 use self::watch::FolderWatch;

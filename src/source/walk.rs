@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Position};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use walkdir::WalkDir;
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Position};
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::mpsc;
@@ -32,7 +32,7 @@ pub struct FolderWatch {
     /// Manifests that were written to and not yet closed: what is there so far may well parse.
     open: BTreeMap<PathBuf, Instant>,
     /// When the first and the last event since the last reading came.
-    stirred: Option<(Instant, Instant)>,
+    first_and_last_event: Option<(Instant, Instant)>,
     last_read: Instant,
 }
 
@@ -50,7 +50,7 @@ impl FolderWatch {
             events,
             watching: None,
             open: BTreeMap::new(),
-            stirred: None,
+            first_and_last_event: None,
             last_read: Instant::now(),
         }
     }
@@ -62,7 +62,7 @@ impl FolderWatch {
     /// Returns when the folder is worth reading again. Safe to cancel.
     pub async fn changed(&mut self) {
         loop {
-            let due = match self.stirred {
+            let due = match self.first_and_last_event {
                 Some((first, _)) if !self.open.is_empty() => first + LONGEST_DEBOUNCE,
                 Some((first, last)) => (last + QUIET).min(first + LONGEST_DEBOUNCE),
                 None => self.last_read + self.rescan,
@@ -79,7 +79,7 @@ impl FolderWatch {
     pub async fn read(&mut self) -> Reading {
         // Cleared before the watches are renewed, so that a folder replaced from here on wakes another reading.
         self.drain();
-        self.stirred = None;
+        self.first_and_last_event = None;
         self.follow_folder();
         let deadline = Instant::now() + LONGEST_DEBOUNCE;
         let mut reading = self.read_once().await;
@@ -144,7 +144,7 @@ impl FolderWatch {
         }
         let on_the_way = event.paths.iter().any(|path| self.folder.iter().any(|part| path.file_name() == Some(part)));
         if !inside.is_empty() || on_the_way || event.need_rescan() {
-            self.stirred = Some((self.stirred.map_or(now, |(first, _)| first), now));
+            self.first_and_last_event = Some((self.first_and_last_event.map_or(now, |(first, _)| first), now));
         }
     }
 

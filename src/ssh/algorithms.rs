@@ -1,6 +1,6 @@
 //! Which algorithms adm offers: those that it prefers, within what the client configuration allows.
 
-use adm_controllers::ssh::Algorithms;
+use adm_controllers::model::ssh::Algorithms;
 
 use super::public_key::{CERTIFICATE_SUFFIX, PublicKey};
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use adm_controllers::ssh::AgentSocket;
+use adm_controllers::model::ssh::AgentSocket;
 use async_ssh2_lite::ssh2::{self, BlockDirections};
 use async_ssh2_lite::{AsyncSession, AsyncSessionStream};
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
-use adm_controllers::host::SshAccess;
-use adm_controllers::ssh::{Client, ConfigFiles, Destination, Options};
+use adm_controllers::model::host::SshAccess;
+use adm_controllers::model::ssh::{Client, ConfigFiles, Destination, Options};
 use tempfile::NamedTempFile;
 
 use super::{Error, Settings};

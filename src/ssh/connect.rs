@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use adm_controllers::ssh::Family;
+use adm_controllers::model::ssh::Family;
 use async_ssh2_lite::AsyncSession;
 use async_ssh2_lite::ssh2::{MethodType, Session};
 use tokio::net::{TcpStream, lookup_host};

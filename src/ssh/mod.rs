@@ -32,7 +32,7 @@ mod status;
 mod sudo;
 mod wire;
 
-pub use adm_controllers::ssh::{Agent, Client, Keys, Settings};
+pub use adm_controllers::model::ssh::{Agent, Client, Keys, Settings};
 pub use channel::Channel;
 pub use command::Output;
 pub use config_file::{resolve, this_client};

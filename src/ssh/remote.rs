@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use adm_controllers::host::SshAccess;
-use adm_controllers::ssh::Client;
+use adm_controllers::model::host::SshAccess;
+use adm_controllers::model::ssh::Client;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::rest::Rest;

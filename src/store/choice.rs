@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use adm_controllers::relocation::{self, Holding, Place, Side};
+use adm_controllers::tools::relocation::{self, Holding, Place, Side};
 use serde::{Deserialize, Serialize};
 
 use super::etcd::{Etcd, EtcdElection};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use adm_controllers::relocation::{self, Place, Remaining, Seal, Side};
+use adm_controllers::tools::relocation::{self, Place, Remaining, Seal, Side};
 
 use super::choice::holding;
 use super::{Entry, Error, Location, StateDirectory, Store, Term, Write, seal};

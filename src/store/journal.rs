@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use adm_controllers::event::Event;
-use adm_controllers::git::Origin;
-use adm_controllers::ledger::{Ledger, Record};
-use adm_controllers::manifest::Files;
-use adm_controllers::names::ClusterUuid;
-use adm_controllers::operation::Operation;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::event::Event;
+use adm_controllers::model::names::ClusterUuid;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::operation::Operation;
+use adm_controllers::state::revision::Origin;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Snapshot;
 use super::{Entry, Error, Store, Write};
-use crate::snapshot::Snapshot;
 
 const LEDGER: &str = "ledger/";
 const CLUSTER: &str = "ledger/cluster";
@@ -59,13 +59,12 @@ fn numbered(prefix: &str, number: u64) -> String {
 fn assemble(entries: &[Entry]) -> Result<Option<Ledger>, Error> {
     let under = |prefix| entries.iter().filter(move |entry| entry.key.starts_with(prefix));
     let Some(cluster) = under(CLUSTER).next() else { return Ok(None) };
-    let records = under(INSTANCES).map(|entry| decode(entry).map(|record: Record| (record.applied.key, record)));
     Ok(Some(Ledger {
         cluster: decode(cluster)?,
         revision: under(REVISION).next().map(decode).transpose()?,
         waiting: under(WAITING).next().map(decode).transpose()?,
-        records: records.collect::<Result<_, _>>()?,
-        operations: under(OPERATIONS).map(decode).collect::<Result<_, _>>()?,
+        records: under(INSTANCES).map(decode).collect::<Result<Vec<_>, _>>()?.into(),
+        operations: under(OPERATIONS).map(decode).collect::<Result<Vec<_>, _>>()?.into(),
     }))
 }
 
@@ -146,9 +145,10 @@ impl Journal {
         if saved.and_then(|saved| saved.waiting.as_ref()).map(Arc::as_ptr) != ledger.waiting.as_ref().map(Arc::as_ptr) {
             changes.insert(WAITING.into(), ledger.waiting.as_ref().map(encode));
         }
-        let old_records = saved.into_iter().flat_map(|saved| &saved.records).collect();
+        let old_records = saved.into_iter().flat_map(|saved| saved.records.iter()).collect();
         diff(old_records, ledger.records.iter(), |key| format!("{INSTANCES}{key}"), &mut changes);
-        let old_operations = saved.into_iter().flat_map(|saved| &saved.operations).map(|old| (&old.id, old)).collect();
+        let old_operations =
+            saved.into_iter().flat_map(|saved| saved.operations.iter()).map(|old| (&old.id, old)).collect();
         let operations = ledger.operations.iter().map(|new| (&new.id, new));
         diff(old_operations, operations, |id| numbered(OPERATIONS, *id), &mut changes);
         changes

@@ -8,11 +8,12 @@ mod etcd;
 mod journal;
 mod location;
 mod seal;
+mod snapshot;
 mod sqlite;
 
 use std::path::PathBuf;
 
-use adm_controllers::relocation::{Objection, Place};
+use adm_controllers::tools::relocation::{Objection, Place};
 use async_trait::async_trait;
 
 pub use copy::copy;
@@ -22,6 +23,7 @@ pub use journal::{
     Journal, PastRevision, random_uuid, read_events, read_ledger, read_operation, read_revisions, read_snapshot,
 };
 pub use location::{BadLocation, EtcdLocation, Location};
+pub use snapshot::Snapshot;
 pub use sqlite::Sqlite;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The record that keeps a store out of use while its state is, or may be, in use elsewhere.
 
-use adm_controllers::relocation::{Place, Seal};
+use adm_controllers::tools::relocation::{Place, Seal};
 use async_trait::async_trait;
 
 use super::{Entry, Error, Store, Write};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use adm::source::folder;
 use adm::store::{Candidate, Election, Error, Journal, Location, StateDirectory, Store, Term, Write, WriterLock};
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::workflows::admission;
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -65,7 +66,7 @@ impl Seat {
         let term = self.writer().await.unwrap();
         let (mut journal, mut ledger) = Journal::open(term.clone(), "ours".into()).await.unwrap();
         let files = folder::read(concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/three-hosts").as_ref());
-        ledger.admit(files.unwrap(), Timestamp(1));
+        admission::admit(&mut ledger, files.unwrap(), Timestamp(1));
         assert!(ledger.revision.is_some());
         journal.save(&ledger, &[], None).await.unwrap();
         term.resign().await;

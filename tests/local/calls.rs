@@ -1,10 +1,10 @@
 //! adm asks CubeFS for no change that the plan has not named.
 
 use adm::cubefs::{Client, CubeFs};
-use adm_controllers::call::Call;
-use adm_controllers::instance::Instance;
-use adm_controllers::plan::Action;
-use adm_controllers::role::Role;
+use adm_controllers::model::action::Action;
+use adm_controllers::model::call::Call;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::role::Role;
 use axum::http::StatusCode;
 
 use crate::fixture::Site;

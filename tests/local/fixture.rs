@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use adm::hosts::{Error, Fleet, Hosts};
-use adm_controllers::admission::Admission;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::observed::Observed;
-use adm_controllers::operation::Purpose;
-use adm_controllers::plan::{Action, Order, Step, Work};
-use adm_controllers::role::Role;
+use adm_controllers::model::action::Action;
+use adm_controllers::model::role::Role;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::plan::{Order, Step, Work, order};
 use adm_controllers::safety::identity::Clearance;
-use adm_controllers::time::Timestamp;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::Observed;
+use adm_controllers::state::operation::Purpose;
+use adm_controllers::workflows::admission::{self, Admission};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -63,7 +64,7 @@ impl Site {
             (format!("{kind}.yaml").into(), text)
         });
         let mut ledger = Ledger::new("ours".into());
-        let admission = ledger.admit(files.into(), Timestamp(1));
+        let admission = admission::admit(&mut ledger, files.into(), Timestamp(1));
         assert!(matches!(admission, Admission::Accepted), "{admission:?}");
         Self { temp, ledger, disks }
     }
@@ -88,7 +89,7 @@ impl Site {
             purpose: Some(Purpose::Rollout),
             work: Some((instance, Work::WriteFiles { clearance: Clearance::default() })),
         };
-        self.ledger.intend(&step, &Observed::default(), Timestamp(2)).unwrap()
+        order::intend(&mut self.ledger, &step, &Observed::default(), Timestamp(2)).unwrap()
     }
 
     pub fn fleet(&self) -> Fleet {

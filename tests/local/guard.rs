@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use adm::hosts::{Hosts, guard_command};
-use adm_controllers::notes::{self, Notes};
-use adm_controllers::plan::{Action, InstanceFiles, Order};
-use adm_controllers::role::Role::{self, DataNode, MetaNode};
+use adm_controllers::model::action::Action;
+use adm_controllers::model::role::Role::{self, DataNode, MetaNode};
+use adm_controllers::plan::{InstanceFiles, Order};
 use adm_controllers::safety::expiry::unproven;
+use adm_controllers::workflows::notes::{self, Notes};
 use futures_util::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::process::{Child, Command};

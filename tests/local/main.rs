@@ -6,6 +6,7 @@ mod fixture;
 mod git;
 mod guard;
 mod import;
+mod layers;
 mod masters;
 mod packages;
 mod releases;

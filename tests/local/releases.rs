@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use adm::store::{Sqlite, read_ledger};
-use adm_controllers::mark::Mark;
+use adm_controllers::state::mark::Mark;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -63,13 +63,19 @@ async fn every_releases_marks_are_those_of_its_instances() {
         let marks: BTreeMap<String, BTreeMap<String, String>> =
             serde_json::from_slice(&fs::read(fixture.join("marks.json")).unwrap()).unwrap();
         assert_eq!(ledger.records.len(), 10);
-        for (key, record) in &ledger.records {
+        for (key, record) in ledger.records.iter() {
             let instance = &record.applied;
             let mark = |path: &str| Mark::read(marks[&key.ip.to_string()][path].clone());
             for path in instance.places.iter().map(|place| &place.path).chain([&instance.home]) {
-                assert!(mark(path.as_str()).is_for(&ledger.mark_header(record), path), "{fixture:?}: {key} {path}");
+                assert!(
+                    mark(path.as_str()).is_for(&ledger.cluster.mark_header(record), path),
+                    "{fixture:?}: {key} {path}"
+                );
             }
-            assert!(mark(instance.home.as_str()).memo().is_some(), "{fixture:?}: lost state could not recover {key}");
+            assert!(
+                mark(instance.home.as_str()).recovery_data().is_some(),
+                "{fixture:?}: lost state could not recover {key}"
+            );
         }
     }
 }

@@ -8,12 +8,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use adm::hosts::{Claim, Eraser, Erasure, Hosts};
-use adm_controllers::host::Access;
-use adm_controllers::lease::Answer;
-use adm_controllers::names::{Digest, HostPath};
-use adm_controllers::plan::Action;
-use adm_controllers::role::Role::DataNode;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::action::Action;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::names::{Digest, HostPath};
+use adm_controllers::model::role::Role::DataNode;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::state::observed::lease::Answer;
 use futures_util::future::join_all;
 use tempfile::TempDir;
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use adm::source::folder;
-use adm_controllers::diagnostic::Code;
+use adm_controllers::model::diagnostic::Code;
 use tempfile::TempDir;
 
 use crate::fixture::put;

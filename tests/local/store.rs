@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use adm::store::{Error, Journal, Location, Sqlite, StateDirectory, Store, Write, read_events, read_ledger};
-use adm_controllers::event::Event;
-use adm_controllers::plan::Action;
-use adm_controllers::role::Role;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::action::Action;
+use adm_controllers::model::event::Event;
+use adm_controllers::model::role::Role;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::state::operation::Operation;
+use adm_controllers::workflows::admission;
 use tempfile::TempDir;
 
 use crate::fixture::{DEADLINE, Site};
@@ -99,11 +101,10 @@ async fn a_ledger_survives_a_reopen_with_what_was_added_changed_and_removed() {
     ledger.records.remove(&master);
     ledger.records.get_mut(&datanode).unwrap().node_id = Some(7);
     // As text, 10 would come before 9.
-    ledger.operations =
-        [9, 10].map(|id| adm_controllers::operation::Operation { id, ..ledger.operations[0].clone() }).into();
+    ledger.operations = [9, 10].map(|id| Operation { id, ..ledger.operations[0].clone() }).to_vec().into();
     let mut files = ledger.revision.as_ref().unwrap().files.clone();
     files.values_mut().for_each(|text| text.push_str("# edited\n"));
-    ledger.admit(files, Timestamp(3));
+    admission::admit(&mut ledger, files, Timestamp(3));
     assert_eq!(ledger.revision.as_ref().unwrap().number, 2);
     journal.save(&ledger, &[], None).await.unwrap();
     let store = open(&site.temp);

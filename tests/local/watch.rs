@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use adm::source::Reading;
 use adm::source::watch::FolderWatch;
-use adm_controllers::admission::Admission;
-use adm_controllers::diagnostic::Code;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::workflows::admission::{self, Admission};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
@@ -101,10 +101,13 @@ async fn an_emptied_file_leaves_the_last_revision_in_force() {
     let (before, folder) = (site.ledger.clone(), site.temp.path());
     before.revision.iter().flat_map(|last| &last.files).for_each(|(name, text)| put(folder.join(name.as_str()), text));
     let mut watch = FolderWatch::new(folder.into(), HOUR);
-    assert!(matches!(site.ledger.admit(watch.read().await.unwrap(), Timestamp(2)), Admission::Unchanged));
+    assert!(matches!(
+        admission::admit(&mut site.ledger, watch.read().await.unwrap(), Timestamp(2)),
+        Admission::Unchanged
+    ));
     // The rest is a valid cluster without it.
     put(folder.join("Cluster.yaml"), "");
-    let admission = site.ledger.admit(next(&mut watch).await.unwrap(), Timestamp(3));
+    let admission = admission::admit(&mut site.ledger, next(&mut watch).await.unwrap(), Timestamp(3));
     assert!(matches!(&admission, Admission::Refused(faults) if faults[0].code == Code::HalfWritten), "{admission:?}");
     assert_eq!(site.ledger, before);
 }

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use adm::ssh::{Agent, Client, Error, Keys, Settings, resolve};
-use adm_controllers::host::SshAccess;
-use adm_controllers::ssh::Jump;
+use adm_controllers::model::host::SshAccess;
+use adm_controllers::model::ssh::Jump;
 use tempfile::TempDir;
 
 use crate::fixture::client;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use adm::ssh::{Channel, Client, Connection, Error, Keys, Pool, Remote, Settings, this_client};
-use adm_controllers::host::SshAccess;
+use adm_controllers::model::host::SshAccess;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;

@@ -1,5 +1,7 @@
 //! Jump hosts, and the config file that names them.
 
+use adm_controllers::model::host::SshAccess;
+
 use std::fs;
 use std::time::Duration;
 
@@ -101,7 +103,7 @@ async fn a_config_file_gives_the_way_and_is_read_again_after_a_failure() {
     write("conf.d/store", &block("store-*", &target, "ProxyJump gate"));
     write("conf.d/gate", &block("gate", &bastion, "User nobody-here"));
 
-    let remote = target.remote(|access| *access = adm_controllers::host::SshAccess::default(), "store-1");
+    let remote = target.remote(|access| *access = SshAccess::default(), "store-1");
     let error = remote.run_script(b"").await.unwrap_err().to_string();
     assert_mentions(&error, &["as nobody-here", "`Host gate` at", "conf.d/gate:1", "conf.d/store:1", "user: refused"]);
     write("conf.d/gate", &block("gate", &bastion, "Port many"));

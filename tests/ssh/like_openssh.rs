@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use adm::ssh::resolve;
-use adm_controllers::host::SshAccess;
+use adm_controllers::model::host::SshAccess;
 
 use crate::fixture::*;
 

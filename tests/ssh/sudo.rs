@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use adm::ssh::{Error, Pool, Remote};
-use adm_controllers::host::SshAccess;
+use adm_controllers::model::host::SshAccess;
 use adm_rig::{Lab, Rights};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

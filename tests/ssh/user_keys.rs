@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use adm::ssh::{Error, Keys, Pool, Settings, resolve};
-use adm_controllers::host::SshAccess;
+use adm_controllers::model::host::SshAccess;
 use futures_util::future::join_all;
 
 use crate::fixture::*;

@@ -6,4 +6,5 @@ mod monitoring;
 mod office;
 mod page;
 mod rights;
+mod status;
 mod tcp;

@@ -3,12 +3,12 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use adm_controllers::ledger::Ledger;
-use adm_controllers::observed::Observed;
 use adm_controllers::plan::Plan;
-use adm_controllers::status::Status;
-use adm_controllers::view::{self, Overview, Usage};
-use adm_controllers::world::World;
+use adm_controllers::report::status::Status;
+use adm_controllers::report::view::{self, Overview, Usage};
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::Observed;
+use adm_controllers::state::world::World;
 use adm_rig::{Browser, eventually};
 use serde_json::{Value as Json, json};
 

@@ -1,7 +1,9 @@
 use std::error::Error;
 
-use adm_controllers::access::{AccessPolicy, Acl, Caller, SystemNames};
-use adm_controllers::names::{QueueName, UserName};
+use adm_controllers::model::acl::Acl;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::names::{QueueName, UserName};
+use adm_controllers::tools::access::{AccessPolicy, SystemNames};
 use serde_json::{Value as Json, from_value, json};
 
 use crate::Outcome;

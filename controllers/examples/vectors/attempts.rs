@@ -1,12 +1,11 @@
-use adm_controllers::access::Caller;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::maintenance::session::{Answer, Session, Sessions};
-use adm_controllers::maintenance::{
-    Allocate, Allocation, AttemptToken, Desk, Fault, FinalStatus, Finish, Registration, Submission,
-};
-use adm_controllers::names::Digest;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::names::Digest;
+use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::Plan;
-use adm_controllers::time::Timestamp;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::program::{FinalStatus, Finish, Registration};
+use adm_controllers::workflows::maintenance::session::{Answer, Session, Sessions};
+use adm_controllers::workflows::maintenance::{Allocate, Allocation, AttemptToken, Desk, Fault, Submission};
 use serde_json::{Value as Json, json};
 
 use crate::Outcome;
@@ -14,7 +13,7 @@ use crate::Outcome;
 /// Plays a case's calls to a desk. Each gives its result and its reply's id, and the last id comes at the end.
 pub fn converse(_: &Json, case: &Json) -> Outcome {
     let (ledger, sessions, now) = (&mut Ledger::new("vectors".into()), &mut Sessions::new(), Timestamp(0));
-    let mut desk = Desk { ledger, sessions, plan: &Plan::default(), now, events: Vec::new() };
+    let mut desk = Desk { ledger, sessions, turns: &Plan::default().turns, now, events: Vec::new() };
     let (token, owner) =
         (AttemptToken { operation: 1, digest: Digest::of(&"token") }, Caller::superuser("owner".into()));
     if let Some(last) = case["initial_last_id"].as_i64() {

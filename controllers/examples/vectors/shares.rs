@@ -1,4 +1,4 @@
-use adm_controllers::queues::formulas::{Contender, Sharer, fair_shares, user_limit};
+use adm_controllers::workflows::scheduling::formulas::{Contender, Sharer, fair_shares, user_limit};
 use serde::Deserialize;
 use serde_json::{Value as Json, from_value, json};
 

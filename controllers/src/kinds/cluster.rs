@@ -1,8 +1,9 @@
 //! The Cluster controller.
 
-use super::{Applied, EventKind, GroupEvent};
-use crate::blueprint::Blueprint;
-use crate::role::{Kind, ResourceId};
+use super::{EventKind, GroupEvent};
+use crate::model::role::{Kind, ResourceId};
+use crate::spec::blueprint::Blueprint;
+use crate::state::records::Applied;
 
 /// `Modified` if a setting that only the Cluster gives has changed for an instance.
 pub fn event(wanted: &Blueprint, applied: &Applied<'_>) -> Option<GroupEvent> {

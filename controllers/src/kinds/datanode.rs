@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::resolve::Draft;
 use super::{Review, RoleController, node};
-use crate::blueprint::{Draft, Formation};
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::instance::{Config, PlaceKind};
-use crate::role::Role;
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::formation::Formation;
+use crate::model::instance::{Config, PlaceKind};
+use crate::model::role::Role;
 
 const RAFT_PORTS: [&str; 2] = ["raftHeartbeat", "raftReplica"];
 const SSD: u8 = 1;

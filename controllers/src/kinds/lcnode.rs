@@ -1,9 +1,9 @@
 //! The LcNode controller: the server that carries out S3 lifecycle rules.
 
 use super::{Review, RoleController};
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::image::Version;
-use crate::role::Role;
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::image::Version;
+use crate::model::role::Role;
 
 const SINCE: Version = Version(3, 4, 0);
 

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{Review, RoleController};
-use crate::blueprint::{Draft, Formation};
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::instance::{Config, PlaceKind};
-use crate::names::{ClusterName, InstanceKey, MasterId};
-use crate::role::Role;
+use super::resolve::Draft;
+use super::{Review, RoleController, node};
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::formation::{Formation, peers};
+use crate::model::instance::{Config, PlaceKind};
+use crate::model::names::ClusterName;
+use crate::model::role::Role;
 
 /// The ports that must be equal on all masters.
 pub const SHARED_PORTS: [&str; 2] = ["heartbeatPort", "replicaPort"];
@@ -25,19 +26,6 @@ pub fn formation(name: &ClusterName, drafts: &[Draft<'_>], supported: bool) -> F
         members: drafts.iter().filter_map(|draft| Some((draft.master_id?, draft.key()))).collect(),
         different_raft_ports: supported && !refused,
     }
-}
-
-/// The `masterAddr` of every other role.
-pub fn addresses(formation: &Formation, of: Role) -> Json {
-    let all: Vec<_> = formation.members.values().map(|member| member.address().to_string()).collect();
-    if of.is_server() { all.into() } else { all.join(",").into() }
-}
-
-/// A master that is about to join lists the members and itself.
-pub fn peers(formation: &Formation, own_id: Option<MasterId>, own_key: InstanceKey) -> Json {
-    let mut members = formation.members.clone();
-    members.extend(own_id.map(|id| (id, own_key)));
-    members.iter().map(|(id, member)| format!("{id}:{}", member.address())).collect::<Vec<_>>().join(",").into()
 }
 
 impl RoleController for Master {
@@ -74,12 +62,7 @@ impl RoleController for Master {
             let help = "masters share their raft port numbers, so each needs a host of its own";
             report.add_once(Diagnostic::error(Code::MastersOnOneHost, draft.at, message, help));
         }
-        super::node::require_equal_ports(
-            &review.own,
-            &SHARED_PORTS,
-            "give all masters the same, or leave it out",
-            report,
-        );
+        node::require_equal_ports(&review.own, &SHARED_PORTS, "give all masters the same, or leave it out", report);
         for setting in
             review.own.iter().filter_map(|draft| draft.settings.get("authenticate")).filter(|set| set.value == true)
         {

@@ -10,6 +10,8 @@ mod mount;
 mod node;
 mod objectnode;
 pub(crate) mod placement;
+pub mod provision;
+pub mod resolve;
 pub(crate) mod spare;
 pub(crate) mod user;
 pub(crate) mod volume;
@@ -20,15 +22,15 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::blueprint::{Blueprint, Draft, Formation, Past};
-use crate::diagnostic::{Position, Report};
-use crate::instance::{Config, Instance, PlaceKind};
-use crate::names::{InstanceKey, ResourceName};
-use crate::role::{ResourceId, Role};
-use crate::storage::Provided;
-
-/// The instances that exist on hosts.
-pub type Applied<'a> = BTreeMap<InstanceKey, &'a Instance>;
+use self::resolve::{Draft, Past};
+use crate::model::diagnostic::{Position, Report};
+use crate::model::formation::Formation;
+use crate::model::instance::{Config, Instance, PlaceKind};
+use crate::model::names::ResourceName;
+use crate::model::role::{ResourceId, Role};
+use crate::spec::blueprint::Blueprint;
+use crate::state::provided::Provided;
+use crate::state::records::Applied;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum EventKind {

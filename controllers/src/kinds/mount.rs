@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
+use super::resolve::Draft;
 use super::{Review, RoleController};
-use crate::blueprint::{Draft, Formation};
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::instance::{Config, HOST_ROOT};
-use crate::role::Role;
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::formation::Formation;
+use crate::model::instance::{Config, HOST_ROOT};
+use crate::model::role::Role;
 
 pub struct Client;
 

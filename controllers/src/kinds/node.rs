@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::Review;
-use crate::blueprint::Draft;
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::instance::Config;
-use crate::role::Role;
+use super::resolve::Draft;
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::instance::Config;
+use crate::model::role::Role;
 
 pub const REPLICAS: usize = 3;
 
@@ -29,7 +29,9 @@ pub fn check(role: Role, raft_ports: &[&str], review: &Review<'_>, report: &mut 
         }
     }
     let count = review.own.len();
-    if let Some(at) = review.counted_at.as_ref().filter(|_| count < REPLICAS) {
+    if let Some(at) = review.counted_at.as_ref()
+        && count < REPLICAS
+    {
         let message =
             format!("a volume with {REPLICAS} replicas needs {REPLICAS} {role}s, and the cluster has {count}");
         let help = format!("deploy a {} manifest to more hosts, or raise `replica`", role.kind());

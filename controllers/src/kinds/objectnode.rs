@@ -1,7 +1,7 @@
 //! The ObjectNode controller: the S3 gateway.
 
 use super::RoleController;
-use crate::role::Role;
+use crate::model::role::Role;
 
 pub struct ObjectNode;
 

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::node::REPLICAS;
-use crate::block::{Block, Reason};
-use crate::blueprint::Past;
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::health;
-use crate::instance::Instance;
-use crate::manifest::Documents;
-use crate::names::{NodesetId, ResourceName, list};
-use crate::role::{ResourceId, Role};
-use crate::storage::{Declared, Volume};
-use crate::world::World;
+use super::resolve::Past;
+use crate::model::block::{Block, Reason};
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::instance::Instance;
+use crate::model::names::{NodesetId, ResourceName, list};
+use crate::model::role::{ResourceId, Role};
+use crate::safety::health;
+use crate::spec::manifest::Documents;
+use crate::spec::storage::{Declared, Volume};
+use crate::state::world::World;
 
 /// With its zones and class filled in, if need be: the fastest media, in every zone that has it and metanodes.
 fn complete(volume: &Volume, all: &[Arc<Instance>]) -> (BTreeSet<ResourceName>, Option<u64>) {

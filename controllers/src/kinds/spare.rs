@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::node::REPLICAS;
 use super::placement::shortfall;
-use super::zone::Zone;
-use crate::blueprint::Past;
-use crate::diagnostic::{Code, Diagnostic, Position};
-use crate::instance::Instance;
-use crate::names::{HostName, NodesetId, ResourceName, list};
-use crate::role::Role;
-use crate::storage::{Declared, Deletion, Volume};
+use super::resolve::Past;
+use crate::model::diagnostic::{Code, Diagnostic, Position};
+use crate::model::instance::Instance;
+use crate::model::names::{HostName, NodesetId, ResourceName, list};
+use crate::model::role::Role;
+use crate::spec::blueprint::Zone;
+use crate::spec::storage::{Declared, Deletion, Volume};
 
 pub struct Layout<'a> {
     pub instances: &'a [Arc<Instance>],

@@ -1,13 +1,17 @@
 //! The User controller.
 
-use crate::approval::Consent;
-use crate::block::{Block, Reason};
-use crate::manifest::Reference;
-use crate::names::{Fingerprint, ResourceName, list};
-use crate::plan::Action;
-use crate::role::ResourceId;
-use crate::storage::{Catalog, Life, Provided, Provision, User, UserView, Verdict};
-use crate::world::World;
+use super::provision::{Provision, Verdict};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::names::{Fingerprint, ResourceName, list};
+use crate::model::reference::Reference;
+use crate::model::role::ResourceId;
+use crate::safety::consent;
+use crate::spec::storage::User;
+use crate::state::consent::Consent;
+use crate::state::observed::catalog::{Catalog, Life, UserView};
+use crate::state::provided::Provided;
+use crate::state::world::World;
 
 /// Whether the access key, and the secret key, must be set.
 fn stale_keys(wanted: &User, view: &UserView) -> [bool; 2] {
@@ -77,7 +81,7 @@ pub(crate) fn judge(
 }
 
 fn delete(world: &World<'_>, id: ResourceId, view: &UserView) -> Verdict {
-    match world.ledger.require_consent(&Consent::Deletion(id)) {
+    match consent::require(world.ledger, &Consent::Deletion(id)) {
         Ok(()) if !view.owns.is_empty() => {
             let warning = format!("it is deleted only once it owns no volume, and it owns {}", list(&view.owns));
             Verdict::Settled("it has left the manifests".into(), Some(warning))

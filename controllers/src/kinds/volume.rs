@@ -3,13 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::placement;
-use crate::approval::Consent;
-use crate::block::{Block, Reason};
-use crate::names::{ResourceName, list};
-use crate::plan::Action;
-use crate::role::ResourceId;
-use crate::storage::{Catalog, KnownVolume, Life, Provided, Provision, Verdict, Volume, VolumeView};
-use crate::world::World;
+use super::provision::{Provision, Verdict};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::names::{ResourceName, list};
+use crate::model::role::ResourceId;
+use crate::safety::consent;
+use crate::spec::storage::Volume;
+use crate::state::consent::Consent;
+use crate::state::observed::catalog::{Catalog, Life, VolumeView};
+use crate::state::provided::{KnownVolume, Provided};
+use crate::state::world::World;
 
 /// Names a field that a volume cannot change, in which `wanted` differs from what it has.
 fn fixed_difference(has: &Volume, wanted: &Volume) -> Option<String> {
@@ -130,7 +134,7 @@ fn require_owner(world: &World<'_>, Volume { owner, .. }: &Volume, catalog: &Cat
 
 fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Catalog) -> Result<Provision, Block> {
     if world.ledger.cluster.provided.volumes.contains_key(name) {
-        world.ledger.require_consent(&Consent::EmptyVolume(name.clone()))?;
+        consent::require(world.ledger, &Consent::EmptyVolume(name.clone()))?;
     }
     if catalog.volumes.get(name).is_some_and(Option::is_some) {
         return Err(Block::wait(Reason::InProgress, "the masters are still purging a volume of that name"));
@@ -140,7 +144,7 @@ fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Cat
 }
 
 fn delete(world: &World<'_>, name: &ResourceName, view: &VolumeView) -> Result<Provision, Block> {
-    world.ledger.require_consent(&Consent::Deletion(ResourceId::volume(name)))?;
+    consent::require(world.ledger, &Consent::Deletion(ResourceId::volume(name)))?;
     let mut instances = world.ledger.records.values().map(|record| &record.applied);
     match instances.find(|instance| instance.mount.as_ref().is_some_and(|mount| mount.volume == *name)) {
         Some(client) => Err(Block::after(format!("{} has gone", client.label()))),

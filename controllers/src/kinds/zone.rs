@@ -3,26 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::node::REPLICAS;
-use super::{Applied, EventKind, GroupEvent};
-use crate::blueprint::Blueprint;
-use crate::diagnostic::{Code, Diagnostic, Report};
-use crate::instance::Instance;
-use crate::manifest::Fleet;
-use crate::names::{InstanceKey, ResourceName};
-use crate::role::{Kind, ResourceId, Role};
+use super::{EventKind, GroupEvent};
+use crate::model::diagnostic::{Code, Diagnostic, Report};
+use crate::model::instance::Instance;
+use crate::model::names::{InstanceKey, ResourceName};
+use crate::model::role::{Kind, ResourceId, Role};
+use crate::spec::blueprint::{Blueprint, Zone};
+use crate::spec::manifest::Fleet;
+use crate::state::records::Applied;
 
 /// The nodes of a role that CubeFS puts in a nodeset: by default, and at most.
 pub const NODESET_CAPACITY: (usize, usize) = (18, 100);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Zone {
-    pub enabled: bool,
-    /// The nodes of each nodeset. Empty if CubeFS is left to place them.
-    pub nodesets: BTreeMap<ResourceName, BTreeSet<InstanceKey>>,
-}
 
 /// The number of metanodes and of datanodes, which a nodeset counts apart.
 pub fn sizes(nodes: &BTreeSet<InstanceKey>) -> [(Role, usize); 2] {
@@ -42,7 +34,8 @@ pub(crate) fn zones(fleet: &Fleet, instances: &[Arc<Instance>], report: &mut Rep
         let (default, most) = NODESET_CAPACITY;
         let comes_by_itself = zone.nodesets.len() < 2 && all_sizes().all(|(_, (_, size))| size <= default);
         let misfit = all_sizes().find(|(_, (_, size))| *size != 0 && !(REPLICAS..=most).contains(size));
-        if let Some((set, (role, size))) = misfit.filter(|_| !comes_by_itself)
+        if let Some((set, (role, size))) = misfit
+            && !comes_by_itself
             && let Some(at) = spec.nodesets.get(set)
         {
             let message = format!("nodeset {set} has {size} of role {role}, so CubeFS places the nodes of zone {name}");

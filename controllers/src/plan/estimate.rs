@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Action, Plan, Step, preparation};
-use crate::drain::batch_size;
-use crate::names::InstanceKey;
-use crate::role::Role;
-use crate::world::World;
-use crate::writes::Writes;
+use super::step::Step;
+use super::{Plan, preparation};
+use crate::model::action::Action;
+use crate::model::names::InstanceKey;
+use crate::model::role::Role;
+use crate::safety::writes::Writes;
+use crate::state::world::World;
+use crate::workflows::drain::batch_size;
 
 /// From a stop until the server has caught up, as measured on a small cluster.
 fn restart_time(role: Role) -> Duration {
@@ -48,7 +50,7 @@ impl Plan {
         batches.into_values().for_each(|batch| estimate.restart(batch));
         self.estimated_seconds = Some(estimate.elapsed.as_secs()).filter(|seconds| *seconds > 0);
 
-        let gateways: Vec<_> = world.ledger.records_of(Role::ObjectNode).collect();
+        let gateways: Vec<_> = world.ledger.records.of_role(Role::ObjectNode).collect();
         if let [only] = gateways[..]
             && !world.observed.volumes.views.is_empty()
             && self.steps.iter().any(|step| step.key == only.applied.key && step.disturbs())

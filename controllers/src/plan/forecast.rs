@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Plan, Step};
-use crate::names::PartitionId;
-use crate::observed::MASTER_GROUP;
-use crate::role::Role;
+use super::Plan;
+use super::step::Step;
+use crate::model::action::Action;
+use crate::model::block::Reason;
+use crate::model::names::PartitionId;
+use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop;
-use crate::world::World;
+use crate::state::observed::MASTER_GROUP;
+use crate::state::revision::Cause;
+use crate::state::world::World;
 
 impl Plan {
     /// Numbers the restarts by batch, and says what each means for the volumes and how long all will take.
@@ -25,6 +29,34 @@ impl Plan {
             }
         }
         self.estimate(world);
+    }
+
+    /// For people to read: with a forecast, and without the waits that pass in the course of the plan itself.
+    pub fn preview(world: &World<'_>, waits: Option<Cause>) -> Self {
+        use Reason::*;
+        const PASSING: [Reason; 9] = [
+            Checking,
+            AwaitingTurn,
+            AwaitingVolume,
+            AwaitingClients,
+            Settling,
+            FetchingImage,
+            Reforming,
+            MastersChanging,
+            NoSlot,
+        ];
+        let mut plan = Self { waits, ..Self::make(world) };
+        // The forecast tells of the preparation beside each step that needs it.
+        let prepared: Vec<_> = plan.steps.iter().filter(|step| step.purpose.is_some()).map(|step| step.key).collect();
+        plan.steps.retain(|step| step.action != Action::Prepare || !prepared.contains(&step.key));
+        // A note is adm's own bookkeeping, and changes nothing for the cluster.
+        plan.steps.retain(|step| step.action != Action::Note);
+        plan.forecast(world);
+        let of_storage = plan.storage.iter_mut().map(|step| &mut step.blocked);
+        for blocked in plan.steps.iter_mut().map(|step| &mut step.blocked).chain(of_storage) {
+            blocked.take_if(|block| PASSING.contains(&block.reason));
+        }
+        plan
     }
 }
 
@@ -55,7 +87,10 @@ fn fill_batch(world: &World<'_>, steps: &mut [&mut Step], number: usize, through
 }
 
 fn volumes_at_risk(world: &World<'_>, replicas: &Replicas<'_>, step: &Step) -> BTreeSet<String> {
-    let Some(track) = world.track(step.key).filter(|_| step.role.is_node()) else { return BTreeSet::new() };
+    if !step.role.is_node() {
+        return BTreeSet::new();
+    }
+    let Some(track) = world.track(step.key) else { return BTreeSet::new() };
     let is_active = |peer| world.standing(peer).is_some_and(|standing| standing.active);
     let loses_quorum = |id: &PartitionId| {
         let has_loaded = |peer| {

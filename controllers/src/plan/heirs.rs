@@ -1,12 +1,12 @@
 //! A node hands over the partitions that it leads before it stops, which spares clients the wait for an election.
 
-use super::Heirs;
-use crate::health;
-use crate::ledger::Record;
-use crate::names::PartitionId;
-use crate::role::Role;
+use super::step::Heirs;
+use crate::model::names::PartitionId;
+use crate::model::role::Role;
+use crate::safety::health;
 use crate::safety::replicas::Replicas;
-use crate::world::World;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 /// `None` unless it is a node that the masters know.
 pub(super) fn of(world: &World<'_>, replicas: &Replicas<'_>, record: &Record) -> Option<Heirs> {
@@ -17,9 +17,12 @@ pub(super) fn of(world: &World<'_>, replicas: &Replicas<'_>, record: &Record) ->
         // Spread over them, as one of them would otherwise lead everything.
         Some((*id, **others.get(*id as usize % others.len().max(1))?))
     };
-    let of = world.listed(key).filter(|_| key.role.is_node())?.iter().filter_map(heir).collect();
+    if !key.role.is_node() {
+        return None;
+    }
+    let of = world.listed(key)?.iter().filter_map(heir).collect();
     // The master on its own host may be stopping too.
-    let mut masters = world.ledger.records_of(Role::Master);
+    let mut masters = world.ledger.records.of_role(Role::Master);
     let elsewhere = masters.find(|master| master.applied.key.ip != key.ip && health::serving(world, master).is_ok());
     let via = elsewhere.or(world.ledger.records.get(&world.masters().ok()?.via))?;
     Some(Heirs { node: record.node_id?, via: via.applied.clone(), of })

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Step, Work};
-use crate::block::Block;
-use crate::ledger::Record;
-use crate::mark::Mark;
-use crate::names::{HostPath, list};
-use crate::notes::{self, Notes};
-use crate::observed::Openness;
-use crate::role::Role;
-use crate::world::World;
+use super::step::{Step, Work};
+use crate::model::action::Action;
+use crate::model::block::Block;
+use crate::model::names::{HostPath, list};
+use crate::model::role::Role;
+use crate::safety::suspension;
+use crate::state::mark::Mark;
+use crate::state::observed::Openness;
+use crate::state::records::Record;
+use crate::state::world::World;
+use crate::workflows::notes::{self, Notes};
 
 pub fn steps(world: &World<'_>) -> Vec<Step> {
     let records = || world.ledger.records.values();
@@ -34,12 +36,14 @@ fn close(world: &World<'_>, record: &Record) -> Option<Step> {
         let identity = view.directories.get(path).and_then(|found| found.mark.as_ref()).and_then(Mark::identity);
         identity.is_some_and(|(cluster, _)| cluster == ledger.cluster.uuid)
     };
-    let is_first = ledger.records_on(ip).next().is_some_and(|first| first.id == record.id);
+    let is_first = ledger.records.on_host(ip).next().is_some_and(|first| first.id == record.id);
     let kept = ledger.cluster.leftovers.iter().filter(|kept| is_first && kept.instance.key.ip == ip);
     let marked = instance.marked_roots().into_iter().chain(kept.flat_map(|kept| kept.paths.iter().cloned()));
     let marked = marked.filter(is_open).filter(is_ours);
     let open: BTreeSet<_> = marked.chain(instance.outside_logs().filter(is_open)).collect();
-    let is_due = !open.is_empty() && ledger.suspension_of(instance.key).is_none() && ledger.lent(ip).is_none();
+    let is_due = !open.is_empty()
+        && suspension::of_instance(ledger, instance.key).is_none()
+        && ledger.operations.lent(ip).is_none();
     is_due.then(|| {
         Step::new(Action::Repair, instance, format!("{} is open to other users", list(&open)), Ok(Work::Close(open)))
     })
@@ -57,7 +61,7 @@ pub fn require_noted_loss(world: &World<'_>, housekeeping: &[Step], step: &Step)
     };
     let is_being_told =
         |it: &Step| (it.action, it.role) == (Action::Note, Role::Master) && !notes::is_hopeless(world, it.key);
-    match housekeeping.iter().any(is_being_told) && !ledger.records_of(Role::Master).any(knows) {
+    match housekeeping.iter().any(is_being_told) && !ledger.records.of_role(Role::Master).any(knows) {
         true => Err(Block::after("the loss has been noted on a master's host")),
         false => Ok(()),
     }

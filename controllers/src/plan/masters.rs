@@ -3,20 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Action, Planner, Step, Work};
-use crate::approval::Consent;
-use crate::block::{Block, Reason};
-use crate::blueprint::Formation;
-use crate::call::Call;
-use crate::health;
-use crate::instance::Instance;
-use crate::ledger::Record;
-use crate::membership::MemberChange;
-use crate::names::InstanceKey;
-use crate::observed::MASTER_GROUP;
-use crate::role::Role;
+use super::Planner;
+use super::step::{Step, Work};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::call::Call;
+use crate::model::formation::{Formation, MemberChange};
+use crate::model::instance::Instance;
+use crate::model::names::InstanceKey;
+use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
-use crate::world::World;
+use crate::safety::{consent, health, suspension};
+use crate::state::consent::Consent;
+use crate::state::observed::MASTER_GROUP;
+use crate::state::records::Record;
+use crate::state::world::World;
+use crate::workflows::operations;
+use crate::workflows::rescue::restore;
 
 /// After so many handovers in vain, a leader is stopped as it is, and raft elects another.
 const HANDOVERS: u32 = 3;
@@ -35,19 +38,20 @@ impl<'a> Transition<'a> {
     pub fn of(world: &World<'a>) -> Option<Self> {
         let ledger = world.ledger;
         let (committed, target, pending) =
-            (ledger.committed()?, ledger.next_formation()?, ledger.cluster.membership.pending);
+            (ledger.cluster.committed()?, ledger.next_formation()?, ledger.cluster.membership.pending);
         let beyond = |these: &'a Formation, those: &'a Formation, joins| {
             let members = these.members.iter().filter(|(id, _)| !those.members.contains_key(id));
             members.map(move |(id, key)| MemberChange { joins, id: *id, key: *key })
         };
         let mut changes: Vec<_> = beyond(target, committed, true).chain(beyond(committed, target, false)).collect();
-        let consent = |change: &MemberChange| ledger.require_consent(&Consent::Removal(change.key)).err();
-        let halt = ledger.masters_purpose().map_or_else(|halt| halt, |purpose| ledger.halt(purpose));
+        let consent = |change: &MemberChange| consent::require(ledger, &Consent::Removal(change.key)).err();
+        let halt =
+            restore::masters_purpose(ledger).map_or_else(|halt| halt, |purpose| operations::halt(ledger, purpose));
         let held = changes.iter().filter(|change| !change.joins).find_map(consent).or(halt);
         // Each change must be written to the file of every master that stays.
         let stays = |key: InstanceKey| target.members.values().any(|member| *member == key);
         let unconfirmed = ledger.cluster.recovery.doubts_members.then(|| Block::checking("who the masters are"));
-        let held = ledger.suspension_among(stays).or(unconfirmed).or(held);
+        let held = suspension::among(ledger, stays).or(unconfirmed).or(held);
         // A dead member goes first, since one more member would make a majority harder to reach.
         let leader = world.observed.masters().and_then(|masters| masters.leader);
         changes
@@ -71,7 +75,7 @@ impl<'a> Transition<'a> {
     /// Whether the next change takes away the last master that `instance` knows of.
     pub fn strands(&self, world: &World<'_>, instance: &Instance) -> bool {
         let Some(next) = self.changes.first().filter(|next| !next.joins && self.held.is_none()) else { return false };
-        let members = world.ledger.committed().into_iter().flat_map(|formation| formation.members.values());
+        let members = world.ledger.cluster.committed().into_iter().flat_map(|formation| formation.members.values());
         let listed = instance.master_addresses();
         let mut staying = members.filter(|member| **member != next.key).map(|member| member.address().to_string());
         listed.is_some_and(|listed| !staying.any(|address| listed.contains(&address.as_str())))
@@ -79,7 +83,12 @@ impl<'a> Transition<'a> {
 
     /// The masters to give an instance that cannot wait for the last change.
     pub fn soonest(&self, world: &World<'a>) -> &'a Formation {
-        world.ledger.committed().filter(|_| self.changes.iter().any(|change| change.joins)).unwrap_or(self.target)
+        world
+            .ledger
+            .cluster
+            .committed()
+            .filter(|_| self.changes.iter().any(|change| change.joins))
+            .unwrap_or(self.target)
     }
 }
 
@@ -90,8 +99,8 @@ impl<'a> Planner<'a> {
         let replicas = Replicas::of(&self.world, Role::Master);
         for (index, change) in transition.changes.iter().enumerate() {
             let record = ledger.records.get(&change.key);
-            let any_master = || ledger.records_of(Role::Master).next().map(|other| &other.applied);
-            let wanted = self.blueprint.instance(change.key).filter(|_| change.joins);
+            let any_master = || ledger.records.of_role(Role::Master).next().map(|other| &other.applied);
+            let wanted = if change.joins { self.blueprint.instance(change.key) } else { None };
             let Some(subject) = record.map(|record| &record.applied).or(wanted).or_else(any_master) else { continue };
             let is_wanted = transition.target.members.contains_key(&change.id) == change.joins;
             let work = match transition.held {
@@ -101,7 +110,8 @@ impl<'a> Planner<'a> {
             };
             let (action, verb) = if change.joins { (Action::Join, "joins") } else { (Action::Leave, "leaves") };
             let cause = format!("master {} at {} {verb} the masters", change.id, change.key.address());
-            let mut step = Step { purpose: ledger.masters_purpose().ok(), ..Step::new(action, subject, cause, work) };
+            let mut step =
+                Step { purpose: restore::masters_purpose(ledger).ok(), ..Step::new(action, subject, cause, work) };
             if !change.joins && subject.key == change.key {
                 self.later.extend(hand_over_before(&self.world, &mut step, &replicas));
             }
@@ -119,7 +129,7 @@ impl<'a> Planner<'a> {
         let (world, ledger) = (&self.world, self.world.ledger);
         let masters = world.masters_after_step(subject)?;
         let call = || self.call(vec![Call::ChangeMembers(change)], masters.leader.unwrap_or(masters.via));
-        let members = ledger.committed().into_iter().flat_map(|formation| formation.members.values());
+        let members = ledger.cluster.committed().into_iter().flat_map(|formation| formation.members.values());
         let (whole, down): (Vec<&InstanceKey>, Vec<_>) =
             members.partition(|member| replicas.trouble(**member).is_none());
         // Dropping a dead member makes nothing worse, whoever else is dead.
@@ -143,7 +153,7 @@ impl<'a> Planner<'a> {
         let matters = |it: &&Record| ledger.wanted(it.applied.key).is_some() || world.view(&it.applied.host).is_ok();
         let stranded =
             ledger.records.values().filter(matters).find(|record| transition.strands(world, &record.applied));
-        let restarting = || ledger.gates().map(|(_, step, _)| step).find(|step| step.key != change.key);
+        let restarting = || ledger.operations.gates().map(|(_, step, _)| step).find(|step| step.key != change.key);
         match stranded.map(|record| record.applied.label()).or_else(|| Some(restarting()?.instance.clone())) {
             Some(label) => Err(Block::after(label)),
             None => call(),
@@ -176,16 +186,19 @@ fn require_started(world: &World<'_>, record: &Record) -> Result<(), Block> {
 /// If `step` would take the leader away now, blocks it and gives the handover that comes first.
 pub fn hand_over_before(world: &World<'_>, step: &mut Step, replicas: &Replicas<'_>) -> Option<Step> {
     let (ledger, key) = (world.ledger, step.key);
-    let leader = &ledger.records.get(&key).filter(|_| step.work.is_some() && key.role == Role::Master)?.applied;
+    if step.work.is_none() || key.role != Role::Master {
+        return None;
+    }
+    let leader = &ledger.records.get(&key)?.applied;
     let tries = world.observed.handovers.get(&key).copied().unwrap_or(0);
     if world.observed.masters()?.leader != Some(key) || step.action != Action::Leave && tries >= HANDOVERS {
         return None;
     }
     let others =
         replicas.holders(MASTER_GROUP).iter().filter(|other| **other != key && replicas.trouble(**other).is_none());
-    let others = others.filter(|other| ledger.suspension_of(**other).is_none());
+    let others = others.filter(|other| suspension::of_instance(ledger, **other).is_none());
     let heir = &ledger.records.get(others.min_by_key(|other| ledger.wanted(**other).is_none())?)?.applied;
-    let last_try = world.observed.steps.get(&key).and_then(|attempts| attempts.finished).filter(|_| tries > 0);
+    let last_try = if tries > 0 { world.observed.steps.get(&key).and_then(|attempts| attempts.finished) } else { None };
     let work = match last_try.is_some_and(|at| world.now.gap(at) < ELECTION) {
         true => Err(Block::wait(Reason::InProgress, "waiting for the election")),
         false => {

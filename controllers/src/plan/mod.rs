@@ -4,62 +4,60 @@
 //! evidence decide, so a lost event costs time and never correctness.
 
 mod estimate;
+pub mod follow;
 mod forecast;
 mod heirs;
 mod housekeeping;
-mod images;
+pub(crate) mod images;
 mod masters;
-mod order;
+pub mod order;
 mod preparation;
 mod reconcile;
 mod reform;
 mod removal;
 mod rescue;
-mod step;
+pub mod step;
 mod storage;
+pub mod surveys;
 mod topology;
 mod turns;
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use images::Fetch;
-pub(crate) use images::on_host as image_on_host;
 pub use order::{InstanceFiles, MarkFile, Order};
-pub(crate) use reconcile::CONFIG_EDITED;
-pub(crate) use removal::has_left;
-pub use step::{Action, Heirs, Step, Work};
+pub use step::{Heirs, Step, Work};
 pub use storage::StorageStep;
-pub use turns::Decision;
 
 use self::masters::Transition;
 use self::removal::Departure;
-use crate::block::{Block, Reason};
-use crate::blueprint::Blueprint;
-use crate::call::Call;
 use crate::impact::Impact;
-use crate::instance::Instance;
-use crate::lease::{self, Grip};
-use crate::ledger::{Phase, Record};
-use crate::names::InstanceKey;
-use crate::notes;
-use crate::operation::Purpose;
-use crate::preflight::{self, Finding};
-use crate::queues::QueueStatus;
-use crate::recovery;
-use crate::rescue::backup;
-use crate::role::{ResourceId, Role};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::call::Call;
+use crate::model::instance::Instance;
+use crate::model::names::InstanceKey;
+use crate::model::role::{ResourceId, Role};
 use crate::safety::holds::{self, Fate};
-use crate::safety::{bootstrap, gate};
-use crate::storage::access::Tries;
-use crate::upgrade::{self, Upgrade};
-use crate::waiting::Cause;
-use crate::world::World;
-use crate::writes::outage;
+use crate::safety::lease::{self, LeaseStatus};
+use crate::safety::preflight::{self, Finding};
+use crate::safety::upgrade::{self, Upgrade};
+use crate::safety::usability::Tries;
+use crate::safety::writes::outage;
+use crate::safety::{bootstrap, consent, gate, suspension};
+use crate::spec::blueprint::Blueprint;
+use crate::state::cluster::Phase;
+use crate::state::operation::Purpose;
+use crate::state::records::Record;
+use crate::state::revision::Cause;
+use crate::state::world::World;
+use crate::workflows::rescue::backup;
+use crate::workflows::scheduling::outcome;
+use crate::workflows::{drain, notes, operations, recovery};
 
 /// After a restart, the next one waits until the manifests have been left alone for this long.
 const EDITS_SETTLE: Duration = Duration::from_secs(5);
@@ -98,9 +96,7 @@ pub struct Plan {
     #[serde(skip)]
     pub tries: Tries,
     #[serde(skip)]
-    pub queues: Vec<QueueStatus>,
-    #[serde(skip)]
-    pub(crate) turns: turns::Outcome,
+    pub turns: outcome::Outcome,
     /// It leaves out changes that may be due, so their absence ends no pause.
     #[serde(skip)]
     pub(crate) is_partial: bool,
@@ -157,19 +153,6 @@ impl Plan {
         !self.turns.waits.is_empty()
     }
 
-    /// What the operation's next turn waits for.
-    pub fn wait_of(&self, operation: u64) -> Option<&Block> {
-        self.queues
-            .iter()
-            .flat_map(|queue| &queue.operations)
-            .filter(|member| member.id == operation)
-            .find_map(|member| member.waits_for.as_ref())
-    }
-
-    pub(crate) fn wait_for_host(&self, operation: u64, host: Ipv4Addr) -> Block {
-        self.turns.waits.get(&(operation, host)).cloned().unwrap_or_else(|| Block::checking("the host"))
-    }
-
     pub fn make(world: &World<'_>) -> Self {
         let ledger = world.ledger;
         let Some(revision) = &ledger.revision else { return Self::default() };
@@ -200,31 +183,36 @@ impl Plan {
         let order = upgrade.order().unwrap_or(impact.order);
         let turn = |step: &Step| order.iter().position(|role| *role == step.role);
         steps.sort_by_key(|step| (!matches!(step.action, Action::Stop | Action::Delete), turn(step), step.key));
-        let grip = lease::grip(world);
+        let lease_status = lease::status(world);
         let mut housekeeping = housekeeping::steps(world);
-        housekeeping.iter_mut().for_each(|step| restrain(world, &grip, step));
+        housekeeping.iter_mut().for_each(|step| restrain(world, &lease_status, step));
         for step in [&mut steps, &mut later, &mut queued, &mut last].into_iter().flatten() {
             housekeeping::require_noted_loss(world, &housekeeping, step).unwrap_or_else(|block| step.block(block));
-            restrain(world, &grip, step);
+            restrain(world, &lease_status, step);
         }
         let is_changing = |step: &&Step| matches!(step.action, Action::Join | Action::Leave) && step.work.is_some();
         let pending = ledger.cluster.membership.pending.map(|change| change.key);
         let changing = pending.or(later.iter().find(is_changing).map(|step| step.key));
-        let (queued, turns, queues) = turns::take_turns(world, queued, &order, changing);
+        let (queued, turns) = turns::take_turns(world, queued, &order, changing);
         let mut upkeep = preparation::undo(world, &turns.steered);
         let is_due = |step: &Step| step.role == Role::DataNode && !step.is_held();
-        let is_calm = !ledger.is_disturbed() && turns.waits.is_empty() && ledger.loans().next().is_none();
+        let is_calm = !ledger.is_disturbed() && turns.waits.is_empty() && ledger.operations.loans().next().is_none();
         if is_calm && ![&steps, &later, &queued, &upkeep].into_iter().flatten().any(is_due) {
             upkeep.extend(preparation::keep_spares(world));
         }
-        upkeep.iter_mut().for_each(|step| restrain(world, &grip, step));
+        upkeep.iter_mut().for_each(|step| restrain(world, &lease_status, step));
         warnings.extend(preparation::warnings(world));
         // Of an instance's steps the first is taken, so a note comes before the stop, drain or rebuild that it tells of.
         let (hopeless, housekeeping) = housekeeping.into_iter().partition(|step| notes::is_hopeless(world, step.key));
         steps.extend([housekeeping, upkeep, later, queued, last, hopeless].concat());
-        let asked = turns.outages.iter().filter(|(key, volumes)| !volumes.is_empty() && !ledger.allows_downtime(**key));
-        let downtime: Vec<_> = asked.map(|(key, volumes)| outage::describe(&ledger.label(*key), volumes)).collect();
-        let irreversible = ledger.awaited_by_revision().into_iter().map(|consent| ledger.describe(&consent));
+        let asked = turns
+            .outages
+            .iter()
+            .filter(|(key, volumes)| !volumes.is_empty() && !outage::allows_downtime(ledger, **key));
+        let downtime: Vec<_> =
+            asked.map(|(key, volumes)| outage::describe(&ledger.records.label(*key), volumes)).collect();
+        let irreversible =
+            consent::awaited_by_revision(ledger).into_iter().map(|consent| consent::describe(ledger, &consent));
         Self {
             id: revision.plan_id.clone(),
             approvals: irreversible.chain(downtime.clone()).collect(),
@@ -239,7 +227,6 @@ impl Plan {
             standings,
             findings,
             warnings,
-            queues,
             turns,
             is_partial,
         }
@@ -247,22 +234,22 @@ impl Plan {
 }
 
 /// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
-fn restrain(world: &World<'_>, grip: &Grip, step: &mut Step) {
-    let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| world.ledger.halt(purpose));
+fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) {
+    let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| operations::halt(world.ledger, purpose));
     let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair | Action::Note)
         || step.action == Action::Restart && step.purpose.is_none();
     let suspension = match step.action {
         // The master that it is listed under is only asked.
-        Action::Configure => world.ledger.suspension(|_| false),
-        _ => world.ledger.lent(step.key.ip).or_else(|| world.ledger.suspension_of(step.key)),
+        Action::Configure => suspension::of_resources(world.ledger, |_| false),
+        _ => world.ledger.operations.lent(step.key.ip).or_else(|| suspension::of_instance(world.ledger, step.key)),
     };
-    match (suspension.or(halt), grip) {
+    match (suspension.or(halt), lease_status) {
         (Some(block), _) => step.block(block),
         _ if step.work.is_none() => {}
-        (_, Grip::Firm) => {}
-        (_, Grip::Unopposed(_)) if repairs => {}
-        (_, Grip::Unopposed(block) | Grip::Waiting(block)) => step.block(block.clone()),
-        (_, Grip::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
+        (_, LeaseStatus::Firm) => {}
+        (_, LeaseStatus::Unopposed(_)) if repairs => {}
+        (_, LeaseStatus::Unopposed(block) | LeaseStatus::Waiting(block)) => step.block(block.clone()),
+        (_, LeaseStatus::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
     }
 }
 
@@ -303,12 +290,12 @@ impl<'a> Planner<'a> {
                 continue;
             }
             match holds::fate(&world, blueprint, record) {
-                Fate::Goes(cause) if ledger.committed().is_none() => {
+                Fate::Goes(cause) if ledger.cluster.committed().is_none() => {
                     let work = bootstrap::prove_empty(&world).and_then(|()| self.retire(record));
                     self.steps.push(Step::new(Action::Delete, &record.applied, cause, work));
                 }
                 Fate::Goes(cause) => self.remove(record, cause),
-                _ if removal::is_drained(&world, record) => {
+                _ if drain::is_drained(&world, record) => {
                     self.remove(record, "it was drained, and is made anew".into())
                 }
                 Fate::Stays(wanted) => {
@@ -343,8 +330,8 @@ impl<'a> Planner<'a> {
     }
 
     fn admit(&self, wanted: &Instance) -> Result<(), Block> {
-        self.world.ledger.suspension_of(wanted.key).map_or(Ok(()), Err)?;
-        if let Some(committed) = self.world.ledger.committed() {
+        suspension::of_instance(self.world.ledger, wanted.key).map_or(Ok(()), Err)?;
+        if let Some(committed) = self.world.ledger.cluster.committed() {
             holds::creation(&self.world, committed, self.blueprint, wanted)?;
         }
         self.transition.as_ref().map_or(Ok(()), |transition| transition.admit(wanted.key))?;
@@ -361,7 +348,9 @@ impl<'a> Planner<'a> {
         let is_unavailable = || world.sight(record).is_ok_and(|seen| gate::is_unavailable(&world, &seen));
         let (wanted, in_time) = match &self.transition {
             Some(change) if change.strands(&world, applied) => (wanted.with_masters(change.soonest(&world)), Ok(())),
-            Some(_) if wanted.role() == Role::Master && !world.ledger.is_member(wanted) => (wanted.clone(), Ok(())),
+            Some(_) if wanted.role() == Role::Master && !world.ledger.cluster.is_member(wanted) => {
+                (wanted.clone(), Ok(()))
+            }
             Some(_) if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() => {
                 (wanted.clone(), Ok(()))
             }
@@ -377,7 +366,7 @@ impl<'a> Planner<'a> {
             false => world.view(&wanted.host).and(Err(Block::checking(&wanted.host.name))),
         };
         let passed = |()| preflight::require_passed(&world, &self.findings, &wanted);
-        let unhalted = || world.ledger.halt(Purpose::Rollout).map_or(Ok(()), Err);
+        let unhalted = || operations::halt(world.ledger, Purpose::Rollout).map_or(Ok(()), Err);
         match self
             .upgrade
             .permit(Some(record), &wanted)
@@ -401,8 +390,8 @@ impl<'a> Planner<'a> {
         let Some((due, media)) = self.upgrade.media_step().zip(self.blueprint.upgrade_settings.legacy_media) else {
             return;
         };
-        let restarting = self.world.ledger.gates().next().map(|(_, step, _)| Block::after(&step.instance));
-        let waiting = self.world.ledger.suspension_among(|key| key.role == Role::DataNode).or(restarting);
+        let restarting = self.world.ledger.operations.gates().next().map(|(_, step, _)| Block::after(&step.instance));
+        let waiting = suspension::among(self.world.ledger, |key| key.role == Role::DataNode).or(restarting);
         let cause = format!("CubeFS 3.5 needs all that exists labelled with media type {media}");
         if let Some(step) = self.configure(cause, vec![Call::SetMediaType(media)], due.and(waiting.map_or(Ok(()), Err)))
         {

@@ -3,16 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Action, Step, Work};
-use crate::block::{Block, Reason};
-use crate::instance::Instance;
-use crate::names::{InstanceKey, list};
-use crate::observed::Attempts;
-use crate::role::Role;
-use crate::world::World;
-use crate::writes::Writes;
-use crate::writes::spares::Additions;
-use crate::writes::steering::is_read_only;
+use super::step::{Step, Work};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::{InstanceKey, list};
+use crate::model::role::Role;
+use crate::safety::suspension;
+use crate::safety::writes::Writes;
+use crate::safety::writes::spares::Additions;
+use crate::safety::writes::steering::is_read_only;
+use crate::state::observed::Attempts;
+use crate::state::world::World;
 
 fn master_to_ask(world: &World<'_>) -> Result<Arc<Instance>, Block> {
     let master = world.ledger.records.get(&world.masters()?.via).ok_or_else(|| Block::checking("the masters"))?;
@@ -59,7 +61,7 @@ pub(super) fn steer(world: &World<'_>, node: InstanceKey) -> Option<Step> {
 /// For each node that adm has set read-only, unless a loan or a drain still `needs` that.
 pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step> {
     let is_adding = world.observed.additions.values().any(Attempts::is_running);
-    let steered = world.ledger.records_of(Role::DataNode).filter(|record| record.steered);
+    let steered = world.ledger.records.of_role(Role::DataNode).filter(|record| record.steered);
     let step = |node: &Arc<Instance>| {
         let work = match is_adding {
             true => Err(Block::wait(Reason::InProgress, "partitions are being added")),
@@ -74,7 +76,7 @@ pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step
 pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
     let writes = Writes::of(world);
     let (host, additions) = writes.exposed_host()?;
-    let is_suspended = host.iter().any(|node| world.ledger.suspension_of(*node).is_some());
+    let is_suspended = host.iter().any(|node| suspension::of_instance(world.ledger, *node).is_some());
     add(world, &writes, &host, additions)
         .filter(|step| !is_suspended && !step.is_held() && !step.is_blocked_by(Reason::PeerDown))
 }
@@ -82,7 +84,7 @@ pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
 /// The masters' words for each host that they will not give spares.
 pub(super) fn warnings(world: &World<'_>) -> Vec<String> {
     let refusal = |(node, attempts): (&InstanceKey, &Attempts)| {
-        let (failure, label) = (attempts.failure().filter(Block::is_hold)?, world.ledger.label(*node));
+        let (failure, label) = (attempts.failure().filter(Block::is_hold)?, world.ledger.records.label(*node));
         Some(format!(
             "writes may stop if {label} does, since no partitions can be added that avoid it: {}",
             failure.message

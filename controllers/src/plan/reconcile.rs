@@ -4,20 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Action, Planner, Step, Work, images, masters};
-use crate::block::{Block, Reason};
-use crate::health;
-use crate::instance::Instance;
-use crate::ledger::Record;
-use crate::names::{PartitionId, list};
-use crate::observed::{Container, State};
-use crate::operation::{OperationKind, Purpose, StepState};
-use crate::rescue::restore;
-use crate::role::Role;
+use super::step::{Step, Work};
+use super::{Planner, masters};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::{PartitionId, list};
+use crate::model::role::Role;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
-use crate::safety::{expiry, gate, mounts};
-use crate::world::Sighting;
-use crate::writes::refusal;
+use crate::safety::writes::refusal;
+use crate::safety::{expiry, gate, health, image, mounts};
+use crate::state::observed::{Container, State};
+use crate::state::operation::{OperationKind, Purpose, StepState};
+use crate::state::records::Record;
+use crate::state::world::Sighting;
+use crate::workflows::rescue::restore;
 
 pub(crate) const CONFIG_EDITED: &str = "its config file was edited";
 /// How soon adm starts again what the guard refused although adm's own check passes.
@@ -28,7 +29,7 @@ impl<'a> Planner<'a> {
         let view = self.world.view(&wanted.host)?;
         let clearance = identity::check_places(&self.world, wanted, None, view)?;
         identity::check_name(wanted, None, view)?;
-        let image = images::on_host(&self.world, wanted, view)?;
+        let image = image::on_host(&self.world, wanted, view)?;
         self.require_upstream(wanted)?;
         Ok(Work::Launch { clearance, image, replacing: None, heirs: None })
     }
@@ -73,7 +74,9 @@ impl<'a> Planner<'a> {
         // What is known to work comes back first; a change that has not had its turn may be a bad one.
         let failing = self.world.observed.steps.get(&record.applied.key).is_some_and(|attempts| attempts.failures > 1);
         let known_good = record.ready_as.as_ref() == Some(&record.applied.hash) && !failing;
-        if let Some(wanted) = change.filter(|_| !known_good || self.lacks_image(sighting)) {
+        if let Some(wanted) = change
+            && (!known_good || self.lacks_image(sighting))
+        {
             return self.steps.push(self.change(record, wanted, self.launch(sighting, wanted)));
         }
         let step = match (sighting.container, health::drift(&self.world, sighting)) {
@@ -90,7 +93,7 @@ impl<'a> Planner<'a> {
             (Some(_), Some(drift)) => {
                 Step::new(Action::Create, &record.applied, drift, self.launch(sighting, &record.applied))
             }
-            (Some(_), None) if self.world.ledger.seed_of(&record.applied).is_some() => Step::new(
+            (Some(_), None) if self.world.ledger.cluster.seed_of(&record.applied).is_some() => Step::new(
                 Action::Create,
                 &record.applied,
                 "its store is restored",
@@ -124,7 +127,7 @@ impl<'a> Planner<'a> {
     }
 
     fn lacks_image(&self, sighting: &Sighting<'_>) -> bool {
-        images::on_host(&self.world, sighting.instance(), sighting.view).is_err_and(|block| block.is_hold())
+        image::on_host(&self.world, sighting.instance(), sighting.view).is_err_and(|block| block.is_hold())
     }
 
     fn tend(&mut self, sighting: &Sighting<'a>, container: &Container, change: Option<&Arc<Instance>>) {
@@ -153,12 +156,14 @@ impl<'a> Planner<'a> {
             Some(wanted) => Some(self.change(record, wanted, self.launch(sighting, wanted))),
             None => self.requested(record, Some(container), launch).or_else(|| {
                 let (cause, purpose) = self.reason_to_restart(sighting, container)?;
-                let purpose = Some(purpose).filter(|_| !unavailable);
+                let purpose = if unavailable { None } else { Some(purpose) };
                 Some(Step { purpose, ..Step::new(Action::Restart, applied, cause, launch()) })
             }),
         };
         let Some(mut restart) = restart else { return self.steps.extend(repair) };
-        if let Some(repair) = repair.filter(|_| !(unavailable && restart.work.is_some())) {
+        if let Some(repair) = repair
+            && !(unavailable && restart.work.is_some())
+        {
             self.steps.push(repair);
             if restart.work.is_some() {
                 restart.block(Block::wait(Reason::AwaitingTurn, "it is repaired first"));
@@ -175,7 +180,7 @@ impl<'a> Planner<'a> {
         work: impl FnOnce() -> Result<Work, Block>,
     ) -> Option<Step> {
         let run = container.map(|container| &container.run);
-        let requests = self.world.ledger.open_operations().filter(|operation| operation.kind == OperationKind::Restart);
+        let requests = self.world.ledger.operations.open().filter(|operation| operation.kind == OperationKind::Restart);
         let steps = requests.flat_map(|operation| operation.steps.iter().map(move |step| (operation, step)));
         let (operation, step) = steps.filter(|(_, step)| step.key == record.applied.key).find(|(_, step)| {
             step.state == StepState::Pending
@@ -190,12 +195,12 @@ impl<'a> Planner<'a> {
         let has_old_peers = instance.role() == Role::Master
             && container.hash != instance.hash
             && container.state == State::Running
-            && self.world.ledger.is_member(instance)
+            && self.world.ledger.cluster.is_member(instance)
             && started_with.is_some()
             && !masters::lists_members(instance, started_with);
         if has_old_peers {
             // The next change of masters waits for a restart that has begun.
-            let has_begun = self.world.ledger.gates().any(|(_, step, _)| step.key == instance.key);
+            let has_begun = self.world.ledger.operations.gates().any(|(_, step, _)| step.key == instance.key);
             let is_due = self.transition.is_none() || has_begun;
             return is_due.then(|| ("the masters have changed".into(), Purpose::Rollout));
         }
@@ -205,7 +210,7 @@ impl<'a> Planner<'a> {
     fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
         let is_unmounted = mounts::is_dead(&self.world, sighting.record);
         let drift = health::drift(&self.world, sighting).or(is_unmounted.then(|| "its mount is gone".into()));
-        let renewal = self.world.ledger.renewal(sighting.instance().key);
+        let renewal = self.world.ledger.operations.renewal(sighting.instance().key);
         let has_old_disk = renewal.is_some_and(|(_, renewal)| renewal.stale_run.as_ref() == Some(&container.run));
         let drift = drift.or(has_old_disk.then(|| "its disk is replaced".into()));
         if drift.is_some() || container.state != State::Restarting {
@@ -280,7 +285,7 @@ impl<'a> Planner<'a> {
 
     fn launch(&self, sighting: &Sighting<'_>, instance: &Instance) -> Result<Work, Block> {
         let clearance = self.clear(sighting, instance);
-        let image = images::on_host(&self.world, instance, sighting.view);
+        let image = image::on_host(&self.world, instance, sighting.view);
         // The image can be fetched while the identity check waits, but a hold is the more important news.
         let (clearance, image) = match (clearance, image) {
             (Err(block), _) if block.is_hold() => return Err(block),

@@ -1,10 +1,13 @@
 //! The steps that form a cluster without data afresh.
 
-use super::{Action, Planner, Step, Work};
-use crate::block::{Block, Reason};
-use crate::ledger::{Phase, Record};
-use crate::observed::State;
-use crate::safety::bootstrap;
+use super::Planner;
+use super::step::{Step, Work};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::safety::{bootstrap, suspension};
+use crate::state::cluster::Phase;
+use crate::state::observed::State;
+use crate::state::records::Record;
 
 impl<'a> Planner<'a> {
     pub(super) fn retire(&self, record: &'a Record) -> Result<Work, Block> {
@@ -17,7 +20,7 @@ impl<'a> Planner<'a> {
         let cause = format!("the cluster holds no data, and is formed afresh: {reason}");
         let reforming = || Block::wait(Reason::Reforming, "the cluster is being formed afresh");
         let unreachable = world.ledger.records.values().find_map(|record| world.view(&record.applied.host).err());
-        let suspension = world.ledger.suspension_among(|_| true);
+        let suspension = suspension::among(world.ledger, |_| true);
         let waiting = suspension.or(bootstrap::prove_empty(&world).err()).or(unreachable).unwrap_or_else(reforming);
         for record in world.ledger.records.values() {
             let running = world

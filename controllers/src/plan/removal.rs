@@ -2,47 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Planner, Step, Work};
-use crate::approval::Consent;
-use crate::block::{Block, Reason};
-use crate::call::Call;
-use crate::health;
-use crate::instance::Instance;
-use crate::ledger::Record;
-use crate::names::{HostPath, PartitionId, list};
-use crate::operation::Purpose;
-use crate::role::Role;
-use crate::safety::mounts;
+use super::Planner;
+use super::step::{Step, Work};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::call::Call;
+use crate::model::instance::Instance;
+use crate::model::names::{HostPath, PartitionId, list};
+use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::room::{Demand, Room};
-use crate::world::World;
+use crate::safety::{consent, health, mounts};
+use crate::state::consent::Consent;
+use crate::state::operation::Purpose;
+use crate::state::records::Record;
+use crate::state::world::World;
+use crate::workflows::drain::{has_left, is_drained, is_forgotten};
+use crate::workflows::rescue::restore;
 
 /// A node that leaves, or its disks that do.
 pub struct Departure<'a> {
     record: &'a Record,
     disks: Vec<&'a HostPath>,
     cause: String,
-}
-
-/// The masters have answered that they do not know the node.
-fn is_forgotten(world: &World<'_>, record: &Record) -> bool {
-    world.track(record.applied.key).is_some_and(|track| matches!(track.probe.standing, Ok(None)))
-}
-
-/// Whether the cluster no longer counts on the instance.
-pub(crate) fn has_left(world: &World<'_>, record: &Record) -> bool {
-    let (ledger, old) = (world.ledger, &record.applied);
-    let is_pending = ledger.cluster.membership.pending.is_some_and(|change| change.key == old.key);
-    match old.role() {
-        Role::Master => !ledger.is_member(old) && !is_pending && !ledger.cluster.recovery.doubts_members,
-        Role::MetaNode | Role::DataNode => record.batch().is_none() && is_forgotten(world, record),
-        _ => true,
-    }
-}
-
-/// Putting the manifests back came too late: the node can only come back as a new one.
-pub fn is_drained(world: &World<'_>, record: &Record) -> bool {
-    record.drain.as_ref().is_some_and(|drain| drain.whole) && is_forgotten(world, record)
 }
 
 fn on_disk(world: &World<'_>, node: &Instance, disk: &HostPath) -> Option<BTreeSet<PartitionId>> {
@@ -77,10 +59,11 @@ impl<'a> Planner<'a> {
         } else if has_left(&world, record) {
             let step = Step::new(Action::Delete, old, cause, self.delete(record));
             // What a lost host comes back with goes at once, whatever is paused.
-            let purpose = if old.role() == Role::Master { ledger.masters_purpose().ok() } else { Some(Purpose::Drain) };
-            return self.later.push(Step { purpose: purpose.filter(|_| !is_lost), ..step });
+            let purpose =
+                if old.role() == Role::Master { restore::masters_purpose(ledger).ok() } else { Some(Purpose::Drain) };
+            return self.later.push(Step { purpose: if is_lost { None } else { purpose }, ..step });
         }
-        let unasked = ledger.require_consent(&Consent::Removal(old.key)).err();
+        let unasked = consent::require(ledger, &Consent::Removal(old.key)).err();
         let waiting = Block::after(if old.role().is_node() { "its drain" } else { "it has left the masters" });
         let step =
             Step::new(Action::Delete, old, &cause, Err(unasked.filter(|_| !old.role().is_node()).unwrap_or(waiting)));
@@ -101,7 +84,7 @@ impl<'a> Planner<'a> {
     /// A gateway, an lcnode or a mount serves until its removal is agreed to, and a gateway until another does.
     fn require_dispensable(&self, record: &Record) -> Result<(), Block> {
         let (world, ledger, key) = (&self.world, self.world.ledger, record.applied.key);
-        ledger.require_consent(&Consent::Removal(key))?;
+        consent::require(ledger, &Consent::Removal(key))?;
         let successors = self.blueprint.instances.iter().filter(|new| new.role() == Role::ObjectNode);
         // One on the same host may need its ports.
         let mut successors =
@@ -118,7 +101,7 @@ impl<'a> Planner<'a> {
         let (world, key) = (&self.world, record.applied.key);
         if key.role.is_node() {
             if !is_drained(world, record) {
-                world.ledger.require_consent(&Consent::Removal(key))?;
+                consent::require(world.ledger, &Consent::Removal(key))?;
             }
             world.masters_after_step(key)?;
         }
@@ -223,7 +206,7 @@ impl<'a> Planner<'a> {
         }
         let of_disks = disks.iter().map(|disk| Consent::DiskRemoval(node.key, (*disk).clone()));
         for consent in of_disks.chain(disks.is_empty().then_some(Consent::Removal(node.key))) {
-            world.ledger.require_consent(&consent)?;
+            consent::require(world.ledger, &consent)?;
         }
         let via = world.masters_after_step(node.key)?.via;
         enough.and_then(|()| room.require_takers_up())?;

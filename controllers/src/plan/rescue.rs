@@ -2,23 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Planner, Step, Work};
-use crate::block::{Block, Reason};
-use crate::ledger::Record;
-use crate::names::{HostPath, PartitionId, list};
-use crate::operation::Purpose;
-use crate::rescue::Task;
-use crate::rescue::rebuild::Progress;
-use crate::rescue::renewal;
-use crate::rescue::restore::Stage;
-use crate::role::Role;
-use crate::safety::identity;
-use crate::safety::mounts;
+use super::Planner;
+use super::step::{Step, Work};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::names::{HostPath, PartitionId, list};
+use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Disturbance};
-use crate::world::{Sighting, World};
-use crate::writes::Writes;
-use crate::writes::gate::Lack;
+use crate::safety::writes::Writes;
+use crate::safety::writes::gate::Lack;
+use crate::safety::{identity, mounts};
+use crate::state::operation::Purpose;
+use crate::state::records::Record;
+use crate::state::rescue::{Stage, Task};
+use crate::state::world::{Sighting, World};
+use crate::workflows::operations;
+use crate::workflows::rescue::rebuild::{self, Progress};
+use crate::workflows::rescue::{renewal, restore};
 
 /// What is left on its disks is set aside with it, and must not be all that is left of a partition.
 fn require_no_last_replica(world: &World<'_>, seen: &Sighting<'_>) -> Result<(), Block> {
@@ -83,11 +84,14 @@ impl<'a> Planner<'a> {
     /// The replicas are down already, so this needs no turn and no slot.
     pub(super) fn rebuild(&mut self, record: &'a Record) {
         let (world, node) = (&self.world, &record.applied);
-        let Some((operation, renewal)) = world.ledger.renewal(node.key).filter(|_| node.role().is_node()) else {
+        if !node.role().is_node() {
+            return;
+        }
+        let Some((operation, renewal)) = world.ledger.operations.renewal(node.key) else {
             return;
         };
-        let unpaused = world.ledger.halt(operation.purpose()).map_or(Ok(()), Err);
-        let (cause, work) = match unpaused.and_then(|()| renewal.progress(world, record)) {
+        let unpaused = operations::halt(world.ledger, operation.purpose()).map_or(Ok(()), Err);
+        let (cause, work) = match unpaused.and_then(|()| rebuild::progress(renewal, world, record)) {
             Ok(Progress::Ask(calls, cause)) => {
                 (cause, world.masters().and_then(|masters| self.call(calls, masters.via)))
             }
@@ -102,7 +106,7 @@ impl<'a> Planner<'a> {
     /// Gives whether the instance is to stand still, so that nothing else is done to it.
     pub(super) fn stand_still(&mut self, record: &'a Record) -> bool {
         let (world, instance) = (&self.world, &record.applied);
-        let asked = world.ledger.stop_asked(instance.key);
+        let asked = world.ledger.operations.stop_asked(instance.key);
         if asked.is_none() && (!record.stopped || world.sight(record).is_err()) || world.is_stopped(record) {
             return record.stopped;
         }
@@ -132,14 +136,16 @@ impl<'a> Planner<'a> {
     /// Gives whether a restore has the cluster to itself, as it does until one master is the only member.
     pub(super) fn prepare_restore(&mut self) -> bool {
         let (world, ledger) = (self.world, self.world.ledger);
-        let Some((operation, restoration)) = ledger.restoration().filter(|(_, it)| it.stage != Stage::Joining) else {
+        let Some((operation, restoration)) =
+            ledger.operations.restoration().filter(|(_, it)| it.stage != Stage::Joining)
+        else {
             return false;
         };
         let checked = match restoration.stage {
-            Stage::Checking => restoration.check(&world).and(Err(Block::checking("the masters"))),
+            Stage::Checking => restore::check(restoration, &world).and(Err(Block::checking("the masters"))),
             _ => Ok(()),
         };
-        let due = ledger.halt(operation.purpose()).map_or(checked, Err);
+        let due = operations::halt(ledger, operation.purpose()).map_or(checked, Err);
         for record in ledger.records.values().filter(|record| restoration.stops(ledger, record)) {
             let waiting = || Err(Block::wait(Reason::InProgress, "waiting for the others to stop"));
             let work =

@@ -1,61 +1,28 @@
 //! One step of a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::block::{Block, Reason};
-use crate::call::Call;
-use crate::instance::{Change, Instance};
-use crate::names::{
+use super::reconcile::CONFIG_EDITED;
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::call::Call;
+use crate::model::event::Event;
+use crate::model::instance::{Change, Instance};
+use crate::model::names::{
     ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId, ResourceName,
 };
-use crate::notes::Notes;
-use crate::operation::Purpose;
-use crate::queues::Charge;
-use crate::role::Role;
+use crate::model::role::Role;
+use crate::model::time::Timestamp;
 use crate::safety::identity::Clearance;
 use crate::safety::room::Moves;
-use crate::writes::spares::Additions;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Create,
-    Start,
-    Restart,
-    /// Put its files, name or restart policy right while it runs.
-    Repair,
-    Stop,
-    Delete,
-    /// Move its partitions, or those of some of its disks, to other nodes.
-    Drain,
-    /// Steer writes off it, or add partitions that avoid it.
-    Prepare,
-    /// Undo that, or what is left of a drain.
-    Reopen,
-    /// Note that a disk is no longer its own.
-    Release,
-    Join,
-    Leave,
-    Handover,
-    /// Change a setting of the whole cluster.
-    Configure,
-    /// Give it back the replicas that it has lost.
-    Rebuild,
-    /// Write down on its host what must outlast adm's state.
-    Note,
-    Backup,
-    Restore,
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+use crate::safety::writes::spares::Additions;
+use crate::state::ledger::Ledger;
+use crate::state::operation::{Operation, OperationKind, Purpose};
+use crate::state::queues::Charge;
+use crate::workflows::notes::Notes;
 
 /// What a reconciler is to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -248,4 +215,38 @@ impl Step {
     pub fn label(&self) -> String {
         format!("{}/{}", self.host, self.name)
     }
+
+    /// Whether taking it puts back what was Ready, and was then changed by something other than adm.
+    pub fn repairs_drift(&self, ledger: &Ledger) -> bool {
+        let Some((instance, work)) = &self.work else { return false };
+        let was_ready =
+            ledger.records.get(&self.key).is_some_and(|it| it.has_been_ready() && it.applied.hash == instance.hash);
+        let is_asked = |it: &Operation| {
+            let has_step = it.steps.iter().any(|step| step.key == self.key && step.is_open());
+            it.kind == OperationKind::Restore
+                || has_step && matches!(it.kind, OperationKind::Start | OperationKind::Replace)
+        };
+        let was_taken_down = ledger.operations.loan(self.key.ip).is_some()
+            || ledger.operations.open().any(is_asked)
+            || ledger
+                .operations
+                .gates()
+                .any(|(operation, step, _)| step.key == self.key && operation.purpose() != Purpose::Repair);
+        let is_cure = match work {
+            Work::Stop { .. } | Work::Close(_) => false,
+            // adm also writes files to keep its own marks and the list of masters up to date.
+            Work::WriteFiles { .. } => self.cause == CONFIG_EDITED,
+            _ => true,
+        };
+        matches!(self.action, Action::Create | Action::Start | Action::Restart | Action::Repair)
+            && matches!(self.purpose, None | Some(Purpose::Repair))
+            && is_cure
+            && was_ready
+            && !was_taken_down
+    }
+}
+
+/// That a step is being taken.
+pub fn start_event(at: Timestamp, step: &Step) -> Event {
+    Event { action: Some(step.action), ..Event::new(at, step.label(), format!("{:?}", step.action), &step.cause) }
 }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
-use crate::block::{Block, Reason};
-use crate::blueprint::Blueprint;
-use crate::instance::Instance;
+use crate::kinds::provision::{Provision, Verdict};
 use crate::kinds::{self, EventKind, user, volume};
-use crate::lease;
-use crate::role::{Kind, ResourceId};
-use crate::storage::access::{self, Tries};
-use crate::storage::{Provision, Verdict};
-use crate::world::World;
-use crate::writes::refusal;
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::role::{Kind, ResourceId};
+use crate::safety::usability::{self, Tries};
+use crate::safety::writes::refusal;
+use crate::safety::{lease, suspension};
+use crate::spec::blueprint::Blueprint;
+use crate::state::provided;
+use crate::state::world::World;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StorageStep {
@@ -35,7 +36,7 @@ pub type Standing = Result<(String, Option<String>), Block>;
 pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTreeMap<ResourceId, Standing>) {
     let (mut steps, mut standings, declared) = (Vec::new(), BTreeMap::new(), &blueprint.storage);
     let events = kinds::storage_events(blueprint, &world.ledger.cluster.provided);
-    for id in world.ledger.storage_ids() {
+    for id in provided::storage_ids(world.ledger) {
         let judged = world.observed.catalog().and_then(|catalog| match id.kind {
             Kind::User => user::judge(world, &id.name, declared.users.get(&id.name), catalog),
             Kind::Volume => volume::judge(world, &id.name, declared.volumes.get(&id.name), catalog),
@@ -81,7 +82,7 @@ fn require_usable(world: &World<'_>, id: &ResourceId) -> Result<Option<String>, 
     }
     match refusal::of(world, &id.name).filter(|_| is_volume) {
         Some(refusal) if !refusal.full => Err(Block::wait(Reason::NotWritable, refusal.message())),
-        full => access::require_usable(world, id).map(|()| full.map(|refusal| refusal.message())),
+        full => usability::require_usable(world, id).map(|()| full.map(|refusal| refusal.message())),
     }
 }
 
@@ -91,7 +92,7 @@ pub fn tries(world: &World<'_>, steps: &[StorageStep]) -> Tries {
     let is_moving = |step: &StorageStep| step.blocked.as_ref().is_none_or(|block| block.reason.is_motion());
     let is_providing = steps.iter().any(|step| is_moving(step) && !is_failing(&step.id))
         || world.observed.provisions.keys().any(|id| world.observed.is_being_provided(id) && !is_failing(id));
-    if is_providing { Tries::new() } else { access::due(world) }
+    if is_providing { Tries::new() } else { usability::due(world) }
 }
 
 fn unknown(world: &World<'_>) -> Block {
@@ -102,7 +103,7 @@ fn unknown(world: &World<'_>) -> Block {
 
 /// Passes on the masters' fresh word from after the resource's last step, and under the lease.
 fn master_to_ask(world: &World<'_>, id: &ResourceId) -> Result<Arc<Instance>, Block> {
-    world.ledger.suspension(|suspended| suspended == id).map_or(Ok(()), Err)?;
+    suspension::of_resources(world.ledger, |suspended| suspended == id).map_or(Ok(()), Err)?;
     let (attempts, looked) = (world.observed.provisions.get(id), world.observed.catalog.as_ref().map(|seen| seen.at));
     if let Some(progress) = attempts.and_then(|attempts| attempts.progress.as_ref()) {
         return Err(Block::wait(Reason::InProgress, progress));

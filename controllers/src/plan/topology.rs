@@ -6,15 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Action, Planner, Step};
-use crate::block::Block;
-use crate::call::Call;
-use crate::instance::Instance;
-use crate::kinds::zone::{NODESET_CAPACITY, Zone, sizes};
-use crate::names::{InstanceKey, NodesetId, ResourceName, list};
-use crate::observed::ZoneView;
-use crate::role::Kind;
+use super::Planner;
+use super::step::Step;
+use crate::kinds::zone::{NODESET_CAPACITY, sizes};
+use crate::model::action::Action;
+use crate::model::block::Block;
+use crate::model::call::Call;
+use crate::model::instance::Instance;
+use crate::model::names::{InstanceKey, NodesetId, ResourceName, list};
+use crate::model::role::Kind;
 use crate::safety::stop::SAFE_GROUP;
+use crate::safety::suspension;
+use crate::spec::blueprint::Zone;
+use crate::state::observed::ZoneView;
 
 /// The least capacity that the masters accept.
 const SMALLEST: usize = SAFE_GROUP;
@@ -144,7 +148,7 @@ impl<'a> Planner<'a> {
                     zone,
                     view: view.unwrap_or(&unknown),
                     startable: startable.map(|node| (node.key, node)).collect(),
-                    suspended: nodes.filter(|node| world.ledger.suspension_of(*node).is_some()).collect(),
+                    suspended: nodes.filter(|node| suspension::of_instance(world.ledger, *node).is_some()).collect(),
                     expects_more: new().any(|step| step.work.is_none() && !step.is_held()),
                 };
                 match view.filter(|view| view.enabled != zone.enabled) {
@@ -162,7 +166,8 @@ impl<'a> Planner<'a> {
                     continue;
                 }
                 Ok(Next::Ask(cause, calls)) => {
-                    let suspension = world.ledger.suspension(|id| id.kind == Kind::Zone && id.name == *name);
+                    let suspension =
+                        suspension::of_resources(world.ledger, |id| id.kind == Kind::Zone && id.name == *name);
                     self.configure(cause, calls, suspension.map_or(Ok(()), Err));
                     Block::after("its nodeset is ready")
                 }

@@ -1,13 +1,14 @@
 //! Until its first volume a cluster holds no data, so any mistake is put right by forming it afresh.
 
-use super::{holds, identity};
-use crate::block::{Block, Reason};
-use crate::instance::Instance;
-use crate::ledger::{Phase, Record};
-use crate::names::list;
-use crate::observed::State;
-use crate::role::Role;
-use crate::world::World;
+use super::{holds, identity, suspension};
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::list;
+use crate::model::role::Role;
+use crate::state::cluster::Phase;
+use crate::state::observed::State;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 /// Names a sign that the cluster holds, or has held, data.
 pub fn sign_of_data(world: &World<'_>) -> Option<String> {
@@ -54,7 +55,10 @@ pub fn prove_empty(world: &World<'_>) -> Result<(), Block> {
 pub fn reason_to_reform(world: &World<'_>) -> Option<String> {
     let revision = world.ledger.revision.as_ref().filter(|revision| revision.is_valid())?;
     let (blueprint, cluster) = (&revision.blueprint, &world.ledger.cluster);
-    let formed = cluster.formation.as_ref().filter(|_| cluster.phase != Phase::Live)?;
+    if cluster.phase == Phase::Live {
+        return None;
+    }
+    let formed = cluster.formation.as_ref()?;
     let misfit = |record: &Record| {
         let (old, label) = (&record.applied, record.applied.label());
         let successor = || blueprint.instances.iter().find(|new| new.lineage.replaces == Some(old.key));
@@ -73,12 +77,15 @@ pub fn reason_to_reform(world: &World<'_>) -> Option<String> {
 
 /// An upgrade's hops and extra steps exist for the sake of data.
 fn other_series(world: &World<'_>, old: &Instance, wanted: &Instance) -> Option<String> {
-    let (from, to) = (world.ledger.version_of(old)?, world.ledger.version_of(wanted)?);
+    let (from, to) = (world.ledger.cluster.version_of(old)?, world.ledger.cluster.version_of(wanted)?);
     (from.series() != to.series()).then(|| format!("CubeFS changes from {from} to {to}"))
 }
 
 fn lost_store(world: &World<'_>, record: &Record) -> Option<String> {
-    let view = world.view(&record.applied.host).ok().filter(|_| record.applied.role() == Role::Master)?;
+    if record.applied.role() != Role::Master {
+        return None;
+    }
+    let view = world.view(&record.applied.host).ok()?;
     let fault = identity::check_places(world, &record.applied, Some(record), view).err()?;
     (fault.reason == Reason::DirectoryLost).then(|| "its store is gone".into())
 }
@@ -91,7 +98,7 @@ pub fn next_stage(world: &World<'_>) -> Option<(Phase, String)> {
             |record| world.sight(record).is_ok_and(|seen| seen.container.is_none_or(|container| test(container.state)));
         records.values().all(passes) && prove_empty(world).is_ok()
     };
-    let is_suspended = || world.ledger.suspension_among(|_| true).is_some();
+    let is_suspended = || suspension::among(world.ledger, |_| true).is_some();
     match (world.ledger.cluster.phase, reason_to_reform(world)) {
         (Phase::Bootstrapping, Some(reason)) if !is_suspended() && all_seen(|_| true) => {
             Some((Phase::Stopping, format!("the cluster holds no data, and is formed afresh: {reason}")))

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::replicas::Replicas;
-use super::stop;
-use crate::block::{Block, Reason};
-use crate::health;
-use crate::ledger::Record;
-use crate::names::{InstanceKey, PartitionId, list};
-use crate::world::World;
+use super::{health, stop};
+use crate::model::block::{Block, Reason};
+use crate::model::names::{InstanceKey, PartitionId, list};
+use crate::state::records::Record;
+use crate::state::world::World;
 
 /// The hold for whoever waits for `peer`, if that is one of such nodes.
 pub fn around(world: &World<'_>, replicas: &Replicas<'_>, peer: InstanceKey) -> Option<Block> {
@@ -30,7 +29,7 @@ pub fn around(world: &World<'_>, replicas: &Replicas<'_>, peer: InstanceKey) -> 
         ids
     };
     let waits = |node: &Record, other: &Record| !at_risk(node, other.applied.key).is_empty();
-    let candidates: Vec<_> = world.ledger.records_of(peer.role).filter(needs_restart).collect();
+    let candidates: Vec<_> = world.ledger.records.of_role(peer.role).filter(needs_restart).collect();
     let mut nodes = candidates.clone();
     while let Some(free) = nodes.iter().position(|node| {
         !(nodes.iter().any(|other| waits(node, other)) && nodes.iter().any(|other| waits(other, node)))
@@ -38,7 +37,10 @@ pub fn around(world: &World<'_>, replicas: &Replicas<'_>, peer: InstanceKey) -> 
         nodes.remove(free);
     }
 
-    let first = nodes.first().filter(|_| nodes.iter().any(|node| node.applied.key == peer))?;
+    if !nodes.iter().any(|node| node.applied.key == peer) {
+        return None;
+    }
+    let first = nodes.first()?;
     let paused: BTreeSet<_> = candidates.iter().flat_map(|other| at_risk(first, other.applied.key)).collect();
     let ids = Vec::from_iter(paused.iter().map(ToString::to_string)).join(",");
     Some(Block::hold(

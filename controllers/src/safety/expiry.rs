@@ -6,11 +6,10 @@
 use std::collections::BTreeSet;
 
 use super::identity::Clearance;
-use crate::block::{Block, Reason};
-use crate::instance::Instance;
-use crate::names::{PartitionId, list};
-use crate::rescue::restore;
-use crate::world::{Sighting, World};
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::{PartitionId, list};
+use crate::state::world::{Sighting, World};
 
 /// The partitions that the node would find at its start.
 pub(crate) fn on_disk(sighting: &Sighting<'_>, instance: &Instance, clearance: &Clearance) -> BTreeSet<PartitionId> {
@@ -46,7 +45,7 @@ pub fn check_with_masters(
     world.masters()?;
     let is_restored = world.ledger.cluster.aftermath.unverified.contains(&node.key);
     if is_restored {
-        restore::require_newer_word(world, node)?;
+        require_newer_word(world, node)?;
     }
     let track = world.track(node.key).ok_or_else(|| Block::checking(node.label()))?;
     let standing = match &track.probe.standing {
@@ -83,4 +82,14 @@ fn hold(node: &Instance, cause: &str, partitions: BTreeSet<PartitionId>) -> Bloc
         node.label()
     );
     Block { partitions, ..Block::hold(Reason::UnknownToMasters, message, remedy) }
+}
+
+pub(crate) fn require_newer_word(world: &World<'_>, node: &Instance) -> Result<(), Block> {
+    let heard =
+        [world.observed.masters.as_ref().map(|seen| seen.at), world.observed.tracks.get(&node.key).map(|seen| seen.at)];
+    heard
+        .iter()
+        .all(|at| *at > Some(world.ledger.cluster.aftermath.since))
+        .then_some(())
+        .ok_or_else(|| Block::checking("the masters"))
 }

@@ -2,37 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-use super::{bootstrap, stop};
-use crate::block::{Block, Reason};
-use crate::health::{self, CRASH_LOOP};
-use crate::ledger::Record;
-use crate::names::{InstanceKey, PartitionId, RunId, list};
-use crate::observed::{Attempts, State, Track};
-use crate::operation::OperationKind;
-use crate::role::Role;
-use crate::safety::mounts;
-use crate::storage::{access, smoke};
-use crate::time::Timestamp;
-use crate::world::{Sighting, World};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gate {
-    /// The run that is to be stopped.
-    pub run: Option<RunId>,
-    /// What was already wrong before the restart, and so is not held against it.
-    unwell: BTreeSet<PartitionId>,
-    missing: BTreeSet<PartitionId>,
-    /// Set while it soaks.
-    pub back: Option<Return>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Return {
-    at: Timestamp,
-    run: RunId,
-}
+use super::health::{self, CRASH_LOOP};
+use super::{bootstrap, mounts, smoke, stop, usability};
+use crate::model::block::{Block, Reason};
+use crate::model::names::{InstanceKey, PartitionId, RunId, list};
+use crate::model::role::Role;
+use crate::state::gate::{Gate, Return};
+use crate::state::observed::{Attempts, State, Track};
+use crate::state::operation::OperationKind;
+use crate::state::records::Record;
+use crate::state::world::{Sighting, World};
 
 pub enum Passage {
     Away(Block),
@@ -41,137 +20,122 @@ pub enum Passage {
     Failed(String),
 }
 
-impl Gate {
-    pub fn before_stop(world: &World<'_>, key: InstanceKey) -> Self {
-        let container = world.ledger.records.get(&key).and_then(|record| world.sight(record).ok()?.container);
-        Self {
-            run: container.map(|container| container.run.clone()),
-            unwell: world.diagnosis(key.role).map(|diagnosis| diagnosis.unwell.clone()).unwrap_or_default(),
-            missing: world
-                .track(key)
-                .filter(|track| track.probe.loaded.is_ok())
-                .map(Track::missing)
-                .unwrap_or_default(),
-            back: None,
-        }
+pub fn before_stop(world: &World<'_>, key: InstanceKey) -> Gate {
+    let container = world.ledger.records.get(&key).and_then(|record| world.sight(record).ok()?.container);
+    Gate {
+        run: container.map(|container| container.run.clone()),
+        unwell: world.diagnosis(key.role).map(|diagnosis| diagnosis.unwell.clone()).unwrap_or_default(),
+        missing: world.track(key).filter(|track| track.probe.loaded.is_ok()).map(Track::missing).unwrap_or_default(),
+        back: None,
     }
+}
 
-    /// A second try keeps the first baseline: the first try must not excuse its own damage.
-    pub(crate) fn inherit(&mut self, first: &Self) {
-        (self.unwell, self.missing) = (first.unwell.clone(), first.missing.clone());
+/// For an instance that was lent, which has no change to fail or to roll back.
+pub(crate) fn require_returned(gate: &Gate, world: &World<'_>, record: &Record) -> Result<(), Block> {
+    require_back(gate, world, record, OperationKind::Maintenance).map(drop)
+}
+
+pub fn passage(gate: &Gate, world: &World<'_>, record: &Record, kind: OperationKind) -> Passage {
+    if let Some(cause) = failure(gate, world, record) {
+        return Passage::Failed(cause);
     }
-
-    pub(crate) fn excusing<'a>(mut self, partitions: impl Iterator<Item = &'a PartitionId>) -> Self {
-        self.unwell.extend(partitions);
-        self
-    }
-
-    pub(crate) fn excuses(&self, partition: PartitionId) -> bool {
-        self.unwell.contains(&partition) || self.missing.contains(&partition)
-    }
-
-    /// For an instance that was lent, which has no change to fail or to roll back.
-    pub(crate) fn require_returned(&self, world: &World<'_>, record: &Record) -> Result<(), Block> {
-        self.require_back(world, record, OperationKind::Maintenance).map(drop)
-    }
-
-    pub fn passage(&self, world: &World<'_>, record: &Record, kind: OperationKind) -> Passage {
-        if let Some(cause) = self.failure(world, record) {
-            return Passage::Failed(cause);
-        }
-        let run = match self.require_back(world, record, kind) {
-            Ok(run) => run.clone(),
-            Err(block) => return Passage::Away(block),
+    let run = match require_back(gate, world, record, kind) {
+        Ok(run) => run.clone(),
+        Err(block) => return Passage::Away(block),
+    };
+    let back = gate.back.clone().filter(|back| back.run == run).unwrap_or(Return { at: world.now, run });
+    let soak = world.rollout().soak;
+    if kind != OperationKind::Rollout {
+        return Passage::Through;
+    } else if let Some(beyond) = world.now.gap(back.at).checked_sub(soak) {
+        return match smoke::require_passed(world, &record.applied, back.at) {
+            Ok(()) => Passage::Through,
+            Err(block) if block.reason == Reason::SmokeFailed && beyond > world.rollout().timeout => {
+                Passage::Failed(block.message)
+            }
+            Err(block) => Passage::Soaking(block, back),
         };
-        let back = self.back.clone().filter(|back| back.run == run).unwrap_or(Return { at: world.now, run });
-        let soak = world.rollout().soak;
-        if kind != OperationKind::Rollout {
-            return Passage::Through;
-        } else if let Some(beyond) = world.now.gap(back.at).checked_sub(soak) {
-            return match smoke::require_passed(world, &record.applied, back.at) {
-                Ok(()) => Passage::Through,
-                Err(block) if block.reason == Reason::SmokeFailed && beyond > world.rollout().timeout => {
-                    Passage::Failed(block.message)
-                }
-                Err(block) => Passage::Soaking(block, back),
-            };
-        }
-        let message = format!("it is back, and must stay up for {}", humantime::format_duration(soak));
-        Passage::Soaking(Block::wait(Reason::Soaking, message).with_hint("lower `rollout.soak`"), back)
     }
+    let message = format!("it is back, and must stay up for {}", humantime::format_duration(soak));
+    Passage::Soaking(Block::wait(Reason::Soaking, message).with_hint("lower `rollout.soak`"), back)
+}
 
-    /// Running as told, whole, and none of its partitions worse than before.
-    fn require_back<'a>(&self, world: &World<'a>, record: &'a Record, kind: OperationKind) -> Result<&'a RunId, Block> {
-        let (sighting, key) = (world.sight(record)?, record.applied.key);
-        let is_old_run = sighting.container.is_some_and(|container| self.run.as_ref() == Some(&container.run));
-        if health::drift(world, &sighting).is_some() || kind == OperationKind::Restart && is_old_run {
-            return Err(Block::wait(Reason::InProgress, "it has not been restarted yet"));
-        }
-        let serving = require_caught_up(world, record)?;
-        access::require_warm(world, record, &serving)?;
-        // What it lacks is rebuilt once it is through.
-        if world.ledger.renewal(key).is_some() {
-            return Ok(&serving.container.run);
-        }
-        let missing = &serving.track.missing() - &self.missing;
-        if !missing.is_empty() {
-            return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));
-        }
-        let mut worse = &world.diagnosis(key.role)?.unwell - &self.unwell;
-        // A peer that has died or lost a disk meanwhile is not its fault, and holds back the other replicas by itself.
-        for peer in world.ledger.records_of(key.role).map(|peer| peer.applied.key).filter(|peer| *peer != key) {
-            let dead = world.standing(peer).filter(|standing| !standing.active);
-            let lacking = world.track(peer).filter(|track| track.probe.loaded.is_ok()).map(Track::missing);
-            worse = &worse - dead.map(|dead| &dead.partitions).or(lacking.as_ref()).unwrap_or(&BTreeSet::new());
-        }
-        match world.listed(key).map(|own| own & &worse).filter(|worse| !worse.is_empty()) {
-            Some(worse) => {
-                Err(Block::wait(Reason::PartitionsUnwell, format!("partitions {} have not recovered yet", list(worse))))
-            }
-            None => Ok(&serving.container.run),
-        }
+/// Running as told, whole, and none of its partitions worse than before.
+fn require_back<'a>(
+    gate: &Gate,
+    world: &World<'a>,
+    record: &'a Record,
+    kind: OperationKind,
+) -> Result<&'a RunId, Block> {
+    let (sighting, key) = (world.sight(record)?, record.applied.key);
+    let is_old_run = sighting.container.is_some_and(|container| gate.run.as_ref() == Some(&container.run));
+    if health::drift(world, &sighting).is_some() || kind == OperationKind::Restart && is_old_run {
+        return Err(Block::wait(Reason::InProgress, "it has not been restarted yet"));
     }
+    let serving = require_caught_up(world, record)?;
+    usability::require_warm(world, record, &serving)?;
+    // What it lacks is rebuilt once it is through.
+    if world.ledger.operations.renewal(key).is_some() {
+        return Ok(&serving.container.run);
+    }
+    let missing = &serving.track.missing() - &gate.missing;
+    if !missing.is_empty() {
+        return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));
+    }
+    let mut worse = &world.diagnosis(key.role)?.unwell - &gate.unwell;
+    // A peer that has died or lost a disk meanwhile is not its fault, and holds back the other replicas by itself.
+    for peer in world.ledger.records.of_role(key.role).map(|peer| peer.applied.key).filter(|peer| *peer != key) {
+        let dead = world.standing(peer).filter(|standing| !standing.active);
+        let lacking = world.track(peer).filter(|track| track.probe.loaded.is_ok()).map(Track::missing);
+        worse = &worse - dead.map(|dead| &dead.partitions).or(lacking.as_ref()).unwrap_or(&BTreeSet::new());
+    }
+    match world.listed(key).map(|own| own & &worse).filter(|worse| !worse.is_empty()) {
+        Some(worse) => {
+            Err(Block::wait(Reason::PartitionsUnwell, format!("partitions {} have not recovered yet", list(worse))))
+        }
+        None => Ok(&serving.container.run),
+    }
+}
 
-    /// Only what the instance itself does counts: an unreachable host or absent masters are not its fault.
-    fn failure(&self, world: &World<'_>, record: &Record) -> Option<String> {
-        let (sighting, instance) = (world.sight(record).ok()?, &record.applied);
-        let is_launched = |state| matches!(state, State::Running | State::Restarting);
-        let launched = sighting.container.filter(|new| new.hash == instance.hash && is_launched(new.state));
-        let Some(container) = launched else {
-            let failure = world.observed.steps.get(&instance.key).and_then(Attempts::failure);
-            return failure.filter(Block::is_hold).map(|block| block.message);
-        };
-        if self.run.as_ref() == Some(&container.run) || instance.role() != Role::Master && world.masters().is_err() {
-            return None;
-        }
-        let has_exited = container.state == State::Restarting || container.restarts > 0;
-        let is_same_run = |back: &Return| back.run == container.run && container.state == State::Running;
-        if has_exited && self.back.as_ref().is_some_and(|back| !is_same_run(back)) {
-            return Some(format!("the server exited while it soaked{}", health::quote(container)));
-        }
-        let (track, timeout) = (world.track(instance.key), world.rollout().timeout);
-        let trouble = match health::serving(world, record) {
-            Err(block) if block.reason == Reason::Checking => return None,
-            Err(block) if block.reason == Reason::CrashLoop && container.restarts >= CRASH_LOOP => {
-                return Some(block.message);
-            }
-            // Docker restarts a server at once if it has run for 10 s, so a slow crash loop is seldom seen down.
-            Err(_) if container.restarts >= CRASH_LOOP => {
-                return Some(format!("the server keeps exiting{}", health::quote(container)));
-            }
-            Err(block) => Some(block).filter(|_| record.heard_run.as_ref() != Some(&container.run))?,
-            Ok(_) => {
-                let mut peers =
-                    world.ledger.records_of(instance.role()).filter_map(|peer| world.standing(peer.applied.key));
-                let is_own = |block: &Block| matches!(block.reason, Reason::Degraded | Reason::CatchingUp);
-                let trouble = self.require_back(world, record, OperationKind::Rollout).err().filter(is_own);
-                trouble.filter(|_| self.back.is_none() && peers.all(|peer| peer.active))?
-            }
-        };
-        let since = track.filter(|track| track.probe.run.as_ref() == Some(&container.run))?.since;
-        (world.now.gap(since) > timeout)
-            .then(|| format!("it did not serve within {}: {}", humantime::format_duration(timeout), trouble.message))
+/// Only what the instance itself does counts: an unreachable host or absent masters are not its fault.
+fn failure(gate: &Gate, world: &World<'_>, record: &Record) -> Option<String> {
+    let (sighting, instance) = (world.sight(record).ok()?, &record.applied);
+    let is_launched = |state| matches!(state, State::Running | State::Restarting);
+    let launched = sighting.container.filter(|new| new.hash == instance.hash && is_launched(new.state));
+    let Some(container) = launched else {
+        let failure = world.observed.steps.get(&instance.key).and_then(Attempts::failure);
+        return failure.filter(Block::is_hold).map(|block| block.message);
+    };
+    if gate.run.as_ref() == Some(&container.run) || instance.role() != Role::Master && world.masters().is_err() {
+        return None;
     }
+    let has_exited = container.state == State::Restarting || container.restarts > 0;
+    let is_same_run = |back: &Return| back.run == container.run && container.state == State::Running;
+    if has_exited && gate.back.as_ref().is_some_and(|back| !is_same_run(back)) {
+        return Some(format!("the server exited while it soaked{}", health::quote(container)));
+    }
+    let (track, timeout) = (world.track(instance.key), world.rollout().timeout);
+    let trouble = match health::serving(world, record) {
+        Err(block) if block.reason == Reason::Checking => return None,
+        Err(block) if block.reason == Reason::CrashLoop && container.restarts >= CRASH_LOOP => {
+            return Some(block.message);
+        }
+        // Docker restarts a server at once if it has run for 10 s, so a slow crash loop is seldom seen down.
+        Err(_) if container.restarts >= CRASH_LOOP => {
+            return Some(format!("the server keeps exiting{}", health::quote(container)));
+        }
+        Err(block) => Some(block).filter(|_| record.heard_run.as_ref() != Some(&container.run))?,
+        Ok(_) => {
+            let mut peers =
+                world.ledger.records.of_role(instance.role()).filter_map(|peer| world.standing(peer.applied.key));
+            let is_own = |block: &Block| matches!(block.reason, Reason::Degraded | Reason::CatchingUp);
+            let trouble = require_back(gate, world, record, OperationKind::Rollout).err().filter(is_own);
+            trouble.filter(|_| gate.back.is_none() && peers.all(|peer| peer.active))?
+        }
+    };
+    let since = track.filter(|track| track.probe.run.as_ref() == Some(&container.run))?.since;
+    (world.now.gap(since) > timeout)
+        .then(|| format!("it did not serve within {}: {}", humantime::format_duration(timeout), trouble.message))
 }
 
 /// Passes, on fresh evidence, if the instance serves and has caught up with its raft leaders.
@@ -200,7 +164,7 @@ fn lags_only_without_quorum(world: &World<'_>, record: &Record, track: &Track) -
     role.is_node()
         && !lagging.is_empty()
         && lagging_replicas.all(|(id, loaded)| {
-            let absent = world.ledger.records_of(role).filter(|peer| is_absent(peer.applied.key, *id)).count();
+            let absent = world.ledger.records.of_role(role).filter(|peer| is_absent(peer.applied.key, *id)).count();
             absent > 0 && 2 * absent >= loaded.replicas
         })
 }
@@ -215,8 +179,8 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
         record.heard_run.as_ref() != Some(&container.run) && record.ready_as.as_ref() != Some(&container.hash);
     // It may have become ready, and been given data, while no operator was looking.
     let holds_nothing = || match instance.role() {
-        Role::Master if ledger.committed().is_some() => {
-            !ledger.is_member(instance) && ledger.cluster.membership.pending.is_none()
+        Role::Master if ledger.cluster.committed().is_some() => {
+            !ledger.cluster.is_member(instance) && ledger.cluster.membership.pending.is_none()
         }
         Role::Master => bootstrap::prove_empty(world).is_ok(),
         Role::MetaNode | Role::DataNode => sighting.partition_places().all(|(_, directory)| !directory.has_held_data),

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::block::{Block, Reason};
-use crate::blueprint::{Blueprint, Formation};
-use crate::host::Host;
-use crate::instance::Instance;
-use crate::ledger::Record;
-use crate::role::Role;
-use crate::world::World;
+use crate::model::block::{Block, Reason};
+use crate::model::formation::Formation;
+use crate::model::host::Host;
+use crate::model::instance::Instance;
+use crate::model::role::Role;
+use crate::spec::blueprint::Blueprint;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 const UNDO: &str = "put the manifests back as they were (`adm plan` shows what differs)";
 
@@ -25,10 +26,10 @@ pub fn fate<'a>(world: &World<'_>, blueprint: &'a Blueprint, record: &Record) ->
     let Some(wanted) = blueprint.instance(old.key).or_else(successor) else {
         return Fate::Goes("it has left the manifests".into());
     };
-    if ledger.is_retired(old.key) {
+    if ledger.cluster.is_retired(old.key) {
         return Fate::Goes("it is replaced".into());
     }
-    let is_no_member = old.role() == Role::Master && !ledger.is_member(old);
+    let is_no_member = old.role() == Role::Master && !ledger.cluster.is_member(old);
     if is_no_member && old.master_id != wanted.master_id {
         return Fate::Goes("it has left the masters".into());
     }
@@ -67,7 +68,7 @@ fn fixed(change: &str) -> Block {
 pub fn is_found_on(world: &World<'_>, record: &Record, host: &Host) -> Option<bool> {
     let (view, home) = (world.observed.view(&host.access)?, &record.applied.home);
     let mark = view.directories.get(home)?.mark.as_ref();
-    let marked = mark.is_some_and(|mark| mark.is_for(&world.ledger.mark_header(record), home));
+    let marked = mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(record), home));
     Some(
         marked
             || view.container_of(&record.id).is_some()
@@ -107,7 +108,10 @@ pub fn creation(
         return Err(fixed("its host's `privateNetwork` would change"));
     }
     // Otherwise the masters would be changing.
-    if wanted.role() == Role::Master && !world.ledger.is_member(wanted) && world.ledger.next_formation().is_none() {
+    if wanted.role() == Role::Master
+        && !world.ledger.cluster.is_member(wanted)
+        && world.ledger.next_formation().is_none()
+    {
         return Err(Block::hold(Reason::FixedChangeHeld, "another master's address would change", UNDO));
     }
     Ok(())

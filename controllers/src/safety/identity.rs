@@ -4,14 +4,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::block::{Block, Reason};
-use crate::instance::{Instance, PlaceKind};
-use crate::ledger::Record;
-use crate::mark;
-use crate::names::{HostPath, InstanceId};
-use crate::observed::{Directory, HostView, STORE_FILE, State};
-use crate::role::Role;
-use crate::world::{Sighting, World};
+use crate::model::block::{Block, Reason};
+use crate::model::instance::{Instance, PlaceKind};
+use crate::model::names::{HostPath, InstanceId};
+use crate::model::role::Role;
+use crate::state::ledger::Ledger;
+use crate::state::mark;
+use crate::state::observed::{Directory, HostView, STORE_FILE, State};
+use crate::state::operation::OperationState;
+use crate::state::records::Record;
+use crate::state::rescue::Renewal;
+use crate::state::world::{Sighting, World};
 
 /// The guard's exit code when it refuses a start.
 pub const GUARD_REFUSED: i64 = 78;
@@ -55,9 +58,9 @@ pub fn check_places(
     if world.observed.unsettled.contains(&instance.key) {
         return Err(Block::checking(&instance.host.name));
     }
-    let header = record.map(|record| world.ledger.mark_header(record));
+    let header = record.map(|record| world.ledger.cluster.mark_header(record));
     let is_replaced = |record, path: &HostPath| {
-        world.ledger.may_adopt(instance, path) && require_new_disk(world, record, path, view).is_ok()
+        may_adopt(world.ledger, instance, path) && require_new_disk(world, record, path, view).is_ok()
     };
     let was_initialised =
         |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(record, path));
@@ -127,7 +130,7 @@ pub(crate) fn covered<'a>(
     let ledger = world.ledger;
     record.applied.places.iter().map(|place| &place.path).filter(move |path| {
         let beneath = view.directories.get(*path).and_then(|found| found.mark_beneath.as_ref());
-        beneath.is_some_and(|mark| mark.is_for(&ledger.mark_header(record), path))
+        beneath.is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), path))
     })
 }
 
@@ -213,4 +216,15 @@ pub fn check_name(instance: &Instance, record: Option<&Record>, view: &HostView)
     };
     let remedy = format!("use the `--state` that made it, or run `docker rename {name} {name}-old` on {host}");
     Err(Block::hold(Reason::NotOurs, format!("the container {name} on {host} {whose}"), remedy))
+}
+
+/// Whether a person has said that an empty directory at `disk` is a new disk, and not an unmounted one.
+pub(crate) fn may_adopt(ledger: &Ledger, node: &Instance, disk: &HostPath) -> bool {
+    let is_named =
+        |renewal: &Renewal| renewal.lost.is_none() && renewal.disk.as_ref().is_none_or(|named| named == disk);
+    ledger
+        .operations
+        .renewal(node.key)
+        .is_some_and(|(operation, renewal)| operation.state == OperationState::Running && is_named(renewal))
+        && ledger.wanted(node.key).is_some_and(|wanted| wanted.disks().any(|kept| kept == disk))
 }

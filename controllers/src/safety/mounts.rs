@@ -4,31 +4,19 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::block::{Block, Reason};
-use crate::instance::{Config, HOST_ROOT, Instance};
-use crate::ledger::Record;
-use crate::names::{HostPath, list};
-use crate::observed::{MountState, Observed};
-use crate::operation::OperationKind;
-use crate::role::ResourceId;
-use crate::storage::{Life, VolumeView};
-use crate::world::World;
-use crate::writes::refusal;
+use super::writes::refusal;
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::list;
+use crate::model::role::ResourceId;
+use crate::state::observed::MountState;
+use crate::state::observed::catalog::{Life, VolumeView};
+use crate::state::operation::OperationKind;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 /// A client that has not mounted by then never will.
 const MOUNTS_WITHIN: Duration = Duration::from_secs(180);
-
-impl Observed {
-    /// Where the client was last started to mount, which during a change is not yet where it has been told to.
-    pub fn mount_point(&self, client: &Instance) -> Option<HostPath> {
-        let started = || {
-            let home = self.view(&client.host.access)?.directories.get(&client.home)?;
-            let config: Config = serde_json::from_str(home.started_with.as_ref()?).ok()?;
-            Some(config.get("mountPoint")?.as_str()?.strip_prefix(HOST_ROOT)?.into())
-        };
-        client.mount.as_ref().map(|mount| started().unwrap_or(mount.path.clone()))
-    }
-}
 
 fn state<'a>(world: &World<'a>, record: &Record) -> Option<&'a MountState> {
     world.track(record.applied.key)?.probe.mount.as_ref()
@@ -50,7 +38,7 @@ pub fn require_unused(world: &World<'_>, record: &Record) -> Result<(), Block> {
     let successor =
         wanted.and_then(|new| new.mount.as_ref().filter(|next| new.group == old.group || next.path == mount.path));
     let (path, interrupt) = (&mount.path, "set `whenInUse: Interrupt` in the Mount");
-    let mut restarts = world.ledger.open_operations().filter(|operation| operation.kind == OperationKind::Restart);
+    let mut restarts = world.ledger.operations.open().filter(|operation| operation.kind == OperationKind::Restart);
     // A hold may rest on old evidence, but not a stop.
     match state(world, record) {
         _ if successor.unwrap_or(mount).interruptible => Ok(()),

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{deadlock, gate};
-use crate::block::{Block, Reason};
-use crate::health;
-use crate::ledger::Record;
-use crate::names::{InstanceKey, PartitionId, list};
-use crate::observed::MASTER_GROUP;
-use crate::role::Role;
-use crate::world::World;
+use super::{deadlock, gate, health};
+use crate::model::block::{Block, Reason};
+use crate::model::names::{InstanceKey, PartitionId, list};
+use crate::model::role::Role;
+use crate::state::observed::MASTER_GROUP;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 pub struct Replicas<'a> {
     world: World<'a>,
@@ -34,9 +33,12 @@ impl<'a> Replicas<'a> {
         let ledger = world.ledger;
         let (holders, counts, down, missing) = Default::default();
         let mut replicas = Self { world: *world, holders, counts, down, missing };
-        for (key, record) in ledger.records_of(role).map(|record| (record.applied.key, record)) {
+        for (key, record) in ledger.records.of_role(role).map(|record| (record.applied.key, record)) {
             replicas.down.extend(gate::require_caught_up(world, record).err().map(|block| (key, block)));
-            let Some(track) = world.track(key).filter(|_| role.is_node()) else { continue };
+            if !role.is_node() {
+                continue;
+            }
+            let Some(track) = world.track(key) else { continue };
             for partition in world.listed(key).into_iter().flatten() {
                 replicas.holders.entry(*partition).or_default().push(key);
             }
@@ -55,15 +57,17 @@ impl<'a> Replicas<'a> {
             }
             replicas.holders.insert(MASTER_GROUP, members);
         }
-        for (_, step, _) in ledger.gates().filter(|(_, step, gate)| step.key.role == role && gate.back.is_none()) {
+        for (_, step, _) in
+            ledger.operations.gates().filter(|(_, step, gate)| step.key.role == role && gate.back.is_none())
+        {
             replicas.stop(step.key);
         }
-        for record in ledger.records_of(role) {
+        for record in ledger.records.of_role(role) {
             replicas.down.extend(record.stoppage().map(|stopped| (record.applied.key, stopped)));
         }
         for key in ledger.lent_instances().filter(|key| key.role == role) {
             replicas.stop(key);
-            replicas.down.extend(ledger.lent(key.ip).map(|lent| (key, lent)));
+            replicas.down.extend(ledger.operations.lent(key.ip).map(|lent| (key, lent)));
         }
         replicas
     }
@@ -93,7 +97,7 @@ impl<'a> Replicas<'a> {
     /// Why a step must wait for `peer`, which has a replica down.
     pub fn wait_for(&self, peer: InstanceKey) -> Block {
         let (world, record) = (&self.world, self.world.ledger.records.get(&peer));
-        let label = world.ledger.label(peer);
+        let label = world.ledger.records.label(peer);
         let lacking =
             || format!("it has not loaded partitions {}", list(self.missing.get(&peer).into_iter().flatten()));
         let cause = self.down.get(&peer).cloned().unwrap_or_else(|| Block::wait(Reason::Degraded, lacking()));

@@ -6,11 +6,11 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::replicas::Replicas;
-use crate::block::{Block, Reason};
-use crate::instance::Instance;
-use crate::names::{InstanceKey, PartitionId, list};
-use crate::role::Role;
-use crate::world::World;
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::{InstanceKey, PartitionId, list};
+use crate::model::role::Role;
+use crate::state::world::World;
 
 /// The partitions that must leave one node.
 pub struct Demand<'a> {

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::bootstrap;
 use super::replicas::Replicas;
-use crate::block::{Block, Reason};
-use crate::health;
-use crate::ledger::Record;
-use crate::names::{InstanceKey, PartitionId, list};
-use crate::observed::MASTER_GROUP;
-use crate::role::Role;
-use crate::safety::mounts;
-use crate::world::World;
+use super::{bootstrap, health, mounts};
+use crate::model::block::{Block, Reason};
+use crate::model::names::{InstanceKey, PartitionId, list};
+use crate::model::role::Role;
+use crate::state::observed::MASTER_GROUP;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 /// With fewer members, a raft group loses its majority when one stops.
 pub const SAFE_GROUP: usize = 3;
@@ -100,7 +98,8 @@ pub fn ok_to_stop(
     let is_unwell = |id| diagnosis.is_some_and(|diagnosis| diagnosis.unwell.contains(&id));
     let mut found = Vec::new();
 
-    let moving = ledger.records_of(key.role).filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
+    let moving =
+        ledger.records.of_role(key.role).filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
     found.extend(
         moving
             .map(|other| other.applied.key)
@@ -140,7 +139,8 @@ pub fn ok_to_stop(
     }
     if key.role == Role::ObjectNode && record.waived.is_none() && health::serving(world, record).is_ok() {
         let mut others = ledger
-            .records_of(key.role)
+            .records
+            .of_role(key.role)
             .map(|other| other.applied.key)
             .filter(|other| !goes_too(other) && ledger.wanted(*other).is_some());
         let has_others = others.clone().next().is_some();
@@ -170,7 +170,7 @@ impl Objections {
             Some(Objection::Unchecked(block)) => block.clone(),
             Some(Objection::Draining(node, _)) => Block::wait(
                 Reason::Draining,
-                format!("waiting for the moves off {} and their repairs", world.ledger.label(*node)),
+                format!("waiting for the moves off {} and their repairs", world.ledger.records.label(*node)),
             ),
             Some(Objection::Downtime(thin)) if thin.contains(&MASTER_GROUP) => Block::hold(
                 Reason::DowntimeNotAllowed,

@@ -1,8 +1,10 @@
 //! ACLs, and the policy file.
 
-use adm_controllers::access::{AccessPolicy, Acl, Caller, Denial, Section, Service, SystemNames};
-use adm_controllers::diagnostic::{Diagnostic, Level};
-use adm_controllers::names::UserName;
+use adm_controllers::model::acl::Acl;
+use adm_controllers::model::caller::{Caller, Service};
+use adm_controllers::model::diagnostic::{Diagnostic, Level};
+use adm_controllers::model::names::UserName;
+use adm_controllers::tools::access::{AccessPolicy, Denial, Section, SystemNames};
 
 struct OnlyGroupOps;
 

@@ -1,10 +1,11 @@
 //! The advisor's layouts and config values.
 
-use adm_controllers::advisor::config::{self, Advice, Feature, Focus};
-use adm_controllers::advisor::{HostFacts, layout};
-use adm_controllers::blueprint::Blueprint;
-use adm_controllers::observed::{Facts, Questions};
-use adm_controllers::role::Role::{self, DataNode, Master, MetaNode};
+use adm_controllers::kinds::resolve;
+use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode};
+use adm_controllers::spec::blueprint::Blueprint;
+use adm_controllers::state::observed::{Facts, Questions};
+use adm_controllers::tools::advisor::config::{self, Advice, Feature, Focus};
+use adm_controllers::tools::advisor::{HostFacts, layout};
 
 use crate::folder::{Folder, hashes, on};
 use crate::rules::with_rule;
@@ -19,7 +20,7 @@ fn facts_of(folder: &Folder, change: impl Fn(&mut Facts)) -> HostFacts {
         change(&mut facts);
         (ip, facts)
     };
-    Blueprint::sketch(&folder.0).unwrap().hosts.into_keys().map(facts).collect()
+    resolve::sketch(&folder.0).unwrap().hosts.into_keys().map(facts).collect()
 }
 
 /// For each zone, the hosts in each of its nodesets.
@@ -38,7 +39,7 @@ fn zones(sizes: &[&[usize]]) -> Folder {
 }
 
 fn laid_out(folder: &Folder, facts: Option<&HostFacts>) -> Folder {
-    let layout = layout::advise(&Blueprint::sketch(&folder.0).unwrap(), facts);
+    let layout = layout::advise(&resolve::sketch(&folder.0).unwrap(), facts);
     folder.clone().with(&format!("layout{}.yaml", folder.0.len()), &layout.manifests)
 }
 
@@ -85,7 +86,7 @@ fn a_layout_keeps_what_is_placed_and_takes_only_empty_disks_of_hosts_that_answer
 
 fn advice(folder: &Folder, memory: u64, focus: Focus<'_>) -> Advice {
     let facts = facts_of(folder, |facts| facts.memory = Some(memory << 30));
-    config::advise(&folder.0, &Blueprint::sketch(&folder.0).unwrap(), &facts, focus)
+    config::advise(&folder.0, &resolve::sketch(&folder.0).unwrap(), &facts, focus)
 }
 
 fn keys(advice: &Advice) -> Vec<&str> {

@@ -1,10 +1,9 @@
 //! The order of a program's calls, and who may make them.
 
-use adm_controllers::maintenance::{
-    Allocate, AttemptToken, Constraints, Fault, FinalStatus, Registration, Stage, Submission,
-};
-use adm_controllers::names::Digest;
-use adm_controllers::operation::OperationState::{Accepted, Failed};
+use adm_controllers::model::names::Digest;
+use adm_controllers::state::operation::OperationState::{Accepted, Failed};
+use adm_controllers::state::program::{Constraints, FinalStatus, Registration};
+use adm_controllers::workflows::maintenance::{Allocate, AttemptToken, Fault, Stage, Submission};
 
 use crate::access::caller;
 use crate::sim::{Borrower, Sim, ada, names};

@@ -1,9 +1,9 @@
 //! A cluster without data is formed afresh, on proof from the hosts.
 
-use adm_controllers::block::Reason;
-use adm_controllers::ledger::Phase;
-use adm_controllers::observed::State;
-use adm_controllers::role::Role::Master;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::Master;
+use adm_controllers::state::cluster::Phase;
+use adm_controllers::state::observed::State;
 
 use crate::folder::Folder;
 use crate::sim::{Link, NOTHING, Sim};

@@ -1,7 +1,7 @@
 //! What invalid manifests are told.
 
-use adm_controllers::diagnostic::{Code, Level};
-use adm_controllers::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::model::diagnostic::{Code, Level};
+use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
 use serde_json::{Value as Json, json};
 
 use crate::folder::Folder;

@@ -1,11 +1,11 @@
 //! Nodes and disks leave: asked for, drained first, and with their files kept.
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::DrainProgress;
-use adm_controllers::operation::OperationState::{Cancelled, Failed, Succeeded};
-use adm_controllers::request::{Refusal, Request};
-use adm_controllers::role::Role::{DataNode, MetaNode};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::{DataNode, MetaNode};
 use adm_controllers::safety::room::Moves;
+use adm_controllers::state::observed::DrainProgress;
+use adm_controllers::state::operation::OperationState::{Cancelled, Failed, Succeeded};
+use adm_controllers::workflows::request::{self, Refusal, Request};
 
 use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim, ada};
@@ -40,7 +40,7 @@ fn a_node_is_drained_in_batches_once_its_exact_plan_is_approved() {
         assert_eq!(first.steps[0].moves, Some(Moves { partitions: 12, bytes: 120, room_left: Some(1880) }));
         sim.edit("name: masters", "name: renamed");
         assert_eq!(
-            sim.ledger.grant(Request::Approve(first.id.clone()), &ada(), sim.now),
+            request::grant(&mut sim.ledger, Request::Approve(first.id.clone()), &ada(), sim.now),
             Err(Refusal::OtherPlan(first.id))
         );
         assert_eq!(sim.settle(), NOTHING);

@@ -1,7 +1,7 @@
 //! `${ … }` inside a value.
 
-use adm_controllers::diagnostic::Code;
-use adm_controllers::role::Role::{DataNode, MetaNode};
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::model::role::Role::{DataNode, MetaNode};
 use serde_json::json;
 
 use crate::folder::{Folder, on};

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use adm_controllers::blueprint::{Blueprint, Past, Resolved};
-use adm_controllers::diagnostic::{Code, Diagnostic, Level};
-use adm_controllers::instance::Instance;
-use adm_controllers::manifest::Files;
-use adm_controllers::role::Role;
+use adm_controllers::kinds::resolve::{self, Past, Resolved};
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Level};
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::role::Role;
+use adm_controllers::spec::blueprint::Blueprint;
+use adm_controllers::spec::manifest::Files;
 
 #[derive(Clone)]
 pub struct Folder(pub Files);
@@ -59,7 +60,7 @@ impl Folder {
     }
 
     pub fn resolve(&self) -> Resolved {
-        Blueprint::resolve(&self.0, &Past::default())
+        resolve::resolve(&self.0, &Past::default())
     }
 
     #[track_caller]

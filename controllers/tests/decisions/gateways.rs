@@ -1,7 +1,8 @@
 //! Which gateways a user may be sent to.
 
-use adm_controllers::request::Request;
-use adm_controllers::rescue::Rescue;
+use adm_controllers::report::gateways;
+use adm_controllers::workflows::request::Request;
+use adm_controllers::workflows::rescue::Rescue;
 
 use crate::folder::Folder;
 use crate::sim::{Borrower, Sim};
@@ -12,7 +13,7 @@ fn two() -> Sim {
 
 #[track_caller]
 fn assert_offers(sim: &Sim, hosts: &[&str], cause: &str) {
-    let gateways = sim.ledger.gateways();
+    let gateways = gateways::list(&sim.ledger);
     assert_eq!(gateways.candidates.iter().map(|it| it.host.name.as_str()).collect::<Vec<_>>(), hosts);
     assert_eq!(gateways.unavailable.len(), 2 - hosts.len());
     assert!(gateways.unavailable.iter().all(|it| it.cause.contains(cause)), "{:?}", gateways.unavailable);

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use adm_controllers::admission::Admission;
-use adm_controllers::block::Reason;
-use adm_controllers::git::{Fetched, Origin};
-use adm_controllers::observed::State;
-use adm_controllers::request::{Refusal, Request};
-use adm_controllers::role::Role::DataNode;
-use adm_controllers::waiting::Cause;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::DataNode;
+use adm_controllers::safety::consent;
+use adm_controllers::state::observed::State;
+use adm_controllers::state::observed::git::Fetched;
+use adm_controllers::state::revision::{Cause, Origin};
+use adm_controllers::workflows::admission::{Admission, git, waiting};
+use adm_controllers::workflows::request::{self, Refusal, Request};
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim, ada};
@@ -29,7 +30,8 @@ fn manual() -> Folder {
 fn fetch(sim: &mut Sim, history: &[&str], folder: &Folder) -> Admission {
     let origin = Origin { commit: history[0].into(), author: "Ada".into(), subject: "Edit".into(), path: ".".into() };
     let history = Arc::new(history.iter().map(|id| (*id).into()).collect());
-    sim.ledger.admit_fetched(Fetched::Commit { origin, history, files: Ok(folder.0.clone()) }, sim.now).unwrap()
+    git::admit_fetched(&mut sim.ledger, Fetched::Commit { origin, history, files: Ok(folder.0.clone()) }, sim.now)
+        .unwrap()
 }
 
 fn applied(sim: &Sim) -> &str {
@@ -78,7 +80,7 @@ fn only_the_newest_valid_revision_can_be_approved_and_undoing_it_ends_the_wait()
     sim.edit("meta: info", "meta: debug");
     let (before, newest) = (sim.ledger.clone(), sim.ledger.proposal().cloned());
     assert_eq!(
-        sim.ledger.grant(Request::Approve(overtaken.clone()), &ada(), sim.now),
+        request::grant(&mut sim.ledger, Request::Approve(overtaken.clone()), &ada(), sim.now),
         Err(Refusal::OtherPlan(overtaken))
     );
     assert_eq!(sim.ledger, before);
@@ -94,8 +96,8 @@ fn only_the_newest_valid_revision_can_be_approved_and_undoing_it_ends_the_wait()
 fn one_approval_of_the_previewed_plan_covers_its_removals() {
     let mut sim = Sim::formed(manual()).with_volume();
     let (smaller, mut preview) = (manual().deploy(DataNode, WITHOUT_H3), sim.ledger.clone());
-    assert_eq!(preview.rehearse(smaller.0.clone(), sim.now), Ok(Some(Cause::ManualApproval)));
-    assert_eq!(preview.awaited_consents().len(), 1);
+    assert_eq!(waiting::rehearse(&mut preview, smaller.0.clone(), sim.now), Ok(Some(Cause::ManualApproval)));
+    assert_eq!(consent::awaited(&preview).len(), 1);
 
     sim.revise(|_| smaller);
     assert_eq!(sim.settle(), NOTHING);
@@ -113,10 +115,13 @@ fn an_approval_does_not_cover_a_node_that_was_made_after_the_plan_was_shown() {
     sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h3]}"));
     let shown = sim.ledger.proposal().unwrap().plan.clone();
     assert!(sim.settle().contains(&"create h4/datanode".into()));
-    assert_eq!(sim.ledger.grant(Request::Approve(shown.clone()), &ada(), sim.now), Err(Refusal::OtherPlan(shown)));
+    assert_eq!(
+        request::grant(&mut sim.ledger, Request::Approve(shown.clone()), &ada(), sim.now),
+        Err(Refusal::OtherPlan(shown))
+    );
 
     // The new id is shown even while Git is away.
-    assert!(sim.ledger.admit_fetched(Fetched::Failed("no route".into()), sim.now).is_none());
+    assert!(git::admit_fetched(&mut sim.ledger, Fetched::Failed("no route".into()), sim.now).is_none());
     approve_what_waits(&mut sim, Cause::ManualApproval);
 }
 
@@ -132,7 +137,7 @@ fn a_rewritten_history_removes_nothing_unapproved_whatever_the_prune_limit() {
         assert!(matches!(fetch(&mut sim, history, &old), Admission::Waiting));
         assert_eq!((sim.settle(), applied(&sim)), (Vec::new(), "b"));
     }
-    assert_eq!(sim.ledger.clone().rehearse(old.0.clone(), sim.now), Ok(Some(Cause::HistoryRewritten)));
+    assert_eq!(waiting::rehearse(&mut sim.ledger.clone(), old.0.clone(), sim.now), Ok(Some(Cause::HistoryRewritten)));
     assert!(matches!(fetch(&mut sim, &["b", "a"], &new), Admission::Unchanged));
     sim.settle();
     sim.assert_ready();

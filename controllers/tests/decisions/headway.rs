@@ -1,9 +1,9 @@
 //! What counts as progress for a command that waits.
 
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::headway::Headway;
-use adm_controllers::observed::{DrainProgress, State};
-use adm_controllers::role::Role::DataNode;
+use adm_controllers::model::block::{Block, Reason};
+use adm_controllers::model::role::Role::DataNode;
+use adm_controllers::report::headway::Headway;
+use adm_controllers::state::observed::{DrainProgress, State};
 
 use crate::folder::Folder;
 use crate::sim::Sim;

@@ -1,8 +1,8 @@
 //! What a cluster with data does not do unasked, and the way out of each hold.
 
-use adm_controllers::block::Reason::{AwaitingApproval, DowntimeNotAllowed, FixedChangeHeld, NoRoom};
-use adm_controllers::observed::State;
-use adm_controllers::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::model::block::Reason::{AwaitingApproval, DowntimeNotAllowed, FixedChangeHeld, NoRoom};
+use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::state::observed::State;
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim};

@@ -1,9 +1,9 @@
 //! Identity before every start, and only what is ours.
 
-use adm_controllers::block::Reason;
-use adm_controllers::mark::Mark;
-use adm_controllers::observed::{Openness, State};
-use adm_controllers::request::Request;
+use adm_controllers::model::block::Reason;
+use adm_controllers::state::mark::Mark;
+use adm_controllers::state::observed::{Openness, State};
+use adm_controllers::workflows::request::Request;
 
 use crate::folder::Folder;
 use crate::sim::{Machine, NOTHING, Sim};

@@ -1,10 +1,10 @@
 //! What other tools' files are converted to, and what is said of the rest.
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Level};
-use adm_controllers::host::Access;
-use adm_controllers::import::{Converted, convert};
-use adm_controllers::manifest::{DEFAULT_IMAGE, Files};
-use adm_controllers::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Level};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use adm_controllers::spec::manifest::{DEFAULT_IMAGE, Files};
+use adm_controllers::tools::import::{Converted, convert};
 use serde_json::{Value as Json, json};
 
 use crate::folder::Folder;

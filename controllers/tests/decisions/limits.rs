@@ -1,7 +1,7 @@
 //! Manifests that are too large to work on are refused as that.
 
-use adm_controllers::diagnostic::Code;
-use adm_controllers::role::Role::MetaNode;
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::model::role::Role::MetaNode;
 
 use crate::folder::Folder;
 

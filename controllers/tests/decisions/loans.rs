@@ -1,13 +1,14 @@
 //! What a grant promises, from before the stop until the host has caught up.
 
-use adm_controllers::block::Reason;
-use adm_controllers::maintenance::{Allocate, Constraints, Fault, FinalStatus};
-use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState::{Failed, Killed, Succeeded};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::DataNode;
 use adm_controllers::plan::Work;
-use adm_controllers::queues::Priority;
-use adm_controllers::request::{Refusal, Request};
-use adm_controllers::role::Role::DataNode;
+use adm_controllers::state::observed::State;
+use adm_controllers::state::operation::OperationState::{Failed, Killed, Succeeded};
+use adm_controllers::state::program::{Constraints, FinalStatus};
+use adm_controllers::state::queues::Priority;
+use adm_controllers::workflows::maintenance::{Allocate, Fault};
+use adm_controllers::workflows::request::{self, Refusal, Request};
 
 use crate::access::caller;
 use crate::folder::Folder;
@@ -161,11 +162,11 @@ fn one_kill_gives_the_hosts_back_and_a_second_stops_waiting_for_them() {
     let (mut sim, _) = holding_h2(&["h2"]);
     sim.host("h2").link = Link::Down;
     for loans in [1, 0] {
-        let by_another = sim.ledger.clone().grant(Request::Kill(1), &caller("bo", &[]), sim.now);
+        let by_another = request::grant(&mut sim.ledger.clone(), Request::Kill(1), &caller("bo", &[]), sim.now);
         assert_eq!(by_another.err(), (loans == 0).then_some(Refusal::HostsAway(1)));
         sim.request(Request::Kill(1));
         sim.settle();
-        assert_eq!((sim.ledger.loans().count(), sim.operation_states()), (loans, vec![Killed]));
+        assert_eq!((sim.ledger.operations.loans().count(), sim.operation_states()), (loans, vec![Killed]));
     }
     assert_eq!(Borrower::asking(&mut sim, "default", &["h3"]).granted(&mut sim), NOTHING);
 }

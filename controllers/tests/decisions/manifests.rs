@@ -1,7 +1,7 @@
 //! What valid manifests resolve to.
 
-use adm_controllers::host::Access;
-use adm_controllers::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::model::host::Access;
+use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
 use serde_json::{Value as Json, json};
 
 use crate::folder::{Folder, hashes, on};

@@ -1,8 +1,8 @@
 //! The masters change one member at a time, and everything else restarts once.
 
-use adm_controllers::block::Reason;
-use adm_controllers::request::Request;
-use adm_controllers::role::Role::Master;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::Master;
+use adm_controllers::workflows::request::Request;
 use serde_json::json;
 
 use crate::folder::Folder;

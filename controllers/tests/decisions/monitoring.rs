@@ -1,9 +1,9 @@
 //! Metrics targets, what counts as drift, and notices.
 
-use adm_controllers::block::Reason;
-use adm_controllers::notice::{Notice, NoticeKind, Notices};
-use adm_controllers::role::Role;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::report::notice::{Notice, NoticeKind, Notices};
 
 use crate::folder::{Folder, on};
 use crate::sim::Sim;

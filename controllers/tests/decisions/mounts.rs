@@ -1,9 +1,9 @@
 //! Mounts, and the other clients of a cluster.
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::MountState;
-use adm_controllers::request::Request;
-use adm_controllers::role::Role::Client;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::Client;
+use adm_controllers::state::observed::MountState;
+use adm_controllers::workflows::request::Request;
 use serde_json::json;
 
 use crate::folder::{Folder, on};

@@ -1,11 +1,11 @@
 //! An operator with an empty state is no bolder than the one before it.
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState;
-use adm_controllers::request::Request;
-use adm_controllers::rescue::Rescue;
-use adm_controllers::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::state::observed::State;
+use adm_controllers::state::operation::OperationState;
+use adm_controllers::workflows::request::Request;
+use adm_controllers::workflows::rescue::Rescue;
 
 use crate::folder::Folder;
 use crate::sim::{Link, NOTHING, Sim};

@@ -1,10 +1,10 @@
 //! What a person can do to an Operation, and the restarts that they ask for.
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState::{Killed, Paused, Succeeded, Superseded};
-use adm_controllers::request::{Refusal, Request};
-use adm_controllers::role::Role::ObjectNode;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::ObjectNode;
+use adm_controllers::state::observed::State;
+use adm_controllers::state::operation::OperationState::{Killed, Paused, Succeeded, Superseded};
+use adm_controllers::workflows::request::{self, Refusal, Request};
 
 use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim, ada};
@@ -51,8 +51,8 @@ fn a_kill_frees_the_slot_and_lasts_until_the_next_revision() {
     sim.edit("name: metas", "name: renamed");
     assert_eq!(sim.settle(), DATANODES[1..]);
     assert_eq!(sim.operation_states(), [Killed, Succeeded, Succeeded]);
-    assert_eq!(sim.ledger.grant(Request::Resume(1), &ada(), sim.now), Err(Refusal::Overtaken(1)));
-    assert_eq!(sim.ledger.grant(Request::Pause(9), &ada(), sim.now), Err(Refusal::NoOperation(9)));
+    assert_eq!(request::grant(&mut sim.ledger, Request::Resume(1), &ada(), sim.now), Err(Refusal::Overtaken(1)));
+    assert_eq!(request::grant(&mut sim.ledger, Request::Pause(9), &ada(), sim.now), Err(Refusal::NoOperation(9)));
 }
 
 #[test]

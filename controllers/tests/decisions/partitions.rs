@@ -1,7 +1,7 @@
 //! Partitions that are not whole, whoever caused that.
 
-use adm_controllers::observed::PartitionFault;
-use adm_controllers::status::ConditionType;
+use adm_controllers::report::status::ConditionType;
+use adm_controllers::state::observed::PartitionFault;
 
 use crate::sim::Sim;
 

@@ -2,11 +2,11 @@
 //!
 //! The C numbers are those of CubeFS's field reports, as docs/checks.md lists them.
 
-use adm_controllers::block::Reason;
-use adm_controllers::diagnostic::Level;
-use adm_controllers::observed::{Facts, Storage};
-use adm_controllers::preflight::Check;
-use adm_controllers::role::Role::{DataNode, MetaNode};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::diagnostic::Level;
+use adm_controllers::model::role::Role::{DataNode, MetaNode};
+use adm_controllers::spec::check::Check;
+use adm_controllers::state::observed::{Facts, Storage};
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim};

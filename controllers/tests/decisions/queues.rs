@@ -1,12 +1,13 @@
 //! The policy's queues: how they are read, who may use them, and when.
 
-use adm_controllers::block::Reason;
-use adm_controllers::diagnostic::Level;
-use adm_controllers::maintenance::Submission;
-use adm_controllers::names::QueueName;
-use adm_controllers::queues::{Priority, Queues, Rejection};
-use adm_controllers::request::{Refusal, Request, Restart};
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::diagnostic::Level;
+use adm_controllers::model::names::QueueName;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::state::observed::State;
+use adm_controllers::state::queues::{Priority, Queues, Rejection};
+use adm_controllers::workflows::maintenance::Submission;
+use adm_controllers::workflows::request::{self, Refusal, Request, Restart};
 
 use crate::access::{caller, policy, read};
 use crate::sim::{Borrower, NOTHING, Sim, ada};
@@ -91,7 +92,7 @@ fn outside_a_window_no_turn_begins_but_repairs_do() {
     sim.load_queues("{windows: ['01:00-02:00']}");
     let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
     sim.edit("data: warn", "data: info");
-    sim.container("h3/metanode").state = adm_controllers::observed::State::Stopped;
+    sim.container("h3/metanode").state = State::Stopped;
     assert_eq!(sim.settle(), ["start h3/metanode"]);
     sim.assert_waits("h1/datanode", Reason::OutsideWindow);
     assert_eq!(borrower.beat(&mut sim).window_opens, Some(Timestamp(HOUR)));
@@ -119,13 +120,16 @@ fn an_operation_is_steered_by_its_owner_and_its_queues_administrators() {
     sim.load_queues("{administer: '', queues: {a: {administer: ' leads'}}}");
     let restart =
         Restart { instances: [sim.instance("h1/datanode").key].into(), queue: Some("a".into()), ..Restart::default() };
-    sim.ledger.grant(Request::Restart(restart), &caller("bo", &[]), sim.now).unwrap();
+    request::grant(&mut sim.ledger, Request::Restart(restart), &caller("bo", &[]), sim.now).unwrap();
     let raise = Request::Prioritize { operation: 1, priority: Priority::High };
     for request in [raise.clone(), Request::Pause(1), Request::Kill(1)] {
-        assert!(matches!(sim.ledger.grant(request, &caller("cy", &[]), sim.now), Err(Refusal::NotTheirs { .. })));
+        assert!(matches!(
+            request::grant(&mut sim.ledger, request, &caller("cy", &[]), sim.now),
+            Err(Refusal::NotTheirs { .. })
+        ));
     }
-    sim.ledger.grant(raise, &caller("cy", &["leads"]), sim.now).unwrap();
-    sim.ledger.grant(Request::Kill(1), &caller("bo", &[]), sim.now).unwrap();
+    request::grant(&mut sim.ledger, raise, &caller("cy", &["leads"]), sim.now).unwrap();
+    request::grant(&mut sim.ledger, Request::Kill(1), &caller("bo", &[]), sim.now).unwrap();
     assert_eq!((sim.settle(), sim.ledger.operations[0].priority), (vec![], Priority::High));
 }
 
@@ -134,7 +138,7 @@ fn a_queue_that_is_in_use_cannot_be_dropped() {
     let mut sim = Sim::live();
     sim.load_queues("{queues: {a: }}");
     Borrower::submit(&mut sim, Submission { queue: Some("a".into()), ..Submission::default() }, &ada()).unwrap();
-    let refusal = sim.ledger.grant(Request::RefreshQueues(queues("{}").into()), &ada(), sim.now);
+    let refusal = request::grant(&mut sim.ledger, Request::RefreshQueues(queues("{}").into()), &ada(), sim.now);
     assert_eq!(refusal, Err(Rejection::InUse(1, "a".into()).into()));
     assert!(sim.ledger.cluster.queues.is_leaf(&"a".into()));
 }

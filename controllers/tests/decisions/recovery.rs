@@ -1,11 +1,12 @@
 //! Lost state, and a second operator.
 
-use adm_controllers::block::Reason;
-use adm_controllers::lease::{self, Answer, Grip};
-use adm_controllers::ledger::Phase;
-use adm_controllers::observed::{Seen, State};
-use adm_controllers::role::Role::{DataNode, Master};
-use adm_controllers::world::World;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::{DataNode, Master};
+use adm_controllers::safety::lease::{self, LeaseStatus};
+use adm_controllers::state::cluster::Phase;
+use adm_controllers::state::observed::lease::Answer;
+use adm_controllers::state::observed::{Seen, State};
+use adm_controllers::state::world::World;
 
 use crate::folder::Folder;
 use crate::sim::{Link, NOTHING, Sim};
@@ -29,8 +30,8 @@ fn an_empty_state_recovers_ids_and_ports_and_touches_nothing() {
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_ready();
     assert_eq!((&sim.ledger.cluster.uuid, sim.ledger.cluster.phase), (&cluster.uuid, Phase::Live));
-    for (key, old) in applied {
-        let new = &sim.ledger.records[&key];
+    for (key, old) in applied.iter() {
+        let new = &sim.ledger.records[key];
         assert_eq!((&new.id, &new.applied.hash), (&old.id, &old.applied.hash));
     }
     assert_eq!(sim.status.removed.len(), 1);
@@ -60,11 +61,11 @@ fn a_wiped_master_does_not_pass_for_a_new_one_after_recovery() {
     sim.assert_held("h3/master", Reason::DirectoryLost);
 }
 
-fn answer(sim: &mut Sim, answers: [Answer; 3]) -> Grip {
-    for (host, value) in sim.ledger.lease_places().into_keys().zip(answers) {
+fn answer(sim: &mut Sim, answers: [Answer; 3]) -> LeaseStatus {
+    for (host, value) in lease::places(&sim.ledger).into_keys().zip(answers) {
         sim.observed.note_lease(host, Seen { at: sim.now, value });
     }
-    lease::grip(&World { ledger: &sim.ledger, observed: &sim.observed, now: sim.now })
+    lease::status(&World { ledger: &sim.ledger, observed: &sim.observed, now: sim.now })
 }
 
 #[test]
@@ -72,10 +73,10 @@ fn a_rivals_lease_is_waited_out_unless_it_is_renewed() {
     let held = |until| Answer::Held { by: "rival".into(), until };
     let mut sim = Sim::live();
     sim.container("h1/datanode").state = State::Stopped;
-    assert!(matches!(answer(&mut sim, [Answer::Granted, held(1), held(1)]), Grip::Waiting(_)));
+    assert!(matches!(answer(&mut sim, [Answer::Granted, held(1), held(1)]), LeaseStatus::Waiting(_)));
     assert_eq!(sim.settle(), NOTHING);
-    assert!(matches!(answer(&mut sim, [Answer::Granted, held(1), held(2)]), Grip::Lost(_)));
-    assert_eq!(answer(&mut sim, [Answer::Granted, Answer::Granted, held(3)]), Grip::Firm);
+    assert!(matches!(answer(&mut sim, [Answer::Granted, held(1), held(2)]), LeaseStatus::Lost(_)));
+    assert_eq!(answer(&mut sim, [Answer::Granted, Answer::Granted, held(3)]), LeaseStatus::Firm);
     assert_eq!(sim.settle(), ["start h1/datanode"]);
 }
 

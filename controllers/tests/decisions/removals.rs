@@ -1,6 +1,6 @@
 //! A file that is lost or cut short takes no service away.
 
-use adm_controllers::block::Reason;
+use adm_controllers::model::block::Reason;
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim};

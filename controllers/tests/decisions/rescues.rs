@@ -1,14 +1,16 @@
 //! Ways out of what has broken for good, stops, and early warnings.
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState::{Failed, Paused, Succeeded};
-use adm_controllers::request::Request;
-use adm_controllers::rescue::Rescue;
-use adm_controllers::rescue::backup::Cause;
-use adm_controllers::rescue::restore::Source;
-use adm_controllers::role::Role;
-use adm_controllers::status::ConditionType::{self, BadDisk, Degraded, ExpiredPartitions, LowSpace, StaleBackup};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role;
+use adm_controllers::report::status::ConditionType::{
+    self, BadDisk, Degraded, ExpiredPartitions, LowSpace, StaleBackup,
+};
+use adm_controllers::state::backup::Cause;
+use adm_controllers::state::observed::State;
+use adm_controllers::state::operation::OperationState::{Failed, Paused, Succeeded};
+use adm_controllers::state::rescue::Source;
+use adm_controllers::workflows::request::{self, Request};
+use adm_controllers::workflows::rescue::Rescue;
 
 use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim, ada};
@@ -281,7 +283,12 @@ fn a_backup_of_another_cluster_is_refused() {
     let mut sim = Sim::live();
     let mut foreign = sim.backups[0].clone();
     foreign.cluster = "theirs".into();
-    let refusal = sim.ledger.grant(Request::Rescue(Rescue::Restore(Source::Backup(foreign).into())), &ada(), sim.now);
+    let refusal = request::grant(
+        &mut sim.ledger,
+        Request::Rescue(Rescue::Restore(Source::Backup(foreign).into())),
+        &ada(),
+        sim.now,
+    );
     assert!(refusal.unwrap_err().to_string().contains("another cluster"));
 }
 

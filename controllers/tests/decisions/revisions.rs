@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::admission::Admission;
-use adm_controllers::blueprint::Blueprint;
-use adm_controllers::diagnostic::Code;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::manifest::Files;
-use adm_controllers::role::Role::{DataNode, Master, MetaNode};
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::spec::blueprint::Blueprint;
+use adm_controllers::spec::manifest::Files;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::workflows::admission::{self, Admission};
 
 use crate::folder::{Folder, hashes, on};
 
@@ -18,7 +18,7 @@ fn ledger() -> Ledger {
 
 #[track_caller]
 fn admit(ledger: &mut Ledger, folder: Folder) -> Blueprint {
-    let admission = ledger.admit(folder.0, Timestamp(0));
+    let admission = admission::admit(ledger, folder.0, Timestamp(0));
     assert!(!matches!(admission, Admission::Refused(_)), "{admission:?}");
     ledger.blueprint().unwrap().clone()
 }
@@ -96,11 +96,13 @@ fn a_folder_that_is_not_whole_leaves_the_last_revision_in_force() {
         (Code::HalfWritten, Folder::good().with("datanodes.yaml", "\n")),
         (Code::MissingField, Folder::good().with("datanodes.yaml", "apiVersion: cubefs.adm/v1\nkind: DataNode\n")),
     ] {
-        let Admission::Refused(faults) = ledger.admit(folder.0, Timestamp(1)) else { panic!("{code} was admitted") };
+        let Admission::Refused(faults) = admission::admit(ledger, folder.0, Timestamp(1)) else {
+            panic!("{code} was admitted")
+        };
         assert_eq!(faults[0].code, code);
         assert_eq!(*ledger, before);
     }
-    assert!(matches!(ledger.admit(Folder::good().0, Timestamp(2)), Admission::Unchanged));
+    assert!(matches!(admission::admit(ledger, Folder::good().0, Timestamp(2)), Admission::Unchanged));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Creations, restarts and repairs: who goes when.
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState::{Failed, Succeeded, Superseded};
-use adm_controllers::request::Request;
-use adm_controllers::role::Role::{DataNode, Master};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::{DataNode, Master};
+use adm_controllers::state::observed::State;
+use adm_controllers::state::operation::OperationState::{Failed, Succeeded, Superseded};
+use adm_controllers::workflows::request::Request;
 
 use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim};

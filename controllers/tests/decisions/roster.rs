@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use adm_controllers::block::Reason;
-use adm_controllers::request::{Refusal, Request};
-use adm_controllers::role::Role::{DataNode, MetaNode};
-use adm_controllers::roster::Roster;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::{DataNode, MetaNode};
+use adm_controllers::state::roster::Roster;
+use adm_controllers::workflows::request::{self, Refusal, Request};
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim, ada};
@@ -60,7 +60,7 @@ fn an_excluded_host_is_drained_once_that_is_approved_however_forceful() {
 fn a_host_is_found_by_address_too_and_allowing_it_again_cancels_its_removal() {
     let mut sim = six();
     let address = sim.instance("h4/datanode").key.ip.to_string();
-    let event = sim.ledger.grant(refresh(&[], &[&address, "h44"], None), &ada(), sim.now).unwrap();
+    let event = request::grant(&mut sim.ledger, refresh(&[], &[&address, "h44"], None), &ada(), sim.now).unwrap();
     assert!(event.message.contains("exclude h4; no host is called h44; read `adm plan`"), "{}", event.message);
     sim.approve();
     sim.request(refresh(&[], &[], None));
@@ -72,7 +72,7 @@ fn a_host_is_found_by_address_too_and_allowing_it_again_cancels_its_removal() {
 fn lists_that_leave_no_cluster_are_refused_and_change_nothing() {
     let mut sim = six();
     let before = sim.ledger.clone();
-    let refusal = sim.ledger.grant(refresh(&["typo"], &[], None), &ada(), sim.now);
+    let refusal = request::grant(&mut sim.ledger, refresh(&["typo"], &[], None), &ada(), sim.now);
     assert!(matches!(refusal, Err(Refusal::Roster(_))), "{refusal:?}");
     assert_eq!(sim.ledger, before);
 }

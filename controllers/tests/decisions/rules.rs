@@ -1,9 +1,9 @@
 //! A site's own rules.
 
-use adm_controllers::advisor::rules::not_evaluated;
-use adm_controllers::block::Reason;
-use adm_controllers::diagnostic::{Code, Level};
-use adm_controllers::role::Role::MetaNode;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::diagnostic::{Code, Level};
+use adm_controllers::model::role::Role::MetaNode;
+use adm_controllers::safety::preflight::rules::not_evaluated;
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim};

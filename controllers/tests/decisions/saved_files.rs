@@ -1,8 +1,8 @@
 //! Files as people save them, both manifests and the input of `adm import`: each gives the clean file's
 //! result, or a message that names the cause.
 
-use adm_controllers::diagnostic::Code;
-use adm_controllers::role::Role::{DataNode, MetaNode};
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::model::role::Role::{DataNode, MetaNode};
 
 use crate::folder::{Folder, on};
 use crate::import::{cfs_deploy, proposal};

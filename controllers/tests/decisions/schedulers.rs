@@ -1,9 +1,10 @@
 //! Who gets the slots.
 
-use adm_controllers::block::Reason;
-use adm_controllers::maintenance::Allocate;
-use adm_controllers::queues::{Claim, Memory, Priority, Schedule};
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::state::queues::{Memory, Priority};
+use adm_controllers::workflows::maintenance::Allocate;
+use adm_controllers::workflows::scheduling::schedule::{Claim, Schedule};
 
 use crate::queues::queues;
 use crate::rollouts::three_threes;

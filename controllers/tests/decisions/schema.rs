@@ -1,10 +1,11 @@
 //! The key table's attributes, values from outside, and the JSON Schemas.
 
-use adm_controllers::diagnostic::{Code, Level};
-use adm_controllers::manifest::references;
-use adm_controllers::role::Kind;
-use adm_controllers::role::Role::{self, DataNode, Master, MetaNode};
-use adm_controllers::schema::{self, Entries, Shape, json_schema};
+use adm_controllers::model::diagnostic::{Code, Level};
+use adm_controllers::model::role::Kind;
+use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode};
+use adm_controllers::model::schema::{self, Entries, Shape};
+use adm_controllers::spec::manifest::{input, references};
+use adm_controllers::tools::json_schema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -105,7 +106,7 @@ fn every_default_is_valid_and_every_dependency_exists() {
 
 /// As if every reference gave `content`.
 fn given(mut folder: Folder, content: &str) -> Folder {
-    folder.0.extend(references(&folder.0).iter().map(|reference| reference.entry(Ok(content.into()))));
+    folder.0.extend(references(&folder.0).iter().map(|reference| input::entry_of(reference, Ok(content.into()))));
     folder
 }
 

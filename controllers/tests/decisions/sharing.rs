@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use adm_controllers::maintenance::{Allocate, Fault, Submission};
-use adm_controllers::observed::State;
-use adm_controllers::operation::OperationState;
-use adm_controllers::queues::Priority;
-use adm_controllers::request::Request;
+use adm_controllers::state::observed::State;
+use adm_controllers::state::operation::OperationState;
+use adm_controllers::state::queues::Priority;
+use adm_controllers::workflows::maintenance::{Allocate, Fault, Submission};
+use adm_controllers::workflows::request::Request;
 use fastrand::Rng;
 
 use crate::rollouts::three_threes;
@@ -174,7 +174,7 @@ impl Trial {
             Err(Fault::NotRegistered) => assert_eq!(borrower.register(&mut self.sim).len(), program.held.len()),
             Err(_) if self.sim.desk().issue(borrower.token.clone(), &ada()).is_ok() => {}
             Err(fault) => {
-                let state = self.sim.ledger.operation(borrower.token.operation).map(|operation| operation.state);
+                let state = self.sim.ledger.operations.find(borrower.token.operation).map(|operation| operation.state);
                 assert_eq!(state, Some(OperationState::Failed), "seed {}: {fault}", self.seed);
                 (program.borrower, program.held) = (None, Vec::new());
             }
@@ -221,7 +221,7 @@ fn the_budget_holds_no_two_replicas_are_down_and_no_queue_starves() {
 
         let is_at_rest = (0..MOST_CALM_TURNS).any(|turn| {
             trial.step(turn, &mut []);
-            trial.sim.status.ready && trial.sim.ledger.open_operations().count() == 0
+            trial.sim.status.ready && trial.sim.ledger.operations.open().count() == 0
         });
         assert!(is_at_rest, "seed {seed}: {:?}", trial.sim.status.summary());
     }

@@ -1,7 +1,7 @@
 //! The warning for a layout that cannot spare a host.
 
-use adm_controllers::diagnostic::Code;
-use adm_controllers::role::Role::{DataNode, MetaNode};
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::model::role::Role::{DataNode, MetaNode};
 
 use crate::folder::Folder;
 use crate::storage::PHOTOS;

@@ -1,12 +1,13 @@
 //! Users and volumes.
 
-use adm_controllers::block::Reason;
-use adm_controllers::diagnostic::Code;
-use adm_controllers::manifest::{key_fingerprint, references};
-use adm_controllers::observed::Seen;
-use adm_controllers::operation::OperationState::{Failed, Succeeded};
-use adm_controllers::storage::smoke::{GatewayResult, Results};
-use adm_controllers::storage::{Life, Right};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::diagnostic::Code;
+use adm_controllers::spec::manifest::{input, key_fingerprint, references};
+use adm_controllers::spec::storage::Right;
+use adm_controllers::state::observed::Seen;
+use adm_controllers::state::observed::catalog::Life;
+use adm_controllers::state::observed::proofs::{GatewayResult, Results};
+use adm_controllers::state::operation::OperationState::{Failed, Succeeded};
 
 use crate::folder::Folder;
 use crate::sim::{Link, NOTHING, Sim};
@@ -26,7 +27,7 @@ impl Folder {
 
     /// Has every reference give this.
     fn reading(mut self, content: &str) -> Self {
-        self.0.extend(references(&self.0).iter().map(|reference| reference.entry(Ok(content.into()))));
+        self.0.extend(references(&self.0).iter().map(|reference| input::entry_of(reference, Ok(content.into()))));
         self
     }
 }

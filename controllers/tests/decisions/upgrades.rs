@@ -1,6 +1,6 @@
 //! Changes of CubeFS's version.
 
-use adm_controllers::block::Reason;
+use adm_controllers::model::block::Reason;
 
 use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim};

@@ -1,9 +1,10 @@
 //! What the page and `adm graph` are given.
 
-use adm_controllers::block::Reason;
-use adm_controllers::role::Role;
-use adm_controllers::view::{Graph, Overview, Preview, State};
-use adm_controllers::world::World;
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role;
+use adm_controllers::report::view::{Graph, Overview, Preview, State};
+use adm_controllers::state::world::World;
+use adm_controllers::workflows::admission;
 use serde_json::json;
 
 use crate::folder::Folder;
@@ -48,7 +49,7 @@ fn a_new_master_flows_to_the_nodes_and_a_changed_one_to_nobody() {
 fn the_preview_is_of_the_revision_that_waits_under_the_id_that_approves_it() {
     let manual = Folder::small().edit("allowDowntime: false", "approval: manual");
     let mut sim = Sim::formed(manual.clone()).with_volume();
-    sim.ledger.admit(manual.edit("data: warn", "data: info").0, sim.now);
+    admission::admit(&mut sim.ledger, manual.edit("data: warn", "data: info").0, sim.now);
     sim.settle();
     let Preview { plan, .. } = Preview::of(&world(&sim), sim.plan.clone());
     assert!(sim.plan.steps.is_empty() && plan.waits.is_some() && plan.id == sim.status.plan);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use adm_controllers::block::Reason;
+use adm_controllers::model::block::Reason;
 
 use crate::sim::{Link, Sim};
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use adm_controllers::block::Reason;
-use adm_controllers::observed::{Probe, Standing, State, Track};
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::role::Role::DataNode;
+use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::Work;
-use adm_controllers::request::Request;
-use adm_controllers::role::Role::DataNode;
-use adm_controllers::storage::access::Outcome;
-use adm_controllers::time::Timestamp;
+use adm_controllers::state::observed::proofs::Outcome;
+use adm_controllers::state::observed::{Probe, Standing, State, Track};
+use adm_controllers::workflows::request::Request;
 
 use crate::folder::Folder;
 use crate::sim::{Borrower, Cut, Link, NOTHING, Server, Sim, names};

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use adm_controllers::access::{AccessPolicy, Caller, Section};
-use adm_controllers::names::UserName;
-use adm_controllers::request::Request;
-use adm_controllers::time::Timestamp;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::names::UserName;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::tools::access::{AccessPolicy, Section};
+use adm_controllers::workflows::request::Request;
 use hyper::StatusCode;
 use serde_json::json;
 
@@ -42,9 +43,9 @@ impl Gate {
                 User { user: Some(user) } => reply(&self.rights(self.find(Identity::Name(checked(user)?)).await?)),
                 User { user: None } => reply(&self.rights(caller)),
             },
-            AdminRoute::HaState => reply(&self.post.ha_state().await),
-            AdminRoute::ToActive => reply(&self.post.become_active().await.map_err(Failure::conflict)?),
-            AdminRoute::ToStandby => reply(&self.post.become_standby().await.map_err(Failure::conflict)?),
+            AdminRoute::HaState => reply(&self.operator.ha_state().await),
+            AdminRoute::ToActive => reply(&self.operator.become_active().await.map_err(Failure::conflict)?),
+            AdminRoute::ToStandby => reply(&self.operator.become_standby().await.map_err(Failure::conflict)?),
             AdminRoute::Tokens => {
                 reply(&json!({ "tokens": tokens::list(&*self.store).await.map_err(Failure::unavailable)? }))
             }
@@ -52,15 +53,15 @@ impl Gate {
             AdminRoute::RevokeToken => {
                 let Revocation { id } = call.json().await?;
                 call.audit.target = format!("token {id}");
-                reply(&tokens::revoke(&*self.post.leading().await?.term, id).await.map_err(Failure::conflict)?)
+                reply(&tokens::revoke(&*self.operator.leading().await?.term, id).await.map_err(Failure::conflict)?)
             }
             AdminRoute::Audit => {
-                let (log, query) = (self.post.audit.clone(), call.json().await?);
+                let (log, query) = (self.operator.audit.clone(), call.json().await?);
                 let entries = tokio::task::spawn_blocking(move || log.read(&query)).await;
                 reply(&json!({ "entries": entries.map_err(Failure::unavailable)?.map_err(Failure::unavailable)? }))
             }
             AdminRoute::Shutdown => {
-                self.post.stop.cancel();
+                self.operator.stop.cancel();
                 reply(&Done::saying("the operator stops once its steps have ended"))
             }
         }
@@ -68,8 +69,8 @@ impl Gate {
 
     async fn refresh(&self, section: Section, call: &mut Call) -> Answer {
         call.audit.target = "policy".into();
-        self.post.leading().await?;
-        let diagnostics = self.post.warden.refresh(section).await.map_err(kept_as_it_was)?;
+        self.operator.leading().await?;
+        let diagnostics = self.operator.warden.refresh(section).await.map_err(kept_as_it_was)?;
         let message = match section {
             Section::Admins => "the admin ACL is loaded",
             Section::Services => "the services' ACLs are loaded",
@@ -89,8 +90,8 @@ impl Gate {
 
     /// For the parts of the policy that the ledger keeps.
     async fn load(&self, part: impl FnOnce(AccessPolicy) -> Request, caller: &Caller, call: &mut Call) -> Answer {
-        self.post.leading().await?;
-        let (policy, diagnostics) = self.post.warden.read().await.map_err(kept_as_it_was)?;
+        self.operator.leading().await?;
+        let (policy, diagnostics) = self.operator.warden.read().await.map_err(kept_as_it_was)?;
         reply(&Done { message: self.request(part(policy), caller, call).await?.message, diagnostics })
     }
 
@@ -101,7 +102,7 @@ impl Gate {
         if user.superuser && !caller.superuser {
             return Err(Failure::forbidden(format!("only a superuser may make a token for {}", user.user)));
         }
-        let (term, now) = (self.post.leading().await?.term, SystemClock.now());
+        let (term, now) = (self.operator.leading().await?.term, SystemClock.now());
         let expires = ttl_seconds.map(|ttl| Timestamp(now.0.saturating_add(u64::from(ttl) * 1000)));
         let (about, token) =
             tokens::create(&*term, user.user, caller.user, now, expires).await.map_err(Failure::unavailable)?;

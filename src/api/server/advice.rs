@@ -1,9 +1,10 @@
 //! The advisor's validations and recommendations, for manifests that a caller sends.
 
-use adm_controllers::advisor::config::{self, Focus};
-use adm_controllers::blueprint::Blueprint;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::manifest::{self, Files};
+use adm_controllers::kinds::resolve;
+use adm_controllers::spec::manifest::{self, Files, input};
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::tools::advisor::config::{self, Focus};
+use adm_controllers::workflows::admission::waiting;
 use hyper::StatusCode;
 use serde_json::{Value as Json, json};
 
@@ -20,7 +21,7 @@ fn complete(Manifests { files }: Manifests, ledger: &Ledger) -> Files {
     let Some(mut files) = files else { return in_force };
     files.retain(|name, _| folder::is_manifest(name.as_str().as_ref()));
     for reference in manifest::references(&files) {
-        let (name, unread) = reference.entry(Err("the operator reads it only for its own source".into()));
+        let (name, unread) = input::entry_of(&reference, Err("the operator reads it only for its own source".into()));
         files.insert(name.clone(), in_force.get(&name).cloned().unwrap_or(unread));
     }
     files
@@ -42,7 +43,7 @@ impl Gate {
 
     pub(super) async fn validate(&self, manifests: Manifests) -> Answer {
         self.judge(manifests, |files, mut ledger| {
-            Ok(match ledger.rehearse(files, SystemClock.now()) {
+            Ok(match waiting::rehearse(&mut ledger, files, SystemClock.now()) {
                 Err(faults) => json!({ "valid": false, "diagnostics": faults }),
                 Ok(_) => json!({ "valid": true, "diagnostics": ledger.revision.as_ref().map(|it| &it.diagnostics) }),
             })
@@ -52,13 +53,13 @@ impl Gate {
 
     /// A standby knows no facts of the hosts, and advises without them.
     pub(super) async fn recommend(&self, manifests: Manifests) -> Answer {
-        let facts = match self.post.leading().await {
+        let facts = match self.operator.leading().await {
             Ok(leading) => leading.engine.facts().await.unwrap_or_default(),
             Err(_) => Default::default(),
         };
         self.judge(manifests, move |files, _| {
             let invalid = || Failure::conflict("the manifests are not valid; `/v1/validations` lists their mistakes");
-            let advice = config::advise(&files, &Blueprint::sketch(&files).ok_or_else(invalid)?, &facts, Focus::All);
+            let advice = config::advise(&files, &resolve::sketch(&files).ok_or_else(invalid)?, &facts, Focus::All);
             let edited: Files = advice.files.into_iter().filter(|(name, text)| files.get(name) != Some(text)).collect();
             Ok(json!({ "recommendations": advice.recommendations, "notes": advice.notes, "files": edited }))
         })

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::listener::ARRIVES_WITHIN;
 use crate::access::audit::{Entry, Outcome};
 use crate::api::bodies::Trouble;
-use crate::operator::NotLeading;
+use crate::operator_state::NotLeading;
 
 const BODY_BYTES: usize = 4 << 20;
 

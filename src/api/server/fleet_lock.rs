@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use adm_controllers::access::Caller;
-use adm_controllers::maintenance::{Desk, Fault};
-use adm_controllers::names::QueueName;
-use adm_controllers::queues::Priority;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::names::QueueName;
+use adm_controllers::state::queues::Priority;
+use adm_controllers::workflows::maintenance::{Desk, Fault};
 use hyper::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::json;

@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use adm_controllers::access::{Caller, Denial, Service};
+use adm_controllers::model::caller::{Caller, Service};
+use adm_controllers::tools::access::Denial;
 use bytes::Bytes;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use http_body_util::Full;
@@ -29,7 +30,7 @@ use crate::api::bodies::Rights;
 use crate::api::route::{JSON, LoginRoute, Needs, Route};
 use crate::api::{ACT_AS, Endpoint, openapi};
 use crate::clock::{Clock, SystemClock};
-use crate::operator::Post;
+use crate::operator_state::OperatorState;
 use crate::store::Store;
 
 const REQUESTS_A_SECOND: NonZeroU32 = NonZeroU32::new(200).unwrap();
@@ -40,7 +41,7 @@ pub struct Gate {
     pub endpoint: Endpoint,
     /// The requests that are being answered.
     pub answering: TaskTracker,
-    pub(super) post: Arc<Post>,
+    pub(super) operator: Arc<OperatorState>,
     /// To read only.
     pub(super) store: Arc<dyn Store>,
     pub(super) webhook: Option<WebhookSecret>,
@@ -77,7 +78,7 @@ fn passes(limiter: &DefaultKeyedRateLimiter<Peer>, peer: Peer) -> bool {
 impl Gate {
     pub fn new(
         endpoint: Endpoint,
-        post: Arc<Post>,
+        operator: Arc<OperatorState>,
         store: Arc<dyn Store>,
         webhook: Option<WebhookSecret>,
         url: Option<String>,
@@ -88,7 +89,7 @@ impl Gate {
         Self {
             endpoint,
             answering: TaskTracker::new(),
-            post,
+            operator,
             store,
             webhook,
             advisor: Semaphore::new(1),
@@ -106,7 +107,7 @@ impl Gate {
     pub fn note_excess(&self, peer: Peer, message: &str) {
         if passes(&self.excesses, peer) {
             let (log, entry) =
-                (self.post.audit.clone(), Entry { message: message.into(), ..Entry::new(peer, "flood") });
+                (self.operator.audit.clone(), Entry { message: message.into(), ..Entry::new(peer, "flood") });
             tokio::spawn(async move { log.record(entry).await });
         }
     }
@@ -119,7 +120,9 @@ impl Gate {
             self.note_excess(peer, &message);
             return respond(Err(Failure::refused(StatusCode::TOO_MANY_REQUESTS, message)), route);
         }
-        if let Some(file) = page::serve(&head).filter(|_| self.endpoint == Endpoint::User) {
+        if let Some(file) = page::serve(&head)
+            && self.endpoint == Endpoint::User
+        {
             return file;
         }
         let mut call = Call {
@@ -134,7 +137,7 @@ impl Gate {
             Err(failure) => Entry { result: failure.outcome, message: failure.trouble.error.clone(), ..call.audit },
         };
         if entry.result == Outcome::Refused || entry.user.is_some() && call.is_change {
-            self.post.audit.record(entry).await;
+            self.operator.audit.record(entry).await;
         }
         match answer {
             Ok(body) if route.is_some_and(Route::is_polled) => respond_unless_known(body, route, &head.headers),
@@ -208,11 +211,11 @@ impl Gate {
         let name =
             name.ok_or_else(|| Failure::refused(StatusCode::BAD_REQUEST, format!("`{ACT_AS}` names no user")))?;
         // A stranger must not be able to keep the name service busy.
-        if !caller.superuser && !self.post.warden.policy().proxy_users.contains_key(&caller.user) {
+        if !caller.superuser && !self.operator.warden.policy().proxy_users.contains_key(&caller.user) {
             return Err(Failure::forbidden(Denial::NoProxy { proxy: caller.user, user: name.into() }));
         }
         let user = self.find(Identity::Name(name.into())).await?;
-        self.post.warden.policy().permit_proxy(&caller, &user).map_err(Failure::forbidden)?;
+        self.operator.warden.policy().permit_proxy(&caller, &user).map_err(Failure::forbidden)?;
         (audit.user, audit.via) = (Some(user.user.clone()), Some(caller.user));
         Ok(user)
     }
@@ -249,11 +252,11 @@ impl Gate {
     }
 
     pub(super) async fn find(&self, identity: Identity) -> Result<Caller, Failure> {
-        self.post.warden.caller(identity).await.map_err(Failure::unavailable)
+        self.operator.warden.caller(identity).await.map_err(Failure::unavailable)
     }
 
     pub(super) fn permit(&self, caller: &Caller, service: Service) -> Result<(), Failure> {
-        self.post.warden.policy().permit(caller, service).map_err(Failure::forbidden)
+        self.operator.warden.policy().permit(caller, service).map_err(Failure::forbidden)
     }
 
     pub(super) fn rights(&self, caller: Caller) -> Rights {

@@ -1,8 +1,8 @@
 //! The routes by which programs borrow hosts.
 
-use adm_controllers::access::{Caller, Service};
-use adm_controllers::maintenance::{AttemptToken, Desk, Fault};
+use adm_controllers::model::caller::{Caller, Service};
 use adm_controllers::plan::Plan;
+use adm_controllers::workflows::maintenance::{self, AttemptToken, Desk, Fault};
 use hyper::{HeaderMap, StatusCode};
 use serde_json::json;
 
@@ -32,9 +32,9 @@ impl Gate {
         call: &mut Call,
         work: impl FnOnce(&mut Desk<'_>) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Failure> {
-        let leading = self.post.leading().await?;
-        let visit = leading.engine.at_desk(|desk| (work(desk), desk.events.clone())).await;
-        let (result, events) = visit.ok_or_else(Failure::stopping)?;
+        let leading = self.operator.leading().await?;
+        let answer = leading.engine.at_desk(|desk| (work(desk), desk.events.clone())).await;
+        let (result, events) = answer.ok_or_else(Failure::stopping)?;
         let told = events.iter().map(|event| format!("{}: {}", event.subject, event.message));
         call.is_change |= !events.is_empty();
         call.audit.message = told.collect::<Vec<_>>().join("; ");
@@ -53,10 +53,10 @@ impl Gate {
                 let submission = call.json().await?;
                 reply(&self.at_desk(call, move |desk| desk.submit(submission, &caller)).await?)
             }
-            LeaseRoute::Report if self.post.leading().await.is_err() => {
+            LeaseRoute::Report if self.operator.leading().await.is_err() => {
                 let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
                 let ledger = ledger.ok_or_else(|| Failure::conflict("no operator has led yet"))?;
-                reply(&ledger.report(id, &caller, &Default::default(), &Plan::default())?)
+                reply(&maintenance::report(&ledger, id, &caller, &Default::default(), &Plan::default().turns)?)
             }
             LeaseRoute::Report => reply(&self.at_desk(call, move |desk| desk.report(id, &caller)).await?),
             LeaseRoute::Token => {
@@ -83,8 +83,10 @@ impl Gate {
         let token = bearer(headers).and_then(tokens::parse_attempt).ok_or(Fault::AttemptNotFound(String::new()))?;
         // Asked of the store, so that a stranger's calls cost the engine nothing.
         let owner = store::read_operation(&*self.store, token.operation).await.map_err(Failure::unavailable)?;
-        let owner =
-            owner.filter(|operation| operation.is_held_by(&token)).ok_or(Fault::AttemptNotFound(String::new()))?.owner;
+        let owner = owner
+            .filter(|operation| maintenance::is_held_by(operation, &token))
+            .ok_or(Fault::AttemptNotFound(String::new()))?
+            .owner;
         (call.audit.user, call.audit.target) = (Some(owner.into()), format!("operation {}", token.operation));
         self.call_of_attempt(route, token, call).await
     }

@@ -31,7 +31,7 @@ use self::gate::Gate;
 use self::listener::Listener;
 pub use self::webhook::WebhookSecret;
 use super::Endpoint;
-use crate::operator::Post;
+use crate::operator_state::OperatorState;
 use crate::store::{StateDirectory, WriterLock};
 use crate::tls;
 
@@ -103,7 +103,7 @@ impl Sockets {
         Ok(Self { user, admin, webhook, is_port_asked_for, url })
     }
 
-    pub fn serve(self, state: &StateDirectory, post: &Arc<Post>) -> Result<Server> {
+    pub fn serve(self, state: &StateDirectory, operator: &Arc<OperatorState>) -> Result<Server> {
         let running = CancellationToken::new();
         let mut server = Server { state: state.clone(), running: running.clone(), threads: Vec::new() };
         for (endpoint, listeners, webhook) in
@@ -111,7 +111,7 @@ impl Sockets {
         {
             // Its own way to the store too, so that it waits for no other endpoint's reads.
             let store = state.open_to_read()?.context("the state has vanished")?;
-            let gate = Gate::new(endpoint, post.clone(), store, webhook, self.url.clone(), self.is_port_asked_for);
+            let gate = Gate::new(endpoint, operator.clone(), store, webhook, self.url.clone(), self.is_port_asked_for);
             let (gate, running) = (Arc::new(gate), running.clone());
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
             for listener in listeners {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use adm_controllers::monitoring;
+use adm_controllers::report::monitoring;
 
 use super::call::{Answer, Failure, reply};
 use super::gate::Gate;
@@ -13,11 +13,11 @@ const LOOP_TURNS_WITHIN: Duration = Duration::from_secs(10);
 
 impl Gate {
     pub(super) async fn monitor(&self, route: MonitorRoute) -> Answer {
-        let leading = self.post.held();
+        let leading = self.operator.held();
         match route {
             MonitorRoute::Health => {
                 if let Some(leading) = leading {
-                    let turned = tokio::time::timeout(LOOP_TURNS_WITHIN, leading.engine.peek(|_, _, _| ())).await;
+                    let turned = tokio::time::timeout(LOOP_TURNS_WITHIN, leading.engine.query(|_, _, _| ())).await;
                     turned.map_err(|_| Failure::unavailable("the control loop does not answer"))?;
                 }
                 reply(&Done::saying("the operator runs"))
@@ -28,10 +28,10 @@ impl Gate {
             },
             MonitorRoute::Metrics => {
                 let snapshot = leading.map(|leading| leading.engine.snapshots.borrow().clone());
-                self.post.meters.render(snapshot.as_deref()).map(Into::into).map_err(Failure::unavailable)
+                self.operator.meters.render(snapshot.as_deref()).map(Into::into).map_err(Failure::unavailable)
             }
             MonitorRoute::Targets => {
-                let targets = async { reply(&self.peek(|world, _, _| monitoring::targets(world.ledger)).await?) };
+                let targets = async { reply(&self.query(|world, _, _| monitoring::targets(world.ledger)).await?) };
                 self.shared.targets.get_or(targets).await
             }
         }

@@ -1,18 +1,19 @@
 //! The routes of the user API.
 
-use adm_controllers::access::{Caller, Service};
-use adm_controllers::queues::Rejection;
-use adm_controllers::request::{Refusal, Request};
-
-use adm_controllers::rescue::Rescue;
-use adm_controllers::rescue::restore::Source;
+use adm_controllers::model::caller::{Caller, Service};
+use adm_controllers::model::event::Event;
+use adm_controllers::safety::smoke;
+use adm_controllers::state::queues::Rejection;
+use adm_controllers::state::rescue::Source;
+use adm_controllers::workflows::request::{Refusal, Request};
+use adm_controllers::workflows::rescue::Rescue;
 
 use super::call::{Answer, Call, Failure, reply};
 use super::gate::Gate;
 use crate::api::Listing;
 use crate::api::bodies::{Account, Smoke};
 use crate::api::route::Route;
-use crate::snapshot::Snapshot;
+use crate::store::Snapshot;
 use crate::{backups, store};
 
 impl Gate {
@@ -21,7 +22,7 @@ impl Gate {
             Route::Status => self.status().await,
             Route::List(Listing::Operations) if self.permit(&caller, Service::Read).is_err() => {
                 let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
-                let operations = ledger.iter().flat_map(|ledger| &ledger.operations);
+                let operations = ledger.iter().flat_map(|ledger| ledger.operations.iter());
                 reply(&operations.filter(|operation| operation.is_owned_by(&caller)).collect::<Vec<_>>())
             }
             Route::List(listing) => reply(&listing.read(&*self.store).await.map_err(Failure::unavailable)?),
@@ -45,15 +46,15 @@ impl Gate {
             Route::Credentials => {
                 let Account { user } = call.json().await?;
                 call.audit.target = format!("User/{user}");
-                let engine = self.post.leading().await?.engine;
+                let engine = self.operator.leading().await?.engine;
                 let found =
                     engine.errand(|outside, ledger| async move { outside.credentials(&ledger, user).await }).await;
                 reply(&found.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?)
             }
             Route::Smoke => {
-                let (Smoke { volume }, engine) = (call.json().await?, self.post.leading().await?.engine);
+                let (Smoke { volume }, engine) = (call.json().await?, self.operator.leading().await?.engine);
                 let trial = engine.errand(|outside, ledger| async move {
-                    outside.smoke(&ledger, ledger.smoke_trial(volume.as_ref())?).await
+                    outside.smoke(&ledger, smoke::trial_in(&ledger, volume.as_ref())?).await
                 });
                 reply(&trial.await.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?)
             }
@@ -73,7 +74,7 @@ impl Gate {
 
     /// A standby tells what the leader last stored.
     async fn status(&self) -> Answer {
-        let standby = match self.post.leading().await {
+        let standby = match self.operator.leading().await {
             Ok(leading) => {
                 let snapshot = leading.engine.snapshots.borrow().clone();
                 return reply(&Snapshot::clone(&snapshot).aged());
@@ -86,13 +87,8 @@ impl Gate {
         )
     }
 
-    pub(super) async fn request(
-        &self,
-        request: Request,
-        caller: &Caller,
-        call: &mut Call,
-    ) -> Result<adm_controllers::event::Event, Failure> {
-        let verdict = self.post.leading().await?.engine.request(request, caller.clone()).await;
+    pub(super) async fn request(&self, request: Request, caller: &Caller, call: &mut Call) -> Result<Event, Failure> {
+        let verdict = self.operator.leading().await?.engine.request(request, caller.clone()).await;
         let event = verdict.ok_or_else(Failure::stopping)?.map_err(|refusal| match refusal {
             Refusal::NotTheirs { .. } | Refusal::HostsAway(_) | Refusal::Queue(Rejection::NotAllowed(..)) => {
                 Failure::forbidden(refusal)
@@ -104,7 +100,7 @@ impl Gate {
     }
 
     pub(super) async fn sync(&self, call: &mut Call) -> Answer {
-        let synced = self.post.leading().await?.sync().await.ok_or_else(Failure::stopping)?;
+        let synced = self.operator.leading().await?.sync().await.ok_or_else(Failure::stopping)?;
         call.audit.message = format!("revision {} is in force", synced.revision);
         reply(&synced)
     }

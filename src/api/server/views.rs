@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use adm_controllers::ledger::Ledger;
-use adm_controllers::observed::Observed;
 use adm_controllers::plan::Plan;
-use adm_controllers::status::Status;
-use adm_controllers::view::{Dossier, Overview, Preview};
-use adm_controllers::world::World;
+use adm_controllers::report::status::Status;
+use adm_controllers::report::view::{InstanceDetail, Overview, Preview};
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::Observed;
+use adm_controllers::state::world::World;
 use hyper::StatusCode;
 use serde::Serialize;
 use serde_json::json;
@@ -62,12 +62,12 @@ fn no_instance(label: &str) -> Failure {
 
 impl Gate {
     /// A standby has only what the leader last stored: no plan, and nothing that was seen.
-    pub(super) async fn peek<T: Send + 'static>(
+    pub(super) async fn query<T: Send + 'static>(
         &self,
         read: impl FnOnce(&World<'_>, &Plan, &Status) -> T + Send + 'static,
     ) -> Result<T, Failure> {
-        if let Some(leading) = self.post.held() {
-            return leading.engine.peek(read).await.ok_or_else(|| Failure::unavailable("the operator is stopping"));
+        if let Some(leading) = self.operator.held() {
+            return leading.engine.query(read).await.ok_or_else(|| Failure::unavailable("the operator is stopping"));
         }
         let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
         let snapshot = store::read_snapshot(&*self.store).await.map_err(Failure::unavailable)?;
@@ -83,22 +83,27 @@ impl Gate {
             ViewRoute::Instance => {
                 let InstanceName { instance } = call.json().await?;
                 let missing = no_instance(&instance);
-                reply(&self.peek(move |world, _, status| Dossier::of(world, status, &instance)).await?.ok_or(missing)?)
+                reply(
+                    &self
+                        .query(move |world, _, status| InstanceDetail::of(world, status, &instance))
+                        .await?
+                        .ok_or(missing)?,
+                )
             }
             ViewRoute::Log => self.log(call.json().await?).await,
         }
     }
 
     async fn overview(&self) -> Answer {
-        let (overview, standby) = (self.peek(Overview::of).await?, self.post.leading().await.err());
+        let (overview, standby) = (self.query(Overview::of).await?, self.operator.leading().await.err());
         reply(&OverviewReply { overview, standby: standby.is_some(), leader: standby.and_then(|standby| standby.0) })
     }
 
     /// A revision that waits is resolved and planned beside the engine's loop.
     async fn preview(&self) -> Answer {
-        self.post.leading().await?;
+        self.operator.leading().await?;
         let (ledger, observed, plan) = self
-            .peek(|world, plan, _| {
+            .query(|world, plan, _| {
                 let observed = world.ledger.waiting.is_some().then(|| world.observed.clone());
                 (world.ledger.clone(), observed.unwrap_or_default(), plan.clone())
             })
@@ -115,13 +120,13 @@ impl Gate {
         }
         let busy = |_| Failure::refused(StatusCode::TOO_MANY_REQUESTS, "other logs are being read");
         let _turn = self.log_readers.try_acquire().map_err(busy)?;
-        let engine = self.post.leading().await?.engine;
+        let engine = self.operator.leading().await?.engine;
         let find = move |world: &World<'_>, _: &Plan, status: &Status| {
             let listed = status.instances.iter().find(|one| one.label() == label).ok_or_else(|| no_instance(&label))?;
             let record = world.ledger.records.get(&listed.key);
             record.map(|it| it.applied.clone()).ok_or_else(|| Failure::conflict("it has not been created yet"))
         };
-        let instance = self.peek(find).await??;
+        let instance = self.query(find).await??;
         let text =
             engine.errand(move |outside, _| async move { outside.hosts.excerpt(&instance, source, lines).await });
         reply(&json!({ "text": text.await.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)? }))

@@ -55,7 +55,7 @@ impl Gate {
             return Err(Failure::forbidden("the call is not signed with the webhook's secret"));
         }
         call.audit.user = Some("#webhook".into());
-        self.post.leading().await?.sync_soon();
+        self.operator.leading().await?.sync_soon();
         reply(&Done::saying("the source is being read"))
     }
 }

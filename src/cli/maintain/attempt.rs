@@ -1,8 +1,7 @@
 //! A program's side of the protocol: submit, fetch the token, register, allocate and finish.
 
-use adm_controllers::maintenance::{
-    Allocate, Allocation, Fault, Finish, Registered, Registration, Report, Stage, Submission,
-};
+use adm_controllers::state::program::{Finish, Registration};
+use adm_controllers::workflows::maintenance::{Allocate, Allocation, Fault, Registered, Report, Stage, Submission};
 use anyhow::{Context, Result, bail};
 use serde_json::Value as Json;
 

@@ -6,8 +6,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use adm_controllers::maintenance::{Allocate, Allocation, Constraints, FinalStatus, Finish, Grant, Submission};
-use adm_controllers::names::{HostName, list};
+use adm_controllers::model::names::{HostName, list};
+use adm_controllers::state::program::{Constraints, FinalStatus, Finish};
+use adm_controllers::workflows::maintenance::{Allocate, Allocation, Grant, Submission};
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
@@ -139,7 +140,7 @@ impl Run<'_> {
                 response_id: 0,
                 asks: Some(if self.failure.is_none() { self.at(Stage::Wanted) } else { Vec::new() }),
                 releases: self.at(Stage::Ended),
-                constraints: Some(constraints).filter(|_| self.failure.is_none()),
+                constraints: if self.failure.is_none() { Some(constraints) } else { None },
                 progress: Some(self.succeeded as f64 / self.order.len() as f64),
             };
             let heartbeat = async {
@@ -193,7 +194,10 @@ impl Run<'_> {
         let is_stuck = self.children.is_empty()
             && reply.returning.is_empty()
             && reply.waiting.iter().all(|wait| super::is_hopeless(&wait.block));
-        if let Some(wait) = reply.waiting.first().filter(|_| is_stuck && self.failure.is_none()) {
+        if let Some(wait) = reply.waiting.first()
+            && is_stuck
+            && self.failure.is_none()
+        {
             self.fail(format!("{} cannot be lent: {}", wait.host, wait.block), 1);
         }
         request.asks.is_some() && reply.returning.is_empty() && self.at(Stage::Released).len() == self.order.len()

@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::diagnostic::suggest;
-use adm_controllers::maintenance::{Constraints, Passage, Submission};
-use adm_controllers::names::HostName;
-use adm_controllers::status::HostStatus;
+use adm_controllers::model::block::{Block, Reason};
+use adm_controllers::model::diagnostic::suggest;
+use adm_controllers::model::names::HostName;
+use adm_controllers::report::status::HostStatus;
+use adm_controllers::state::program::Constraints;
+use adm_controllers::workflows::maintenance::{Passage, Submission};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand, value_parser};
 use tokio::time::{Instant, sleep};

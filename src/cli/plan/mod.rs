@@ -4,21 +4,22 @@ mod markdown;
 
 use std::collections::BTreeMap;
 
-use adm_controllers::advisor::rules;
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::instance::Change;
-use adm_controllers::names::list;
-use adm_controllers::observed::Observed;
-use adm_controllers::plan::{Action, Plan, Step, StorageStep};
+use adm_controllers::model::action::Action;
+use adm_controllers::model::block::{Block, Reason};
+use adm_controllers::model::instance::Change;
+use adm_controllers::model::names::list;
+use adm_controllers::plan::{Plan, Step, StorageStep};
+use adm_controllers::report::status::Status;
+use adm_controllers::safety::preflight::rules;
 use adm_controllers::safety::room::Moves;
-use adm_controllers::status::Status;
-use adm_controllers::world::World;
+use adm_controllers::state::observed::Observed;
+use adm_controllers::state::world::World;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 
 use super::output::{self, count, note, say};
-use super::{Folder, Output, diagnostics, manifests, status};
+use super::{Folder, Output, diagnostics, manifests, problems};
 use crate::api::Client;
 use crate::engine::Surroundings;
 
@@ -81,7 +82,7 @@ fn text(plan: &Plan) -> String {
 fn remarks(plan: &Plan) -> String {
     let warnings = plan.warnings.iter().map(|warning| format!("warning: {warning}\n"));
     let notes = plan.notes.iter().map(|note| format!("note: {note}\n"));
-    warnings.chain(status::warnings_of(&plan.findings)).chain(notes).collect()
+    warnings.chain(problems::warnings_of(&plan.findings)).chain(notes).collect()
 }
 
 /// It holds no text from the manifests.

@@ -7,9 +7,9 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use adm_controllers::git::Origin;
-use adm_controllers::ledger::Ledger;
-use adm_controllers::names::CommitId;
+use adm_controllers::model::names::CommitId;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::revision::Origin;
 use tokio::sync::{Mutex, watch};
 
 use super::command::Error;

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
-use adm_controllers::git::{Fetched, Origin};
-use adm_controllers::names::CommitId;
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::model::names::CommitId;
+use adm_controllers::state::observed::git::Fetched;
+use adm_controllers::state::revision::Origin;
 
 use super::command::{Error, Git, one_line};
 use super::mirror::Mirror;

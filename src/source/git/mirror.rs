@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use adm_controllers::git::Origin;
-use adm_controllers::names::CommitId;
+use adm_controllers::model::names::CommitId;
+use adm_controllers::state::revision::Origin;
 use walkdir::WalkDir;
 
 use super::command::{Error, Git, one_line};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::source::walk::{self, Entry};
 use crate::source::{Reading, folder};
-use adm_controllers::diagnostic::{Code, Diagnostic, Position};
+use adm_controllers::model::diagnostic::{Code, Diagnostic, Position};
 const HELP: &str = "commit the files themselves, or name this in `.admignore`";
 
 pub fn read(tree: &Path, path: &str, submodules: &BTreeSet<PathBuf>) -> Reading {

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::PAUSE_AFTER_FAULT;
 use super::fault::Fault;
+use super::lease_timer::{LeaseTimer, Moment};
 use super::member::Member;
-use super::tenure::{Moment, Tenure};
 use super::wire::{KeepAlive, Op, Revoke, Txn, TxnReply};
 use super::{Etcd, decode, upkeep};
 use crate::store::{Candidate, Error};
@@ -22,7 +22,7 @@ const REVOKE_WITHIN: Duration = Duration::from_secs(3);
 
 /// Dropping it revokes the lease in the background.
 pub struct Lease {
-    pub tenure: Arc<Tenure>,
+    pub lease_timer: Arc<LeaseTimer>,
     /// Who is asking for a handover. The sender lives until the lease is revoked.
     pub heir: watch::Receiver<Option<Candidate>>,
     released: CancellationToken,
@@ -31,7 +31,7 @@ pub struct Lease {
 struct Keeper {
     etcd: Etcd,
     id: i64,
-    tenure: Arc<Tenure>,
+    lease_timer: Arc<LeaseTimer>,
     heir: watch::Sender<Option<Candidate>>,
     released: CancellationToken,
 }
@@ -44,11 +44,16 @@ impl Lease {
     /// Takes the lease `id` and sends `bid`, which must end by reading the leader's key. If that key then carries
     /// the lease, this gives the revision at which it was created.
     pub async fn bid(etcd: &Etcd, id: i64, bid: Txn) -> Result<Option<(Self, i64)>, Error> {
-        let (tenure, released) = (Arc::new(Tenure::begin(etcd.location().lease)), CancellationToken::new());
+        let (lease_timer, released) = (Arc::new(LeaseTimer::begin(etcd.location().lease)), CancellationToken::new());
         let ((heir, heirs), (report, outcome)) = (watch::channel(None), oneshot::channel());
-        let lease = Self { tenure: tenure.clone(), heir: heirs, released: released.clone() };
-        let keeper =
-            Keeper { etcd: Etcd { client: etcd.client.detached().into(), ..etcd.clone() }, id, tenure, heir, released };
+        let lease = Self { lease_timer: lease_timer.clone(), heir: heirs, released: released.clone() };
+        let keeper = Keeper {
+            etcd: Etcd { client: etcd.client.detached().into(), ..etcd.clone() },
+            id,
+            lease_timer,
+            heir,
+            released,
+        };
         let work = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => runtime.block_on(keeper.run(bid, report)),
             Err(cause) => drop(report.send(Err(Fault::Away(cause.to_string())))),
@@ -66,7 +71,7 @@ impl Lease {
     }
 
     fn release(&self) {
-        self.tenure.end();
+        self.lease_timer.end();
         self.released.cancel();
     }
 }
@@ -84,8 +89,8 @@ impl Keeper {
         report.send(outcome).ok();
         if is_elected {
             tokio::select! {
-                () = self.tenure.over() => {}
-                () = self.keep_alive() => self.tenure.end(),
+                () = self.lease_timer.over() => {}
+                () = self.keep_alive() => self.lease_timer.end(),
                 never = upkeep::compact_when_needed(&self.etcd.client) => match never {},
             }
             // To revoke it unasked would take away the margin in which the leader stops.
@@ -111,7 +116,7 @@ impl Keeper {
         loop {
             match client.race(lease / 4, |member| self.renew(member)).await {
                 Ok((sent, reply)) if self.elected_at(&reply).is_some() => {
-                    self.tenure.renew(sent);
+                    self.lease_timer.renew(sent);
                     self.heir.send_replace(decode(&reply, &layout.handover()).unwrap_or_default());
                     client.wait_for_change(layout.election(), reply.header.revision, lease / 10).await;
                 }

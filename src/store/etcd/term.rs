@@ -24,7 +24,7 @@ impl EtcdTerm {
             result = work => result,
         };
         if matches!(result, Err(Error::Deposed)) {
-            self.lease.tenure.end();
+            self.lease.lease_timer.end();
         }
         result
     }
@@ -57,11 +57,11 @@ impl Term for EtcdTerm {
     }
 
     fn is_held(&self) -> bool {
-        self.lease.tenure.left().is_some()
+        self.lease.lease_timer.left().is_some()
     }
 
     async fn lost(&self) {
-        self.lease.tenure.over().await
+        self.lease.lease_timer.over().await
     }
 
     async fn asked_to_yield(&self) {

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use crate::ledger::{Ledger, Record};
-use crate::names::{InstanceKey, QueueName};
-use crate::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
-use crate::plan::Step;
-use crate::queues::{Claim, Priority};
-use crate::role::Kind;
+use crate::model::names::{InstanceKey, QueueName};
+use crate::plan::step::Step;
 use crate::safety::stop;
-use crate::world::World;
+use crate::state::ledger::Ledger;
+use crate::state::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
+use crate::state::queues::Priority;
+use crate::state::records::Record;
+use crate::state::world::World;
+use crate::workflows::operations;
+use crate::workflows::scheduling::schedule::Claim;
 
 /// Whose a claim is. Repairs have none: they wait in no queue.
 pub type Claimant = (Purpose, QueueName);
@@ -21,39 +23,17 @@ pub struct Slot {
     pub claimant: Claimant,
 }
 
-impl Ledger {
-    /// How many hosts may have something down on purpose.
-    pub fn budget(&self) -> usize {
-        let hosts = self.records.keys().map(|key| key.ip).collect::<BTreeSet<_>>().len();
-        self.blueprint().map(|blueprint| blueprint.policy.rollout).unwrap_or_default().slots(hosts)
-    }
-
-    /// The `metadata.queue` of the instance's role group, else of its zone, else of the Cluster.
-    pub(crate) fn declared_queue(&self, key: InstanceKey) -> Option<&QueueName> {
-        let instance = self.wanted(key).or(self.records.get(&key).map(|record| &record.applied))?;
-        let rank = |kind, name| match kind {
-            Kind::Cluster => Some(2),
-            Kind::Zone if name == &instance.host.zone => Some(1),
-            _ => (kind == key.role.kind() && name == &instance.group).then_some(0),
-        };
-        let resources = self.blueprint()?.resources.iter();
-        let declared = resources
-            .filter_map(|resource| Some((rank(resource.id.kind, &resource.id.name)?, resource.queue.as_ref()?)));
-        declared.min().map(|(_, queue)| queue)
-    }
-
-    pub(crate) fn claimant(&self, purpose: Purpose, key: InstanceKey) -> Claimant {
-        let queue = match purpose {
-            Purpose::Requested(id) => self.operation(id).map(|operation| &operation.queue),
-            _ => self.declared_queue(key),
-        };
-        (purpose, queue.filter(|queue| self.cluster.queues.is_leaf(queue)).cloned().unwrap_or_default())
-    }
+pub(crate) fn claimant_of(ledger: &Ledger, purpose: Purpose, key: InstanceKey) -> Claimant {
+    let queue = match purpose {
+        Purpose::Requested(id) => ledger.operations.find(id).map(|operation| &operation.queue),
+        _ => operations::declared_queue(ledger, key),
+    };
+    (purpose, queue.filter(|queue| ledger.cluster.queues.is_leaf(queue)).cloned().unwrap_or_default())
 }
 
 pub fn slots(world: &World<'_>) -> BTreeMap<Ipv4Addr, Slot> {
     let ledger = world.ledger;
-    let is_killed = ledger.latest(Purpose::Drain).is_some_and(|drain| drain.state == OperationState::Killed);
+    let is_killed = ledger.operations.latest(Purpose::Drain).is_some_and(|drain| drain.state == OperationState::Killed);
     let is_moving = |record: &&Record| !is_killed && record.batch().is_some_and(|batch| !batch.partitions.is_empty());
     let draining = ledger
         .records
@@ -61,13 +41,14 @@ pub fn slots(world: &World<'_>) -> BTreeMap<Ipv4Addr, Slot> {
         .filter(is_moving)
         .map(|record| record.applied.key)
         .filter(|key| !stop::is_down(world, *key));
-    let draining =
-        draining.map(|key| (key.ip, Slot { holder: "a drain".into(), claimant: ledger.claimant(Purpose::Drain, key) }));
+    let draining = draining
+        .map(|key| (key.ip, Slot { holder: "a drain".into(), claimant: claimant_of(ledger, Purpose::Drain, key) }));
     let slot = |operation: &Operation, claimant| Slot { holder: format!("operation {}", operation.id), claimant };
     let restarting = ledger
+        .operations
         .gates()
-        .map(|(operation, step, _)| (step.key.ip, slot(operation, ledger.claimant(operation.purpose(), step.key))));
-    let lent = ledger.loans().filter(|(_, ip, _)| ledger.servers_on(*ip).next().is_some());
+        .map(|(operation, step, _)| (step.key.ip, slot(operation, claimant_of(ledger, operation.purpose(), step.key))));
+    let lent = ledger.operations.loans().filter(|(_, ip, _)| ledger.records.servers_on(*ip).next().is_some());
     let lent = lent.map(|(operation, ip, _)| (ip, slot(operation, (operation.purpose(), operation.queue.clone()))));
     let stopped = ledger.records.values().filter(|record| record.stopped && record.applied.role().is_server());
     let stopped = stopped.map(|it| {
@@ -80,14 +61,16 @@ pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step
     let ledger = world.ledger;
     let mut wanted: BTreeMap<Claimant, BTreeSet<Ipv4Addr>> = BTreeMap::new();
     for (step, purpose) in steps.iter().filter_map(|step| Some((step, step.purpose?))) {
-        wanted.entry(ledger.claimant(purpose, step.key)).or_default().extend((!step.is_held()).then_some(step.key.ip));
+        wanted
+            .entry(claimant_of(ledger, purpose, step.key))
+            .or_default()
+            .extend((!step.is_held()).then_some(step.key.ip));
     }
-    for operation in ledger.open_operations().filter(|operation| matches!(operation.purpose(), Purpose::Requested(_))) {
-        let asks = operation
-            .program
-            .iter()
-            .flat_map(|program| &program.asks)
-            .filter(|_| operation.state != OperationState::Paused);
+    for operation in ledger.operations.open().filter(|operation| matches!(operation.purpose(), Purpose::Requested(_))) {
+        let asks = match &operation.program {
+            Some(program) if operation.state != OperationState::Paused => &program.asks[..],
+            _ => &[],
+        };
         wanted.entry((operation.purpose(), operation.queue.clone())).or_default().extend(asks);
     }
     for (ip, slot) in slots {
@@ -98,14 +81,15 @@ pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step
     let next_id = ledger.operations.last().map_or(1, |last| last.id + 1);
     // One that this plan will open gets the id that it will have, and a rollout is opened before a drain.
     let opens_rollout = wanted.keys().any(|(purpose, _)| *purpose == Purpose::Rollout)
-        && !ledger.latest(Purpose::Rollout).is_some_and(Operation::is_open);
+        && !ledger.operations.latest(Purpose::Rollout).is_some_and(Operation::is_open);
     let claim = |(claimant, hosts): (&Claimant, &BTreeSet<Ipv4Addr>)| {
         let (purpose, used) = (claimant.0, slots.values().filter(|slot| slot.claimant == *claimant).count() as u64);
-        let operation = ledger.latest(purpose).filter(|operation| operation.is_open() || used > 0);
+        let operation = ledger.operations.latest(purpose).filter(|operation| operation.is_open() || used > 0);
         let is_persons = operation
             .filter(|it| matches!(it.kind, OperationKind::Restart | OperationKind::Stop | OperationKind::Maintenance));
-        let is_taken =
-            |step: &OperationStep| step.state != StepState::Pending && ledger.claimant(purpose, step.key) == *claimant;
+        let is_taken = |step: &OperationStep| {
+            step.state != StepState::Pending && claimant_of(ledger, purpose, step.key) == *claimant
+        };
         Claim {
             operation: operation
                 .map_or(next_id + u64::from(purpose == Purpose::Drain && opens_rollout), |operation| operation.id),

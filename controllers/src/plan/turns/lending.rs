@@ -4,19 +4,24 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use super::{Decision, Turns};
-use crate::block::{Block, Reason};
-use crate::lease;
-use crate::ledger::Record;
-use crate::maintenance::{Loan, LoanState};
-use crate::names::{InstanceKey, PartitionId};
-use crate::observed::MASTER_GROUP;
-use crate::operation::{Operation, OperationState, Purpose};
-use crate::plan::{Action, Step, Work, heirs, masters};
-use crate::role::Role;
-use crate::safety::gate::Gate;
+use super::Turns;
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::names::{InstanceKey, PartitionId};
+use crate::model::role::Role;
+use crate::plan::step::{Step, Work};
+use crate::plan::{heirs, masters};
 use crate::safety::stop::{self, Disturbance, Objections};
-use crate::writes::leaders;
+use crate::safety::writes::leaders;
+use crate::safety::{lease, suspension};
+use crate::state::gate::Gate;
+use crate::state::observed::MASTER_GROUP;
+use crate::state::operation::{Operation, OperationState, Purpose};
+use crate::state::program::{Loan, LoanState};
+use crate::state::records::Record;
+use crate::workflows::maintenance::loans;
+use crate::workflows::operations;
+use crate::workflows::scheduling::outcome::Decision;
 
 /// A host that cannot be stopped for this long after its preparation should have ended gives its slot up, and waits again.
 const STOPS_WITHIN: Duration = Duration::from_secs(60);
@@ -25,7 +30,7 @@ impl<'a> Turns<'a> {
     /// Launches what the queues admit, and sees to the loans that there are.
     pub(super) fn tend_programs(&mut self) {
         let (world, ledger) = (self.world, self.world.ledger);
-        for (operation, program) in ledger.programs() {
+        for (operation, program) in ledger.operations.programs() {
             let claim = self.claim_of(&(operation.purpose(), operation.queue.clone()));
             let bar = claim.and_then(|claim| self.schedule.require_admitted(claim).err());
             if operation.is_open() && !program.launched && bar.as_ref().is_none_or(|bar| bar.reason != Reason::Queued) {
@@ -34,11 +39,11 @@ impl<'a> Turns<'a> {
             let mut given_up = 0;
             for (ip, loan) in &program.loans {
                 if loan.state != LoanState::Returning {
-                    self.outcome.steered.extend(ledger.records_on(*ip).map(|record| record.applied.key));
+                    self.outcome.steered.extend(ledger.records.on_host(*ip).map(|record| record.applied.key));
                 }
                 let wait = if loan.state == LoanState::Returning {
-                    loan.awaited(&world).next().map(|(key, block)| Block {
-                        message: format!("{}: {}", ledger.label(key), block.message),
+                    loans::awaited(loan, &world).next().map(|(key, block)| Block {
+                        message: format!("{}: {}", ledger.records.label(key), block.message),
                         hint: Some(format!(
                             "bring it back, or have an admin run `adm op kill {}` until its slot is free",
                             operation.id
@@ -51,7 +56,7 @@ impl<'a> Turns<'a> {
                         .map(|queue| Block::wait(Reason::NoSlot, format!("the queue {queue} is below its share")));
                     given_up += u64::from(preempted.is_some() && !loan.delivered);
                     let lost = self.absent_peers(loan).find_map(|(is_down, block)| is_down.then_some(block));
-                    let need = lost.or(preempted).or(bar.clone()).or(ledger.halt(operation.purpose()));
+                    let need = lost.or(preempted).or(bar.clone()).or(operations::halt(ledger, operation.purpose()));
                     if loan.delivered { need } else { Some(self.prepare(operation, *ip, loan, need)) }
                 };
                 self.outcome.waits.extend(wait.map(|wait| ((operation.id, *ip), wait)));
@@ -111,7 +116,7 @@ impl<'a> Turns<'a> {
     /// Those that are not known to have stopped.
     fn running_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &'a Record> + use<'a> {
         let world = self.world;
-        world.ledger.servers_on(ip).filter(move |record| !world.is_stopped(record))
+        world.ledger.records.servers_on(ip).filter(move |record| !world.is_stopped(record))
     }
 
     fn stop(&self, record: &'a Record) -> Result<Work, Block> {
@@ -128,7 +133,10 @@ impl<'a> Turns<'a> {
         let mut objected: Option<(Block, Objections)> = None;
         for record in records {
             let key = record.applied.key;
-            world.ledger.suspension_of(key).map_or(Ok(()), Err).and(world.sight(record).map(drop)).map_err(plain)?;
+            suspension::of_instance(world.ledger, key)
+                .map_or(Ok(()), Err)
+                .and(world.sight(record).map(drop))
+                .map_err(plain)?;
             lease::require_firm(world).map_err(plain)?;
             let replicas = self.replicas.get(&key.role).ok_or_else(|| plain(Block::checking("the partitions")))?;
             let Err(objections) = stop::ok_to_stop(world, replicas, record, Disturbance::WholeHost) else { continue };
@@ -176,31 +184,33 @@ impl<'a> Turns<'a> {
     fn lend(&mut self, claim: usize, id: u64, ip: Ipv4Addr) -> Result<(), Block> {
         let (world, ledger, purpose) = (self.world, self.world.ledger, Purpose::Requested(id));
         let gone = || Block::hold(Reason::NotOurs, format!("{ip} has left the manifests"), "leave it out of `asks`");
-        let (host, operation) = ledger.host(ip).zip(ledger.operation(id)).ok_or_else(gone)?;
-        ledger.halt(purpose).map_or(Ok(()), Err).and(self.schedule.require_admitted(claim))?;
-        let program = operation.program.as_ref().filter(|_| operation.state == OperationState::Running);
+        let (host, operation) = ledger.host(ip).zip(ledger.operations.find(id)).ok_or_else(gone)?;
+        operations::halt(ledger, purpose).map_or(Ok(()), Err).and(self.schedule.require_admitted(claim))?;
+        let program = if operation.state == OperationState::Running { operation.program.as_ref() } else { None };
         let program = program.ok_or_else(|| Block::checking("its queue"))?;
         let just_lent = self.outcome.decisions.iter().filter_map(|(to, decision)| match decision {
             Decision::Lend(ip, ..) => Some((*to, *ip)),
             _ => None,
         });
-        let loans: Vec<_> = ledger.loans().map(|(to, ip, _)| (to.id, ip)).chain(just_lent).collect();
+        let loans: Vec<_> = ledger.operations.loans().map(|(to, ip, _)| (to.id, ip)).chain(just_lent).collect();
         let own = loans.iter().filter(|(to, _)| *to == id).filter_map(|(_, ip)| ledger.host(*ip));
         program.allows(host, &own.collect::<Vec<_>>())?;
 
-        let keys: Vec<_> = ledger.servers_on(ip).map(|record| record.applied.key).collect();
+        let keys: Vec<_> = ledger.records.servers_on(ip).map(|record| record.applied.key).collect();
         self.require_consent(&keys)?;
         let loan = loans.iter().find(|(_, lent)| *lent == ip).map(|(to, _)| format!("operation {to}"));
         let busy = self.restarting.iter().map(|(_, key)| key).chain(&self.moving).find(|key| key.ip == ip);
         if let Some(holder) =
-            loan.or(self.slots.get(&ip).map(|slot| slot.holder.clone())).or(busy.map(|key| ledger.label(*key)))
+            loan.or(self.slots.get(&ip).map(|slot| slot.holder.clone())).or(busy.map(|key| ledger.records.label(*key)))
         {
             self.kept_waiting[claim].insert(ip);
             return Err(Block::after(format!("{holder} on {}", host.name)));
-        } else if let Some(changing) = self.changing.filter(|_| keys.iter().any(|key| key.role == Role::Master)) {
-            return Err(Block::after(ledger.label(changing)));
+        } else if let Some(changing) = self.changing
+            && keys.iter().any(|key| key.role == Role::Master)
+        {
+            return Err(Block::after(ledger.records.label(changing)));
         }
-        if let Err(refusal) = self.require_safe(ledger.servers_on(ip)) {
+        if let Err(refusal) = self.require_safe(ledger.records.servers_on(ip)) {
             refusal.1.iter().for_each(|objections| self.note_objections(purpose, Some(claim), &keys, objections));
             return Err(refusal.0);
         }
@@ -215,7 +225,7 @@ impl<'a> Turns<'a> {
             self.writes.stop(key);
             self.lent.push(key);
         }
-        self.outcome.decisions.push((id, Decision::Lend(ip, Loan::new(&world, host.name.clone(), ip), charge)));
+        self.outcome.decisions.push((id, Decision::Lend(ip, loans::begin(&world, host.name.clone(), ip), charge)));
         Ok(())
     }
 }

@@ -1,22 +1,25 @@
 //! The turns of adm's own restarts and drains: role by role, with the leading master last.
 
-use super::{Turns, is_overdue};
-use crate::block::{Block, Reason};
-use crate::call::Call;
-use crate::ledger::Record;
-use crate::names::InstanceKey;
-use crate::operation::{Purpose, StepState};
-use crate::plan::{Action, Step, Work, heirs, masters};
-use crate::role::Role;
+use super::{Turns, claims, is_overdue};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::call::Call;
+use crate::model::instance::Change;
+use crate::model::names::InstanceKey;
+use crate::model::role::Role;
+use crate::plan::step::{Step, Work};
+use crate::plan::{heirs, masters};
 use crate::safety::stop::{self, Disturbance};
-use crate::world::World;
+use crate::state::operation::{Purpose, StepState};
+use crate::state::records::Record;
+use crate::state::world::World;
 
 pub fn sort(world: &World<'_>, steps: &mut [Step], order: &[Role]) {
     let leader = world.observed.masters().and_then(|masters| masters.leader);
     // Dead nodes go first, as the others wait for them; then empty ones, lest they be given what leaves another.
     // Then a drain that has begun is finished.
     let among_drains = |step: &Step| {
-        let record = world.ledger.records.get(&step.key).filter(|_| step.action == Action::Drain);
+        let record = if step.action == Action::Drain { world.ledger.records.get(&step.key) } else { None };
         record.map(|record| (!stop::is_down(world, step.key), !record.holding.is_empty(), record.drain.is_none()))
     };
     let position = |step: &Step| order.iter().position(|role| *role == step.role);
@@ -54,7 +57,7 @@ impl Turns<'_> {
             handover = masters::hand_over_before(&self.world, step, replicas);
         }
         // A held role keeps the later ones back only in an upgrade, where the order matters.
-        if !(step.is_held() || awaits_drain) || step.diff.iter().any(|change| change.key == "(image)") {
+        if !(step.is_held() || awaits_drain) || step.diff.iter().any(Change::is_of_image) {
             self.ahead.push((purpose, step.key));
         }
         handover
@@ -62,7 +65,7 @@ impl Turns<'_> {
 
     fn verdict(&mut self, step: &Step, purpose: Purpose, claim: Option<usize>, record: &Record) -> Result<(), Block> {
         let (world, key) = (self.world, step.key);
-        if step.work.is_some() && world.ledger.loan(key.ip).is_none() && self.lent.contains(&key) {
+        if step.work.is_some() && world.ledger.operations.loan(key.ip).is_none() && self.lent.contains(&key) {
             return Err(Block::after(format!("the loan of {}", step.host)));
         }
         let disturbance = match step.work.as_ref().map(|(_, work)| work.calls()) {
@@ -95,7 +98,7 @@ impl Turns<'_> {
             let is_others = purpose == Purpose::Drain && !self.ahead.contains(&(purpose, before));
             let objections = stop::Objections(vec![stop::Objection::ReplicaDown(before, Default::default())]);
             is_others.then(|| self.note_objections(purpose, claim, &[key], &objections));
-            return Err(Block::after(world.ledger.label(before)));
+            return Err(Block::after(world.ledger.records.label(before)));
         }
         objections.iter().for_each(|objections| self.note_objections(purpose, claim, &[key], objections));
         safety?;
@@ -136,7 +139,12 @@ impl Turns<'_> {
         let ledger = self.world.ledger;
         let group = |key| ledger.wanted(key).map(|wanted| wanted.resource());
         let is_sibling = |key: &InstanceKey| group(*key) == group(record.applied.key);
-        let steps = ledger.latest(purpose).filter(|operation| operation.is_open()).into_iter().flat_map(|it| &it.steps);
+        let steps = ledger
+            .operations
+            .latest(purpose)
+            .filter(|operation| operation.is_open())
+            .into_iter()
+            .flat_map(|it| &it.steps);
         let through = steps.filter(|step| step.action == Action::Restart && step.state == StepState::Done);
         let is_trying = purpose == Purpose::Rollout
             && through.filter(|step| is_sibling(&step.key)).count() < self.world.rollout().canary;
@@ -146,7 +154,7 @@ impl Turns<'_> {
     fn give_turn(&mut self, step: &mut Step, purpose: Purpose, claim: Option<usize>) {
         let moves_nothing = step.moves.is_some_and(|moves| moves.partitions == 0);
         if !moves_nothing && !stop::is_down(&self.world, step.key) {
-            let claimant = self.world.ledger.claimant(purpose, step.key);
+            let claimant = claims::claimant_of(self.world.ledger, purpose, step.key);
             step.charge = self.take_slot(claimant, claim, step.key.ip, format!("the next {}", step.action));
         }
         match step.action {

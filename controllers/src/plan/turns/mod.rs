@@ -1,6 +1,6 @@
 //! Whose turn it is. Repairs go first, and then the queues decide, within the budget of slots and what is safe.
 
-mod claims;
+pub(crate) mod claims;
 mod lending;
 mod managed;
 mod write_gate;
@@ -9,41 +9,19 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 
 use self::claims::{Claimant, Slot};
-use super::{Action, Step};
-use crate::block::{Block, Reason};
-use crate::maintenance::Loan;
-use crate::names::{InstanceKey, list};
-use crate::operation::Purpose;
-use crate::queues::{Charge, Memory, QueueStatus, Schedule};
-use crate::role::Role;
+use super::step::Step;
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::names::{InstanceKey, list};
+use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Objection, Objections};
-use crate::world::World;
-use crate::writes::Writes;
-use crate::writes::outage::Outages;
-
-/// What a plan asks the ledger to do for a program.
-#[derive(Clone, Debug)]
-pub enum Decision {
-    Launch,
-    Lend(Ipv4Addr, Loan, Charge),
-    /// With the cause.
-    TakeBack(Ipv4Addr, String),
-}
-
-/// What came of the turns, besides the steps.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    pub decisions: Vec<(u64, Decision)>,
-    /// For an operation's host: why it is not lent yet, is wanted back, or is not back yet.
-    pub waits: BTreeMap<(u64, Ipv4Addr), Block>,
-    /// The hosts of which their programs may be told now.
-    pub deliverable: BTreeSet<Ipv4Addr>,
-    pub memory: Memory,
-    pub outages: Outages,
-    /// The datanodes that a loan or a drain needs to be read-only.
-    pub steered: BTreeSet<InstanceKey>,
-}
+use crate::safety::writes::Writes;
+use crate::state::operation::Purpose;
+use crate::state::queues::Charge;
+use crate::state::world::World;
+use crate::workflows::scheduling::outcome::Outcome;
+use crate::workflows::scheduling::schedule::Schedule;
 
 /// What wants a turn. One operation's are judged in their order.
 enum Want {
@@ -86,7 +64,7 @@ struct Reservation {
 }
 
 fn is_overdue(world: &World<'_>, step: &Step) -> bool {
-    step.action == Action::Drain && world.ledger.is_overdue(step.key.ip, world.now)
+    step.action == Action::Drain && world.ledger.cluster.is_overdue(step.key.ip, world.now)
 }
 
 /// Orders restarts, drains and loans, and blocks those that must wait. `changing` is a master that is joining or leaving.
@@ -95,12 +73,13 @@ pub fn take_turns(
     mut steps: Vec<Step>,
     order: &[Role],
     changing: Option<InstanceKey>,
-) -> (Vec<Step>, Outcome, Vec<QueueStatus>) {
+) -> (Vec<Step>, Outcome) {
     let ledger = world.ledger;
     managed::sort(world, &mut steps, order);
     let slots = claims::slots(world);
     let (claimants, claims) = claims::claims(world, &slots, &steps);
-    let has_programs = ledger.programs().any(|(_, program)| !program.asks.is_empty() || !program.loans.is_empty());
+    let has_programs =
+        ledger.operations.programs().any(|(_, program)| !program.asks.is_empty() || !program.loans.is_empty());
     let roles: BTreeSet<_> =
         steps.iter().map(|step| step.role).chain(Role::ALL.into_iter().filter(|_| has_programs)).collect();
     let mut turns = Turns {
@@ -122,7 +101,7 @@ pub fn take_turns(
         ),
         claimants,
         reserved: BTreeMap::new(),
-        restarting: ledger.gates().map(|(operation, step, _)| (operation.purpose(), step.key)).collect(),
+        restarting: ledger.operations.gates().map(|(operation, step, _)| (operation.purpose(), step.key)).collect(),
         moving: Vec::new(),
         lent: ledger.lent_instances().collect(),
         ahead: Vec::new(),
@@ -140,7 +119,8 @@ pub fn take_turns(
 
     let kept_waiting: Vec<_> = turns.kept_waiting.iter().map(|hosts| hosts.len() as u64).collect();
     turns.schedule.remember(&kept_waiting, &mut turns.outcome.memory);
-    (turns.taken, turns.outcome, turns.schedule.report(&turns.first_waits))
+    turns.outcome.queues = turns.schedule.report(&turns.first_waits);
+    (turns.taken, turns.outcome)
 }
 
 impl Turns<'_> {
@@ -148,10 +128,10 @@ impl Turns<'_> {
         let ledger = self.world.ledger;
         let mut lines: BTreeMap<Purpose, VecDeque<(Option<usize>, Want)>> = BTreeMap::new();
         for (purpose, step) in steps.into_iter().filter_map(|step| Some((step.purpose?, step))) {
-            let claim = self.claim_of(&ledger.claimant(purpose, step.key));
+            let claim = self.claim_of(&claims::claimant_of(ledger, purpose, step.key));
             lines.entry(purpose).or_default().push_back((claim, Want::Step(step.into())));
         }
-        for (operation, program) in ledger.programs() {
+        for (operation, program) in ledger.operations.programs() {
             let claim = self.claim_of(&(operation.purpose(), operation.queue.clone()));
             let asks = program.asks.iter().filter(|ip| !program.loans.contains_key(ip));
             lines.entry(operation.purpose()).or_default().extend(asks.map(|ip| (claim, Want::Host(*ip))));
@@ -194,7 +174,7 @@ impl Turns<'_> {
             .into_iter()
             .find_map(|(of, reserved)| reserved.keys.iter().find(|key| clash(key, *of == Purpose::Drain)));
         let first = reserved.or_else(|| self.moving.iter().find(|key| purpose != Purpose::Drain && clash(key, true)));
-        first.map_or(Ok(()), |key| Err(Block::after(world.ledger.label(*key))))
+        first.map_or(Ok(()), |key| Err(Block::after(world.ledger.records.label(*key))))
     }
 
     /// Passes if the host may be disturbed now, as far as the slots and the queues go.
@@ -212,7 +192,9 @@ impl Turns<'_> {
             Ok(())
         };
         let permitted = claim.map_or(Ok(()), |claim| self.schedule.permit(claim, needs_slot));
-        if let Some(claim) = claim.filter(|_| verdict.is_err()) {
+        if let Some(claim) = claim
+            && verdict.is_err()
+        {
             self.kept_waiting[claim].insert(ip);
         }
         verdict.and(permitted)
@@ -249,8 +231,10 @@ impl Turns<'_> {
             Objection::Unwell(_) | Objection::LastGateway => !self.slots.is_empty(),
             _ => false,
         };
-        let Some(first) = keys.first().filter(|_| objections.0.iter().all(|it| is_stale(it) || is_on_purpose(it)))
-        else {
+        if !objections.0.iter().all(|it| is_stale(it) || is_on_purpose(it)) {
+            return;
+        }
+        let Some(first) = keys.first() else {
             return;
         };
         let has_slot = objections.0.iter().all(is_stale) && !self.slots.contains_key(&first.ip);

@@ -3,19 +3,20 @@
 use std::net::Ipv4Addr;
 
 use super::{Reservation, Turns};
-use crate::approval::Consent;
-use crate::block::{Block, Reason};
-use crate::health;
-use crate::ledger::Record;
-use crate::names::InstanceKey;
-use crate::operation::Purpose;
-use crate::plan::{Action, Step, Work, heirs, preparation};
-use crate::role::Role;
-use crate::safety::stop;
-use crate::time::Timestamp;
-use crate::world::World;
-use crate::writes::gate::Lack;
-use crate::writes::{leaders, outage};
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::model::names::InstanceKey;
+use crate::model::role::Role;
+use crate::model::time::Timestamp;
+use crate::plan::step::{Step, Work};
+use crate::plan::{heirs, preparation};
+use crate::safety::writes::gate::Lack;
+use crate::safety::writes::{leaders, outage};
+use crate::safety::{health, stop};
+use crate::state::consent::Consent;
+use crate::state::operation::Purpose;
+use crate::state::records::Record;
+use crate::state::world::World;
 
 /// What is down already takes nothing away, though one lost probe does not show that. An override lifts the gate.
 fn is_gated(world: &World<'_>, record: &Record) -> bool {
@@ -28,7 +29,7 @@ impl Turns<'_> {
     }
 
     fn gated_datanodes_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
-        let on_host = self.world.ledger.records_on(ip).map(|record| record.applied.key);
+        let on_host = self.world.ledger.records.on_host(ip).map(|record| record.applied.key);
         on_host.filter(|key| self.is_gated_datanode(*key)).collect()
     }
 
@@ -52,7 +53,7 @@ impl Turns<'_> {
             let volumes = (is_due && self.is_gated_datanode(step.key)).then(|| self.writes.outage(&[step.key]));
             outages.entry(step.key).or_default().extend(volumes.into_iter().flatten());
         }
-        for ip in ledger.programs().flat_map(|(_, program)| &program.asks) {
+        for ip in ledger.operations.programs().flat_map(|(_, program)| &program.asks) {
             let leaving = self.gated_datanodes_on(*ip);
             let volumes = self.writes.outage(&leaving);
             leaving.iter().for_each(|key| outages.entry(*key).or_default().extend(volumes.clone()));
@@ -80,7 +81,7 @@ impl Turns<'_> {
     /// A loan begins once the spares are writable. The clients learn of them while the host is steered.
     pub(super) fn require_spares(&mut self, purpose: Purpose, ip: Ipv4Addr) -> Result<(), Block> {
         let leaving = self.gated_datanodes_on(ip);
-        let lack = self.writes.require_spares(&leaving).err().filter(|_| !leaving.is_empty());
+        let lack = if leaving.is_empty() { None } else { self.writes.require_spares(&leaving).err() };
         lack.map_or(Ok(()), |lack| Err(self.mend(&leaving, lack))).inspect_err(|_| self.keep_turn(purpose, &leaving))
     }
 
@@ -92,7 +93,7 @@ impl Turns<'_> {
         if !self.writes.outage(&leaving).is_empty() {
             return verdict;
         }
-        let nodes = world.ledger.records_on(ip).filter(|it| it.applied.role().is_node() && is_gated(&world, it));
+        let nodes = world.ledger.records.on_host(ip).filter(|it| it.applied.role().is_node() && is_gated(&world, it));
         for record in nodes {
             let (node, replicas) = (&record.applied, self.replicas.get(&record.applied.role()));
             if leaders::must_hand_over(&world, node.key) {
@@ -145,7 +146,7 @@ impl Turns<'_> {
                 let wait =
                     step.as_ref().and_then(|step| step.blocked.clone()).filter(|it| it.reason != Reason::InProgress);
                 if wait.is_some() {
-                    let steered = self.world.ledger.records_of(Role::DataNode).filter(|record| record.steered);
+                    let steered = self.world.ledger.records.of_role(Role::DataNode).filter(|record| record.steered);
                     self.missed.extend(steered.map(|record| record.applied.key).filter(|key| !leaving.contains(key)));
                 }
                 self.taken.extend(step);

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use adm_controllers::call::Call;
-use adm_controllers::image::{Pin, Version};
-use adm_controllers::instance::PlaceKind;
-use adm_controllers::mark::Mark;
-use adm_controllers::names::{Digest, HostPath};
-use adm_controllers::observed::{Container, Openness, STORE_FILE, State};
-use adm_controllers::plan::{Action, Order, Work};
-use adm_controllers::rescue::backup;
-use adm_controllers::role::Role;
+use adm_controllers::model::action::Action;
+use adm_controllers::model::call::Call;
+use adm_controllers::model::image::{Pin, Version};
+use adm_controllers::model::instance::PlaceKind;
+use adm_controllers::model::names::{Digest, HostPath};
+use adm_controllers::model::role::Role;
+use adm_controllers::plan::{Order, Work, order};
 use adm_controllers::safety::identity::Clearance;
-use adm_controllers::world::World;
+use adm_controllers::state::mark::Mark;
+use adm_controllers::state::observed::{Container, Openness, STORE_FILE, State};
+use adm_controllers::state::world::World;
+use adm_controllers::workflows::admission;
+use adm_controllers::workflows::rescue::backup;
 
 use super::{Cut, Link, Machine, Server, Sim};
 
@@ -21,7 +23,9 @@ impl Sim {
         let mut taken = Vec::new();
         let mut busy = BTreeSet::new();
         for step in self.plan.steps.clone().into_iter().filter(|step| step.work.is_some() && busy.insert(step.key)) {
-            let Some(order) = self.ledger.intend(&step, &self.observed, self.now) else { continue };
+            let Some(order) = order::intend(&mut self.ledger, &step, &self.observed, self.now) else {
+                continue;
+            };
             let name = format!("{} {}/{}", step.action, step.host, step.role);
             if step.action == Action::Note {
                 self.notes_written += 1
@@ -32,7 +36,7 @@ impl Sim {
                 Work::Call { via, .. } | Work::Steer { via, .. } | Work::Unsteer { via, .. } => via.key.ip,
                 _ => step.key.ip,
             };
-            self.observed.begin(&step, &order);
+            order::note_begun(&mut self.observed, &step, &order);
             assert_eq!(self.machine(acts_on).link, Link::Up, "{taken:?} goes to a host that does not answer");
             if cut != Some(Cut::BeforeActing) {
                 self.carry_out(&order);
@@ -42,10 +46,10 @@ impl Sim {
                 order.work.adds_partitions() && self.masters.adds_none || order.work.calls().iter().any(is_locked_out);
             let refusal = is_refused.then(|| "no more".to_owned());
             if cut.is_none() && refusal.is_none() {
-                self.ledger.complete(&order);
+                order::complete(&mut self.ledger, &order);
             }
             self.observed.unsettled.clear();
-            self.observed.end(&order, refusal, self.now);
+            order::note_ended(&mut self.observed, &order, refusal, self.now);
         }
         taken.extend(self.provide());
         for (gateway, tries) in self.plan.tries.clone() {
@@ -54,11 +58,11 @@ impl Sim {
         let due = backup::due(&World { ledger: &self.ledger, observed: &self.observed, now: self.now });
         if let Some(order) = due.filter(|_| !self.backups_hang) {
             self.backups.push(order.backup.clone());
-            self.ledger.note_backup(Ok(order.backup), self.now);
+            backup::note_outcome(&mut self.ledger, Ok(order.backup), self.now);
         }
         for image in self.plan.fetches.iter().map(|fetch| &fetch.image) {
             let pin = Pin { content: Digest::of(image), aliases: Vec::new(), version: Version::guess(image) };
-            self.ledger.pin(image.clone(), pin);
+            admission::pin(&mut self.ledger, image.clone(), pin);
         }
         taken
     }

@@ -1,11 +1,10 @@
 //! Someone else's program, which borrows hosts.
 
-use adm_controllers::access::Caller;
-use adm_controllers::maintenance::{
-    Allocate, Allocation, AttemptToken, Fault, FinalStatus, Finish, Registration, Submission,
-};
-use adm_controllers::names::{Digest, HostName};
-use adm_controllers::request::Request;
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::names::{Digest, HostName};
+use adm_controllers::state::program::{FinalStatus, Finish, Registration};
+use adm_controllers::workflows::maintenance::{Allocate, Allocation, AttemptToken, Fault, Submission};
+use adm_controllers::workflows::request::Request;
 
 use super::{Sim, ada};
 use crate::access::policy;

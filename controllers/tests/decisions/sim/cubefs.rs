@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use adm_controllers::call::Call;
-use adm_controllers::drain::batch_size;
-use adm_controllers::instance::Instance;
-use adm_controllers::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
-use adm_controllers::observed::{DrainProgress, PartitionFault, ZoneView};
-use adm_controllers::role::Role;
-use adm_controllers::storage::{UserView, VolumeView};
+use adm_controllers::model::call::Call;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
+use adm_controllers::model::role::Role;
+use adm_controllers::state::observed::catalog::{UserView, VolumeView};
+use adm_controllers::state::observed::{DrainProgress, PartitionFault, ZoneView};
+use adm_controllers::workflows::drain::batch_size;
 
 use super::Sim;
 

@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use adm_controllers::instance::Instance;
-use adm_controllers::names::{Digest, PartitionId, ResourceName};
-use adm_controllers::observed::{
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{Digest, PartitionId, ResourceName};
+use adm_controllers::model::role::Role;
+use adm_controllers::model::time::Timestamp;
+use adm_controllers::plan::surveys;
+use adm_controllers::state::observed::{
     ClientView, ClientViews, Container, DataPartition, Diagnosis, DrainProgress, Facts, HostFault, HostView, Loaded,
     LocalImage, MASTER_GROUP, MastersView, MountState, Probe, Questions, RaftProgress, Report, Seen, Standing, State,
     Storage, Survey,
 };
-use adm_controllers::role::Role;
-use adm_controllers::time::Timestamp;
 
 use super::{Link, Machine, Server, Sim};
 
 impl Sim {
     pub(super) fn look(&mut self) {
-        let (at, surveys) = (self.now, self.ledger.surveys());
+        let (at, surveys) = (self.now, surveys::by_host(&self.ledger));
         let listed = self.ledger.blueprint().unwrap().hosts.values();
         let lost = self.ledger.cluster.tombstones.values().map(|tombstone| &tombstone.host);
         let hosts = listed.chain(lost).chain(self.ledger.instances().map(|instance| &instance.host));

@@ -13,24 +13,26 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::access::Caller;
-use adm_controllers::admission::Admission;
-use adm_controllers::block::{Block, Reason};
-use adm_controllers::instance::Instance;
-use adm_controllers::ledger::{Ledger, Phase};
-use adm_controllers::maintenance::Desk;
-use adm_controllers::maintenance::session::Sessions;
-use adm_controllers::names::{HostPath, InstanceKey, PartitionId};
-use adm_controllers::observed::{Container, Directory, Facts, MountState, Observed};
-use adm_controllers::operation::OperationState;
+use adm_controllers::cycle;
+use adm_controllers::model::block::{Block, Reason};
+use adm_controllers::model::caller::Caller;
+use adm_controllers::model::instance::Instance;
+use adm_controllers::model::names::{HostPath, InstanceKey, PartitionId};
+use adm_controllers::model::role::Role;
+use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::Plan;
-use adm_controllers::request::Request;
-use adm_controllers::rescue::backup::Backup;
-use adm_controllers::role::Role;
-use adm_controllers::status::{InstanceStatus, Status, Waits};
-use adm_controllers::storage::access::Outcome;
-use adm_controllers::time::Timestamp;
-use adm_controllers::world::World;
+use adm_controllers::report::status::{InstanceStatus, Status, Waits};
+use adm_controllers::state::backup::Backup;
+use adm_controllers::state::cluster::Phase;
+use adm_controllers::state::ledger::Ledger;
+use adm_controllers::state::observed::proofs::Outcome;
+use adm_controllers::state::observed::{Container, Directory, Facts, MountState, Observed};
+use adm_controllers::state::operation::OperationState;
+use adm_controllers::state::world::World;
+use adm_controllers::workflows::admission::{self, Admission};
+use adm_controllers::workflows::maintenance::Desk;
+use adm_controllers::workflows::maintenance::session::Sessions;
+use adm_controllers::workflows::request::{self, Request};
 
 pub use self::borrower::{Borrower, names};
 use self::cubefs::Masters;
@@ -198,7 +200,7 @@ impl Sim {
     #[track_caller]
     pub fn revise(&mut self, change: impl FnOnce(Folder) -> Folder) {
         self.folder = change(self.folder.clone());
-        self.observed.source_faults = match self.ledger.admit(self.folder.0.clone(), self.now) {
+        self.observed.source_faults = match admission::admit(&mut self.ledger, self.folder.0.clone(), self.now) {
             Admission::Refused(faults) => faults,
             Admission::Accepted | Admission::Unchanged | Admission::Waiting => Vec::new(),
         };
@@ -222,7 +224,7 @@ impl Sim {
 
     #[track_caller]
     pub fn request(&mut self, request: Request) {
-        self.ledger.grant(request, &ada(), self.now).unwrap();
+        request::grant(&mut self.ledger, request, &ada(), self.now).unwrap();
     }
 
     #[track_caller]
@@ -234,7 +236,7 @@ impl Sim {
         Desk {
             ledger: &mut self.ledger,
             sessions: &mut self.sessions,
-            plan: &self.plan,
+            turns: &self.plan.turns,
             now: self.now,
             events: Vec::new(),
         }
@@ -271,15 +273,9 @@ impl Sim {
         self.now.0 += 1000;
         self.make_batches();
         self.look();
-        self.ledger.recover(&self.observed, self.now);
-        self.look();
-        let (ledger, observed, now) = (&mut self.ledger, &self.observed, self.now);
-        ledger.expire_programs(&mut self.sessions, now);
-        ledger.learn(observed, now);
-        ledger.advance_reform(observed, now);
-        self.plan = Plan::make(&World { ledger, observed, now });
-        ledger.follow_plan(&self.plan, now);
-        self.status = Status::following(&World { ledger, observed, now }, &self.plan, &mut self.waits);
+        self.plan = cycle::run(&mut self.ledger, &mut self.observed, &mut self.sessions, self.now).plan;
+        let world = World { ledger: &self.ledger, observed: &self.observed, now: self.now };
+        self.status = Status::following(&world, &self.plan, &mut self.waits);
     }
 
     /// Takes turns until adm is quiet. Gives one line for each turn with orders.

@@ -1,16 +1,18 @@
 //! The fake masters' users and volumes.
 
-use adm_controllers::manifest::Reference;
-use adm_controllers::names::{Fingerprint, ResourceName};
-use adm_controllers::role::Kind;
-use adm_controllers::storage::{Catalog, Life, Provision, UserView, VolumeView};
+use adm_controllers::kinds::provision::Provision;
+use adm_controllers::model::names::{Fingerprint, ResourceName};
+use adm_controllers::model::reference::Reference;
+use adm_controllers::model::role::Kind;
+use adm_controllers::state::observed::catalog::{Catalog, Life, UserView, VolumeView};
+use adm_controllers::state::provided;
 
 use super::Sim;
 
 impl Sim {
     pub(super) fn catalog(&self) -> Catalog {
         let (users, volumes): (Vec<_>, Vec<_>) =
-            self.ledger.catalog_ids().into_iter().partition(|id| id.kind == Kind::User);
+            provided::catalog_ids(&self.ledger).into_iter().partition(|id| id.kind == Kind::User);
         let with_volumes = |name: &ResourceName| {
             let owns = self.masters.volumes.iter().filter(|(_, volume)| volume.actual.owner == *name);
             Some(UserView {

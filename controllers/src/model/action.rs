@@ -1,0 +1,42 @@
+//! What a step does to an instance.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Start,
+    Restart,
+    /// Put its files, name or restart policy right while it runs.
+    Repair,
+    Stop,
+    Delete,
+    /// Move its partitions, or those of some of its disks, to other nodes.
+    Drain,
+    /// Steer writes off it, or add partitions that avoid it.
+    Prepare,
+    /// Undo that, or what is left of a drain.
+    Reopen,
+    /// Note that a disk is no longer its own.
+    Release,
+    Join,
+    Leave,
+    Handover,
+    /// Change a setting of the whole cluster.
+    Configure,
+    /// Give it back the replicas that it has lost.
+    Rebuild,
+    /// Write down on its host what must outlast adm's state.
+    Note,
+    Backup,
+    Restore,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

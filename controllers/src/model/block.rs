@@ -1,0 +1,142 @@
+//! Why an instance is not ready, or a step is not taken.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::names::PartitionId;
+
+/// The fixed word that conditions, events and plans carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    Ready,
+    NoManifests,
+    InvalidManifests,
+    /// Evidence is missing or too old, and is being fetched.
+    Checking,
+    InProgress,
+    HostUnreachable,
+    FetchingImage,
+    StepFailed,
+    NotRunning,
+    CrashLoop,
+    Starting,
+    NoMasters,
+    NotRegistered,
+    Inactive,
+    NotWritable,
+    CatchingUp,
+    AwaitingTurn,
+    NoSlot,
+    /// A limit on running operations is reached, or its queue is stopped.
+    Queued,
+    OutsideWindow,
+    Lent,
+    Soaking,
+    SmokeFailed,
+    AwaitingVolume,
+    /// Gateways and mounts have yet to learn of a change.
+    AwaitingClients,
+    /// The manifests are still being edited.
+    Settling,
+    /// A stop would pull a mount away from the programs that use it.
+    InUse,
+    Draining,
+    Rebuilding,
+    MastersChanging,
+    PeerDown,
+    PartitionsUnwell,
+    DowntimeNotAllowed,
+    Reforming,
+    NoProof,
+    AwaitingApproval,
+    NoRoom,
+    PreflightFailed,
+    RuleViolated,
+    UpgradeRefused,
+    Suspended,
+    Stopped,
+    Paused,
+    Killed,
+    OperationFailed,
+    NoLease,
+    FixedChangeHeld,
+    DirectoryLost,
+    /// A mount hides one of its directories.
+    MountedOver,
+    NotOurs,
+    UnknownToMasters,
+    Degraded,
+}
+
+impl Reason {
+    /// Whether it says that something is going on, and not that something else is waited for.
+    pub fn is_motion(self) -> bool {
+        use Reason::*;
+        let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, Rebuilding, NoLease];
+        let waits = [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking, SmokeFailed, AwaitingClients, Settling];
+        work.contains(&self) || waits.contains(&self)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    pub reason: Reason,
+    pub message: String,
+    /// What a person must do. Without one, the block may pass by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    /// The least that a person could do to end a wait sooner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The partitions that the step would put at risk.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub partitions: BTreeSet<PartitionId>,
+    /// Of a wait that counts down: the partitions or the seconds that are left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left: Option<u32>,
+}
+
+impl Block {
+    pub fn wait(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), remedy: None, hint: None, partitions: BTreeSet::new(), left: None }
+    }
+
+    pub fn hold(reason: Reason, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..Self::wait(reason, message) }
+    }
+
+    pub fn checking(what: impl fmt::Display) -> Self {
+        Self::wait(Reason::Checking, format!("checking {what}"))
+    }
+
+    pub fn after(what: impl fmt::Display) -> Self {
+        Self::wait(Reason::AwaitingTurn, format!("waiting for its turn, after {what}"))
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn with_left(self, left: usize) -> Self {
+        Self { left: left.try_into().ok(), ..self }
+    }
+
+    pub fn is_hold(&self) -> bool {
+        self.remedy.is_some()
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.remedy.iter().try_for_each(|remedy| write!(f, "; to go on, {remedy}"))
+    }
+}

@@ -1,0 +1,329 @@
+//! One container, decided down to the last port.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use crate::model::diagnostic::Position;
+use crate::model::formation::{self, Formation};
+use crate::model::host::Host;
+use crate::model::names::{
+    ClusterName, ContainerName, Digest, Fingerprint, HostPath, ImageRef, InstanceKey, MasterId, ResourceName,
+};
+use crate::model::reference::Reference;
+use crate::model::role::{ResourceId, Role};
+use crate::model::schema;
+
+/// A server's config, in the JSON types that CubeFS reads.
+pub type Config = BTreeMap<String, Json>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub key: InstanceKey,
+    pub name: ContainerName,
+    pub cluster: ClusterName,
+    pub group: ResourceName,
+    pub host: Host,
+    pub image: ImageRef,
+    pub open_files: u32,
+    pub config: Config,
+    /// Every port, by its config key.
+    pub ports: BTreeMap<String, u16>,
+    pub master_id: Option<MasterId>,
+    /// Holds the config file and, unless they are set elsewhere, the logs and stores.
+    pub home: HostPath,
+    /// Where its logs are on the host. The container sees them at the config's `logDir`.
+    pub logs: HostPath,
+    /// The directories besides `home` that carry a mark.
+    pub places: Vec<Place>,
+    /// What is bound into the container, each at its own host path.
+    pub mounts: Vec<HostPath>,
+    /// Over all that makes the container what it is. Names and SSH settings are not part of it.
+    pub hash: Digest,
+    pub lineage: Lineage,
+    /// Where to read each secret that the config stands in for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<Fingerprint, Reference>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mount: Option<Mount>,
+}
+
+/// A client's container sees the parent of its mount point below this directory.
+pub const HOST_ROOT: &str = "/adm-host";
+
+/// What a client mounts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub volume: ResourceName,
+    /// On the host.
+    pub path: HostPath,
+    /// It may be unmounted while it is in use.
+    pub interruptible: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub kind: PlaceKind,
+    pub path: HostPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PlaceKind {
+    Store,
+    Raft,
+    Metadata,
+    Disk,
+}
+
+impl PlaceKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Store => "store",
+            Self::Raft => "raft",
+            Self::Metadata => "metadata",
+            Self::Disk => "disk",
+        }
+    }
+
+    pub fn holds_partitions(self) -> bool {
+        matches!(self, Self::Metadata | Self::Disk)
+    }
+}
+
+/// How the manifests gave rise to an instance, so that the next revision can recognise it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lineage {
+    pub replica: u32,
+    pub entry: Digest,
+    /// For each port that `auto_add` gave, where it counted from.
+    pub counted_from: BTreeMap<String, i64>,
+    /// Where each config key that a person set was written.
+    pub sources: BTreeMap<String, (Layer, Position)>,
+    /// The instance that this one was before its address changed.
+    pub replaces: Option<InstanceKey>,
+}
+
+/// One line of the difference between two forms of an instance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub key: String,
+    pub from: Option<Json>,
+    pub to: Option<Json>,
+}
+
+impl Change {
+    /// No config key has brackets.
+    const IMAGE: &str = "(image)";
+
+    pub fn is_of_image(&self) -> bool {
+        self.key == Self::IMAGE
+    }
+}
+
+impl Instance {
+    pub fn role(&self) -> Role {
+        self.key.role
+    }
+
+    pub fn resource(&self) -> ResourceId {
+        ResourceId { kind: self.role().kind(), name: self.group.clone() }
+    }
+
+    /// `HOST/NAME`, as commands address it.
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.host.name, self.name)
+    }
+
+    pub fn disks(&self) -> impl Iterator<Item = &HostPath> + Clone {
+        self.places.iter().filter(|place| place.kind == PlaceKind::Disk).map(|place| &place.path)
+    }
+
+    /// The directories that hold its partitions.
+    pub fn partition_places(&self) -> impl Iterator<Item = &HostPath> + Clone {
+        self.places.iter().filter(|place| place.kind.holds_partitions()).map(|place| &place.path)
+    }
+
+    /// Its marked directories, none inside another.
+    pub fn marked_roots(&self) -> BTreeSet<HostPath> {
+        let outside = self.places.iter().map(|place| &place.path).filter(|path| !self.home.contains(path));
+        outside.chain([&self.home]).cloned().collect()
+    }
+
+    /// Its disks that `other` lacks.
+    pub fn disks_beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a HostPath> {
+        self.disks().filter(|disk| other.disks().all(|kept| kept != *disk))
+    }
+
+    /// Each disk, with the bytes that are kept free on it.
+    pub fn reserves(&self) -> impl Iterator<Item = (&HostPath, u64)> {
+        let entries = self.config.get("disks").and_then(Json::as_array).into_iter().flatten();
+        let reserve = |entry: &Json| entry.as_str()?.rsplit_once(':')?.1.parse().ok();
+        self.disks().zip(entries.filter_map(reserve))
+    }
+
+    /// A key's value, or else its default.
+    pub fn number(&self, key: &str) -> Option<u64> {
+        schema::key(self.role(), key)?.effective(self.config.get(key))?.as_u64()
+    }
+
+    /// Every port that it listens on, with what opens it.
+    pub fn opened_ports(&self) -> impl Iterator<Item = (&str, u16)> {
+        self.ports.iter().map(|(key, port)| (key.as_str(), *port)).chain(self.side_port())
+    }
+
+    fn side_port(&self) -> Option<(&str, u16)> {
+        let (name, shift) =
+            self.role().side_port(self.number("smuxPortShift").and_then(|shift| shift.try_into().ok()))?;
+        Some((name, self.key.listen.checked_add(shift)?))
+    }
+
+    /// The masters that it has been told of, unless it is one.
+    pub fn master_addresses(&self) -> Option<Vec<&str>> {
+        Some(match self.config.get("masterAddr")? {
+            Json::String(joined) => joined.split(',').collect(),
+            listed => listed.as_array()?.iter().filter_map(Json::as_str).collect(),
+        })
+    }
+
+    /// A datanode's `mediaType`.
+    pub fn media_type(&self) -> Option<u64> {
+        self.config.get("mediaType")?.as_u64()
+    }
+
+    pub fn with_setting(&self, key: &str, value: Json) -> Arc<Self> {
+        let mut instance = self.clone();
+        instance.config.insert(key.into(), value);
+        instance.hash = instance.compute_hash();
+        Arc::new(instance)
+    }
+
+    pub fn with_masters(&self, formation: &Formation) -> Arc<Self> {
+        match self.role() {
+            Role::Master => self.with_setting("peers", formation::peers(formation, self.master_id, self.key)),
+            _ => self.with_setting("masterAddr", formation::addresses(formation, self.role())),
+        }
+    }
+
+    /// A master that is replaced at its address comes last by its new id, which is no cause for a restart.
+    pub(crate) fn with_masters_as(self: Arc<Self>, earlier: Option<&Self>) -> Arc<Self> {
+        let as_set =
+            |instance: &Self| Some(BTreeSet::from_iter(instance.master_addresses()?.into_iter().map(String::from)));
+        let is_reordered = |it: &&Self| it.master_addresses() != self.master_addresses() && as_set(it) == as_set(&self);
+        match earlier.filter(is_reordered).and_then(|earlier| earlier.config.get("masterAddr")) {
+            Some(listed) => self.with_setting("masterAddr", listed.clone()),
+            None => self,
+        }
+    }
+
+    /// Each directory that is bound into the container, and where it appears there.
+    pub fn binds(&self) -> impl Iterator<Item = (&HostPath, &str)> {
+        let alias = self.config.get("logDir").and_then(Json::as_str).filter(|seen| *seen != self.logs.as_str());
+        self.mounts.iter().map(|path| (path, path.as_str())).chain(alias.map(|alias| (&self.logs, alias)))
+    }
+
+    pub fn log_folder(&self) -> HostPath {
+        self.logs.join(self.role().log_folder())
+    }
+
+    /// Its log folder, unless that lies in its home.
+    pub fn outside_logs(&self) -> Option<HostPath> {
+        Some(self.log_folder()).filter(|folder| !self.home.contains(folder))
+    }
+
+    /// A client's files are named after its volume, and lie one folder deeper.
+    pub fn log_file(&self, level: &str) -> HostPath {
+        self.log_folder().join(&match &self.mount {
+            Some(Mount { volume, .. }) => format!("{volume}/{volume}_{level}.log"),
+            None => format!("{}_{level}.log", self.role().log_folder()),
+        })
+    }
+
+    /// Where the server itself is asked how it is.
+    pub fn probe_address(&self) -> SocketAddrV4 {
+        let port = match self.role().is_node() {
+            true => self.ports.get("prof").copied(),
+            false => self.side_port().map(|(_, port)| port),
+        };
+        SocketAddrV4::new(self.key.ip, port.unwrap_or(self.key.listen))
+    }
+
+    /// Whether a gateway's config leaves this S3 action enabled.
+    pub fn allows_s3(&self, action: &str) -> bool {
+        let mut disabled = self.config.get("disabledActions").and_then(|list| list.as_array()).into_iter().flatten();
+        !disabled.any(|name| name.as_str().and_then(|name| name.strip_prefix("action:oss:")) == Some(action))
+    }
+
+    /// The config file's text.
+    pub fn config_text(&self) -> String {
+        format!("{:#}\n", json!(self.config))
+    }
+
+    /// Changing what goes in here restarts every container when adm is upgraded.
+    pub(crate) fn compute_hash(&self) -> Digest {
+        Digest::of(&(&self.name, &self.image, self.open_files, &self.config, &self.mounts, &self.host.network))
+    }
+
+    fn settings(&self) -> Config {
+        let container = [(Change::IMAGE, json!(self.image)), ("(openFiles)", json!(self.open_files))];
+        self.config.clone().into_iter().chain(container.map(|(key, value)| (key.into(), value))).collect()
+    }
+
+    pub fn changes_to(&self, wanted: &Self) -> Vec<Change> {
+        let (mut from, to) = (self.settings(), wanted.settings());
+        let mut changes: Vec<_> =
+            to.into_iter().map(|(key, to)| Change { from: from.remove(&key), to: Some(to), key }).collect();
+        changes.extend(from.into_iter().map(|(key, from)| Change { key, from: Some(from), to: None }));
+        changes.retain(|change| change.from != change.to);
+        changes
+    }
+
+    /// Names a difference from `wanted` that an instance cannot follow by restarting.
+    pub fn fixed_change_to(&self, wanted: &Self) -> Option<String> {
+        if self.hash == wanted.hash && self.key == wanted.key {
+            None
+        } else if self.cluster != wanted.cluster {
+            Some(format!("the cluster's name would change from {} to {}", self.cluster, wanted.cluster))
+        } else if self.key != wanted.key {
+            Some(format!("its address would change from {} to {}", self.key.address(), wanted.key.address()))
+        } else if self.home != wanted.home {
+            Some(format!("its directory would change from {} to {}", self.home, wanted.home))
+        } else if self.host.network != wanted.host.network {
+            Some("its host's `privateNetwork` would change".into())
+        } else if let Some((old, new)) = self.disks_beyond(wanted).zip(wanted.disks_beyond(self)).next() {
+            Some(format!("its disk {old} would become {new}"))
+        } else {
+            let differs = |name| self.config.get(name) != wanted.config.get(name);
+            let name = schema::keys(self.role()).find(|key| key.fixed && differs(key.name))?.name;
+            let show = |config: &Config| config.get(name).map_or("unset".into(), Json::to_string);
+            Some(format!("`{name}` would change from {} to {}", show(&self.config), show(&wanted.config)))
+        }
+    }
+
+    /// Where `/metrics` is. `None` if it is off, or on no known port that another machine can reach.
+    pub fn metrics_address(&self) -> Option<SocketAddrV4> {
+        let is_off = |key| self.config.get(key).is_some_and(|value| *value == false);
+        let port = |key| self.ports.get(key).copied();
+        let port = match self.role() {
+            _ if is_off("exporterEnable") => None,
+            Role::Master => Some(self.key.listen),
+            Role::Client => port("exporterPort").or(is_off("locallyProf").then_some(self.key.listen)),
+            // The exporter's own port is a random one unless it is set, and `prof` has the same handlers.
+            _ => port("exporterPort").or(port("prof")),
+        };
+        Some(SocketAddrV4::new(self.key.ip, port?))
+    }
+}
+
+/// Which part of a manifest gave a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Layer {
+    Role,
+    DeployEntry,
+}

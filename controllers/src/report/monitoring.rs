@@ -1,0 +1,34 @@
+//! Where CubeFS serves its metrics.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+
+use serde::Serialize;
+
+use crate::model::instance::Instance;
+use crate::state::ledger::Ledger;
+
+/// One instance, in the form of Prometheus's HTTP service discovery.
+#[derive(Debug, Serialize)]
+pub struct TargetGroup {
+    pub targets: [SocketAddrV4; 1],
+    pub labels: BTreeMap<&'static str, String>,
+}
+
+/// Of the instances that have been created, up or down.
+pub fn targets(ledger: &Ledger) -> Vec<TargetGroup> {
+    let group = |instance: &Instance| {
+        // CubeFS's own series have `cluster`, `zone` and more, which a target's labels would push aside.
+        let labels = [
+            ("adm_cluster", instance.cluster.to_string()),
+            ("adm_zone", instance.host.zone.to_string()),
+            ("adm_nodeset", instance.host.nodeset.to_string()),
+            ("adm_host", instance.host.name.to_string()),
+            ("adm_role", instance.role().to_string()),
+            ("adm_group", instance.group.to_string()),
+            ("adm_instance", instance.label()),
+        ];
+        Some(TargetGroup { targets: [instance.metrics_address()?], labels: labels.into() })
+    };
+    ledger.records.values().filter_map(|record| group(&record.applied)).collect()
+}

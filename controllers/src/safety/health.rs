@@ -1,0 +1,171 @@
+//! Whether an instance is Ready. That is CubeFS's word, not Docker's.
+
+use super::identity::{self, GUARD_REFUSED};
+use super::usability;
+use crate::model::block::{Block, Reason};
+use crate::model::names::HostPath;
+use crate::model::role::Role;
+use crate::state::observed::{Container, State, Track};
+use crate::state::records::Record;
+use crate::state::world::{Sighting, World};
+
+/// Restarts after which a server that does not stay up is taken to need a person.
+pub const CRASH_LOOP: u64 = 3;
+
+/// The evidence that an instance serves.
+pub struct Serving<'a> {
+    pub container: &'a Container,
+    pub track: &'a Track,
+}
+
+/// It runs, answers, and the masters have heard from this very run.
+pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>, Block> {
+    let sighting = world.sight(record)?;
+    let instance = sighting.instance();
+    // What has been mounted over its directories does not reach into its container.
+    if identity::require_uncovered(world, &sighting).is_ok() {
+        identity::check_places(world, instance, Some(record), sighting.view)?;
+    }
+    let not_running = |message| Err(Block::wait(Reason::NotRunning, message));
+    let Some(container) = sighting.container else { return not_running("its container does not exist") };
+    match container.state {
+        State::Running if container.cut_off => return not_running("its private network is gone"),
+        State::Running => {}
+        State::Restarting => return Err(crash(world, &sighting, container)),
+        State::Paused => return not_running("its container is paused"),
+        State::Stopped | State::Removing => return not_running("its container is stopped"),
+    }
+    if instance.role() != Role::Master {
+        world.masters()?;
+    }
+    let track = world.track(instance.key).filter(|track| track.probe.run.as_ref() == Some(&container.run));
+    let track = track.ok_or_else(|| Block::checking(instance.label()))?;
+    if let Err(cause) = &track.probe.loaded {
+        let message = match &instance.mount {
+            Some(mount) => format!("{} {cause}", mount.path),
+            None => format!("it does not answer on {}: {cause}", instance.probe_address()),
+        };
+        return Err(Block::wait(Reason::Starting, message));
+    }
+    if !instance.role().is_stateless() {
+        require_standing(record, container, track)?;
+    }
+    Ok(Serving { container, track })
+}
+
+fn require_standing(record: &Record, container: &Container, track: &Track) -> Result<(), Block> {
+    let standing = match &track.probe.standing {
+        Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
+        Ok(None) => {
+            let hint = format!("if they have dropped it, `adm restart {}` has it register", record.applied.label());
+            return Err(Block::wait(Reason::NotRegistered, "the masters do not know it").with_hint(hint));
+        }
+        Ok(Some(standing)) => standing,
+    };
+    if record.node_id.is_some_and(|known| known != standing.id) {
+        let message = format!("the masters know it under a new id, {}", standing.id);
+        Err(Block::wait(Reason::NotRegistered, message)
+            .with_hint(format!("run `adm restart {}`", record.applied.label())))
+    } else if !standing.active && record.heard_run.is_none() {
+        Err(Block::wait(Reason::Inactive, "waiting for its first heartbeat"))
+    } else if !standing.active {
+        Err(Block::wait(Reason::Inactive, "the masters count it as inactive"))
+    } else if !track.heard_from && record.heard_run.as_ref() != Some(&container.run) {
+        Err(Block::wait(Reason::Starting, "waiting for its first heartbeat"))
+    } else {
+        Ok(())
+    }
+}
+
+fn crash(world: &World<'_>, sighting: &Sighting<'_>, container: &Container) -> Block {
+    let instance = sighting.instance();
+    let message = format!("the server exits with code {}{}", container.exit_code, quote(container));
+    // A gateway cannot start without masters, and a refusal by the guard has a hold of its own.
+    let explained =
+        container.exit_code == GUARD_REFUSED || (instance.role().is_stateless() && world.masters().is_err());
+    if explained || container.restarts < CRASH_LOOP {
+        return Block::wait(Reason::CrashLoop, message);
+    }
+    Block::hold(
+        Reason::CrashLoop,
+        message,
+        format!("mend the manifests or the host (`adm logs {}` shows more)", instance.label()),
+    )
+}
+
+/// The line that most likely says why it exited, after a colon. A Go panic is followed by its stack.
+pub fn quote(container: &Container) -> String {
+    let lines = &container.last_words;
+    let telling = |line: &&String| ["fatal", "panic:", "adm:"].iter().any(|word| line.to_lowercase().contains(word));
+    lines.iter().rfind(telling).or(lines.last()).map_or(String::new(), |line| format!(": {line}"))
+}
+
+/// It serves and, if it is a new node or gateway, can be written to. A node that fills up later stays Ready.
+pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
+    let serving = serving(world, record)?;
+    match unwritable(record, serving.track).filter(|_| record.ready_as.is_none()) {
+        None | Some(Unwritable::OnPurpose) => usability::require_warm(world, record, &serving),
+        Some(cause @ Unwritable::Unmeasured) => Err(Block::wait(Reason::Starting, cause.to_string())),
+        Some(cause) => Err(Block::wait(Reason::NotWritable, cause.to_string())),
+    }
+}
+
+/// Why the masters give an active node no new partitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unwritable {
+    #[error("it is measuring its room")]
+    Unmeasured,
+    #[error("adm keeps writes off it")]
+    OnPurpose,
+    #[error("someone has set it read-only")]
+    ReadOnly,
+    #[error("its disks have been closed by a drain")]
+    DisksClosed,
+    #[error("it is not writable: that takes over 10 GiB free after 5 GiB are kept on each disk")]
+    NoDiskSpace,
+    #[error("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")]
+    NoMemory,
+}
+
+pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<Unwritable> {
+    let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
+    match record.applied.role() {
+        _ if track.is_measuring => Some(Unwritable::Unmeasured),
+        _ if record.steered || record.drain.is_some() => Some(Unwritable::OnPurpose),
+        _ if standing.read_only => Some(Unwritable::ReadOnly),
+        Role::DataNode if !standing.closed_disks.is_empty() => Some(Unwritable::DisksClosed),
+        Role::DataNode => Some(Unwritable::NoDiskSpace),
+        Role::MetaNode => Some(Unwritable::NoMemory),
+        _ => None,
+    }
+}
+
+/// Names how the container differs from what it was told to be, where only a new one will do.
+pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
+    let (container, instance) = (sighting.container?, sighting.instance());
+    let pinned = world.ledger.cluster.pins.get(&instance.image).map(|pin| &pin.content);
+    let home = sighting.home()?;
+    if container.hash != instance.hash {
+        Some("its container was made from other settings".into())
+    } else if container.content.as_ref().zip(pinned).is_some_and(|(running, pinned)| running != pinned) {
+        Some("its container has another image".into())
+    } else if container.limited {
+        Some("its container was given resource limits".into())
+    } else if container.cut_off {
+        Some("its private network is gone".into())
+    } else if container.state != State::Running {
+        None
+    } else if home.started_with.as_ref().is_some_and(|config| *config != instance.config_text()) {
+        Some("it was started with an edited config file".into())
+    } else {
+        disk_that_is_back(world, sighting).map(|disk| format!("its disk {disk} is back"))
+    }
+}
+
+/// One that the server was started without, and that has its mark again.
+pub(crate) fn disk_that_is_back<'a>(world: &World<'_>, sighting: &Sighting<'a>) -> Option<&'a HostPath> {
+    sighting.home()?.masked.iter().find(|disk| {
+        let mark = sighting.view.directories.get(*disk).and_then(|found| found.mark.as_ref());
+        mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(sighting.record), disk))
+    })
+}

@@ -1,0 +1,80 @@
+//! What one revision asks for, decided down to the last instance.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::diagnostic::Position;
+use crate::model::formation::Formation;
+use crate::model::host::Host;
+use crate::model::instance::Instance;
+use crate::model::names::{Digest, HostPath, InstanceKey, MasterId, QueueName, ResourceName};
+use crate::model::role::ResourceId;
+use crate::spec::manifest::{Policy, Rule};
+use crate::spec::storage::Declared;
+
+/// Everything that one revision asks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Blueprint {
+    /// As the manifests want it, which a cluster with data may not follow.
+    pub formation: Formation,
+    pub policy: Policy,
+    pub resources: Vec<Resource>,
+    pub suspended: BTreeSet<ResourceId>,
+    pub hosts: BTreeMap<Ipv4Addr, Host>,
+    pub zones: BTreeMap<ResourceName, Zone>,
+    /// In order of key.
+    pub instances: Vec<Arc<Instance>>,
+    pub highest_master_id: MasterId,
+    /// What an upgrade has added to the instances' configs.
+    pub upgrade_settings: Settings,
+    pub data_root: HostPath,
+    pub rules: Vec<Rule>,
+    pub storage: Declared,
+    /// How reboot managers name the hosts.
+    pub fleet_lock_ids: BTreeMap<String, Ipv4Addr>,
+    pub labels: BTreeMap<Ipv4Addr, BTreeMap<String, String>>,
+    pub vars: serde_json::Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resource {
+    #[serde(flatten)]
+    pub id: ResourceId,
+    /// Counts the changes of this manifest, from 1.
+    pub generation: u64,
+    pub at: Position,
+    /// Where its restarts and drains wait.
+    pub queue: Option<QueueName>,
+    pub(crate) digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Zone {
+    pub enabled: bool,
+    /// The nodes of each nodeset. Empty if CubeFS is left to place them.
+    pub nodesets: BTreeMap<ResourceName, BTreeSet<InstanceKey>>,
+}
+
+/// What adm adds to configs for the sake of an upgrade.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub(crate) old_snapshot_format: bool,
+    /// It stays after the upgrade, since dropping it would only cost the masters another restart.
+    pub legacy_media: Option<u64>,
+}
+
+impl Blueprint {
+    pub fn instance(&self, key: InstanceKey) -> Option<&Arc<Instance>> {
+        let index = self.instances.binary_search_by_key(&key, |instance| instance.key).ok()?;
+        self.instances.get(index)
+    }
+
+    pub fn declares(&self, id: &ResourceId) -> bool {
+        self.resources.iter().any(|resource| resource.id == *id && resource.at != Position::folder())
+    }
+}

@@ -1,0 +1,8 @@
+//! What do people want? The manifests, and the blueprint that they come to.
+
+pub mod backup;
+pub mod blueprint;
+pub mod check;
+pub mod manifest;
+pub mod redaction;
+pub mod storage;

@@ -1,0 +1,256 @@
+//! What CubeFS says of itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::host::MountState;
+use super::partitions::PartitionFault;
+use crate::model::names::{
+    ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName, RunId,
+};
+use crate::model::role::Role;
+use crate::model::time::Timestamp;
+
+const LISTED_WITHIN: Duration = Duration::from_secs(60);
+/// A datanode first reports no room, and the masters take a higher figure only every 18 s.
+const MEASURES_WITHIN: Duration = Duration::from_secs(60);
+/// A datanode with no more than this unused is really full.
+const LEAST_UNUSED: u64 = 10 << 30;
+
+/// The masters' own raft group is treated as this partition.
+pub const MASTER_GROUP: PartitionId = 0;
+
+/// The leading master's view of the cluster.
+#[derive(Clone, Debug)]
+pub struct MastersView {
+    /// The master that answered.
+    pub via: InstanceKey,
+    pub name: ClusterName,
+    pub leader: Option<InstanceKey>,
+    pub has_volumes: bool,
+    /// The members of the masters' raft group.
+    pub voters: BTreeSet<MasterId>,
+    pub zones: BTreeMap<ResourceName, ZoneView>,
+    /// The highest id that the masters have given to a partition of each role.
+    pub highest_partitions: BTreeMap<Role, PartitionId>,
+    /// Read every few seconds, and each time while a restart or a drain is due.
+    pub diagnoses: Option<BTreeMap<Role, Diagnosis>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ZoneView {
+    pub enabled: bool,
+    pub nodesets: BTreeMap<NodesetId, BTreeSet<InstanceKey>>,
+    /// Read only if the manifests declare nodesets.
+    pub capacities: BTreeMap<NodesetId, usize>,
+}
+
+impl ZoneView {
+    pub fn nodeset_of(&self, node: InstanceKey) -> Option<NodesetId> {
+        self.nodesets.iter().find(|(_, nodes)| nodes.contains(&node)).map(|(id, _)| *id)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Diagnosis {
+    /// Partitions that lack a leader or a replica, or are being repaired.
+    pub unwell: BTreeSet<PartitionId>,
+    pub repairing: BTreeSet<PartitionId>,
+    pub faults: BTreeSet<(PartitionFault, PartitionId)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Loaded {
+    pub replicas: usize,
+    /// Only a metanode says.
+    pub volume: Option<String>,
+}
+
+/// What a datanode last told the masters of one replica.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub volume: String,
+    pub bytes: u64,
+}
+
+/// The masters' word on a datanode's last batch of moves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DrainProgress {
+    Idle,
+    Running,
+    Done,
+    Failed(String),
+}
+
+/// One look at one server: first its own answer, then the masters' word on it.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// The run that was known when the look began; `None` if the container was down.
+    pub run: Option<RunId>,
+    pub loaded: Result<BTreeMap<PartitionId, Loaded>, String>,
+    /// `Ok(None)` if the masters do not know it, as they never know a gateway.
+    pub standing: Result<Option<Standing>, String>,
+    pub raft: BTreeMap<PartitionId, RaftProgress>,
+    /// Read only while a batch of moves is under way.
+    pub drain: Option<DrainProgress>,
+    pub mount: Option<MountState>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub id: NodeId,
+    pub active: bool,
+    /// When the masters last heard from it, on their clock. The leader hears nothing from itself.
+    pub heard: Option<String>,
+    pub writable: bool,
+    /// Set by adm or by an administrator: the masters then offer none of its partitions.
+    pub read_only: bool,
+    /// Bytes of disk or memory; 0 until the node has measured them.
+    pub capacity: u64,
+    /// Bytes: those used, and those that it can take in before it stops being writable.
+    pub used: u64,
+    pub room: u64,
+    /// Disks that get no new partitions.
+    pub closed_disks: BTreeSet<HostPath>,
+    pub reports: BTreeMap<PartitionId, Report>,
+    /// The partitions that the masters expect on it.
+    pub partitions: BTreeSet<PartitionId>,
+    /// Disks with I/O errors, and those that it has not loaded.
+    pub bad_disks: BTreeSet<HostPath>,
+    pub lost_disks: BTreeSet<HostPath>,
+}
+
+/// Of a replica that runs, has a leader, and is not taking a snapshot.
+#[derive(Clone, Copy, Debug)]
+pub struct RaftProgress {
+    pub applied: u64,
+    pub leader_commit: u64,
+}
+
+/// What the probes of one run add up to.
+#[derive(Clone, Debug)]
+pub struct Track {
+    pub probe: Probe,
+    /// When this run was first probed.
+    pub since: Timestamp,
+    /// The masters have heard from this run. `IsActive` alone may be left over from the last one.
+    pub heard_from: bool,
+    /// A replica lacks what its leader had committed a whole probe ago.
+    pub falls_behind: bool,
+    /// It has been silent or inactive, and has not been seen to catch up since.
+    pub was_away: bool,
+    /// It has just started, and has not reported its room yet.
+    pub is_measuring: bool,
+    /// Since when it has answered, and been active, at every probe.
+    pub answers_since: Option<Timestamp>,
+    /// Since when it has had each partition that the masters do not list.
+    unlisted: BTreeMap<PartitionId, Timestamp>,
+    first_heard: Option<String>,
+    /// For each partition, the leader's commit when first read: a busy one would outrun any later figure.
+    targets: BTreeMap<PartitionId, u64>,
+    reached: BTreeSet<PartitionId>,
+}
+
+impl Track {
+    pub fn follow(earlier: Option<Self>, probe: Probe, at: Timestamp) -> Self {
+        let follows_another = earlier.is_some();
+        let mut track = match earlier.filter(|earlier| earlier.probe.run == probe.run) {
+            Some(earlier) => {
+                let lacks = |(id, now): (_, &RaftProgress)| {
+                    earlier.probe.raft.get(id).is_some_and(|then| now.applied < then.leader_commit)
+                };
+                Self { falls_behind: probe.raft.iter().any(lacks), probe, ..earlier }
+            }
+            None => Self {
+                probe,
+                since: at,
+                heard_from: false,
+                falls_behind: false,
+                was_away: follows_another,
+                is_measuring: false,
+                answers_since: None,
+                unlisted: BTreeMap::new(),
+                first_heard: None,
+                targets: BTreeMap::new(),
+                reached: BTreeSet::new(),
+            },
+        };
+        if let (Ok(_), Ok(Some(standing))) = (&track.probe.loaded, &track.probe.standing) {
+            let advanced = standing
+                .heard
+                .as_ref()
+                .is_none_or(|heard| track.first_heard.get_or_insert_with(|| heard.clone()) != heard);
+            track.heard_from |= standing.active && advanced;
+            let unlisted = track.loaded().map(|(id, _)| *id).filter(|id| !standing.partitions.contains(id));
+            track.unlisted = unlisted.map(|id| (id, track.unlisted.get(&id).copied().unwrap_or(at))).collect();
+        }
+        let is_new = at.gap(track.since) < MEASURES_WITHIN;
+        track.is_measuring = track.standing().is_some_and(|it| {
+            let has_hidden_room = it.room == 0 && it.capacity.saturating_sub(it.used) > LEAST_UNUSED;
+            it.capacity == 0 || is_new && has_hidden_room && it.closed_disks.is_empty()
+        });
+        if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active) {
+            (track.was_away, track.targets, track.reached) = (true, BTreeMap::new(), BTreeSet::new());
+            track.answers_since = None;
+            return track;
+        }
+        track.answers_since.get_or_insert(at);
+        for (partition, progress) in &track.probe.raft {
+            if progress.applied >= *track.targets.entry(*partition).or_insert(progress.leader_commit) {
+                track.reached.insert(*partition);
+            }
+        }
+        track.was_away &= track.may_lag();
+        track
+    }
+
+    /// For a server that nobody has been watching: it must be seen to catch up, whatever the ledger says of its run.
+    pub fn doubt(&mut self) {
+        self.was_away |= self.may_lag();
+    }
+
+    fn may_lag(&self) -> bool {
+        self.probe.standing.is_err() || !self.lagging().is_empty()
+    }
+
+    pub fn standing(&self) -> Option<&Standing> {
+        self.probe.standing.as_ref().ok()?.as_ref()
+    }
+
+    /// Whether a running node may have just been given the partition. The masters list one only once it has been made.
+    pub fn may_be_new(&self, partition: PartitionId, now: Timestamp) -> bool {
+        let is_beyond = |loaded: &BTreeMap<_, _>| loaded.keys().all(|id| *id < partition);
+        match self.unlisted.get(&partition) {
+            Some(since) => now.gap(*since) < LISTED_WITHIN,
+            None => self.probe.loaded.as_ref().is_ok_and(is_beyond),
+        }
+    }
+
+    /// Nothing while the server does not answer.
+    pub fn loaded(&self) -> impl Iterator<Item = (&PartitionId, &Loaded)> {
+        self.probe.loaded.iter().flatten()
+    }
+
+    fn expected(&self, loaded: bool) -> BTreeSet<PartitionId> {
+        let expected = self.standing().into_iter().flat_map(|standing| &standing.partitions);
+        let is_loaded =
+            |partition: &PartitionId| self.probe.loaded.as_ref().is_ok_and(|all| all.contains_key(partition));
+        expected.copied().filter(|partition| is_loaded(partition) == loaded).collect()
+    }
+
+    /// It answers, and has not loaded this partition although the masters expect it to.
+    pub fn lacks(&self, partition: PartitionId) -> bool {
+        self.standing().is_some_and(|standing| standing.partitions.contains(&partition))
+            && self.probe.loaded.as_ref().is_ok_and(|loaded| !loaded.contains_key(&partition))
+    }
+
+    /// Expected by the masters, and not loaded.
+    pub fn missing(&self) -> BTreeSet<PartitionId> {
+        self.expected(false)
+    }
+
+    /// Loaded, and not yet seen to have caught up with their leaders.
+    pub fn lagging(&self) -> BTreeSet<PartitionId> {
+        &self.expected(true) - &self.reached
+    }
+}

@@ -1,0 +1,142 @@
+//! What was last seen of the world. All of it is presumed stale, and none of it is stored.
+
+pub mod catalog;
+mod cubefs;
+mod facts;
+pub mod git;
+mod host;
+pub mod lease;
+mod partitions;
+pub mod proofs;
+mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use cubefs::{
+    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report, Standing, Track, ZoneView,
+};
+pub use facts::{Facts, Questions, Storage};
+pub use host::{
+    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, Openness, STEERING_NOTE,
+    STORE_FILE, State, Survey,
+};
+pub use partitions::{PartitionFault, PartitionWatch, UnhealthyPartitions};
+pub use volumes::{ClientView, ClientViews, DataPartition, VolumeWatch};
+
+use self::catalog::Catalog;
+use self::git::Contact;
+use self::proofs::Proof;
+use crate::model::block::{Block, Reason};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::host::Access;
+use crate::model::instance::{Config, HOST_ROOT, Instance};
+use crate::model::names::{HostPath, ImageRef, InstanceKey, PartitionId};
+use crate::model::role::ResourceId;
+use crate::model::time::Timestamp;
+
+/// Failures in a row after which a step is taken to need a person. It is still retried.
+const PERSISTENT: u32 = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// Why the source, as last read, is no revision.
+    pub source_faults: Vec<Diagnostic>,
+    /// `None` unless the source is Git.
+    pub git: Option<Contact>,
+    /// Evidence from before this moment is not fresh: a revision arrived, or someone asked.
+    pub demanded: Timestamp,
+    pub hosts: BTreeMap<Access, Seen<Result<HostView, HostFault>>>,
+    pub masters: Option<Seen<Result<MastersView, String>>>,
+    pub catalog: Option<Seen<Result<Catalog, String>>>,
+    pub volumes: VolumeWatch,
+    pub partitions: PartitionWatch,
+    /// Data partitions to which a replica could not be added. The masters leave each locked against the next try.
+    pub locked: BTreeSet<PartitionId>,
+    /// For each gateway, and user or volume.
+    pub proofs: BTreeMap<(InstanceKey, ResourceId), Proof>,
+    /// Of adding partitions that avoid this node.
+    pub additions: BTreeMap<InstanceKey, Attempts>,
+    pub provisions: BTreeMap<ResourceId, Attempts>,
+    pub smoke: Option<Seen<Result<proofs::Results, String>>>,
+    pub backup: Attempts,
+    pub tracks: BTreeMap<InstanceKey, Seen<Track>>,
+    /// Instances being worked on, or whose host has not been looked at since.
+    pub unsettled: BTreeSet<InstanceKey>,
+    pub steps: BTreeMap<InstanceKey, Attempts>,
+    pub fetches: BTreeMap<(Access, ImageRef), Attempts>,
+    /// `None` in a preview, which claims no lease.
+    pub leases: Option<BTreeMap<Access, Seen<lease::Answer>>>,
+    /// How often each leading master has been asked in vain to hand over.
+    pub handovers: BTreeMap<InstanceKey, u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Seen<T> {
+    /// When the look began.
+    pub at: Timestamp,
+    pub value: T,
+}
+
+/// How a piece of work has been going.
+#[derive(Clone, Debug, Default)]
+pub struct Attempts {
+    pub failures: u32,
+    pub error: Option<String>,
+    pub finished: Option<Timestamp>,
+    /// Set while it runs.
+    pub progress: Option<String>,
+}
+
+impl Attempts {
+    pub fn finish(&mut self, error: Option<String>, now: Timestamp) {
+        let failures = if error.is_some() { self.failures.saturating_add(1) } else { 0 };
+        *self = Self { failures, error, finished: Some(now), progress: None };
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.progress.is_some()
+    }
+
+    pub fn failure(&self) -> Option<Block> {
+        let error = self.error.as_ref()?;
+        Some(if self.failures >= PERSISTENT {
+            Block::hold(Reason::StepFailed, error, "mend that; adm keeps trying, and `adm wait` tries at once")
+        } else {
+            Block::wait(Reason::StepFailed, error)
+        })
+    }
+}
+
+impl Observed {
+    pub fn note_probe(&mut self, key: InstanceKey, Seen { at, value: probe }: Seen<Probe>) {
+        let earlier = self.tracks.remove(&key).map(|seen| seen.value);
+        self.tracks.insert(key, Seen { at, value: Track::follow(earlier, probe, at) });
+    }
+
+    pub fn view(&self, access: &Access) -> Option<&HostView> {
+        self.hosts.get(access)?.value.as_ref().ok()
+    }
+
+    /// To put in what a step has just done, ahead of the next survey.
+    pub(crate) fn directory_mut(&mut self, access: &Access, path: &HostPath) -> Option<&mut Directory> {
+        self.hosts.get_mut(access)?.value.as_mut().ok()?.directories.get_mut(path)
+    }
+
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.catalog.as_ref()?.value.as_ref().ok()
+    }
+
+    pub fn masters(&self) -> Option<&MastersView> {
+        self.masters.as_ref()?.value.as_ref().ok()
+    }
+
+    /// Where the client was last started to mount, which during a change is not yet where it has been told to.
+    pub fn mount_point(&self, client: &Instance) -> Option<HostPath> {
+        let started = || {
+            let home = self.view(&client.host.access)?.directories.get(&client.home)?;
+            let config: Config = serde_json::from_str(home.started_with.as_ref()?).ok()?;
+            Some(config.get("mountPoint")?.as_str()?.strip_prefix(HOST_ROOT)?.into())
+        };
+        client.mount.as_ref().map(|mount| started().unwrap_or(mount.path.clone()))
+    }
+}

@@ -1,0 +1,175 @@
+//! What is remembered of each instance.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::block::{Block, Reason};
+use crate::model::instance::Instance;
+use crate::model::names::{Digest, HostPath, InstanceId, InstanceKey, NodeId, PartitionId, ResourceName, RunId};
+use crate::model::role::Role;
+
+/// Stored as a list, since JSON has only texts for keys, and a record names its own.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Vec<Record>")]
+pub struct Records(BTreeMap<InstanceKey, Record>);
+
+/// An instance that exists on a host, or is about to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub id: InstanceId,
+    /// What it was last told to be, and what repairs restore.
+    pub applied: Arc<Instance>,
+    /// Its marked places, and a master's store file: if one goes missing it is lost, not new.
+    pub initialised: BTreeSet<HostPath>,
+    pub node_id: Option<NodeId>,
+    /// The hash with which it was last Ready.
+    pub ready_as: Option<Digest>,
+    /// The last run that the masters were seen to hear from.
+    pub heard_run: Option<RunId>,
+    /// The last run that was seen to catch up with its raft leaders.
+    pub caught_up_run: Option<RunId>,
+    /// Its places that hold partitions, as last seen.
+    pub holding: BTreeSet<HostPath>,
+    /// What it was when last Ready, until a change has passed its gate.
+    pub fallback: Option<Arc<Instance>>,
+    pub drain: Option<Drain>,
+    /// The partitions that a person has agreed to put at risk by its next stop.
+    pub waived: Option<BTreeSet<PartitionId>>,
+    /// Its disks that have been seen on a file system other than the root.
+    pub mounted: BTreeSet<HostPath>,
+    /// By `adm stop`.
+    pub stopped: bool,
+    /// Whether adm may have had it set read-only.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steered: bool,
+    /// The volumes that would refuse writes during a stop that is due.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub outage: BTreeSet<ResourceName>,
+}
+
+/// The instances that exist on hosts.
+pub type Applied<'a> = BTreeMap<InstanceKey, &'a Instance>;
+
+/// All that may have been asked of the masters, and so must be undone if the node stays.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drain {
+    /// The node itself is being drained, not just disks.
+    pub whole: bool,
+    pub disks: BTreeSet<HostPath>,
+    /// The partitions to move when it began.
+    pub total: usize,
+    pub batch: Option<Batch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    pub disk: Option<HostPath>,
+    /// The masters choose among these, so all count as having a replica down.
+    pub partitions: BTreeSet<PartitionId>,
+}
+
+impl Record {
+    pub fn new(id: InstanceId, applied: Arc<Instance>) -> Self {
+        Self {
+            id,
+            applied,
+            initialised: BTreeSet::new(),
+            node_id: None,
+            ready_as: None,
+            heard_run: None,
+            caught_up_run: None,
+            holding: BTreeSet::new(),
+            fallback: None,
+            drain: None,
+            waived: None,
+            mounted: BTreeSet::new(),
+            stopped: false,
+            steered: false,
+            outage: BTreeSet::new(),
+        }
+    }
+
+    /// Until it is seen, it counts as having served and as holding data.
+    pub(crate) fn recovered(id: InstanceId, applied: Arc<Instance>) -> Self {
+        let (ready_as, holding) = (Some(applied.hash.clone()), applied.partition_places().cloned().collect());
+        Self { ready_as, holding, ..Self::new(id, applied) }
+    }
+
+    pub fn has_been_ready(&self) -> bool {
+        self.ready_as.as_ref() == Some(&self.applied.hash)
+    }
+
+    pub fn batch(&self) -> Option<&Batch> {
+        self.drain.as_ref()?.batch.as_ref()
+    }
+
+    /// Why adm starts it no more.
+    pub fn stoppage(&self) -> Option<Block> {
+        let remedy = || format!("run `adm start {}`, or `adm start --all`", self.applied.label());
+        self.stopped.then(|| Block::hold(Reason::Stopped, "it has been stopped on purpose", remedy()))
+    }
+}
+
+impl Records {
+    /// `HOST/NAME` of an instance that exists, else its role and address.
+    pub fn label(&self, key: InstanceKey) -> String {
+        self.get(&key).map_or(key.to_string(), |record| record.applied.label())
+    }
+
+    pub fn of_role(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
+        self.values().filter(move |record| record.applied.role() == role)
+    }
+
+    pub fn on_host(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
+        let on_host = move |role| InstanceKey { role, ip, listen: 0 }..=InstanceKey { role, ip, listen: u16::MAX };
+        Role::ALL.into_iter().flat_map(move |role| self.range(on_host(role))).map(|(_, record)| record)
+    }
+
+    /// An instance that uses a directory below `path`, which must then not be erased.
+    pub fn user_inside(&self, ip: Ipv4Addr, path: &HostPath) -> Option<&Arc<Instance>> {
+        self.on_host(ip)
+            .map(|record| &record.applied)
+            .find(|it| it.mounts.iter().any(|used| used != path && path.contains(used)))
+    }
+
+    /// What a loan stops. A mount is left to the programs that use it, and to whoever shuts them down.
+    pub fn servers_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
+        self.on_host(ip).filter(|record| record.applied.mount.is_none())
+    }
+
+    pub fn applied(&self) -> Applied<'_> {
+        self.iter().map(|(key, record)| (*key, &*record.applied)).collect()
+    }
+}
+
+impl Deref for Records {
+    type Target = BTreeMap<InstanceKey, Record>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Records {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl From<Vec<Record>> for Records {
+    fn from(list: Vec<Record>) -> Self {
+        Self(list.into_iter().map(|record| (record.applied.key, record)).collect())
+    }
+}
+
+impl Serialize for Records {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.values())
+    }
+}

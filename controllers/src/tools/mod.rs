@@ -1,0 +1,8 @@
+//! What commands use, and the loop does not.
+
+pub mod access;
+pub mod advisor;
+pub mod import;
+pub mod json_schema;
+pub mod relocation;
+pub mod survivor;

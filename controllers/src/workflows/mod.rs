@@ -1,0 +1,14 @@
+//! How does long work advance? Each module moves the records of one kind of work on.
+
+pub mod admission;
+pub mod drain;
+pub mod maintenance;
+pub mod membership;
+pub mod notes;
+pub mod operations;
+pub mod recovery;
+pub mod request;
+pub mod rescue;
+pub mod rollout;
+pub mod scheduling;
+pub mod storage;
