@@ -36,19 +36,30 @@ fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
 fn checksum(file: &mut File) -> io::Result<(u64, Digest)> {
     let mut hasher = Sha256::new();
     let bytes = file.rewind().and_then(|()| io::copy(file, &mut hasher))?;
-    file.rewind().map(|()| (bytes, hex::encode(hasher.finalize()).into()))
+    file.rewind()
+        .map(|()| (bytes, hex::encode(hasher.finalize()).into()))
 }
 
 fn description_of(archive: &str) -> PathBuf {
-    format!("{}.json", archive.trim_end_matches(ARCHIVE).trim_end_matches(".json")).into()
+    format!(
+        "{}.json",
+        archive.trim_end_matches(ARCHIVE).trim_end_matches(".json")
+    )
+    .into()
 }
 
 /// Takes either of its files. They may have been moved together.
 pub fn describe(path: &Path) -> io::Result<Backup> {
     let description = description_of(&path.to_string_lossy());
     let read = || Ok(serde_json::from_slice::<Backup>(&fs::read(&description)?)?);
-    let file = description.to_string_lossy().trim_end_matches(".json").to_owned() + ARCHIVE;
-    read().map(|backup| Backup { file, ..backup }).map_err(at(&description))
+    let file = description
+        .to_string_lossy()
+        .trim_end_matches(".json")
+        .to_owned()
+        + ARCHIVE;
+    read()
+        .map(|backup| Backup { file, ..backup })
+        .map_err(at(&description))
 }
 
 /// Oldest first. Whatever else lies in the directory is passed over.
@@ -57,9 +68,14 @@ pub fn list(directory: &Path, cluster: &ClusterUuid) -> io::Result<Vec<Backup>> 
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.map_err(at(directory))?,
     };
-    let archives = entries.flatten().map(|entry| entry.path()).filter(|path| path.to_string_lossy().ends_with(ARCHIVE));
-    let mut all: Vec<_> =
-        archives.filter_map(|path| describe(&path).ok()).filter(|it| it.cluster == *cluster).collect();
+    let archives = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.to_string_lossy().ends_with(ARCHIVE));
+    let mut all: Vec<_> = archives
+        .filter_map(|path| describe(&path).ok())
+        .filter(|it| it.cluster == *cluster)
+        .collect();
     all.sort_by_key(|backup| backup.taken);
     Ok(all)
 }
@@ -72,22 +88,44 @@ pub async fn store(
 ) -> io::Result<Backup> {
     let (mut tar, order, folder) = (SyncIoBridge::new(tar), order.clone(), directory.to_owned());
     let write = move || {
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let mut packed = GzEncoder::new(NamedTempFile::new_in(&folder)?, flate2::Compression::fast());
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)?;
+        let mut packed =
+            GzEncoder::new(NamedTempFile::new_in(&folder)?, flate2::Compression::fast());
         let mut archive = io::copy(&mut tar, &mut packed).and_then(|_| packed.finish())?;
         let ((bytes, sha256), taken) = (checksum(archive.as_file_mut())?, order.backup.taken);
-        let name =
-            format!("{}-{}-{:03}{ARCHIVE}", order.master.cluster, rfc3339(taken).replace(':', ""), taken.0 % 1000);
-        let backup = Backup { file: folder.join(name).to_string_lossy().into(), bytes, sha256, ..order.backup };
+        let name = format!(
+            "{}-{}-{:03}{ARCHIVE}",
+            order.master.cluster,
+            rfc3339(taken).replace(':', ""),
+            taken.0 % 1000
+        );
+        let backup = Backup {
+            file: folder.join(name).to_string_lossy().into(),
+            bytes,
+            sha256,
+            ..order.backup
+        };
         let mut description = NamedTempFile::new_in(&folder)?;
         description.write_all(&serde_json::to_vec_pretty(&backup)?)?;
-        for (file, path) in [(archive, PathBuf::from(&backup.file)), (description, description_of(&backup.file))] {
+        for (file, path) in [
+            (archive, PathBuf::from(&backup.file)),
+            (description, description_of(&backup.file)),
+        ] {
             file.as_file().sync_all()?;
             file.persist(path)?;
         }
         File::open(&folder)?.sync_all()?;
-        let alike = list(&folder, &backup.cluster)?.into_iter().filter(|old| old.cause == backup.cause);
-        for old in alike.rev().skip(order.policy.keep).filter(|old| old.file != backup.file) {
+        let alike = list(&folder, &backup.cluster)?
+            .into_iter()
+            .filter(|old| old.cause == backup.cause);
+        for old in alike
+            .rev()
+            .skip(order.policy.keep)
+            .filter(|old| old.file != backup.file)
+        {
             fs::remove_file(&old.file).and_then(|()| fs::remove_file(description_of(&old.file)))?;
         }
         Ok(backup)
@@ -104,14 +142,20 @@ fn require_only_stores(archive: &mut File) -> io::Result<()> {
             || !path.starts_with(STAGE)
             || path.components().any(|part| part == Component::ParentDir)
         {
-            return Err(io::Error::other(format!("it is no backup: it holds {}", path.display())));
+            return Err(io::Error::other(format!(
+                "it is no backup: it holds {}",
+                path.display()
+            )));
         }
     }
     archive.rewind()
 }
 
 pub async fn open_checked(backup: &Backup) -> io::Result<tokio::fs::File> {
-    let (path, expected) = (PathBuf::from(&backup.file), (backup.bytes, backup.sha256.clone()));
+    let (path, expected) = (
+        PathBuf::from(&backup.file),
+        (backup.bytes, backup.sha256.clone()),
+    );
     let open = move || {
         // Opening a pipe would block for ever.
         let whole = path
@@ -121,8 +165,12 @@ pub async fn open_checked(backup: &Backup) -> io::Result<tokio::fs::File> {
             .transpose()?;
         let damaged = || io::Error::other("it is damaged: its checksum is not the one beside it");
         let mut file = whole.ok_or_else(damaged)?;
-        (checksum(&mut file)? == expected).then_some(()).ok_or_else(damaged)?;
+        (checksum(&mut file)? == expected)
+            .then_some(())
+            .ok_or_else(damaged)?;
         require_only_stores(&mut file).map(|()| file.into())
     };
-    spawn_blocking(open).await?.map_err(at(backup.file.as_ref()))
+    spawn_blocking(open)
+        .await?
+        .map_err(at(backup.file.as_ref()))
 }

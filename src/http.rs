@@ -60,15 +60,24 @@ where
 
 /// A client for the server at `url`. Without an `authority`, it trusts what the system does.
 pub fn over_tcp(url: &Uri, authority: Option<&Path>) -> anyhow::Result<Client> {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    let host = url
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']'])
+        .to_owned();
     let tls = match url.scheme_str() {
-        Some("https") => {
-            Some((TlsConnector::from(Arc::new(tls::client(authority, None)?)), ServerName::try_from(host.clone())?))
-        }
+        Some("https") => Some((
+            TlsConnector::from(Arc::new(tls::client(authority, None)?)),
+            ServerName::try_from(host.clone())?,
+        )),
         Some("http") => None,
         _ => anyhow::bail!("it must begin with https:// or http://"),
     };
-    let address = (host, url.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 }));
+    let address = (
+        host,
+        url.port_u16()
+            .unwrap_or(if tls.is_some() { 443 } else { 80 }),
+    );
     Ok(client(move |_| {
         let (address, tls) = (address.clone(), tls.clone());
         async move {
@@ -89,11 +98,20 @@ pub async fn call(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response<Bytes>, BoxError> {
-    let mut request =
-        Request::builder().method(method).uri(url).header(CONTENT_TYPE, "application/json").body(Full::new(body))?;
+    let mut request = Request::builder()
+        .method(method)
+        .uri(url)
+        .header(CONTENT_TYPE, "application/json")
+        .body(Full::new(body))?;
     request.headers_mut().extend(headers);
     let (head, body) = client.request(request).await?.into_parts();
-    Ok(Response::from_parts(head, Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes()))
+    Ok(Response::from_parts(
+        head,
+        Limited::new(body, MAX_REPLY_BYTES)
+            .collect()
+            .await?
+            .to_bytes(),
+    ))
 }
 
 /// An error and its causes, outermost first. hyper's own layers say little.
@@ -104,7 +122,9 @@ pub fn causes<'a>(
 }
 
 pub fn never_connected(error: &BoxError) -> bool {
-    error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+    error
+        .downcast_ref()
+        .is_some_and(hyper_util::client::legacy::Error::is_connect)
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
@@ -142,7 +162,11 @@ impl Read for Stream {
 }
 
 impl Write for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(context, bytes)
     }
 

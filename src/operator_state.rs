@@ -78,7 +78,9 @@ impl fmt::Display for NotLeading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Some(leader) => write!(f, "this operator is a standby; the leader is {leader}"),
-            None => f.write_str("this operator does not lead, and knows of no leader; see `adm admin ha-state`"),
+            None => f.write_str(
+                "this operator does not lead, and knows of no leader; see `adm admin ha-state`",
+            ),
         }
     }
 }
@@ -99,14 +101,21 @@ impl Leading {
 
 impl OperatorState {
     pub fn held(&self) -> Option<Leading> {
-        self.duty.borrow().clone().filter(|leading| leading.term.is_held())
+        self.duty
+            .borrow()
+            .clone()
+            .filter(|leading| leading.term.is_held())
     }
 
     /// Not this process, whose last lease may outlast its term.
     pub(crate) async fn other_leader(&self) -> Result<Option<Candidate>> {
-        let Some(election) = &self.election else { return Ok(None) };
-        let leader =
-            timeout(LEADER_NAMED_WITHIN, election.leader()).await.ok().context("the store does not answer")??;
+        let Some(election) = &self.election else {
+            return Ok(None);
+        };
+        let leader = timeout(LEADER_NAMED_WITHIN, election.leader())
+            .await
+            .ok()
+            .context("the store does not answer")??;
         Ok(leader.filter(|leader| *leader != self.me))
     }
 
@@ -122,43 +131,77 @@ impl OperatorState {
             Some(_) => (Duty::Active, Ok(Some(self.me.clone()))),
             None => (Duty::Standby, self.other_leader().await),
         };
-        let hindrance = self.election.as_ref().filter(|_| state == Duty::Standby).and_then(|it| it.hindrance());
+        let hindrance = self
+            .election
+            .as_ref()
+            .filter(|_| state == Duty::Standby)
+            .and_then(|it| it.hindrance());
         HaState {
             state,
             high_availability: self.election.is_some(),
             abstains: *self.abstains.borrow(),
             name: self.me.name.clone(),
-            fault: leader.as_ref().err().map(|error| format!("{error:#}")).or(hindrance.map(|it| it.to_string())),
+            fault: leader
+                .as_ref()
+                .err()
+                .map(|error| format!("{error:#}"))
+                .or(hindrance.map(|it| it.to_string())),
             leader: leader.ok().flatten(),
         }
     }
 
     pub async fn become_standby(&self) -> Result<HaState> {
-        ensure!(self.election.is_some(), "there is no standby without `--store etcd://…`");
+        ensure!(
+            self.election.is_some(),
+            "there is no standby without `--store etcd://…`"
+        );
         self.abstains.send_replace(true);
-        self.duty.borrow().iter().for_each(|leading| leading.engine.stop.cancel());
-        let ended = timeout(TRANSITION_AWAITED, self.duty.subscribe().wait_for(Option::is_none)).await.is_ok();
-        ensure!(ended, "a step is still under way; this operator stands by once that has ended");
+        self.duty
+            .borrow()
+            .iter()
+            .for_each(|leading| leading.engine.stop.cancel());
+        let ended = timeout(
+            TRANSITION_AWAITED,
+            self.duty.subscribe().wait_for(Option::is_none),
+        )
+        .await
+        .is_ok();
+        ensure!(
+            ended,
+            "a step is still under way; this operator stands by once that has ended"
+        );
         Ok(self.ha_state().await)
     }
 
     pub async fn become_active(&self) -> Result<HaState> {
-        let is_staying = self.held().is_some_and(|leading| !leading.engine.stop.is_cancelled());
+        let is_staying = self
+            .held()
+            .is_some_and(|leading| !leading.engine.stop.is_cancelled());
         if let Some(election) = self.election.as_ref()
             && !is_staying
         {
             if self.warden.has_file() {
-                self.warden.read().await.context("this operator stays a standby")?;
+                self.warden
+                    .read()
+                    .await
+                    .context("this operator stays a standby")?;
             }
             let take_over = async {
                 let mut duty = self.duty.subscribe();
-                duty.wait_for(|duty| duty.as_ref().is_none_or(|it| !it.engine.stop.is_cancelled())).await?;
+                duty.wait_for(|duty| {
+                    duty.as_ref()
+                        .is_none_or(|it| !it.engine.stop.is_cancelled())
+                })
+                .await?;
                 self.abstains.send_replace(false);
                 election.ask_for_handover().await?;
                 anyhow::Ok(duty.wait_for(Option::is_some).await.map(drop)?)
             };
             let late = "the leader has not yielded yet, as a step may be under way; see `adm admin ha-state`";
-            timeout(TRANSITION_AWAITED, take_over).await.ok().context(late)??;
+            timeout(TRANSITION_AWAITED, take_over)
+                .await
+                .ok()
+                .context(late)??;
         }
         Ok(self.ha_state().await)
     }

@@ -24,11 +24,29 @@ use crate::store::Snapshot;
 use crate::store::{Journal, StateDirectory};
 
 /// Servers whose data is kept are given time to exit, and clients always have a moment to unmount.
-pub async fn remove_containers(machine: &Machine, cluster: &ClusterUuid, keeps_data: bool) -> Result<()> {
+pub async fn remove_containers(
+    machine: &Machine,
+    cluster: &ClusterUuid,
+    keeps_data: bool,
+) -> Result<()> {
     let containers = machine.owned_by(cluster).await?;
-    let grace = if keeps_data { STOP_GRACE } else { Duration::from_secs(1) };
-    try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Stop(grace)))).await?;
-    try_join_all(containers.iter().map(|id| machine.act(id.as_str(), Verb::Remove))).await?;
+    let grace = if keeps_data {
+        STOP_GRACE
+    } else {
+        Duration::from_secs(1)
+    };
+    try_join_all(
+        containers
+            .iter()
+            .map(|id| machine.act(id.as_str(), Verb::Stop(grace))),
+    )
+    .await?;
+    try_join_all(
+        containers
+            .iter()
+            .map(|id| machine.act(id.as_str(), Verb::Remove)),
+    )
+    .await?;
     Ok(())
 }
 
@@ -36,8 +54,18 @@ pub async fn remove_containers(machine: &Machine, cluster: &ClusterUuid, keeps_d
 pub async fn store_status(folder: &Path, journal: &mut Journal, ledger: &mut Ledger) -> Result<()> {
     let outside = Surroundings::real(folder);
     let observed = outside.look_around(ledger).await;
-    let world = World { ledger, observed: &observed, now: outside.clock.now() };
-    Ok(journal.save(ledger, &[], Some(&Snapshot::new(Status::of(&world, &Plan::default()), &world))).await?)
+    let world = World {
+        ledger,
+        observed: &observed,
+        now: outside.clock.now(),
+    };
+    Ok(journal
+        .save(
+            ledger,
+            &[],
+            Some(&Snapshot::new(Status::of(&world, &Plan::default()), &world)),
+        )
+        .await?)
 }
 
 #[derive(Default)]
@@ -48,26 +76,47 @@ pub struct Erased {
 }
 
 fn machine_of(fleet: &Fleet, ledger: &Ledger, instance: &Instance) -> Arc<Machine> {
-    let listed = ledger.blueprint().and_then(|wanted| wanted.hosts.get(&instance.key.ip));
+    let listed = ledger
+        .blueprint()
+        .and_then(|wanted| wanted.hosts.get(&instance.key.ip));
     fleet.machine(&listed.unwrap_or(&instance.host).access)
 }
 
-pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_removed: bool) -> Result<Erased> {
+pub async fn erase(
+    fleet: &Fleet,
+    ledger: &Ledger,
+    files: &Leftover,
+    only_removed: bool,
+) -> Result<Erased> {
     let (instance, mut erased) = (&files.instance, Erased::default());
     let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
-    let eraser = Eraser { machine, cluster: &ledger.cluster.uuid, image: &instance.image };
+    let eraser = Eraser {
+        machine,
+        cluster: &ledger.cluster.uuid,
+        image: &instance.image,
+    };
     for path in &files.paths {
         if let Some(user) = ledger.records.user_inside(instance.key.ip, path)
             && only_removed
         {
-            bail!("{path} on {host} is not erased, since {} uses a directory inside it", user.label());
+            bail!(
+                "{path} on {host} is not erased, since {} uses a directory inside it",
+                user.label()
+            );
         }
-        let found = eraser.erase(Erasure { instance: &files.id, path, only_removed }).await;
+        let found = eraser
+            .erase(Erasure {
+                instance: &files.id,
+                path,
+                only_removed,
+            })
+            .await;
         let found = found.with_context(|| format!("cannot erase {path} on {host}"))?;
         if found.is_empty() {
-            erased
-                .warnings
-                .push(format!("warning: {path} on {host} has no mark of {}, and was left alone", instance.name));
+            erased.warnings.push(format!(
+                "warning: {path} on {host} has no mark of {}, and was left alone",
+                instance.name
+            ));
         }
         erased.paths.extend(found);
     }
@@ -78,12 +127,22 @@ pub async fn erase(fleet: &Fleet, ledger: &Ledger, files: &Leftover, only_remove
 async fn sweep(fleet: &Fleet, ledger: &Ledger, files: &Leftover) -> Vec<String> {
     let (instance, mut warnings) = (&files.instance, Vec::new());
     let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
-    let eraser = Eraser { machine, cluster: &ledger.cluster.uuid, image: &instance.image };
-    let unmarked = |path| format!("warning: {path} on {host} has no mark, and was left alone; it may hold users' keys");
+    let eraser = Eraser {
+        machine,
+        cluster: &ledger.cluster.uuid,
+        image: &instance.image,
+    };
+    let unmarked = |path| {
+        format!(
+            "warning: {path} on {host} has no mark, and was left alone; it may hold users' keys"
+        )
+    };
     for path in files.paths.iter().chain([&instance.home.parent()]) {
         match eraser.sweep(path).await {
             Ok(left) => warnings.extend(left.into_iter().map(unmarked)),
-            Err(error) => warnings.push(format!("warning: what was moved aside in {path} on {host} is left: {error}")),
+            Err(error) => warnings.push(format!(
+                "warning: what was moved aside in {path} on {host} is left: {error}"
+            )),
         }
     }
     warnings.extend(instance.outside_logs().map(unmarked));
@@ -98,20 +157,35 @@ pub async fn destroy(
     erases: bool,
 ) -> Result<Vec<String>> {
     let folder = state.folder().unwrap_or_default();
-    let (outside, holder, fleet) = (Surroundings::real(&folder), Holder::of(state), Fleet::new(folder.clone()));
+    let (outside, holder, fleet) = (
+        Surroundings::real(&folder),
+        Holder::of(state),
+        Fleet::new(folder.clone()),
+    );
     let leases = outside.claim_all(ledger, &holder).await;
-    match lease::status(&World { ledger, observed: &leases, now: outside.clock.now() }) {
+    match lease::status(&World {
+        ledger,
+        observed: &leases,
+        now: outside.clock.now(),
+    }) {
         LeaseStatus::Firm | LeaseStatus::Unopposed(_) => {}
         LeaseStatus::Waiting(block) => bail!("another operator may be running: {block}"),
         LeaseStatus::Lost(cause) => bail!(cause),
     }
-    let hosts: BTreeMap<&Access, _> =
-        ledger.records.values().map(|record| (&record.applied.host.access, &record.applied.host.name)).collect();
+    let hosts: BTreeMap<&Access, _> = ledger
+        .records
+        .values()
+        .map(|record| (&record.applied.host.access, &record.applied.host.name))
+        .collect();
     let remove = async |(host, name)| {
         let removed = remove_containers(&fleet.machine(host), &ledger.cluster.uuid, !erases).await;
         removed.err().map(|error| format!("{name}: {error:#}"))
     };
-    let failures: Vec<_> = join_all(hosts.into_iter().map(remove)).await.into_iter().flatten().collect();
+    let failures: Vec<_> = join_all(hosts.into_iter().map(remove))
+        .await
+        .into_iter()
+        .flatten()
+        .collect();
     outside.release(ledger, &holder, &leases).await;
     store_status(&folder, journal, ledger).await?;
     ensure!(
@@ -140,7 +214,12 @@ pub async fn destroy(
     let erased = try_join_all(own.iter().map(|files| erase(&fleet, ledger, files, false))).await?;
     warnings.extend(erased.into_iter().flat_map(|erased| erased.warnings));
     for files in kept {
-        warnings.extend(erase(&fleet, ledger, files, false).await.err().map(|error| format!("warning: {error:#}")));
+        warnings.extend(
+            erase(&fleet, ledger, files, false)
+                .await
+                .err()
+                .map(|error| format!("warning: {error:#}")),
+        );
     }
     // One after the other, since the instances of a host share a directory.
     let mut swept = BTreeSet::new();
@@ -148,10 +227,19 @@ pub async fn destroy(
         swept.extend(sweep(&fleet, ledger, files).await);
     }
     warnings.extend(swept);
-    let backups = ledger.blueprint().map(|wanted| backups::directory(&wanted.policy.backup, state.path()));
-    let backups = backups.filter(|folder| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()));
-    warnings.extend(
-        backups.map(|folder| format!("warning: the backups in {} are kept; they hold users' keys", folder.display())),
-    );
+    let backups = ledger
+        .blueprint()
+        .map(|wanted| backups::directory(&wanted.policy.backup, state.path()));
+    let backups = backups.filter(|folder| {
+        folder
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some())
+    });
+    warnings.extend(backups.map(|folder| {
+        format!(
+            "warning: the backups in {} are kept; they hold users' keys",
+            folder.display()
+        )
+    }));
     Ok(warnings)
 }

@@ -48,7 +48,10 @@ struct Graph {
 
 impl Graph {
     fn node(&mut self, id: &ResourceId) -> NodeIndex {
-        *self.nodes.entry(id.clone()).or_insert_with(|| self.edges.add_node(id.clone()))
+        *self
+            .nodes
+            .entry(id.clone())
+            .or_insert_with(|| self.edges.add_node(id.clone()))
     }
 
     fn link(&mut self, from: &ResourceId, events: &'static [EventKind], to: &ResourceId) {
@@ -59,49 +62,90 @@ impl Graph {
 
 impl Impact {
     pub fn summary(&self) -> String {
-        if self.events.is_empty() { "no instance changes".into() } else { list(&self.events) }
+        if self.events.is_empty() {
+            "no instance changes".into()
+        } else {
+            list(&self.events)
+        }
     }
 
     pub fn of(wanted: &Blueprint, ledger: &Ledger) -> Self {
         let applied = &ledger.records.applied();
         let graph = build(wanted, applied);
-        let events = &kinds::events(wanted, applied) | &kinds::storage_events(wanted, &ledger.cluster.provided);
+        let events = &kinds::events(wanted, applied)
+            | &kinds::storage_events(wanted, &ledger.cluster.provided);
         let mut reached: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for event in &events {
             if event.resource.kind.role().is_some() || event.resource.kind.is_storage() {
                 reached.entry(event.resource.clone()).or_default();
             }
-            let edges = graph.nodes.get(&event.resource).into_iter().flat_map(|node| graph.edges.edges(*node));
+            let edges = graph
+                .nodes
+                .get(&event.resource)
+                .into_iter()
+                .flat_map(|node| graph.edges.edges(*node));
             for edge in edges.filter(|edge| edge.weight().contains(&event.kind)) {
-                reached.entry(graph.edges[edge.target()].clone()).or_default().insert(event.clone());
+                reached
+                    .entry(graph.edges[edge.target()].clone())
+                    .or_default()
+                    .insert(event.clone());
             }
         }
-        Self { events, reached, order: role_order() }
+        Self {
+            events,
+            reached,
+            order: role_order(),
+        }
     }
 }
 
 /// Every edge: from where, for which events, and to where.
-pub(crate) fn links(wanted: &Blueprint, ledger: &Ledger) -> Vec<(ResourceId, &'static [EventKind], ResourceId)> {
+pub(crate) fn links(
+    wanted: &Blueprint,
+    ledger: &Ledger,
+) -> Vec<(ResourceId, &'static [EventKind], ResourceId)> {
     let graph = build(wanted, &ledger.records.applied()).edges;
-    let ends = graph.edge_references().map(|edge| (edge.source(), *edge.weight(), edge.target()));
-    ends.map(|(from, events, to)| (graph[from].clone(), events, graph[to].clone())).collect()
+    let ends = graph
+        .edge_references()
+        .map(|edge| (edge.source(), *edge.weight(), edge.target()));
+    ends.map(|(from, events, to)| (graph[from].clone(), events, graph[to].clone()))
+        .collect()
 }
 
 fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
-    let instances = wanted.instances.iter().map(|instance| &**instance).chain(applied.values().copied());
-    let placements: BTreeSet<_> = instances.map(|instance| (instance.resource(), &instance.host.zone)).collect();
+    let instances = wanted
+        .instances
+        .iter()
+        .map(|instance| &**instance)
+        .chain(applied.values().copied());
+    let placements: BTreeSet<_> = instances
+        .map(|instance| (instance.resource(), &instance.host.zone))
+        .collect();
     let groups: BTreeSet<_> = placements.iter().map(|(group, _)| group).collect();
     let of_role = |role: Role| groups.iter().filter(move |group| group.kind == role.kind());
-    let cluster = ResourceId { kind: Kind::Cluster, name: wanted.formation.name.as_str().into() };
+    let cluster = ResourceId {
+        kind: Kind::Cluster,
+        name: wanted.formation.name.as_str().into(),
+    };
 
     let mut graph = Graph::default();
     for group in &groups {
         graph.link(&cluster, MODIFIED, group);
     }
     for (group, zone) in &placements {
-        graph.link(&ResourceId { kind: Kind::Zone, name: (*zone).clone() }, MODIFIED, group);
+        graph.link(
+            &ResourceId {
+                kind: Kind::Zone,
+                name: (*zone).clone(),
+            },
+            MODIFIED,
+            group,
+        );
     }
-    for (from, events, to) in ROLE_EDGES.into_iter().filter(|(_, events, _)| !events.is_empty()) {
+    for (from, events, to) in ROLE_EDGES
+        .into_iter()
+        .filter(|(_, events, _)| !events.is_empty())
+    {
         for source in of_role(from) {
             of_role(to).for_each(|target| graph.link(source, events, target));
         }
@@ -116,14 +160,21 @@ fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
             graph.link(&ResourceId::user(&volume.owner), ARRIVAL, &id);
         }
     }
-    let mounts: BTreeSet<_> =
-        wanted.instances.iter().filter_map(|it| Some((&it.mount.as_ref()?.volume, it.resource()))).collect();
-    mounts.iter().for_each(|(volume, mount)| graph.link(&ResourceId::volume(volume), ARRIVAL, mount));
+    let mounts: BTreeSet<_> = wanted
+        .instances
+        .iter()
+        .filter_map(|it| Some((&it.mount.as_ref()?.volume, it.resource())))
+        .collect();
+    mounts
+        .iter()
+        .for_each(|(volume, mount)| graph.link(&ResourceId::volume(volume), ARRIVAL, mount));
     graph
 }
 
 fn role_order() -> Vec<Role> {
-    let roles = petgraph::graphmap::DiGraphMap::<Role, ()>::from_edges(ROLE_EDGES.map(|(from, _, to)| (from, to)));
+    let roles = petgraph::graphmap::DiGraphMap::<Role, ()>::from_edges(
+        ROLE_EDGES.map(|(from, _, to)| (from, to)),
+    );
     // The table is acyclic, which the test below holds it to.
     toposort(&roles, None).unwrap_or_default()
 }

@@ -23,13 +23,24 @@ const FLOODERS: (u8, usize) = (8, 32);
 /// Nothing listens on port 1, so the operator keeps trying its hosts.
 fn manifests() -> String {
     let hosts: Vec<_> = (1..=HOSTS)
-        .map(|number| format!("{{host: h{number}, hostname: 127.0.1.{number}, ip: 198.51.100.{number}}}"))
+        .map(|number| {
+            format!("{{host: h{number}, hostname: 127.0.1.{number}, ip: 198.51.100.{number}}}")
+        })
         .collect();
     let specs = [
-        ("Zone", format!("{{ssh: {{port: 1}}, nodesets: [{{name: a, hosts: [{}]}}]}}", hosts.join(", "))),
+        (
+            "Zone",
+            format!(
+                "{{ssh: {{port: 1}}, nodesets: [{{name: a, hosts: [{}]}}]}}",
+                hosts.join(", ")
+            ),
+        ),
         ("Master", "{deploy: [{hosts: [h1, h2, h3]}]}".into()),
         ("MetaNode", "{deploy: [{selector: {}}]}".into()),
-        ("DataNode", "{disks: [{path: /data}], deploy: [{selector: {}}]}".into()),
+        (
+            "DataNode",
+            "{disks: [{path: /data}], deploy: [{selector: {}}]}".into(),
+        ),
     ];
     specs
         .map(|(kind, spec)| {
@@ -39,15 +50,23 @@ fn manifests() -> String {
 }
 
 /// Gives whether it succeeded.
-async fn call(stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>, request: &str) -> Result<bool> {
-    stream.write_all(format!("{request}\r\n\r\n").as_bytes()).await?;
+async fn call(
+    stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>,
+    request: &str,
+) -> Result<bool> {
+    stream
+        .write_all(format!("{request}\r\n\r\n").as_bytes())
+        .await?;
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         if stream.read_line(&mut head).await? == 0 {
             return Err("the connection was closed".into());
         }
     }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).ok_or("no length")?;
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "))
+        .ok_or("no length")?;
     stream.read_exact(&mut vec![0; length.parse()?]).await?;
     Ok(head.starts_with("HTTP/1.1 200"))
 }
@@ -57,14 +76,23 @@ async fn measure(socket: &Path, request: &str, samples: usize) -> Result<String>
     let mut times = Vec::new();
     for _ in 0..samples {
         let began = Instant::now();
-        if !call(&mut BufReader::new(UnixStream::connect(socket).await?), request).await? {
+        if !call(
+            &mut BufReader::new(UnixStream::connect(socket).await?),
+            request,
+        )
+        .await?
+        {
             return Err(format!("`{request}` was refused").into());
         }
         times.push(began.elapsed());
         sleep(Duration::from_millis(6)).await;
     }
     times.sort();
-    Ok(format!("p50 {:>9.2?}  p99 {:>9.2?}", times[samples / 2], times[samples * 99 / 100]))
+    Ok(format!(
+        "p50 {:>9.2?}  p99 {:>9.2?}",
+        times[samples / 2],
+        times[samples * 99 / 100]
+    ))
 }
 
 async fn measure_all(state: &Path, condition: &str) -> Result<()> {
@@ -79,7 +107,12 @@ async fn measure_all(state: &Path, condition: &str) -> Result<()> {
     Ok(())
 }
 
-async fn flood(from: Ipv4Addr, server: SocketAddr, request: String, served: Arc<AtomicU64>) -> Result<()> {
+async fn flood(
+    from: Ipv4Addr,
+    server: SocketAddr,
+    request: String,
+    served: Arc<AtomicU64>,
+) -> Result<()> {
     let socket = TcpSocket::new_v4()?;
     socket.bind((from, 0).into())?;
     let mut stream = BufReader::new(socket.connect(server).await?);
@@ -91,7 +124,10 @@ async fn flood(from: Ipv4Addr, server: SocketAddr, request: String, served: Arc<
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let temp = tempfile::tempdir()?;
-    let (state, server) = (temp.path().join("state"), TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+    let (state, server) = (
+        temp.path().join("state"),
+        TcpListener::bind("127.0.0.1:0")?.local_addr()?,
+    );
     fs::create_dir(temp.path().join("manifests"))?;
     fs::write(temp.path().join("manifests/all.yaml"), manifests())?;
     fs::write(temp.path().join("policy.yaml"), "services: {read: '*'}")?;
@@ -105,17 +141,31 @@ async fn main() -> Result<()> {
             .stderr(Stdio::null());
         command
     };
-    let serve = adm(&format!("serve -f manifests --policy policy.yaml --listen {server}"));
-    let _operator = tokio::process::Command::from(serve).kill_on_drop(true).spawn()?;
+    let serve = adm(&format!(
+        "serve -f manifests --policy policy.yaml --listen {server}"
+    ));
+    let _operator = tokio::process::Command::from(serve)
+        .kill_on_drop(true)
+        .spawn()?;
     sleep(Duration::from_secs(3)).await;
     let token = String::from_utf8(adm("admin token create reader").output()?.stdout)?;
     measure_all(&state, "idle").await?;
 
-    let flooders = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let flooders = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let (served, mut floods) = (Arc::new(AtomicU64::new(0)), Vec::new());
     for peer in (1..=FLOODERS.0).map(|number| Ipv4Addr::new(127, 0, 2, number)) {
-        for route in ["status", "ledger", "instances", "events"].into_iter().cycle().take(FLOODERS.1) {
-            let request = format!("GET /v1/{route} HTTP/1.1\r\nAuthorization: Bearer {}", token.trim());
+        for route in ["status", "ledger", "instances", "events"]
+            .into_iter()
+            .cycle()
+            .take(FLOODERS.1)
+        {
+            let request = format!(
+                "GET /v1/{route} HTTP/1.1\r\nAuthorization: Bearer {}",
+                token.trim()
+            );
             floods.push(flooders.spawn(flood(peer, server, request, served.clone())));
         }
     }
@@ -125,7 +175,10 @@ async fn main() -> Result<()> {
         served.load(Relaxed) as f64 / began.elapsed().as_secs_f64(),
         floods.iter().filter(|it| it.is_finished()).count(),
     );
-    println!("The user API served {rate:.0} reads a second on {} connections.", floods.len() - ended);
+    println!(
+        "The user API served {rate:.0} reads a second on {} connections.",
+        floods.len() - ended
+    );
     flooders.shutdown_background();
     measured
 }

@@ -38,14 +38,25 @@ struct Application {
 }
 
 impl Application {
-    fn start(period: Duration, mut write: impl FnMut(usize) -> Result<(), String> + Send + 'static) -> Self {
-        let application = Self { started: Instant::now(), attempts: Arc::default() };
+    fn start(
+        period: Duration,
+        mut write: impl FnMut(usize) -> Result<(), String> + Send + 'static,
+    ) -> Self {
+        let application = Self {
+            started: Instant::now(),
+            attempts: Arc::default(),
+        };
         let attempts = Arc::downgrade(&application.attempts);
         thread::spawn(move || {
             for number in 0.. {
                 let (began, outcome) = (Instant::now(), write(number));
-                let Some(attempts) = attempts.upgrade() else { return };
-                attempts.lock().unwrap().push(Attempt { ended: Instant::now(), outcome });
+                let Some(attempts) = attempts.upgrade() else {
+                    return;
+                };
+                attempts.lock().unwrap().push(Attempt {
+                    ended: Instant::now(),
+                    outcome,
+                });
                 drop(attempts);
                 thread::sleep(period.saturating_sub(began.elapsed()));
             }
@@ -54,27 +65,44 @@ impl Application {
     }
 
     fn has_tried_since(&self, moment: Instant) -> bool {
-        self.attempts.lock().unwrap().last().is_some_and(|last| last.ended > moment)
+        self.attempts
+            .lock()
+            .unwrap()
+            .last()
+            .is_some_and(|last| last.ended > moment)
     }
 
     /// A pause counts in full if it began before `since`, and so does one that has not ended.
     fn seen(&self, since: Instant) -> Seen {
         let attempts = self.attempts.lock().unwrap();
         let recent = || attempts.iter().filter(|attempt| attempt.ended > since);
-        let successes = attempts.iter().filter(|attempt| attempt.outcome.is_ok()).map(|attempt| attempt.ended);
-        let moments: Vec<_> = [self.started].into_iter().chain(successes).chain([Instant::now()]).collect();
+        let successes = attempts
+            .iter()
+            .filter(|attempt| attempt.outcome.is_ok())
+            .map(|attempt| attempt.ended);
+        let moments: Vec<_> = [self.started]
+            .into_iter()
+            .chain(successes)
+            .chain([Instant::now()])
+            .collect();
         let pauses = moments.windows(2).filter(|pair| pair[1] > since);
         Seen {
             writes: recent().count(),
-            errors: recent().filter_map(|attempt| attempt.outcome.clone().err()).collect(),
-            pauses: pauses.map(|pair| (pair[0].saturating_duration_since(since), pair[1] - pair[0])).collect(),
+            errors: recent()
+                .filter_map(|attempt| attempt.outcome.clone().err())
+                .collect(),
+            pauses: pauses
+                .map(|pair| (pair[0].saturating_duration_since(since), pair[1] - pair[0]))
+                .collect(),
         }
     }
 
     /// The numbers of the writes that have succeeded.
     fn acknowledged(&self) -> Vec<usize> {
         let attempts = self.attempts.lock().unwrap();
-        (0..attempts.len()).filter(|number| attempts[*number].outcome.is_ok()).collect()
+        (0..attempts.len())
+            .filter(|number| attempts[*number].outcome.is_ok())
+            .collect()
     }
 }
 
@@ -88,15 +116,30 @@ struct Seen {
 
 impl Seen {
     fn longest_pause(&self) -> Duration {
-        self.pauses.iter().map(|(_, length)| *length).max().unwrap_or_default()
+        self.pauses
+            .iter()
+            .map(|(_, length)| *length)
+            .max()
+            .unwrap_or_default()
     }
 }
 
 impl fmt::Display for Seen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} writes, {} errors, longest pause {:.1?}", self.writes, self.errors.len(), self.longest_pause())?;
-        let mut long = self.pauses.iter().filter(|(_, length)| length.as_secs() >= 3);
-        long.try_for_each(|(began, length)| write!(f, " [{length:.1?} at {:.1}s]", began.as_secs_f32()))
+        write!(
+            f,
+            "{} writes, {} errors, longest pause {:.1?}",
+            self.writes,
+            self.errors.len(),
+            self.longest_pause()
+        )?;
+        let mut long = self
+            .pauses
+            .iter()
+            .filter(|(_, length)| length.as_secs() >= 3);
+        long.try_for_each(|(began, length)| {
+            write!(f, " [{length:.1?} at {:.1}s]", began.as_secs_f32())
+        })
     }
 }
 
@@ -107,8 +150,15 @@ impl Phase {
     #[track_caller]
     pub fn assert_no_error_and_no_pause_over(&self, limit: Duration) {
         for (name, seen) in &self.0 {
-            assert!(seen.errors.is_empty(), "{name}: {seen}. The first error: {}", seen.errors[0]);
-            assert!(seen.longest_pause() <= limit, "{name} paused for over {limit:?}: {seen}");
+            assert!(
+                seen.errors.is_empty(),
+                "{name}: {seen}. The first error: {}",
+                seen.errors[0]
+            );
+            assert!(
+                seen.longest_pause() <= limit,
+                "{name} paused for over {limit:?}: {seen}"
+            );
         }
     }
 }
@@ -140,12 +190,21 @@ fn put_objects(mut gateways: Vec<Bucket>) -> Application {
 
 fn append_lines(host: &Host, file: &str) -> Application {
     let mut python = host.shell(r#"exec /usr/bin/python3 -c "$0" "$1""#);
-    let mut python = python.args([APPENDER, file]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut answers) =
-        (python.stdin.take().unwrap(), BufReader::new(python.stdout.take().unwrap()).lines());
+    let mut python = python
+        .args([APPENDER, file])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut input, mut answers) = (
+        python.stdin.take().unwrap(),
+        BufReader::new(python.stdout.take().unwrap()).lines(),
+    );
     thread::spawn(move || python.wait());
     Application::start(Duration::from_millis(200), move |number| {
-        let answer = writeln!(input, "{}", line(number)).ok().and_then(|()| answers.next()?.ok());
+        let answer = writeln!(input, "{}", line(number))
+            .ok()
+            .and_then(|()| answers.next()?.ok());
         let error = answer.unwrap_or("the program has ended".into());
         if error.is_empty() { Ok(()) } else { Err(error) }
     })
@@ -163,7 +222,12 @@ impl Applications {
     /// `gateways` are one bucket, through each gateway. The first is used first.
     pub fn start(gateways: Vec<Bucket>, host: &Host, mount_point: &str) -> Self {
         let (bucket, file) = (gateways[0].clone(), format!("{mount_point}/journal"));
-        Self { s3: put_objects(gateways), mount: append_lines(host, &file), bucket, file }
+        Self {
+            s3: put_objects(gateways),
+            mount: append_lines(host, &file),
+            bucket,
+            file,
+        }
     }
 
     /// Prints and gives what they noticed of `change`.
@@ -172,7 +236,9 @@ impl Applications {
         change();
         let ended = Instant::now();
         // A write that is under way may yet fail.
-        while !(self.s3.has_tried_since(ended) && self.mount.has_tried_since(ended)) && ended.elapsed() < LAST_WRITE {
+        while !(self.s3.has_tried_since(ended) && self.mount.has_tried_since(ended))
+            && ended.elapsed() < LAST_WRITE
+        {
             thread::sleep(Duration::from_millis(50));
         }
         let (s3, mount) = (self.s3.seen(began), self.mount.seen(began));
@@ -190,7 +256,11 @@ impl Applications {
         let file = host.sh(&format!("cat '{}'", self.file));
         let mut found = file.lines();
         for number in lines {
-            assert!(found.any(|text| text == line(number)), "line {number} of {} is lost", self.file);
+            assert!(
+                found.any(|text| text == line(number)),
+                "line {number} of {} is lost",
+                self.file
+            );
         }
     }
 }

@@ -19,14 +19,33 @@ fn a_mistyped_address_and_a_late_name_are_put_right_by_forming_afresh() {
     });
     site.serve();
     site.adm.until("the reachable nodes", |status| {
-        status["instances"].as_array().unwrap().iter().filter(|one| one["ready"] == true).count() >= 6
+        status["instances"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|one| one["ready"] == true)
+            .count()
+            >= 6
     });
 
     site.edit(|layout| *layout = right);
     site.adm.wait();
-    assert_eq!(cubefs::get(site.master(), "/admin/getCluster").unwrap()["Name"], "lab");
-    assert_eq!(site.runs().0.into_keys().filter(|label| label.contains("/lab-")).count(), site.runs().0.len());
-    assert_mentions(&site.host(1).sh("cat /data/disk0/.adm-aside-*/ADM-MARK"), &["role=datanode"]);
+    assert_eq!(
+        cubefs::get(site.master(), "/admin/getCluster").unwrap()["Name"],
+        "lab"
+    );
+    assert_eq!(
+        site.runs()
+            .0
+            .into_keys()
+            .filter(|label| label.contains("/lab-"))
+            .count(),
+        site.runs().0.len()
+    );
+    assert_mentions(
+        &site.host(1).sh("cat /data/disk0/.adm-aside-*/ADM-MARK"),
+        &["role=datanode"],
+    );
     site.write_objects().assert_intact();
 }
 

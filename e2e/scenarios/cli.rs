@@ -55,7 +55,11 @@ impl Adm {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_adm"));
-        command.env("ADM_STATE", &self.state).env("HOME", self.home()).env_remove("SSH_AUTH_SOCK").args(arguments);
+        command
+            .env("ADM_STATE", &self.state)
+            .env("HOME", self.home())
+            .env_remove("SSH_AUTH_SOCK")
+            .args(arguments);
         command
     }
 
@@ -68,14 +72,34 @@ impl Adm {
     }
 
     pub fn serve_from(&self, source: &[&str]) -> Operator {
-        let log = File::options().create(true).append(true).open(self.state.with_extension("log")).unwrap();
-        Operator(self.command(&["serve"]).args(source).stderr(log).spawn().expect("starting the operator"))
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.state.with_extension("log"))
+            .unwrap();
+        Operator(
+            self.command(&["serve"])
+                .args(source)
+                .stderr(log)
+                .spawn()
+                .expect("starting the operator"),
+        )
     }
 
     /// Gives stdout on success, and all output otherwise.
     pub fn attempt(&self, arguments: &[&str]) -> Result<String, String> {
-        let Output { status, stdout, stderr } = self.output(arguments);
-        let failure = || format!("adm {arguments:?}: {status}\n{}{}", text(&stdout), text(&stderr));
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.output(arguments);
+        let failure = || {
+            format!(
+                "adm {arguments:?}: {status}\n{}{}",
+                text(&stdout),
+                text(&stderr)
+            )
+        };
         status.success().then(|| text(&stdout)).ok_or_else(failure)
     }
 
@@ -90,8 +114,18 @@ impl Adm {
     /// Gives stderr of a command that must exit with 1.
     #[track_caller]
     pub fn refused(&self, arguments: &[&str]) -> String {
-        let Output { status, stdout, stderr } = self.output(arguments);
-        assert_eq!(status.code(), Some(1), "adm {arguments:?}:\n{}{}", text(&stdout), text(&stderr));
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.output(arguments);
+        assert_eq!(
+            status.code(),
+            Some(1),
+            "adm {arguments:?}:\n{}{}",
+            text(&stdout),
+            text(&stderr)
+        );
         text(&stderr)
     }
 
@@ -110,7 +144,11 @@ impl Adm {
     pub fn until(&self, what: &str, test: impl Fn(&Value) -> bool) -> Value {
         eventually(what, patience(), || {
             let status = serde_json::from_str(&self.attempt(&["status", "-o", "json"])?).unwrap();
-            if test(&status) { Ok(status) } else { Err(self.attempt(&["status"])?) }
+            if test(&status) {
+                Ok(status)
+            } else {
+                Err(self.attempt(&["status"])?)
+            }
         })
     }
 
@@ -118,13 +156,20 @@ impl Adm {
     #[track_caller]
     pub fn until_reason(&self, label: &str, reason: &str) -> Value {
         let has_reason = |status: &Value| instance(status, label)["reason"] == reason;
-        instance(&self.until(&format!("{label} to be {reason}"), has_reason), label).clone()
+        instance(
+            &self.until(&format!("{label} to be {reason}"), has_reason),
+            label,
+        )
+        .clone()
     }
 
     /// For the output of a failed test.
     pub fn report(&self) {
         for command in ["events", "status"] {
-            eprintln!("{}", self.attempt(&[command]).unwrap_or_else(|failure| failure));
+            eprintln!(
+                "{}",
+                self.attempt(&[command]).unwrap_or_else(|failure| failure)
+            );
         }
     }
 }
@@ -133,7 +178,9 @@ impl Adm {
 pub fn instance<'a>(status: &'a Value, label: &str) -> &'a Value {
     let (host, name) = label.split_once('/').expect("HOST/NAME");
     let mut instances = status["instances"].as_array().into_iter().flatten();
-    instances.find(|one| one["host"] == host && one["name"] == name).unwrap_or(&Value::Null)
+    instances
+        .find(|one| one["host"] == host && one["name"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 #[track_caller]

@@ -16,10 +16,15 @@ fn altered_containers_and_files_are_put_right() {
     site.layout.allows_downtime = true;
     site.deploy();
     let (objects, host) = (site.write_objects(), site.host(2));
-    host.sh(&format!("docker create --name bystander {} /bin/sh", site.image.name));
+    host.sh(&format!(
+        "docker create --name bystander {} /bin/sh",
+        site.image.name
+    ));
 
     let format = "{{.State.Status}} {{.HostConfig.RestartPolicy.Name}} {{.HostConfig.CpuQuota}}";
-    let state = format!("docker inspect --format '{format}' {NAME}; cat {HOME}/config.json {HOME}/started.json");
+    let state = format!(
+        "docker inspect --format '{format}' {NAME}; cat {HOME}/config.json {HOME}/started.json"
+    );
     let healthy = host.sh(&state);
     let edit = format!("sed -i 's/\"role\"/\"logLevel\": \"debug\", &/' {HOME}/config.json");
     let mishaps = [
@@ -37,7 +42,11 @@ fn altered_containers_and_files_are_put_right() {
         host.sh(&mishap);
         site.adm.wait();
         assert_eq!(host.sh(&state), healthy, "after `{mishap}`");
-        assert_eq!(site.runs().changed_since(&before), Vec::from_iter(restarts.then_some(LABEL)), "after `{mishap}`");
+        assert_eq!(
+            site.runs().changed_since(&before),
+            Vec::from_iter(restarts.then_some(LABEL)),
+            "after `{mishap}`"
+        );
     }
     objects.assert_intact();
 }
@@ -51,11 +60,20 @@ fn a_disk_that_is_gone_is_masked_until_it_is_back() {
     let partitions = site.partitions();
 
     host.suspend(NAME);
-    host.sh(&format!("mv /data/disk1 /data/unplugged; docker rm -f {NAME}"));
+    host.sh(&format!(
+        "mv /data/disk1 /data/unplugged; docker rm -f {NAME}"
+    ));
     site.adm.wait();
     let degraded = instance(&site.adm.json(&["status"]), LABEL).clone();
-    assert_mentions(&degraded["warnings"].to_string(), &["/data/disk1", "masked"]);
-    assert_eq!(host.sh("ls -A /data/disk1"), "", "it wrote where the disk should be");
+    assert_mentions(
+        &degraded["warnings"].to_string(),
+        &["/data/disk1", "masked"],
+    );
+    assert_eq!(
+        host.sh("ls -A /data/disk1"),
+        "",
+        "it wrote where the disk should be"
+    );
     objects.assert_intact();
 
     host.sh("rmdir /data/disk1; mv /data/unplugged /data/disk1");
@@ -72,11 +90,23 @@ fn a_crash_loop_shows_the_servers_own_words_and_ends_with_its_cause() {
     let enough = site.layout.cluster["openFiles"].clone();
     site.edit(|layout| layout.cluster["openFiles"] = json!(1024));
     site.serve();
-    assert_mentions(&site.adm.refused(&["wait"]), &["CrashLoop", "operation not permitted"]);
-    assert_mentions(&site.adm.run(&["logs", "h1/lab-master-17010"]), &["operation not permitted"]);
+    assert_mentions(
+        &site.adm.refused(&["wait"]),
+        &["CrashLoop", "operation not permitted"],
+    );
+    assert_mentions(
+        &site.adm.run(&["logs", "h1/lab-master-17010"]),
+        &["operation not permitted"],
+    );
 
     site.edit(|layout| layout.cluster["openFiles"] = enough);
     site.adm.wait();
-    eventually("a log file", patience(), || site.adm.attempt(&["logs", "lab-master-17010", "--file", "error"]));
-    assert_mentions(&site.adm.run(&["describe", "h1/lab-master-17010"]), &["storeDir", "CrashLoop"]);
+    eventually("a log file", patience(), || {
+        site.adm
+            .attempt(&["logs", "lab-master-17010", "--file", "error"])
+    });
+    assert_mentions(
+        &site.adm.run(&["describe", "h1/lab-master-17010"]),
+        &["storeDir", "CrashLoop"],
+    );
 }

@@ -11,7 +11,10 @@ const GATEWAY: &str = "lab-objectnode-17410";
 const SECOND_GATEWAY: &str = "h2/lab-objectnode-17410";
 
 fn publish(site: &Site, repository: &Repository, subject: &str) -> String {
-    site.layout.files().iter().for_each(|(name, text)| repository.write(&format!("prod/{name}"), text));
+    site.layout
+        .files()
+        .iter()
+        .for_each(|(name, text)| repository.write(&format!("prod/{name}"), text));
     repository.publish(subject)
 }
 
@@ -22,7 +25,10 @@ fn a_push_changes_the_cluster_and_no_fault_deletes_anything() {
     let url = format!("file://{}", repository.url());
     // Only `adm wait` fetches, and the hosts cannot be reached without a file of the commit in force.
     let source = ["--git", &url, "--path", "prod", "--interval", "1h"];
-    repository.write("known_hosts", std::fs::read(site.lab.known_hosts_file()).unwrap());
+    repository.write(
+        "known_hosts",
+        std::fs::read(site.lab.known_hosts_file()).unwrap(),
+    );
     site.layout.cluster["ssh"]["knownHostsFile"] = json!("../known_hosts");
     site.layout.cluster["prune"] = json!({"limit": 9});
     let first = publish(&site, &repository, "Begin");
@@ -52,7 +58,12 @@ fn a_push_changes_the_cluster_and_no_fault_deletes_anything() {
     site.kill_operator();
     site.host(2).sh(&format!("docker rm -f {GATEWAY}"));
     site.serve_from(&source);
-    eventually("the gateway is back", patience(), || site.runs().0.remove(SECOND_GATEWAY).ok_or("it is not".into()));
+    eventually("the gateway is back", patience(), || {
+        site.runs()
+            .0
+            .remove(SECOND_GATEWAY)
+            .ok_or("it is not".into())
+    });
     let status = site.adm.json(&["status"]);
     assert_eq!(status["source"]["applied"]["commit"], second);
 
@@ -72,7 +83,10 @@ fn a_push_changes_the_cluster_and_no_fault_deletes_anything() {
     publish(&site, &repository, "Add it again");
     let (folder, timeout) = (repository.clone.join("prod"), timeout());
     let apply = ["apply", "-f", folder.to_str().unwrap(), &timeout];
-    assert_mentions(&site.adm.refused(&apply), &["approval: manual", "adm approve"]);
+    assert_mentions(
+        &site.adm.refused(&apply),
+        &["approval: manual", "adm approve"],
+    );
     site.adm.run(&[&apply[..], &["--yes"]].concat());
     assert!(site.runs().0.contains_key(SECOND_GATEWAY));
     objects.assert_intact();

@@ -24,7 +24,10 @@ fn an_image_that_is_nowhere_is_explained_and_an_archive_supplies_it() {
     ));
 
     site.edit(|layout| layout.cluster["image"] = json!(name));
-    assert_mentions(&site.apply().unwrap_err(), &[name, "`pullPolicy` is Never", "the local Docker"]);
+    assert_mentions(
+        &site.apply().unwrap_err(),
+        &[name, "`pullPolicy` is Never", "the local Docker"],
+    );
 
     site.edit(|layout| layout.cluster["imageArchive"] = json!("image.tar"));
     site.apply().unwrap();
@@ -46,16 +49,23 @@ fn a_pulled_image_stays_pinned_when_its_tag_moves() {
     ));
     let publish = |site: &Site, image: &adm_rig::Image| {
         site.host(1).load(image);
-        let push = format!("docker tag {0} {name}; docker push {name}; docker rmi {0} {name}", image.name);
+        let push = format!(
+            "docker tag {0} {name}; docker push {name}; docker rmi {0} {name}",
+            image.name
+        );
         eventually("a push", patience(), || site.host(1).try_sh(&push));
     };
     publish(&site, &site.image);
-    site.edit(|layout| (layout.cluster["image"], layout.cluster["pullPolicy"]) = (json!(name), json!("IfNotPresent")));
+    site.edit(|layout| {
+        (layout.cluster["image"], layout.cluster["pullPolicy"]) =
+            (json!(name), json!("IfNotPresent"))
+    });
     site.apply().unwrap();
     let running = "docker inspect --format '{{.Image}}' lab-master-17010";
     let first = site.host(1).sh(running);
 
-    site.host(1).sh("docker rm -f lab-master-17010; docker image prune -af");
+    site.host(1)
+        .sh("docker rm -f lab-master-17010; docker image prune -af");
     publish(&site, &site.image.variant("adm-moved-tag:v3.5.3"));
     site.host(1).sh(&format!("docker pull {name}"));
     site.apply().unwrap();

@@ -6,8 +6,16 @@ use serde_json::{Value, json};
 /// Within the hard limit of a machine that cannot grant the million that CubeFS asks for.
 fn open_files() -> u64 {
     let limits = std::fs::read_to_string("/proc/self/limits").unwrap();
-    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap_or(u64::MAX).min(1_024_000)
+    let line = limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max open files"))
+        .unwrap();
+    line.split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse()
+        .unwrap_or(u64::MAX)
+        .min(1_024_000)
 }
 
 /// Each manifest's `spec`, for a scenario to edit.
@@ -31,7 +39,10 @@ pub struct Layout {
 
 /// A `deploy` list for these hosts, by number.
 pub fn on(hosts: impl IntoIterator<Item = usize>) -> Value {
-    hosts.into_iter().map(|number| json!({"host": format!("h{number}")})).collect()
+    hosts
+        .into_iter()
+        .map(|number| json!({"host": format!("h{number}")}))
+        .collect()
 }
 
 impl Layout {
@@ -42,7 +53,11 @@ impl Layout {
         Self {
             name: "lab",
             cluster: json!({"image": image.name, "pullPolicy": "Never", "openFiles": open_files(), "ssh": ssh, "backup": {"every": "never"}}),
-            hosts: lab.hosts().iter().map(|host| json!({"host": host.name(), "hostname": host.ip()})).collect(),
+            hosts: lab
+                .hosts()
+                .iter()
+                .map(|host| json!({"host": host.name(), "hostname": host.ip()}))
+                .collect(),
             client_refresh: (!image.real).then_some("3s"),
             allows_downtime: false,
             nodeset_size: usize::MAX,
@@ -65,7 +80,12 @@ impl Layout {
     /// Each file's name and text. JSON is YAML.
     pub fn files(&self) -> [(String, String); 6] {
         let nodeset = |(hosts, number)| json!({"name": format!("rack{number}"), "hosts": hosts});
-        let nodesets: Vec<_> = self.hosts.chunks(self.nodeset_size).zip(1..).map(nodeset).collect();
+        let nodesets: Vec<_> = self
+            .hosts
+            .chunks(self.nodeset_size)
+            .zip(1..)
+            .map(nodeset)
+            .collect();
         let zone = json!({"enabled": self.zone_enabled, "nodesets": nodesets});
         let mut cluster = self.cluster.clone();
         if let Some(refresh) = self.client_refresh {

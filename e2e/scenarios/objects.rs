@@ -22,7 +22,9 @@ fn content(number: u64) -> Vec<u8> {
 impl Objects {
     /// Makes a volume through the master's API, and fills it through the gateway.
     pub fn write(master: SocketAddr, gateway: SocketAddr, cluster: &str, zone: &str) -> Self {
-        let bucket = eventually("a volume", patience(), || Bucket::create(master, gateway, cluster, zone, "photos"));
+        let bucket = eventually("a volume", patience(), || {
+            Bucket::create(master, gateway, cluster, zone, "photos")
+        });
         eventually("a first write", patience(), || bucket.put("0", &content(0)));
         (1..COUNT).for_each(|number| bucket.put(&number.to_string(), &content(number)).unwrap());
         Self(bucket)
@@ -33,7 +35,9 @@ impl Objects {
     }
 
     pub fn write_again(&self) {
-        eventually("another write", patience(), || self.0.put("again", &content(COUNT - 1)));
+        eventually("another write", patience(), || {
+            self.0.put("again", &content(COUNT - 1))
+        });
     }
 
     pub fn assert_intact(&self) {

@@ -29,7 +29,10 @@ impl Runs {
     /// The containers that have come, gone or restarted since `earlier`.
     pub fn changed_since(&self, earlier: &Self) -> Vec<String> {
         let all: BTreeMap<_, _> = self.0.iter().chain(&earlier.0).collect();
-        all.into_keys().filter(|label| self.0.get(*label) != earlier.0.get(*label)).cloned().collect()
+        all.into_keys()
+            .filter(|label| self.0.get(*label) != earlier.0.get(*label))
+            .cloned()
+            .collect()
     }
 }
 
@@ -39,9 +42,23 @@ impl Site {
         let (image, lab) = (Image::under_test(), Lab::start(hosts));
         let folder = lab.dir().join("my manifests").to_str().unwrap().to_owned();
         fs::create_dir(&folder).unwrap();
-        lab.hosts().iter().for_each(|host| drop(host.sh("mkdir /data/disk0 /data/disk1")));
-        let (adm, layout) = (Adm { state: lab.dir().join("state") }, Layout::new(&lab, &image));
-        Self { operator: None, lab, image, adm, layout, folder }
+        lab.hosts()
+            .iter()
+            .for_each(|host| drop(host.sh("mkdir /data/disk0 /data/disk1")));
+        let (adm, layout) = (
+            Adm {
+                state: lab.dir().join("state"),
+            },
+            Layout::new(&lab, &image),
+        );
+        Self {
+            operator: None,
+            lab,
+            image,
+            adm,
+            layout,
+            folder,
+        }
     }
 
     pub fn host(&self, number: usize) -> &Host {
@@ -111,22 +128,32 @@ impl Site {
     /// The masters' record of a host's `dataNode` or `metaNode`.
     pub fn node(&self, kind: &str, host: usize) -> Result<Value, String> {
         let port = if kind == "dataNode" { 17310 } else { 17210 };
-        cubefs::get(self.master(), &format!("/{kind}/get?addr={}:{port}", self.host(host).ip()))
+        cubefs::get(
+            self.master(),
+            &format!("/{kind}/get?addr={}:{port}", self.host(host).ip()),
+        )
     }
 
     /// Returns once the operator knows that the cluster holds data.
     pub fn write_objects(&self) -> Objects {
-        let objects = Objects::write(self.master(), (self.host(1).ip(), 17410).into(), self.layout.name, "east");
+        let objects = Objects::write(
+            self.master(),
+            (self.host(1).ip(), 17410).into(),
+            self.layout.name,
+            "east",
+        );
         self.adm.wait();
         assert_eq!(self.adm.json(&["status"])["bootstrapping"], false);
         objects
     }
 
     pub fn runs(&self) -> Runs {
-        let script =
-            "docker ps -aq | xargs -r docker inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}' || true";
+        let script = "docker ps -aq | xargs -r docker inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}' || true";
         let of_host = |host: &Host| {
-            let run = |line: &str| line.split_once(' ').map(|(name, run)| (host.name() + name, run.to_owned()));
+            let run = |line: &str| {
+                line.split_once(' ')
+                    .map(|(name, run)| (host.name() + name, run.to_owned()))
+            };
             host.sh(script).lines().filter_map(run).collect::<Vec<_>>()
         };
         Runs(self.lab.hosts().iter().flat_map(of_host).collect())
@@ -135,7 +162,12 @@ impl Site {
     /// Every partition directory on every host, whether live or expired.
     pub fn partitions(&self) -> Vec<String> {
         let script = "find /data /var/lib/cubefs -type d -name '*partition_*' -prune | sort";
-        let of_host = |host: &Host| host.sh(script).lines().map(|path| host.name() + path).collect::<Vec<_>>();
+        let of_host = |host: &Host| {
+            host.sh(script)
+                .lines()
+                .map(|path| host.name() + path)
+                .collect::<Vec<_>>()
+        };
         self.lab.hosts().iter().flat_map(of_host).collect()
     }
 }

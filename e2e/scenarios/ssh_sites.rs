@@ -16,7 +16,9 @@ fn a_sudo_user_deploys_through_a_jump_host_with_forwarding_off() {
     let (target_ip, bastion_ip) = (target.ip(), bastion.ip());
     bastion.add_user("visitor", Rights::None);
     target.add_user("ops", Rights::Sudo);
-    target.configure_sshd(&format!("DisableForwarding yes\nAllowUsers ops@{bastion_ip}"));
+    target.configure_sshd(&format!(
+        "DisableForwarding yes\nAllowUsers ops@{bastion_ip}"
+    ));
     let config = format!(
         "Host store-1\n  HostName {target_ip}\n  User ops\n  ProxyJump bastion\n\
          Host bastion\n  HostName {bastion_ip}\n  User visitor\n\
@@ -32,14 +34,32 @@ fn a_sudo_user_deploys_through_a_jump_host_with_forwarding_off() {
     site.layout.master["deploy"] = on([1]);
 
     site.edit(|layout| layout.cluster["ssh"] = json!({"user": "root"}));
-    assert_mentions(&site.apply().unwrap_err(), &["as root", "jump host visitor@", "`Host store-1`", "id_ed25519"]);
+    assert_mentions(
+        &site.apply().unwrap_err(),
+        &[
+            "as root",
+            "jump host visitor@",
+            "`Host store-1`",
+            "id_ed25519",
+        ],
+    );
 
     site.edit(|layout| layout.cluster["ssh"] = json!({}));
     site.apply().unwrap();
     let target = site.host(1);
-    assert_eq!(target.sh("docker ps --format '{{.Names}}'"), "lab-master-17010");
-    assert_eq!(target.sh("stat -c %U /var/lib/cubefs/lab/master-17010/config.json"), "root");
-    assert!(!target.sh("cat /var/log/sshd.log").contains("no more sessions"));
+    assert_eq!(
+        target.sh("docker ps --format '{{.Names}}'"),
+        "lab-master-17010"
+    );
+    assert_eq!(
+        target.sh("stat -c %U /var/lib/cubefs/lab/master-17010/config.json"),
+        "root"
+    );
+    assert!(
+        !target
+            .sh("cat /var/log/sshd.log")
+            .contains("no more sessions")
+    );
     assert_eq!(site.host(2).ssh_logins(), 2, "one for each run of adm");
 }
 
@@ -49,7 +69,8 @@ fn a_host_whose_login_shell_takes_six_seconds_holds_up_no_rollout() {
     site.layout = site.layout.clone().without_nodes();
     site.deploy();
     site.kill_operator();
-    site.host(2).configure_sshd(r#"ForceCommand sleep 6; eval "$SSH_ORIGINAL_COMMAND""#);
+    site.host(2)
+        .configure_sshd(r#"ForceCommand sleep 6; eval "$SSH_ORIGINAL_COMMAND""#);
     let before = site.runs();
     site.edit(|layout| layout.master["config"] = json!({"logLevel": "info"}));
     site.apply().unwrap();

@@ -27,7 +27,10 @@ struct Running(Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).expect("ending a process");
+        self.0
+            .kill()
+            .and_then(|()| self.0.wait())
+            .expect("ending a process");
     }
 }
 
@@ -42,7 +45,10 @@ fn declare_volume(site: &Site, name: &str) {
 /// Nodes on the first `storage` hosts, masters on three, gateways on two, and ada's volume `photos`.
 fn with_volume(hosts: usize, storage: usize) -> Site {
     let mut site = Site::new(hosts);
-    (site.layout.metanode["deploy"], site.layout.datanode["deploy"]) = (on(1..=storage), on(1..=storage));
+    (
+        site.layout.metanode["deploy"],
+        site.layout.datanode["deploy"],
+    ) = (on(1..=storage), on(1..=storage));
     site.layout.objectnode["deploy"] = on(GATEWAYS);
     site.declare("User", "ada", json!({}));
     declare_volume(&site, "photos");
@@ -54,7 +60,11 @@ fn with_mount() -> Site {
     let mut site = with_volume(5, 4);
     // Were it to follow `image`, an upgrade would wait for the mount to fall out of use.
     site.layout.cluster["clientImage"] = json!(site.image.client().name);
-    site.declare("Mount", "home", json!({"volume": "photos", "path": MOUNT_POINT, "deploy": on([MOUNT_HOST])}));
+    site.declare(
+        "Mount",
+        "home",
+        json!({"volume": "photos", "path": MOUNT_POINT, "deploy": on([MOUNT_HOST])}),
+    );
     site
 }
 
@@ -62,8 +72,15 @@ fn with_mount() -> Site {
 fn buckets(site: &Site, volume: &str) -> Vec<Bucket> {
     let keys = site.adm.json(&["credentials", "ada"]);
     let [access, secret] = ["accessKey", "secretKey"].map(|key| keys[key].as_str().unwrap());
-    let through =
-        |host| Bucket::with_keys((site.host(host).ip(), 17410).into(), site.layout.name, volume, access, secret);
+    let through = |host| {
+        Bucket::with_keys(
+            (site.host(host).ip(), 17410).into(),
+            site.layout.name,
+            volume,
+            access,
+            secret,
+        )
+    };
     GATEWAYS.map(through).into()
 }
 
@@ -74,13 +91,20 @@ fn deploy_and_use(site: &mut Site) -> Applications {
 }
 
 fn approve(site: &Site) {
-    site.adm.run(&["approve", site.adm.json(&["status"])["plan"].as_str().unwrap()]);
+    site.adm.run(&[
+        "approve",
+        site.adm.json(&["status"])["plan"].as_str().unwrap(),
+    ]);
 }
 
 #[track_caller]
 fn assert_no_datanode_is_read_only(site: &Site) {
     for host in 1..=4 {
-        assert_eq!(site.node("dataNode", host).unwrap()["RdOnly"], false, "the datanode of h{host}");
+        assert_eq!(
+            site.node("dataNode", host).unwrap()["RdOnly"],
+            false,
+            "the datanode of h{host}"
+        );
     }
 }
 
@@ -91,7 +115,12 @@ fn config_edits_to_every_role_and_a_master_replaced() {
 
     let rollout = applications.during("config edits to every role", || {
         site.edit(|layout| {
-            for group in [&mut layout.master, &mut layout.metanode, &mut layout.datanode, &mut layout.objectnode] {
+            for group in [
+                &mut layout.master,
+                &mut layout.metanode,
+                &mut layout.datanode,
+                &mut layout.objectnode,
+            ] {
                 group["config"]["logLevel"] = json!("warn");
             }
         });
@@ -104,21 +133,41 @@ fn config_edits_to_every_role_and_a_master_replaced() {
     let before = site.runs();
     let replacement = applications.during("a master replaced", || {
         site.edit(|layout| layout.master["deploy"] = on([1, 2, 4]));
-        site.adm.until_reason("h3/lab-master-17010", "AwaitingApproval");
+        site.adm
+            .until_reason("h3/lab-master-17010", "AwaitingApproval");
         approve(&site);
         // The mount is given the new list of masters only when it falls out of use, so `adm wait` would fail.
-        let is_done = |one: &Value| one["ready"] == true && (one["reason"].is_null() || one["reason"] == "InUse");
-        site.adm.until("every server to follow the new masters", |status| {
-            instance(status, "h3/lab-master-17010").is_null()
-                && status["instances"].as_array().unwrap().iter().all(is_done)
-        });
+        let is_done = |one: &Value| {
+            one["ready"] == true && (one["reason"].is_null() || one["reason"] == "InUse")
+        };
+        site.adm
+            .until("every server to follow the new masters", |status| {
+                instance(status, "h3/lab-master-17010").is_null()
+                    && status["instances"].as_array().unwrap().iter().all(is_done)
+            });
     });
     replacement.assert_no_error_and_no_pause_over(PLANNED_PAUSE);
-    assert_eq!(site.runs().changed_since(&before).iter().filter(|label| label.contains("node-")).count(), 10);
-    let masters: Vec<_> = site.runs().0.into_keys().filter(|label| label.contains("master")).collect();
-    assert_eq!(masters, ["h1", "h2", "h4"].map(|host| format!("{host}/lab-master-17010")));
+    assert_eq!(
+        site.runs()
+            .changed_since(&before)
+            .iter()
+            .filter(|label| label.contains("node-"))
+            .count(),
+        10
+    );
+    let masters: Vec<_> = site
+        .runs()
+        .0
+        .into_keys()
+        .filter(|label| label.contains("master"))
+        .collect();
+    assert_eq!(
+        masters,
+        ["h1", "h2", "h4"].map(|host| format!("{host}/lab-master-17010"))
+    );
     applications.assert_nothing_lost(site.host(MOUNT_HOST));
-    site.adm.until("the mount to follow too", |status| status["ready"] == true);
+    site.adm
+        .until("the mount to follow too", |status| status["ready"] == true);
     assert_no_datanode_is_read_only(&site);
 }
 
@@ -135,7 +184,11 @@ fn an_upgrade_from_v3_5_2_to_v3_5_3() {
     });
     upgrade.assert_no_error_and_no_pause_over(PLANNED_PAUSE);
     for host in 1..=4 {
-        assert_eq!(site.host(host).sh("docker ps --all --format '{{.Image}}' | sort -u"), new.name);
+        assert_eq!(
+            site.host(host)
+                .sh("docker ps --all --format '{{.Image}}' | sort -u"),
+            new.name
+        );
     }
     applications.assert_nothing_lost(site.host(MOUNT_HOST));
 }
@@ -146,11 +199,24 @@ fn every_storage_host_rebooted_in_turn_across_a_kill_of_the_operator() {
     let applications = deploy_and_use(&mut site);
 
     let reboots = applications.during("adm maintain of four hosts", || {
-        let mut maintain = site.adm.command(&["maintain", "h1", "h2", "h3", "h4", "--parallel=1"]);
-        let mut maintain = Running(maintain.args(["--", "sh", "-c", HOLD]).arg(site.lab.dir()).spawn().unwrap());
+        let mut maintain = site
+            .adm
+            .command(&["maintain", "h1", "h2", "h3", "h4", "--parallel=1"]);
+        let mut maintain = Running(
+            maintain
+                .args(["--", "sh", "-c", HOLD])
+                .arg(site.lab.dir())
+                .spawn()
+                .unwrap(),
+        );
         let marks = [1, 2, 3, 4].map(|host| (host, site.lab.dir().join(format!("h{host}.lent"))));
         for round in 0..4 {
-            let lent = || marks.iter().find(|(_, mark)| mark.exists()).ok_or("none".into());
+            let lent = || {
+                marks
+                    .iter()
+                    .find(|(_, mark)| mark.exists())
+                    .ok_or("none".into())
+            };
             let (host, mark) = eventually("a host to be lent", patience(), lent);
             site.host(*host).cut_off();
             if round == 1 {
@@ -161,8 +227,9 @@ fn every_storage_host_rebooted_in_turn_across_a_kill_of_the_operator() {
             site.host(*host).reconnect();
             fs::remove_file(mark).unwrap();
         }
-        let ending =
-            eventually("adm maintain to end", patience(), || maintain.0.try_wait().unwrap().ok_or("it runs".into()));
+        let ending = eventually("adm maintain to end", patience(), || {
+            maintain.0.try_wait().unwrap().ok_or("it runs".into())
+        });
         assert_eq!(ending.code(), Some(0));
         site.adm.wait();
     });
@@ -182,7 +249,8 @@ fn a_host_cut_off_without_warning_gives_a_pause_and_no_error() {
         host.cut_off();
         sleep(seconds(&site, 100, 8));
         host.reconnect();
-        site.adm.until("the host to be back", |status| status["ready"] == true);
+        site.adm
+            .until("the host to be back", |status| status["ready"] == true);
     });
     failure.assert_no_error_and_no_pause_over(UNPLANNED_PAUSE);
     applications.assert_nothing_lost(site.host(MOUNT_HOST));
@@ -198,14 +266,22 @@ fn each_of_ten_new_volumes_takes_its_owners_put_as_soon_as_it_is_ready() {
         let gateways = buckets(&site, &name);
         declare_volume(&site, &name);
         site.adm.wait();
-        gateways.iter().for_each(|bucket| bucket.put("first", b"hello").unwrap());
+        gateways
+            .iter()
+            .for_each(|bucket| bucket.put("first", b"hello").unwrap());
     }
     for host in GATEWAYS {
         let log = "/var/lib/cubefs/lab/objectnode-17410/log/objectNode/objectNode_error.log";
         let log = site.host(host).sh(&format!("cat {log}"));
         // CubeFS logs this by itself, whenever it asks a master that does not lead for a new volume's partitions.
-        let lines: Vec<_> = log.lines().filter(|line| !line.contains("serveRequest: unknown status")).collect();
-        assert!(lines.is_empty(), "the gateway on h{host} has logged errors: {lines:#?}");
+        let lines: Vec<_> = log
+            .lines()
+            .filter(|line| !line.contains("serveRequest: unknown status"))
+            .collect();
+        assert!(
+            lines.is_empty(),
+            "the gateway on h{host} has logged errors: {lines:#?}"
+        );
     }
 }
 
@@ -216,16 +292,24 @@ fn on_three_storage_hosts_a_stop_names_the_volume_and_waits_for_consent() {
     let before = site.runs();
 
     site.edit(|layout| layout.datanode["config"]["logLevel"] = json!("warn"));
-    let held = site.adm.until_reason("h1/lab-datanode-17310", "AwaitingApproval");
+    let held = site
+        .adm
+        .until_reason("h1/lab-datanode-17310", "AwaitingApproval");
     assert_mentions(held["message"].as_str().unwrap(), &["photos"]);
     assert_mentions(&site.adm.run(&["plan", "-f", &site.folder]), &["photos"]);
     assert_eq!(site.runs(), before);
     approve(&site);
     site.adm.wait();
-    assert_eq!(site.runs().changed_since(&before), ["h1", "h2", "h3"].map(|host| format!("{host}/lab-datanode-17310")));
+    assert_eq!(
+        site.runs().changed_since(&before),
+        ["h1", "h2", "h3"].map(|host| format!("{host}/lab-datanode-17310"))
+    );
 
     let before = site.runs();
-    assert_mentions(&site.adm.refused(&["maintain", "h3", "--", "true"]), &["photos"]);
+    assert_mentions(
+        &site.adm.refused(&["maintain", "h3", "--", "true"]),
+        &["photos"],
+    );
     assert_eq!(site.runs(), before);
     site.adm.run(&["maintain", "--yes", "h3", "--", "true"]);
 }

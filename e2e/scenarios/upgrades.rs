@@ -15,7 +15,10 @@ fn want(site: &mut Site, version: &str) -> String {
 
 fn assert_all_run(site: &Site, image: &str) {
     for host in site.lab.hosts() {
-        assert_eq!(host.sh("docker ps --all --format '{{.Image}}' | sort -u"), image);
+        assert_eq!(
+            host.sh("docker ps --all --format '{{.Image}}' | sort -u"),
+            image
+        );
     }
 }
 
@@ -30,9 +33,20 @@ fn v3_5_2_becomes_v3_5_3_in_that_releases_order() {
     site.kill_operator();
     let next = want(&mut site, "v3.5.3");
     let plan = site.adm.run(&["plan", "-f", &site.folder]);
-    assert_mentions(&plan, &["10 to restart", "10 batches", &format!("+ (image): \"{next}\""), "clients"]);
+    assert_mentions(
+        &plan,
+        &[
+            "10 to restart",
+            "10 batches",
+            &format!("+ (image): \"{next}\""),
+            "clients",
+        ],
+    );
     timed("upgrading", || site.apply().unwrap());
-    assert_eq!(roles_in_turn(&site, "1"), ["master", "datanode", "metanode", "objectnode"]);
+    assert_eq!(
+        roles_in_turn(&site, "1"),
+        ["master", "datanode", "metanode", "objectnode"]
+    );
     assert_all_run(&site, &next);
     writer.assert_nothing_lost();
 }
@@ -46,13 +60,23 @@ fn v3_4_0_skips_no_hop_and_crosses_into_3_5_only_with_approval() {
 
     site.kill_operator();
     want(&mut site, "v3.5.3");
-    assert_mentions(&site.apply().unwrap_err(), &["UpgradeRefused", "v3.5.0, then v3.5.3"]);
+    assert_mentions(
+        &site.apply().unwrap_err(),
+        &["UpgradeRefused", "v3.5.0, then v3.5.3"],
+    );
     let next = want(&mut site, "v3.5.0");
-    assert_mentions(&site.apply().unwrap_err(), &["AwaitingApproval", "media type"]);
+    assert_mentions(
+        &site.apply().unwrap_err(),
+        &["AwaitingApproval", "media type"],
+    );
     assert_eq!(site.runs(), before);
 
-    site.adm.run(&["apply", "-f", &site.folder, "--yes", &timeout()]);
+    site.adm
+        .run(&["apply", "-f", &site.folder, "--yes", &timeout()]);
     assert_all_run(&site, &next);
-    assert_eq!(cubefs::get(site.master(), "/admin/getUpgradeCompatibleSettings").unwrap()["LegacyDataMediaType"], 1);
+    assert_eq!(
+        cubefs::get(site.master(), "/admin/getUpgradeCompatibleSettings").unwrap()["LegacyDataMediaType"],
+        1
+    );
     writer.assert_nothing_lost();
 }

@@ -36,21 +36,35 @@ fn content(number: u64) -> Vec<u8> {
 /// An error may pass. Other bytes than were written never may.
 fn check(bucket: &Bucket, number: u64) -> Result<(), String> {
     let read = bucket.get(&format!("busy-{number}"))?;
-    assert!(read == content(number), "acknowledged object {number} has changed");
+    assert!(
+        read == content(number),
+        "acknowledged object {number} has changed"
+    );
     Ok(())
 }
 
 fn write_until(bucket: &Bucket, stop: &AtomicBool) -> Tally {
-    let (mut tally, mut last, mut random) = (Tally::default(), Instant::now(), fastrand::Rng::with_seed(1));
+    let (mut tally, mut last, mut random) = (
+        Tally::default(),
+        Instant::now(),
+        fastrand::Rng::with_seed(1),
+    );
     for number in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
-        if bucket.put(&format!("busy-{number}"), &content(number)).is_ok() {
+        if bucket
+            .put(&format!("busy-{number}"), &content(number))
+            .is_ok()
+        {
             tally.acknowledged.push(number);
-            tally.longest_gap = tally.longest_gap.max((last.elapsed(), SystemTime::now().into()));
+            tally.longest_gap = tally
+                .longest_gap
+                .max((last.elapsed(), SystemTime::now().into()));
             last = Instant::now();
         } else {
             tally.refused += 1;
         }
-        random.choice(&tally.acknowledged).map(|earlier| check(bucket, *earlier));
+        random
+            .choice(&tally.acknowledged)
+            .map(|earlier| check(bucket, *earlier));
         thread::sleep(PAUSE);
     }
     tally
@@ -60,16 +74,30 @@ impl Writer {
     pub fn start(bucket: Bucket) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let (target, stopped) = (bucket.clone(), stop.clone());
-        Self { bucket, stop, thread: Some(thread::spawn(move || write_until(&target, &stopped))) }
+        Self {
+            bucket,
+            stop,
+            thread: Some(thread::spawn(move || write_until(&target, &stopped))),
+        }
     }
 
     /// Stops, and reads back every object that was acknowledged.
     pub fn assert_nothing_lost(mut self) {
         self.stop.store(true, Ordering::Relaxed);
-        let Tally { acknowledged, refused, longest_gap: (gap, ended) } = self.thread.take().unwrap().join().unwrap();
-        assert!(acknowledged.len() >= 3, "only {} writes were acknowledged", acknowledged.len());
+        let Tally {
+            acknowledged,
+            refused,
+            longest_gap: (gap, ended),
+        } = self.thread.take().unwrap().join().unwrap();
+        assert!(
+            acknowledged.len() >= 3,
+            "only {} writes were acknowledged",
+            acknowledged.len()
+        );
         for number in &acknowledged {
-            eventually(&format!("acknowledged object {number}"), patience(), || check(&self.bucket, *number));
+            eventually(&format!("acknowledged object {number}"), patience(), || {
+                check(&self.bucket, *number)
+            });
         }
         let ended = humantime::format_rfc3339_seconds(ended.unwrap());
         let test = thread::current().name().unwrap_or_default().to_owned();

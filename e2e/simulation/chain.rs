@@ -41,7 +41,9 @@ pub async fn play(run: &mut Run, seed: u64, may_lose_state: bool) -> Verdict {
                 run.edit(|layout| *layout = edited).await;
             }
             4..8 => faults.extend(strike(run, &mut random).await?),
-            8 if !faults.is_empty() => heal(run, faults.swap_remove(random.usize(..faults.len()))).await,
+            8 if !faults.is_empty() => {
+                heal(run, faults.swap_remove(random.usize(..faults.len()))).await
+            }
             9 => {
                 run.note("the operator is killed".into());
                 run.kill_operator();
@@ -62,13 +64,18 @@ pub async fn play(run: &mut Run, seed: u64, may_lose_state: bool) -> Verdict {
     for fault in faults {
         heal(run, fault).await;
     }
-    run.edit(|layout| layout.levels.retain(|_, level| *level != FATAL_LEVEL)).await;
+    run.edit(|layout| layout.levels.retain(|_, level| *level != FATAL_LEVEL))
+        .await;
     run.finish().await.map(drop)
 }
 
 impl World {
     fn note_struck(&mut self, is_struck: impl Fn(InstanceKey) -> bool) {
-        let struck = self.containers.keys().filter(|key| is_struck(**key)).map(|key| (*key, self.now));
+        let struck = self
+            .containers
+            .keys()
+            .filter(|key| is_struck(**key))
+            .map(|key| (*key, self.now));
         self.referee.struck.extend(struck);
     }
 
@@ -96,9 +103,13 @@ async fn strike(run: &mut Run, random: &mut Rng) -> Verdict<Option<Fault>> {
         _ => {
             let places: Vec<_> = run.world(|world| {
                 let on_host = world.containers.iter().filter(|(key, _)| key.ip == host);
-                on_host.flat_map(|(_, container)| container.order.instance.places.clone()).collect()
+                on_host
+                    .flat_map(|(_, container)| container.order.instance.places.clone())
+                    .collect()
             });
-            let Some(place) = random.choice(places) else { return Ok(None) };
+            let Some(place) = random.choice(places) else {
+                return Ok(None);
+            };
             Fault::Unmounted(host, place.path)
         }
     };
@@ -108,7 +119,11 @@ async fn strike(run: &mut Run, random: &mut Rng) -> Verdict<Option<Fault>> {
         let text = files.values_mut().nth(random.usize(..6)).unwrap();
         text.truncate(random.usize(..text.len()));
         let after = run.save(files).await;
-        run.world(|world| world.require(before == after, 1, || "a half-written file is in force".into()));
+        run.world(|world| {
+            world.require(before == after, 1, || {
+                "a half-written file is in force".into()
+            })
+        });
     }
     let mut stage = run.outside.stage();
     let world = &mut stage.scene.world;
@@ -118,13 +133,29 @@ async fn strike(run: &mut Run, random: &mut Rng) -> Verdict<Option<Fault>> {
         Fault::Reboot(ip) | Fault::CutOff(ip) => {
             world.note_struck(|key| key.ip == *ip);
             let machine = world.machine(*ip);
-            *(if let Fault::Reboot(_) = fault { &mut machine.is_off } else { &mut machine.is_cut_off }) = true;
+            *(if let Fault::Reboot(_) = fault {
+                &mut machine.is_off
+            } else {
+                &mut machine.is_cut_off
+            }) = true;
         }
         Fault::Full(ip) => world.machine(*ip).is_full = true,
         Fault::Unmounted(ip, path) => world.reboot_without(*ip, path),
-        Fault::Occupied(ip) if run.layout.placed[&Role::DataNode].contains(&ip.octets()[3]) => return Ok(None),
-        Fault::Occupied(ip) if world.machine(*ip).directories.contains_key(&DISKS[0].into()) => return Ok(None),
-        Fault::Occupied(ip) => world.machine(*ip).directory(&DISKS[0].into()).add_entry("holiday.jpg"),
+        Fault::Occupied(ip) if run.layout.placed[&Role::DataNode].contains(&ip.octets()[3]) => {
+            return Ok(None);
+        }
+        Fault::Occupied(ip)
+            if world
+                .machine(*ip)
+                .directories
+                .contains_key(&DISKS[0].into()) =>
+        {
+            return Ok(None);
+        }
+        Fault::Occupied(ip) => world
+            .machine(*ip)
+            .directory(&DISKS[0].into())
+            .add_entry("holiday.jpg"),
         Fault::HalfWritten => {}
     }
     Ok(Some(fault))
@@ -145,32 +176,60 @@ async fn heal(run: &mut Run, fault: Fault) {
         Fault::Full(ip) => world.machine(ip).is_full = false,
         Fault::Unmounted(ip, path) => {
             let machine = world.machine(ip);
-            machine.directories.extend(machine.unmounted.remove_entry(&path));
+            machine
+                .directories
+                .extend(machine.unmounted.remove_entry(&path));
         }
-        Fault::Occupied(ip) => *world.machine(ip).directory(&DISKS[0].into()) = Directory::default(),
+        Fault::Occupied(ip) => {
+            *world.machine(ip).directory(&DISKS[0].into()) = Directory::default()
+        }
         Fault::Reboot(_) | Fault::HalfWritten => {}
     }
 }
 
 /// Rule 8. Where nothing else is amiss, it must be back soon.
 async fn remove_container(run: &mut Run, random: &mut Rng, is_calm: bool) -> Verdict {
-    let serving: Vec<_> =
-        run.world(|world| world.containers.keys().copied().filter(|key| world.serving(*key).is_some()).collect());
-    let Some(key) = random.choice(serving) else { return Ok(()) };
+    let serving: Vec<_> = run.world(|world| {
+        world
+            .containers
+            .keys()
+            .copied()
+            .filter(|key| world.serving(*key).is_some())
+            .collect()
+    });
+    let Some(key) = random.choice(serving) else {
+        return Ok(());
+    };
     run.note(format!("someone removes {key}"));
     let is_needed = run.world(|world| {
-        let is_needed = world.is_voter(key) || world.masters.nodes.get(&key).is_some_and(|node| !node.is_leaving);
+        let is_needed = world.is_voter(key)
+            || world
+                .masters
+                .nodes
+                .get(&key)
+                .is_some_and(|node| !node.is_leaving);
         world.note_struck(|other| other == key);
         world.containers.remove(&key);
         world.changed_hosts.insert(key.ip);
         is_needed
     });
-    if !(is_calm && is_needed && run.layout.has(key)) || run.layout.levels.values().any(|level| *level == FATAL_LEVEL) {
+    if !(is_calm && is_needed && run.layout.has(key))
+        || run
+            .layout
+            .levels
+            .values()
+            .any(|level| *level == FATAL_LEVEL)
+    {
         return Ok(());
     }
     for _ in 0..REPAIRED_WITHIN {
         run.tick().await?;
-        if run.world(|world| world.containers.get(&key).is_some_and(|container| container.state == State::Running)) {
+        if run.world(|world| {
+            world
+                .containers
+                .get(&key)
+                .is_some_and(|container| container.state == State::Running)
+        }) {
             return Ok(());
         }
     }

@@ -36,7 +36,9 @@ pub struct Volumes {
 impl World {
     /// Every replica takes an append.
     pub fn can_append(&self, partition: PartitionId) -> bool {
-        let is_whole = |key| self.has_loaded(key, partition) && !self.masters.repairs.contains_key(&(key, partition));
+        let is_whole = |key| {
+            self.has_loaded(key, partition) && !self.masters.repairs.contains_key(&(key, partition))
+        };
         self.masters.holders(DataNode, partition).all(is_whole)
     }
 
@@ -48,11 +50,21 @@ impl World {
         let refreshes = now >= self.volumes.next_refresh;
         let mut volumes = std::mem::take(&mut self.volumes.by_name);
         for volume in volumes.values_mut() {
-            volume.view.data = volume.partitions.iter().map(|id| (*id, self.offer(*id))).collect();
+            volume.view.data = volume
+                .partitions
+                .iter()
+                .map(|id| (*id, self.offer(*id)))
+                .collect();
             if refreshes && is_led {
                 volume.refresh();
             }
-            for failing in Vec::from_iter(volume.list.iter().copied().filter(|id| !self.can_append(*id))) {
+            for failing in Vec::from_iter(
+                volume
+                    .list
+                    .iter()
+                    .copied()
+                    .filter(|id| !self.can_append(*id)),
+            ) {
                 if volume.list.len() > 1 {
                     volume.list.remove(&failing);
                 }
@@ -61,8 +73,13 @@ impl World {
         (self.volumes.by_name, self.volumes.next_view) = (volumes, now + VIEW_AGE);
         if refreshes {
             self.volumes.next_refresh = now + REFRESH;
-            let cached = self.containers.values_mut().filter_map(|gateway| gateway.buckets.as_mut());
-            cached.filter(|_| is_led).for_each(|buckets| buckets.clone_from(&self.volumes.declared));
+            let cached = self
+                .containers
+                .values_mut()
+                .filter_map(|gateway| gateway.buckets.as_mut());
+            cached
+                .filter(|_| is_led)
+                .for_each(|buckets| buckets.clone_from(&self.volumes.declared));
         }
     }
 
@@ -75,37 +92,74 @@ impl World {
                 && !self.masters.repairs.contains_key(&(*key, partition))
                 && (self.serving(*key).is_none() || self.has_loaded(*key, partition))
         };
-        DataPartition { writable: holders.iter().all(is_fit), holders, replicas: 3 }
+        DataPartition {
+            writable: holders.iter().all(is_fit),
+            holders,
+            replicas: 3,
+        }
     }
 
     /// On the writable datanodes of one nodeset that have the fewest.
     pub fn add_partition(&mut self, volume: &ResourceName) -> Result<(), &'static str> {
         let takers = |nodeset: &BTreeSet<InstanceKey>| {
-            let open = nodeset.iter().copied().filter(|key| key.role == DataNode && self.open_place(*key).is_some());
+            let open = nodeset
+                .iter()
+                .copied()
+                .filter(|key| key.role == DataNode && self.open_place(*key).is_some());
             let mut open: Vec<_> = open.collect();
             open.sort_by_key(|key| self.masters.nodes[key].listed.len());
             open.first_chunk::<3>().copied()
         };
-        let takers = self.masters.zone.nodesets.values().find_map(takers).ok_or("too few datanodes are writable")?;
-        let id = self.volumes.by_name.values().filter_map(|volume| volume.partitions.last()).max().unwrap_or(&0) + 1;
+        let takers = self
+            .masters
+            .zone
+            .nodesets
+            .values()
+            .find_map(takers)
+            .ok_or("too few datanodes are writable")?;
+        let id = self
+            .volumes
+            .by_name
+            .values()
+            .filter_map(|volume| volume.partitions.last())
+            .max()
+            .unwrap_or(&0)
+            + 1;
         takers.into_iter().for_each(|key| self.add_replica(key, id));
-        self.volumes.by_name.entry(volume.clone()).or_default().partitions.insert(id);
+        self.volumes
+            .by_name
+            .entry(volume.clone())
+            .or_default()
+            .partitions
+            .insert(id);
         Ok(())
     }
 
     /// The volumes that the gateway believes their owner to have. It asks the masters only the first time.
     pub fn buckets_on(&mut self, gateway: InstanceKey) -> &BTreeSet<ResourceName> {
-        self.containers.get_mut(&gateway).unwrap().buckets.get_or_insert_with(|| self.volumes.declared.clone())
+        self.containers
+            .get_mut(&gateway)
+            .unwrap()
+            .buckets
+            .get_or_insert_with(|| self.volumes.declared.clone())
     }
 }
 
 impl Volume {
     /// An answer with nothing writable is ignored, and old entries are put back to keep two thirds of their number.
     fn refresh(&mut self) {
-        let mut list: BTreeSet<_> = self.view.data.iter().filter(|(_, it)| it.writable).map(|(id, _)| *id).collect();
+        let mut list: BTreeSet<_> = self
+            .view
+            .data
+            .iter()
+            .filter(|(_, it)| it.writable)
+            .map(|(id, _)| *id)
+            .collect();
         if !list.is_empty() {
             let lacking = (self.list.len() * 2 / 3).saturating_sub(list.len());
-            list.extend(Vec::from_iter(self.list.difference(&list).copied().take(lacking)));
+            list.extend(Vec::from_iter(
+                self.list.difference(&list).copied().take(lacking),
+            ));
             self.list = list;
         }
     }

@@ -13,8 +13,8 @@ use adm_controllers::model::role::Role;
 use adm_controllers::spec::storage::{Deletion, Volume};
 use adm_controllers::state::observed::catalog::{Life, UserView, VolumeView};
 use adm_controllers::state::observed::{
-    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Standing,
-    ZoneView,
+    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault,
+    RaftProgress, Standing, ZoneView,
 };
 use adm_controllers::workflows::drain::batch_size;
 use async_trait::async_trait;
@@ -35,7 +35,11 @@ impl Outside {
         work: impl FnOnce(&mut World) -> Result<T, &'static str>,
     ) -> Result<T, Error> {
         let ask = |world: &mut World| {
-            world.serving(server.key).map(drop).ok_or("connection refused").and_then(|()| work(world))
+            world
+                .serving(server.key)
+                .map(drop)
+                .ok_or("connection refused")
+                .and_then(|()| work(world))
         };
         self.call(server.key.ip, DEADLINE, effect, ask)
             .await
@@ -50,7 +54,14 @@ impl Outside {
         work: impl FnOnce(&mut World) -> Result<T, &'static str>,
     ) -> Result<T, Error> {
         let is_led = |world: &World| world.masters.leader.is_some() && world.is_voter(master.key);
-        self.ask(master, effect, |world| if is_led(world) { work(world) } else { Err("no leader") }).await
+        self.ask(master, effect, |world| {
+            if is_led(world) {
+                work(world)
+            } else {
+                Err("no leader")
+            }
+        })
+        .await
     }
 }
 
@@ -62,13 +73,26 @@ impl CubeFs for Outside {
                 via: master.key,
                 name: master.cluster.clone(),
                 leader: world.masters.leader,
-                has_volumes: world.masters.nodes.values().any(|node| !node.listed.is_empty()),
+                has_volumes: world
+                    .masters
+                    .nodes
+                    .values()
+                    .any(|node| !node.listed.is_empty()),
                 voters: world.masters.voters.keys().copied().collect(),
-                zones: [(ZONE.into(), ZoneView { enabled: true, ..world.masters.zone.clone() })].into(),
+                zones: [(
+                    ZONE.into(),
+                    ZoneView {
+                        enabled: true,
+                        ..world.masters.zone.clone()
+                    },
+                )]
+                .into(),
                 highest_partitions: world.masters.highest_partitions.clone(),
-                diagnoses: extras
-                    .diagnoses
-                    .then(|| [Role::MetaNode, Role::DataNode].map(|role| (role, world.diagnose(role))).into()),
+                diagnoses: extras.diagnoses.then(|| {
+                    [Role::MetaNode, Role::DataNode]
+                        .map(|role| (role, world.diagnose(role)))
+                        .into()
+                }),
             })
         })
         .await
@@ -76,8 +100,25 @@ impl CubeFs for Outside {
 
     async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, Loaded>, Error> {
         let own_group = (server.role() == Role::Master).then_some(MASTER_GROUP);
-        let ids = self.ask(server, None, |world| Ok(world.containers[&server.key].loaded.clone())).await?;
-        Ok(ids.into_iter().flatten().chain(own_group).map(|id| (id, Loaded { replicas: 3, volume: None })).collect())
+        let ids = self
+            .ask(server, None, |world| {
+                Ok(world.containers[&server.key].loaded.clone())
+            })
+            .await?;
+        Ok(ids
+            .into_iter()
+            .flatten()
+            .chain(own_group)
+            .map(|id| {
+                (
+                    id,
+                    Loaded {
+                        replicas: 3,
+                        volume: None,
+                    },
+                )
+            })
+            .collect())
     }
 
     async fn node(&self, master: &Instance, key: InstanceKey) -> Result<Option<Standing>, Error> {
@@ -96,22 +137,49 @@ impl CubeFs for Outside {
         .await
     }
 
-    async fn member(&self, master: &Instance, id: MasterId) -> Result<Option<(Standing, Option<RaftProgress>)>, Error> {
+    async fn member(
+        &self,
+        master: &Instance,
+        id: MasterId,
+    ) -> Result<Option<(Standing, Option<RaftProgress>)>, Error> {
         self.ask_leader(master, None, |world| {
             Ok(world.masters.voters.get(&id).map(|key| {
-                let progress = RaftProgress { applied: world.applied(*key), leader_commit: COMMIT };
-                (Standing { id, partitions: [MASTER_GROUP].into(), ..world.standing(*key) }, Some(progress))
+                let progress = RaftProgress {
+                    applied: world.applied(*key),
+                    leader_commit: COMMIT,
+                };
+                (
+                    Standing {
+                        id,
+                        partitions: [MASTER_GROUP].into(),
+                        ..world.standing(*key)
+                    },
+                    Some(progress),
+                )
             }))
         })
         .await
     }
 
-    async fn replica(&self, node: &Instance, partition: PartitionId) -> Result<Option<Replica>, Error> {
+    async fn replica(
+        &self,
+        node: &Instance,
+        partition: PartitionId,
+    ) -> Result<Option<Replica>, Error> {
         self.ask(node, None, |world| {
-            let up: Vec<_> =
-                world.masters.holders(node.role(), partition).filter(|key| world.has_loaded(*key, partition)).collect();
-            let heir = world.masters.heirs.get(&(node.role(), partition)).filter(|heir| up.contains(heir));
-            let leader = heir.or(up.first()).filter(|_| up.len() >= 2 && up.contains(&node.key));
+            let up: Vec<_> = world
+                .masters
+                .holders(node.role(), partition)
+                .filter(|key| world.has_loaded(*key, partition))
+                .collect();
+            let heir = world
+                .masters
+                .heirs
+                .get(&(node.role(), partition))
+                .filter(|heir| up.contains(heir));
+            let leader = heir
+                .or(up.first())
+                .filter(|_| up.len() >= 2 && up.contains(&node.key));
             Ok(leader.map(|key| Replica {
                 leader: world.masters.nodes[key].id,
                 commit: COMMIT,
@@ -121,56 +189,126 @@ impl CubeFs for Outside {
         .await
     }
 
-    async fn drain(&self, master: &Instance, key: InstanceKey, _: Option<&HostPath>) -> Result<DrainProgress, Error> {
+    async fn drain(
+        &self,
+        master: &Instance,
+        key: InstanceKey,
+        _: Option<&HostPath>,
+    ) -> Result<DrainProgress, Error> {
         self.ask_leader(master, None, |world| {
-            Ok(match &world.masters.nodes.get(&key).ok_or("no such node")?.batch {
-                None => DrainProgress::Idle,
-                Some(Ok(end)) if *end > world.now => DrainProgress::Running,
-                Some(Ok(_)) => DrainProgress::Done,
-                Some(Err(cause)) => DrainProgress::Failed(cause.clone()),
-            })
+            Ok(
+                match &world.masters.nodes.get(&key).ok_or("no such node")?.batch {
+                    None => DrainProgress::Idle,
+                    Some(Ok(end)) if *end > world.now => DrainProgress::Running,
+                    Some(Ok(_)) => DrainProgress::Done,
+                    Some(Err(cause)) => DrainProgress::Failed(cause.clone()),
+                },
+            )
         })
         .await
     }
 
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error> {
-        let name =
-            if let Call::Register { node, .. } = call { format!("Register {}", node.key) } else { format!("{call:?}") };
-        self.ask_leader(master, Some(name), |world| world.obey(master.key, call)).await
+        let name = if let Call::Register { node, .. } = call {
+            format!("Register {}", node.key)
+        } else {
+            format!("{call:?}")
+        };
+        self.ask_leader(master, Some(name), |world| world.obey(master.key, call))
+            .await
     }
 
-    async fn user(&self, master: &Instance, name: &ResourceName) -> Result<Option<(UserView, Keys)>, Error> {
+    async fn user(
+        &self,
+        master: &Instance,
+        name: &ResourceName,
+    ) -> Result<Option<(UserView, Keys)>, Error> {
         self.ask_leader(master, None, |world| {
-            let owns = if name.as_str() == OWNER { world.volumes.declared.clone() } else { [].into() };
+            let owns = if name.as_str() == OWNER {
+                world.volumes.declared.clone()
+            } else {
+                [].into()
+            };
             let exists = name.as_str() != OWNER || !owns.is_empty();
-            let user =
-                UserView { access_key: "".into(), secret_key: "".into(), key_generation: 0, grants: [].into(), owns };
-            Ok(exists.then(|| (user, Keys { access_key: name.to_string(), secret_key: String::new() })))
+            let user = UserView {
+                access_key: "".into(),
+                secret_key: "".into(),
+                key_generation: 0,
+                grants: [].into(),
+                owns,
+            };
+            Ok(exists.then(|| {
+                (
+                    user,
+                    Keys {
+                        access_key: name.to_string(),
+                        secret_key: String::new(),
+                    },
+                )
+            }))
         })
         .await
     }
 
     async fn s3(&self, gateway: &Instance, keys: &Keys, call: S3Call) -> Result<Bytes, Error> {
-        let reply = self.ask(gateway, None, |world| Ok(world.answer_s3(gateway.key, keys, call))).await?;
-        reply.ok_or(Error::Http { status: 403, body: "AccessDenied".into() })
+        let reply = self
+            .ask(gateway, None, |world| {
+                Ok(world.answer_s3(gateway.key, keys, call))
+            })
+            .await?;
+        reply.ok_or(Error::Http {
+            status: 403,
+            body: "AccessDenied".into(),
+        })
     }
 
-    async fn volume(&self, master: &Instance, name: &ResourceName) -> Result<Option<VolumeView>, Error> {
+    async fn volume(
+        &self,
+        master: &Instance,
+        name: &ResourceName,
+    ) -> Result<Option<VolumeView>, Error> {
         let (owner, zones, deletion) = (OWNER.into(), [ZONE.into()].into(), Deletion::Retain);
-        let actual = Volume { owner, gibibytes: 10, replicas: 3, zones, storage_class: None, deletion };
-        let view = VolumeView { id: 1, actual, life: Life::Live };
-        self.ask_leader(master, None, |world| Ok(world.volumes.declared.contains(name).then_some(view))).await
+        let actual = Volume {
+            owner,
+            gibibytes: 10,
+            replicas: 3,
+            zones,
+            storage_class: None,
+            deletion,
+        };
+        let view = VolumeView {
+            id: 1,
+            actual,
+            life: Life::Live,
+        };
+        self.ask_leader(master, None, |world| {
+            Ok(world.volumes.declared.contains(name).then_some(view))
+        })
+        .await
     }
 
     async fn client_views(&self, master: &Instance) -> Result<ClientViews, Error> {
         let views = |world: &mut World| {
-            Ok(world.volumes.by_name.iter().map(|(name, volume)| (name.clone(), volume.view.clone())).collect())
+            Ok(world
+                .volumes
+                .by_name
+                .iter()
+                .map(|(name, volume)| (name.clone(), volume.view.clone()))
+                .collect())
         };
         self.ask_leader(master, None, views).await
     }
 
-    async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error> {
-        assert!(matches!(provision, Provision::CreateVolume(_)), "nothing calls for {provision:?}");
+    async fn provide(
+        &self,
+        master: &Instance,
+        name: &ResourceName,
+        provision: &Provision,
+    ) -> Result<(), Error> {
+        assert!(
+            matches!(provision, Provision::CreateVolume(_)),
+            "nothing calls for {provision:?}"
+        );
         self.ask_leader(master, Some(format!("create {name}")), |world| {
             world.volumes.declared.insert(name.clone());
             (0..3).try_for_each(|_| world.add_partition(name))
@@ -181,22 +319,48 @@ impl CubeFs for Outside {
 
 impl World {
     fn standing(&self, key: InstanceKey) -> Standing {
-        let heard = self.containers.get(&key).map_or(0, |container| container.heard / 500);
-        Standing { active: self.is_active(key), writable: true, heard: Some(heard.to_string()), ..Standing::default() }
+        let heard = self
+            .containers
+            .get(&key)
+            .map_or(0, |container| container.heard / 500);
+        Standing {
+            active: self.is_active(key),
+            writable: true,
+            heard: Some(heard.to_string()),
+            ..Standing::default()
+        }
     }
 
     /// `None` if the gateway denies it.
     fn answer_s3(&mut self, gateway: InstanceKey, keys: &Keys, call: S3Call) -> Option<Bytes> {
-        let buckets = if keys.access_key == OWNER { self.buckets_on(gateway).clone() } else { [].into() };
-        let (S3Call::Put(path, _) | S3Call::Get(path) | S3Call::Delete(path)) = &call else {
-            return Some(String::from_iter(buckets.iter().map(|bucket| format!("<Name>{bucket}</Name>"))).into());
+        let buckets = if keys.access_key == OWNER {
+            self.buckets_on(gateway).clone()
+        } else {
+            [].into()
         };
-        if !buckets.iter().any(|bucket| path.starts_with(&format!("{bucket}/"))) {
+        let (S3Call::Put(path, _) | S3Call::Get(path) | S3Call::Delete(path)) = &call else {
+            return Some(
+                String::from_iter(
+                    buckets
+                        .iter()
+                        .map(|bucket| format!("<Name>{bucket}</Name>")),
+                )
+                .into(),
+            );
+        };
+        if !buckets
+            .iter()
+            .any(|bucket| path.starts_with(&format!("{bucket}/")))
+        {
             self.referee.denied_requests += 1;
             return None;
         }
         match call {
-            S3Call::Put(path, content) => self.volumes.objects.insert(path, content).or(Some(Bytes::new())),
+            S3Call::Put(path, content) => self
+                .volumes
+                .objects
+                .insert(path, content)
+                .or(Some(Bytes::new())),
             S3Call::Get(path) => self.volumes.objects.get(&path).cloned(),
             S3Call::Delete(path) => self.volumes.objects.remove(&path),
             S3Call::ListBuckets => None,
@@ -209,29 +373,62 @@ impl World {
 
     /// It is as late as the heartbeats, and knows nothing of lag.
     fn diagnose(&self, role: Role) -> Diagnosis {
-        let repairing: BTreeSet<_> =
-            self.masters.repairs.keys().filter(|(key, _)| key.role == role).map(|(_, id)| *id).collect();
+        let repairing: BTreeSet<_> = self
+            .masters
+            .repairs
+            .keys()
+            .filter(|(key, _)| key.role == role)
+            .map(|(_, id)| *id)
+            .collect();
         let mut unwell = repairing.clone();
-        for (key, node) in self.masters.nodes.iter().filter(|(key, _)| key.role == role) {
-            let loaded = self.serving(*key).and_then(|container| container.loaded.as_ref());
+        for (key, node) in self
+            .masters
+            .nodes
+            .iter()
+            .filter(|(key, _)| key.role == role)
+        {
+            let loaded = self
+                .serving(*key)
+                .and_then(|container| container.loaded.as_ref());
             unwell.extend(
-                node.listed.iter().filter(|id| !self.is_active(*key) || loaded.is_some_and(|all| !all.contains(id))),
+                node.listed.iter().filter(|id| {
+                    !self.is_active(*key) || loaded.is_some_and(|all| !all.contains(id))
+                }),
             );
         }
-        let faults = unwell.difference(&repairing).map(|id| (PartitionFault::LacksReplica, *id)).collect();
-        Diagnosis { unwell, repairing, faults }
+        let faults = unwell
+            .difference(&repairing)
+            .map(|id| (PartitionFault::LacksReplica, *id))
+            .collect();
+        Diagnosis {
+            unwell,
+            repairing,
+            faults,
+        }
     }
 
     fn obey(&mut self, asked: InstanceKey, call: &Call) -> Result<(), &'static str> {
         let masters = &mut self.masters;
         match call {
             Call::TakeLead => masters.leader = Some(asked),
-            Call::LeadPartition { partition, heir } => masters.heirs.extend([((heir.role, *partition), *heir)]),
-            Call::SetReadOnly { node, read_only } => {
-                masters.nodes.get_mut(node).ok_or("no such node")?.is_read_only = *read_only
+            Call::LeadPartition { partition, heir } => {
+                masters.heirs.extend([((heir.role, *partition), *heir)])
             }
-            Call::AddPartitions { volume, count } => (0..*count).try_for_each(|_| self.add_partition(volume))?,
-            Call::ChangeMembers(MemberChange { joins: true, id, key }) => {
+            Call::SetReadOnly { node, read_only } => {
+                masters
+                    .nodes
+                    .get_mut(node)
+                    .ok_or("no such node")?
+                    .is_read_only = *read_only
+            }
+            Call::AddPartitions { volume, count } => {
+                (0..*count).try_for_each(|_| self.add_partition(volume))?
+            }
+            Call::ChangeMembers(MemberChange {
+                joins: true,
+                id,
+                key,
+            }) => {
                 masters.voters.insert(*id, *key);
                 self.referee.ever_voters.insert(*id);
             }
@@ -241,47 +438,83 @@ impl World {
                 self.masters.voters.remove(id);
             }
             Call::Drain { node, disk, .. } => self.move_batch(*node, disk.as_ref())?,
-            Call::ReopenNode(key) => {
-                masters.nodes.get_mut(key).into_iter().for_each(|node| (node.is_leaving, node.batch) = (false, None))
-            }
-            Call::ReopenDisk { node, disk } => {
-                masters.nodes.get_mut(node).ok_or("no such node")?.closed_disks.retain(|it| it != disk)
-            }
+            Call::ReopenNode(key) => masters
+                .nodes
+                .get_mut(key)
+                .into_iter()
+                .for_each(|node| (node.is_leaving, node.batch) = (false, None)),
+            Call::ReopenDisk { node, disk } => masters
+                .nodes
+                .get_mut(node)
+                .ok_or("no such node")?
+                .closed_disks
+                .retain(|it| it != disk),
             Call::Register { node, nodeset } => masters.register(node.key, *nodeset),
             Call::MoveNode { node, nodeset, .. } => {
                 masters.unplace(*node);
-                masters.zone.nodesets.entry(*nodeset).or_default().insert(*node);
+                masters
+                    .zone
+                    .nodesets
+                    .entry(*nodeset)
+                    .or_default()
+                    .insert(*node);
             }
-            Call::SetCapacity { nodeset, capacity, .. } => masters.zone.capacities.extend([(*nodeset, *capacity)]),
+            Call::SetCapacity {
+                nodeset, capacity, ..
+            } => masters.zone.capacities.extend([(*nodeset, *capacity)]),
             other => unreachable!("nothing calls for {other:?}"),
         }
         Ok(())
     }
 
     /// As CubeFS does, it drops each replica before the new one is filled, and asks nobody whether that is safe.
-    fn move_batch(&mut self, key: InstanceKey, disk: Option<&HostPath>) -> Result<(), &'static str> {
+    fn move_batch(
+        &mut self,
+        key: InstanceKey,
+        disk: Option<&HostPath>,
+    ) -> Result<(), &'static str> {
         let node = self.masters.nodes.get_mut(&key).ok_or("no such node")?;
         if matches!(node.batch, Some(Ok(end)) if end > self.now) {
             return Ok(());
         }
-        node.is_leaving |= disk.is_none() && (key.role == Role::DataNode || node.listed.len() <= batch_size(key.role));
+        node.is_leaving |= disk.is_none()
+            && (key.role == Role::DataNode || node.listed.len() <= batch_size(key.role));
         node.closed_disks.extend(disk.cloned());
         let machine = &self.machines[&key.ip];
         let is_chosen = |id: &&PartitionId| {
             disk.is_none_or(|disk| {
-                machine.unmounted.get(disk).unwrap_or(&machine.directories[disk]).partitions.contains(id)
+                machine
+                    .unmounted
+                    .get(disk)
+                    .unwrap_or(&machine.directories[disk])
+                    .partitions
+                    .contains(id)
             })
         };
-        let moving: BTreeSet<_> = node.listed.iter().filter(is_chosen).copied().take(batch_size(key.role)).collect();
+        let moving: BTreeSet<_> = node
+            .listed
+            .iter()
+            .filter(is_chosen)
+            .copied()
+            .take(batch_size(key.role))
+            .collect();
         if !moving.is_empty() {
             self.judge_removal((key, disk.cloned()));
             self.judge_disturbance(key, &moving);
             self.judge_moving(key, &moving);
         }
-        let mut outcome = Ok(self.now + if key.role == Role::DataNode { REPAIR } else { 0 });
+        let mut outcome = Ok(self.now
+            + if key.role == Role::DataNode {
+                REPAIR
+            } else {
+                0
+            });
         for id in moving {
-            let takers =
-                self.masters.nodes.iter().filter(|(other, node)| other.role == key.role && !node.listed.contains(&id));
+            let takers = self
+                .masters
+                .nodes
+                .iter()
+                .filter(|(other, node)| other.role == key.role && !node.listed.contains(&id));
             match takers
                 .filter(|(other, _)| self.open_place(**other).is_some())
                 .min_by_key(|(_, node)| node.listed.len())

@@ -9,7 +9,9 @@ use adm::hosts::{Claim, Error, Hosts, LogSource, Progress, Verb};
 use adm_controllers::model::host::Access;
 use adm_controllers::model::image::{Pin, Version};
 use adm_controllers::model::instance::Instance;
-use adm_controllers::model::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId};
+use adm_controllers::model::names::{
+    ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId,
+};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::spec::manifest::Policy;
 use adm_controllers::state::backup::Backup;
@@ -29,12 +31,17 @@ use crate::world::{Container, World};
 const DEADLINE: Duration = Duration::from_secs(20);
 
 fn ip_of(access: &Access) -> Ipv4Addr {
-    let Access::Ssh(ssh) = access else { panic!("every simulated host is reached over SSH") };
+    let Access::Ssh(ssh) = access else {
+        panic!("every simulated host is reached over SSH")
+    };
     ssh.hostname.parse().unwrap()
 }
 
 fn local(image: &ImageRef) -> LocalImage {
-    LocalImage { name: image.clone(), content: image.as_str().into() }
+    LocalImage {
+        name: image.clone(),
+        content: image.as_str().into(),
+    }
 }
 
 impl Outside {
@@ -45,8 +52,15 @@ impl Outside {
         work: impl FnOnce(&mut World, Ipv4Addr) -> Result<T, String>,
     ) -> Result<T, Error> {
         let (ip, doing) = (ip_of(host), "a simulated call");
-        let answer = self.call(ip, DEADLINE, effect, |world| work(world, ip)).await;
-        answer.ok_or(Error::TimedOut { doing, deadline: DEADLINE })?.map_err(|output| Error::Command { doing, output })
+        let answer = self
+            .call(ip, DEADLINE, effect, |world| work(world, ip))
+            .await;
+        answer
+            .ok_or(Error::TimedOut {
+                doing,
+                deadline: DEADLINE,
+            })?
+            .map_err(|output| Error::Command { doing, output })
     }
 
     async fn for_order<T>(
@@ -56,14 +70,25 @@ impl Outside {
         work: impl FnOnce(&mut World, InstanceKey) -> Result<T, String>,
     ) -> Result<T, Error> {
         let key = order.instance.key;
-        self.on(&order.instance.host.access, Some(format!("{verb} {key}")), |world, _| work(world, key)).await
+        self.on(
+            &order.instance.host.access,
+            Some(format!("{verb} {key}")),
+            |world, _| work(world, key),
+        )
+        .await
     }
 }
 
 #[async_trait]
 impl Hosts for Outside {
-    async fn survey(&self, host: &Access, _: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
-        self.on(host, None, |world, ip| Ok(world.view(ip, survey))).await
+    async fn survey(
+        &self,
+        host: &Access,
+        _: &ClusterUuid,
+        survey: &Survey,
+    ) -> Result<HostView, Error> {
+        self.on(host, None, |world, ip| Ok(world.view(ip, survey)))
+            .await
     }
 
     async fn excerpt(&self, _: &Instance, _: LogSource, _: usize) -> Result<String, Error> {
@@ -83,17 +108,36 @@ impl Hosts for Outside {
         _: &Policy,
         _: Progress,
     ) -> Result<(Pin, LocalImage), Error> {
-        let pin = Pin { content: local(image).content, aliases: Vec::new(), version: Version::guess(image) };
-        self.on(host, Some(format!("fetch {image}")), |_, _| Ok((pin, local(image)))).await
+        let pin = Pin {
+            content: local(image).content,
+            aliases: Vec::new(),
+            version: Version::guess(image),
+        };
+        self.on(host, Some(format!("fetch {image}")), |_, _| {
+            Ok((pin, local(image)))
+        })
+        .await
     }
 
-    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
-        self.for_order(order, "write", |world, _| world.write_files(order, files, is_gone)).await
+    async fn write_files(
+        &self,
+        order: &Order,
+        files: &InstanceFiles,
+        is_gone: bool,
+    ) -> Result<(), Error> {
+        self.for_order(order, "write", |world, _| {
+            world.write_files(order, files, is_gone)
+        })
+        .await
     }
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error> {
         self.for_order(order, "move aside", |world, key| {
-            order.instance.marked_roots().iter().for_each(|path| world.set_aside(key, path));
+            order
+                .instance
+                .marked_roots()
+                .iter()
+                .for_each(|path| world.set_aside(key, path));
             Ok(())
         })
         .await
@@ -104,7 +148,8 @@ impl Hosts for Outside {
             for path in directories {
                 world.judge_release(key, path);
                 let mark = world.machine(key.ip).directory(path).mark.as_mut();
-                mark.into_iter().for_each(|mark| *mark = Mark::read(format!("{}removed=now\n", mark.text())));
+                mark.into_iter()
+                    .for_each(|mark| *mark = Mark::read(format!("{}removed=now\n", mark.text())));
             }
             Ok(())
         })
@@ -117,7 +162,9 @@ impl Hosts for Outside {
 
     async fn create(&self, order: &Order, _: &ImageRef) -> Result<ContainerId, Error> {
         self.for_order(order, "create", |world, key| {
-            (!world.containers.contains_key(&key)).then_some(()).ok_or("the name is in use")?;
+            (!world.containers.contains_key(&key))
+                .then_some(())
+                .ok_or("the name is in use")?;
             let (id, order) = (format!("{key} of {}", world.now), order.clone());
             let container = Container {
                 order,
@@ -137,11 +184,17 @@ impl Hosts for Outside {
     }
 
     async fn act(&self, host: &Access, id: &ContainerId, verb: Verb) -> Result<(), Error> {
-        self.on(host, Some(format!("{verb:?} {id}")), |world, _| world.act(id, &verb)).await
+        self.on(host, Some(format!("{verb:?} {id}")), |world, _| {
+            world.act(id, &verb)
+        })
+        .await
     }
 
     async fn back_up(&self, order: &backup::Order, _: &Path) -> Result<Backup, Error> {
-        self.on(&order.master.host.access, Some("back up".into()), |_, _| Ok(order.backup.clone())).await
+        self.on(&order.master.host.access, Some("back up".into()), |_, _| {
+            Ok(order.backup.clone())
+        })
+        .await
     }
 
     async fn inspect_mount(&self, _: &Access, _: &HostPath, _: bool) -> Result<MountState, Error> {
@@ -152,18 +205,31 @@ impl Hosts for Outside {
         unreachable!("no layout has a mount")
     }
 
-    async fn note_steering(&self, _: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error> {
-        self.on(&node.host.access, Some(format!("note {is_steered} for {}", node.key)), |world, ip| {
-            (!is_steered || !world.machine(ip).is_full).then_some(()).ok_or("No space left on device")?;
-            world.machine(ip).directory(&node.home).is_steered = is_steered;
-            Ok(())
-        })
+    async fn note_steering(
+        &self,
+        _: &ClusterUuid,
+        node: &Instance,
+        is_steered: bool,
+    ) -> Result<(), Error> {
+        self.on(
+            &node.host.access,
+            Some(format!("note {is_steered} for {}", node.key)),
+            |world, ip| {
+                (!is_steered || !world.machine(ip).is_full)
+                    .then_some(())
+                    .ok_or("No space left on device")?;
+                world.machine(ip).directory(&node.home).is_steered = is_steered;
+                Ok(())
+            },
+        )
         .await
     }
 
     async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error> {
         self.for_order(order, "write the notes of", |world, key| {
-            (!world.machine(key.ip).is_full).then_some(()).ok_or("No space left on device")?;
+            (!world.machine(key.ip).is_full)
+                .then_some(())
+                .ok_or("No space left on device")?;
             world.machine(key.ip).directory(&order.instance.home).notes = Some(notes.text());
             Ok(())
         })
@@ -178,7 +244,13 @@ impl Hosts for Outside {
         unreachable!("nobody asks for a restore")
     }
 
-    async fn seed(&self, _: &Order, _: &Backup, _: &ContainerId, _: &ImageRef) -> Result<(), Error> {
+    async fn seed(
+        &self,
+        _: &Order,
+        _: &Backup,
+        _: &ContainerId,
+        _: &ImageRef,
+    ) -> Result<(), Error> {
         unreachable!("nobody asks for a restore")
     }
 
@@ -188,13 +260,29 @@ impl Hosts for Outside {
 }
 
 impl World {
-    fn view(&self, ip: Ipv4Addr, Survey { directories, searches, images, questions }: &Survey) -> HostView {
+    fn view(
+        &self,
+        ip: Ipv4Addr,
+        Survey {
+            directories,
+            searches,
+            images,
+            questions,
+        }: &Survey,
+    ) -> HostView {
         let found = &self.machines[&ip].directories;
-        let paths = directories
-            .iter()
-            .chain(searches)
-            .chain(found.keys().filter(|path| !searches.is_empty() && searches.contains(&path.parent())));
-        let storage = |device| Storage { exists: true, is_empty: true, device, size: 200 << 30, free: 100 << 30 };
+        let paths = directories.iter().chain(searches).chain(
+            found
+                .keys()
+                .filter(|path| !searches.is_empty() && searches.contains(&path.parent())),
+        );
+        let storage = |device| Storage {
+            exists: true,
+            is_empty: true,
+            device,
+            size: 200 << 30,
+            free: 100 << 30,
+        };
         let facts = Facts {
             docker_version: Some("27.1.1".into()),
             memory: Some(32 << 30),
@@ -203,9 +291,19 @@ impl World {
             skew: Some(0),
             addresses: Some([ip].into()),
             listening: Some([22].into()),
-            paths: questions.paths.iter().cloned().chain(["/".into()]).zip((1..).map(storage)).collect(),
+            paths: questions
+                .paths
+                .iter()
+                .cloned()
+                .chain(["/".into()])
+                .zip((1..).map(storage))
+                .collect(),
             reaches: Some(
-                questions.peers.iter().map(|peer| (*peer.ip(), self.machines[peer.ip()].answers())).collect(),
+                questions
+                    .peers
+                    .iter()
+                    .map(|peer| (*peer.ip(), self.machines[peer.ip()].answers()))
+                    .collect(),
             ),
             ..Facts::default()
         };
@@ -217,8 +315,13 @@ impl World {
                 .map(|(_, container)| container.describe())
                 .collect(),
             strangers: Default::default(),
-            directories: paths.map(|path| (path.clone(), found.get(path).cloned().unwrap_or_default())).collect(),
-            images: images.keys().map(|image| (image.clone(), local(image))).collect(),
+            directories: paths
+                .map(|path| (path.clone(), found.get(path).cloned().unwrap_or_default()))
+                .collect(),
+            images: images
+                .keys()
+                .map(|image| (image.clone(), local(image)))
+                .collect(),
             facts,
             took: Duration::ZERO,
         }
@@ -228,12 +331,25 @@ impl World {
         self.judge_release(key, path);
         let directories = &mut self.machine(key.ip).directories;
         directories.retain(|inner, _| !path.contains(inner));
-        directories.insert(path.clone(), Directory { has_aside: true, ..Directory::default() });
+        directories.insert(
+            path.clone(),
+            Directory {
+                has_aside: true,
+                ..Directory::default()
+            },
+        );
     }
 
-    fn write_files(&mut self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), String> {
+    fn write_files(
+        &mut self,
+        order: &Order,
+        files: &InstanceFiles,
+        is_gone: bool,
+    ) -> Result<(), String> {
         let key = order.instance.key;
-        (!self.machine(key.ip).is_full).then_some(()).ok_or("No space left on device")?;
+        (!self.machine(key.ip).is_full)
+            .then_some(())
+            .ok_or("No space left on device")?;
         for (path, id) in &files.set_aside {
             if self
                 .machine(key.ip)
@@ -251,12 +367,23 @@ impl World {
         for file in &files.marks {
             // A file system that this instance never had is not missed, and nobody mounts it later.
             let is_own = |hidden: &Directory| {
-                hidden.mark.as_ref().is_some_and(|mark| mark.is_for(&order.mark_header, &file.directory))
+                hidden
+                    .mark
+                    .as_ref()
+                    .is_some_and(|mark| mark.is_for(&order.mark_header, &file.directory))
             };
-            machine.unmounted.retain(|path, hidden| *path != file.directory || is_own(hidden));
+            machine
+                .unmounted
+                .retain(|path, hidden| *path != file.directory || is_own(hidden));
             let mark = &mut machine.directory(&file.directory).mark;
-            let is_ours = mark.as_ref().map_or(file.first, |mark| mark.is_for(&order.mark_header, &file.directory));
-            *mark = Some(is_ours.then(|| file.mark.clone()).ok_or("it does not carry this instance's mark")?);
+            let is_ours = mark.as_ref().map_or(file.first, |mark| {
+                mark.is_for(&order.mark_header, &file.directory)
+            });
+            *mark = Some(
+                is_ours
+                    .then(|| file.mark.clone())
+                    .ok_or("it does not carry this instance's mark")?,
+            );
         }
         let home = machine.directory(&order.instance.home);
         home.config = Some(files.config.clone());
@@ -267,8 +394,14 @@ impl World {
     }
 
     fn act(&mut self, id: &ContainerId, verb: &Verb) -> Result<(), String> {
-        let Some((&key, container)) = self.containers.iter().find(|(_, container)| container.id == id.as_str()) else {
-            return (*verb != Verb::Start).then_some(()).ok_or("no such container".into());
+        let Some((&key, container)) = self
+            .containers
+            .iter()
+            .find(|(_, container)| container.id == id.as_str())
+        else {
+            return (*verb != Verb::Start)
+                .then_some(())
+                .ok_or("no such container".into());
         };
         if *verb == Verb::Start {
             if container.state == State::Stopped {
@@ -276,10 +409,14 @@ impl World {
             }
             return Ok(());
         }
-        assert!(matches!(verb, Verb::Stop(_) | Verb::Remove), "nobody has tampered with {id}");
+        assert!(
+            matches!(verb, Verb::Stop(_) | Verb::Remove),
+            "nobody has tampered with {id}"
+        );
         self.judge_stop(key);
         self.containers.get_mut(&key).unwrap().state = State::Stopped;
-        self.containers.retain(|other, _| *other != key || *verb != Verb::Remove);
+        self.containers
+            .retain(|other, _| *other != key || *verb != Verb::Remove);
         self.changed_hosts.insert(key.ip);
         Ok(())
     }
@@ -296,7 +433,11 @@ impl Container {
             content: Some(Digest::from(instance.image.as_str())),
             state: self.state,
             run: self.started.to_string().into(),
-            restarts: if self.state == State::Restarting { 5 } else { 0 },
+            restarts: if self.state == State::Restarting {
+                5
+            } else {
+                0
+            },
             exit_code: self.exit_code,
             restarts_itself: true,
             limited: false,

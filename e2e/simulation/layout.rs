@@ -38,7 +38,12 @@ pub fn ip(host: u8) -> Ipv4Addr {
 
 impl Layout {
     pub fn small() -> Self {
-        let placed = [(Master, 1..=3), (MetaNode, 1..=3), (DataNode, 1..=4), (ObjectNode, 1..=1)];
+        let placed = [
+            (Master, 1..=3),
+            (MetaNode, 1..=3),
+            (DataNode, 1..=4),
+            (ObjectNode, 1..=1),
+        ];
         let placed = placed.map(|(role, hosts)| (role, hosts.collect())).into();
         Self {
             hosts: 5,
@@ -53,8 +58,9 @@ impl Layout {
     }
 
     pub fn files(&self) -> Files {
-        let hosts: Vec<_> =
-            (1..=self.hosts).map(|host| json!({"host": format!("h{host}"), "hostname": ip(host)})).collect();
+        let hosts: Vec<_> = (1..=self.hosts)
+            .map(|host| json!({"host": format!("h{host}"), "hostname": ip(host)}))
+            .collect();
         let nodesets = hosts
             .chunks(self.nodeset_size)
             .zip(1..)
@@ -68,14 +74,25 @@ impl Layout {
             }
             (role.kind().to_string(), spec)
         });
-        let specs = [("Cluster".into(), cluster), ("Zone".into(), json!({"nodesets": Vec::from_iter(nodesets)}))];
+        let specs = [
+            ("Cluster".into(), cluster),
+            ("Zone".into(), json!({"nodesets": Vec::from_iter(nodesets)})),
+        ];
         let file = |kind: &str, name: &str, spec| {
-            let manifest =
-                json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+            let manifest = json!({"apiVersion": "cubefs.adm/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
             (format!("{kind}-{name}.yaml").into(), manifest.to_string())
         };
-        let volume = |number| file("Volume", &format!("volume{number}"), json!({"owner": OWNER, "capacity": "10GiB"}));
-        let of_cluster = specs.into_iter().chain(groups).map(|(kind, spec): (String, _)| file(&kind, ZONE, spec));
+        let volume = |number| {
+            file(
+                "Volume",
+                &format!("volume{number}"),
+                json!({"owner": OWNER, "capacity": "10GiB"}),
+            )
+        };
+        let of_cluster = specs
+            .into_iter()
+            .chain(groups)
+            .map(|(kind, spec): (String, _)| file(&kind, ZONE, spec));
         of_cluster.chain((1..=self.volumes).map(volume)).collect()
     }
 
@@ -84,15 +101,24 @@ impl Layout {
     }
 
     pub fn lacks(&self, (key, disk): &Removal) -> bool {
-        disk.as_ref().map_or(!self.has(*key), |disk| self.has(*key) && !DISKS[..self.disks].contains(&disk.as_str()))
+        disk.as_ref().map_or(!self.has(*key), |disk| {
+            self.has(*key) && !DISKS[..self.disks].contains(&disk.as_str())
+        })
     }
 
     /// Every result can be reached, unless it has the fatal level.
     pub fn edit(&mut self, random: &mut Rng) -> String {
-        let role = random.choice([Master, MetaNode, DataNode, ObjectNode]).unwrap();
+        let role = random
+            .choice([Master, MetaNode, DataNode, ObjectNode])
+            .unwrap();
         match random.u8(..10) {
             0..3 => {
-                self.levels.insert(role, random.choice(["info", "warn", "error", FATAL_LEVEL]).unwrap());
+                self.levels.insert(
+                    role,
+                    random
+                        .choice(["info", "warn", "error", FATAL_LEVEL])
+                        .unwrap(),
+                );
                 format!("the level of each {role} is {}", self.levels[&role])
             }
             3 => {
@@ -100,7 +126,11 @@ impl Layout {
                 format!("there are {} disks", self.disks)
             }
             4 => {
-                self.version = if self.version == "v3.5.2" { "v3.5.3" } else { "v3.5.2" };
+                self.version = if self.version == "v3.5.2" {
+                    "v3.5.3"
+                } else {
+                    "v3.5.2"
+                };
                 format!("the version is {}", self.version)
             }
             _ => {
@@ -114,7 +144,13 @@ impl Layout {
                     [0, 1, 2]
                 };
                 let count = random.choice(counts).unwrap();
-                self.placed.insert(role, random.choose_multiple(1..=self.hosts, count).into_iter().collect());
+                self.placed.insert(
+                    role,
+                    random
+                        .choose_multiple(1..=self.hosts, count)
+                        .into_iter()
+                        .collect(),
+                );
                 format!("the {role}s are on {:?}", self.placed[&role])
             }
         }

@@ -24,32 +24,49 @@ use crate::outside::Scene;
 use crate::run::{Run, Verdict, simulate};
 
 /// Each of these once found a fault, in adm or in the referee.
-const KEPT_SEEDS: &[u64] =
-    &[88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794, 9296, 9830];
+const KEPT_SEEDS: &[u64] = &[
+    88, 509, 759, 1002, 1846, 2071, 2108, 2318, 3059, 3282, 3299, 3818, 4110, 4144, 7563, 7794,
+    9296, 9830,
+];
 
 /// Four partitions of each kind. One avoids each datanode.
 fn first_replicas() -> impl Iterator<Item = (Role, u8, u64)> {
-    (1..=4).flat_map(|id| (1..=3).flat_map(move |nth| [(MetaNode, nth, id), (DataNode, (id as u8 + nth) % 4 + 1, id)]))
+    (1..=4).flat_map(|id| {
+        (1..=3).flat_map(move |nth| {
+            [
+                (MetaNode, nth, id),
+                (DataNode, (id as u8 + nth) % 4 + 1, id),
+            ]
+        })
+    })
 }
 
 /// The small layout with those, and the spares that adm has added.
 static LIVE: LazyLock<Scene> = LazyLock::new(|| {
     let story = async |run: &mut Run| run.establish(first_replicas()).await;
-    simulate(&Scene::default(), &Layout::small(), 0, story).unwrap_or_else(|failure| panic!("{failure}"))
+    simulate(&Scene::default(), &Layout::small(), 0, story)
+        .unwrap_or_else(|failure| panic!("{failure}"))
 });
 
 /// On every core. Shows the whole of the first failure, and the last line of each other.
 fn for_each(numbers: Range<u64>, what: &str, check: impl Fn(u64) -> Verdict + Sync) {
     let (next, failures) = (AtomicU64::new(numbers.start), Mutex::new(Vec::new()));
     let work = || {
-        for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|number| *number < numbers.end) {
+        for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
+            .take_while(|number| *number < numbers.end)
+        {
             if let Err(failure) = check(number) {
-                println!("{what} {number}: {}", failure.lines().last().unwrap_or_default());
+                println!(
+                    "{what} {number}: {}",
+                    failure.lines().last().unwrap_or_default()
+                );
                 failures.lock().unwrap().push((number, failure));
             }
         }
     };
-    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work))));
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
+    });
     if let Some((number, failure)) = failures.into_inner().unwrap().into_iter().min() {
         panic!("{what} {number}:\n{failure}");
     }
@@ -72,22 +89,34 @@ fn cut_everywhere(scene: &Scene, change: fn(&mut Layout)) {
             Ok((run.finish().await?, effects))
         })
     };
-    let (undisturbed, effects) = run_with(None, false).unwrap_or_else(|failure| panic!("{failure}"));
-    let moments: Vec<_> = (0..2 * effects.len()).filter(|moment| !effects[moment / 2].1.starts_with("==")).collect();
+    let (undisturbed, effects) =
+        run_with(None, false).unwrap_or_else(|failure| panic!("{failure}"));
+    let moments: Vec<_> = (0..2 * effects.len())
+        .filter(|moment| !effects[moment / 2].1.starts_with("=="))
+        .collect();
     assert!(moments.len() > 40);
     let check = |moment, loses_state| match run_with(Some(moment), loses_state)?.0 {
         ending if ending == undisturbed => Ok(()),
-        ending => Err(format!("it ends as\n{ending:?}\nand not as\n{undisturbed:?}")),
+        ending => Err(format!(
+            "it ends as\n{ending:?}\nand not as\n{undisturbed:?}"
+        )),
     };
-    for_each(0..moments.len() as u64, "cut", |index| check(moments[index as usize], false));
+    for_each(0..moments.len() as u64, "cut", |index| {
+        check(moments[index as usize], false)
+    });
     println!("{} cuts", moments.len());
     // Without the state, a master that was never made looks like one that was wiped, and waits for a person.
     if scene.world.masters.voters.is_empty() {
         return;
     }
     // With the state gone, only what has reached a host tells one moment from the next.
-    let remote: Vec<_> = moments.iter().filter(|it| *it % 2 == 1 && !effects[*it / 2].1.starts_with("store")).collect();
-    for_each(0..remote.len() as u64, "loss of state", |index| check(*remote[index as usize], true));
+    let remote: Vec<_> = moments
+        .iter()
+        .filter(|it| *it % 2 == 1 && !effects[*it / 2].1.starts_with("store"))
+        .collect();
+    for_each(0..remote.len() as u64, "loss of state", |index| {
+        check(*remote[index as usize], true)
+    });
 }
 
 #[test]
@@ -103,13 +132,18 @@ fn a_rollout_ends_the_same_wherever_it_is_cut_off() {
 #[test]
 fn a_drain_ends_the_same_wherever_it_is_cut_off() {
     cut_everywhere(&LIVE, |layout| {
-        layout.placed.extend([(MetaNode, [1, 2, 5].into()), (DataNode, [1, 2, 3, 5].into())])
+        layout.placed.extend([
+            (MetaNode, [1, 2, 5].into()),
+            (DataNode, [1, 2, 3, 5].into()),
+        ])
     });
 }
 
 #[test]
 fn a_change_of_masters_ends_the_same_wherever_it_is_cut_off() {
-    cut_everywhere(&LIVE, |layout| layout.placed.extend([(Master, [2, 3, 4].into())]));
+    cut_everywhere(&LIVE, |layout| {
+        layout.placed.extend([(Master, [2, 3, 4].into())])
+    });
 }
 
 #[test]
@@ -120,7 +154,10 @@ fn adding_spares_ends_the_same_wherever_it_is_cut_off() {
         run.put(first_replicas());
         Ok(run.outside.stage().scene.clone())
     };
-    cut_everywhere(&simulate(&Scene::default(), &Layout::small(), 0, story).unwrap(), |_| {});
+    cut_everywhere(
+        &simulate(&Scene::default(), &Layout::small(), 0, story).unwrap(),
+        |_| {},
+    );
 }
 
 #[test]
@@ -132,9 +169,17 @@ fn a_new_volume_is_ready_only_once_every_gateway_has_learnt_of_it() {
             run.edit(|layout| layout.volumes = volumes).await;
             run.converge().await?;
             run.world(|world| {
-                let gateways = world.containers.iter().filter(|(key, _)| key.role == ObjectNode);
-                let known: Vec<_> = gateways.map(|(_, it)| it.buckets.as_ref().map(|buckets| buckets.len())).collect();
-                assert_eq!((known, world.referee.denied_requests), (vec![Some(volumes); 2], 0));
+                let gateways = world
+                    .containers
+                    .iter()
+                    .filter(|(key, _)| key.role == ObjectNode);
+                let known: Vec<_> = gateways
+                    .map(|(_, it)| it.buckets.as_ref().map(|buckets| buckets.len()))
+                    .collect();
+                assert_eq!(
+                    (known, world.referee.denied_requests),
+                    (vec![Some(volumes); 2], 0)
+                );
             });
         }
         Ok(())
@@ -147,7 +192,10 @@ fn nobody_is_told_of_a_revision_that_could_not_be_stored() {
     let story = async |run: &mut Run| {
         run.converge().await?;
         let snapshots = run.operator().await.snapshots;
-        let (stored, effects) = (snapshots.borrow().status.revision, run.outside.stage().effects.len());
+        let (stored, effects) = (
+            snapshots.borrow().status.revision,
+            run.outside.stage().effects.len(),
+        );
         run.outside.stage().cut_at = Some(2 * effects);
         run.layout.levels.insert(DataNode, "info");
         assert_eq!(run.save(run.layout.files()).await, None);
@@ -158,55 +206,106 @@ fn nobody_is_told_of_a_revision_that_could_not_be_stored() {
 }
 
 fn play(seed: u64, may_lose_state: bool) -> Verdict {
-    simulate(&LIVE, &Layout::small(), seed, async |run| chain::play(run, seed, may_lose_state).await)
+    simulate(&LIVE, &Layout::small(), seed, async |run| {
+        chain::play(run, seed, may_lose_state).await
+    })
 }
 
 #[test]
 fn random_chains_of_edits_and_faults_break_no_rule_and_converge() {
     let seeds = std::env::var("ADM_SEEDS").unwrap_or("0..300".into());
     let (from, to) = seeds.split_once("..").expect("ADM_SEEDS is FROM..TO");
-    for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", |seed| play(seed, true));
+    for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", |seed| {
+        play(seed, true)
+    });
 }
 
 #[test]
 fn the_seeds_that_once_found_a_fault_pass() {
-    for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| play(KEPT_SEEDS[index as usize], false));
+    for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| {
+        play(KEPT_SEEDS[index as usize], false)
+    });
 }
 
 /// The longest chain of restarts in which each began after the one before had caught up again.
 fn rounds(effects: &[(u64, String)]) -> usize {
     let (mut rounds, mut is_starting) = (Vec::<(u64, usize)>::new(), Vec::new());
     for (at, effect) in effects {
-        let instance = effect.split_once(' ').map(|(_, rest)| rest.split(" of ").next());
+        let instance = effect
+            .split_once(' ')
+            .map(|(_, rest)| rest.split(" of ").next());
         if effect.starts_with("Stop") {
-            let earlier = rounds.iter().filter(|(back, _)| back <= at).map(|(_, round)| *round).max();
+            let earlier = rounds
+                .iter()
+                .filter(|(back, _)| back <= at)
+                .map(|(_, round)| *round)
+                .max();
             is_starting.push((instance, earlier.unwrap_or(0) + 1));
-        } else if let Some((_, round)) =
-            is_starting.iter().find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance)
+        } else if let Some((_, round)) = is_starting
+            .iter()
+            .find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance)
         {
             rounds.push((at + world::BOOT + world::CATCH_UP, *round));
         }
     }
-    rounds.into_iter().map(|(_, round)| round).max().unwrap_or(0)
+    rounds
+        .into_iter()
+        .map(|(_, round)| round)
+        .max()
+        .unwrap_or(0)
 }
 
 /// Within a nodeset every two nodes share a partition, so no order takes fewer rounds than a nodeset has nodes.
 #[test]
 #[ignore = "`make bench` runs it"]
 fn rolling_180_datanodes_in_10_nodesets() {
-    let placed = [(Master, (1..=3).collect()), (MetaNode, (1..=3).collect()), (DataNode, (1..=180).collect())].into();
-    let mut layout = Layout { hosts: 180, nodeset_size: 18, placed, disks: 1, ..Layout::small() };
-    let pairs = (0..10).flat_map(|rack| (0..18).flat_map(move |a| (0..a).map(move |b| (rack, a, b))));
+    let placed = [
+        (Master, (1..=3).collect()),
+        (MetaNode, (1..=3).collect()),
+        (DataNode, (1..=180).collect()),
+    ]
+    .into();
+    let mut layout = Layout {
+        hosts: 180,
+        nodeset_size: 18,
+        placed,
+        disks: 1,
+        ..Layout::small()
+    };
+    let pairs =
+        (0..10).flat_map(|rack| (0..18).flat_map(move |a| (0..a).map(move |b| (rack, a, b))));
     let replicas = pairs.zip(1..).flat_map(|((rack, a, b), id)| {
-        let third = (0..18).map(|step| (a + b + step) % 18).find(|c| ![a, b].contains(c)).unwrap();
+        let third = (0..18)
+            .map(|step| (a + b + step) % 18)
+            .find(|c| ![a, b].contains(c))
+            .unwrap();
         [a, b, third].map(|nth| (DataNode, 18 * rack + nth + 1, id))
     });
-    let scene = simulate(&Scene::default(), &layout, 0, async |run| run.establish(replicas).await).unwrap();
+    let scene = simulate(&Scene::default(), &layout, 0, async |run| {
+        run.establish(replicas).await
+    })
+    .unwrap();
     layout.levels.insert(DataNode, "info");
     for slots in [18, 1] {
-        let roll = async |run: &mut Run| run.converge().await.map(|()| run.outside.stage().effects.clone());
-        let effects = simulate(&scene, &Layout { slots, ..layout.clone() }, 0, roll).unwrap();
+        let roll = async |run: &mut Run| {
+            run.converge()
+                .await
+                .map(|()| run.outside.stage().effects.clone())
+        };
+        let effects = simulate(
+            &scene,
+            &Layout {
+                slots,
+                ..layout.clone()
+            },
+            0,
+            roll,
+        )
+        .unwrap();
         let seconds = (effects[effects.len() - 1].0 - effects[0].0) / 1000;
-        println!("maxUnavailable {slots}: {} rounds, {seconds} simulated seconds", rounds(&effects));
+        println!(
+            "maxUnavailable {slots}: {} rounds, {seconds} simulated seconds",
+            rounds(&effects)
+        );
     }
 }

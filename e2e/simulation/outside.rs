@@ -50,8 +50,12 @@ impl Stage {
         let before = name.as_ref().map(|_| 2 * self.effects.len());
         self.is_cut_off |= self.cut_at.take_if(|cut| Some(*cut) == before).is_some();
         let result = (!self.is_cut_off).then(|| work(&mut self.scene))?;
-        self.effects.extend(name.map(|name| (self.scene.world.now, name)));
-        self.is_cut_off |= self.cut_at.take_if(|cut| Some(*cut) == before.map(|moment| moment + 1)).is_some();
+        self.effects
+            .extend(name.map(|name| (self.scene.world.now, name)));
+        self.is_cut_off |= self
+            .cut_at
+            .take_if(|cut| Some(*cut) == before.map(|moment| moment + 1))
+            .is_some();
         (!self.is_cut_off).then_some(result)
     }
 
@@ -66,11 +70,24 @@ impl Stage {
 
 impl Outside {
     pub fn new(scene: Scene, seed: u64) -> Self {
-        let (epoch, random) = ((scene.world.now, Instant::now()), fastrand::Rng::with_seed(seed));
+        let (epoch, random) = (
+            (scene.world.now, Instant::now()),
+            fastrand::Rng::with_seed(seed),
+        );
         let (flakiness, drops_events, watchers, effects, cut_at, is_cut_off) = Default::default();
         Self {
             epoch,
-            stage: Stage { scene, random, flakiness, drops_events, watchers, effects, cut_at, is_cut_off }.into(),
+            stage: Stage {
+                scene,
+                random,
+                flakiness,
+                drops_events,
+                watchers,
+                effects,
+                cut_at,
+                is_cut_off,
+            }
+            .into(),
         }
     }
 
@@ -94,11 +111,19 @@ impl Outside {
         sleep(Duration::from_millis(latency)).await;
         let (answer, hangs) = {
             let mut stage = self.stage();
-            let (answers, is_lost) = (stage.scene.world.machines[&ip].answers(), stage.random.f32() < stage.flakiness);
+            let (answers, is_lost) = (
+                stage.scene.world.machines[&ip].answers(),
+                stage.random.f32() < stage.flakiness,
+            );
             let arrives = answers && (!is_lost || stage.random.bool());
-            let result = arrives.then(|| stage.effect(effect, |scene| work(&mut scene.world))).flatten();
+            let result = arrives
+                .then(|| stage.effect(effect, |scene| work(&mut scene.world)))
+                .flatten();
             stage.send_events();
-            (result.filter(|_| !is_lost), !answers || stage.is_cut_off || is_lost && stage.random.u8(..4) == 0)
+            (
+                result.filter(|_| !is_lost),
+                !answers || stage.is_cut_off || is_lost && stage.random.u8(..4) == 0,
+            )
         };
         if hangs {
             sleep(deadline).await;
@@ -116,13 +141,24 @@ impl Clock for Outside {
 #[async_trait]
 impl Store for Outside {
     async fn list(&self, prefix: &str) -> Result<Vec<Entry>, store::Error> {
-        Ok(self.stage().scene.records.values().filter(|entry| entry.key.starts_with(prefix)).cloned().collect())
+        Ok(self
+            .stage()
+            .scene
+            .records
+            .values()
+            .filter(|entry| entry.key.starts_with(prefix))
+            .cloned()
+            .collect())
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<i64, store::Error> {
-        let name =
-            writes.iter().find(|write| write.key.starts_with("ledger/")).map(|write| format!("store {}", write.key));
-        self.stage().effect(name, |scene| scene.commit(writes)).ok_or(store::Error::Deposed)
+        let name = writes
+            .iter()
+            .find(|write| write.key.starts_with("ledger/"))
+            .map(|write| format!("store {}", write.key));
+        self.stage()
+            .effect(name, |scene| scene.commit(writes))
+            .ok_or(store::Error::Deposed)
     }
 }
 
@@ -134,7 +170,11 @@ impl Scene {
     fn commit(&mut self, writes: Vec<Write>) -> i64 {
         self.commits += 1;
         for Write { key, expect, value } in writes {
-            assert_eq!(self.records.remove(&key).map(|entry| entry.version), expect, "{key}");
+            assert_eq!(
+                self.records.remove(&key).map(|entry| entry.version),
+                expect,
+                "{key}"
+            );
             if let Some(record) = key.strip_prefix(RECORDS) {
                 self.world.referee.recorded.insert(record.into());
                 if value.is_none() {
@@ -142,7 +182,16 @@ impl Scene {
                     self.world.judge_forgetting(record);
                 }
             }
-            self.records.extend(value.map(|value| (key.clone(), Entry { key, version: self.commits, value })));
+            self.records.extend(value.map(|value| {
+                (
+                    key.clone(),
+                    Entry {
+                        key,
+                        version: self.commits,
+                        value,
+                    },
+                )
+            }));
         }
         self.commits
     }

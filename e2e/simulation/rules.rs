@@ -34,13 +34,17 @@ pub struct Referee {
 
 impl World {
     pub fn require(&mut self, holds: bool, rule: u8, what: impl FnOnce() -> String) {
-        self.referee.breaches.extend((!holds).then(|| format!("rule {rule} is broken at {} ms: {}", self.now, what())));
+        self.referee.breaches.extend(
+            (!holds).then(|| format!("rule {rule} is broken at {} ms: {}", self.now, what())),
+        );
     }
 
     /// Rule 2.
     pub fn judge_forgetting(&mut self, record: &str) {
         let has_container = self.containers.keys().any(|key| key.to_string() == record);
-        self.require(!has_container, 2, || format!("{record} is forgotten while it has a container"));
+        self.require(!has_container, 2, || {
+            format!("{record} is forgotten while it has a container")
+        });
     }
 
     /// Rule 3.
@@ -48,14 +52,26 @@ impl World {
         let (container, machine) = (&self.containers[&key], &self.machines[&key.ip]);
         let (instance, runs) = (&container.order.instance, container.state == State::Running);
         let masked = &machine.directories[&instance.home].masked;
-        let mut paths = instance.places.iter().map(|place| &place.path).filter(|path| runs && !masked.contains(path));
-        let bare = paths.find(|path| machine.unmounted.contains_key(path)).cloned();
-        self.require(bare.is_none(), 3, || format!("{key} starts on {bare:?}, which is not mounted"));
+        let mut paths = instance
+            .places
+            .iter()
+            .map(|place| &place.path)
+            .filter(|path| runs && !masked.contains(path));
+        let bare = paths
+            .find(|path| machine.unmounted.contains_key(path))
+            .cloned();
+        self.require(bare.is_none(), 3, || {
+            format!("{key} starts on {bare:?}, which is not mounted")
+        });
     }
 
     /// Rule 4, for a stop. A server that has not caught up counts as down, and what is down may always be restarted.
     pub fn judge_stop(&mut self, key: InstanceKey) {
-        let Some(loaded) = self.serving(key).filter(|_| self.is_caught_up(key)).and_then(|it| it.loaded.clone()) else {
+        let Some(loaded) = self
+            .serving(key)
+            .filter(|_| self.is_caught_up(key))
+            .and_then(|it| it.loaded.clone())
+        else {
             return;
         };
         self.judge_writes(key);
@@ -65,14 +81,28 @@ impl World {
 
     /// Rule 4, for a master that leaves.
     pub fn judge_leaving(&mut self, key: InstanceKey) {
-        let staying: Vec<_> = self.masters.voters.values().filter(|voter| **voter != key).collect();
-        let down = staying.iter().filter(|voter| self.is_known_to_be_down(***voter, None)).count();
-        self.require(2 * down < staying.len(), 4, || format!("{key} leaves, and most of the others are not whole"));
+        let staying: Vec<_> = self
+            .masters
+            .voters
+            .values()
+            .filter(|voter| **voter != key)
+            .collect();
+        let down = staying
+            .iter()
+            .filter(|voter| self.is_known_to_be_down(***voter, None))
+            .count();
+        self.require(2 * down < staying.len(), 4, || {
+            format!("{key} leaves, and most of the others are not whole")
+        });
     }
 
     /// As a server, or as a replica of this partition.
     fn is_known_to_be_down(&self, key: InstanceKey, partition: Option<PartitionId>) -> bool {
-        let is_excused = self.referee.struck.get(&key).is_some_and(|at| self.now < at + UNNOTICED);
+        let is_excused = self
+            .referee
+            .struck
+            .get(&key)
+            .is_some_and(|at| self.now < at + UNNOTICED);
         let lacks = |id| !self.has_loaded(key, id) || self.masters.repairs.contains_key(&(key, id));
         !is_excused && (!self.is_caught_up(key) || partition.is_some_and(lacks))
     }
@@ -80,19 +110,39 @@ impl World {
     /// Rule 4, for taking these replicas of `key` away. A master has none.
     pub fn judge_disturbance(&mut self, key: InstanceKey, partitions: &BTreeSet<PartitionId>) {
         let is_down = |peer: &InstanceKey, id| *peer != key && self.is_known_to_be_down(*peer, id);
-        let of_masters = self.masters.voters.values().copied().filter(|peer| self.is_voter(key) && is_down(peer, None));
-        let of_nodes = partitions
-            .iter()
-            .flat_map(|id| self.masters.holders(key.role, *id).filter(move |peer| is_down(peer, Some(*id))));
-        let down: BTreeSet<_> = of_masters.chain(of_nodes).map(|peer| peer.to_string()).collect();
-        self.require(down.is_empty(), 4, || format!("{key} is disturbed while {down:?} are not whole"));
+        let of_masters = self
+            .masters
+            .voters
+            .values()
+            .copied()
+            .filter(|peer| self.is_voter(key) && is_down(peer, None));
+        let of_nodes = partitions.iter().flat_map(|id| {
+            self.masters
+                .holders(key.role, *id)
+                .filter(move |peer| is_down(peer, Some(*id)))
+        });
+        let down: BTreeSet<_> = of_masters
+            .chain(of_nodes)
+            .map(|peer| peer.to_string())
+            .collect();
+        self.require(down.is_empty(), 4, || {
+            format!("{key} is disturbed while {down:?} are not whole")
+        });
     }
 
     /// Whether rule 9 binds a step on this node: nobody has agreed to downtime, and no fault may have gone unnoticed.
     fn must_go_unnoticed(&self, key: InstanceKey) -> bool {
-        let Referee { downtime, waived, struck, .. } = &self.referee;
+        let Referee {
+            downtime,
+            waived,
+            struck,
+            ..
+        } = &self.referee;
         let is_calm = struck.values().all(|at| self.now >= at + UNNOTICED);
-        key.role == Role::DataNode && is_calm && !downtime.contains(&key) && !waived.contains_key(&key)
+        key.role == Role::DataNode
+            && is_calm
+            && !downtime.contains(&key)
+            && !waived.contains_key(&key)
     }
 
     /// Rule 9, for a stop: a client that can write must know a partition that does without the node.
@@ -101,27 +151,51 @@ impl World {
             let mut usable = list.iter().filter(|id| self.can_append(**id)).peekable();
             usable.peek().is_some() && usable.all(|id| self.has_loaded(key, *id))
         };
-        let stranded = self.volumes.by_name.iter().find(|(_, volume)| is_stranded(&volume.list));
-        let stranded = stranded.map(|(name, _)| name.clone()).filter(|_| self.must_go_unnoticed(key));
-        self.require(stranded.is_none(), 9, || format!("{key} stops, and {stranded:?} refuses writes"));
+        let stranded = self
+            .volumes
+            .by_name
+            .iter()
+            .find(|(_, volume)| is_stranded(&volume.list));
+        let stranded = stranded
+            .map(|(name, _)| name.clone())
+            .filter(|_| self.must_go_unnoticed(key));
+        self.require(stranded.is_none(), 9, || {
+            format!("{key} stops, and {stranded:?} refuses writes")
+        });
     }
 
     /// Rule 9, for a batch of moves: a write to a partition that has moved fails, so no client may still try one.
     pub fn judge_moving(&mut self, key: InstanceKey, partitions: &BTreeSet<PartitionId>) {
-        let mut listed = self.volumes.by_name.values().flat_map(|volume| volume.list.intersection(partitions));
-        let used = listed.find(|id| self.can_append(**id)).copied().filter(|_| self.must_go_unnoticed(key));
-        self.require(used.is_none(), 9, || format!("partition {used:?} leaves {key} while a client writes to it"));
+        let mut listed = self
+            .volumes
+            .by_name
+            .values()
+            .flat_map(|volume| volume.list.intersection(partitions));
+        let used = listed
+            .find(|id| self.can_append(**id))
+            .copied()
+            .filter(|_| self.must_go_unnoticed(key));
+        self.require(used.is_none(), 9, || {
+            format!("partition {used:?} leaves {key} while a client writes to it")
+        });
     }
 
     /// Rule 5.
     pub fn judge_removal(&mut self, removal: Removal) {
         let is_approved = self.referee.approved.contains(&removal);
-        self.require(is_approved, 5, || format!("nobody has agreed to remove {} {:?}", removal.0, removal.1));
+        self.require(is_approved, 5, || {
+            format!("nobody has agreed to remove {} {:?}", removal.0, removal.1)
+        });
     }
 
     /// Rule 5, for a directory that is given up.
     pub fn judge_release(&mut self, key: InstanceKey, path: &HostPath) {
-        let listed = self.masters.nodes.get(&key).map(|node| node.listed.clone()).unwrap_or_default();
+        let listed = self
+            .masters
+            .nodes
+            .get(&key)
+            .map(|node| node.listed.clone())
+            .unwrap_or_default();
         let machine = &self.machines[&key.ip];
         let is_empty = machine
             .unmounted
@@ -142,11 +216,14 @@ impl World {
         for path in files.marks.iter().map(|file| &file.directory) {
             let found = self.machine(key.ip).directory(path);
             let is_ours = found.mark.is_some() || found.occupant.is_none();
-            self.require(is_ours, 6, || format!("{path} on {} is someone else's", key.ip));
+            self.require(is_ours, 6, || {
+                format!("{path} on {} is someone else's", key.ip)
+            });
         }
         if key.role == Role::Master && !self.masters.voters.is_empty() {
-            let is_committed =
-                |id: &MasterId| self.referee.ever_voters.contains(id) || order.instance.master_id == Some(*id);
+            let is_committed = |id: &MasterId| {
+                self.referee.ever_voters.contains(id) || order.instance.master_id == Some(*id)
+            };
             self.require(peers(&files.config).keys().all(is_committed), 7, || {
                 format!("{key} is told of a master that has not joined")
             });

@@ -49,18 +49,32 @@ pub fn simulate<T>(
     seed: u64,
     story: impl AsyncFnOnce(&mut Run) -> Verdict<T>,
 ) -> Verdict<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     runtime.block_on(async {
         let mut scene = scene.clone();
         for host in 1..=layout.hosts {
             scene.world.machines.entry(ip(host)).or_default();
         }
         let outside = Arc::new(Outside::new(scene, seed));
-        let mut run =
-            Run { outside, layout: layout.clone(), files: layout.files(), cut_loses_state: false, operator: None };
+        let mut run = Run {
+            outside,
+            layout: layout.clone(),
+            files: layout.files(),
+            cut_loses_state: false,
+            operator: None,
+        };
         let verdict = story(&mut run).await;
-        let effects: String =
-            run.outside.stage().effects.iter().map(|(at, effect)| format!("{at} {effect}\n")).collect();
+        let effects: String = run
+            .outside
+            .stage()
+            .effects
+            .iter()
+            .map(|(at, effect)| format!("{at} {effect}\n"))
+            .collect();
         verdict.map_err(|failure| format!("{effects}{failure}"))
     })
 }
@@ -102,7 +116,9 @@ impl Run {
             self.outside.stage().scene.lose_state();
         }
         let outside = self.outside.clone();
-        let (journal, ledger) = Journal::open(outside.clone(), "simulated".into()).await.unwrap();
+        let (journal, ledger) = Journal::open(outside.clone(), "simulated".into())
+            .await
+            .unwrap();
         let settings = Settings {
             resync: Duration::from_secs(10),
             jitter_seed: outside.stage().random.u64(..),
@@ -112,18 +128,36 @@ impl Run {
             may_act: Arc::new(|| true),
             meters: Arc::new(Meters::new().unwrap()),
         };
-        let surroundings = Surroundings { hosts: outside.clone(), cubefs: outside.clone(), clock: outside };
-        let engine = Engine::new(surroundings, settings, journal, ledger, Offer::Folder(Ok(self.files.clone())));
+        let surroundings = Surroundings {
+            hosts: outside.clone(),
+            cubefs: outside.clone(),
+            clock: outside,
+        };
+        let engine = Engine::new(
+            surroundings,
+            settings,
+            journal,
+            ledger,
+            Offer::Folder(Ok(self.files.clone())),
+        );
         let handle = engine.handle();
-        self.operator =
-            Some((handle.clone(), AbortOnDropHandle::new(tokio::spawn(async { drop(engine.run().await) }))));
+        self.operator = Some((
+            handle.clone(),
+            AbortOnDropHandle::new(tokio::spawn(async { drop(engine.run().await) })),
+        ));
         handle
     }
 
     /// Gives the revision in force afterwards, unless the operator has died.
     pub async fn save(&mut self, files: Files) -> Option<u64> {
         self.files = files.clone();
-        Some(self.operator().await.sync(Offer::Folder(Ok(files))).await?.revision)
+        Some(
+            self.operator()
+                .await
+                .sync(Offer::Folder(Ok(files)))
+                .await?
+                .revision,
+        )
     }
 
     pub async fn edit(&mut self, change: impl FnOnce(&mut Layout)) {
@@ -131,7 +165,12 @@ impl Run {
         self.save(self.layout.files()).await;
         // A call that was under way is still covered.
         sleep(TICK).await;
-        self.world(|world| world.referee.approved.retain(|removal| self.layout.lacks(removal)));
+        self.world(|world| {
+            world
+                .referee
+                .approved
+                .retain(|removal| self.layout.lacks(removal))
+        });
     }
 
     pub async fn tick(&mut self) -> Verdict {
@@ -139,7 +178,14 @@ impl Run {
         sleep(TICK).await;
         let mut stage = self.outside.stage();
         stage.send_events();
-        stage.scene.world.referee.breaches.first().cloned().map_or(Ok(()), Err)
+        stage
+            .scene
+            .world
+            .referee
+            .breaches
+            .first()
+            .cloned()
+            .map_or(Ok(()), Err)
     }
 
     /// Approves what waits, and resumes or overrides what status says to.
@@ -149,28 +195,70 @@ impl Run {
         let (status, mut requests) = (&snapshot.status, Vec::new());
         if !status.approvals.is_empty() {
             let all = |key: InstanceKey| [None, Some(DISKS[1].into())].map(|disk| (key, disk));
-            let removals =
-                status.instances.iter().flat_map(|instance| all(instance.key)).filter(|it| self.layout.lacks(it));
+            let removals = status
+                .instances
+                .iter()
+                .flat_map(|instance| all(instance.key))
+                .filter(|it| self.layout.lacks(it));
             self.world(|world| world.referee.approved.extend(removals));
-            let is_noticed = |it: &&InstanceStatus| status.downtime.iter().any(|what| what.contains(&it.label()));
-            let noticed = status.instances.iter().filter(is_noticed).map(|instance| instance.key);
+            let is_noticed = |it: &&InstanceStatus| {
+                status
+                    .downtime
+                    .iter()
+                    .any(|what| what.contains(&it.label()))
+            };
+            let noticed = status
+                .instances
+                .iter()
+                .filter(is_noticed)
+                .map(|instance| instance.key);
             self.world(|world| world.referee.downtime.extend(noticed));
             requests.push(Request::Approve(status.plan.clone()));
         }
         let arguments_of = |command: &str| -> BTreeSet<&str> {
-            let remedies = status.instances.iter().filter_map(|it| it.block.as_ref()?.remedy.as_ref());
-            remedies.filter_map(|remedy| remedy.split_once(command)?.1.split('`').next()).collect()
+            let remedies = status
+                .instances
+                .iter()
+                .filter_map(|it| it.block.as_ref()?.remedy.as_ref());
+            remedies
+                .filter_map(|remedy| remedy.split_once(command)?.1.split('`').next())
+                .collect()
         };
-        requests.extend(arguments_of("adm op resume ").iter().filter_map(|id| id.parse().ok()).map(Request::Resume));
-        for (label, ids) in arguments_of("adm override ").iter().filter_map(|it| it.split_once(" --partitions ")) {
-            let instance = status.instances.iter().find(|it| it.label() == label).unwrap().key;
+        requests.extend(
+            arguments_of("adm op resume ")
+                .iter()
+                .filter_map(|id| id.parse().ok())
+                .map(Request::Resume),
+        );
+        for (label, ids) in arguments_of("adm override ")
+            .iter()
+            .filter_map(|it| it.split_once(" --partitions "))
+        {
+            let instance = status
+                .instances
+                .iter()
+                .find(|it| it.label() == label)
+                .unwrap()
+                .key;
             let partitions: BTreeSet<_> = ids.split(',').map(|id| id.parse().unwrap()).collect();
-            self.world(|world| world.referee.waived.entry(instance).or_default().extend(&partitions));
-            requests.push(Request::Override { instance, partitions });
+            self.world(|world| {
+                world
+                    .referee
+                    .waived
+                    .entry(instance)
+                    .or_default()
+                    .extend(&partitions)
+            });
+            requests.push(Request::Override {
+                instance,
+                partitions,
+            });
         }
         for request in requests {
             self.note(format!("{request:?}"));
-            operator.request(request, Caller::superuser("ada".into())).await;
+            operator
+                .request(request, Caller::superuser("ada".into()))
+                .await;
         }
     }
 
@@ -179,18 +267,30 @@ impl Run {
         for _ in 0..PATIENCE {
             self.tick().await?;
             let snapshot = self.operator().await.snapshots.borrow().clone();
-            if snapshot.status.ready && snapshot.evidence_since.is_some_and(|since| since.0 >= began) {
+            if snapshot.status.ready
+                && snapshot
+                    .evidence_since
+                    .is_some_and(|since| since.0 >= began)
+            {
                 return Ok(());
             }
             self.attend().await;
         }
         let operator = self.operator().await;
         let report = operator.query(|_, plan, status| {
-            let steps = plan.steps.iter().map(|step| format!("{} {}: {:?}\n", step.action, step.key, step.blocked));
-            let unready =
-                status.instances.iter().filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));
+            let steps = plan
+                .steps
+                .iter()
+                .map(|step| format!("{} {}: {:?}\n", step.action, step.key, step.blocked));
+            let unready = status
+                .instances
+                .iter()
+                .filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));
             let summary = status.summary().map(|condition| &condition.message);
-            format!("{}it does not converge: {summary:?}", String::from_iter(steps.chain(unready)))
+            format!(
+                "{}it does not converge: {summary:?}",
+                String::from_iter(steps.chain(unready))
+            )
         });
         Err(report.await.unwrap_or_default())
     }
@@ -198,10 +298,23 @@ impl Run {
     /// It converges on what a fresh cluster would be, with every partition whole, and a new operator then changes nothing.
     pub async fn finish(&mut self) -> Verdict<Ending> {
         self.converge().await?;
-        let (ending, before) = (self.world(|world| Ending::of(world)), self.outside.stage().effects.len());
-        let fresh = Blueprint::resolve(&self.layout.files(), &Past::default()).blueprint.unwrap();
-        let fresh: BTreeMap<_, _> =
-            fresh.instances.iter().map(|it| (it.key, (it.image.to_string(), without_ids(it.config.clone())))).collect();
+        let (ending, before) = (
+            self.world(|world| Ending::of(world)),
+            self.outside.stage().effects.len(),
+        );
+        let fresh = Blueprint::resolve(&self.layout.files(), &Past::default())
+            .blueprint
+            .unwrap();
+        let fresh: BTreeMap<_, _> = fresh
+            .instances
+            .iter()
+            .map(|it| {
+                (
+                    it.key,
+                    (it.image.to_string(), without_ids(it.config.clone())),
+                )
+            })
+            .collect();
         let found: BTreeMap<_, _> = ending
             .servers
             .clone()
@@ -209,38 +322,62 @@ impl Run {
             .map(|(key, (image, config))| (key, (image, without_ids(config))))
             .collect();
         let counted_on: BTreeSet<_> = ending.voters.values().chain(&ending.nodes).collect();
-        if !counted_on.iter().copied().eq(fresh.keys().filter(|key| !key.role.is_stateless())) {
+        if !counted_on
+            .iter()
+            .copied()
+            .eq(fresh.keys().filter(|key| !key.role.is_stateless()))
+        {
             return Err(format!("the masters count on {counted_on:?}"));
         } else if found != fresh {
-            return Err(format!("it ends as\n{found:?}\nand a fresh cluster as\n{fresh:?}"));
+            return Err(format!(
+                "it ends as\n{found:?}\nand a fresh cluster as\n{fresh:?}"
+            ));
         } else if ending.replicas.values().any(|count| *count != 3) {
             return Err(format!("partitions are not whole: {:?}", ending.replicas));
-        } else if let Some(node) =
-            self.world(|world| world.masters.nodes.iter().find(|it| it.1.is_read_only).map(|it| *it.0))
-        {
+        } else if let Some(node) = self.world(|world| {
+            world
+                .masters
+                .nodes
+                .iter()
+                .find(|it| it.1.is_read_only)
+                .map(|it| *it.0)
+        }) {
             return Err(format!("{node} is left read-only"));
         }
         self.kill_operator();
         self.converge().await?;
-        let more =
-            self.outside.stage().effects[before..].iter().find(|(_, effect)| !effect.starts_with("store")).cloned();
-        more.map_or(Ok(ending), |effect| Err(format!("one more pass changes something: {effect:?}")))
+        let more = self.outside.stage().effects[before..]
+            .iter()
+            .find(|(_, effect)| !effect.starts_with("store"))
+            .cloned();
+        more.map_or(Ok(ending), |effect| {
+            Err(format!("one more pass changes something: {effect:?}"))
+        })
     }
 
     /// Puts these replicas on the nodes. Those of data belong to a volume that no manifest declares.
     pub fn put(&mut self, replicas: impl Iterator<Item = (Role, u8, PartitionId)>) {
         self.world(|world| {
             for (role, host, id) in replicas {
-                let key = world.masters.nodes.keys().find(|key| key.role == role && key.ip == ip(host));
+                let key = world
+                    .masters
+                    .nodes
+                    .keys()
+                    .find(|key| key.role == role && key.ip == ip(host));
                 world.add_replica(*key.unwrap(), id);
                 let volume = world.volumes.by_name.entry("photos".into()).or_default();
-                volume.partitions.extend((role == Role::DataNode).then_some(id));
+                volume
+                    .partitions
+                    .extend((role == Role::DataNode).then_some(id));
             }
         });
     }
 
     /// Deploys the layout with these replicas. Gives the scene from which other runs may begin.
-    pub async fn establish(&mut self, replicas: impl Iterator<Item = (Role, u8, PartitionId)>) -> Verdict<Scene> {
+    pub async fn establish(
+        &mut self,
+        replicas: impl Iterator<Item = (Role, u8, PartitionId)>,
+    ) -> Verdict<Scene> {
         self.converge().await?;
         self.put(replicas);
         sleep(2 * TICK).await;
@@ -264,23 +401,39 @@ impl Ending {
     fn of(world: &World) -> Self {
         let server = |(key, container): (&InstanceKey, &crate::world::Container)| {
             let (instance, runs) = (&container.order.instance, container.state == State::Running);
-            let config = world.machines[&key.ip].directories[&instance.home].started_with.as_ref().filter(|_| runs);
+            let config = world.machines[&key.ip].directories[&instance.home]
+                .started_with
+                .as_ref()
+                .filter(|_| runs);
             (
                 *key,
                 (
                     instance.image.to_string(),
-                    config.map(|text| serde_json::from_str(text).unwrap()).unwrap_or_default(),
+                    config
+                        .map(|text| serde_json::from_str(text).unwrap())
+                        .unwrap_or_default(),
                 ),
             )
         };
         let mut replicas = BTreeMap::new();
-        for (key, id) in
-            world.masters.nodes.iter().flat_map(|(key, node)| node.listed.iter().map(move |id| (*key, *id)))
+        for (key, id) in world
+            .masters
+            .nodes
+            .iter()
+            .flat_map(|(key, node)| node.listed.iter().map(move |id| (*key, *id)))
         {
             *replicas.entry((key.role, id)).or_default() += usize::from(world.has_loaded(key, id));
         }
-        let (voters, nodes) = (world.masters.voters.clone(), world.masters.nodes.keys().copied().collect());
-        Self { servers: world.containers.iter().map(server).collect(), voters, nodes, replicas }
+        let (voters, nodes) = (
+            world.masters.voters.clone(),
+            world.masters.nodes.keys().copied().collect(),
+        );
+        Self {
+            servers: world.containers.iter().map(server).collect(),
+            voters,
+            nodes,
+            replicas,
+        }
     }
 }
 
@@ -288,7 +441,12 @@ impl Ending {
 fn without_ids(mut config: Config) -> Config {
     config.remove("id");
     if let Some(peers) = config.get_mut("peers") {
-        *peers = peers.as_str().unwrap().split(',').map(|peer| json!(peer.split_once(':').unwrap().1)).collect();
+        *peers = peers
+            .as_str()
+            .unwrap()
+            .split(',')
+            .map(|peer| json!(peer.split_once(':').unwrap().1))
+            .collect();
     }
     for key in ["peers", "masterAddr"] {
         config

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use adm_controllers::model::instance::{Instance, PlaceKind};
-use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
+use adm_controllers::model::names::{
+    HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName,
+};
 use adm_controllers::model::role::Role;
 use adm_controllers::plan::Order;
 use adm_controllers::safety::identity::GUARD_REFUSED;
@@ -107,16 +109,37 @@ impl Masters {
             return;
         }
         self.last_node_id += 1;
-        self.nodes.insert(key, Node { id: self.last_node_id, ..Node::default() });
-        let ZoneView { nodesets, capacities, .. } = &mut self.zone;
-        let has_room = |id: &u64| nodesets[id].iter().filter(|other| other.role == key.role).count() < capacities[id];
-        let id = nodeset.or(nodesets.keys().copied().find(has_room)).unwrap_or(nodesets.len() as u64 + 1);
+        self.nodes.insert(
+            key,
+            Node {
+                id: self.last_node_id,
+                ..Node::default()
+            },
+        );
+        let ZoneView {
+            nodesets,
+            capacities,
+            ..
+        } = &mut self.zone;
+        let has_room = |id: &u64| {
+            nodesets[id]
+                .iter()
+                .filter(|other| other.role == key.role)
+                .count()
+                < capacities[id]
+        };
+        let id = nodeset
+            .or(nodesets.keys().copied().find(has_room))
+            .unwrap_or(nodesets.len() as u64 + 1);
         nodesets.entry(id).or_default().insert(key);
         capacities.entry(id).or_insert(18);
     }
 
     pub fn unplace(&mut self, key: InstanceKey) {
-        self.zone.nodesets.values_mut().for_each(|nodes| nodes.retain(|node| *node != key));
+        self.zone
+            .nodesets
+            .values_mut()
+            .for_each(|nodes| nodes.retain(|node| *node != key));
     }
 }
 
@@ -127,21 +150,26 @@ impl World {
 
     /// It has booted, and others can reach it.
     pub fn serving(&self, key: InstanceKey) -> Option<&Container> {
-        self.containers
-            .get(&key)
-            .filter(|it| it.state == State::Running && it.loaded.is_some() && self.machines[&key.ip].answers())
+        self.containers.get(&key).filter(|it| {
+            it.state == State::Running && it.loaded.is_some() && self.machines[&key.ip].answers()
+        })
     }
 
     pub fn is_caught_up(&self, key: InstanceKey) -> bool {
-        self.serving(key).is_some_and(|it| self.now >= it.silent + CATCH_UP)
+        self.serving(key)
+            .is_some_and(|it| self.now >= it.silent + CATCH_UP)
     }
 
     pub fn has_loaded(&self, key: InstanceKey, partition: PartitionId) -> bool {
-        self.serving(key).and_then(|it| it.loaded.as_ref()).is_some_and(|loaded| loaded.contains(&partition))
+        self.serving(key)
+            .and_then(|it| it.loaded.as_ref())
+            .is_some_and(|loaded| loaded.contains(&partition))
     }
 
     pub fn is_active(&self, key: InstanceKey) -> bool {
-        self.containers.get(&key).is_some_and(|it| it.heard > 0 && self.now < it.heard + HEARTBEAT_TIMEOUT)
+        self.containers
+            .get(&key)
+            .is_some_and(|it| it.heard > 0 && self.now < it.heard + HEARTBEAT_TIMEOUT)
     }
 
     pub fn is_voter(&self, key: InstanceKey) -> bool {
@@ -163,16 +191,26 @@ impl World {
             .copied()
             .filter(|key| self.is_voter(*key) && self.serving(*key).is_some())
             .collect();
-        let leader = self.masters.leader.filter(|key| up.contains(key)).or(up.first().copied());
+        let leader = self
+            .masters
+            .leader
+            .filter(|key| up.contains(key))
+            .or(up.first().copied());
         self.masters.leader = leader.filter(|_| 2 * up.len() > self.masters.voters.len());
         for key in Vec::from_iter(self.containers.keys().copied()) {
             self.advance_container(key);
         }
         self.masters.repairs.retain(|_, until| *until > now);
         let is_emptied = |node: &Node| {
-            node.is_leaving && node.listed.is_empty() && matches!(node.batch, Some(Ok(end)) if end <= now)
+            node.is_leaving
+                && node.listed.is_empty()
+                && matches!(node.batch, Some(Ok(end)) if end <= now)
         };
-        for (key, _) in Vec::from_iter(self.masters.nodes.extract_if(.., |_, node| is_emptied(node))) {
+        for (key, _) in Vec::from_iter(
+            self.masters
+                .nodes
+                .extract_if(.., |_, node| is_emptied(node)),
+        ) {
             self.masters.unplace(key);
         }
         self.advance_clients();
@@ -181,7 +219,8 @@ impl World {
     fn advance_container(&mut self, key: InstanceKey) {
         let (container, machine) = (&self.containers[&key], &self.machines[&key.ip]);
         let is_due = !machine.is_off && self.now >= container.started + BOOT;
-        let has_masters = key.role == Role::Master || self.masters.leader.is_some() && machine.answers();
+        let has_masters =
+            key.role == Role::Master || self.masters.leader.is_some() && machine.answers();
         match container.state {
             State::Restarting if is_due && container.exit_code == GUARD_REFUSED => self.start(key),
             State::Running if is_due && has_masters && container.loaded.is_none() => self.boot(key),
@@ -189,19 +228,37 @@ impl World {
         }
         let (is_serving, now) = (self.serving(key).is_some(), self.now);
         let container = self.containers.get_mut(&key).unwrap();
-        *(if is_serving { &mut container.heard } else { &mut container.silent }) = now;
+        *(if is_serving {
+            &mut container.heard
+        } else {
+            &mut container.silent
+        }) = now;
     }
 
     /// What Docker and the guard do.
     pub fn start(&mut self, key: InstanceKey) {
-        let (container, machine) = (self.containers.get_mut(&key).unwrap(), self.machines.get_mut(&key.ip).unwrap());
+        let (container, machine) = (
+            self.containers.get_mut(&key).unwrap(),
+            self.machines.get_mut(&key.ip).unwrap(),
+        );
         let (instance, header) = (&container.order.instance, &container.order.mark_header);
-        let paths = instance.places.iter().map(|place| &place.path).chain([&instance.home]);
-        let is_unmarked =
-            |path: &&HostPath| !machine.directory(path).mark.as_ref().is_some_and(|mark| mark.is_for(header, path));
+        let paths = instance
+            .places
+            .iter()
+            .map(|place| &place.path)
+            .chain([&instance.home]);
+        let is_unmarked = |path: &&HostPath| {
+            !machine
+                .directory(path)
+                .mark
+                .as_ref()
+                .is_some_and(|mark| mark.is_for(header, path))
+        };
         let masked: Vec<_> = paths.filter(is_unmarked).cloned().collect();
         let may_mask = masked.len() < instance.disks().count()
-            && masked.iter().all(|path| instance.disks().any(|disk| disk == path));
+            && masked
+                .iter()
+                .all(|path| instance.disks().any(|disk| disk == path));
         (container.state, container.exit_code) = match instance.config["logLevel"] == FATAL_LEVEL {
             _ if !masked.is_empty() && !may_mask => (State::Restarting, GUARD_REFUSED),
             true => (State::Restarting, 1),
@@ -210,8 +267,12 @@ impl World {
         (container.started, container.silent, container.loaded) = (self.now, self.now, None);
         container.buckets = None;
         let home = machine.directory(&instance.home);
-        (home.started_with, home.masked) =
-            (home.config.clone().filter(|_| container.exit_code != GUARD_REFUSED), masked);
+        (home.started_with, home.masked) = (
+            home.config
+                .clone()
+                .filter(|_| container.exit_code != GUARD_REFUSED),
+            masked,
+        );
         self.changed_hosts.insert(key.ip);
         self.judge_start(key);
     }
@@ -221,12 +282,30 @@ impl World {
         if key.role.is_node() {
             self.masters.register(key, None);
         } else if key.role == Role::Master && self.masters.voters.is_empty() {
-            let master = |(id, address): (_, std::net::SocketAddrV4)| (id, InstanceKey { ip: *address.ip(), ..key });
-            self.masters.voters = peers(&instance.config_text()).into_iter().map(master).collect();
+            let master = |(id, address): (_, std::net::SocketAddrV4)| {
+                (
+                    id,
+                    InstanceKey {
+                        ip: *address.ip(),
+                        ..key
+                    },
+                )
+            };
+            self.masters.voters = peers(&instance.config_text())
+                .into_iter()
+                .map(master)
+                .collect();
             self.referee.ever_voters.extend(self.masters.voters.keys());
         }
-        let store = instance.places.iter().filter(|place| place.kind == PlaceKind::Store);
-        store.for_each(|store| self.machine(key.ip).directory(&store.path).add_entry(STORE_FILE));
+        let store = instance
+            .places
+            .iter()
+            .filter(|place| place.kind == PlaceKind::Store);
+        store.for_each(|store| {
+            self.machine(key.ip)
+                .directory(&store.path)
+                .add_entry(STORE_FILE)
+        });
         let loaded = self
             .places_in_use(&instance)
             .iter()
@@ -237,13 +316,19 @@ impl World {
 
     fn places_in_use(&self, node: &Instance) -> Vec<HostPath> {
         let masked = &self.machines[&node.key.ip].directories[&node.home].masked;
-        node.partition_places().filter(|path| !masked.contains(path)).cloned().collect()
+        node.partition_places()
+            .filter(|path| !masked.contains(path))
+            .cloned()
+            .collect()
     }
 
     /// Where a serving node would put a new replica.
     pub fn open_place(&self, key: InstanceKey) -> Option<HostPath> {
         let (node, directories) = (
-            self.masters.nodes.get(&key).filter(|node| !node.is_leaving && !node.is_read_only)?,
+            self.masters
+                .nodes
+                .get(&key)
+                .filter(|node| !node.is_leaving && !node.is_read_only)?,
             &self.machines[&key.ip].directories,
         );
         let open = self
@@ -257,20 +342,46 @@ impl World {
         let place = self.open_place(key).expect("a node with room");
         let highest = self.masters.highest_partitions.entry(key.role).or_default();
         *highest = partition.max(*highest);
-        self.machine(key.ip).directory(&place).add_entry(&format!("partition_{partition}"));
-        self.masters.nodes.get_mut(&key).unwrap().listed.insert(partition);
-        self.containers.get_mut(&key).unwrap().loaded.iter_mut().for_each(|loaded| loaded.extend([partition]));
+        self.machine(key.ip)
+            .directory(&place)
+            .add_entry(&format!("partition_{partition}"));
+        self.masters
+            .nodes
+            .get_mut(&key)
+            .unwrap()
+            .listed
+            .insert(partition);
+        self.containers
+            .get_mut(&key)
+            .unwrap()
+            .loaded
+            .iter_mut()
+            .for_each(|loaded| loaded.extend([partition]));
     }
 
     pub fn drop_replica(&mut self, key: InstanceKey, partition: PartitionId) {
-        self.masters.nodes.get_mut(&key).unwrap().listed.remove(&partition);
-        let Some(container) = self.containers.get_mut(&key) else { return };
-        container.loaded.iter_mut().for_each(|loaded| loaded.retain(|id| *id != partition));
+        self.masters
+            .nodes
+            .get_mut(&key)
+            .unwrap()
+            .listed
+            .remove(&partition);
+        let Some(container) = self.containers.get_mut(&key) else {
+            return;
+        };
+        container
+            .loaded
+            .iter_mut()
+            .for_each(|loaded| loaded.retain(|id| *id != partition));
         let machine = self.machines.get_mut(&key.ip).unwrap();
         let all = machine.directories.iter_mut().chain(&mut machine.unmounted);
-        for (_, directory) in
-            all.filter(|(path, _)| container.order.instance.partition_places().any(|own| own == *path))
-        {
+        for (_, directory) in all.filter(|(path, _)| {
+            container
+                .order
+                .instance
+                .partition_places()
+                .any(|own| own == *path)
+        }) {
             directory.partitions.remove(&partition);
         }
     }
@@ -278,14 +389,25 @@ impl World {
     /// Docker starts again what was running.
     pub fn power_on(&mut self, ip: Ipv4Addr) {
         self.machine(ip).is_off = false;
-        let running = self.containers.iter().filter(|(key, it)| key.ip == ip && it.state != State::Stopped);
-        Vec::from_iter(running.map(|(key, _)| *key)).into_iter().for_each(|key| self.start(key));
+        let running = self
+            .containers
+            .iter()
+            .filter(|(key, it)| key.ip == ip && it.state != State::Stopped);
+        Vec::from_iter(running.map(|(key, _)| *key))
+            .into_iter()
+            .for_each(|key| self.start(key));
     }
 }
 
 /// Of a master's config file.
 pub fn peers(config: &str) -> BTreeMap<MasterId, std::net::SocketAddrV4> {
     let config: serde_json::Value = serde_json::from_str(config).unwrap();
-    let peers = config["peers"].as_str().unwrap().split(',').map(|peer| peer.split_once(':').unwrap());
-    peers.map(|(id, address)| (id.parse().unwrap(), address.parse().unwrap())).collect()
+    let peers = config["peers"]
+        .as_str()
+        .unwrap()
+        .split(',')
+        .map(|peer| peer.split_once(':').unwrap());
+    peers
+        .map(|(id, address)| (id.parse().unwrap(), address.parse().unwrap()))
+        .collect()
 }

@@ -43,7 +43,11 @@ fn numbered(id: u32) -> String {
 /// The user that this process runs as.
 pub fn own_user() -> UserName {
     let uid = Uid::effective();
-    User::from_uid(uid).ok().flatten().map_or_else(|| numbered(uid.into()), |user| user.name).into()
+    User::from_uid(uid)
+        .ok()
+        .flatten()
+        .map_or_else(|| numbered(uid.into()), |user| user.name)
+        .into()
 }
 
 impl Account {
@@ -53,14 +57,37 @@ impl Account {
 
     fn look_up(identity: &Identity) -> nix::Result<Self> {
         let (found, user, uid) = match identity {
-            Identity::Uid(uid) => (User::from_uid((*uid).into())?, numbered(*uid).into(), Some((*uid).into())),
+            Identity::Uid(uid) => (
+                User::from_uid((*uid).into())?,
+                numbered(*uid).into(),
+                Some((*uid).into()),
+            ),
             Identity::Name(name) => (User::from_name(name.as_str())?, name.clone(), None),
         };
-        let Some(found) = found else { return Ok(Self { user, uid, groups: BTreeSet::new(), primary_group: None }) };
-        let ids = getgrouplist(&CString::new(found.name.as_str()).map_err(|_| nix::Error::EINVAL)?, found.gid)?;
-        let name = |id| Ok(Group::from_gid(id)?.map_or_else(|| numbered(id.into()), |group| group.name).into());
+        let Some(found) = found else {
+            return Ok(Self {
+                user,
+                uid,
+                groups: BTreeSet::new(),
+                primary_group: None,
+            });
+        };
+        let ids = getgrouplist(
+            &CString::new(found.name.as_str()).map_err(|_| nix::Error::EINVAL)?,
+            found.gid,
+        )?;
+        let name = |id| {
+            Ok(Group::from_gid(id)?
+                .map_or_else(|| numbered(id.into()), |group| group.name)
+                .into())
+        };
         let groups = ids.into_iter().map(name).collect::<nix::Result<_>>()?;
-        Ok(Self { user: found.name.into(), uid: Some(found.uid), groups, primary_group: Some(name(found.gid)?) })
+        Ok(Self {
+            user: found.name.into(),
+            uid: Some(found.uid),
+            groups,
+            primary_group: Some(name(found.gid)?),
+        })
     }
 }
 
@@ -77,12 +104,21 @@ impl Accounts {
         {
             return Ok(account.clone());
         }
-        if let Some((_, account)) = self.kept().get(&identity).filter(|(until, _)| Instant::now() < *until) {
+        if let Some((_, account)) = self
+            .kept()
+            .get(&identity)
+            .filter(|(until, _)| Instant::now() < *until)
+        {
             return Ok(account.clone());
         }
         let asked = identity.clone();
         let account = tokio::task::spawn_blocking(move || Account::look_up(&asked)).await??;
-        let until = Instant::now() + if account.groups.is_empty() { KEPT.1 } else { KEPT.0 };
+        let until = Instant::now()
+            + if account.groups.is_empty() {
+                KEPT.1
+            } else {
+                KEPT.0
+            };
         let mut kept = self.kept();
         if kept.len() >= MAX_KEPT {
             kept.retain(|_, (_, account)| account.is_superuser());
@@ -92,7 +128,9 @@ impl Accounts {
     }
 
     pub fn forget(&self) {
-        self.kept().retain(|identity, (_, account)| matches!(identity, Identity::Uid(_)) && account.is_superuser());
+        self.kept().retain(|identity, (_, account)| {
+            matches!(identity, Identity::Uid(_)) && account.is_superuser()
+        });
     }
 }
 
@@ -100,6 +138,12 @@ pub struct System;
 
 impl SystemNames for System {
     fn is_only_a_group(&self, name: &UserName) -> bool {
-        matches!((User::from_name(name.as_str()), Group::from_name(name.as_str())), (Ok(None), Ok(Some(_))))
+        matches!(
+            (
+                User::from_name(name.as_str()),
+                Group::from_name(name.as_str())
+            ),
+            (Ok(None), Ok(Some(_)))
+        )
     }
 }

@@ -60,14 +60,24 @@ impl Entry {
     /// A login or a reading of the source changes nothing by itself: a revision has an entry of its own.
     fn is_change(&self) -> bool {
         self.result == Outcome::Done
-            && !matches!(self.action.as_str(), "sync" | "webhook" | "login-links" | "login" | "logout")
+            && !matches!(
+                self.action.as_str(),
+                "sync" | "webhook" | "login-links" | "login" | "logout"
+            )
     }
 
     /// Of a command that works on the state itself.
     pub fn of_command(action: impl ToString, result: Result<&str, &anyhow::Error>) -> Self {
-        let (result, message) =
-            result.map_or_else(|error| (Outcome::Failed, format!("{error:#}")), |text| (Outcome::Done, text.into()));
-        Self { user: Some(own_user()), result, message, ..Self::new(format!("pid {}", std::process::id()), action) }
+        let (result, message) = result.map_or_else(
+            |error| (Outcome::Failed, format!("{error:#}")),
+            |text| (Outcome::Done, text.into()),
+        );
+        Self {
+            user: Some(own_user()),
+            result,
+            message,
+            ..Self::new(format!("pid {}", std::process::id()), action)
+        }
     }
 }
 
@@ -82,7 +92,11 @@ pub struct Query {
 
 impl Default for Query {
     fn default() -> Self {
-        Self { user: None, refused: false, limit: 200 }
+        Self {
+            user: None,
+            refused: false,
+            limit: 200,
+        }
     }
 }
 
@@ -112,26 +126,46 @@ impl AuditLog {
         let (log, line) = (self.clone(), format!("{}\n", serde_json::json!(entry)));
         let write = move || {
             if let Err(cause) = log.append(&line, entry.is_change()) {
-                write!(io::stderr(), "error: cannot write to {}: {cause}: {line}", log.0.display()).ok();
+                write!(
+                    io::stderr(),
+                    "error: cannot write to {}: {cause}: {line}",
+                    log.0.display()
+                )
+                .ok();
             }
         };
         tokio::task::spawn_blocking(write).await.ok();
     }
 
     fn append(&self, line: &str, is_change: bool) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)?;
         let (directory, [current, earlier]) = (File::open(&self.0)?, self.files(is_change));
         directory.lock()?;
-        if current.metadata().is_ok_and(|file| file.len() >= FILE_BYTES) {
+        if current
+            .metadata()
+            .is_ok_and(|file| file.len() >= FILE_BYTES)
+        {
             fs::rename(&current, earlier)?;
         }
-        let mut file = File::options().create(true).read(true).append(true).mode(0o600).open(current)?;
+        let mut file = File::options()
+            .create(true)
+            .read(true)
+            .append(true)
+            .mode(0o600)
+            .open(current)?;
         // Root may be at work in the state of another user's operator.
         fchown(&file, Some(directory.metadata()?.uid()), None).ok();
         // A full disk or a power cut may have left half a line, which must not swallow this one.
         let mut last = [b'\n'];
         file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
-        file.write_all([if last == [b'\n'] { "" } else { "\n" }, line].concat().as_bytes())?;
+        file.write_all(
+            [if last == [b'\n'] { "" } else { "\n" }, line]
+                .concat()
+                .as_bytes(),
+        )?;
         directory.unlock()?;
         if is_change { file.sync_data() } else { Ok(()) }
     }
@@ -148,7 +182,9 @@ impl AuditLog {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
                 read => read?,
             };
-            let lines = bytes.rsplit(|byte| *byte == b'\n').flat_map(serde_json::from_slice);
+            let lines = bytes
+                .rsplit(|byte| *byte == b'\n')
+                .flat_map(serde_json::from_slice);
             entries.extend(lines.filter(is_wanted).take(query.limit));
         }
         entries.reverse();

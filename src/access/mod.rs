@@ -28,7 +28,10 @@ pub struct Warden {
 impl Warden {
     /// Also gives the policy's warnings.
     pub async fn load(file: Option<PolicyFile>) -> Result<(Self, Vec<Diagnostic>)> {
-        let warden = Self { file, ..Self::default() };
+        let warden = Self {
+            file,
+            ..Self::default()
+        };
         let warnings = warden.refresh_all().await?;
         Ok((warden, warnings))
     }
@@ -42,26 +45,45 @@ impl Warden {
     }
 
     pub async fn caller(&self, identity: Identity) -> Result<Caller> {
-        let account = self.accounts.find(identity).await.context("the system's users and groups cannot be read")?;
+        let account = self
+            .accounts
+            .find(identity)
+            .await
+            .context("the system's users and groups cannot be read")?;
         let superuser = account.is_superuser();
         let (policy, mut groups) = (self.policy(), account.groups);
         let granted = policy.groups.get(&account.user).into_iter().flatten();
         groups.extend(granted.clone().cloned());
         let primary_group = account.primary_group.or(granted.min().cloned());
-        let caller = Caller { user: account.user, groups, superuser, primary_group, admin: false };
-        Ok(Caller { admin: policy.permit(&caller, Service::Admin).is_ok(), ..caller })
+        let caller = Caller {
+            user: account.user,
+            groups,
+            superuser,
+            primary_group,
+            admin: false,
+        };
+        Ok(Caller {
+            admin: policy.permit(&caller, Service::Admin).is_ok(),
+            ..caller
+        })
     }
 
     /// The file as it is now, which changes nothing.
     pub async fn read(&self) -> Result<(AccessPolicy, Vec<Diagnostic>)> {
-        let file = self.file.clone().context("this operator has no policy file; start it with `--policy FILE`")?;
+        let file = self
+            .file
+            .clone()
+            .context("this operator has no policy file; start it with `--policy FILE`")?;
         tokio::task::spawn_blocking(move || file.read()).await?
     }
 
     /// A failure changes nothing.
     pub async fn refresh(&self, section: Section) -> Result<Vec<Diagnostic>> {
         let (new, warnings) = self.read().await?;
-        self.policy.write().unwrap_or_else(PoisonError::into_inner).take(section, new);
+        self.policy
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take(section, new);
         if section == Section::Groups {
             self.accounts.forget();
         }
@@ -76,7 +98,11 @@ impl Warden {
     }
 
     pub async fn refresh_all(&self) -> Result<Vec<Diagnostic>> {
-        let (new, warnings) = if self.has_file() { self.read().await? } else { Default::default() };
+        let (new, warnings) = if self.has_file() {
+            self.read().await?
+        } else {
+            Default::default()
+        };
         *self.policy.write().unwrap_or_else(PoisonError::into_inner) = new;
         self.accounts.forget();
         Ok(warnings)
@@ -85,5 +111,8 @@ impl Warden {
 
 /// Whether a token or a proxy may name it. Directories allow nearly anything, spaces too.
 pub fn is_user_name(text: &str) -> bool {
-    (1..=256).contains(&text.len()) && !text.contains(char::is_control) && !text.starts_with('#') && text.trim() == text
+    (1..=256).contains(&text.len())
+        && !text.contains(char::is_control)
+        && !text.starts_with('#')
+        && text.trim() == text
 }

@@ -53,13 +53,22 @@ impl Passes {
     }
 
     fn issue(&self, prefix: &str, bearer: Bearer, lasts: Duration, now: Timestamp) -> Result<Pass> {
-        let (secret, mut all) = (format!("{prefix}{}", hex::encode(random::<32>()?)), self.valid(now));
+        let (secret, mut all) = (
+            format!("{prefix}{}", hex::encode(random::<32>()?)),
+            self.valid(now),
+        );
         let is_theirs = |issued: &Issued| issued.bearer.identity == bearer.identity;
         if all.iter().filter(|issued| is_theirs(issued)).count() >= OF_A_USER {
-            all.iter().position(is_theirs).and_then(|oldest| all.remove(oldest));
+            all.iter()
+                .position(is_theirs)
+                .and_then(|oldest| all.remove(oldest));
         }
         let expires = Timestamp(now.0.saturating_add(lasts.as_secs() * 1000));
-        all.push_back(Issued { sha256: hash(&secret), bearer, expires });
+        all.push_back(Issued {
+            sha256: hash(&secret),
+            bearer,
+            expires,
+        });
         Ok(Pass { secret, expires })
     }
 
@@ -90,7 +99,11 @@ impl Sessions {
 
     pub fn bearer(&self, session: &str, now: Timestamp) -> Option<Bearer> {
         let sha256 = hash(session);
-        self.open.valid(now).iter().find(|issued| issued.sha256 == sha256).map(|issued| issued.bearer.clone())
+        self.open
+            .valid(now)
+            .iter()
+            .find(|issued| issued.sha256 == sha256)
+            .map(|issued| issued.bearer.clone())
     }
 
     pub fn close(&self, session: &str, now: Timestamp) {
@@ -105,7 +118,10 @@ mod tests {
     const NOW: Timestamp = Timestamp(0);
 
     fn user(uid: u32) -> Bearer {
-        Bearer { identity: Identity::Uid(uid), token: None }
+        Bearer {
+            identity: Identity::Uid(uid),
+            token: None,
+        }
     }
 
     #[test]
@@ -113,10 +129,21 @@ mod tests {
         let sessions = Sessions::default();
         let [used, late] = [(); 2].map(|()| sessions.invite(user(7), NOW).unwrap());
         assert!(sessions.bearer(&used.secret, NOW).is_none());
-        let session = sessions.open(sessions.redeem(&used.secret, NOW).unwrap(), NOW).unwrap();
-        assert!(sessions.redeem(&used.secret, NOW).is_none() && sessions.redeem(&session.secret, NOW).is_none());
+        let session = sessions
+            .open(sessions.redeem(&used.secret, NOW).unwrap(), NOW)
+            .unwrap();
+        assert!(
+            sessions.redeem(&used.secret, NOW).is_none()
+                && sessions.redeem(&session.secret, NOW).is_none()
+        );
         assert!(sessions.redeem(&late.secret, late.expires).is_none());
-        assert_eq!(sessions.bearer(&session.secret, late.expires).unwrap().identity, Identity::Uid(7));
+        assert_eq!(
+            sessions
+                .bearer(&session.secret, late.expires)
+                .unwrap()
+                .identity,
+            Identity::Uid(7)
+        );
         assert!(sessions.bearer(&session.secret, session.expires).is_none());
     }
 
@@ -125,6 +152,9 @@ mod tests {
         let sessions = Sessions::default();
         let [other, first] = [1, 2].map(|uid| sessions.open(user(uid), NOW).unwrap());
         (0..OF_A_USER).for_each(|_| drop(sessions.open(user(2), NOW).unwrap()));
-        assert!(sessions.bearer(&other.secret, NOW).is_some() && sessions.bearer(&first.secret, NOW).is_none());
+        assert!(
+            sessions.bearer(&other.secret, NOW).is_some()
+                && sessions.bearer(&first.secret, NOW).is_none()
+        );
     }
 }

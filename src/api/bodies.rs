@@ -34,7 +34,10 @@ pub struct Done {
 
 impl Done {
     pub fn saying(message: impl Into<String>) -> Self {
-        Self { message: message.into(), diagnostics: Vec::new() }
+        Self {
+            message: message.into(),
+            diagnostics: Vec::new(),
+        }
     }
 }
 

@@ -41,14 +41,26 @@ pub struct Client {
 
 impl Client {
     pub fn new(state: &StateDirectory) -> Self {
-        Self { state: state.clone(), link: Link::local(state), acts_for_another: false }
+        Self {
+            state: state.clone(),
+            link: Link::local(state),
+            acts_for_another: false,
+        }
     }
 
     /// With a `remote`, the store in `state` is never read.
-    pub fn with(state: &StateDirectory, remote: Option<Remote>, user: Option<&UserName>) -> Result<Self> {
+    pub fn with(
+        state: &StateDirectory,
+        remote: Option<Remote>,
+        user: Option<&UserName>,
+    ) -> Result<Self> {
         let mut link = remote.map_or_else(|| Ok(Link::local(state)), Link::remote)?;
         user.map(|user| link.act_as(user)).transpose()?;
-        Ok(Self { state: state.clone(), link, acts_for_another: user.is_some() })
+        Ok(Self {
+            state: state.clone(),
+            link,
+            acts_for_another: user.is_some(),
+        })
     }
 
     pub fn state(&self) -> &StateDirectory {
@@ -63,7 +75,10 @@ impl Client {
     }
 
     fn no_operator(&self) -> String {
-        format!("no operator runs with the state in {}", self.state.path().display())
+        format!(
+            "no operator runs with the state in {}",
+            self.state.path().display()
+        )
     }
 
     fn store(&self) -> Result<Arc<dyn Store>> {
@@ -78,14 +93,22 @@ impl Client {
         if let Some(live) = self.live_status().await? {
             return Ok(live);
         }
-        let stored = store::read_snapshot(&*self.store()?).await?.ok_or_else(|| self.no_cluster())?;
-        Ok(Snapshot { operator_running: false, ..stored }.aged())
+        let stored = store::read_snapshot(&*self.store()?)
+            .await?
+            .ok_or_else(|| self.no_cluster())?;
+        Ok(Snapshot {
+            operator_running: false,
+            ..stored
+        }
+        .aged())
     }
 
     pub async fn list<T: DeserializeOwned>(&self, listing: Listing) -> Result<Vec<T>> {
         match self.link.call(Route::List(listing), NO_BODY).await? {
             Some(live) => Ok(live),
-            None => Ok(serde_json::from_value(listing.read(&*self.store()?).await?)?),
+            None => Ok(serde_json::from_value(
+                listing.read(&*self.store()?).await?,
+            )?),
         }
     }
 
@@ -94,7 +117,9 @@ impl Client {
         if let Some(live) = self.link.call(Route::Ledger, NO_BODY).await? {
             return Ok(live);
         }
-        let Some(store) = self.state.open_to_read()? else { return Ok(None) };
+        let Some(store) = self.state.open_to_read()? else {
+            return Ok(None);
+        };
         Ok(store::read_ledger(&*store).await?)
     }
 
@@ -109,45 +134,82 @@ impl Client {
             "{}, and only an operator can tell whether `--as` is allowed",
             self.no_operator()
         );
-        Ok((Surroundings::real(&self.state.folder().unwrap_or_default()), self.ledger().await?))
+        Ok((
+            Surroundings::real(&self.state.folder().unwrap_or_default()),
+            self.ledger().await?,
+        ))
     }
 
     pub async fn credentials(&self, user: ResourceName) -> Result<Credentials> {
-        if let Some(found) = self.link.call(Route::Credentials, Some(&Account { user: user.clone() })).await? {
+        if let Some(found) = self
+            .link
+            .call(Route::Credentials, Some(&Account { user: user.clone() }))
+            .await?
+        {
             return Ok(found);
         }
         let ((outside, ledger), target) = (self.by_itself().await?, format!("User/{user}"));
-        let found = outside.credentials(&ledger, user).await.map_err(anyhow::Error::msg);
+        let found = outside
+            .credentials(&ledger, user)
+            .await
+            .map_err(anyhow::Error::msg);
         AuditLog::of(&self.state)
-            .record(Entry { target, ..Entry::of_command("credentials", found.as_ref().map(|_| "")) })
+            .record(Entry {
+                target,
+                ..Entry::of_command("credentials", found.as_ref().map(|_| ""))
+            })
             .await;
         found
     }
 
     pub async fn smoke(&self, volume: Option<ResourceName>) -> Result<proofs::Results> {
-        if let Some(results) = self.link.call(Route::Smoke, Some(&Smoke { volume: volume.clone() })).await? {
+        if let Some(results) = self
+            .link
+            .call(
+                Route::Smoke,
+                Some(&Smoke {
+                    volume: volume.clone(),
+                }),
+            )
+            .await?
+        {
             return Ok(results);
         }
         let (outside, ledger) = self.by_itself().await?;
         let trial = smoke::trial_in(&ledger, volume.as_ref()).map_err(anyhow::Error::msg)?;
-        outside.smoke(&ledger, trial).await.map_err(anyhow::Error::msg)
+        outside
+            .smoke(&ledger, trial)
+            .await
+            .map_err(anyhow::Error::msg)
     }
 
     /// Without an operator, what is granted is stored for the next one.
     pub async fn request(&self, request: Request) -> Result<Granted> {
         if let Some(event) = self.link.call(Route::Requests, Some(&request)).await? {
-            return Ok(Granted { event, operator_running: true });
+            return Ok(Granted {
+                event,
+                operator_running: true,
+            });
         }
         self.by_itself().await?;
         let (verb, target) = (request.verb(), request.target());
-        let granted = self.state.as_writer(async |term| self.grant(term, request).await).await;
+        let granted = self
+            .state
+            .as_writer(async |term| self.grant(term, request).await)
+            .await;
         let entry = Entry::of_command(verb, granted.as_ref().map(|event| event.message.as_str()));
-        AuditLog::of(&self.state).record(Entry { target, ..entry }).await;
-        Ok(Granted { event: granted?, operator_running: false })
+        AuditLog::of(&self.state)
+            .record(Entry { target, ..entry })
+            .await;
+        Ok(Granted {
+            event: granted?,
+            operator_running: false,
+        })
     }
 
     async fn grant(&self, term: Arc<dyn Term>, request: Request) -> Result<Event> {
-        let ((mut journal, mut ledger), now) = (Journal::open(term, random_uuid()).await?, SystemClock.now());
+        let ((mut journal, mut ledger), now) =
+            (Journal::open(term, random_uuid()).await?, SystemClock.now());
         // The plan may be that of an edit which no operator has read yet.
         if let Request::Approve(plan) = &request
             && !ledger.has_plan(plan)
@@ -156,7 +218,9 @@ impl Client {
             admission::admit(&mut ledger, files, now);
         }
         let event = request::grant(&mut ledger, request, &Caller::superuser(own_user()), now)?;
-        journal.save(&ledger, std::slice::from_ref(&event), None).await?;
+        journal
+            .save(&ledger, std::slice::from_ref(&event), None)
+            .await?;
         Ok(event)
     }
 
@@ -170,15 +234,29 @@ impl Client {
         self.link.call(Route::Sync, NO_BODY).await
     }
 
-    pub async fn admin<T: DeserializeOwned>(&self, route: AdminRoute, body: Option<&impl Serialize>) -> Result<T> {
-        self.link.call(Route::Admin(route), body).await?.with_context(|| self.no_operator())
+    pub async fn admin<T: DeserializeOwned>(
+        &self,
+        route: AdminRoute,
+        body: Option<&impl Serialize>,
+    ) -> Result<T> {
+        self.link
+            .call(Route::Admin(route), body)
+            .await?
+            .with_context(|| self.no_operator())
     }
 
     /// A remote operator's page is where this client reaches it, whatever it calls itself.
     pub async fn login_link(&self) -> Result<LoginLink> {
-        let link = self.link.call(Route::Login(LoginRoute::Link), NO_BODY).await?;
-        let link: LoginLink = link.with_context(|| format!("{}; start one with `adm serve`", self.no_operator()))?;
-        Ok(LoginLink { page: self.link.url().map_or(link.page, Into::into), ..link })
+        let link = self
+            .link
+            .call(Route::Login(LoginRoute::Link), NO_BODY)
+            .await?;
+        let link: LoginLink =
+            link.with_context(|| format!("{}; start one with `adm serve`", self.no_operator()))?;
+        Ok(LoginLink {
+            page: self.link.url().map_or(link.page, Into::into),
+            ..link
+        })
     }
 
     /// `id` is empty for a route that names no operation.
@@ -188,7 +266,10 @@ impl Client {
         id: &str,
         body: Option<&impl Serialize>,
     ) -> Result<T> {
-        self.link.call_with(Route::Lease(route), id, None, body).await?.with_context(|| self.no_operator())
+        self.link
+            .call_with(Route::Lease(route), id, None, body)
+            .await?
+            .with_context(|| self.no_operator())
     }
 
     pub async fn attempt<T: DeserializeOwned>(
@@ -204,14 +285,23 @@ impl Client {
     }
 
     pub async fn audit(&self, query: &audit::Query) -> Result<Vec<Entry>> {
-        match self.link.call::<serde_json::Value>(Route::Admin(AdminRoute::Audit), Some(query)).await? {
+        match self
+            .link
+            .call::<serde_json::Value>(Route::Admin(AdminRoute::Audit), Some(query))
+            .await?
+        {
             Some(mut live) => Ok(serde_json::from_value(live["entries"].take())?),
             None if !self.state.path().exists() => Err(self.no_cluster()),
-            None => AuditLog::of(&self.state).read(query).context("cannot read the audit log"),
+            None => AuditLog::of(&self.state)
+                .read(query)
+                .context("cannot read the audit log"),
         }
     }
 
     pub async fn shut_down(&self) -> Result<()> {
-        self.link.call::<Done>(Route::Admin(AdminRoute::Shutdown), NO_BODY).await.map(drop)
+        self.link
+            .call::<Done>(Route::Admin(AdminRoute::Shutdown), NO_BODY)
+            .await
+            .map(drop)
     }
 }

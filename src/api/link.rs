@@ -56,34 +56,81 @@ impl Link {
         let http = http::client(move |uri: Uri| {
             let is_admin = uri.host() == Some(Endpoint::Admin.socket_name());
             let state = dialed.clone();
-            async move { Ok(Stream::new(connect(&state, if is_admin { Endpoint::Admin } else { Endpoint::User }).await?)) }
+            async move {
+                Ok(Stream::new(
+                    connect(
+                        &state,
+                        if is_admin {
+                            Endpoint::Admin
+                        } else {
+                            Endpoint::User
+                        },
+                    )
+                    .await?,
+                ))
+            }
         });
-        Self { http, headers: HeaderMap::new(), place: Place::Local(state.clone()) }
+        Self {
+            http,
+            headers: HeaderMap::new(),
+            place: Place::Local(state.clone()),
+        }
     }
 
-    pub fn remote(Remote { url, token, authority }: Remote) -> Result<Self> {
-        let host = url.host().context("the server's URL has no host")?.trim_matches(['[', ']']).to_owned();
-        let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        let is_private = url.scheme_str() == Some("https") || url.scheme_str() == Some("http") && is_loopback;
-        ensure!(is_private, "the server's URL must begin with https://, or http:// on loopback");
+    pub fn remote(
+        Remote {
+            url,
+            token,
+            authority,
+        }: Remote,
+    ) -> Result<Self> {
+        let host = url
+            .host()
+            .context("the server's URL has no host")?
+            .trim_matches(['[', ']'])
+            .to_owned();
+        let is_loopback = host == "localhost"
+            || host
+                .parse()
+                .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        let is_private =
+            url.scheme_str() == Some("https") || url.scheme_str() == Some("http") && is_loopback;
+        ensure!(
+            is_private,
+            "the server's URL must begin with https://, or http:// on loopback"
+        );
         let http = http::over_tcp(&url, authority.as_deref())?;
         let place = Place::Remote(url.to_string().trim_end_matches('/').into());
-        Ok(Self { http, headers: [(AUTHORIZATION, bearer(&token)?)].into_iter().collect(), place })
+        Ok(Self {
+            http,
+            headers: [(AUTHORIZATION, bearer(&token)?)].into_iter().collect(),
+            place,
+        })
     }
 
     /// `None` for the sockets of this machine.
     pub fn url(&self) -> Option<&str> {
-        if let Place::Remote(url) = &self.place { Some(url) } else { None }
+        if let Place::Remote(url) = &self.place {
+            Some(url)
+        } else {
+            None
+        }
     }
 
     pub fn act_as(&mut self, user: &UserName) -> Result<()> {
-        self.headers
-            .insert(ACT_AS, HeaderValue::from_bytes(user.as_str().as_bytes()).context("that is no user's name")?);
+        self.headers.insert(
+            ACT_AS,
+            HeaderValue::from_bytes(user.as_str().as_bytes()).context("that is no user's name")?,
+        );
         Ok(())
     }
 
     /// `None` if no operator runs on this machine's sockets, or it went away in mid-call.
-    pub async fn call<T: DeserializeOwned>(&self, route: Route, body: Option<&impl Serialize>) -> Result<Option<T>> {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        route: Route,
+        body: Option<&impl Serialize>,
+    ) -> Result<Option<T>> {
         self.call_with(route, "", None, body).await
     }
 
@@ -96,31 +143,64 @@ impl Link {
         body: Option<&impl Serialize>,
     ) -> Result<Option<T>> {
         let mut headers = self.headers.clone();
-        headers.extend(token.map(bearer).transpose()?.map(|value| (AUTHORIZATION, value)));
+        headers.extend(
+            token
+                .map(bearer)
+                .transpose()?
+                .map(|value| (AUTHORIZATION, value)),
+        );
         let (spec, endpoint) = (route.spec(), Endpoint::of(route));
         let (url, place) = match &self.place {
-            Place::Local(state) => {
-                (format!("http://{}", endpoint.socket_name()), endpoint.socket(state).display().to_string())
-            }
+            Place::Local(state) => (
+                format!("http://{}", endpoint.socket_name()),
+                endpoint.socket(state).display().to_string(),
+            ),
             Place::Remote(url) => (url.clone(), url.clone()),
         };
-        let (url, body) =
-            (url + &spec.path_with(parameter), body.map(serde_json::to_vec).transpose()?.unwrap_or_default());
+        let (url, body) = (
+            url + &spec.path_with(parameter),
+            body.map(serde_json::to_vec)
+                .transpose()?
+                .unwrap_or_default(),
+        );
         let call = http::call(&self.http, spec.method, &url, headers, body.into());
-        let reply = tokio::time::timeout(if spec.changes { DEADLINE } else { READ_DEADLINE }, call).await;
-        let reply = match reply.ok().with_context(|| format!("the operator at {place} does not answer"))? {
+        let reply = tokio::time::timeout(
+            if spec.changes {
+                DEADLINE
+            } else {
+                READ_DEADLINE
+            },
+            call,
+        )
+        .await;
+        let reply = match reply
+            .ok()
+            .with_context(|| format!("the operator at {place} does not answer"))?
+        {
             Ok(reply) => reply,
             Err(error) if route == Route::Requests && !http::never_connected(&error) => {
                 bail!(
                     "the operator at {place} went away before it answered; `adm events` shows whether it took the request"
                 )
             }
-            Err(error) if self.is_vacant(endpoint, http::never_connected(&error)).await? => return Ok(None),
-            Err(error) => bail!("cannot talk to the operator at {place}: {}", http::root_cause(&*error)),
+            Err(error)
+                if self
+                    .is_vacant(endpoint, http::never_connected(&error))
+                    .await? =>
+            {
+                return Ok(None);
+            }
+            Err(error) => bail!(
+                "cannot talk to the operator at {place}: {}",
+                http::root_cause(&*error)
+            ),
         };
         if !reply.status().is_success() {
             let trouble = serde_json::from_slice::<Trouble>(reply.body());
-            return Err(trouble.map_or_else(|_| anyhow!("{place} answers {}", reply.status()), anyhow::Error::from));
+            return Err(trouble.map_or_else(
+                |_| anyhow!("{place} answers {}", reply.status()),
+                anyhow::Error::from,
+            ));
         }
         serde_json::from_slice(reply.body())
             .map(Some)
@@ -129,7 +209,9 @@ impl Link {
 
     /// One that has only just come up did not run when it was called.
     async fn is_vacant(&self, endpoint: Endpoint, never_connected: bool) -> Result<bool> {
-        let Place::Local(state) = &self.place else { return Ok(false) };
+        let Place::Local(state) = &self.place else {
+            return Ok(false);
+        };
         // An operator that is ending closes its sockets a moment after its connections.
         for patience in [Duration::ZERO, Duration::from_millis(250)] {
             tokio::time::sleep(patience).await;

@@ -35,7 +35,11 @@ enum Endpoint {
 
 impl Endpoint {
     fn of(route: Route) -> Self {
-        if route.is_admin() { Self::Admin } else { Self::User }
+        if route.is_admin() {
+            Self::Admin
+        } else {
+            Self::User
+        }
     }
 
     fn socket_name(self) -> &'static str {
@@ -53,8 +57,19 @@ impl Endpoint {
             return Ok((self.socket(state), None));
         }
         // Other users may pass through the directory, and not read it.
-        let directory = File::options().read(true).custom_flags(nix::libc::O_PATH).open(state.path())?;
-        Ok((format!("/proc/self/fd/{}/{}", directory.as_raw_fd(), self.socket_name()).into(), Some(directory)))
+        let directory = File::options()
+            .read(true)
+            .custom_flags(nix::libc::O_PATH)
+            .open(state.path())?;
+        Ok((
+            format!(
+                "/proc/self/fd/{}/{}",
+                directory.as_raw_fd(),
+                self.socket_name()
+            )
+            .into(),
+            Some(directory),
+        ))
     }
 }
 
@@ -68,19 +83,37 @@ pub enum Listing {
 }
 
 impl Listing {
-    const ALL: [Self; 4] = [Self::Events, Self::Operations, Self::Instances, Self::Revisions];
+    const ALL: [Self; 4] = [
+        Self::Events,
+        Self::Operations,
+        Self::Instances,
+        Self::Revisions,
+    ];
 
     async fn read(self, store: &dyn Store) -> Result<Json, store::Error> {
         Ok(match self {
             Self::Events => json!(store::read_events(store).await?),
             Self::Revisions => json!(store::read_revisions(store).await?),
             Self::Operations => {
-                json!(store::read_ledger(store).await?.map(|ledger| ledger.operations).unwrap_or_default())
+                json!(
+                    store::read_ledger(store)
+                        .await?
+                        .map(|ledger| ledger.operations)
+                        .unwrap_or_default()
+                )
             }
             Self::Instances => {
-                let Some(ledger) = store::read_ledger(store).await? else { return Ok(json!([])) };
-                let applied = ledger.records.values().map(|record: &Record| &record.applied);
-                let wanted = ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances);
+                let Some(ledger) = store::read_ledger(store).await? else {
+                    return Ok(json!([]));
+                };
+                let applied = ledger
+                    .records
+                    .values()
+                    .map(|record: &Record| &record.applied);
+                let wanted = ledger
+                    .blueprint()
+                    .into_iter()
+                    .flat_map(|blueprint| &blueprint.instances);
                 json!(
                     applied
                         .chain(wanted.filter(|wanted| !ledger.records.contains_key(&wanted.key)))

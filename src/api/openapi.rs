@@ -21,7 +21,9 @@ fn operation(route: Route) -> Json {
         Needs::LoopbackOrRead => "no token on loopback, and otherwise the service `read`".into(),
         Needs::Identity => "a known caller".into(),
         Needs::Service(service) => format!("the service `{service}`"),
-        Needs::RequestsOwn => "the service `approve` to approve, override or purge, and otherwise `submit`".into(),
+        Needs::RequestsOwn => {
+            "the service `approve` to approve, override or purge, and otherwise `submit`".into()
+        }
     };
     let mut operation = json!({
         "operationId": spec.path_with("by").trim_start_matches("/v1").trim_start_matches('/').replace(['/', '.'], "-"),
@@ -34,27 +36,39 @@ fn operation(route: Route) -> Json {
         },
     });
     if route.is_polled() {
-        operation["responses"]["304"] = json!({ "description": "`If-None-Match` has the `ETag` of the reply" });
+        operation["responses"]["304"] =
+            json!({ "description": "`If-None-Match` has the `ETag` of the reply" });
     }
     if let Some(takes) = spec.takes {
         operation["requestBody"] = json!({ "content": content(takes) });
     }
     if spec.needs != Needs::Nothing {
         let about = "The user for whom a proxy user acts";
-        operation["parameters"] =
-            json!([{ "name": ACT_AS, "in": "header", "description": about, "schema": { "type": "string" } }]);
+        operation["parameters"] = json!([{ "name": ACT_AS, "in": "header", "description": about, "schema": { "type": "string" } }]);
         // A Unix socket needs no token.
-        operation["security"] = if route.is_admin() { json!([]) } else { json!([{ "token": [] }, {}]) };
+        operation["security"] = if route.is_admin() {
+            json!([])
+        } else {
+            json!([{ "token": [] }, {}])
+        };
     }
-    if let Some(([_, name, _], parameters)) = spec.around_parameter().zip(operation["parameters"].as_array_mut()) {
-        parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
+    if let Some(([_, name, _], parameters)) = spec
+        .around_parameter()
+        .zip(operation["parameters"].as_array_mut())
+    {
+        parameters.push(
+            json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }),
+        );
     }
     operation
 }
 
 pub fn document() -> Json {
     let path = |route: Route| {
-        (route.spec().path.to_owned(), json!({ route.spec().method.as_str().to_lowercase(): operation(route) }))
+        (
+            route.spec().path.to_owned(),
+            json!({ route.spec().method.as_str().to_lowercase(): operation(route) }),
+        )
     };
     json!({
         "openapi": "3.1.0",

@@ -99,11 +99,15 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
     match command {
         Command::Sync => {
             let synced: Synced = client.admin(AdminRoute::Sync, NO_BODY).await?;
-            output.print(&synced, || format!("Revision {} is in force.", synced.revision))?;
+            output.print(&synced, || {
+                format!("Revision {} is in force.", synced.revision)
+            })?;
             wait::require_sound(&synced)
         }
         Command::RefreshNodes { timeout, force } => {
-            let grace = Grace { timeout_seconds: force.then_some(0).or(timeout.map(|limit| limit.as_secs())) };
+            let grace = Grace {
+                timeout_seconds: force.then_some(0).or(timeout.map(|limit| limit.as_secs())),
+            };
             done(client.admin(AdminRoute::RefreshNodes, Some(&grace)).await?)
         }
         Command::RefreshQueues => done(client.admin(AdminRoute::RefreshQueues, NO_BODY).await?),
@@ -112,10 +116,18 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
         Command::RefreshGroups => refresh(Section::Groups).await,
         Command::RefreshProxyUsers => refresh(Section::ProxyUsers).await,
         Command::GetGroups { user } => {
-            let rights: Rights =
-                client.admin(AdminRoute::Groups, Some(&User { user: user.map(UserName::from) })).await?;
+            let rights: Rights = client
+                .admin(
+                    AdminRoute::Groups,
+                    Some(&User {
+                        user: user.map(UserName::from),
+                    }),
+                )
+                .await?;
             let (groups, services) = (words(&rights.caller.groups), words(&rights.services));
-            output.print(&rights, || format!("{}: {groups}\nservices: {services}", rights.caller.user))
+            output.print(&rights, || {
+                format!("{}: {groups}\nservices: {services}", rights.caller.user)
+            })
         }
         Command::HaState => ha(AdminRoute::HaState).await,
         Command::TransitionToActive => ha(AdminRoute::ToActive).await,
@@ -126,11 +138,28 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
 }
 
 fn words(items: impl IntoIterator<Item: ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
-fn ha_text(HaState { state, high_availability, abstains, leader, fault, .. }: &HaState) -> String {
-    let abstention = if *abstains { "; it is no candidate until another has led" } else { "" };
+fn ha_text(
+    HaState {
+        state,
+        high_availability,
+        abstains,
+        leader,
+        fault,
+        ..
+    }: &HaState,
+) -> String {
+    let abstention = if *abstains {
+        "; it is no candidate until another has led"
+    } else {
+        ""
+    };
     match (state, leader, fault) {
         (Duty::Active, ..) if !high_availability => "active; its store allows no standby".into(),
         (Duty::Active, ..) => "active".into(),
@@ -143,16 +172,29 @@ fn ha_text(HaState { state, high_availability, abstains, leader, fault, .. }: &H
 async fn token(client: &Client, command: TokenCommand, output: Output) -> Result<()> {
     match command {
         TokenCommand::Create { user, ttl } => {
-            let request =
-                TokenRequest { user: user.into(), ttl_seconds: ttl.map(|ttl| ttl.as_secs().try_into()).transpose()? };
-            let new: NewToken = client.admin(AdminRoute::CreateToken, Some(&request)).await?;
-            note(format!("Token {} is {}'s. It is not shown again.", new.about.id, new.about.user));
+            let request = TokenRequest {
+                user: user.into(),
+                ttl_seconds: ttl.map(|ttl| ttl.as_secs().try_into()).transpose()?,
+            };
+            let new: NewToken = client
+                .admin(AdminRoute::CreateToken, Some(&request))
+                .await?;
+            note(format!(
+                "Token {} is {}'s. It is not shown again.",
+                new.about.id, new.about.user
+            ));
             output.print(&new, || new.token.clone())
         }
         TokenCommand::List => {
             let all: Json = client.admin(AdminRoute::Tokens, NO_BODY).await?;
             let tokens: Vec<Token> = serde_json::from_value(all["tokens"].clone())?;
-            let row = |Token { id, user, by, created, expires }| {
+            let row = |Token {
+                           id,
+                           user,
+                           by,
+                           created,
+                           expires,
+                       }| {
                 [
                     id.to_string(),
                     user.to_string(),
@@ -162,12 +204,20 @@ async fn token(client: &Client, command: TokenCommand, output: Output) -> Result
                 ]
             };
             output.print(&all, || {
-                table(["TOKEN", "USER", "CREATED", "EXPIRES", "BY"], usize::MAX, tokens.into_iter().map(row))
+                table(
+                    ["TOKEN", "USER", "CREATED", "EXPIRES", "BY"],
+                    usize::MAX,
+                    tokens.into_iter().map(row),
+                )
             })
         }
         TokenCommand::Revoke { id } => {
-            let token: Token = client.admin(AdminRoute::RevokeToken, Some(&Revocation { id })).await?;
-            output.print(&token, || format!("Token {id} of {} is revoked.", token.user))
+            let token: Token = client
+                .admin(AdminRoute::RevokeToken, Some(&Revocation { id }))
+                .await?;
+            output.print(&token, || {
+                format!("Token {id} of {} is revoked.", token.user)
+            })
         }
     }
 }

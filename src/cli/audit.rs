@@ -25,16 +25,46 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(client: &Client, Arguments { user, refused, tail, output }: Arguments) -> Result<()> {
-    let entries = client.audit(&Query { user: user.map(Into::into), refused, limit: tail }).await?;
-    let header = ["TIME", "USER", "FROM", "ACTION", "TARGET", "RESULT", "MESSAGE"];
-    output.print(&json!({ "entries": entries }), || table(header, usize::MAX, entries.iter().map(row)))
+pub async fn run(
+    client: &Client,
+    Arguments {
+        user,
+        refused,
+        tail,
+        output,
+    }: Arguments,
+) -> Result<()> {
+    let entries = client
+        .audit(&Query {
+            user: user.map(Into::into),
+            refused,
+            limit: tail,
+        })
+        .await?;
+    let header = [
+        "TIME", "USER", "FROM", "ACTION", "TARGET", "RESULT", "MESSAGE",
+    ];
+    output.print(&json!({ "entries": entries }), || {
+        table(header, usize::MAX, entries.iter().map(row))
+    })
 }
 
-fn row(Entry { at, user, via, from, action, target, result, message }: &Entry) -> [String; 7] {
+fn row(
+    Entry {
+        at,
+        user,
+        via,
+        from,
+        action,
+        target,
+        result,
+        message,
+    }: &Entry,
+) -> [String; 7] {
     let mut who = user.as_ref().map_or("-".into(), ToString::to_string);
     who.extend(via.iter().map(|proxy| format!(" via {proxy}")));
     let result = format!("{result:?}").to_lowercase();
     // Strangers choose some of this text.
-    [&rfc3339(*at), &who, from, action, target, &result, message].map(|text| text.replace(char::is_control, " "))
+    [&rfc3339(*at), &who, from, action, target, &result, message]
+        .map(|text| text.replace(char::is_control, " "))
 }

@@ -18,14 +18,30 @@ pub async fn run(client: &Client, Arguments { folder, output }: Arguments) -> Re
     let (files, mut ledger) = manifests::admit_on_trial(client, &folder.path).await?;
     let outside = Surroundings::real(&folder.path);
     let observed = outside.look_around(&mut ledger).await;
-    diagnostics::warn(ledger.revision.as_ref().map_or(&[], |revision| &revision.diagnostics), &files);
-    let mut findings = preflight::findings(&World { ledger: &ledger, observed: &observed, now: outside.clock.now() });
+    diagnostics::warn(
+        ledger
+            .revision
+            .as_ref()
+            .map_or(&[], |revision| &revision.diagnostics),
+        &files,
+    );
+    let mut findings = preflight::findings(&World {
+        ledger: &ledger,
+        observed: &observed,
+        now: outside.clock.now(),
+    });
     findings.sort_by_key(|finding| finding.level);
-    let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
+    let errors = findings
+        .iter()
+        .filter(|finding| finding.level == Level::Error)
+        .count();
     let printed = output.print(&json!({ "findings": findings }), || {
         // A host whose SSH settings change is looked at both ways.
         let hosts: BTreeSet<_> = ledger.instances().map(|instance| instance.key.ip).collect();
-        let (hosts, warnings) = (count(hosts.len(), "host"), count(findings.len() - errors, "warning"));
+        let (hosts, warnings) = (
+            count(hosts.len(), "host"),
+            count(findings.len() - errors, "warning"),
+        );
         format!(
             "{}Checked {hosts}: {}, {warnings}.",
             findings.iter().map(text).collect::<String>(),
@@ -36,6 +52,15 @@ pub async fn run(client: &Client, Arguments { folder, output }: Arguments) -> Re
     printed
 }
 
-fn text(Finding { level, check, host, message, help, .. }: &Finding) -> String {
+fn text(
+    Finding {
+        level,
+        check,
+        host,
+        message,
+        help,
+        ..
+    }: &Finding,
+) -> String {
     format!("{host}: {level}[{check}]: {message}\n  help: {help}\n\n")
 }

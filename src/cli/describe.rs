@@ -26,47 +26,97 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(client: &Client, Arguments { target, name, output }: Arguments) -> Result<()> {
+pub async fn run(
+    client: &Client,
+    Arguments {
+        target,
+        name,
+        output,
+    }: Arguments,
+) -> Result<()> {
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
     let status = &snapshot.status;
     let target = name.map_or(target.clone(), |name| format!("{target}/{name}"));
     let target = Target::find(status, &target)?;
-    let members: Vec<_> = status.instances.iter().filter(|one| target.includes(one)).cloned().collect();
+    let members: Vec<_> = status
+        .instances
+        .iter()
+        .filter(|one| target.includes(one))
+        .cloned()
+        .collect();
     let (mut value, text, name) = match target {
-        Target::Resource(resource) => (json!(resource), resource_text(resource), resource.id.to_string()),
+        Target::Resource(resource) => (
+            json!(resource),
+            resource_text(resource),
+            resource.id.to_string(),
+        ),
         Target::Host(host) => {
-            let fault = host.message.as_ref().map_or(String::new(), |fault| format!("\n\n{fault}"));
-            (json!(host), get::host_table(std::slice::from_ref(host), output) + &fault, host.name.to_string())
+            let fault = host
+                .message
+                .as_ref()
+                .map_or(String::new(), |fault| format!("\n\n{fault}"));
+            (
+                json!(host),
+                get::host_table(std::slice::from_ref(host), output) + &fault,
+                host.name.to_string(),
+            )
         }
         Target::Instance(one) => {
-            let (value, text) = instance_details(&target::instance(client, &one.label()).await?, status);
+            let (value, text) =
+                instance_details(&target::instance(client, &one.label()).await?, status);
             (value, text, one.label())
         }
     };
 
-    let subjects: Vec<_> = members.iter().map(InstanceStatus::label).chain([name]).collect();
-    let whole_cluster = matches!(target, Target::Resource(resource) if resource.id.kind == Kind::Cluster);
+    let subjects: Vec<_> = members
+        .iter()
+        .map(InstanceStatus::label)
+        .chain([name])
+        .collect();
+    let whole_cluster =
+        matches!(target, Target::Resource(resource) if resource.id.kind == Kind::Cluster);
     let mut history: Vec<Event> = client.list(Listing::Events).await?;
     history.retain(|event| whole_cluster || subjects.contains(&event.subject));
     history.drain(..history.len().saturating_sub(EVENTS_SHOWN));
     (value["members"], value["events"]) = (json!(members), json!(history));
     output.print(&value, || {
-        let problems = problems::text(&Status { instances: members.clone(), ..Status::default() }, Detail::Full);
-        let history: String = history.iter().map(|event| format!("  {}\n", events::line(event))).collect();
-        format!("{text}\n\n{}\n\n{problems}Events:\n{history}", get::instance_table(&members, output))
+        let problems = problems::text(
+            &Status {
+                instances: members.clone(),
+                ..Status::default()
+            },
+            Detail::Full,
+        );
+        let history: String = history
+            .iter()
+            .map(|event| format!("  {}\n", events::line(event)))
+            .collect();
+        format!(
+            "{text}\n\n{}\n\n{problems}Events:\n{history}",
+            get::instance_table(&members, output)
+        )
     })
 }
 
 fn resource_text(resource: &ResourceStatus) -> String {
     let rows = resource.conditions.iter().map(|one| {
-        [format!("{:?}", one.kind), format!("{:?}", one.status), one.reason.to_string(), one.message.clone()]
+        [
+            format!("{:?}", one.kind),
+            format!("{:?}", one.status),
+            one.reason.to_string(),
+            one.message.clone(),
+        ]
     });
     format!(
         "{}, generation {}\n\n{}",
         resource.id,
         resource.generation,
-        table(["CONDITION", "STATUS", "REASON", "MESSAGE"], usize::MAX, rows)
+        table(
+            ["CONDITION", "STATUS", "REASON", "MESSAGE"],
+            usize::MAX,
+            rows
+        )
     )
 }
 
@@ -74,12 +124,27 @@ fn instance_details(instance: &Instance, status: &Status) -> (Json, String) {
     let mut value = json!(status.instances.iter().find(|one| one.key == instance.key));
     (value["config"], value["home"]) = (json!(instance.config), json!(instance.home));
     let row = |(key, value): (&String, &Json)| {
-        let origin = instance.lineage.sources.get(key).map_or("adm".into(), |(layer, at)| {
-            format!("{at} ({})", if *layer == Layer::Role { "role" } else { "deploy entry" })
-        });
+        let origin = instance
+            .lineage
+            .sources
+            .get(key)
+            .map_or("adm".into(), |(layer, at)| {
+                format!(
+                    "{at} ({})",
+                    if *layer == Layer::Role {
+                        "role"
+                    } else {
+                        "deploy entry"
+                    }
+                )
+            });
         [key.clone(), origin, value.to_string()]
     };
-    let config = table(["KEY", "SET BY", "VALUE"], usize::MAX, instance.config.iter().map(row));
+    let config = table(
+        ["KEY", "SET BY", "VALUE"],
+        usize::MAX,
+        instance.config.iter().map(row),
+    );
     let (label, host) = (instance.label(), &instance.host);
     (
         value,

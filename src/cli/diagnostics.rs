@@ -16,14 +16,25 @@ fn may_hold_secret(line: &str) -> bool {
 }
 
 pub fn render(diagnostics: &[Diagnostic], files: &Files) -> String {
-    let one = |Diagnostic { at, level, code, message, help }: &Diagnostic| {
-        let place = if *at == Position::folder() { String::new() } else { format!("{at}: ") };
+    let one = |Diagnostic {
+                   at,
+                   level,
+                   code,
+                   message,
+                   help,
+               }: &Diagnostic| {
+        let place = if *at == Position::folder() {
+            String::new()
+        } else {
+            format!("{at}: ")
+        };
         let line = files
             .get(&at.file)
             .filter(|_| *code != Code::InlineSecret)
             .and_then(|text| text.lines().nth(at.line.checked_sub(1)?));
-        let quote =
-            line.filter(|line| line.len() <= LONGEST_QUOTE && !may_hold_secret(line)).map_or(String::new(), |line| {
+        let quote = line
+            .filter(|line| line.len() <= LONGEST_QUOTE && !may_hold_secret(line))
+            .map_or(String::new(), |line| {
                 format!(
                     "  | {}\n  | {:>column$}\n",
                     line.replace(char::is_control, " "),

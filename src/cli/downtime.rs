@@ -24,7 +24,10 @@ pub struct Downtime {
 
 impl Downtime {
     pub fn new(yes: bool) -> Self {
-        Self { yes, ..Self::default() }
+        Self {
+            yes,
+            ..Self::default()
+        }
     }
 
     /// Has the downtime approved for which any of these hosts wait, or fails.
@@ -38,15 +41,33 @@ impl Downtime {
             block.reason == Reason::AwaitingApproval && !just_approved.contains(*host)
         };
         let waits: Vec<_> = waits.into_iter().filter(asks).collect();
-        let Some((_, first)) = waits.first() else { return Ok(()) };
+        let Some((_, first)) = waits.first() else {
+            return Ok(());
+        };
         let hosts: BTreeSet<_> = waits.iter().map(|(host, _)| (*host).clone()).collect();
         if !self.yes && !io::stdin().is_terminal() {
-            bail!("{}: {}; to go on, pass `--yes`, or set `rollout.allowDowntime: true`", list(&hosts), first.message);
+            bail!(
+                "{}: {}; to go on, pass `--yes`, or set `rollout.allowDowntime: true`",
+                list(&hosts),
+                first.message
+            );
         } else if !self.yes {
-            let causes: String = waits.iter().map(|(host, block)| format!("  {host}: {}\n", block.message)).collect();
-            ensure!(confirm(&format!("Applications will notice this:\n{causes}"))?, "the downtime was not approved");
+            let causes: String = waits
+                .iter()
+                .map(|(host, block)| format!("  {host}: {}\n", block.message))
+                .collect();
+            ensure!(
+                confirm(&format!("Applications will notice this:\n{causes}"))?,
+                "the downtime was not approved"
+            );
         }
-        note(client.request(Request::ApproveDowntime(hosts.clone())).await?.event.message);
+        note(
+            client
+                .request(Request::ApproveDowntime(hosts.clone()))
+                .await?
+                .event
+                .message,
+        );
         self.approved = hosts;
         Ok(())
     }

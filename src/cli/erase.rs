@@ -42,10 +42,16 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
     let client = Client::new(state);
     let ledger = client.ledger().await?;
     let mut kept: Vec<_> = ledger.cluster.leftovers.iter().collect();
-    ensure!(!kept.is_empty(), "no files of a removed instance or disk are kept");
+    ensure!(
+        !kept.is_empty(),
+        "no files of a removed instance or disk are kept"
+    );
     if let Some(wanted) = instance {
         let found = target::by_label(kept.iter(), |files| files.instance.label(), &wanted);
-        let label = found.context("only what has been removed can be purged")?.instance.label();
+        let label = found
+            .context("only what has been removed can be purged")?
+            .instance
+            .label();
         kept.retain(|files| files.instance.label() == label);
     }
     if let Some(leader) = client.live_status().await?.and_then(|status| status.leader) {
@@ -59,13 +65,26 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
         let erased = teardown::erase(&fleet, &ledger, files, true).await;
         let entry = Entry::of_command(
             "erase",
-            erased.as_ref().map(|erased| list(&erased.paths)).as_deref().map_err(|error| *error),
+            erased
+                .as_ref()
+                .map(|erased| list(&erased.paths))
+                .as_deref()
+                .map_err(|error| *error),
         );
-        AuditLog::of(state).record(Entry { target: files.instance.label(), ..entry }).await;
+        AuditLog::of(state)
+            .record(Entry {
+                target: files.instance.label(),
+                ..entry
+            })
+            .await;
         match erased {
             Ok(Erased { paths, warnings }) => {
                 if !paths.is_empty() {
-                    say(format!("Erased {} on {}.", list(&paths), files.instance.host.name))?;
+                    say(format!(
+                        "Erased {} on {}.",
+                        list(&paths),
+                        files.instance.host.name
+                    ))?;
                 }
                 warnings.into_iter().for_each(note);
             }
@@ -83,21 +102,47 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
 }
 
 pub async fn destroy(state: &StateDirectory, Destroy { erase, confirm }: Destroy) -> Result<()> {
-    ensure!(Playground::find(state)?.is_none(), "this is the playground's state; use `adm playground down`");
-    let name = Client::new(state).status().await?.status.cluster.context("no cluster has been deployed")?;
-    let taken_down = state.as_writer(async |term| take_down(state, &term, name.as_str(), erase, confirm).await).await;
-    let fate = if erase { "its data is erased" } else { "its data is kept" };
-    AuditLog::of(state).record(Entry::of_command("destroy", taken_down.as_ref().map(|_| fate))).await;
+    ensure!(
+        Playground::find(state)?.is_none(),
+        "this is the playground's state; use `adm playground down`"
+    );
+    let name = Client::new(state)
+        .status()
+        .await?
+        .status
+        .cluster
+        .context("no cluster has been deployed")?;
+    let taken_down = state
+        .as_writer(async |term| take_down(state, &term, name.as_str(), erase, confirm).await)
+        .await;
+    let fate = if erase {
+        "its data is erased"
+    } else {
+        "its data is kept"
+    };
+    AuditLog::of(state)
+        .record(Entry::of_command(
+            "destroy",
+            taken_down.as_ref().map(|_| fate),
+        ))
+        .await;
     let warnings = taken_down?;
     warnings.iter().for_each(note);
     if !erase {
-        return say(format!("Cluster {name} is down. Its data is kept, and `adm apply` brings it back."));
+        return say(format!(
+            "Cluster {name} is down. Its data is kept, and `adm apply` brings it back."
+        ));
     }
     let _lock = state.lock()?;
     state.remove_files()?;
-    let left =
-        if warnings.is_empty() { "Only the audit log is" } else { "The audit log and what the warnings name are" };
-    say(format!("Cluster {name} is gone, with its data and its state. {left} left."))
+    let left = if warnings.is_empty() {
+        "Only the audit log is"
+    } else {
+        "The audit log and what the warnings name are"
+    };
+    say(format!(
+        "Cluster {name} is gone, with its data and its state. {left} left."
+    ))
 }
 
 /// Gives a warning for each thing that it has left.
@@ -109,10 +154,19 @@ async fn take_down(
     confirm: Option<String>,
 ) -> Result<Vec<String>> {
     let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
-    let fate = if erase { "erases all of its data" } else { "keeps its data" };
-    let question = format!("This removes every container of cluster {name}, and {fate}. Type its name to go on: ");
+    let fate = if erase {
+        "erases all of its data"
+    } else {
+        "keeps its data"
+    };
+    let question = format!(
+        "This removes every container of cluster {name}, and {fate}. Type its name to go on: "
+    );
     let answer = confirm.map_or_else(|| ask(&question), Ok)?;
-    ensure!(answer == name, "`{answer}` is not the cluster's name, so nothing was done");
+    ensure!(
+        answer == name,
+        "`{answer}` is not the cluster's name, so nothing was done"
+    );
 
     let warnings = tokio::select! {
         biased;

@@ -24,19 +24,40 @@ pub struct Arguments {
 
 pub fn line(event: &Event) -> String {
     let level = if event.warning { "warning: " } else { "" };
-    format!("{} {level}{} {}: {}", rfc3339(event.at), event.subject, event.reason, event.message)
+    format!(
+        "{} {level}{} {}: {}",
+        rfc3339(event.at),
+        event.subject,
+        event.reason,
+        event.message
+    )
 }
 
-pub async fn run(client: &Client, Arguments { subject, watch, output }: Arguments) -> Result<()> {
+pub async fn run(
+    client: &Client,
+    Arguments {
+        subject,
+        watch,
+        output,
+    }: Arguments,
+) -> Result<()> {
     let mut last_shown = None;
     loop {
         let mut events: Vec<Event> = client.list(Listing::Events).await?;
-        events.retain(|event| subject.as_ref().is_none_or(|subject| event.subject.contains(subject)));
+        events.retain(|event| {
+            subject
+                .as_ref()
+                .is_none_or(|subject| event.subject.contains(subject))
+        });
         if !watch {
-            return output
-                .print(&json!({ "events": events }), || events.iter().map(|event| line(event) + "\n").collect());
+            return output.print(&json!({ "events": events }), || {
+                events.iter().map(|event| line(event) + "\n").collect()
+            });
         }
-        let shown = events.iter().rposition(|event| Some(event) == last_shown.as_ref()).map_or(0, |last| last + 1);
+        let shown = events
+            .iter()
+            .rposition(|event| Some(event) == last_shown.as_ref())
+            .map_or(0, |last| last + 1);
         for event in events.drain(shown..) {
             output.print_next(&event, || line(&event))?;
             last_shown = Some(event);

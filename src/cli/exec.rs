@@ -52,8 +52,10 @@ impl Drop for RawTerminal {
 
 /// Exits with the code of the first command that fails.
 pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
-    let (instances, fleet) =
-        (target::members(client, &arguments.target).await?, Fleet::new(client.state().folder().unwrap_or_default()));
+    let (instances, fleet) = (
+        target::members(client, &arguments.target).await?,
+        Fleet::new(client.state().folder().unwrap_or_default()),
+    );
     let is_group = instances.len() > 1;
     ensure!(
         !(is_group && arguments.interactive),
@@ -64,29 +66,67 @@ pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
     for instance in &instances {
         let ran = run_in(&fleet, instance, &arguments, is_group).await;
         // Its arguments may be secrets.
-        let outcome = ran.as_ref().map(|code| format!("{} exited with {code}", arguments.command[0]));
+        let outcome = ran
+            .as_ref()
+            .map(|code| format!("{} exited with {code}", arguments.command[0]));
         let entry = Entry::of_command("exec", outcome.as_deref().map_err(|error| *error));
-        AuditLog::of(client.state()).record(Entry { target: instance.label(), ..entry }).await;
-        ran.as_ref().err().into_iter().for_each(|error| note(format!("error: {}: {error:#}", instance.label())));
+        AuditLog::of(client.state())
+            .record(Entry {
+                target: instance.label(),
+                ..entry
+            })
+            .await;
+        ran.as_ref()
+            .err()
+            .into_iter()
+            .for_each(|error| note(format!("error: {}: {error:#}", instance.label())));
         first_failure = first_failure.or(Some(ran.unwrap_or(1)).filter(|code| *code != 0));
     }
     first_failure.map_or(Ok(()), |code| Err(Exited(code).into()))
 }
 
-async fn run_in(fleet: &Fleet, instance: &Instance, arguments: &Arguments, is_group: bool) -> Result<u8> {
+async fn run_in(
+    fleet: &Fleet,
+    instance: &Instance,
+    arguments: &Arguments,
+    is_group: bool,
+) -> Result<u8> {
     let size = arguments
         .tty
         .then(|| termios::tcgetwinsize(io::stdin()))
         .transpose()
         .context("standard input is no terminal")?;
-    let (machine, size) = (fleet.machine(&instance.host.access), size.map(|size| [size.ws_row, size.ws_col]));
-    let Execution { id, input, mut output } =
-        machine.exec(instance.name.as_str(), &arguments.command, arguments.interactive, size).await?;
+    let (machine, size) = (
+        fleet.machine(&instance.host.access),
+        size.map(|size| [size.ws_row, size.ws_col]),
+    );
+    let Execution {
+        id,
+        input,
+        mut output,
+    } = machine
+        .exec(
+            instance.name.as_str(),
+            &arguments.command,
+            arguments.interactive,
+            size,
+        )
+        .await?;
     let _terminal = arguments.tty.then(RawTerminal::enter).transpose()?;
-    let _feeding = arguments.interactive.then(|| AbortOnDropHandle::new(tokio::spawn(feed(input))));
+    let _feeding = arguments
+        .interactive
+        .then(|| AbortOnDropHandle::new(tokio::spawn(feed(input))));
     while let Some(Printed { bytes, is_error }) = output.try_next().await? {
-        let bytes = if is_group { labelled(&instance.label(), &String::from_utf8_lossy(&bytes)).into() } else { bytes };
-        let mut sink: Box<dyn Write + Send> = if is_error { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+        let bytes = if is_group {
+            labelled(&instance.label(), &String::from_utf8_lossy(&bytes)).into()
+        } else {
+            bytes
+        };
+        let mut sink: Box<dyn Write + Send> = if is_error {
+            Box::new(io::stderr())
+        } else {
+            Box::new(io::stdout())
+        };
         sink.write_all(&bytes).and_then(|()| sink.flush())?;
     }
     Ok(machine.exit_code(&id).await?)

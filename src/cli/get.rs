@@ -34,29 +34,64 @@ pub enum What {
 
 /// Singular or plural, in any letter case, and optionally followed by `/NAME`.
 pub fn parse_what(text: &str) -> Result<(What, Option<String>), String> {
-    let (word, name) = text.split_once('/').map_or((text, None), |(word, name)| (word, Some(name.into())));
+    let (word, name) = text
+        .split_once('/')
+        .map_or((text, None), |(word, name)| (word, Some(name.into())));
     let fixed = [
         ("instances", What::Instances),
         ("resources", What::Resources(None)),
         ("hosts", What::Hosts),
         ("operations", What::Operations),
     ];
-    let kinds = Kind::ALL.map(|kind| (format!("{kind}s").to_lowercase(), What::Resources(Some(kind))));
-    let known: Vec<_> = fixed.map(|(word, what)| (word.to_owned(), what)).into_iter().chain(kinds).collect();
+    let kinds = Kind::ALL.map(|kind| {
+        (
+            format!("{kind}s").to_lowercase(),
+            What::Resources(Some(kind)),
+        )
+    });
+    let known: Vec<_> = fixed
+        .map(|(word, what)| (word.to_owned(), what))
+        .into_iter()
+        .chain(kinds)
+        .collect();
     let plural = format!("{}s", word.to_lowercase().trim_end_matches('s'));
-    let found = known.iter().find(|(known, _)| *known == plural).map(|(_, what)| (*what, name));
+    let found = known
+        .iter()
+        .find(|(known, _)| *known == plural)
+        .map(|(_, what)| (*what, name));
     found.ok_or_else(|| suggest(word, known.iter().map(|(known, _)| known.as_str())))
 }
 
-pub async fn run(client: &Client, Arguments { what: (what, inline_name), name, output }: Arguments) -> Result<()> {
+pub async fn run(
+    client: &Client,
+    Arguments {
+        what: (what, inline_name),
+        name,
+        output,
+    }: Arguments,
+) -> Result<()> {
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
-    let (status, list) = (snapshot.status, List { name: name.or(inline_name), output });
+    let (status, list) = (
+        snapshot.status,
+        List {
+            name: name.or(inline_name),
+            output,
+        },
+    );
     match what {
-        What::Instances => {
-            list.print("instances", status.instances, |one| vec![one.label(), one.name.to_string()], instance_table)
-        }
-        What::Hosts => list.print("hosts", status.hosts, |one| vec![one.name.to_string()], host_table),
+        What::Instances => list.print(
+            "instances",
+            status.instances,
+            |one| vec![one.label(), one.name.to_string()],
+            instance_table,
+        ),
+        What::Hosts => list.print(
+            "hosts",
+            status.hosts,
+            |one| vec![one.name.to_string()],
+            host_table,
+        ),
         What::Operations => list.print(
             "operations",
             client.list::<Operation>(Listing::Operations).await?,
@@ -64,9 +99,16 @@ pub async fn run(client: &Client, Arguments { what: (what, inline_name), name, o
             operations::list,
         ),
         What::Resources(kind) => {
-            let resources =
-                status.resources.into_iter().filter(|resource| kind.is_none_or(|kind| kind == resource.id.kind));
-            list.print("resources", resources.collect(), |one| vec![one.id.name.to_string()], resource_table)
+            let resources = status
+                .resources
+                .into_iter()
+                .filter(|resource| kind.is_none_or(|kind| kind == resource.id.kind));
+            list.print(
+                "resources",
+                resources.collect(),
+                |one| vec![one.id.name.to_string()],
+                resource_table,
+            )
         }
     }
 }
@@ -88,7 +130,8 @@ impl List {
             items.retain(|item| names(item).contains(name));
             ensure!(!items.is_empty(), "none of the {key} is named `{name}`");
         }
-        self.output.print(&json!({ key: items }), || text(&items, self.output))
+        self.output
+            .print(&json!({ key: items }), || text(&items, self.output))
     }
 }
 
@@ -98,9 +141,16 @@ fn yes_no(yes: bool) -> String {
 
 pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
     let row = |one: &InstanceStatus| {
-        let healthy = if one.warnings.is_empty() { "Ready" } else { "Degraded" };
+        let healthy = if one.warnings.is_empty() {
+            "Ready"
+        } else {
+            "Degraded"
+        };
         let healthy = if one.suspended { "Suspended" } else { healthy };
-        let state = one.block.as_ref().map_or(healthy.into(), |block| block.reason.to_string());
+        let state = one
+            .block
+            .as_ref()
+            .map_or(healthy.into(), |block| block.reason.to_string());
         let place = format!("{}/{}", one.zone, one.nodeset);
         [
             one.label(),
@@ -113,7 +163,9 @@ pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
         ]
     };
     table(
-        ["INSTANCE", "ADDRESS", "READY", "STATUS", "GROUP", "NODESET", "IMAGE"],
+        [
+            "INSTANCE", "ADDRESS", "READY", "STATUS", "GROUP", "NODESET", "IMAGE",
+        ],
         output.columns(4),
         instances.iter().map(row),
     )
@@ -121,9 +173,15 @@ pub fn instance_table(instances: &[InstanceStatus], output: Output) -> String {
 
 pub fn resource_table(resources: &[ResourceStatus], output: Output) -> String {
     let row = |one: &ResourceStatus| {
-        let is_ready = one.conditions.iter().any(|condition| condition.holds(ConditionType::Ready));
-        let (state, message) =
-            one.conditions.last().map(|last| (format!("{:?}", last.kind), last.message.clone())).unwrap_or_default();
+        let is_ready = one
+            .conditions
+            .iter()
+            .any(|condition| condition.holds(ConditionType::Ready));
+        let (state, message) = one
+            .conditions
+            .last()
+            .map(|last| (format!("{:?}", last.kind), last.message.clone()))
+            .unwrap_or_default();
         [
             one.id.to_string(),
             if one.id.kind.is_storage() {
@@ -136,7 +194,11 @@ pub fn resource_table(resources: &[ResourceStatus], output: Output) -> String {
             message,
         ]
     };
-    table(["RESOURCE", "READY", "STATUS", "GENERATION", "MESSAGE"], output.columns(3), resources.iter().map(row))
+    table(
+        ["RESOURCE", "READY", "STATUS", "GENERATION", "MESSAGE"],
+        output.columns(3),
+        resources.iter().map(row),
+    )
 }
 
 pub fn host_table(hosts: &[HostStatus], output: Output) -> String {
@@ -151,5 +213,9 @@ pub fn host_table(hosts: &[HostStatus], output: Output) -> String {
             one.message.clone().unwrap_or_default(),
         ]
     };
-    table(["HOST", "IP", "ZONE", "NODESET", "REACHABLE", "MESSAGE"], output.columns(5), hosts.iter().map(row))
+    table(
+        ["HOST", "IP", "ZONE", "NODESET", "REACHABLE", "MESSAGE"],
+        output.columns(5),
+        hosts.iter().map(row),
+    )
 }

@@ -23,7 +23,13 @@ pub struct Arguments {
     #[arg(short = 'f', long = "folder", value_name = "DIR", value_parser = absolute)]
     folder: Option<PathBuf>,
     /// The format
-    #[arg(short = 'o', long = "output", visible_alias = "format", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        short = 'o',
+        long = "output",
+        visible_alias = "format",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     format: Format,
 }
 
@@ -56,7 +62,11 @@ pub async fn run(client: &Client, Arguments { folder, format }: Arguments) -> Re
 }
 
 fn words(events: &[EventKind]) -> String {
-    events.iter().map(|event| format!("{event:?}")).collect::<Vec<_>>().join(", ")
+    events
+        .iter()
+        .map(|event| format!("{event:?}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// What the current change means for it.
@@ -68,27 +78,57 @@ fn part_of(node: &Node) -> Option<String> {
 }
 
 fn label_of(edge: &Edge) -> String {
-    words(if edge.carries.is_empty() { edge.on } else { &edge.carries })
+    words(if edge.carries.is_empty() {
+        edge.on
+    } else {
+        &edge.carries
+    })
 }
 
 fn text(graph: &Graph) -> String {
     let mut lines = Vec::new();
     for (place, node) in graph.nodes.iter().enumerate() {
-        lines.push(part_of(node).map_or(node.id.to_string(), |part| format!("{}  [{part}]", node.id)));
+        lines.push(
+            part_of(node).map_or(node.id.to_string(), |part| format!("{}  [{part}]", node.id)),
+        );
         for edge in graph.edges.iter().filter(|edge| edge.from == place) {
-            let arrow = if edge.carries.is_empty() { "-->" } else { "==>" };
-            lines.extend(graph.nodes.get(edge.to).map(|to| format!("  {arrow} {}  (on {})", to.id, label_of(edge))));
+            let arrow = if edge.carries.is_empty() {
+                "-->"
+            } else {
+                "==>"
+            };
+            lines.extend(
+                graph
+                    .nodes
+                    .get(edge.to)
+                    .map(|to| format!("  {arrow} {}  (on {})", to.id, label_of(edge))),
+            );
         }
     }
     let is_changing = graph.nodes.iter().any(|node| part_of(node).is_some());
-    let legend = if is_changing { "`==>` carries the current change." } else { "Nothing is changing." };
-    format!("{}\n\n{legend} Restarts go in this order: {}.", lines.join("\n"), list(&graph.order))
+    let legend = if is_changing {
+        "`==>` carries the current change."
+    } else {
+        "Nothing is changing."
+    };
+    format!(
+        "{}\n\n{legend} Restarts go in this order: {}.",
+        lines.join("\n"),
+        list(&graph.order)
+    )
 }
 
 fn dot(graph: &Graph) -> String {
-    let mut lines = vec!["rankdir=LR".into(), "node [shape=box, style=rounded]".into()];
+    let mut lines = vec![
+        "rankdir=LR".into(),
+        "node [shape=box, style=rounded]".into(),
+    ];
     for (place, node) in graph.nodes.iter().enumerate() {
-        let name = node.id.to_string().replace('\\', "\\\\").replace('"', "\\\"");
+        let name = node
+            .id
+            .to_string()
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"");
         lines.push(match part_of(node) {
             Some(part) => {
                 format!(r#"n{place} [label="{name}\n{part}", style="rounded,filled", fillcolor="{CHANGED_FILL}"]"#)
@@ -97,9 +137,17 @@ fn dot(graph: &Graph) -> String {
         });
     }
     for edge in &graph.edges {
-        let style =
-            if edge.carries.is_empty() { "color=gray".into() } else { format!(r#"color="{CHANGED}", penwidth=2"#) };
-        lines.push(format!(r#"n{} -> n{} [label="{}", {style}]"#, edge.from, edge.to, label_of(edge)));
+        let style = if edge.carries.is_empty() {
+            "color=gray".into()
+        } else {
+            format!(r#"color="{CHANGED}", penwidth=2"#)
+        };
+        lines.push(format!(
+            r#"n{} -> n{} [label="{}", {style}]"#,
+            edge.from,
+            edge.to,
+            label_of(edge)
+        ));
     }
     format!("digraph impact {{\n  {};\n}}", lines.join(";\n  "))
 }
@@ -109,8 +157,10 @@ fn mermaid(graph: &Graph) -> String {
         true => letter.to_string(),
         false => format!("#{};", u32::from(letter)),
     };
-    let mut lines =
-        vec!["flowchart LR".into(), format!("classDef changed fill:{CHANGED_FILL},stroke:{CHANGED},color:#000")];
+    let mut lines = vec![
+        "flowchart LR".into(),
+        format!("classDef changed fill:{CHANGED_FILL},stroke:{CHANGED},color:#000"),
+    ];
     for (place, node) in graph.nodes.iter().enumerate() {
         let name: String = node.id.to_string().chars().map(plain).collect();
         lines.push(match part_of(node) {
@@ -119,8 +169,17 @@ fn mermaid(graph: &Graph) -> String {
         });
     }
     for edge in &graph.edges {
-        let arrow = if edge.carries.is_empty() { "-->" } else { "==>" };
-        lines.push(format!(r#"n{} {arrow}|"{}"| n{}"#, edge.from, label_of(edge), edge.to));
+        let arrow = if edge.carries.is_empty() {
+            "-->"
+        } else {
+            "==>"
+        };
+        lines.push(format!(
+            r#"n{} {arrow}|"{}"| n{}"#,
+            edge.from,
+            label_of(edge),
+            edge.to
+        ));
     }
     lines.join("\n  ")
 }

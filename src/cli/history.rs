@@ -27,19 +27,42 @@ pub struct Arguments {
     output: Output,
 }
 
-pub async fn run(client: &Client, Arguments { revision, to, output }: Arguments) -> Result<()> {
+pub async fn run(
+    client: &Client,
+    Arguments {
+        revision,
+        to,
+        output,
+    }: Arguments,
+) -> Result<()> {
     let mut revisions: Vec<PastRevision> = client.list(Listing::Revisions).await?;
     // What `fromFile` and `fromEnv` gave is no manifest, and shows only as a change.
-    revisions.iter_mut().filter(|_| revision.is_some()).for_each(|one| one.files.retain(|name, _| !is_input(name)));
-    let Some(number) = revision else { return list(&revisions, &client.list(Listing::Operations).await?, output) };
+    revisions
+        .iter_mut()
+        .filter(|_| revision.is_some())
+        .for_each(|one| one.files.retain(|name, _| !is_input(name)));
+    let Some(number) = revision else {
+        return list(&revisions, &client.list(Listing::Operations).await?, output);
+    };
     let found = revisions.iter().find(|revision| revision.number == number);
-    let found = found.with_context(|| format!("revision {number} is not kept; `adm history` lists those that are"))?;
+    let found = found.with_context(|| {
+        format!("revision {number} is not kept; `adm history` lists those that are")
+    })?;
     if let Some(folder) = to {
-        restore(&found.files, &folder).with_context(|| format!("cannot write to {}", folder.display()))?;
-        return say(format!("Wrote {} to {}.", count(found.files.len(), "file"), folder.display()));
+        restore(&found.files, &folder)
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        return say(format!(
+            "Wrote {} to {}.",
+            count(found.files.len(), "file"),
+            folder.display()
+        ));
     }
     let document = |(name, text): (&_, &String)| {
-        format!("--- # {}\n{}\n", format!("{name}").replace(char::is_control, " "), text.trim_end())
+        format!(
+            "--- # {}\n{}\n",
+            format!("{name}").replace(char::is_control, " "),
+            text.trim_end()
+        )
     };
     output.print(found, || found.files.iter().map(document).collect())
 }
@@ -47,7 +70,10 @@ pub async fn run(client: &Client, Arguments { revision, to, output }: Arguments)
 fn restore(files: &Files, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     ensure!(folder.read_dir()?.next().is_none(), "it is not empty");
-    for (path, text) in files.iter().map(|(name, text)| (folder.join(name.as_str()), text)) {
+    for (path, text) in files
+        .iter()
+        .map(|(name, text)| (folder.join(name.as_str()), text))
+    {
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         fs::write(path, text)?;
     }
@@ -57,23 +83,46 @@ fn restore(files: &Files, folder: &Path) -> Result<()> {
 fn list(revisions: &[PastRevision], operations: &[Operation], output: Output) -> Result<()> {
     let (mut entries, mut rows) = (Vec::new(), Vec::new());
     for (index, revision) in revisions.iter().enumerate() {
-        let before = index.checked_sub(1).and_then(|index| revisions.get(index)).map(|earlier| &earlier.files);
-        let gone = before.into_iter().flat_map(Files::keys).filter(|name| !revision.files.contains_key(*name));
-        let edited = revision.files.iter().filter(|(name, text)| before.and_then(|old| old.get(*name)) != Some(text));
+        let before = index
+            .checked_sub(1)
+            .and_then(|index| revisions.get(index))
+            .map(|earlier| &earlier.files);
+        let gone = before
+            .into_iter()
+            .flat_map(Files::keys)
+            .filter(|name| !revision.files.contains_key(*name));
+        let edited = revision
+            .files
+            .iter()
+            .filter(|(name, text)| before.and_then(|old| old.get(*name)) != Some(text));
         let changed: Vec<_> = edited.map(|(name, _)| name).chain(gone).collect();
-        let own: Vec<_> = operations.iter().filter(|operation| operation.revision == revision.number).collect();
+        let own: Vec<_> = operations
+            .iter()
+            .filter(|operation| operation.revision == revision.number)
+            .collect();
         let ids: Vec<_> = own.iter().map(|operation| operation.id).collect();
         let (number, admitted) = (revision.number, revision.admitted);
         let origin = revision.origin.as_ref();
         entries.push(
             json!({ "number": number, "admitted": admitted, "origin": origin, "changed": changed, "operations": ids }),
         );
-        let outcomes = own.iter().map(|one| format!("{} {:?} {:?}", one.id, one.kind, one.state));
+        let outcomes = own
+            .iter()
+            .map(|one| format!("{} {:?} {:?}", one.id, one.kind, one.state));
         let [outcomes, changed] = [names::list(outcomes), names::list(changed)];
         let commit = origin.map(|origin| format!("{} {}", origin.commit.short(), origin.author));
-        rows.push([number.to_string(), rfc3339(admitted), changed, outcomes, commit.unwrap_or_default()]);
+        rows.push([
+            number.to_string(),
+            rfc3339(admitted),
+            changed,
+            outcomes,
+            commit.unwrap_or_default(),
+        ]);
     }
     let header = ["REVISION", "ADMITTED", "CHANGED", "OPERATIONS", "COMMIT"];
-    let columns = header.len() - usize::from(revisions.iter().all(|revision| revision.origin.is_none()));
-    output.print(&json!({ "revisions": entries }), || table(header, columns, rows))
+    let columns =
+        header.len() - usize::from(revisions.iter().all(|revision| revision.origin.is_none()));
+    output.print(&json!({ "revisions": entries }), || {
+        table(header, columns, rows)
+    })
 }

@@ -31,8 +31,16 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn settings(self) -> Result<Option<TcpSettings>> {
-        let webhook = self.webhook_secret_file.as_deref().map(WebhookSecret::read).transpose()?;
+        let webhook = self
+            .webhook_secret_file
+            .as_deref()
+            .map(WebhookSecret::read)
+            .transpose()?;
         let tls = self.tls_cert.zip(self.tls_key);
-        Ok((!self.no_listen).then_some(TcpSettings { address: self.listen, tls, webhook }))
+        Ok((!self.no_listen).then_some(TcpSettings {
+            address: self.listen,
+            tls,
+            webhook,
+        }))
     }
 }

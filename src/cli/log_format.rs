@@ -28,13 +28,23 @@ pub fn is_json() -> bool {
 }
 
 pub fn remark(text: &str) -> String {
-    let levelled =
-        ["error", "warning"].into_iter().find_map(|it| Some((it, text.strip_prefix(it)?.strip_prefix(": ")?)));
+    let levelled = ["error", "warning"]
+        .into_iter()
+        .find_map(|it| Some((it, text.strip_prefix(it)?.strip_prefix(": ")?)));
     let (level, message) = levelled.unwrap_or(("info", text));
     json!({ "time": rfc3339(SystemClock.now()), "level": level, "message": message }).to_string()
 }
 
-pub fn event(Event { at, warning, subject, reason, message, .. }: &Event) -> String {
+pub fn event(
+    Event {
+        at,
+        warning,
+        subject,
+        reason,
+        message,
+        ..
+    }: &Event,
+) -> String {
     let level = if *warning { "warning" } else { "info" };
     json!({ "time": rfc3339(*at), "level": level, "subject": subject, "reason": reason, "message": message })
         .to_string()

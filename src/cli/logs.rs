@@ -29,10 +29,15 @@ pub struct Arguments {
 }
 
 pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
-    let (instances, fleet) =
-        (target::members(client, &arguments.target).await?, Fleet::new(client.state().folder().unwrap_or_default()));
+    let (instances, fleet) = (
+        target::members(client, &arguments.target).await?,
+        Fleet::new(client.state().folder().unwrap_or_default()),
+    );
     let pieces = instances.iter().map(|instance| {
-        stream::once(open(&fleet, instance, &arguments)).try_flatten().map(move |piece| (instance, piece)).boxed()
+        stream::once(open(&fleet, instance, &arguments))
+            .try_flatten()
+            .map(move |piece| (instance, piece))
+            .boxed()
     });
     let mut pieces = if arguments.follow {
         stream::select_all(pieces).boxed()
@@ -42,10 +47,15 @@ pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
     let mut is_whole = true;
     while let Some((instance, piece)) = pieces.next().await {
         match piece {
-            Ok(text) if instances.len() > 1 => io::stdout().write_all(labelled(&instance.label(), &text).as_bytes())?,
+            Ok(text) if instances.len() > 1 => {
+                io::stdout().write_all(labelled(&instance.label(), &text).as_bytes())?
+            }
             Ok(text) => io::stdout().write_all(text.as_bytes())?,
             Err(cause) => {
-                note(format!("error: cannot read the log of {}: {cause}", instance.label()));
+                note(format!(
+                    "error: cannot read the log of {}: {cause}",
+                    instance.label()
+                ));
                 is_whole = false;
             }
         }
@@ -61,8 +71,16 @@ async fn open(
 ) -> Result<BoxStream<'static, Result<String, hosts::Error>>, hosts::Error> {
     let machine = fleet.machine(&instance.host.access);
     let Some(level) = &arguments.file else {
-        return machine.output(instance.name.as_str(), Some(arguments.tail), arguments.follow).await;
+        return machine
+            .output(
+                instance.name.as_str(),
+                Some(arguments.tail),
+                arguments.follow,
+            )
+            .await;
     };
-    let lines = machine.tail(&instance.log_file(level), arguments.tail).await?;
+    let lines = machine
+        .tail(&instance.log_file(level), arguments.tail)
+        .await?;
     Ok(stream::iter([Ok(String::from_utf8_lossy(&lines).into())]).boxed())
 }

@@ -33,10 +33,18 @@ fn resolve_fresh(path: &Path) -> (Files, Resolved) {
     match folder::read(path) {
         Ok(files) => {
             let mut resolved = resolve::resolve(&files, &Past::default());
-            resolved.diagnostics.extend(resolved.blueprint.iter().flat_map(rules::not_evaluated));
+            resolved
+                .diagnostics
+                .extend(resolved.blueprint.iter().flat_map(rules::not_evaluated));
             (files, resolved)
         }
-        Err(diagnostics) => (Files::new(), Resolved { blueprint: None, diagnostics }),
+        Err(diagnostics) => (
+            Files::new(),
+            Resolved {
+                blueprint: None,
+                diagnostics,
+            },
+        ),
     }
 }
 
@@ -47,7 +55,10 @@ pub async fn admit_on_trial(client: &Client, path: &Path) -> Result<(Files, Ledg
 }
 
 pub async fn stored_or_new(client: &Client) -> Result<Ledger> {
-    Ok(client.ledger_if_any().await?.unwrap_or_else(|| Ledger::new(random_uuid())))
+    Ok(client
+        .ledger_if_any()
+        .await?
+        .unwrap_or_else(|| Ledger::new(random_uuid())))
 }
 
 /// Also gives the cause for which an operator would have the folder wait for approval.
@@ -64,8 +75,17 @@ pub fn rehearse(ledger: &mut Ledger, path: &Path) -> Result<(Files, Option<Cause
 }
 
 pub fn validate(arguments: &Arguments) -> Result<()> {
-    let (files, Resolved { blueprint, diagnostics }) = resolve_fresh(&arguments.folder.path);
-    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error).count();
+    let (
+        files,
+        Resolved {
+            blueprint,
+            diagnostics,
+        },
+    ) = resolve_fresh(&arguments.folder.path);
+    let errors = diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.level == Level::Error)
+        .count();
     let warnings = count(diagnostics.len() - errors, "warning");
     let verdict = match &blueprint {
         Some(valid) => format!(
@@ -73,26 +93,46 @@ pub fn validate(arguments: &Arguments) -> Result<()> {
             count(valid.instances.len(), "instance"),
             count(valid.hosts.len(), "host")
         ),
-        None => format!("The manifests are not valid: {}, {warnings}.", count(errors, "error")),
+        None => format!(
+            "The manifests are not valid: {}, {warnings}.",
+            count(errors, "error")
+        ),
     };
     let printed = arguments
         .output
-        .print(&json!({ "diagnostics": diagnostics }), || diagnostics::render(&diagnostics, &files) + &verdict);
+        .print(&json!({ "diagnostics": diagnostics }), || {
+            diagnostics::render(&diagnostics, &files) + &verdict
+        });
     ensure!(blueprint.is_some(), Explained);
     printed
 }
 
 pub fn render(arguments: &Arguments) -> Result<()> {
-    let (files, Resolved { blueprint, diagnostics }) = resolve_fresh(&arguments.folder.path);
+    let (
+        files,
+        Resolved {
+            blueprint,
+            diagnostics,
+        },
+    ) = resolve_fresh(&arguments.folder.path);
     diagnostics::warn(&diagnostics, &files);
     let instances = blueprint.ok_or(Explained)?.instances;
-    let listed: Vec<_> = instances.iter().map(|instance| rendered(instance)).collect();
+    let listed: Vec<_> = instances
+        .iter()
+        .map(|instance| rendered(instance))
+        .collect();
     let text = |instance: &Instance| {
-        format!("# {} ({}, {})\n{}\n", instance.label(), instance.resource(), instance.image, instance.config_text())
+        format!(
+            "# {} ({}, {})\n{}\n",
+            instance.label(),
+            instance.resource(),
+            instance.image,
+            instance.config_text()
+        )
     };
-    arguments
-        .output
-        .print(&json!({ "instances": listed }), || instances.iter().map(|instance| text(instance)).collect())
+    arguments.output.print(&json!({ "instances": listed }), || {
+        instances.iter().map(|instance| text(instance)).collect()
+    })
 }
 
 pub fn rendered(instance: &Instance) -> serde_json::Value {

@@ -58,13 +58,32 @@ use self::timeout::Timeout;
 
 /// How `--help` groups the commands, with the few that a newcomer needs first.
 const GROUPS: [(&str, &[&str]); 9] = [
-    ("Run a cluster", &["playground", "serve", "apply", "status", "ui", "wait"]),
+    (
+        "Run a cluster",
+        &["playground", "serve", "apply", "status", "ui", "wait"],
+    ),
     ("Use it", &["credentials", "smoke"]),
-    ("Check manifests", &["validate", "check", "plan", "render", "advise", "schema", "import"]),
-    ("Look closer", &["explain", "get", "describe", "events", "logs", "exec", "history", "graph", "support"]),
-    ("Steer changes", &["approve", "restart", "op", "override", "stop", "start"]),
+    (
+        "Check manifests",
+        &[
+            "validate", "check", "plan", "render", "advise", "schema", "import",
+        ],
+    ),
+    (
+        "Look closer",
+        &[
+            "explain", "get", "describe", "events", "logs", "exec", "history", "graph", "support",
+        ],
+    ),
+    (
+        "Steer changes",
+        &["approve", "restart", "op", "override", "stop", "start"],
+    ),
     ("Recover", &["replace", "host", "backup", "restore"]),
-    ("Run it for a team", &["maintain", "queue", "admin", "audit"]),
+    (
+        "Run it for a team",
+        &["maintain", "queue", "admin", "audit"],
+    ),
     ("Take down", &["purge", "destroy"]),
     ("Set up", &["completions", "man"]),
 ];
@@ -193,7 +212,10 @@ fn absolute(text: &str) -> io::Result<PathBuf> {
 
 fn duration(text: &str) -> Result<Duration> {
     let duration = humantime::parse_duration(text)?;
-    anyhow::ensure!(duration <= Duration::from_secs(366 * 24 * 3600), "that is longer than a year");
+    anyhow::ensure!(
+        duration <= Duration::from_secs(366 * 24 * 3600),
+        "that is longer than a year"
+    );
     Ok(duration)
 }
 
@@ -212,11 +234,16 @@ fn command() -> clap::Command {
 }
 
 pub async fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&with_grouped_help(command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&with_grouped_help(command()).get_matches())
+        .unwrap_or_else(|error| error.exit());
     match dispatch(cli).await {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output, `head` say, has seen enough.
-        Err(error) if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
             ExitCode::SUCCESS
         }
         Err(error) => {
@@ -280,7 +307,10 @@ async fn dispatch(Cli { reach, command }: Cli) -> Result<()> {
 
 fn with_grouped_help(command: clap::Command) -> clap::Command {
     let line = |name: &&str| {
-        let about = command.find_subcommand(name).and_then(|found| found.get_about()).map(ToString::to_string);
+        let about = command
+            .find_subcommand(name)
+            .and_then(|found| found.get_about())
+            .map(ToString::to_string);
         format!("  {name:<11} {}\n", about.unwrap_or_default())
     };
     let groups: String = GROUPS
@@ -294,8 +324,14 @@ fn with_grouped_help(command: clap::Command) -> clap::Command {
 
 #[test]
 fn help_lists_every_command_once() {
-    let mut grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.iter().map(ToString::to_string)).collect();
-    let mut all: Vec<_> = Cli::command().get_subcommands().map(|command| command.get_name().to_owned()).collect();
+    let mut grouped: Vec<_> = GROUPS
+        .iter()
+        .flat_map(|(_, names)| names.iter().map(ToString::to_string))
+        .collect();
+    let mut all: Vec<_> = Cli::command()
+        .get_subcommands()
+        .map(|command| command.get_name().to_owned())
+        .collect();
     grouped.sort();
     all.sort();
     assert_eq!(grouped, all);

@@ -41,10 +41,20 @@ pub struct Serve {
     #[arg(long, value_name = "FILE", value_parser = super::absolute)]
     policy: Option<PathBuf>,
     /// Post a notice here when something stalls or waits for approval
-    #[arg(long, env = "ADM_NOTIFY_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        env = "ADM_NOTIFY_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     notify_url: Option<String>,
     /// The form of the log on stderr
-    #[arg(long, env = "ADM_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    #[arg(
+        long,
+        env = "ADM_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
     log_format: LogFormat,
     #[command(flatten)]
     store: store::Choice,
@@ -65,33 +75,66 @@ pub struct Apply {
 
 fn resync(text: &str) -> Result<Duration> {
     let interval = super::duration(text)?;
-    ensure!(interval >= Duration::from_millis(100), "that is shorter than 100ms");
+    ensure!(
+        interval >= Duration::from_millis(100),
+        "that is shorter than 100ms"
+    );
     Ok(interval)
 }
 
 pub async fn serve(state: &StateDirectory, arguments: Serve) -> Result<()> {
-    let Serve { source, resync, policy, notify_url, log_format, store, listen } = arguments;
+    let Serve {
+        source,
+        resync,
+        policy,
+        notify_url,
+        log_format,
+        store,
+        listen,
+    } = arguments;
     log_format.choose();
     let notifier = notify_url.as_deref().map(Notifier::new).transpose()?;
     let source = source.open(state, resync)?;
     Playground::refuse_other_folder(state, source.folder())?;
-    let watching = format!("watching {source}, with the state in {}", state.path().display());
-    let policy = policy.map(|path| PolicyFile { path, manifests: source.folder().into() });
-    let options =
-        Options { resync, stands_by: true, store: store.location()?, policy, tcp: listen.settings()?, notifier };
+    let watching = format!(
+        "watching {source}, with the state in {}",
+        state.path().display()
+    );
+    let policy = policy.map(|path| PolicyFile {
+        path,
+        manifests: source.folder().into(),
+    });
+    let options = Options {
+        resync,
+        stands_by: true,
+        store: store.location()?,
+        policy,
+        tcp: listen.settings()?,
+        notifier,
+    };
     let operator = Operator::start(state, source, options).await?;
     note(watching);
     supervise(operator, |_| false).await.map(drop)
 }
 
-pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply) -> Result<()> {
+pub async fn apply(
+    state: &StateDirectory,
+    Apply {
+        folder,
+        yes,
+        timeout,
+    }: Apply,
+) -> Result<()> {
     Playground::refuse_other_folder(state, &folder.path)?;
     let (files, _) = manifests::admit_on_trial(&Client::new(state), &folder.path).await?;
     let (mut steps, mut timed_out) = (0, false);
     let mut may_ask = yes || io::stdin().is_terminal();
     let status = loop {
         let source = Source::Fixed(folder.path.clone(), files.clone());
-        let options = Options { resync: resync(DEFAULT_RESYNC)?, ..Options::default() };
+        let options = Options {
+            resync: resync(DEFAULT_RESYNC)?,
+            ..Options::default()
+        };
         let operator = Operator::start(state, source, options).await?;
         let (mut deadline, mut moved) = (timeout.start(), Instant::now());
         let (status, taken) = supervise(operator, |status| {
@@ -99,7 +142,10 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
                 moved = Instant::now();
             }
             timed_out = deadline.has_passed(status);
-            status.ready || moved.elapsed() > STANDSTILL || timed_out || may_ask && awaits_approval(status)
+            status.ready
+                || moved.elapsed() > STANDSTILL
+                || timed_out
+                || may_ask && awaits_approval(status)
         })
         .await?;
         steps += taken;
@@ -108,11 +154,25 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
         }
         may_ask = yes || confirm(&plan::question_text(&status))?;
         if may_ask {
-            note(Client::new(state).request(Request::Approve(status.plan)).await?.event.message);
+            note(
+                Client::new(state)
+                    .request(Request::Approve(status.plan))
+                    .await?
+                    .event
+                    .message,
+            );
         }
     };
     if status.ready {
-        return say(format!("{}{}", wait::ready_text(&status), if steps == 0 { " Nothing was changed." } else { "" }));
+        return say(format!(
+            "{}{}",
+            wait::ready_text(&status),
+            if steps == 0 {
+                " Nothing was changed."
+            } else {
+                ""
+            }
+        ));
     }
     Err(if timed_out || status.stalled {
         wait::failure(&status, timed_out.then_some(timeout))
@@ -122,9 +182,17 @@ pub async fn apply(state: &StateDirectory, Apply { folder, yes, timeout }: Apply
 }
 
 fn awaits_approval(status: &Status) -> bool {
-    let of_instances = status.instances.iter().filter_map(|instance| Some(instance.block.as_ref()?.reason));
-    let mut reasons = of_instances.chain(status.storage_conditions().map(|(_, condition)| condition.reason));
-    status.waiting.is_some() || !status.approvals.is_empty() && reasons.any(|reason| reason == Reason::AwaitingApproval)
+    let of_instances = status
+        .instances
+        .iter()
+        .filter_map(|instance| Some(instance.block.as_ref()?.reason));
+    let mut reasons = of_instances.chain(
+        status
+            .storage_conditions()
+            .map(|(_, condition)| condition.reason),
+    );
+    status.waiting.is_some()
+        || !status.approvals.is_empty() && reasons.any(|reason| reason == Reason::AwaitingApproval)
 }
 
 /// Shows the operator's work until `is_done` or a signal stops it. Gives the status then, and the number of steps taken.
@@ -132,7 +200,11 @@ async fn supervise(
     (operator, handle): (Operator, Handle),
     mut is_done: impl FnMut(&Status) -> bool,
 ) -> Result<(Status, usize)> {
-    let Handle { mut snapshots, mut events, stop } = handle;
+    let Handle {
+        mut snapshots,
+        mut events,
+        stop,
+    } = handle;
     let mut signals = Signals::new()?;
     let mut running = tokio::spawn(operator.run());
     let (mut progress, mut steps) = (Progress::default(), 0);
@@ -169,5 +241,8 @@ async fn supervise(
     while let Ok(event) = events.try_recv() {
         show(event, &progress);
     }
-    Ok((verdict.unwrap_or_else(|| snapshots.borrow().status.clone()), steps))
+    Ok((
+        verdict.unwrap_or_else(|| snapshots.borrow().status.clone()),
+        steps,
+    ))
 }

@@ -41,16 +41,29 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     match command {
         Command::List(output) => {
             let operations = all().await?;
-            output.print(&json!({ "operations": operations }), || list(&operations, output))
+            output.print(&json!({ "operations": operations }), || {
+                list(&operations, output)
+            })
         }
         Command::Show { id, output } => {
-            let operation = all().await?.into_iter().find(|one| one.id == id).ok_or(Refusal::NoOperation(id))?;
+            let operation = all()
+                .await?
+                .into_iter()
+                .find(|one| one.id == id)
+                .ok_or(Refusal::NoOperation(id))?;
             output.print(&operation, || details(&operation))
         }
         Command::Pause { id } => requests::make(client, Request::Pause(id)).await,
         Command::Resume { id } => requests::make(client, Request::Resume(id)).await,
         Command::Priority { id, priority } => {
-            requests::make(client, Request::Prioritize { operation: id, priority }).await
+            requests::make(
+                client,
+                Request::Prioritize {
+                    operation: id,
+                    priority,
+                },
+            )
+            .await
         }
         Command::Kill { id } => requests::make(client, Request::Kill(id)).await,
     }
@@ -71,14 +84,34 @@ pub fn list(operations: &[Operation], output: Output) -> String {
             one.finished.map(rfc3339).unwrap_or_default(),
         ]
     };
-    let header = ["OPERATION", "KIND", "STATE", "STEPS", "AGE", "OWNER", "QUEUE", "REVISION", "PRIORITY", "FINISHED"];
+    let header = [
+        "OPERATION",
+        "KIND",
+        "STATE",
+        "STEPS",
+        "AGE",
+        "OWNER",
+        "QUEUE",
+        "REVISION",
+        "PRIORITY",
+        "FINISHED",
+    ];
     table(header, output.columns(8), operations.iter().map(row))
 }
 
 pub fn headline(operation: &Operation) -> String {
     let of_program = operation.program.as_ref().map(|program| {
-        let loans: String = program.loans.values().map(|loan| format!("; {} is {:?}", loan.host, loan.state)).collect();
-        format!("`{}` of {} wants {}{loans}", program.name, operation.owner, count(program.asks.len(), "more host"))
+        let loans: String = program
+            .loans
+            .values()
+            .map(|loan| format!("; {} is {:?}", loan.host, loan.state))
+            .collect();
+        format!(
+            "`{}` of {} wants {}{loans}",
+            program.name,
+            operation.owner,
+            count(program.asks.len(), "more host")
+        )
     });
     format!(
         "Operation {} ({:?}) is {:?}: {}",
@@ -91,12 +124,30 @@ pub fn headline(operation: &Operation) -> String {
 
 fn details(operation: &Operation) -> String {
     let row = |step: &OperationStep| {
-        let took = step.started.map(|started| roughly(step.finished.unwrap_or(SystemClock.now()).gap(started)));
+        let took = step
+            .started
+            .map(|started| roughly(step.finished.unwrap_or(SystemClock.now()).gap(started)));
         let state = format!("{:?}", step.state);
-        [step.action.to_string(), step.instance.clone(), state, took.unwrap_or_default(), step.cause.clone()]
+        [
+            step.action.to_string(),
+            step.instance.clone(),
+            state,
+            took.unwrap_or_default(),
+            step.cause.clone(),
+        ]
     };
-    let steps = table(["ACTION", "INSTANCE", "STATE", "TIME", "CAUSE"], usize::MAX, operation.steps.iter().map(row));
-    let history =
-        operation.history.iter().map(|one| format!("  {} {:?}: {}\n", rfc3339(one.at), one.state, one.message));
-    format!("{}\n\n{steps}\n\nHistory:\n{}", headline(operation), history.collect::<String>())
+    let steps = table(
+        ["ACTION", "INSTANCE", "STATE", "TIME", "CAUSE"],
+        usize::MAX,
+        operation.steps.iter().map(row),
+    );
+    let history = operation
+        .history
+        .iter()
+        .map(|one| format!("  {} {:?}: {}\n", rfc3339(one.at), one.state, one.message));
+    format!(
+        "{}\n\n{steps}\n\nHistory:\n{}",
+        headline(operation),
+        history.collect::<String>()
+    )
 }

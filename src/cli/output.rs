@@ -29,7 +29,11 @@ pub enum Format {
 impl Output {
     /// How many of a table's columns to show.
     pub fn columns(self, narrow: usize) -> usize {
-        if self.format == Some(Format::Wide) { usize::MAX } else { narrow }
+        if self.format == Some(Format::Wide) {
+            usize::MAX
+        } else {
+            narrow
+        }
     }
 
     pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
@@ -53,7 +57,11 @@ impl Output {
 
 /// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
 pub fn say(text: impl Display) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", harmless(text.to_string().trim_end()))?)
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        harmless(text.to_string().trim_end())
+    )?)
 }
 
 /// Manifests, hosts and callers must not steer the terminal. The escapes are JSON's, so that JSON stays valid.
@@ -61,7 +69,10 @@ fn harmless(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
-        let is_layout = matches!((character, characters.peek()), ('\n' | '\t', _) | ('\r', Some('\n')));
+        let is_layout = matches!(
+            (character, characters.peek()),
+            ('\n' | '\t', _) | ('\r', Some('\n'))
+        );
         match character.is_control() && !is_layout {
             true => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
             false => shown.push(character),
@@ -76,7 +87,11 @@ pub fn clear_screen() -> Result<()> {
 
 /// Prints progress or an error. A closed stderr must not end an operator.
 pub fn note(text: impl Display) {
-    if log_format::is_json() { note_as_is(log_format::remark(&text.to_string())) } else { note_as_is(text) }
+    if log_format::is_json() {
+        note_as_is(log_format::remark(&text.to_string()))
+    } else {
+        note_as_is(text)
+    }
 }
 
 pub fn note_as_is(text: impl Display) {
@@ -86,19 +101,39 @@ pub fn note_as_is(text: impl Display) {
 /// Gives the line that is typed in answer, which is empty at the end of the input.
 pub fn ask(question: &str) -> Result<String> {
     write!(io::stderr(), "{}", harmless(question))?;
-    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default().trim().into())
+    Ok(io::stdin()
+        .lines()
+        .next()
+        .transpose()?
+        .unwrap_or_default()
+        .trim()
+        .into())
 }
 
 /// Asks whether to go on, after saying `what` would follow.
 pub fn confirm(what: &str) -> Result<bool> {
-    Ok(matches!(ask(&format!("{what}Go on? [y/N] "))?.to_lowercase().as_str(), "y" | "yes"))
+    Ok(matches!(
+        ask(&format!("{what}Go on? [y/N] "))?
+            .to_lowercase()
+            .as_str(),
+        "y" | "yes"
+    ))
 }
 
 /// Only the first `columns` columns are shown.
-pub fn table<const N: usize>(header: [&str; N], columns: usize, rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    columns: usize,
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header.into_iter().take(columns));
-    table.add_rows(rows.into_iter().map(|row| row.into_iter().take(columns).collect::<Vec<_>>()));
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(header.into_iter().take(columns));
+    table.add_rows(
+        rows.into_iter()
+            .map(|row| row.into_iter().take(columns).collect::<Vec<_>>()),
+    );
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
@@ -117,5 +152,7 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// Puts `label` before each line.
 pub fn labelled(label: &str, text: &str) -> String {
-    text.lines().map(|line| format!("{label} | {line}\n")).collect()
+    text.lines()
+        .map(|line| format!("{label} | {line}\n"))
+        .collect()
 }

@@ -40,10 +40,17 @@ pub enum Command {
 
 pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
     match command {
-        Command::Up { image, folder, timeout } => up(state, image, folder, timeout).await,
+        Command::Up {
+            image,
+            folder,
+            timeout,
+        } => up(state, image, folder, timeout).await,
         Command::Down { purge } => {
             let Some(playground) = Playground::find(state)? else {
-                return say(format!("There is no playground in {}.", state.path().display()));
+                return say(format!(
+                    "There is no playground in {}.",
+                    state.path().display()
+                ));
             };
             let mut progress = Progress::default();
             progress.show("stopping the operator and removing the containers".into());
@@ -58,10 +65,18 @@ pub async fn run(state: &StateDirectory, command: Command) -> Result<()> {
     }
 }
 
-async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBuf>, timeout: Timeout) -> Result<()> {
+async fn up(
+    state: &StateDirectory,
+    image: Option<String>,
+    folder: Option<PathBuf>,
+    timeout: Timeout,
+) -> Result<()> {
     let playground = match Playground::find(state)? {
         Some(playground) => {
-            note(format!("Resuming the playground from {}.", playground.folder().display()));
+            note(format!(
+                "Resuming the playground from {}.",
+                playground.folder().display()
+            ));
             if !playground.was_made_with(image.as_deref(), folder.as_deref()) {
                 note(
                     "warning: `--image` and `--folder` only shape a fresh playground; edit its manifests, or run `adm playground down --purge` first",
@@ -72,8 +87,19 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
         None => {
             note("Starting a fresh playground.");
             let progress = Mutex::new(Progress::default());
-            let progress = Arc::new(move |text| progress.lock().unwrap_or_else(PoisonError::into_inner).show(text));
-            Playground::create(state, image.as_deref().unwrap_or(DEFAULT_IMAGE).into(), folder, progress).await?
+            let progress = Arc::new(move |text| {
+                progress
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .show(text)
+            });
+            Playground::create(
+                state,
+                image.as_deref().unwrap_or(DEFAULT_IMAGE).into(),
+                folder,
+                progress,
+            )
+            .await?
         }
     };
     playground.start_operator().await?;
@@ -83,14 +109,18 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
             playground.log().display()
         )
     };
-    let status = wait::until_ready(&Client::new(state), timeout).await.with_context(left_running)?;
+    let status = wait::until_ready(&Client::new(state), timeout)
+        .await
+        .with_context(left_running)?;
     status::show(&Client::new(state)).await?;
     let url = |role| {
         status
             .instances
             .iter()
             .find(|instance| instance.role == role)
-            .map_or("none".into(), |instance| format!("http://{}", instance.address))
+            .map_or("none".into(), |instance| {
+                format!("http://{}", instance.address)
+            })
     };
     let example = example(&Client::new(state))
         .await
@@ -107,7 +137,12 @@ async fn up(state: &StateDirectory, image: Option<String>, folder: Option<PathBu
 /// `None` if the manifests have been edited to have no volume, or no gateway serves.
 async fn example(client: &Client) -> Option<String> {
     let trial = smoke::trial_in(&client.ledger().await.ok()?, None).ok()?;
-    let Credentials { keys, region, endpoints, .. } = client.credentials(trial.owner).await.ok()?;
+    let Credentials {
+        keys,
+        region,
+        endpoints,
+        ..
+    } = client.credentials(trial.owner).await.ok()?;
     let curl = format!(
         "curl -sS --aws-sigv4 aws:amz:{region}:s3 -u {}:{} -H x-amz-content-sha256:UNSIGNED-PAYLOAD {}/{}/greeting",
         keys.access_key,
@@ -115,5 +150,7 @@ async fn example(client: &Client) -> Option<String> {
         endpoints.first()?,
         trial.volume
     );
-    Some(format!("  {curl} -X PUT -H Content-Type:text/plain -d Hello\n  {curl}"))
+    Some(format!(
+        "  {curl} -X PUT -H Content-Type:text/plain -d Hello\n  {curl}"
+    ))
 }

@@ -25,7 +25,11 @@ pub enum Detail {
 
 impl Detail {
     pub fn fitting(status: &Status) -> Self {
-        if status.instances.len() > INSTANCES_ON_A_SCREEN { Self::Brief } else { Self::Full }
+        if status.instances.len() > INSTANCES_ON_A_SCREEN {
+            Self::Brief
+        } else {
+            Self::Full
+        }
     }
 
     fn join(self, entries: impl Iterator<Item = String>) -> String {
@@ -34,33 +38,57 @@ impl Detail {
             return entries.concat();
         }
         let more = entries.len() - ENTRIES_SHOWN;
-        format!("{}… and {more} more; see `adm status -o wide`\n", entries[..ENTRIES_SHOWN].concat())
+        format!(
+            "{}… and {more} more; see `adm status -o wide`\n",
+            entries[..ENTRIES_SHOWN].concat()
+        )
     }
 }
 
 /// Everything that is wrong, holds first.
 pub fn text(status: &Status, detail: Detail) -> String {
     let mut text = diagnostics::render(&status.diagnostics, &Files::new());
-    let own = status.summary().filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::NoLease));
+    let own = status
+        .summary()
+        .filter(|summary| matches!(summary.reason, Reason::InvalidManifests | Reason::NoLease));
     text.extend(own.map(|summary| format!("{}\n\n", summary.message)));
     if let Some(waiting) = &status.waiting {
         text += &format!("The manifests\n{}", block_text(&waiting.hold()));
-        text.extend(waiting.approvals.iter().map(|what| format!("  It cannot be undone: {what}\n")));
+        text.extend(
+            waiting
+                .approvals
+                .iter()
+                .map(|what| format!("  It cannot be undone: {what}\n")),
+        );
     }
     text += &instance_troubles(&status.instances, detail);
 
-    let storage = status.storage_conditions().filter(|(_, it)| it.reason != Reason::AwaitingTurn);
-    text += &detail.join(storage.map(|(id, it)| format!("{id}\n  {}: {}\n", it.reason, it.message)));
+    let storage = status
+        .storage_conditions()
+        .filter(|(_, it)| it.reason != Reason::AwaitingTurn);
+    text +=
+        &detail.join(storage.map(|(id, it)| format!("{id}\n  {}: {}\n", it.reason, it.message)));
 
     let of_instances = status.instances.iter().flat_map(|instance| {
-        instance.warnings.iter().map(move |warning| format!("warning: {}: {warning}\n", instance.label()))
+        instance
+            .warnings
+            .iter()
+            .map(move |warning| format!("warning: {}: {warning}\n", instance.label()))
     });
     text += &detail.join(of_instances);
-    text += &detail.join(status.warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    text += &detail.join(
+        status
+            .warnings
+            .iter()
+            .map(|warning| format!("warning: {warning}\n")),
+    );
     text += &detail.join(warnings_of(&status.findings));
 
     let kept = |Removed { instance, paths }: &Removed| {
-        format!("{instance} has left {}; `adm purge {instance}` erases that\n", list(paths))
+        format!(
+            "{instance} has left {}; `adm purge {instance}` erases that\n",
+            list(paths)
+        )
     };
     text + &detail.join(status.removed.iter().map(kept))
 }
@@ -69,22 +97,39 @@ pub fn text(status: &Status, detail: Detail) -> String {
 fn instance_troubles(instances: &[InstanceStatus], detail: Detail) -> String {
     let mut groups: BTreeMap<_, Vec<(&InstanceStatus, &Block)>> = BTreeMap::new();
     for instance in instances {
-        if let Some(block) = instance.block.as_ref().filter(|block| block.reason != Reason::AwaitingTurn) {
+        if let Some(block) = instance
+            .block
+            .as_ref()
+            .filter(|block| block.reason != Reason::AwaitingTurn)
+        {
             let likeness = match detail {
                 Detail::Full => block_text(block),
                 Detail::Brief => block.reason.to_string(),
             };
-            groups.entry((!block.is_hold(), likeness)).or_default().push((instance, block));
+            groups
+                .entry((!block.is_hold(), likeness))
+                .or_default()
+                .push((instance, block));
         }
     }
     let mut text = String::new();
     for group in groups.values() {
-        let Some((first, block)) = group.first() else { continue };
-        if group.iter().all(|(_, other)| block_text(other) == block_text(block)) {
+        let Some((first, block)) = group.first() else {
+            continue;
+        };
+        if group
+            .iter()
+            .all(|(_, other)| block_text(other) == block_text(block))
+        {
             text += &list(group.iter().map(|(instance, _)| instance.label()));
         } else {
             let hosts: BTreeSet<_> = group.iter().map(|(instance, _)| &instance.host).collect();
-            text += &format!("{} instances on {}, such as {}", group.len(), list(hosts), first.label());
+            text += &format!(
+                "{} instances on {}, such as {}",
+                group.len(),
+                list(hosts),
+                first.label()
+            );
         }
         text += &format!("\n{}", block_text(block));
         let words = &first.last_words[first.last_words.len().saturating_sub(LAST_WORDS_SHOWN)..];
@@ -96,13 +141,24 @@ fn instance_troubles(instances: &[InstanceStatus], detail: Detail) -> String {
 /// Hosts with the same warning share a line. An error shows as the hold that it causes.
 pub fn warnings_of(findings: &[Finding]) -> impl Iterator<Item = String> {
     let mut hosts: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for finding in findings.iter().filter(|finding| finding.level == Level::Warning) {
-        hosts.entry((finding.check, &finding.message)).or_default().insert(&finding.host);
+    for finding in findings
+        .iter()
+        .filter(|finding| finding.level == Level::Warning)
+    {
+        hosts
+            .entry((finding.check, &finding.message))
+            .or_default()
+            .insert(&finding.host);
     }
-    hosts.into_iter().map(|((check, message), hosts)| format!("warning[{check}]: {}: {message}\n", list(hosts)))
+    hosts
+        .into_iter()
+        .map(|((check, message), hosts)| format!("warning[{check}]: {}: {message}\n", list(hosts)))
 }
 
 pub fn block_text(block: &Block) -> String {
-    let remedy = block.remedy.as_ref().map_or(String::new(), |remedy| format!("  To go on: {remedy}\n"));
+    let remedy = block
+        .remedy
+        .as_ref()
+        .map_or(String::new(), |remedy| format!("  To go on: {remedy}\n"));
     format!("  {}: {}\n{remedy}", block.reason, block.message)
 }

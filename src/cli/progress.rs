@@ -29,7 +29,11 @@ impl Progress {
     }
 
     pub fn event(&self, event: &Event) {
-        if log_format::is_json() { note_as_is(log_format::event(event)) } else { self.line(events::line(event)) }
+        if log_format::is_json() {
+            note_as_is(log_format::event(event))
+        } else {
+            self.line(events::line(event))
+        }
     }
 
     /// What is going on now; it replaces what went before.
@@ -39,13 +43,16 @@ impl Progress {
         } else if io::stderr().is_terminal() && !log_format::is_json() {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
-                let bar =
-                    ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+                let bar = ProgressBar::new_spinner()
+                    .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
                 bar.enable_steady_tick(Duration::from_millis(120));
                 bar
             });
             bar.set_message(text);
-        } else if self.last_line.as_ref().is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_PLAIN_LINES)
+        } else if self
+            .last_line
+            .as_ref()
+            .is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_PLAIN_LINES)
         {
             note(&text);
             self.last_line = Some((Instant::now(), text));
@@ -53,10 +60,18 @@ impl Progress {
     }
 
     pub fn show_status(&mut self, status: &Status) {
-        let ready = status.instances.iter().filter(|instance| instance.ready).count();
+        let ready = status
+            .instances
+            .iter()
+            .filter(|instance| instance.ready)
+            .count();
         match status.summary().filter(|_| !status.ready) {
             Some(summary) if summary.reason == Reason::Checking => {}
-            Some(summary) => self.show(format!("{ready}/{} ready; {}", status.instances.len(), summary.message)),
+            Some(summary) => self.show(format!(
+                "{ready}/{} ready; {}",
+                status.instances.len(),
+                summary.message
+            )),
             None => self.clear(),
         }
     }

@@ -47,26 +47,39 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     match command {
         Command::List(output) => output.print(&json!({ "queues": queues }), || list(queues.iter())),
         Command::Show { queue, output } => {
-            let (name, names) = (QueueName::parse(&queue), queues.iter().map(|queue| queue.name.as_str()));
+            let (name, names) = (
+                QueueName::parse(&queue),
+                queues.iter().map(|queue| queue.name.as_str()),
+            );
             let found = queues.iter().find(|queue| queue.name == name);
-            let found = found.with_context(|| format!("there is no queue `{queue}`; {}", suggest(&queue, names)))?;
+            let found = found.with_context(|| {
+                format!("there is no queue `{queue}`; {}", suggest(&queue, names))
+            })?;
             let inside = || queues.iter().filter(|queue| name.contains(&queue.name));
-            output.print(found, || format!("{}\n\n{}", list(inside()), members(inside())))
+            output.print(found, || {
+                format!("{}\n\n{}", list(inside()), members(inside()))
+            })
         }
     }
 }
 
 fn list<'a>(queues: impl Iterator<Item = &'a QueueStatus>) -> String {
     let row = |queue: &QueueStatus| {
-        let weight =
-            queue.weight.map(|weight| weight.to_string()).or(queue.capacity.map(|percent| format!("{percent}%")));
+        let weight = queue
+            .weight
+            .map(|weight| weight.to_string())
+            .or(queue.capacity.map(|percent| format!("{percent}%")));
         let [min, max, share, used, wanted] =
-            [queue.min, queue.max, queue.share, queue.used, queue.wanted].map(|slots| slots.to_string());
+            [queue.min, queue.max, queue.share, queue.used, queue.wanted]
+                .map(|slots| slots.to_string());
         let state = if queue.stopped { "stopped" } else { "running" };
-        let next = queue
-            .operations
-            .iter()
-            .find_map(|member| Some(format!("{}: {}", member.id, member.waits_for.as_ref()?.reason)));
+        let next = queue.operations.iter().find_map(|member| {
+            Some(format!(
+                "{}: {}",
+                member.id,
+                member.waits_for.as_ref()?.reason
+            ))
+        });
         [
             queue.name.to_string(),
             state.into(),
@@ -79,14 +92,29 @@ fn list<'a>(queues: impl Iterator<Item = &'a QueueStatus>) -> String {
             next.unwrap_or_default(),
         ]
     };
-    table(["QUEUE", "STATE", "WEIGHT", "MIN", "MAX", "SHARE", "USED", "WANTED", "WAITING"], usize::MAX, queues.map(row))
+    table(
+        [
+            "QUEUE", "STATE", "WEIGHT", "MIN", "MAX", "SHARE", "USED", "WANTED", "WAITING",
+        ],
+        usize::MAX,
+        queues.map(row),
+    )
 }
 
 fn members<'a>(queues: impl Iterator<Item = &'a QueueStatus>) -> String {
     let row = |(queue, member): (&QueueStatus, &Member)| {
-        let Member { id, owner, priority, used, wanted, waits_for } = member;
-        let (owner, wait) =
-            (owner.as_ref().map_or("adm".into(), ToString::to_string), waits_for.as_ref().map(ToString::to_string));
+        let Member {
+            id,
+            owner,
+            priority,
+            used,
+            wanted,
+            waits_for,
+        } = member;
+        let (owner, wait) = (
+            owner.as_ref().map_or("adm".into(), ToString::to_string),
+            waits_for.as_ref().map(ToString::to_string),
+        );
         [
             id.to_string(),
             queue.name.to_string(),
@@ -97,6 +125,19 @@ fn members<'a>(queues: impl Iterator<Item = &'a QueueStatus>) -> String {
             wait.unwrap_or_default(),
         ]
     };
-    let members = queues.flat_map(|queue| queue.operations.iter().map(move |member| (queue, member)));
-    table(["OPERATION", "QUEUE", "OWNER", "PRIORITY", "USED", "WANTED", "WAITS FOR"], usize::MAX, members.map(row))
+    let members =
+        queues.flat_map(|queue| queue.operations.iter().map(move |member| (queue, member)));
+    table(
+        [
+            "OPERATION",
+            "QUEUE",
+            "OWNER",
+            "PRIORITY",
+            "USED",
+            "WANTED",
+            "WAITS FOR",
+        ],
+        usize::MAX,
+        members.map(row),
+    )
 }

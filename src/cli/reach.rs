@@ -20,22 +20,50 @@ pub struct Reach {
     #[arg(long, env = "ADM_SERVER", global = true, value_name = "URL")]
     server: Option<Uri>,
     /// The token for the server [default: $ADM_TOKEN]
-    #[arg(long, env = "ADM_TOKEN_FILE", global = true, value_name = "FILE", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "ADM_TOKEN_FILE",
+        global = true,
+        value_name = "FILE",
+        hide_short_help = true
+    )]
     token_file: Option<PathBuf>,
     /// Trust this certificate authority for the server, and not the system's
-    #[arg(long, env = "ADM_CA_FILE", global = true, value_name = "FILE", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "ADM_CA_FILE",
+        global = true,
+        value_name = "FILE",
+        hide_short_help = true
+    )]
     ca_file: Option<PathBuf>,
     /// Act for this user, as a proxy user may
-    #[arg(long = "as", global = true, value_name = "USER", hide_short_help = true)]
+    #[arg(
+        long = "as",
+        global = true,
+        value_name = "USER",
+        hide_short_help = true
+    )]
     proxied: Option<String>,
 }
 
 impl Reach {
     fn directory(&self) -> Result<StateDirectory> {
-        let xdg = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let default = || Some(xdg().or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("adm"));
+        let xdg = || {
+            std::env::var_os("XDG_STATE_HOME")
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
+        let default = || {
+            Some(
+                xdg()
+                    .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
+                    .join("adm"),
+            )
+        };
         let path = self.state.clone().or_else(default);
-        let path = path.context("there is no home directory to keep the state in; pass `--state`")?;
+        let path =
+            path.context("there is no home directory to keep the state in; pass `--state`")?;
         Ok(StateDirectory::new(std::path::absolute(path)?))
     }
 
@@ -50,7 +78,10 @@ impl Reach {
     /// For a command that works on the state itself.
     pub fn state(&self) -> Result<StateDirectory> {
         self.require_local()?;
-        ensure!(self.proxied.is_none(), "this command asks no operator, so `--as` means nothing to it");
+        ensure!(
+            self.proxied.is_none(),
+            "this command asks no operator, so `--as` means nothing to it"
+        );
         self.directory()
     }
 
@@ -59,18 +90,28 @@ impl Reach {
     }
 
     pub fn client(&self) -> Result<Client> {
-        let remote =
-            |url: &Uri| self.token().map(|token| Remote { url: url.clone(), token, authority: self.ca_file.clone() });
+        let remote = |url: &Uri| {
+            self.token().map(|token| Remote {
+                url: url.clone(),
+                token,
+                authority: self.ca_file.clone(),
+            })
+        };
         let user = self.proxied.as_deref().map(Into::into);
-        Client::with(&self.directory()?, self.server.as_ref().map(remote).transpose()?, user.as_ref())
+        Client::with(
+            &self.directory()?,
+            self.server.as_ref().map(remote).transpose()?,
+            user.as_ref(),
+        )
     }
 
     fn token(&self) -> Result<String> {
         match &self.token_file {
-            Some(path) => files::read_small(path).map_err(|cause| anyhow!("cannot read {}: {cause}", path.display())),
-            None => {
-                std::env::var("ADM_TOKEN").ok().context("a server needs a token; set ADM_TOKEN, or give `--token-file`")
-            }
+            Some(path) => files::read_small(path)
+                .map_err(|cause| anyhow!("cannot read {}: {cause}", path.display())),
+            None => std::env::var("ADM_TOKEN")
+                .ok()
+                .context("a server needs a token; set ADM_TOKEN, or give `--token-file`"),
         }
     }
 }

@@ -42,7 +42,10 @@ pub fn tell(granted: &Granted) -> Result<()> {
     if !granted.operator_running {
         note("No operator is running. This takes effect with the next `adm serve` or `adm apply`.");
     }
-    say(format!("{}: {}", granted.event.subject, granted.event.message))
+    say(format!(
+        "{}: {}",
+        granted.event.subject, granted.event.message
+    ))
 }
 
 /// Ends an operation that a command has begun and cannot see through.
@@ -52,14 +55,31 @@ pub async fn withdraw(client: &Client, id: u64) {
     }
 }
 
-pub async fn restart(client: &Client, Restart { target, host, placing }: Restart) -> Result<()> {
+pub async fn restart(
+    client: &Client,
+    Restart {
+        target,
+        host,
+        placing,
+    }: Restart,
+) -> Result<()> {
     let status = client.status().await?.status;
-    let target = host.map(|host| format!("host/{host}")).or(target).unwrap_or_default();
-    let keys: BTreeSet<_> = target::instances(&status, &target)?.into_iter().map(|instance| instance.key).collect();
+    let target = host
+        .map(|host| format!("host/{host}"))
+        .or(target)
+        .unwrap_or_default();
+    let keys: BTreeSet<_> = target::instances(&status, &target)?
+        .into_iter()
+        .map(|instance| instance.key)
+        .collect();
     anyhow::ensure!(!keys.is_empty(), "`{target}` has no instances");
     make(
         client,
-        Request::Restart(request::Restart { instances: keys, queue: placing.queue, priority: placing.priority }),
+        Request::Restart(request::Restart {
+            instances: keys,
+            queue: placing.queue,
+            priority: placing.priority,
+        }),
     )
     .await
 }
@@ -72,7 +92,20 @@ pub async fn approve(client: &Client, plan: String) -> Result<()> {
     make(client, Request::Approve(plan)).await
 }
 
-pub async fn r#override(client: &Client, Override { instance, partitions }: Override) -> Result<()> {
+pub async fn r#override(
+    client: &Client,
+    Override {
+        instance,
+        partitions,
+    }: Override,
+) -> Result<()> {
     let instance = target::instance(client, &instance).await?.key;
-    make(client, Request::Override { instance, partitions: partitions.into_iter().collect() }).await
+    make(
+        client,
+        Request::Override {
+            instance,
+            partitions: partitions.into_iter().collect(),
+        },
+    )
+    .await
 }

@@ -127,7 +127,10 @@ pub struct Restore {
 }
 
 fn host<'a>(status: &'a Status, name: &str) -> Result<&'a HostStatus> {
-    let by_address = status.hosts.iter().find(|host| name.parse::<Ipv4Addr>() == Ok(host.ip));
+    let by_address = status
+        .hosts
+        .iter()
+        .find(|host| name.parse::<Ipv4Addr>() == Ok(host.ip));
     match by_address.map_or_else(|| Target::find(status, name), |host| Ok(Target::Host(host)))? {
         Target::Host(host) => Ok(host),
         _ => bail!("`{name}` is no host; `adm get hosts` lists them"),
@@ -137,11 +140,17 @@ fn host<'a>(status: &'a Status, name: &str) -> Result<&'a HostStatus> {
 /// From a look that began after the call, with or without an operator.
 async fn current_status(client: &Client) -> Result<Status> {
     let Some(synced) = client.sync().await? else {
-        let (outside, mut ledger) =
-            (Surroundings::real(&client.state().folder().unwrap_or_default()), client.ledger().await?);
+        let (outside, mut ledger) = (
+            Surroundings::real(&client.state().folder().unwrap_or_default()),
+            client.ledger().await?,
+        );
         let observed = outside.look_around(&mut ledger).await;
         return Ok(Status::of(
-            &World { ledger: &ledger, observed: &observed, now: SystemClock.now() },
+            &World {
+                ledger: &ledger,
+                observed: &observed,
+                now: SystemClock.now(),
+            },
             &Plan::default(),
         ));
     };
@@ -156,7 +165,14 @@ async fn current_status(client: &Client) -> Result<Status> {
     }
 }
 
-pub async fn replace(client: &Client, Replace { host: name, disk, consent }: Replace) -> Result<()> {
+pub async fn replace(
+    client: &Client,
+    Replace {
+        host: name,
+        disk,
+        consent,
+    }: Replace,
+) -> Result<()> {
     let host = host(&client.status().await?.status, &name)?.ip;
     carry_out(client, Rescue::Replace { host, disk }, consent).await
 }
@@ -164,7 +180,10 @@ pub async fn replace(client: &Client, Replace { host: name, disk, consent }: Rep
 pub async fn host_command(client: &Client, command: HostCommand) -> Result<()> {
     let status = current_status(client).await?;
     let (rescue, consent) = match command {
-        HostCommand::Lost { host: name, consent } => {
+        HostCommand::Lost {
+            host: name,
+            consent,
+        } => {
             let host = host(&status, &name)?;
             ensure!(
                 host.reachable != Some(true),
@@ -172,17 +191,30 @@ pub async fn host_command(client: &Client, command: HostCommand) -> Result<()> {
             );
             (Rescue::DeclareLost(host.ip), consent)
         }
-        HostCommand::Forget { host: name, consent } => (Rescue::Forget(host(&status, &name)?.ip), consent),
+        HostCommand::Forget {
+            host: name,
+            consent,
+        } => (Rescue::Forget(host(&status, &name)?.ip), consent),
     };
     carry_out(client, rescue, consent).await
 }
 
 async fn keys(client: &Client, target: Option<&str>) -> Result<BTreeSet<InstanceKey>> {
-    let (status, created) = (client.status().await?.status, client.ledger().await?.records);
-    let chosen = target.map_or(Ok(status.instances.iter().collect()), |text| target::instances(&status, text))?;
-    let keys: BTreeSet<_> =
-        chosen.into_iter().map(|instance| instance.key).filter(|key| created.contains_key(key)).collect();
-    Some(keys).filter(|keys| !keys.is_empty()).context("that has no instances")
+    let (status, created) = (
+        client.status().await?.status,
+        client.ledger().await?.records,
+    );
+    let chosen = target.map_or(Ok(status.instances.iter().collect()), |text| {
+        target::instances(&status, text)
+    })?;
+    let keys: BTreeSet<_> = chosen
+        .into_iter()
+        .map(|instance| instance.key)
+        .filter(|key| created.contains_key(key))
+        .collect();
+    Some(keys)
+        .filter(|keys| !keys.is_empty())
+        .context("that has no instances")
 }
 
 pub async fn stop(client: &Client, Stop { chosen, force }: Stop) -> Result<()> {
@@ -195,31 +227,69 @@ pub async fn stop(client: &Client, Stop { chosen, force }: Stop) -> Result<()> {
 }
 
 pub async fn start(client: &Client, chosen: Chosen) -> Result<()> {
-    carry_out(client, Rescue::Start(keys(client, chosen.target.as_deref()).await?), chosen.consent).await
+    carry_out(
+        client,
+        Rescue::Start(keys(client, chosen.target.as_deref()).await?),
+        chosen.consent,
+    )
+    .await
 }
 
 fn kept(client: &Client, ledger: &Ledger) -> Result<(PathBuf, Vec<Backup>)> {
-    let policy = ledger.blueprint().map(|wanted| wanted.policy.backup.clone()).unwrap_or_default();
+    let policy = ledger
+        .blueprint()
+        .map(|wanted| wanted.policy.backup.clone())
+        .unwrap_or_default();
     let directory = backups::directory(&policy, client.state().path());
-    Ok((directory.clone(), backups::list(&directory, &ledger.cluster.uuid)?))
+    Ok((
+        directory.clone(),
+        backups::list(&directory, &ledger.cluster.uuid)?,
+    ))
 }
 
 pub async fn backup(reach: &Reach, BackupArguments { command, .. }: BackupArguments) -> Result<()> {
     let Some(BackupCommand::List(output)) = command else {
-        return carry_out(&reach.client()?, Rescue::Backup, Consent { yes: true, no_wait: false }).await;
+        return carry_out(
+            &reach.client()?,
+            Rescue::Backup,
+            Consent {
+                yes: true,
+                no_wait: false,
+            },
+        )
+        .await;
     };
     let client = &reach.local_client()?;
     let (_, all) = kept(client, &client.ledger().await?)?;
-    let row =
-        |one: &Backup| [rfc3339(one.taken), one.cause.to_string(), ByteSize(one.bytes).to_string(), one.file.clone()];
+    let row = |one: &Backup| {
+        [
+            rfc3339(one.taken),
+            one.cause.to_string(),
+            ByteSize(one.bytes).to_string(),
+            one.file.clone(),
+        ]
+    };
     output.print(&json!({ "backups": all }), || {
-        table(["TAKEN", "CAUSE", "SIZE", "FILE"], usize::MAX, all.iter().map(row))
+        table(
+            ["TAKEN", "CAUSE", "SIZE", "FILE"],
+            usize::MAX,
+            all.iter().map(row),
+        )
     })
 }
 
-pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) -> Result<()> {
+pub async fn restore(
+    client: &Client,
+    Restore {
+        file,
+        from,
+        consent,
+    }: Restore,
+) -> Result<()> {
     let (status, ledger) = (current_status(client).await?, client.ledger().await?);
-    let from = from.map(|name| host(&status, &name).map(|host| host.ip)).transpose()?;
+    let from = from
+        .map(|name| host(&status, &name).map(|host| host.ip))
+        .transpose()?;
     let source = match (file, survivor::survivor(&ledger, &status, from)) {
         (Some(file), _) => Source::Backup(backups::describe(&file).context("that is no backup")?),
         (None, Some(master)) => Source::Survivor(master),
@@ -227,7 +297,10 @@ pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) 
         (None, None) => {
             let (directory, mut all) = kept(client, &ledger)?;
             Source::Backup(all.pop().with_context(|| {
-                format!("no master has its store, and {} has no backup; name a file", directory.display())
+                format!(
+                    "no master has its store, and {} has no backup; name a file",
+                    directory.display()
+                )
             })?)
         }
     };
@@ -242,18 +315,40 @@ pub async fn restore(client: &Client, Restore { file, from, consent }: Restore) 
 }
 
 /// The plan is what the request does to a copy of the ledger.
-async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Consent) -> Result<()> {
+async fn carry_out(
+    client: &Client,
+    rescue: Rescue,
+    Consent { yes, no_wait }: Consent,
+) -> Result<()> {
     let (request, mut trial) = (Request::Rescue(rescue), client.ledger().await?);
-    let event = request::grant(&mut trial, request.clone(), &Caller::superuser(own_user()), SystemClock.now())?;
+    let event = request::grant(
+        &mut trial,
+        request.clone(),
+        &Caller::superuser(own_user()),
+        SystemClock.now(),
+    )?;
     match event.operation().and_then(|id| trial.operations.find(id)) {
-        Some(operation) => operation
-            .steps
-            .iter()
-            .for_each(|step| note(format!("{:<8}{}: {}", step.action.to_string(), step.instance, step.cause))),
-        None => note(format!("This would be recorded for {}: {}", event.subject, event.message)),
+        Some(operation) => operation.steps.iter().for_each(|step| {
+            note(format!(
+                "{:<8}{}: {}",
+                step.action.to_string(),
+                step.instance,
+                step.cause
+            ))
+        }),
+        None => note(format!(
+            "This would be recorded for {}: {}",
+            event.subject, event.message
+        )),
     }
-    ensure!(yes || confirm("")?, "nothing was done; `--yes` agrees without asking");
-    let may_be_downtime = matches!(request, Request::Rescue(Rescue::Stop(_) | Rescue::Replace { .. }));
+    ensure!(
+        yes || confirm("")?,
+        "nothing was done; `--yes` agrees without asking"
+    );
+    let may_be_downtime = matches!(
+        request,
+        Request::Rescue(Rescue::Stop(_) | Rescue::Replace { .. })
+    );
     let granted = client.request(request).await?;
     if let Some(id) = granted.event.operation()
         && granted.operator_running
@@ -272,32 +367,58 @@ async fn carry_out(client: &Client, rescue: Rescue, Consent { yes, no_wait }: Co
 
 /// Nobody will be there to answer if stopping its datanodes turns out to be downtime.
 async fn approve_ahead(client: &Client, ledger: &Ledger, operation: &Operation) {
-    let datanodes = operation.steps.iter().filter(|step| step.key.role == Role::DataNode);
-    let hosts: BTreeSet<_> =
-        datanodes.filter_map(|step| Some(ledger.records.get(&step.key)?.applied.host.name.clone())).collect();
+    let datanodes = operation
+        .steps
+        .iter()
+        .filter(|step| step.key.role == Role::DataNode);
+    let hosts: BTreeSet<_> = datanodes
+        .filter_map(|step| Some(ledger.records.get(&step.key)?.applied.host.name.clone()))
+        .collect();
     if !hosts.is_empty()
         && let Err(refusal) = client.request(Request::ApproveDowntime(hosts)).await
     {
-        note(format!("warning: if this means downtime, it will wait for `adm approve`: {refusal:#}"));
+        note(format!(
+            "warning: if this means downtime, it will wait for `adm approve`: {refusal:#}"
+        ));
     }
 }
 
 async fn follow(client: &Client, id: u64, mut downtime: Downtime) -> Result<()> {
     let (mut progress, mut unheld) = (Progress::default(), Instant::now());
-    note(format!("Operation {id} has begun. It goes on if this command is interrupted."));
+    note(format!(
+        "Operation {id} has begun. It goes on if this command is interrupted."
+    ));
     loop {
         let status = client
             .live_status()
             .await?
             .context("the operator has stopped; the next one takes the operation up")?
             .status;
-        let Some(operation) = status.operations.iter().find(|operation| operation.id == id) else { break };
-        let is_due =
-            |instance: &&InstanceStatus| operation.steps.iter().any(|step| step.key == instance.key && step.is_open());
-        let stopping = status.instances.iter().filter(is_due).filter(|it| it.role == Role::DataNode);
-        let waits =
-            stopping.filter(|_| !status.downtime.is_empty()).filter_map(|it| Some((&it.host, it.block.as_ref()?)));
-        if waits.clone().any(|(_, block)| block.reason == Reason::AwaitingApproval) {
+        let Some(operation) = status
+            .operations
+            .iter()
+            .find(|operation| operation.id == id)
+        else {
+            break;
+        };
+        let is_due = |instance: &&InstanceStatus| {
+            operation
+                .steps
+                .iter()
+                .any(|step| step.key == instance.key && step.is_open())
+        };
+        let stopping = status
+            .instances
+            .iter()
+            .filter(is_due)
+            .filter(|it| it.role == Role::DataNode);
+        let waits = stopping
+            .filter(|_| !status.downtime.is_empty())
+            .filter_map(|it| Some((&it.host, it.block.as_ref()?)));
+        if waits
+            .clone()
+            .any(|(_, block)| block.reason == Reason::AwaitingApproval)
+        {
             progress.clear();
             downtime.settle(client, waits).await?;
         }
@@ -307,9 +428,15 @@ async fn follow(client: &Client, id: u64, mut downtime: Downtime) -> Result<()> 
             .filter(is_due)
             .filter_map(|instance| Some((instance.label(), instance.block.as_ref()?)));
         let blocks: Vec<_> = blocks
-            .filter(|(_, block)| block.reason != Reason::Stopped || operation.kind == OperationKind::Replace)
+            .filter(|(_, block)| {
+                block.reason != Reason::Stopped || operation.kind == OperationKind::Replace
+            })
             .collect();
-        match blocks.iter().find(|(_, block)| block.is_hold()).filter(|_| !status.is_moving()) {
+        match blocks
+            .iter()
+            .find(|(_, block)| block.is_hold())
+            .filter(|_| !status.is_moving())
+        {
             Some((label, hold)) if unheld.elapsed() > HOLD_BELIEVED_AFTER => {
                 bail!("operation {id} waits for a person: {label}: {hold}")
             }
@@ -324,8 +451,19 @@ async fn follow(client: &Client, id: u64, mut downtime: Downtime) -> Result<()> 
         sleep(POLL).await;
     }
     progress.clear();
-    let ended = client.list::<Operation>(Listing::Operations).await?.into_iter().find(|operation| operation.id == id);
-    let last = ended.and_then(|mut operation| operation.history.pop()).context("the operation is no longer kept")?;
-    ensure!(last.state == OperationState::Succeeded, "operation {id} is {:?}: {}", last.state, last.message);
+    let ended = client
+        .list::<Operation>(Listing::Operations)
+        .await?
+        .into_iter()
+        .find(|operation| operation.id == id);
+    let last = ended
+        .and_then(|mut operation| operation.history.pop())
+        .context("the operation is no longer kept")?;
+    ensure!(
+        last.state == OperationState::Succeeded,
+        "operation {id} is {:?}: {}",
+        last.state,
+        last.message
+    );
     say(format!("Operation {id} has succeeded: {}.", last.message))
 }

@@ -34,10 +34,21 @@ pub struct Arguments {
     output: Output,
 }
 
-pub fn run(Arguments { subject, all, json_schemas, markdown, output }: Arguments) -> Result<()> {
+pub fn run(
+    Arguments {
+        subject,
+        all,
+        json_schemas,
+        markdown,
+        output,
+    }: Arguments,
+) -> Result<()> {
     if let Some(folder) = json_schemas {
         let schemas = Kind::ALL.map(|kind| (kind.to_string(), json_schema::of(kind)));
-        for (name, schema) in schemas.into_iter().chain([("any".into(), json_schema::of_any())]) {
+        for (name, schema) in schemas
+            .into_iter()
+            .chain([("any".into(), json_schema::of_any())])
+        {
             let written = fs::create_dir_all(&folder)
                 .and_then(|()| fs::write(folder.join(name + ".json"), format!("{schema:#}\n")));
             written.with_context(|| format!("cannot write to {}", folder.display()))?;
@@ -46,20 +57,34 @@ pub fn run(Arguments { subject, all, json_schemas, markdown, output }: Arguments
     } else if markdown {
         return say(reference::markdown());
     }
-    let Some(subject) = subject else { return list(&Role::ALL, all, output) };
-    let (kind, name) = subject.split_once('.').map_or((subject.as_str(), None), |(kind, name)| (kind, Some(name)));
+    let Some(subject) = subject else {
+        return list(&Role::ALL, all, output);
+    };
+    let (kind, name) = subject
+        .split_once('.')
+        .map_or((subject.as_str(), None), |(kind, name)| (kind, Some(name)));
     let kind = match parse_what(kind) {
         Ok((What::Resources(Some(kind)), None)) => kind,
         _ => bail!(
             "there is no kind `{kind}`; {}",
-            suggest(kind, Kind::ALL.map(|kind| kind.to_string()).iter().map(String::as_str))
+            suggest(
+                kind,
+                Kind::ALL
+                    .map(|kind| kind.to_string())
+                    .iter()
+                    .map(String::as_str)
+            )
         ),
     };
     match (kind.role(), name) {
         (Some(role), None) => list(&[role], all, output),
         (Some(role), Some(name)) => {
-            let missing =
-                || format!("{kind} has no key `{name}`; {}", suggest(name, schema::keys(role).map(|key| key.name)));
+            let missing = || {
+                format!(
+                    "{kind} has no key `{name}`; {}",
+                    suggest(name, schema::keys(role).map(|key| key.name))
+                )
+            };
             let key = schema::key(role, name).with_context(missing)?;
             output.print(&key.attributes(), || details(key))
         }
@@ -67,17 +92,28 @@ pub fn run(Arguments { subject, all, json_schemas, markdown, output }: Arguments
             let mut rows = Vec::new();
             fields(&json_schema::of(kind)["properties"]["spec"], "", &mut rows);
             rows.retain(|[field, _]| name.is_none_or(|name| field.starts_with(name)));
-            anyhow::ensure!(!rows.is_empty(), "{kind} has no such field; `adm schema {kind}` lists them");
-            let listed: Vec<_> =
-                rows.iter().map(|[name, description]| json!({"name": name, "description": description})).collect();
-            output.print(&json!({ "fields": listed }), || table(["FIELD", "MEANING"], usize::MAX, rows.clone()))
+            anyhow::ensure!(
+                !rows.is_empty(),
+                "{kind} has no such field; `adm schema {kind}` lists them"
+            );
+            let listed: Vec<_> = rows
+                .iter()
+                .map(|[name, description]| json!({"name": name, "description": description}))
+                .collect();
+            output.print(&json!({ "fields": listed }), || {
+                table(["FIELD", "MEANING"], usize::MAX, rows.clone())
+            })
         }
     }
 }
 
 /// Each field that has a description, by its path.
 fn fields(schema: &Json, path: &str, rows: &mut Vec<[String; 2]>) {
-    rows.extend(schema["description"].as_str().map(|about| [path.trim_start_matches('.').into(), about.into()]));
+    rows.extend(
+        schema["description"]
+            .as_str()
+            .map(|about| [path.trim_start_matches('.').into(), about.into()]),
+    );
     if schema["items"].is_object() {
         fields(&schema["items"], &format!("{path}[]"), rows);
     }
@@ -88,7 +124,10 @@ fn fields(schema: &Json, path: &str, rows: &mut Vec<[String; 2]>) {
 
 fn list(roles: &[Role], all: bool, output: Output) -> Result<()> {
     let shown = |role: &Role| {
-        schema::keys(*role).filter(|key| all || key.visible).map(|key| (role.kind(), key)).collect::<Vec<_>>()
+        schema::keys(*role)
+            .filter(|key| all || key.visible)
+            .map(|key| (role.kind(), key))
+            .collect::<Vec<_>>()
     };
     let keys: Vec<_> = roles.iter().flat_map(shown).collect();
     let attributes = |(kind, key): &(Kind, &Key)| {
@@ -97,12 +136,25 @@ fn list(roles: &[Role], all: bool, output: Output) -> Result<()> {
         attributes
     };
     let row = |(kind, key): &(Kind, &Key)| {
-        let (kind_name, default) = (key.shape.type_name().into(), key.default.unwrap_or_default().into());
-        [format!("{kind}.{}", key.name), kind_name, default, key.about.into(), key.remarks().join("; ")]
+        let (kind_name, default) = (
+            key.shape.type_name().into(),
+            key.default.unwrap_or_default().into(),
+        );
+        [
+            format!("{kind}.{}", key.name),
+            kind_name,
+            default,
+            key.about.into(),
+            key.remarks().join("; "),
+        ]
     };
     let value = json!({ "keys": keys.iter().map(attributes).collect::<Vec<_>>() });
     output.print(&value, || {
-        table(["KEY", "TYPE", "DEFAULT", "MEANING", "REMARKS"], output.columns(4), keys.iter().map(row))
+        table(
+            ["KEY", "TYPE", "DEFAULT", "MEANING", "REMARKS"],
+            output.columns(4),
+            keys.iter().map(row),
+        )
     })
 }
 
@@ -111,8 +163,13 @@ fn details(key: &Key) -> String {
         ("Values", Some(key.values())),
         ("Default", key.default.map(String::from)),
         ("JSON type", json!(key.wire).as_str().map(String::from)),
-        ("Remarks", Some(key.remarks().join("; ")).filter(|remarks| !remarks.is_empty())),
+        (
+            "Remarks",
+            Some(key.remarks().join("; ")).filter(|remarks| !remarks.is_empty()),
+        ),
     ];
-    let lines = lines.into_iter().filter_map(|(title, text)| Some(format!("  {title:<11}{}\n", text?)));
+    let lines = lines
+        .into_iter()
+        .filter_map(|(title, text)| Some(format!("  {title:<11}{}\n", text?)));
     format!("{}: {}\n{}", key.name, key.about, lines.collect::<String>())
 }

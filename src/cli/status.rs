@@ -38,9 +38,13 @@ pub async fn run(client: &Client, Arguments { watch, output }: Arguments) -> Res
             clear_screen()?;
         }
         let after = if is_terminal { "" } else { "\n\n---" };
-        output.print_next(&snapshot, || format!("{}{after}", text(&snapshot, output).trim_end()))?;
+        output.print_next(&snapshot, || {
+            format!("{}{after}", text(&snapshot, output).trim_end())
+        })?;
         let shown = snapshot.clone();
-        while (&snapshot.status, snapshot.operator_running) == (&shown.status, shown.operator_running) {
+        while (&snapshot.status, snapshot.operator_running)
+            == (&shown.status, shown.operator_running)
+        {
             tokio::time::sleep(Duration::from_millis(250)).await;
             snapshot = client.status().await?;
         }
@@ -55,9 +59,13 @@ pub async fn show(client: &Client) -> Result<()> {
 pub fn staleness(snapshot: &Snapshot) -> Option<String> {
     let age = roughly(Duration::from_secs(snapshot.age_seconds));
     match &snapshot.leader {
-        Some(leader) => Some(format!("This is a standby. The leader, {leader}, saw this {age} ago.")),
+        Some(leader) => Some(format!(
+            "This is a standby. The leader, {leader}, saw this {age} ago."
+        )),
         None if snapshot.operator_running => None,
-        None => Some(format!("No operator is running. This is what the last one saw {age} ago.")),
+        None => Some(format!(
+            "No operator is running. This is what the last one saw {age} ago."
+        )),
     }
 }
 
@@ -70,8 +78,15 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
     } else {
         "Reconciling"
     };
-    let name = status.cluster.as_ref().map_or(String::new(), |name| format!(" {name}"));
-    let ready = status.instances.iter().filter(|instance| instance.ready).count();
+    let name = status
+        .cluster
+        .as_ref()
+        .map_or(String::new(), |name| format!(" {name}"));
+    let ready = status
+        .instances
+        .iter()
+        .filter(|instance| instance.ready)
+        .count();
     let mut head = format!(
         "Cluster{name}: {state} (revision {}, {ready}/{} instances ready)",
         status.revision,
@@ -80,8 +95,17 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
     head += &data_troubles(status);
     head.extend(staleness(snapshot).map(|text| format!("\n{text}")));
     head.extend(status.source.as_ref().map(source_text));
-    head.extend(status.operations.iter().map(|operation| format!("\n{}", operations::headline(operation))));
-    let detail = if output.format == Some(Format::Wide) { Detail::Full } else { Detail::fitting(status) };
+    head.extend(
+        status
+            .operations
+            .iter()
+            .map(|operation| format!("\n{}", operations::headline(operation))),
+    );
+    let detail = if output.format == Some(Format::Wide) {
+        Detail::Full
+    } else {
+        Detail::fitting(status)
+    };
     let mut parts = vec![head];
     if detail == Detail::Brief {
         parts.push(brief_table(status, output));
@@ -100,7 +124,12 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
 /// The first resources, those that are not Ready before the others, and no instances.
 fn brief_table(status: &Status, output: Output) -> String {
     let mut shown = status.resources.clone();
-    shown.sort_by_key(|resource| resource.conditions.iter().any(|it| it.holds(ConditionType::Ready)));
+    shown.sort_by_key(|resource| {
+        resource
+            .conditions
+            .iter()
+            .any(|it| it.holds(ConditionType::Ready))
+    });
     shown.truncate(RESOURCES_SHOWN);
     format!(
         "{}
@@ -114,17 +143,38 @@ fn brief_table(status: &Status, output: Output) -> String {
 
 /// A further line of a headline for each volume that cannot be written, and each fault that partitions have.
 pub fn data_troubles(status: &Status) -> String {
-    let line = |Refusal { volume, cause, .. }: &Refusal| format!("\nVolume/{volume} cannot be written: {cause}");
-    let partitions = status.unhealthy_partitions.iter().map(|partitions| format!("\n{partitions}"));
-    status.unwritable_volumes.iter().map(line).chain(partitions).collect()
+    let line = |Refusal { volume, cause, .. }: &Refusal| {
+        format!("\nVolume/{volume} cannot be written: {cause}")
+    };
+    let partitions = status
+        .unhealthy_partitions
+        .iter()
+        .map(|partitions| format!("\n{partitions}"));
+    status
+        .unwritable_volumes
+        .iter()
+        .map(line)
+        .chain(partitions)
+        .collect()
 }
 
 fn source_text(SourceStatus { contact, commits }: &SourceStatus) -> String {
-    let Repository { url, reference, path } = &contact.repository;
+    let Repository {
+        url,
+        reference,
+        path,
+    } = &contact.repository;
     let line = |origin: &Option<Origin>| match origin {
-        Some(Origin { commit, author, subject, .. }) => format!("{} {subject} ({author})", commit.short()),
+        Some(Origin {
+            commit,
+            author,
+            subject,
+            ..
+        }) => format!("{} {subject} ({author})", commit.short()),
         None => "none".into(),
     };
     let (seen, applied) = (line(&commits.seen), line(&commits.applied));
-    format!("\nSource: {url}, ref {reference}, path {path}\n  Last seen:    {seen}\n  Last applied: {applied}")
+    format!(
+        "\nSource: {url}, ref {reference}, path {path}\n  Last seen:    {seen}\n  Last applied: {applied}"
+    )
 }

@@ -29,22 +29,38 @@ pub enum Command {
 }
 
 fn parse(flag: &str, text: &str) -> Result<Location> {
-    text.parse().with_context(|| format!("`--{flag}` names no store"))
+    text.parse()
+        .with_context(|| format!("`--{flag}` names no store"))
 }
 
 impl Choice {
     pub fn location(&self) -> Result<Option<Location>> {
-        self.store.as_deref().map(|text| parse("store", text)).transpose()
+        self.store
+            .as_deref()
+            .map(|text| parse("store", text))
+            .transpose()
     }
 }
 
 pub async fn run(state: &StateDirectory, Command::Copy { from, to }: Command) -> Result<()> {
-    let (from, to) = (from.map_or_else(|| Ok(state.location()?), |text| parse("from", &text))?, parse("to", &to)?);
-    let copied = store::copy(state, &from, &to).await.map_err(anyhow::Error::from);
-    let copied = copied
-        .map(|records| format!("Copied {} to {to}, which this state directory now uses.", count(records, "record")));
+    let (from, to) = (
+        from.map_or_else(|| Ok(state.location()?), |text| parse("from", &text))?,
+        parse("to", &to)?,
+    );
+    let copied = store::copy(state, &from, &to)
+        .await
+        .map_err(anyhow::Error::from);
+    let copied = copied.map(|records| {
+        format!(
+            "Copied {} to {to}, which this state directory now uses.",
+            count(records, "record")
+        )
+    });
     AuditLog::of(state)
-        .record(Entry { target: from.to_string(), ..Entry::of_command("store-copy", copied.as_deref()) })
+        .record(Entry {
+            target: from.to_string(),
+            ..Entry::of_command("store-copy", copied.as_deref())
+        })
         .await;
     say(copied?)
 }

@@ -47,51 +47,97 @@ struct Haul {
 }
 
 pub async fn run(client: &Client, Arguments { out, tail }: Arguments) -> Result<()> {
-    let (snapshot, ledger, now) = (client.status().await?, client.ledger().await?, SystemClock.now());
+    let (snapshot, ledger, now) = (
+        client.status().await?,
+        client.ledger().await?,
+        SystemClock.now(),
+    );
     let name = format!("adm-support-{}", rfc3339(now).replace(':', ""));
     let out = out.map_or_else(|| super::absolute(&format!("{name}.tar.gz")), Ok)?;
     let cannot_write = || format!("cannot write {}", out.display());
-    let unfinished = NamedTempFile::new_in(out.parent().unwrap_or(&out)).with_context(cannot_write)?;
+    let unfinished =
+        NamedTempFile::new_in(out.parent().unwrap_or(&out)).with_context(cannot_write)?;
 
-    let files = ledger.revision.as_ref().map(|revision| revision.files.clone()).unwrap_or_default();
+    let files = ledger
+        .revision
+        .as_ref()
+        .map(|revision| revision.files.clone())
+        .unwrap_or_default();
     let fleet = Fleet::new(client.state().folder().unwrap_or_default());
     let (mut all, missing) = gather(&fleet, &ledger, tail).await;
     all.secrets.extend(
-        manifest::references(&files).iter().filter(|it| it.is_secret()).filter_map(|it| Some(fleet.reveal(it)?.json)),
+        manifest::references(&files)
+            .iter()
+            .filter(|it| it.is_secret())
+            .filter_map(|it| Some(fleet.reveal(it)?.json)),
     );
     let manifests = files.iter().filter(|(name, _)| !manifest::is_input(name));
-    all.documents.extend(manifests.map(|(name, text)| (format!("manifests/{name}"), text.clone())));
+    all.documents
+        .extend(manifests.map(|(name, text)| (format!("manifests/{name}"), text.clone())));
     all.documents.extend([
-        ("version.txt".into(), format!("adm {}\n", env!("CARGO_PKG_VERSION"))),
+        (
+            "version.txt".into(),
+            format!("adm {}\n", env!("CARGO_PKG_VERSION")),
+        ),
         ("status.json".into(), to_string_pretty(&snapshot)?),
-        ("state.json".into(), to_string_pretty(&Ledger { waiting: None, ..ledger })?),
-        ("events.json".into(), to_string_pretty(&client.list::<Event>(Listing::Events).await?)?),
-        ("missing.txt".into(), missing.iter().map(|line| format!("{line}\n")).collect()),
+        (
+            "state.json".into(),
+            to_string_pretty(&Ledger {
+                waiting: None,
+                ..ledger
+            })?,
+        ),
+        (
+            "events.json".into(),
+            to_string_pretty(&client.list::<Event>(Listing::Events).await?)?,
+        ),
+        (
+            "missing.txt".into(),
+            missing.iter().map(|line| format!("{line}\n")).collect(),
+        ),
     ]);
 
     let mut redaction = Redaction::of(&files);
     all.secrets.iter().for_each(|json| redaction.add(json));
-    let documents = all.documents.iter().map(|(path, text)| (path, redaction.apply(text)));
+    let documents = all
+        .documents
+        .iter()
+        .map(|(path, text)| (path, redaction.apply(text)));
     let mut archive = tar::Builder::new(GzEncoder::new(unfinished, flate2::Compression::default()));
-    for (path, text) in documents.chain(all.logs.iter().map(|(path, text)| (path, redaction.apply_to_log(text)))) {
+    for (path, text) in documents.chain(
+        all.logs
+            .iter()
+            .map(|(path, text)| (path, redaction.apply_to_log(text))),
+    ) {
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);
         header.set_mode(0o600);
         header.set_mtime(now.0 / 1000);
-        archive.append_data(&mut header, format!("{name}/{path}"), text.as_bytes()).with_context(cannot_write)?;
+        archive
+            .append_data(&mut header, format!("{name}/{path}"), text.as_bytes())
+            .with_context(cannot_write)?;
     }
     archive
         .into_inner()
         .and_then(GzEncoder::finish)
         .and_then(|file| Ok(file.persist_noclobber(&out)?))
         .with_context(cannot_write)?;
-    missing.iter().for_each(|line| note(format!("warning: {line}")));
-    say(format!("Wrote {}, with {}.", out.display(), count(all.documents.len() + all.logs.len(), "file")))
+    missing
+        .iter()
+        .for_each(|line| note(format!("warning: {line}")));
+    say(format!(
+        "Wrote {}, with {}.",
+        out.display(),
+        count(all.documents.len() + all.logs.len(), "file")
+    ))
 }
 
 /// Also gives a line for each host that could not be read.
 async fn gather(fleet: &Fleet, ledger: &Ledger, tail: usize) -> (Haul, Vec<String>) {
-    let hosts: BTreeMap<_, _> = ledger.instances().map(|instance| (instance.key.ip, &instance.host)).collect();
+    let hosts: BTreeMap<_, _> = ledger
+        .instances()
+        .map(|instance| (instance.key.ip, &instance.host))
+        .collect();
     let visit = async |host: &Host| {
         let haul = tokio::time::timeout(HOST_DEADLINE, of_host(fleet, ledger, host, tail)).await;
         haul.context("no answer in time")
@@ -99,18 +145,33 @@ async fn gather(fleet: &Fleet, ledger: &Ledger, tail: usize) -> (Haul, Vec<Strin
             .map_err(|cause| format!("nothing is included of {}: {cause:#}", host.name))
     };
     let (mut all, mut missing) = (Haul::default(), Vec::new());
-    for haul in stream::iter(hosts.into_values()).map(visit).buffered(HOSTS_AT_ONCE).collect::<Vec<_>>().await {
+    for haul in stream::iter(hosts.into_values())
+        .map(visit)
+        .buffered(HOSTS_AT_ONCE)
+        .collect::<Vec<_>>()
+        .await
+    {
         haul.map_or_else(|line| missing.push(line), |haul| all.absorb(haul));
     }
     (all, missing)
 }
 
 async fn of_host(fleet: &Fleet, ledger: &Ledger, host: &Host, tail: usize) -> Result<Haul> {
-    let (machine, instances) =
-        (fleet.machine(&host.access), || ledger.records.on_host(host.ip).map(|record| &record.applied));
-    let questions = Questions { paths: instances().flat_map(|it| it.marked_roots()).collect(), ..Questions::default() };
+    let (machine, instances) = (fleet.machine(&host.access), || {
+        ledger
+            .records
+            .on_host(host.ip)
+            .map(|record| &record.applied)
+    });
+    let questions = Questions {
+        paths: instances().flat_map(|it| it.marked_roots()).collect(),
+        ..Questions::default()
+    };
     let facts = to_string_pretty(&fleet.facts(&host.access, &questions).await?)?;
-    let mut haul = Haul { documents: [(format!("hosts/{}/facts.json", host.name), facts)].into(), ..Haul::default() };
+    let mut haul = Haul {
+        documents: [(format!("hosts/{}/facts.json", host.name), facts)].into(),
+        ..Haul::default()
+    };
     for one in join_all(instances().map(|instance| of_instance(&machine, instance, tail))).await {
         haul.absorb(one?);
     }
@@ -121,17 +182,31 @@ async fn of_host(fleet: &Fleet, ledger: &Ledger, host: &Host, tail: usize) -> Re
 async fn of_instance(machine: &Machine, instance: &Instance, tail: usize) -> Result<Haul> {
     let path = |file: &str| format!("hosts/{}/{file}", instance.label());
     let read = async |file, lines| {
-        machine
-            .tail(&file, lines)
-            .await
-            .map_or_else(|cause| cause.to_string(), |bytes| String::from_utf8_lossy(&bytes).into())
+        machine.tail(&file, lines).await.map_or_else(
+            |cause| cause.to_string(),
+            |bytes| String::from_utf8_lossy(&bytes).into(),
+        )
     };
-    let mut haul = Haul { secrets: machine.read_secrets(&instance.home).await?, ..Haul::default() };
-    haul.documents.insert(path("config.json"), read(instance.home.join("config.json"), 100_000).await);
-    let output = machine.whole_output(instance.name.as_str(), Some(tail)).await;
-    haul.logs.insert(path("output.log"), output.unwrap_or_else(|cause| cause.to_string()));
+    let mut haul = Haul {
+        secrets: machine.read_secrets(&instance.home).await?,
+        ..Haul::default()
+    };
+    haul.documents.insert(
+        path("config.json"),
+        read(instance.home.join("config.json"), 100_000).await,
+    );
+    let output = machine
+        .whole_output(instance.name.as_str(), Some(tail))
+        .await;
+    haul.logs.insert(
+        path("output.log"),
+        output.unwrap_or_else(|cause| cause.to_string()),
+    );
     for level in LEVELS {
-        haul.logs.insert(path(&format!("{level}.log")), read(instance.log_file(level), tail).await);
+        haul.logs.insert(
+            path(&format!("{level}.log")),
+            read(instance.log_file(level), tail).await,
+        );
     }
     Ok(haul)
 }

@@ -26,14 +26,22 @@ impl Timeout {
     }
 
     pub fn start(self) -> Deadline {
-        Deadline { timeout: self, since: Instant::now(), headway: Headway::default() }
+        Deadline {
+            timeout: self,
+            since: Instant::now(),
+            headway: Headway::default(),
+        }
     }
 }
 
 /// Follows "is not ready".
 impl fmt::Display for Timeout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let why = if self.limit.is_none() { " without progress (`--timeout` waits longer)" } else { "" };
+        let why = if self.limit.is_none() {
+            " without progress (`--timeout` waits longer)"
+        } else {
+            ""
+        };
         write!(f, "after {}{why}", roughly(self.span()))
     }
 }
@@ -63,15 +71,27 @@ mod tests {
         let (mut deadline, mut passed) = (Timeout { limit }.start(), Vec::new());
         for revision in revisions {
             tokio::time::advance(Duration::from_secs(4 * 60)).await;
-            passed.push(deadline.has_passed(&Status { revision, ..Status::default() }));
+            passed.push(deadline.has_passed(&Status {
+                revision,
+                ..Status::default()
+            }));
         }
         passed
     }
 
     #[tokio::test(start_paused = true)]
     async fn progress_puts_off_only_the_default() {
-        assert_eq!(verdicts(None, [1, 2, 2, 2]).await, [false, false, false, true]);
-        assert_eq!(verdicts(Some(WITHOUT_PROGRESS), [1, 2, 3, 4]).await, [false, true, true, true]);
-        assert_eq!(verdicts(Some(3 * WITHOUT_PROGRESS), [1, 1, 1, 1]).await, [false, false, false, true]);
+        assert_eq!(
+            verdicts(None, [1, 2, 2, 2]).await,
+            [false, false, false, true]
+        );
+        assert_eq!(
+            verdicts(Some(WITHOUT_PROGRESS), [1, 2, 3, 4]).await,
+            [false, true, true, true]
+        );
+        assert_eq!(
+            verdicts(Some(3 * WITHOUT_PROGRESS), [1, 1, 1, 1]).await,
+            [false, false, false, true]
+        );
     }
 }

@@ -31,14 +31,23 @@ pub async fn until_ready(client: &Client, timeout: Timeout) -> Result<Status> {
     let (mut deadline, span) = (timeout.start(), timeout.span());
     let since = if may_sync(client, span).await? {
         let late = || format!("the source has not been read after {}", roughly(span));
-        Some(tokio::time::timeout(span.max(SYNC_AT_LEAST), sync(client)).await.ok().with_context(late)??.at)
+        Some(
+            tokio::time::timeout(span.max(SYNC_AT_LEAST), sync(client))
+                .await
+                .ok()
+                .with_context(late)??
+                .at,
+        )
     } else {
         note("You may not have the source read again, so this waits for the revision in force.");
         None
     };
     let (mut progress, asked) = (Progress::default(), Instant::now());
     loop {
-        let snapshot = client.live_status().await?.filter(|snapshot| snapshot.operator_running);
+        let snapshot = client
+            .live_status()
+            .await?
+            .filter(|snapshot| snapshot.operator_running);
         let snapshot = snapshot.context("the operator has stopped")?;
         let (rechecked, status) = (snapshot.evidence_since >= since, snapshot.status);
         let patient = !rechecked && asked.elapsed() < RECHECK_STALL_FOR;
@@ -57,10 +66,18 @@ pub async fn until_ready(client: &Client, timeout: Timeout) -> Result<Status> {
 async fn may_sync(client: &Client, timeout: Duration) -> Result<bool> {
     let started = Instant::now();
     loop {
-        let (may_sync, is_late) = (client.may_sync().await?, started.elapsed() >= OPERATOR_STARTS_WITHIN.min(timeout));
+        let (may_sync, is_late) = (
+            client.may_sync().await?,
+            started.elapsed() >= OPERATOR_STARTS_WITHIN.min(timeout),
+        );
         match may_sync {
             // With etcd, one that has just started stands by until it is elected.
-            Some(true) if !is_late && client.live_status().await?.is_none_or(|status| !status.operator_running) => {}
+            Some(true)
+                if !is_late
+                    && client
+                        .live_status()
+                        .await?
+                        .is_none_or(|status| !status.operator_running) => {}
             Some(may_sync) => return Ok(may_sync),
             None => ensure!(
                 !is_late,
@@ -85,8 +102,15 @@ async fn sync(client: &Client) -> Result<Synced> {
 pub fn require_sound(synced: &Synced) -> Result<()> {
     diagnostics::warn(&synced.faults, &Files::new());
     let is_unread = has_fault(synced, Code::FetchFailed) || has_fault(synced, Code::StillFetching);
-    ensure!(!is_unread, "adm cannot tell whether revision {} is the newest", synced.revision);
-    ensure!(synced.faults.is_empty(), "the manifests are ignored until they are mended");
+    ensure!(
+        !is_unread,
+        "adm cannot tell whether revision {} is the newest",
+        synced.revision
+    );
+    ensure!(
+        synced.faults.is_empty(),
+        "the manifests are ignored until they are mended"
+    );
     Ok(())
 }
 
@@ -96,11 +120,17 @@ fn has_fault(synced: &Synced, code: Code) -> bool {
 
 pub fn ready_text(status: &Status) -> String {
     let instances = count(status.instances.len(), "instance");
-    format!("Revision {} is ready: {instances}.{}", status.revision, status::data_troubles(status))
+    format!(
+        "Revision {} is ready: {instances}.{}",
+        status.revision,
+        status::data_troubles(status)
+    )
 }
 
 pub fn failure(status: &Status, timed_out: Option<Timeout>) -> anyhow::Error {
-    let how = timed_out.map_or("is stalled".into(), |timeout| format!("is not ready {timeout}"));
+    let how = timed_out.map_or("is stalled".into(), |timeout| {
+        format!("is not ready {timeout}")
+    });
     let troubles = status::data_troubles(status);
     anyhow!(
         "revision {} {how}{troubles}\n\n{}",

@@ -12,9 +12,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use adm_controllers::kinds::provision::Provision;
 use adm_controllers::model::call::Call;
 use adm_controllers::model::instance::Instance;
-use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName};
+use adm_controllers::model::names::{
+    HostPath, InstanceKey, MasterId, NodeId, PartitionId, ResourceName,
+};
 use adm_controllers::state::observed::catalog::{UserView, VolumeView};
-use adm_controllers::state::observed::{ClientViews, DrainProgress, Loaded, MastersView, RaftProgress, Standing};
+use adm_controllers::state::observed::{
+    ClientViews, DrainProgress, Loaded, MastersView, RaftProgress, Standing,
+};
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -35,10 +39,18 @@ pub trait CubeFs: Send + Sync {
     async fn node(&self, master: &Instance, node: InstanceKey) -> Result<Option<Standing>, Error>;
 
     /// The leader's view of one master, or `None` if it is no member.
-    async fn member(&self, master: &Instance, id: MasterId) -> Result<Option<(Standing, Option<RaftProgress>)>, Error>;
+    async fn member(
+        &self,
+        master: &Instance,
+        id: MasterId,
+    ) -> Result<Option<(Standing, Option<RaftProgress>)>, Error>;
 
     /// A node's replica of a partition, or `None` if it is stopped, has no leader or is taking a snapshot.
-    async fn replica(&self, node: &Instance, partition: PartitionId) -> Result<Option<Replica>, Error>;
+    async fn replica(
+        &self,
+        node: &Instance,
+        partition: PartitionId,
+    ) -> Result<Option<Replica>, Error>;
 
     /// How the last batch of moves off a datanode or one of its disks stands.
     async fn drain(
@@ -48,16 +60,29 @@ pub trait CubeFs: Send + Sync {
         disk: Option<&HostPath>,
     ) -> Result<DrainProgress, Error>;
 
-    async fn user(&self, master: &Instance, name: &ResourceName) -> Result<Option<(UserView, Keys)>, Error>;
+    async fn user(
+        &self,
+        master: &Instance,
+        name: &ResourceName,
+    ) -> Result<Option<(UserView, Keys)>, Error>;
 
-    async fn volume(&self, master: &Instance, name: &ResourceName) -> Result<Option<VolumeView>, Error>;
+    async fn volume(
+        &self,
+        master: &Instance,
+        name: &ResourceName,
+    ) -> Result<Option<VolumeView>, Error>;
 
     /// Every volume that has not been deleted.
     async fn client_views(&self, master: &Instance) -> Result<ClientViews, Error>;
 
     async fn call(&self, master: &Instance, call: &Call) -> Result<(), Error>;
 
-    async fn provide(&self, master: &Instance, name: &ResourceName, provision: &Provision) -> Result<(), Error>;
+    async fn provide(
+        &self,
+        master: &Instance,
+        name: &ResourceName,
+        provision: &Provision,
+    ) -> Result<(), Error>;
 
     async fn s3(&self, gateway: &Instance, keys: &Keys, call: S3Call) -> Result<Bytes, Error>;
 }

@@ -8,7 +8,8 @@ use adm_controllers::model::names::{
 };
 use adm_controllers::model::role::Role;
 use adm_controllers::state::observed::{
-    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Report, Standing, ZoneView,
+    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Report,
+    Standing, ZoneView,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -23,7 +24,9 @@ const DATANODE_KEEPS_FREE: u64 = 10 << 30;
 /// The size in bytes that the masters give a datanode until it has reported.
 const UNMEASURED: u64 = 1;
 
-pub fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
@@ -37,7 +40,14 @@ pub fn unwrap<T: DeserializeOwned>(status: u16, body: &[u8]) -> Result<T, Error>
         data: Json,
     }
     if status != 200 {
-        return Err(Error::Http { status, body: String::from_utf8_lossy(body).trim().chars().take(200).collect() });
+        return Err(Error::Http {
+            status,
+            body: String::from_utf8_lossy(body)
+                .trim()
+                .chars()
+                .take(200)
+                .collect(),
+        });
     }
     match serde_json::from_slice(body)? {
         Envelope { code, data, .. } if SUCCESS.contains(&code) => Ok(serde_json::from_value(data)?),
@@ -65,7 +75,11 @@ pub struct Cluster {
 }
 
 pub fn key(role: Role, address: SocketAddrV4) -> InstanceKey {
-    InstanceKey { role, ip: *address.ip(), listen: address.port() }
+    InstanceKey {
+        role,
+        ip: *address.ip(),
+        listen: address.port(),
+    }
 }
 
 impl Cluster {
@@ -75,11 +89,27 @@ impl Cluster {
         voters: BTreeSet<MasterId>,
         zones: BTreeMap<ResourceName, ZoneView>,
     ) -> MastersView {
-        let leader = self.leader_addr.parse().ok().map(|address| key(Role::Master, address));
+        let leader = self
+            .leader_addr
+            .parse()
+            .ok()
+            .map(|address| key(Role::Master, address));
         let has_volumes = !self.vol_stat_info.is_empty();
-        let highest_partitions =
-            [(Role::DataNode, self.highest_data_partition), (Role::MetaNode, self.highest_meta_partition)].into();
-        MastersView { via, name: self.name, leader, has_volumes, voters, zones, highest_partitions, diagnoses: None }
+        let highest_partitions = [
+            (Role::DataNode, self.highest_data_partition),
+            (Role::MetaNode, self.highest_meta_partition),
+        ]
+        .into();
+        MastersView {
+            via,
+            name: self.name,
+            leader,
+            has_volumes,
+            voters,
+            zones,
+            highest_partitions,
+            diagnoses: None,
+        }
     }
 }
 
@@ -126,14 +156,34 @@ impl Topology {
     pub fn zones(self, capacities: Vec<Capacity>) -> BTreeMap<ResourceName, ZoneView> {
         // A node that is known by name is none of adm's.
         let keys = |role, members: Vec<Member>| {
-            members.into_iter().filter_map(move |it| Some(key(role, it.addr.parse().ok()?)))
+            members
+                .into_iter()
+                .filter_map(move |it| Some(key(role, it.addr.parse().ok()?)))
         };
-        let nodes = |set: Nodeset| keys(Role::MetaNode, set.meta_nodes).chain(keys(Role::DataNode, set.data_nodes));
-        let view = |Zone { name, status, node_set }| {
-            let capacities = capacities.iter().filter(|set| node_set.contains_key(&set.id));
+        let nodes = |set: Nodeset| {
+            keys(Role::MetaNode, set.meta_nodes).chain(keys(Role::DataNode, set.data_nodes))
+        };
+        let view = |Zone {
+                        name,
+                        status,
+                        node_set,
+                    }| {
+            let capacities = capacities
+                .iter()
+                .filter(|set| node_set.contains_key(&set.id));
             let capacities = capacities.map(|set| (set.id, set.capacity)).collect();
-            let nodesets = node_set.into_iter().map(|(id, set)| (id, nodes(set).collect())).collect();
-            (name, ZoneView { enabled: status == "available", nodesets, capacities })
+            let nodesets = node_set
+                .into_iter()
+                .map(|(id, set)| (id, nodes(set).collect()))
+                .collect();
+            (
+                name,
+                ZoneView {
+                    enabled: status == "available",
+                    nodesets,
+                    capacities,
+                },
+            )
         };
         self.zones.into_iter().map(view).collect()
     }
@@ -164,7 +214,12 @@ struct FailedMove {
 }
 
 impl From<Drain> for DrainProgress {
-    fn from(Drain { status_message, failed_dps }: Drain) -> Self {
+    fn from(
+        Drain {
+            status_message,
+            failed_dps,
+        }: Drain,
+    ) -> Self {
         match (status_message.as_str(), failed_dps.first()) {
             ("Initial", _) => Self::Idle,
             ("Success", _) => Self::Done,
@@ -178,7 +233,11 @@ impl From<Drain> for DrainProgress {
 /// Of either kind of partition.
 #[derive(Deserialize)]
 pub struct Diagnosis {
-    #[serde(rename = "CorruptDataPartitionIDs", alias = "CorruptMetaPartitionIDs", deserialize_with = "or_empty")]
+    #[serde(
+        rename = "CorruptDataPartitionIDs",
+        alias = "CorruptMetaPartitionIDs",
+        deserialize_with = "or_empty"
+    )]
     leaderless: Partitions,
     #[serde(
         rename = "LackReplicaDataPartitionIDs",
@@ -200,7 +259,12 @@ pub struct Diagnosis {
         deserialize_with = "or_empty"
     )]
     excess: Partitions,
-    #[serde(rename = "BadDataPartitionInfos", alias = "BadMetaPartitionIDs", default, deserialize_with = "or_empty")]
+    #[serde(
+        rename = "BadDataPartitionInfos",
+        alias = "BadMetaPartitionIDs",
+        default,
+        deserialize_with = "or_empty"
+    )]
     repairing: Vec<Repairs>,
 }
 
@@ -219,14 +283,39 @@ struct Repair {
 }
 
 impl From<Diagnosis> for observed::Diagnosis {
-    fn from(Diagnosis { leaderless, lacking, bad, excess, repairing }: Diagnosis) -> Self {
+    fn from(
+        Diagnosis {
+            leaderless,
+            lacking,
+            bad,
+            excess,
+            repairing,
+        }: Diagnosis,
+    ) -> Self {
         use PartitionFault::*;
-        let lists = [(NoLeader, &leaderless), (LacksReplica, &lacking), (LacksReplica, &bad), (ExtraReplica, &excess)];
-        let faults = lists.into_iter().flat_map(|(fault, ids)| ids.iter().map(move |id| (fault, *id))).collect();
-        let ids = |repairs: Repairs| repairs.data.into_iter().map(|repair| repair.id).chain(repairs.meta);
+        let lists = [
+            (NoLeader, &leaderless),
+            (LacksReplica, &lacking),
+            (LacksReplica, &bad),
+            (ExtraReplica, &excess),
+        ];
+        let faults = lists
+            .into_iter()
+            .flat_map(|(fault, ids)| ids.iter().map(move |id| (fault, *id)))
+            .collect();
+        let ids = |repairs: Repairs| {
+            repairs
+                .data
+                .into_iter()
+                .map(|repair| repair.id)
+                .chain(repairs.meta)
+        };
         let repairing: Partitions = repairing.into_iter().flat_map(ids).collect();
         Self {
-            unwell: [leaderless, lacking, bad, repairing.clone()].into_iter().flatten().collect(),
+            unwell: [leaderless, lacking, bad, repairing.clone()]
+                .into_iter()
+                .flatten()
+                .collect(),
             repairing,
             faults,
         }
@@ -274,21 +363,38 @@ struct PartitionReport {
 impl Node {
     pub fn standing(self, role: Role) -> Standing {
         let room = match role {
-            Role::MetaNode => ((self.total_weight as f64 * self.threshold) as u64).saturating_sub(self.used_weight),
+            Role::MetaNode => ((self.total_weight as f64 * self.threshold) as u64)
+                .saturating_sub(self.used_weight),
             _ => self.available_space.saturating_sub(DATANODE_KEEPS_FREE),
         };
-        let report = |one: PartitionReport| (one.id, Report { volume: one.vol_name, bytes: one.used });
+        let report = |one: PartitionReport| {
+            (
+                one.id,
+                Report {
+                    volume: one.vol_name,
+                    bytes: one.used,
+                },
+            )
+        };
         Standing {
             id: self.id,
             active: self.is_active,
             heard: Some(self.report_time),
             writable: self.is_write_able,
             read_only: self.rd_only,
-            capacity: if self.total_weight == UNMEASURED { 0 } else { self.total_weight },
+            capacity: if self.total_weight == UNMEASURED {
+                0
+            } else {
+                self.total_weight
+            },
             used: self.used_weight,
             room,
             closed_disks: self.decommissioned_disk,
-            reports: self.data_partition_reports.into_iter().map(report).collect(),
+            reports: self
+                .data_partition_reports
+                .into_iter()
+                .map(report)
+                .collect(),
             partitions: self.persistence_data_partitions,
             bad_disks: self.bad_disks,
             lost_disks: self.lost_disks,
@@ -321,12 +427,18 @@ struct Follower {
 impl Raft {
     pub fn replica(&self) -> Option<Replica> {
         let running = !self.stopped && !self.restoring_snapshot && self.leader != 0;
-        running.then_some(Replica { leader: self.leader, commit: self.commit, applied: self.applied })
+        running.then_some(Replica {
+            leader: self.leader,
+            commit: self.commit,
+            applied: self.applied,
+        })
     }
 
     /// `None` from a master that has just lost the lead, and so lists nobody.
     pub fn voters(&self) -> Option<BTreeSet<MasterId>> {
-        self.replicas.contains_key(&self.leader).then(|| self.replicas.keys().copied().collect())
+        self.replicas
+            .contains_key(&self.leader)
+            .then(|| self.replicas.keys().copied().collect())
     }
 
     pub fn member(&self, id: MasterId) -> Option<(Standing, Option<RaftProgress>)> {
@@ -341,7 +453,10 @@ impl Raft {
         };
         Some((
             standing,
-            (!follower.snapshoting).then_some(RaftProgress { applied: follower.r#match, leader_commit: self.commit }),
+            (!follower.snapshoting).then_some(RaftProgress {
+                applied: follower.r#match,
+                leader_commit: self.commit,
+            }),
         ))
     }
 }
@@ -362,7 +477,18 @@ pub struct Partition {
 }
 
 pub fn loaded(partitions: impl IntoIterator<Item = Partition>) -> BTreeMap<PartitionId, Loaded> {
-    partitions.into_iter().map(|one| (one.id, Loaded { replicas: one.replicas.len(), volume: one.vol_name })).collect()
+    partitions
+        .into_iter()
+        .map(|one| {
+            (
+                one.id,
+                Loaded {
+                    replicas: one.replicas.len(),
+                    volume: one.vol_name,
+                },
+            )
+        })
+        .collect()
 }
 
 #[cfg(test)]

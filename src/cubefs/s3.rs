@@ -21,16 +21,32 @@ pub enum S3Call {
 }
 
 /// The method, the signed path and the body.
-pub fn request(gateway: &Instance, keys: &Keys, call: S3Call) -> Result<(Method, String, Bytes), Error> {
+pub fn request(
+    gateway: &Instance,
+    keys: &Keys,
+    call: S3Call,
+) -> Result<(Method, String, Bytes), Error> {
     let (method, signed_as, path, body) = match call {
-        S3Call::ListBuckets => (Method::GET, rusty_s3::Method::Get, String::new(), Bytes::new()),
+        S3Call::ListBuckets => (
+            Method::GET,
+            rusty_s3::Method::Get,
+            String::new(),
+            Bytes::new(),
+        ),
         S3Call::Put(path, body) => (Method::PUT, rusty_s3::Method::Put, path, body),
         S3Call::Get(path) => (Method::GET, rusty_s3::Method::Get, path, Bytes::new()),
         S3Call::Delete(path) => (Method::DELETE, rusty_s3::Method::Delete, path, Bytes::new()),
     };
     let url = format!("http://{}/{path}", gateway.probe_address()).parse();
     let url = url.map_err(|cause: url::ParseError| Error::Unreachable(cause.to_string()))?;
-    let (now, Keys { access_key, secret_key }, region) = (jiff::Timestamp::now(), keys, gateway.cluster.as_str());
+    let (
+        now,
+        Keys {
+            access_key,
+            secret_key,
+        },
+        region,
+    ) = (jiff::Timestamp::now(), keys, gateway.cluster.as_str());
     let url = rusty_s3::signing::sign(
         &now,
         signed_as,
@@ -51,6 +67,12 @@ pub fn unwrap(reply: Response<Bytes>) -> Result<Bytes, Error> {
         return Ok(reply.into_body());
     }
     let text = String::from_utf8_lossy(reply.body());
-    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |(code, _)| code);
-    Err(Error::Http { status: reply.status().as_u16(), body: code.chars().take(100).collect() })
+    let code = text
+        .split_once("<Code>")
+        .and_then(|(_, rest)| rest.split_once('<'))
+        .map_or("", |(code, _)| code);
+    Err(Error::Http {
+        status: reply.status().as_u16(),
+        body: code.chars().take(100).collect(),
+    })
 }

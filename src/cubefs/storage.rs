@@ -19,8 +19,10 @@ use crate::hosts::Fleet;
 
 /// It is set together with the keys, so a rotation is made once even if adm's state is lost.
 const GENERATION: &str = "adm: key generation ";
-const RIGHTS: [(Right, &str); 2] =
-    [(Right::ReadOnly, "perm:builtin:ReadOnly"), (Right::ReadWrite, "perm:builtin:Writable")];
+const RIGHTS: [(Right, &str); 2] = [
+    (Right::ReadOnly, "perm:builtin:ReadOnly"),
+    (Right::ReadWrite, "perm:builtin:Writable"),
+];
 const NORMAL_USER: u8 = 3;
 /// The masters keep this many writable anyway, but begin with three, which seldom avoid every host.
 const FIRST_PARTITIONS: usize = 10;
@@ -69,14 +71,28 @@ pub struct VolumeInfo {
 
 impl UserInfo {
     pub fn into_parts(self) -> (UserView, Keys) {
-        let Self { keys, description, policy } = self;
-        let right =
-            |given: Vec<String>| RIGHTS.into_iter().find_map(|(right, name)| (given == [name]).then_some(right));
+        let Self {
+            keys,
+            description,
+            policy,
+        } = self;
+        let right = |given: Vec<String>| {
+            RIGHTS
+                .into_iter()
+                .find_map(|(right, name)| (given == [name]).then_some(right))
+        };
         let view = UserView {
             access_key: key_fingerprint("accessKey", &keys.access_key),
             secret_key: key_fingerprint("secretKey", &keys.secret_key),
-            key_generation: description.strip_prefix(GENERATION).and_then(|number| number.parse().ok()).unwrap_or(0),
-            grants: policy.authorized_vols.into_iter().map(|(volume, given)| (volume, right(given))).collect(),
+            key_generation: description
+                .strip_prefix(GENERATION)
+                .and_then(|number| number.parse().ok())
+                .unwrap_or(0),
+            grants: policy
+                .authorized_vols
+                .into_iter()
+                .map(|(volume, given)| (volume, right(given)))
+                .collect(),
             owns: policy.own_vols,
         };
         (view, keys)
@@ -89,7 +105,12 @@ impl From<VolumeInfo> for VolumeView {
             owner: info.owner,
             gibibytes: info.capacity,
             replicas: info.dp_replica_num,
-            zones: info.zone_name.split(',').filter(|zone| !zone.is_empty()).map(Into::into).collect(),
+            zones: info
+                .zone_name
+                .split(',')
+                .filter(|zone| !zone.is_empty())
+                .map(Into::into)
+                .collect(),
             storage_class: Some(info.vol_storage_class).filter(|class| *class > 0),
             deletion: Deletion::Retain,
         };
@@ -102,7 +123,11 @@ impl From<VolumeInfo> for VolumeView {
         } else {
             Life::Purging
         };
-        Self { id: info.id, actual, life }
+        Self {
+            id: info.id,
+            actual,
+            life,
+        }
     }
 }
 
@@ -110,29 +135,56 @@ impl From<VolumeInfo> for VolumeView {
 fn random_word(length: usize) -> Result<String, Error> {
     let mut bytes = vec![0; 16 * length];
     getrandom::fill(&mut bytes).map_err(|cause| Error::NoKey(cause.to_string()))?;
-    Ok(bytes.into_iter().filter(u8::is_ascii_alphanumeric).map(char::from).take(length).collect())
+    Ok(bytes
+        .into_iter()
+        .filter(u8::is_ascii_alphanumeric)
+        .map(char::from)
+        .take(length)
+        .collect())
 }
 
 fn keys(user: &User, fleet: &Fleet) -> Result<[String; 2], Error> {
     let key = |given: &Option<(Fingerprint, Reference)>, length| {
-        let Some((print, reference)) = given else { return random_word(length) };
-        let revealed = fleet.reveal(reference).filter(|revealed| revealed.fingerprint == *print);
-        let changed = || Error::NoKey(format!("{} no longer holds the key of this revision", reference.source));
+        let Some((print, reference)) = given else {
+            return random_word(length);
+        };
+        let revealed = fleet
+            .reveal(reference)
+            .filter(|revealed| revealed.fingerprint == *print);
+        let changed = || {
+            Error::NoKey(format!(
+                "{} no longer holds the key of this revision",
+                reference.source
+            ))
+        };
         Ok(serde_json::from_str(&revealed.ok_or_else(changed)?.json)?)
     };
-    Ok([key(&user.access_key, KEY_LENGTHS[0].1)?, key(&user.secret_key, KEY_LENGTHS[1].1)?])
+    Ok([
+        key(&user.access_key, KEY_LENGTHS[0].1)?,
+        key(&user.secret_key, KEY_LENGTHS[1].1)?,
+    ])
 }
 
 /// The path, and the body if it is a POST.
-pub fn request(name: &ResourceName, provision: &Provision, fleet: &Fleet) -> Result<(String, Option<Json>), Error> {
+pub fn request(
+    name: &ResourceName,
+    provision: &Provision,
+    fleet: &Fleet,
+) -> Result<(String, Option<Json>), Error> {
     let post = |route: &str, body| (route.to_owned(), Some(body));
     let as_owner = |route, owner: &ResourceName, more: Vec<_>| {
-        let proof = vec![("name", name.to_string()), ("authKey", hex::encode(Md5::digest(owner.as_str())))];
+        let proof = vec![
+            ("name", name.to_string()),
+            ("authKey", hex::encode(Md5::digest(owner.as_str()))),
+        ];
         (url(route, [proof, more].concat()), None)
     };
     let placed = |zones: &BTreeSet<ResourceName>| {
         let names: Vec<_> = zones.iter().map(ResourceName::as_str).collect();
-        vec![("zoneName", names.join(",")), ("crossZone", (names.len() != 1).to_string())]
+        vec![
+            ("zoneName", names.join(",")),
+            ("crossZone", (names.len() != 1).to_string()),
+        ]
     };
     let description = |user: &User| format!("{GENERATION}{}", user.key_generation);
     Ok(match provision {
@@ -144,21 +196,31 @@ pub fn request(name: &ResourceName, provision: &Provision, fleet: &Fleet) -> Res
                 json!({"id": name, "ak": ak, "sk": sk, "pwd": pwd, "type": NORMAL_USER, "description": description(user)}),
             )
         }
-        Provision::SetKeys { user, access_key, secret_key } => {
+        Provision::SetKeys {
+            user,
+            access_key,
+            secret_key,
+        } => {
             let [ak, sk] = keys(user, fleet)?;
-            let [ak, sk] =
-                [(access_key, ak), (secret_key, sk)].map(|(is_set, key)| if *is_set { key } else { String::new() });
+            let [ak, sk] = [(access_key, ak), (secret_key, sk)]
+                .map(|(is_set, key)| if *is_set { key } else { String::new() });
             post(
                 "/user/update",
                 json!({"user_id": name, "access_key": ak, "secret_key": sk, "description": description(user)}),
             )
         }
-        Provision::Grant { volume, right } => match RIGHTS.into_iter().find(|(known, _)| Some(*known) == *right) {
-            Some((_, policy)) => {
-                post("/user/updatePolicy", json!({"user_id": name, "volume": volume, "policy": [policy]}))
+        Provision::Grant { volume, right } => {
+            match RIGHTS.into_iter().find(|(known, _)| Some(*known) == *right) {
+                Some((_, policy)) => post(
+                    "/user/updatePolicy",
+                    json!({"user_id": name, "volume": volume, "policy": [policy]}),
+                ),
+                None => post(
+                    "/user/removePolicy",
+                    json!({"user_id": name, "volume": volume}),
+                ),
             }
-            None => post("/user/removePolicy", json!({"user_id": name, "volume": volume})),
-        },
+        }
         Provision::DeleteUser => (url("/user/delete", vec![("user", name.to_string())]), None),
         Provision::CreateVolume(volume) => {
             let mut parameters = vec![
@@ -171,17 +233,30 @@ pub fn request(name: &ResourceName, provision: &Provision, fleet: &Fleet) -> Res
                 ("followerRead", (volume.replicas < 3).to_string()),
             ];
             parameters.extend(placed(&volume.zones));
-            parameters.extend(volume.storage_class.map(|class| ("volStorageClass", class.to_string())));
+            parameters.extend(
+                volume
+                    .storage_class
+                    .map(|class| ("volStorageClass", class.to_string())),
+            );
             (url("/admin/createVol", parameters), None)
         }
-        Provision::Resize { owner, from, to } => {
-            as_owner(if to > from { "/vol/expand" } else { "/vol/shrink" }, owner, vec![("capacity", to.to_string())])
-        }
+        Provision::Resize { owner, from, to } => as_owner(
+            if to > from {
+                "/vol/expand"
+            } else {
+                "/vol/shrink"
+            },
+            owner,
+            vec![("capacity", to.to_string())],
+        ),
         Provision::Rezone { owner, zones } => as_owner("/vol/update", owner, placed(zones)),
-        Provision::Transfer { from, to } => {
-            post("/user/transferVol", json!({"volume": name, "user_src": from, "user_dst": to, "force": true}))
+        Provision::Transfer { from, to } => post(
+            "/user/transferVol",
+            json!({"volume": name, "user_src": from, "user_dst": to, "force": true}),
+        ),
+        Provision::Undelete { owner } => {
+            as_owner("/vol/delete", owner, vec![("delete", "false".into())])
         }
-        Provision::Undelete { owner } => as_owner("/vol/delete", owner, vec![("delete", "false".into())]),
         Provision::DeleteVolume { owner } => as_owner("/vol/delete", owner, Vec::new()),
     })
 }

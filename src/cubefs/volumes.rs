@@ -57,21 +57,41 @@ pub struct Meta {
 
 /// A node that is known by name is none of adm's, and is left out.
 fn keys(role: Role, addresses: &[String]) -> Vec<InstanceKey> {
-    addresses.iter().filter_map(|address| Some(key(role, address.parse().ok()?))).collect()
+    addresses
+        .iter()
+        .filter_map(|address| Some(key(role, address.parse().ok()?)))
+        .collect()
 }
 
-pub fn view(DataView { data_partitions, vol_read_only }: DataView, meta: Vec<Meta>) -> ClientView {
+pub fn view(
+    DataView {
+        data_partitions,
+        vol_read_only,
+    }: DataView,
+    meta: Vec<Meta>,
+) -> ClientView {
     let partition = |data: &Data| DataPartition {
         holders: keys(Role::DataNode, &data.hosts),
         replicas: data.replica_num,
         writable: data.status == READ_WRITE,
     };
-    let leaders = data_partitions.iter().map(|data| (Role::DataNode, &data.leader_addr));
+    let leaders = data_partitions
+        .iter()
+        .map(|data| (Role::DataNode, &data.leader_addr));
     let leaders = leaders.chain(meta.iter().map(|meta| (Role::MetaNode, &meta.leader_addr)));
     ClientView {
-        leaders: leaders.filter_map(|(role, address)| Some(key(role, address.parse().ok()?))).collect(),
+        leaders: leaders
+            .filter_map(|(role, address)| Some(key(role, address.parse().ok()?)))
+            .collect(),
         read_only: vol_read_only,
-        data: data_partitions.iter().filter(|data| !data.is_discard).map(|data| (data.id, partition(data))).collect(),
-        meta: meta.iter().map(|meta| (meta.id, keys(Role::MetaNode, &meta.members))).collect(),
+        data: data_partitions
+            .iter()
+            .filter(|data| !data.is_discard)
+            .map(|data| (data.id, partition(data)))
+            .collect(),
+        meta: meta
+            .iter()
+            .map(|meta| (meta.id, keys(Role::MetaNode, &meta.members)))
+            .collect(),
     }
 }

@@ -33,7 +33,16 @@ impl Surroundings {
                 (wanted, outcome)
             }
         };
-        async move { Seen { at, value: stream::iter(tries).map(one).buffer_unordered(TRIES_AT_ONCE).collect().await } }
+        async move {
+            Seen {
+                at,
+                value: stream::iter(tries)
+                    .map(one)
+                    .buffer_unordered(TRIES_AT_ONCE)
+                    .collect()
+                    .await,
+            }
+        }
     }
 }
 
@@ -45,17 +54,27 @@ async fn attempt(
     access: &Access,
 ) -> Result<Outcome, Error> {
     let user = cubefs.user(master, &access.user).await?;
-    let (_, keys) = user.ok_or_else(|| Error::NoKey(format!("the masters have no user {}", access.user)))?;
+    let (_, keys) =
+        user.ok_or_else(|| Error::NoKey(format!("the masters have no user {}", access.user)))?;
     if gateway.allows_s3("ListBuckets") {
         let listing = cubefs.s3(gateway, &keys, S3Call::ListBuckets).await?;
         let listing = String::from_utf8_lossy(&listing);
-        if !access.lists.keys().all(|bucket| listing.contains(&format!("<Name>{bucket}</Name>"))) {
+        if !access
+            .lists
+            .keys()
+            .all(|bucket| listing.contains(&format!("<Name>{bucket}</Name>")))
+        {
             return Ok(Outcome::Stale);
         }
     }
-    if ["PutObject", "GetObject", "DeleteObject"].into_iter().all(|action| gateway.allows_s3(action)) {
+    if ["PutObject", "GetObject", "DeleteObject"]
+        .into_iter()
+        .all(|action| gateway.allows_s3(action))
+    {
         for volume in &access.writes {
-            storage::round_trip(cubefs, gateway, &keys, volume).await.map_err(|(_, cause)| cause)?;
+            storage::round_trip(cubefs, gateway, &keys, volume)
+                .await
+                .map_err(|(_, cause)| cause)?;
         }
     }
     Ok(Outcome::Works)

@@ -38,8 +38,13 @@ impl Handle {
         self.command(|_| ()).await;
     }
 
-    pub async fn request(&self, request: Request, caller: Caller) -> Option<Result<Event, Refusal>> {
-        self.command(move |engine| engine.grant(request, &caller)).await
+    pub async fn request(
+        &self,
+        request: Request,
+        caller: Caller,
+    ) -> Option<Result<Event, Refusal>> {
+        self.command(move |engine| engine.grant(request, &caller))
+            .await
     }
 
     /// Runs `work` on the engine's connections and beside its loop, with the ledger as it is now.
@@ -47,7 +52,10 @@ impl Handle {
         &self,
         work: impl FnOnce(Surroundings, Ledger) -> F + Send + 'static,
     ) -> Option<F::Output> {
-        self.command(|engine| tokio::spawn(work(engine.outside.clone(), engine.ledger.clone()))).await?.await.ok()
+        self.command(|engine| tokio::spawn(work(engine.outside.clone(), engine.ledger.clone())))
+            .await?
+            .await
+            .ok()
     }
 
     pub async fn at_desk<T: Send + Sync + 'static>(

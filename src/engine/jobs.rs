@@ -49,7 +49,12 @@ pub enum Job {
 
 pub enum Outcome {
     /// With the cluster that was looked for, and the instances whose steps had ended before the survey began.
-    Surveyed(Access, Seen<Result<HostView, HostFault>>, ClusterUuid, Vec<InstanceKey>),
+    Surveyed(
+        Access,
+        Seen<Result<HostView, HostFault>>,
+        ClusterUuid,
+        Vec<InstanceKey>,
+    ),
     Claimed(Access, Seen<Answer>),
     AskedMasters(Seen<Result<MastersView, String>>),
     Probed(InstanceKey, Seen<Probe>),
@@ -76,7 +81,10 @@ const IDLE_VOLUMES_EVERY: Duration = Duration::from_secs(30);
 
 impl Job {
     pub fn acts(&self) -> bool {
-        matches!(self, Self::Fetch(..) | Self::Reconcile(_) | Self::Provide(_) | Self::Backup)
+        matches!(
+            self,
+            Self::Fetch(..) | Self::Reconcile(_) | Self::Provide(_) | Self::Backup
+        )
     }
 }
 
@@ -97,10 +105,14 @@ impl Engine {
             Job::Lease(_) if self.lease_status() == LeaseStatus::Firm => lease::RENEW_EVERY,
             Job::Lease(_) => Duration::from_secs(1),
             // Looking for a mount's users reads all of a host's processes.
-            Job::Probe(key) if self.busy && key.role == Role::Client && !awaited(key) => BUSY_SURVEY_EVERY,
+            Job::Probe(key) if self.busy && key.role == Role::Client && !awaited(key) => {
+                BUSY_SURVEY_EVERY
+            }
             Job::Probe(key) if self.busy || awaited(key) => PROBE_EVERY.0,
             Job::AskMasters if self.busy || self.observed.masters().is_none() => PROBE_EVERY.0,
-            Job::ReadCatalog if self.plan.storage.is_empty() && self.observed.catalog().is_some() => {
+            Job::ReadCatalog
+                if self.plan.storage.is_empty() && self.observed.catalog().is_some() =>
+            {
                 self.settings.resync
             }
             Job::ReadVolumes if self.busy || self.snapshot.status.is_moving() => BUSY_VOLUMES_EVERY,
@@ -121,7 +133,10 @@ impl Engine {
                     && old.questions.paths.is_superset(&survey.questions.paths)
                     && old.questions.peers.is_superset(&survey.questions.peers)
                     && old.searches.is_superset(&survey.searches)
-                    && survey.images.keys().all(|image| old.images.contains_key(image))
+                    && survey
+                        .images
+                        .keys()
+                        .all(|image| old.images.contains_key(image))
             };
             if !self.surveys.get(host).is_some_and(looked_at) {
                 self.queue.request(Job::Survey(host.clone()), now);
@@ -153,7 +168,8 @@ impl Engine {
             let is_outdated = watch.leader != masters.leader;
             self.queue.ensure(Job::ReadVolumes, now);
             if is_outdated || self.busy || self.snapshot.status.is_moving() {
-                self.queue.request(Job::ReadVolumes, now + BUSY_VOLUMES_EVERY);
+                self.queue
+                    .request(Job::ReadVolumes, now + BUSY_VOLUMES_EVERY);
             }
         }
         for gateway in self.plan.tries.keys() {
@@ -166,7 +182,8 @@ impl Engine {
             self.queue.ensure(Job::Backup, now);
         }
         for fetch in &self.plan.fetches {
-            self.queue.ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
+            self.queue
+                .ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
         }
     }
 
@@ -175,33 +192,54 @@ impl Engine {
     }
 
     pub(super) fn world(&self) -> World<'_> {
-        World { ledger: &self.ledger, observed: &self.observed, now: self.outside.clock.now() }
+        World {
+            ledger: &self.ledger,
+            observed: &self.observed,
+            now: self.outside.clock.now(),
+        }
     }
 
     fn forget_the_departed(&mut self) {
-        let (surveys, records, observed) = (&self.surveys, &self.ledger.records, &mut self.observed);
-        self.outside.hosts.keep_only(&|host| surveys.contains_key(host));
+        let (surveys, records, observed) =
+            (&self.surveys, &self.ledger.records, &mut self.observed);
+        self.outside
+            .hosts
+            .keep_only(&|host| surveys.contains_key(host));
         self.watchers.retain(|host, _| surveys.contains_key(host));
         observed.hosts.retain(|host, _| surveys.contains_key(host));
         if observed.masters().is_none() || provided::storage_ids(&self.ledger).is_empty() {
             observed.catalog = None;
         }
         observed.tracks.retain(|key, _| records.contains_key(key));
-        observed.additions.retain(|key, _| records.contains_key(key));
-        observed.proofs.retain(|(gateway, _), _| records.contains_key(gateway));
         observed
-            .fetches
-            .retain(|(host, image), _| surveys.get(host).is_some_and(|survey| survey.images.contains_key(image)));
-        for (key, _) in self.settling.extract_if(.., |_, host| !surveys.contains_key(host)) {
+            .additions
+            .retain(|key, _| records.contains_key(key));
+        observed
+            .proofs
+            .retain(|(gateway, _), _| records.contains_key(gateway));
+        observed.fetches.retain(|(host, image), _| {
+            surveys
+                .get(host)
+                .is_some_and(|survey| survey.images.contains_key(image))
+        });
+        for (key, _) in self
+            .settling
+            .extract_if(.., |_, host| !surveys.contains_key(host))
+        {
             observed.unsettled.remove(&key);
         }
         // A failure is past once nothing is left to do.
         let pending: BTreeSet<_> = self.plan.steps.iter().map(|step| step.key).collect();
-        for (key, attempts) in
-            observed.steps.iter_mut().filter(|(key, attempts)| attempts.failures > 0 && !pending.contains(key))
+        for (key, attempts) in observed
+            .steps
+            .iter_mut()
+            .filter(|(key, attempts)| attempts.failures > 0 && !pending.contains(key))
         {
             let seen = records.get(key).is_none_or(|record| {
-                observed.hosts.get(&record.applied.host.access).is_some_and(|seen| seen.value.is_ok())
+                observed
+                    .hosts
+                    .get(&record.applied.host.access)
+                    .is_some_and(|seen| seen.value.is_ok())
             });
             if seen && !observed.unsettled.contains(key) {
                 *attempts = Attempts::default();
@@ -236,12 +274,22 @@ impl Engine {
         (self.observed.backup.failures, self.observed.backup.error) = (0, None);
         for instance in self.ledger.instances().filter(|instance| chosen(instance)) {
             let fetch = (instance.host.access.clone(), instance.image.clone());
-            let step = (Job::Reconcile(instance.key), self.observed.steps.get_mut(&instance.key));
-            for (job, attempts) in
-                [step, (Job::Fetch(fetch.0.clone(), fetch.1.clone()), self.observed.fetches.get_mut(&fetch))]
-            {
+            let step = (
+                Job::Reconcile(instance.key),
+                self.observed.steps.get_mut(&instance.key),
+            );
+            for (job, attempts) in [
+                step,
+                (
+                    Job::Fetch(fetch.0.clone(), fetch.1.clone()),
+                    self.observed.fetches.get_mut(&fetch),
+                ),
+            ] {
                 if let Some(attempts) = attempts {
-                    *attempts = Attempts { progress: attempts.progress.take(), ..Attempts::default() };
+                    *attempts = Attempts {
+                        progress: attempts.progress.take(),
+                        ..Attempts::default()
+                    };
                     self.retries.reset(&job);
                     self.queue.request(job, Instant::now());
                 }
@@ -250,7 +298,12 @@ impl Engine {
     }
 
     pub(super) fn retry_provisions(&mut self, chosen: impl Fn(&ResourceId) -> bool) {
-        for (id, attempts) in self.observed.provisions.iter_mut().filter(|(id, _)| chosen(id)) {
+        for (id, attempts) in self
+            .observed
+            .provisions
+            .iter_mut()
+            .filter(|(id, _)| chosen(id))
+        {
             (attempts.failures, attempts.error) = (0, None);
             self.retries.reset(&Job::Provide(id.clone()));
             self.queue.request(Job::Provide(id.clone()), Instant::now());
@@ -277,7 +330,10 @@ impl Engine {
                 let is_due = self.observed.partitions.is_due(self.outside.clock.now());
                 let diagnose = is_due || self.ledger.is_disturbed() || self.plan.needs_diagnoses();
                 Some(
-                    self.outside.ask_masters(&self.ledger, &self.observed, diagnose).map(Outcome::AskedMasters).boxed(),
+                    self.outside
+                        .ask_masters(&self.ledger, &self.observed, diagnose)
+                        .map(Outcome::AskedMasters)
+                        .boxed(),
                 )
             }
             Job::Probe(key) => self.probe_task(*key),
@@ -287,14 +343,21 @@ impl Engine {
                 .outside
                 .read_catalog(&self.ledger, &self.observed)
                 .map(|look| look.map(Outcome::ReadCatalog).boxed()),
-            Job::ReadVolumes => (self.outside.read_volumes(&self.ledger, &self.observed))
-                .map(|look| look.map(|(seen, leader)| Outcome::ReadVolumes(seen, leader)).boxed()),
+            Job::ReadVolumes => {
+                (self.outside.read_volumes(&self.ledger, &self.observed)).map(|look| {
+                    look.map(|(seen, leader)| Outcome::ReadVolumes(seen, leader))
+                        .boxed()
+                })
+            }
             Job::TryAccess(gateway) => self.access_task(*gateway),
             Job::Provide(id) => self.provide_task(id),
             Job::Backup => self.backup_task(),
             Job::Smoke => smoke::due(&self.world()).map(|trial| {
                 let at = self.outside.clock.now();
-                self.outside.smoke(&self.ledger, trial).map(move |value| Outcome::Smoked(Seen { at, value })).boxed()
+                self.outside
+                    .smoke(&self.ledger, trial)
+                    .map(move |value| Outcome::Smoked(Seen { at, value }))
+                    .boxed()
             }),
         };
         if task.is_none() {
@@ -304,23 +367,40 @@ impl Engine {
     }
 
     fn survey_task(&self, host: &Access) -> Option<Task<Outcome>> {
-        let survey =
-            self.outside.survey(host.clone(), self.ledger.cluster.uuid.clone(), self.surveys.get(host)?.clone());
-        let settled = self.settling.iter().filter(|(_, on)| *on == host).map(|(key, _)| *key).collect();
+        let survey = self.outside.survey(
+            host.clone(),
+            self.ledger.cluster.uuid.clone(),
+            self.surveys.get(host)?.clone(),
+        );
+        let settled = self
+            .settling
+            .iter()
+            .filter(|(_, on)| *on == host)
+            .map(|(key, _)| *key)
+            .collect();
         let (host, cluster) = (host.clone(), self.ledger.cluster.uuid.clone());
-        Some(survey.map(|seen| Outcome::Surveyed(host, seen, cluster, settled)).boxed())
+        Some(
+            survey
+                .map(|seen| Outcome::Surveyed(host, seen, cluster, settled))
+                .boxed(),
+        )
     }
 
     /// An instance that cannot be probed is tried again when its host answers.
     fn probe_task(&self, key: InstanceKey) -> Option<Task<Outcome>> {
-        let record = self.ledger.records.get(&key).filter(|record| looks::can_be_probed(&self.observed, record))?;
+        let record = self
+            .ledger
+            .records
+            .get(&key)
+            .filter(|record| looks::can_be_probed(&self.observed, record))?;
         Some(
             self.outside
                 .probe(
                     &self.ledger,
                     &self.observed,
                     record,
-                    record.applied.mount.is_some() && self.plan.steps.iter().any(|step| step.key == key),
+                    record.applied.mount.is_some()
+                        && self.plan.steps.iter().any(|step| step.key == key),
                 )
                 .map(move |seen| Outcome::Probed(key, seen))
                 .boxed(),
@@ -329,20 +409,43 @@ impl Engine {
 
     fn access_task(&self, gateway: InstanceKey) -> Option<Task<Outcome>> {
         let applied = |key| Some(self.ledger.records.get(&key)?.applied.clone());
-        let (master, tries) = (applied(self.observed.masters()?.via)?, self.plan.tries.get(&gateway)?.clone());
+        let (master, tries) = (
+            applied(self.observed.masters()?.via)?,
+            self.plan.tries.get(&gateway)?.clone(),
+        );
         let tried = self.outside.try_access(applied(gateway)?, master, tries);
-        Some(tried.map(move |seen| Outcome::TriedAccess(gateway, seen)).boxed())
+        Some(
+            tried
+                .map(move |seen| Outcome::TriedAccess(gateway, seen))
+                .boxed(),
+        )
     }
 
     fn fetch_task(&mut self, host: &Access, image: &ImageRef) -> Option<Task<Outcome>> {
-        let fetch = self.plan.fetches.iter().find(|fetch| fetch.host == *host && fetch.image == *image)?.clone();
-        let (policy, cluster) = (self.ledger.blueprint()?.policy.clone(), self.ledger.cluster.uuid.clone());
-        self.observed.fetches.entry((host.clone(), image.clone())).or_default().progress =
-            Some(format!("fetching {image}"));
-        let (hosts, inbox, host, image) =
-            (self.outside.hosts.clone(), self.handle.inbox.clone(), host.clone(), image.clone());
-        let progress =
-            Arc::new(move |progress| drop(inbox.send(Message::Fetching(host.clone(), image.clone(), progress))));
+        let fetch = self
+            .plan
+            .fetches
+            .iter()
+            .find(|fetch| fetch.host == *host && fetch.image == *image)?
+            .clone();
+        let (policy, cluster) = (
+            self.ledger.blueprint()?.policy.clone(),
+            self.ledger.cluster.uuid.clone(),
+        );
+        self.observed
+            .fetches
+            .entry((host.clone(), image.clone()))
+            .or_default()
+            .progress = Some(format!("fetching {image}"));
+        let (hosts, inbox, host, image) = (
+            self.outside.hosts.clone(),
+            self.handle.inbox.clone(),
+            host.clone(),
+            image.clone(),
+        );
+        let progress = Arc::new(move |progress| {
+            drop(inbox.send(Message::Fetching(host.clone(), image.clone(), progress)))
+        });
         let task = async move {
             let result = hosts.fetch_image(&fetch, &cluster, &policy, progress).await;
             Outcome::Fetched(fetch.host, fetch.image, result)
@@ -359,11 +462,22 @@ impl Engine {
 
     fn provide_task(&mut self, id: &ResourceId) -> Option<Task<Outcome>> {
         let step = self.plan.storage.iter().find(|step| step.id == *id)?;
-        let ((provision, master), attempts) =
-            (step.work.clone()?, self.observed.provisions.entry(id.clone()).or_default());
+        let ((provision, master), attempts) = (
+            step.work.clone()?,
+            self.observed.provisions.entry(id.clone()).or_default(),
+        );
         attempts.progress = Some(format!("{}: {}", step.action, step.cause));
-        let begun = Event::new(self.outside.clock.now(), id, format!("{:?}", step.action), &step.cause);
-        self.unsaved_events.extend((attempts.failures == 0).then_some(Event { action: Some(step.action), ..begun }));
+        let begun = Event::new(
+            self.outside.clock.now(),
+            id,
+            format!("{:?}", step.action),
+            &step.cause,
+        );
+        self.unsaved_events
+            .extend((attempts.failures == 0).then_some(Event {
+                action: Some(step.action),
+                ..begun
+            }));
         self.decide_within(Duration::ZERO);
         let (cubefs, id) = (self.outside.cubefs.clone(), id.clone());
         let (meters, began) = (self.settings.meters.clone(), Instant::now());
@@ -377,11 +491,23 @@ impl Engine {
 
     /// The caller stores the ledger before the task runs.
     fn reconcile_task(&mut self, key: InstanceKey) -> Option<Task<Outcome>> {
-        let step = self.plan.steps.iter().find(|step| step.key == key && step.work.is_some())?;
+        let step = self
+            .plan
+            .steps
+            .iter()
+            .find(|step| step.key == key && step.work.is_some())?;
         let now = self.outside.clock.now();
-        let (meters, repairs_drift) = (self.settings.meters.clone(), step.repairs_drift(&self.ledger));
+        let (meters, repairs_drift) = (
+            self.settings.meters.clone(),
+            step.repairs_drift(&self.ledger),
+        );
         let order = order::intend(&mut self.ledger, step, &self.observed, now)?;
-        if self.observed.steps.get(&key).is_none_or(|attempts| attempts.failures == 0) {
+        if self
+            .observed
+            .steps
+            .get(&key)
+            .is_none_or(|attempts| attempts.failures == 0)
+        {
             self.unsaved_events.push(step::start_event(now, step));
         }
         order::note_begun(&mut self.observed, step, &order);
@@ -390,7 +516,10 @@ impl Engine {
         }
         self.decide_within(Duration::ZERO);
         let outside = self.outside.clone();
-        let lag = self.observed.view(&order.instance.host.access).map_or(Duration::ZERO, HostView::lag);
+        let lag = self
+            .observed
+            .view(&order.instance.host.access)
+            .map_or(Duration::ZERO, HostView::lag);
         let task = async move {
             let began = Instant::now();
             let result = reconciler::carry_out(&outside, &order, lag).await;

@@ -32,8 +32,18 @@ impl Holder {
     }
 
     fn claim(&self, ledger: &Ledger, directory: HostPath) -> Claim {
-        let (holder, state_born) = (Digest::of(&(&ledger.cluster.state_id, &self.0)), ledger.cluster.state_born);
-        Claim { directory, holder, name: self.0.clone(), state_born, term: TERM, force: false }
+        let (holder, state_born) = (
+            Digest::of(&(&ledger.cluster.state_id, &self.0)),
+            ledger.cluster.state_born,
+        );
+        Claim {
+            directory,
+            holder,
+            name: self.0.clone(),
+            state_born,
+            term: TERM,
+            force: false,
+        }
     }
 }
 
@@ -46,27 +56,53 @@ impl Surroundings {
         host: &Access,
         force: bool,
     ) -> Option<impl Future<Output = Seen<Answer>> + use<>> {
-        let claim = Claim { force, ..holder.claim(ledger, lease::places(ledger).remove(host)?) };
+        let claim = Claim {
+            force,
+            ..holder.claim(ledger, lease::places(ledger).remove(host)?)
+        };
         let (hosts, host, at) = (self.hosts.clone(), host.clone(), self.clock.now());
         Some(async move {
             let answer = hosts.claim(&host, &claim).await;
-            Seen { at, value: answer.unwrap_or_else(|cause| Answer::Failed(format!("{host}: {cause}"))) }
+            Seen {
+                at,
+                value: answer.unwrap_or_else(|cause| Answer::Failed(format!("{host}: {cause}"))),
+            }
         })
     }
 
     /// Claims the lease once on every host that keeps it.
     pub async fn claim_all(&self, ledger: &Ledger, holder: &Holder) -> Observed {
         let hosts: Vec<_> = lease::places(ledger).into_keys().collect();
-        let answers = join_all(hosts.iter().filter_map(|host| self.claim(ledger, holder, host, false))).await;
-        Observed { leases: Some(hosts.into_iter().zip(answers).collect()), ..Observed::default() }
+        let answers = join_all(
+            hosts
+                .iter()
+                .filter_map(|host| self.claim(ledger, holder, host, false)),
+        )
+        .await;
+        Observed {
+            leases: Some(hosts.into_iter().zip(answers).collect()),
+            ..Observed::default()
+        }
     }
 
     pub async fn release(&self, ledger: &Ledger, holder: &Holder, observed: &Observed) {
         let answer = |host: &Access| observed.leases.as_ref()?.get(host).map(|seen| &seen.value);
-        let held = lease::places(ledger).into_iter().filter(|(host, _)| answer(host) == Some(&Answer::Granted));
+        let held = lease::places(ledger)
+            .into_iter()
+            .filter(|(host, _)| answer(host) == Some(&Answer::Granted));
         let release = async |(host, directory)| {
-            self.hosts.claim(&host, &Claim { term: Duration::ZERO, ..holder.claim(ledger, directory) }).await
+            self.hosts
+                .claim(
+                    &host,
+                    &Claim {
+                        term: Duration::ZERO,
+                        ..holder.claim(ledger, directory)
+                    },
+                )
+                .await
         };
-        tokio::time::timeout(RELEASE_WITHIN, join_all(held.map(release))).await.ok();
+        tokio::time::timeout(RELEASE_WITHIN, join_all(held.map(release)))
+            .await
+            .ok();
     }
 }

@@ -12,8 +12,8 @@ use adm_controllers::plan::surveys;
 use adm_controllers::safety::mounts;
 use adm_controllers::state::ledger::Ledger;
 use adm_controllers::state::observed::{
-    ClientViews, HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed, Probe, RaftProgress,
-    Seen, State, Survey,
+    ClientViews, HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed,
+    Probe, RaftProgress, Seen, State, Survey,
 };
 use adm_controllers::state::records::Record;
 use adm_controllers::state::world::World;
@@ -40,7 +40,15 @@ impl Surroundings {
         let (hosts, clock, at) = (self.hosts.clone(), self.clock.clone(), self.clock.now());
         async move {
             let view = hosts.survey(&host, &cluster, &survey).await;
-            Seen { at, value: view.map(|view| HostView { took: clock.now().since(at), ..view }).map_err(Into::into) }
+            Seen {
+                at,
+                value: view
+                    .map(|view| HostView {
+                        took: clock.now().since(at),
+                        ..view
+                    })
+                    .map_err(Into::into),
+            }
         }
     }
 
@@ -52,14 +60,21 @@ impl Surroundings {
         diagnoses: bool,
     ) -> impl Future<Output = Seen<Result<MastersView, String>>> + use<> {
         let masters = ledger.members();
-        let capacities =
-            ledger.blueprint().is_some_and(|wanted| wanted.zones.values().any(|it| !it.nodesets.is_empty()));
-        let extras = Extras { diagnoses, capacities };
+        let capacities = ledger
+            .blueprint()
+            .is_some_and(|wanted| wanted.zones.values().any(|it| !it.nodesets.is_empty()));
+        let extras = Extras {
+            diagnoses,
+            capacities,
+        };
         let reachable = masters.filter(|master| observed.view(&master.host.access).is_some());
         let ask = |master: &Arc<Instance>| {
             let (cubefs, master) = (self.cubefs.clone(), master.clone());
             async move {
-                cubefs.cluster(&master, extras).await.map_err(|cause| format!("{}: {cause}", master.key.address()))
+                cubefs
+                    .cluster(&master, extras)
+                    .await
+                    .map_err(|cause| format!("{}: {cause}", master.key.address()))
             }
             .boxed()
         };
@@ -81,11 +96,26 @@ impl Surroundings {
         observed: &Observed,
     ) -> Option<impl Future<Output = VolumesUnderLeader> + use<>> {
         let MastersView { leader, via, .. } = *observed.masters()?;
-        let masters = leader.iter().chain([&via]).filter_map(|key| Some(&ledger.records.get(key)?.applied));
-        let master = masters.into_iter().find(|master| observed.view(&master.host.access).is_some())?.clone();
+        let masters = leader
+            .iter()
+            .chain([&via])
+            .filter_map(|key| Some(&ledger.records.get(key)?.applied));
+        let master = masters
+            .into_iter()
+            .find(|master| observed.view(&master.host.access).is_some())?
+            .clone();
         let (cubefs, at) = (self.cubefs.clone(), self.clock.now());
         Some(async move {
-            (Seen { at, value: cubefs.client_views(&master).await.map_err(|cause| cause.to_string()) }, leader)
+            (
+                Seen {
+                    at,
+                    value: cubefs
+                        .client_views(&master)
+                        .await
+                        .map_err(|cause| cause.to_string()),
+                },
+                leader,
+            )
         })
     }
 
@@ -97,10 +127,17 @@ impl Surroundings {
         may_stop: bool,
     ) -> impl Future<Output = Seen<Probe>> + use<> {
         let (hosts, mount_point) = (self.hosts.clone(), observed.mount_point(&record.applied));
-        let (cubefs, at, instance) = (self.cubefs.clone(), self.clock.now(), record.applied.clone());
-        let container = observed.view(&instance.host.access).and_then(|view| view.container_of(&record.id));
-        let run =
-            container.filter(|container| container.state == State::Running).map(|container| container.run.clone());
+        let (cubefs, at, instance) = (
+            self.cubefs.clone(),
+            self.clock.now(),
+            record.applied.clone(),
+        );
+        let container = observed
+            .view(&instance.host.access)
+            .and_then(|view| view.container_of(&record.id));
+        let run = container
+            .filter(|container| container.state == State::Running)
+            .map(|container| container.run.clone());
         let master = match observed.masters.as_ref().map(|seen| &seen.value) {
             Some(Ok(masters)) => ledger
                 .records
@@ -110,7 +147,11 @@ impl Surroundings {
             Some(Err(cause)) => Err(cause.clone()),
             None => Err("they have not been asked yet".into()),
         };
-        let track = observed.tracks.get(&instance.key).map(|seen| &seen.value).filter(|track| track.probe.run == run);
+        let track = observed
+            .tracks
+            .get(&instance.key)
+            .map(|seen| &seen.value)
+            .filter(|track| track.probe.run == run);
         let lagging = track
             .filter(|track| record.caught_up_run != run || track.was_away)
             .map(|track| track.lagging())
@@ -120,35 +161,78 @@ impl Surroundings {
             .values()
             .take_while(|_| !lagging.is_empty())
             .filter(|peer| peer.applied.role() == instance.role());
-        let peers: BTreeMap<_, _> = peers.filter_map(|peer| Some((peer.node_id?, peer.applied.clone()))).collect();
-        let batch = record.batch().filter(|_| instance.role() == Role::DataNode).map(|batch| batch.disk.clone());
+        let peers: BTreeMap<_, _> = peers
+            .filter_map(|peer| Some((peer.node_id?, peer.applied.clone())))
+            .collect();
+        let batch = record
+            .batch()
+            .filter(|_| instance.role() == Role::DataNode)
+            .map(|batch| batch.disk.clone());
         let is_unproven_gateway = instance.role() == Role::ObjectNode && record.heard_run != run;
-        let is_unproven_mount =
-            record.heard_run != run && mounts::must_be_written(&World { ledger, observed, now: at }, &instance);
+        let is_unproven_mount = record.heard_run != run
+            && mounts::must_be_written(
+                &World {
+                    ledger,
+                    observed,
+                    now: at,
+                },
+                &instance,
+            );
 
         async move {
             let (mount, loaded) = match &mount_point {
-                Some(path) => mounted(hosts.inspect_mount(&instance.host.access, path, may_stop).await),
-                None if run.is_some() => (None, cubefs.loaded(&instance).await.map_err(|cause| cause.to_string())),
+                Some(path) => mounted(
+                    hosts
+                        .inspect_mount(&instance.host.access, path, may_stop)
+                        .await,
+                ),
+                None if run.is_some() => (
+                    None,
+                    cubefs
+                        .loaded(&instance)
+                        .await
+                        .map_err(|cause| cause.to_string()),
+                ),
                 None => (None, Err("it is not running".into())),
             };
-            let mut probe = Probe { run, loaded, mount, standing: Ok(None), raft: BTreeMap::new(), drain: None };
+            let mut probe = Probe {
+                run,
+                loaded,
+                mount,
+                standing: Ok(None),
+                raft: BTreeMap::new(),
+                drain: None,
+            };
             if is_unproven_gateway && probe.loaded.is_ok() {
                 let signed = async {
-                    storage::require_s3(&*cubefs, &instance, &*master?).await.map_err(|cause| cause.to_string())
+                    storage::require_s3(&*cubefs, &instance, &*master?)
+                        .await
+                        .map_err(|cause| cause.to_string())
                 };
-                probe.loaded =
-                    signed.await.map_err(|cause| format!("a signed S3 request fails: {cause}")).and(probe.loaded);
+                probe.loaded = signed
+                    .await
+                    .map_err(|cause| format!("a signed S3 request fails: {cause}"))
+                    .and(probe.loaded);
             } else if let Some(path) = mount_point
                 && is_unproven_mount
                 && probe.loaded.is_ok()
             {
                 let written = hosts.write_in_mount(&instance.host.access, &path).await;
-                probe.loaded = written.map_err(|cause| format!("takes no file yet: {cause}")).and(probe.loaded);
+                probe.loaded = written
+                    .map_err(|cause| format!("takes no file yet: {cause}"))
+                    .and(probe.loaded);
             } else if let Some(id) = instance.master_id {
                 // Through the master itself, which shows that it can reach its leader.
-                let member = cubefs.member(&instance, id).await.map_err(|cause| cause.to_string());
-                probe.raft.extend(member.as_ref().ok().and_then(|member| Some((MASTER_GROUP, member.as_ref()?.1?))));
+                let member = cubefs
+                    .member(&instance, id)
+                    .await
+                    .map_err(|cause| cause.to_string());
+                probe.raft.extend(
+                    member
+                        .as_ref()
+                        .ok()
+                        .and_then(|member| Some((MASTER_GROUP, member.as_ref()?.1?))),
+                );
                 probe.standing = member.map(|member| member.map(|(standing, _)| standing));
             } else if instance.role().is_node() {
                 // Progress comes first, so that a batch which has ended is never paired with an earlier list.
@@ -156,11 +240,14 @@ impl Surroundings {
                     probe.drain = cubefs.drain(master, instance.key, disk.as_ref()).await.ok();
                 }
                 probe.standing = match master {
-                    Ok(master) => cubefs.node(&master, instance.key).await.map_err(|cause| cause.to_string()),
+                    Ok(master) => cubefs
+                        .node(&master, instance.key)
+                        .await
+                        .map_err(|cause| cause.to_string()),
                     Err(cause) => Err(cause),
                 };
-                let replicas =
-                    stream::iter(lagging).map(|partition| raft_progress(&*cubefs, &instance, &peers, partition));
+                let replicas = stream::iter(lagging)
+                    .map(|partition| raft_progress(&*cubefs, &instance, &peers, partition));
                 probe.raft = replicas
                     .buffer_unordered(RAFT_CALLS_AT_ONCE)
                     .collect::<Vec<_>>()
@@ -175,12 +262,18 @@ impl Surroundings {
 
     async fn survey_all(&self, ledger: &Ledger) -> Observed {
         let surveys = surveys::by_host(ledger).into_iter().map(|(host, survey)| {
-            self.survey(host.clone(), ledger.cluster.uuid.clone(), survey).map(|seen| (host, seen))
+            self.survey(host.clone(), ledger.cluster.uuid.clone(), survey)
+                .map(|seen| (host, seen))
         });
         let mut hosts: BTreeMap<_, _> = join_all(surveys).await.into_iter().collect();
         // Nothing acts on this look, so a slow host need not make the others' evidence stale.
-        hosts.values_mut().for_each(|seen| seen.at = self.clock.now());
-        Observed { hosts, ..Observed::default() }
+        hosts
+            .values_mut()
+            .for_each(|seen| seen.at = self.clock.now());
+        Observed {
+            hosts,
+            ..Observed::default()
+        }
     }
 
     /// Looks at everything once, and lets `ledger` learn from it.
@@ -195,10 +288,14 @@ impl Surroundings {
             let (seen, leader) = look.await;
             observed.volumes.note(seen, leader);
         }
-        let reachable = ledger.records.values().filter(|record| can_be_probed(&observed, record));
-        let probes: Vec<(InstanceKey, _)> = join_all(
-            reachable.map(|record| self.probe(ledger, &observed, record, true).map(|seen| (record.applied.key, seen))),
-        )
+        let reachable = ledger
+            .records
+            .values()
+            .filter(|record| can_be_probed(&observed, record));
+        let probes: Vec<(InstanceKey, _)> = join_all(reachable.map(|record| {
+            self.probe(ledger, &observed, record, true)
+                .map(|seen| (record.applied.key, seen))
+        }))
         .await;
         for (key, seen) in probes {
             observed.note_probe(key, seen);
@@ -216,7 +313,10 @@ pub(super) fn can_be_probed(observed: &Observed, record: &Record) -> bool {
 
 fn mounted(
     state: Result<MountState, hosts::Error>,
-) -> (Option<MountState>, Result<BTreeMap<PartitionId, Loaded>, String>) {
+) -> (
+    Option<MountState>,
+    Result<BTreeMap<PartitionId, Loaded>, String>,
+) {
     let loaded = match &state {
         Ok(MountState::Live(_)) => Ok(BTreeMap::new()),
         Ok(MountState::Absent) => Err("is not mounted".into()),
@@ -234,7 +334,15 @@ async fn raft_progress(
     partition: PartitionId,
 ) -> Option<(PartitionId, RaftProgress)> {
     let own = cubefs.replica(node, partition).await.ok()??;
-    let leader = cubefs.replica(peers.get(&own.leader)?, partition).await.ok()??;
-    (leader.leader == own.leader)
-        .then_some((partition, RaftProgress { applied: own.applied, leader_commit: leader.commit }))
+    let leader = cubefs
+        .replica(peers.get(&own.leader)?, partition)
+        .await
+        .ok()??;
+    (leader.leader == own.leader).then_some((
+        partition,
+        RaftProgress {
+            applied: own.applied,
+            leader_commit: leader.commit,
+        },
+    ))
 }

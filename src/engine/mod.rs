@@ -76,7 +76,11 @@ impl Surroundings {
     /// Relative paths in the manifests lie in `folder`.
     pub fn real(folder: &Path) -> Self {
         let fleet = Arc::new(Fleet::new(folder.into()));
-        Self { hosts: fleet.clone(), cubefs: Arc::new(cubefs::Client(fleet)), clock: Arc::new(SystemClock) }
+        Self {
+            hosts: fleet.clone(),
+            cubefs: Arc::new(cubefs::Client(fleet)),
+            clock: Arc::new(SystemClock),
+        }
     }
 }
 
@@ -141,7 +145,9 @@ impl Handle {
     /// Also has everything looked at, and whatever failed tried again, at once. `None` if the engine has ended.
     pub async fn sync(&self, offer: Offer) -> Option<Synced> {
         let (reply, synced) = oneshot::channel();
-        self.inbox.send(Message::Source(offer.into(), Some(reply))).ok()?;
+        self.inbox
+            .send(Message::Source(offer.into(), Some(reply)))
+            .ok()?;
         synced.await.ok()
     }
 
@@ -184,7 +190,13 @@ pub struct Engine {
 
 impl Engine {
     /// `first` is the source as it is now: no status is given before it has been considered.
-    pub fn new(outside: Surroundings, settings: Settings, journal: Journal, mut ledger: Ledger, first: Offer) -> Self {
+    pub fn new(
+        outside: Surroundings,
+        settings: Settings,
+        journal: Journal,
+        mut ledger: Ledger,
+        first: Offer,
+    ) -> Self {
         admission::resolve_again(&mut ledger);
         let (sender, inbox) = mpsc::unbounded_channel();
         let (snapshots, watching) = watch::channel(Arc::default());
@@ -194,7 +206,10 @@ impl Engine {
             settings,
             journal,
             ledger,
-            observed: Observed { leases: Some(BTreeMap::new()), ..Observed::default() },
+            observed: Observed {
+                leases: Some(BTreeMap::new()),
+                ..Observed::default()
+            },
             plan: Plan::default(),
             snapshot: Arc::default(),
             checkouts: None,
@@ -238,18 +253,28 @@ impl Engine {
             }
             let stopping = stop.is_cancelled() || lost.is_some();
             if stopping
-                && !self.queue.running().any(|job| matches!(job, Job::Reconcile(_) | Job::Provide(_) | Job::Backup))
+                && !self
+                    .queue
+                    .running()
+                    .any(|job| matches!(job, Job::Reconcile(_) | Job::Provide(_) | Job::Backup))
             {
                 self.decide();
                 self.status_stored = None;
                 self.save().await?;
                 // A renewal that is on its way must not come after the release.
                 self.tasks.shutdown().await;
-                self.outside.release(&self.ledger, &self.settings.holder, &self.observed).await;
+                self.outside
+                    .release(&self.ledger, &self.settings.holder, &self.observed)
+                    .await;
                 return lost.map_or(Ok(()), |cause| Err(Error::LeaseLost(cause)));
             }
             self.turn(stopping).await?;
-            let wake = self.queue.next_due().into_iter().chain(self.decide_by).min();
+            let wake = self
+                .queue
+                .next_due()
+                .into_iter()
+                .chain(self.decide_by)
+                .min();
             tokio::select! {
                 biased;
                 Some(message) = self.inbox.recv() => self.receive(message),
@@ -267,22 +292,34 @@ impl Engine {
         let now = Instant::now();
         let mut due = self.queue.take_due(now);
         // An action is only ever taken from a plan that knows all that has come in.
-        let deciding = self.decide_by.is_some_and(|by| by <= now || due.iter().any(Job::acts));
+        let deciding = self
+            .decide_by
+            .is_some_and(|by| by <= now || due.iter().any(Job::acts));
         if deciding {
             self.decide();
             due.extend(self.queue.take_due(Instant::now()));
         }
         let acting = due.iter().any(Job::acts);
-        let tasks: Vec<_> = due.into_iter().filter_map(|job| self.prepare(job, stopping)).collect();
-        self.settings.meters.queued(self.queue.running().count(), self.queue.waiting());
+        let tasks: Vec<_> = due
+            .into_iter()
+            .filter_map(|job| self.prepare(job, stopping))
+            .collect();
+        self.settings
+            .meters
+            .queued(self.queue.running().count(), self.queue.waiting());
         if deciding || acting {
             self.save().await?;
         }
         for mut task in tasks {
             // Asked at every wake-up, so that a process which was frozen past its term takes no further step.
             let may_act = self.settings.may_act.clone();
-            self.tasks
-                .spawn(poll_fn(move |context| if may_act() { task.as_mut().poll(context) } else { Poll::Pending }));
+            self.tasks.spawn(poll_fn(move |context| {
+                if may_act() {
+                    task.as_mut().poll(context)
+                } else {
+                    Poll::Pending
+                }
+            }));
         }
         Ok(())
     }
@@ -295,7 +332,12 @@ impl Engine {
     fn decide(&mut self) {
         let (now, began) = (self.outside.clock.now(), Instant::now());
         self.decide_by = None;
-        let round = cycle::run(&mut self.ledger, &mut self.observed, &mut self.sessions, now);
+        let round = cycle::run(
+            &mut self.ledger,
+            &mut self.observed,
+            &mut self.sessions,
+            now,
+        );
         self.plan = round.plan;
         self.unsaved_events.extend(round.events);
         if round.has_adopted_cluster {
@@ -307,22 +349,42 @@ impl Engine {
         }
         self.schedule();
 
-        let world = World { ledger: &self.ledger, observed: &self.observed, now };
+        let world = World {
+            ledger: &self.ledger,
+            observed: &self.observed,
+            now,
+        };
         let status = Status::following(&world, &self.plan, &mut self.settings.waits);
-        self.unsaved_events.extend(status.events_since(&self.snapshot.status, now));
+        self.unsaved_events
+            .extend(status.events_since(&self.snapshot.status, now));
         self.snapshot = Arc::new(Snapshot::new(status, &world));
         self.settings.meters.planned(began.elapsed(), &self.plan);
     }
 
     async fn save(&mut self) -> Result<(), store::Error> {
         let snapshot = self.snapshot.clone();
-        let wait = self.status_stored.as_ref().map_or(Duration::ZERO, |(at, stored)| {
-            let interval = if stored.status == snapshot.status { STORE_STATUS_EVERY } else { STORE_STATUS_AT_MOST };
-            interval.saturating_sub(at.elapsed())
-        });
-        self.journal.save(&self.ledger, &self.unsaved_events, wait.is_zero().then_some(&snapshot)).await?;
+        let wait = self
+            .status_stored
+            .as_ref()
+            .map_or(Duration::ZERO, |(at, stored)| {
+                let interval = if stored.status == snapshot.status {
+                    STORE_STATUS_EVERY
+                } else {
+                    STORE_STATUS_AT_MOST
+                };
+                interval.saturating_sub(at.elapsed())
+            });
+        self.journal
+            .save(
+                &self.ledger,
+                &self.unsaved_events,
+                wait.is_zero().then_some(&snapshot),
+            )
+            .await?;
         // Before any job of a new revision looks for its files.
-        self.checkouts.iter().for_each(|checkouts| checkouts.follow(&self.ledger));
+        self.checkouts
+            .iter()
+            .for_each(|checkouts| checkouts.follow(&self.ledger));
         self.snapshots.send_replace(snapshot.clone());
         if wait.is_zero() {
             self.status_stored = Some((Instant::now(), snapshot));
@@ -341,14 +403,23 @@ impl Engine {
             Message::Command(command) => self.receive_command(command),
             Message::Query(query) => query(self),
             Message::Facts(reply) => {
-                let hosts = self.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts);
-                let facts = hosts.filter_map(|(ip, host)| Some((*ip, self.observed.view(&host.access)?.facts.clone())));
+                let hosts = self
+                    .ledger
+                    .blueprint()
+                    .into_iter()
+                    .flat_map(|blueprint| &blueprint.hosts);
+                let facts = hosts.filter_map(|(ip, host)| {
+                    Some((*ip, self.observed.view(&host.access)?.facts.clone()))
+                });
                 reply.send(facts.collect()).ok();
             }
             Message::DockerEvent(host) => self.queue.request(Job::Survey(host), Instant::now()),
             Message::Fetching(host, image, progress) => {
-                if let Some(running) =
-                    self.observed.fetches.get_mut(&(host, image)).and_then(|fetch| fetch.progress.as_mut())
+                if let Some(running) = self
+                    .observed
+                    .fetches
+                    .get_mut(&(host, image))
+                    .and_then(|fetch| fetch.progress.as_mut())
                 {
                     *running = progress;
                     self.decide_within(Duration::from_millis(200));
@@ -362,9 +433,15 @@ impl Engine {
                     self.decide();
                     self.decide_within(Duration::ZERO);
                     let revision = self.ledger.revision_number();
-                    let faults = doubt.map_or_else(|| self.observed.source_faults.clone(), |doubt| vec![doubt]);
-                    let synced = Synced { revision, at: self.observed.demanded, faults };
-                    self.unsent_answers.push(Box::new(move || drop(reply.send(synced))));
+                    let faults = doubt
+                        .map_or_else(|| self.observed.source_faults.clone(), |doubt| vec![doubt]);
+                    let synced = Synced {
+                        revision,
+                        at: self.observed.demanded,
+                        faults,
+                    };
+                    self.unsent_answers
+                        .push(Box::new(move || drop(reply.send(synced))));
                 }
             }
         }

@@ -9,7 +9,9 @@ use adm_controllers::model::names::{ImageRef, InstanceKey};
 use adm_controllers::model::role::{ResourceId, Role};
 use adm_controllers::plan::{Order, order};
 use adm_controllers::state::backup::Backup;
-use adm_controllers::state::observed::{HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track};
+use adm_controllers::state::observed::{
+    HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track,
+};
 use adm_controllers::workflows::admission;
 use adm_controllers::workflows::rescue::backup;
 use futures_util::StreamExt;
@@ -29,7 +31,8 @@ const GATHER: (Duration, Duration) = (Duration::from_millis(500), Duration::from
 impl Engine {
     pub(super) fn collect(&mut self, joined: Result<(Job, Outcome), JoinError>) {
         // Jobs are never aborted, so this is a bug in one, and its key would stay taken for ever.
-        let (job, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let (job, outcome) =
+            joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.queue.finish(&job);
         let is_routine = matches!(&outcome, Outcome::Surveyed(host, Seen { value: Ok(view), .. }, ..)
             if !self.busy && self.observed.view(host).is_some_and(|earlier| earlier.containers == view.containers));
@@ -53,7 +56,9 @@ impl Engine {
                 true
             }
             Outcome::TriedAccess(gateway, Seen { at, value }) => {
-                value.into_iter().for_each(|(of, outcome)| self.observed.note_try(gateway, of, outcome, at));
+                value
+                    .into_iter()
+                    .for_each(|(of, outcome)| self.observed.note_try(gateway, of, outcome, at));
                 true
             }
             Outcome::Provided(id, result) => self.provided(id, result),
@@ -65,14 +70,24 @@ impl Engine {
         };
         let delay = if succeeded {
             self.retries.reset(&job);
-            if job.acts() { BETWEEN_STEPS } else { self.interval(&job) }
+            if job.acts() {
+                BETWEEN_STEPS
+            } else {
+                self.interval(&job)
+            }
         } else {
             self.retries.after_failure(job.clone())
         };
-        let (calm, demanded) =
-            (self.snapshot.status.ready, self.snapshot.evidence_since < Some(self.observed.demanded));
+        let (calm, demanded) = (
+            self.snapshot.status.ready,
+            self.snapshot.evidence_since < Some(self.observed.demanded),
+        );
         self.decide_within(match job {
-            Job::Probe(_) | Job::AskMasters | Job::ReadVolumes | Job::Lease(_) if calm && !demanded => GATHER.0,
+            Job::Probe(_) | Job::AskMasters | Job::ReadVolumes | Job::Lease(_)
+                if calm && !demanded =>
+            {
+                GATHER.0
+            }
             Job::Probe(_) | Job::AskMasters | Job::ReadVolumes => GATHER.1,
             Job::Survey(_) if is_routine && !demanded => GATHER.0,
             _ => Duration::ZERO,
@@ -80,14 +95,23 @@ impl Engine {
         self.queue.request(job, Instant::now() + delay);
     }
 
-    fn surveyed(&mut self, host: Access, seen: Seen<Result<HostView, HostFault>>, settled: &[InstanceKey]) -> bool {
+    fn surveyed(
+        &mut self,
+        host: Access,
+        seen: Seen<Result<HostView, HostFault>>,
+        settled: &[InstanceKey],
+    ) -> bool {
         for key in settled {
             if self.settling.remove(key).is_some() {
                 self.observed.unsettled.remove(key);
             }
         }
-        let fault_of = |seen: &Seen<Result<HostView, HostFault>>| seen.value.as_ref().err().cloned();
-        let (fault, earlier) = (fault_of(&seen), self.observed.hosts.get(&host).map(fault_of));
+        let fault_of =
+            |seen: &Seen<Result<HostView, HostFault>>| seen.value.as_ref().err().cloned();
+        let (fault, earlier) = (
+            fault_of(&seen),
+            self.observed.hosts.get(&host).map(fault_of),
+        );
         if fault.is_some() != earlier.as_ref().is_some_and(Option::is_some) {
             let name = self
                 .ledger
@@ -103,7 +127,11 @@ impl Engine {
             self.probe_new_runs(&host, view, !matches!(earlier, Some(None)));
             self.watch_docker(&host);
         } else {
-            let on_host = self.ledger.records.iter().filter(|(_, record)| record.applied.host.access == host);
+            let on_host = self
+                .ledger
+                .records
+                .iter()
+                .filter(|(_, record)| record.applied.host.access == host);
             on_host.for_each(|(key, _)| self.queue.ensure(Job::Probe(*key), Instant::now()));
         }
         self.observed.hosts.insert(host, seen);
@@ -112,11 +140,20 @@ impl Engine {
 
     fn probe_new_runs(&mut self, host: &Access, view: &HostView, host_is_back: bool) {
         let earlier = self.observed.view(host);
-        for (key, record) in self.ledger.records.iter().filter(|(_, record)| record.applied.host.access == *host) {
+        for (key, record) in self
+            .ledger
+            .records
+            .iter()
+            .filter(|(_, record)| record.applied.host.access == *host)
+        {
             let run = |view: &HostView| {
-                view.container_of(&record.id).map(|container| (container.run.clone(), container.state))
+                view.container_of(&record.id)
+                    .map(|container| (container.run.clone(), container.state))
             };
-            if host_is_back || earlier.map(run) != Some(run(view)) || !self.observed.tracks.contains_key(key) {
+            if host_is_back
+                || earlier.map(run) != Some(run(view))
+                || !self.observed.tracks.contains_key(key)
+            {
                 self.queue.request(Job::Probe(*key), Instant::now());
                 if key.role == Role::Master {
                     self.queue.request(Job::AskMasters, Instant::now());
@@ -126,26 +163,40 @@ impl Engine {
     }
 
     fn watch_docker(&mut self, host: &Access) {
-        if self.watchers.get(host).is_some_and(|watcher| !watcher.is_finished()) {
+        if self
+            .watchers
+            .get(host)
+            .is_some_and(|watcher| !watcher.is_finished())
+        {
             return;
         }
-        let (hosts, inbox, cluster, watched) =
-            (self.outside.hosts.clone(), self.handle.inbox.clone(), self.ledger.cluster.uuid.clone(), host.clone());
+        let (hosts, inbox, cluster, watched) = (
+            self.outside.hosts.clone(),
+            self.handle.inbox.clone(),
+            self.ledger.cluster.uuid.clone(),
+            host.clone(),
+        );
         let watcher = tokio::spawn(async move {
             let stir = || drop(inbox.send(Message::DockerEvent(watched.clone())));
-            hosts.changes(&watched, &cluster).await.for_each(async |()| stir()).await;
+            hosts
+                .changes(&watched, &cluster)
+                .await
+                .for_each(async |()| stir())
+                .await;
             // The first survey tells of the loss, and the second starts a new watcher, without spinning.
             stir();
             sleep(Duration::from_secs(1)).await;
             stir();
         });
-        self.watchers.insert(host.clone(), AbortOnDropHandle::new(watcher));
+        self.watchers
+            .insert(host.clone(), AbortOnDropHandle::new(watcher));
     }
 
     fn asked_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> bool {
         let via_failed = |track: &Seen<Track>| track.value.probe.standing.is_err();
         if seen.value.is_ok()
-            && (self.observed.masters().is_none() || !self.busy && self.observed.tracks.values().any(via_failed))
+            && (self.observed.masters().is_none()
+                || !self.busy && self.observed.tracks.values().any(via_failed))
         {
             self.request_probes(Instant::now());
         }
@@ -154,7 +205,13 @@ impl Engine {
     }
 
     fn probed(&mut self, key: InstanceKey, seen: Seen<Probe>) -> bool {
-        let heard = |engine: &Self| engine.observed.tracks.get(&key).is_some_and(|track| track.value.heard_from);
+        let heard = |engine: &Self| {
+            engine
+                .observed
+                .tracks
+                .get(&key)
+                .is_some_and(|track| track.value.heard_from)
+        };
         let (heard_before, is_first) = (heard(self), !self.observed.tracks.contains_key(&key));
         self.observed.note_probe(key, seen);
         if is_first && let Some(track) = self.observed.tracks.get_mut(&key) {
@@ -164,7 +221,11 @@ impl Engine {
         if key.role == Role::Master
             && !heard_before
             && heard(self)
-            && let Some(record) = self.ledger.records.get(&key).filter(|record| record.ready_as.is_none())
+            && let Some(record) = self
+                .ledger
+                .records
+                .get(&key)
+                .filter(|record| record.ready_as.is_none())
             && self.observed.unsettled.insert(key)
         {
             self.settle(key, record.applied.host.access.clone());
@@ -173,23 +234,45 @@ impl Engine {
     }
 
     fn settle(&mut self, key: InstanceKey, host: Access) {
-        self.queue.request(Job::Survey(host.clone()), Instant::now());
+        self.queue
+            .request(Job::Survey(host.clone()), Instant::now());
         self.settling.insert(key, host);
     }
 
-    fn fetched(&mut self, host: Access, image: ImageRef, result: Result<(Pin, LocalImage), hosts::Error>) -> bool {
+    fn fetched(
+        &mut self,
+        host: Access,
+        image: ImageRef,
+        result: Result<(Pin, LocalImage), hosts::Error>,
+    ) -> bool {
         let now = self.outside.clock.now();
         let error = result.as_ref().err().map(ToString::to_string);
-        self.observed.fetches.entry((host.clone(), image.clone())).or_default().finish(error, now);
-        let Ok((pin, local)) = result else { return false };
+        self.observed
+            .fetches
+            .entry((host.clone(), image.clone()))
+            .or_default()
+            .finish(error, now);
+        let Ok((pin, local)) = result else {
+            return false;
+        };
         if !self.ledger.cluster.pins.contains_key(&image) {
-            let message = format!("{image} is CubeFS {}, content {}", pin.version, pin.content.short());
-            self.unsaved_events.push(Event::new(now, "cluster", "Pinned", message));
+            let message = format!(
+                "{image} is CubeFS {}, content {}",
+                pin.version,
+                pin.content.short()
+            );
+            self.unsaved_events
+                .push(Event::new(now, "cluster", "Pinned", message));
             // What kept other hosts from pinning it need not keep them from getting a copy.
-            self.observed.fetches.retain(|(_, other), attempts| *other != image || attempts.progress.is_some());
+            self.observed
+                .fetches
+                .retain(|(_, other), attempts| *other != image || attempts.progress.is_some());
             admission::pin(&mut self.ledger, image.clone(), pin);
         }
-        if let Some(Seen { value: Ok(view), .. }) = self.observed.hosts.get_mut(&host) {
+        if let Some(Seen {
+            value: Ok(view), ..
+        }) = self.observed.hosts.get_mut(&host)
+        {
             view.images.insert(image, local);
         }
         true
@@ -198,18 +281,32 @@ impl Engine {
     fn backed_up(&mut self, result: Result<Backup, String>) -> bool {
         let (now, succeeded) = (self.outside.clock.now(), result.is_ok());
         self.observed.backup.finish(result.clone().err(), now);
-        if self.observed.backup.failure().is_none_or(|failure| failure.is_hold()) {
-            self.unsaved_events.extend(backup::note_outcome(&mut self.ledger, result, now));
+        if self
+            .observed
+            .backup
+            .failure()
+            .is_none_or(|failure| failure.is_hold())
+        {
+            self.unsaved_events
+                .extend(backup::note_outcome(&mut self.ledger, result, now));
         }
         succeeded
     }
 
     fn provided(&mut self, id: ResourceId, result: Result<(), cubefs::Error>) -> bool {
-        let (now, error) =
-            (self.outside.clock.now(), result.as_ref().err().map(|cause| format!("the masters say: {cause}")));
+        let (now, error) = (
+            self.outside.clock.now(),
+            result
+                .as_ref()
+                .err()
+                .map(|cause| format!("the masters say: {cause}")),
+        );
         let attempts = self.observed.provisions.entry(id.clone()).or_default();
-        let news = error.as_ref().filter(|error| attempts.error.as_ref() != Some(error));
-        self.unsaved_events.extend(news.map(|error| Event::new(now, id, "StepFailed", error).warn_if(true)));
+        let news = error
+            .as_ref()
+            .filter(|error| attempts.error.as_ref() != Some(error));
+        self.unsaved_events
+            .extend(news.map(|error| Event::new(now, id, "StepFailed", error).warn_if(true)));
         attempts.finish(error, now);
         for look in [Job::ReadCatalog, Job::ReadVolumes] {
             self.queue.request(look, Instant::now() + BETWEEN_STEPS);
@@ -224,7 +321,8 @@ impl Engine {
         match &error {
             None => order::complete(&mut self.ledger, order),
             Some(error) if attempts.error.as_ref() != Some(error) => {
-                self.unsaved_events.push(Event::new(now, instance.label(), "StepFailed", error).warn_if(true));
+                self.unsaved_events
+                    .push(Event::new(now, instance.label(), "StepFailed", error).warn_if(true));
             }
             Some(_) => {}
         }

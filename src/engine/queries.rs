@@ -17,7 +17,9 @@ impl Handle {
     ) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         let query = move |engine: &Engine| {
-            reply.send(read(&engine.world(), &engine.plan, &engine.snapshot.status)).ok();
+            reply
+                .send(read(&engine.world(), &engine.plan, &engine.snapshot.status))
+                .ok();
         };
         self.inbox.send(Message::Query(Box::new(query))).ok()?;
         answer.await.ok()

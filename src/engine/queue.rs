@@ -16,7 +16,11 @@ pub struct Queue<K> {
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        Self { due: BTreeMap::new(), waiting: BTreeSet::new(), running: BTreeSet::new() }
+        Self {
+            due: BTreeMap::new(),
+            waiting: BTreeSet::new(),
+            running: BTreeSet::new(),
+        }
     }
 }
 
@@ -59,7 +63,8 @@ impl<K: Ord + Clone> Queue<K> {
 
     pub fn finish(&mut self, key: &K) {
         self.running.remove(key);
-        self.waiting.extend(self.due.get(key).map(|at| (*at, key.clone())));
+        self.waiting
+            .extend(self.due.get(key).map(|at| (*at, key.clone())));
     }
 
     pub fn waiting(&self) -> usize {

@@ -28,7 +28,11 @@ pub enum Failure {
 }
 
 /// `lag` is that of the instance's host.
-pub async fn carry_out(outside: &Surroundings, order: &Order, lag: Duration) -> Result<(), Failure> {
+pub async fn carry_out(
+    outside: &Surroundings,
+    order: &Order,
+    lag: Duration,
+) -> Result<(), Failure> {
     let (hosts, cubefs) = (&*outside.hosts, &*outside.cubefs);
     match &order.work {
         Work::Call { calls, via } => {
@@ -38,23 +42,53 @@ pub async fn carry_out(outside: &Surroundings, order: &Order, lag: Duration) -> 
             Ok(())
         }
         // The note comes before the flag and goes after it, so that no flag of adm's is ever without one.
-        Work::Steer { nodes, additions, via } => {
+        Work::Steer {
+            nodes,
+            additions,
+            via,
+        } => {
             for node in nodes {
                 hosts.note_steering(&order.cluster, node, true).await?;
-                ask(cubefs, via, &Call::SetReadOnly { node: node.key, read_only: true }).await?;
+                ask(
+                    cubefs,
+                    via,
+                    &Call::SetReadOnly {
+                        node: node.key,
+                        read_only: true,
+                    },
+                )
+                .await?;
             }
             // One volume that can get none must not keep the others from theirs.
             let mut verdict = Ok(());
             for (volume, count) in additions {
-                let added = ask(cubefs, via, &Call::AddPartitions { volume: volume.clone(), count: *count }).await;
+                let added = ask(
+                    cubefs,
+                    via,
+                    &Call::AddPartitions {
+                        volume: volume.clone(),
+                        count: *count,
+                    },
+                )
+                .await;
                 verdict = verdict.and(added);
             }
             verdict
         }
         Work::Unsteer { via, erases_note } => {
-            ask(cubefs, via, &Call::SetReadOnly { node: order.instance.key, read_only: false }).await?;
+            ask(
+                cubefs,
+                via,
+                &Call::SetReadOnly {
+                    node: order.instance.key,
+                    read_only: false,
+                },
+            )
+            .await?;
             if *erases_note {
-                hosts.note_steering(&order.cluster, &order.instance, false).await?;
+                hosts
+                    .note_steering(&order.cluster, &order.instance, false)
+                    .await?;
             }
             Ok(())
         }
@@ -63,16 +97,21 @@ pub async fn carry_out(outside: &Surroundings, order: &Order, lag: Duration) -> 
 }
 
 async fn ask(cubefs: &dyn CubeFs, master: &Instance, call: &Call) -> Result<(), Failure> {
-    cubefs.call(master, call).await.map_err(|cause| Failure::Master(master.key.address(), cause))
+    cubefs
+        .call(master, call)
+        .await
+        .map_err(|cause| Failure::Master(master.key.address(), cause))
 }
 
 /// It only spares clients the wait for an election, so a partition that does not follow holds nothing up.
 async fn hand_over(cubefs: &dyn CubeFs, node: &Instance, heirs: &Option<Heirs>) {
     let Some(heirs) = heirs else { return };
     let one = async |(partition, heir): (&PartitionId, &InstanceKey)| {
-        let leads =
-            async || matches!(cubefs.replica(node, *partition).await, Ok(Some(own)) if own.leader == heirs.node);
-        let call = Call::LeadPartition { partition: *partition, heir: *heir };
+        let leads = async || matches!(cubefs.replica(node, *partition).await, Ok(Some(own)) if own.leader == heirs.node);
+        let call = Call::LeadPartition {
+            partition: *partition,
+            heir: *heir,
+        };
         if leads().await && cubefs.call(&heirs.via, &call).await.is_ok() {
             while leads().await {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -92,36 +131,68 @@ async fn on_host(
 ) -> Result<(), hosts::Error> {
     let host = &order.instance.host.access;
     match &order.work {
-        Work::Launch { clearance, image, replacing, heirs } => {
+        Work::Launch {
+            clearance,
+            image,
+            replacing,
+            heirs,
+        } => {
             if let Some(old) = replacing {
                 // If the files cannot be written, nothing has been stopped.
                 let began = Instant::now();
-                hosts.write_files(order, &order.files_before_stop(clearance), false).await?;
+                hosts
+                    .write_files(order, &order.files_before_stop(clearance), false)
+                    .await?;
                 hand_over(cubefs, &order.instance, heirs).await;
                 if began.elapsed() > stop_within {
-                    return Err(hosts::Error::TimedOut { doing: "preparing to stop it", deadline: stop_within });
+                    return Err(hosts::Error::TimedOut {
+                        doing: "preparing to stop it",
+                        deadline: stop_within,
+                    });
                 }
                 hosts.act(host, old, Verb::Stop(STOP_GRACE)).await?;
                 hosts.act(host, old, Verb::Remove).await?;
             }
-            hosts.write_files(order, &order.files(clearance), true).await?;
+            hosts
+                .write_files(order, &order.files(clearance), true)
+                .await?;
             let container = hosts.create(order, image).await?;
             if let Some(backup) = &order.seed {
                 hosts.seed(order, backup, &container, image).await?;
             }
             hosts.act(host, &container, Verb::Start).await
         }
-        Work::Start { clearance, container } => {
+        Work::Start {
+            clearance,
+            container,
+        } => {
             // Someone else may be starting it just now, so what it started with is left for the guard to say.
-            hosts.write_files(order, &order.files(clearance), false).await?;
+            hosts
+                .write_files(order, &order.files(clearance), false)
+                .await?;
             hosts.act(host, container, Verb::Start).await
         }
-        Work::WriteFiles { clearance } => hosts.write_files(order, &order.files(clearance), false).await,
+        Work::WriteFiles { clearance } => {
+            hosts
+                .write_files(order, &order.files(clearance), false)
+                .await
+        }
         Work::WriteNotes(notes) => hosts.write_notes(order, notes).await,
         Work::Close(directories) => hosts.close(host, directories).await,
-        Work::Restore { container, rename, unpause } => {
-            let verbs = [unpause.then_some(Verb::Unpause), rename.then(|| Verb::Rename(order.instance.name.clone()))];
-            for verb in verbs.into_iter().flatten().chain([Verb::RestoreRestartPolicy]) {
+        Work::Restore {
+            container,
+            rename,
+            unpause,
+        } => {
+            let verbs = [
+                unpause.then_some(Verb::Unpause),
+                rename.then(|| Verb::Rename(order.instance.name.clone())),
+            ];
+            for verb in verbs
+                .into_iter()
+                .flatten()
+                .chain([Verb::RestoreRestartPolicy])
+            {
                 hosts.act(host, container, verb).await?;
             }
             Ok(())
@@ -134,7 +205,11 @@ async fn on_host(
             hand_over(cubefs, &order.instance, heirs).await;
             Ok(())
         }
-        Work::Halt { container } => hosts.act(host, container, Verb::Stop(Duration::from_secs(1))).await,
+        Work::Halt { container } => {
+            hosts
+                .act(host, container, Verb::Stop(Duration::from_secs(1)))
+                .await
+        }
         Work::Retire { container } => {
             if let Some(container) = container {
                 hosts.act(host, container, Verb::Remove).await?;
@@ -144,11 +219,18 @@ async fn on_host(
         Work::Remove { container } => {
             if let Some(container) = container {
                 // It holds nothing any more, so it need not be waited for.
-                hosts.act(host, container, Verb::Stop(Duration::from_secs(5))).await?;
+                hosts
+                    .act(host, container, Verb::Stop(Duration::from_secs(5)))
+                    .await?;
                 hosts.act(host, container, Verb::Remove).await?;
             }
             let places = order.instance.places.iter().map(|place| &place.path);
-            hosts.mark_removed(order, &places.chain([&order.instance.home]).collect::<Vec<_>>()).await
+            hosts
+                .mark_removed(
+                    order,
+                    &places.chain([&order.instance.home]).collect::<Vec<_>>(),
+                )
+                .await
         }
         Work::Shelve { partitions } => hosts.shelve(order, partitions).await,
         Work::Release { disk } => hosts.mark_removed(order, &[disk]).await,

@@ -17,7 +17,10 @@ pub struct Retries<K> {
 
 impl<K: Ord> Retries<K> {
     pub fn new(seed: u64) -> Self {
-        Self { failing: BTreeMap::new(), jitter: fastrand::Rng::with_seed(seed) }
+        Self {
+            failing: BTreeMap::new(),
+            jitter: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// How long `key` waits after one more failure: from half the interval to all of it.
@@ -31,7 +34,11 @@ impl<K: Ord> Retries<K> {
                 .with_max_elapsed_time(None)
                 .build()
         });
-        backoff.next_backoff().unwrap_or(CAP).min(CAP).mul_f64(0.5 + self.jitter.f64() / 2.0)
+        backoff
+            .next_backoff()
+            .unwrap_or(CAP)
+            .min(CAP)
+            .mul_f64(0.5 + self.jitter.f64() / 2.0)
     }
 
     pub fn reset(&mut self, key: &K) {
@@ -48,9 +55,14 @@ fn delays_double_up_to_the_cap_and_follow_the_seed() {
         delays.push(retries.after_failure("key"));
         delays
     };
-    let intervals = (0..20).map(|failures| (FIRST * 2u32.pow(failures)).min(CAP)).chain([FIRST]);
+    let intervals = (0..20)
+        .map(|failures| (FIRST * 2u32.pow(failures)).min(CAP))
+        .chain([FIRST]);
     for (delay, interval) in delays(1).into_iter().zip(intervals) {
-        assert!(delay >= interval / 2 && delay <= interval, "{delay:?} for {interval:?}");
+        assert!(
+            delay >= interval / 2 && delay <= interval,
+            "{delay:?} for {interval:?}"
+        );
     }
     assert_eq!(delays(1), delays(1));
     assert_ne!(delays(1), delays(2));

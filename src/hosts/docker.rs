@@ -33,15 +33,24 @@ impl From<DockerError> for Error {
     fn from(error: DockerError) -> Self {
         let said = |status, message| Self::Docker { status, message };
         match error {
-            DockerError::DockerResponseServerError { status_code, message } => said(Some(status_code), message),
+            DockerError::DockerResponseServerError {
+                status_code,
+                message,
+            } => said(Some(status_code), message),
             DockerError::DockerStreamError { error } => said(None, error),
-            DockerError::HyperLegacyError { err } => match http::causes(&err).find_map(|cause| cause.downcast_ref()) {
-                Some(Self::Ssh(cause)) => Self::Ssh(cause.clone()),
-                Some(Self::Socket { socket, cause }) => Self::Socket { socket: socket.clone(), cause: cause.clone() },
-                _ => {
-                    Self::Io(std::io::Error::other(format!("contact with Docker was lost: {}", http::root_cause(&err))))
+            DockerError::HyperLegacyError { err } => {
+                match http::causes(&err).find_map(|cause| cause.downcast_ref()) {
+                    Some(Self::Ssh(cause)) => Self::Ssh(cause.clone()),
+                    Some(Self::Socket { socket, cause }) => Self::Socket {
+                        socket: socket.clone(),
+                        cause: cause.clone(),
+                    },
+                    _ => Self::Io(std::io::Error::other(format!(
+                        "contact with Docker was lost: {}",
+                        http::root_cause(&err)
+                    ))),
                 }
-            },
+            }
             other => said(None, other.to_string()),
         }
     }
@@ -50,7 +59,9 @@ impl From<DockerError> for Error {
 /// Turns "no such container" and "no such image" into `None`.
 pub fn if_present<T>(result: Result<T, DockerError>) -> Result<Option<T>, Error> {
     match result.map_err(Error::from) {
-        Err(Error::Docker { status: Some(404), .. }) => Ok(None),
+        Err(Error::Docker {
+            status: Some(404), ..
+        }) => Ok(None),
         other => other.map(Some),
     }
 }

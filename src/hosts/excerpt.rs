@@ -28,18 +28,32 @@ impl LogSource {
 }
 
 impl Fleet {
-    pub(super) async fn read_excerpt(&self, instance: &Instance, of: LogSource, lines: usize) -> Result<String, Error> {
+    pub(super) async fn read_excerpt(
+        &self,
+        instance: &Instance,
+        of: LogSource,
+        lines: usize,
+    ) -> Result<String, Error> {
         let (machine, doing) = (self.machine(&instance.host.access), "reading the log");
         let mut redaction = Redaction::default();
-        machine.read_secrets(&instance.home).await?.iter().for_each(|json| redaction.add(json));
+        machine
+            .read_secrets(&instance.home)
+            .await?
+            .iter()
+            .for_each(|json| redaction.add(json));
         let log = match of.level() {
             Some(level) => {
                 let bytes = machine.tail(&instance.log_file(&level), lines).await?;
                 String::from_utf8_lossy(&bytes).into_owned()
             }
             None => {
-                let output =
-                    async { machine.output(instance.name.as_str(), Some(lines), false).await?.try_collect().await };
+                let output = async {
+                    machine
+                        .output(instance.name.as_str(), Some(lines), false)
+                        .await?
+                        .try_collect()
+                        .await
+                };
                 within(CALL_DEADLINE, doing, output).await?
             }
         };

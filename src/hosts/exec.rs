@@ -46,25 +46,38 @@ impl Machine {
         let (docker, doing) = (self.docker().await?, "starting the command");
         within(CALL_DEADLINE, doing, async {
             let id = docker.create_exec(container, config).await?.id;
-            let StartExecResults::Attached { input, output } = docker.start_exec(&id, None).await? else {
-                return Err(Error::Command { doing, output: "Docker has detached it".into() });
+            let StartExecResults::Attached { input, output } = docker.start_exec(&id, None).await?
+            else {
+                return Err(Error::Command {
+                    doing,
+                    output: "Docker has detached it".into(),
+                });
             };
             let printed = |piece: LogOutput| Printed {
                 is_error: matches!(piece, LogOutput::StdErr { .. }),
                 bytes: piece.into_bytes(),
             };
-            Ok(Execution { id, input, output: output.map(move |piece| Ok(printed(piece?))).boxed() })
+            Ok(Execution {
+                id,
+                input,
+                output: output.map(move |piece| Ok(printed(piece?))).boxed(),
+            })
         })
         .await
     }
 
     pub async fn exit_code(&self, execution: &str) -> Result<u8, Error> {
         let doing = "asking how the command ended";
-        let state =
-            within(CALL_DEADLINE, doing, async { Ok(self.docker().await?.inspect_exec(execution).await?) }).await?;
+        let state = within(CALL_DEADLINE, doing, async {
+            Ok(self.docker().await?.inspect_exec(execution).await?)
+        })
+        .await?;
         state
             .exit_code
             .and_then(|code| code.try_into().ok())
-            .ok_or(Error::Command { doing, output: "it still runs".into() })
+            .ok_or(Error::Command {
+                doing,
+                output: "it still runs".into(),
+            })
     }
 }

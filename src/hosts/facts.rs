@@ -12,32 +12,75 @@ use crate::clock::{Clock, SystemClock};
 impl Machine {
     pub async fn facts(&self, questions: &Questions) -> Result<Facts, Error> {
         let paths = questions.paths.iter().map(|path| format!("path:{path}"));
-        let peers = questions.peers.iter().map(|peer| format!("peer:{}/{}", peer.ip(), peer.port()));
-        let arguments: Vec<_> = paths.chain(peers).chain(questions.mounts.then(|| "mounts".into())).collect();
+        let peers = questions
+            .peers
+            .iter()
+            .map(|peer| format!("peer:{}/{}", peer.ip(), peer.port()));
+        let arguments: Vec<_> = paths
+            .chain(peers)
+            .chain(questions.mounts.then(|| "mounts".into()))
+            .collect();
         let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
-        let (doing, seconds) = ("reading its facts", || (SystemClock.now().0 / 1000).cast_signed());
+        let (doing, seconds) = ("reading its facts", || {
+            (SystemClock.now().0 / 1000).cast_signed()
+        });
         let docker_version = self.docker().await?.version().await?.version;
         let (asked, began) = (seconds(), Instant::now());
-        let output = self.link.run(doing, include_str!("scripts/facts.sh"), &arguments).await?;
+        let output = self
+            .link
+            .run(doing, include_str!("scripts/facts.sh"), &arguments)
+            .await?;
         self.note_lag(began.elapsed());
         let facts = parse(&String::from_utf8_lossy(&output), (asked, seconds()));
-        Ok(Facts { docker_version, ..facts.ok_or(Error::Command { doing, output: "they were cut short".into() })? })
+        Ok(Facts {
+            docker_version,
+            ..facts.ok_or(Error::Command {
+                doing,
+                output: "they were cut short".into(),
+            })?
+        })
     }
 }
 
 fn storage(text: &str) -> Option<(HostPath, Storage)> {
     let mut words = text.splitn(7, ' ');
     let mut number = || words.next()?.parse::<u64>().ok();
-    let [exists, empty, device, block, blocks, free] =
-        [number()?, number()?, number()?, number()?, number()?, number()?];
+    let [exists, empty, device, block, blocks, free] = [
+        number()?,
+        number()?,
+        number()?,
+        number()?,
+        number()?,
+        number()?,
+    ];
     let (size, free) = (blocks.saturating_mul(block), free.saturating_mul(block));
-    Some((words.next()?.into(), Storage { exists: exists == 1, is_empty: empty == 1, device, size, free }))
+    Some((
+        words.next()?.into(),
+        Storage {
+            exists: exists == 1,
+            is_empty: empty == 1,
+            device,
+            size,
+            free,
+        },
+    ))
 }
 
 /// One on each line, as fstab and the kernel write them. The root is left out.
 fn mount_points(text: &str) -> BTreeSet<HostPath> {
-    let points = text.lines().map(|line| line.trim_end_matches('/')).filter(|point| point.starts_with('/'));
-    points.map(|point| point.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\134", r"\").into()).collect()
+    let points = text
+        .lines()
+        .map(|line| line.trim_end_matches('/'))
+        .filter(|point| point.starts_with('/'));
+    points
+        .map(|point| {
+            point
+                .replace(r"\040", " ")
+                .replace(r"\011", "\t")
+                .replace(r"\134", r"\")
+                .into()
+        })
+        .collect()
 }
 
 /// The host read its clock between `asked` and `answered`, on adm's.
@@ -49,27 +92,50 @@ fn parse(output: &str, (asked, answered): (i64, i64)) -> Option<Facts> {
         match tag {
             "end" => return Some(facts),
             "time" => {
-                facts.skew = value.parse().ok().map(|time: i64| time.saturating_sub(time.min(answered).max(asked)))
+                facts.skew = value
+                    .parse()
+                    .ok()
+                    .map(|time: i64| time.saturating_sub(time.min(answered).max(asked)))
             }
             "memory" => facts.memory = value.parse().ok().map(|kibibytes: u64| kibibytes << 10),
             "cpus" => facts.cpus = value.parse().ok(),
             "open-files" => facts.open_files = value.parse().ok(),
             "addresses" => facts.addresses = Some(words.flat_map(str::parse).collect()),
-            "listening" => facts.listening = Some(words.flat_map(|port| u16::from_str_radix(port, 16)).collect()),
+            "listening" => {
+                facts.listening = Some(
+                    words
+                        .flat_map(|port| u16::from_str_radix(port, 16))
+                        .collect(),
+                )
+            }
             "path" => facts.paths.extend(storage(value)),
             "mount" => drop(facts.mounts.insert(value.into())),
             "mounted" => facts.mount_points = Some(mount_points(value)),
             "declared" => facts.declared_mounts = mount_points(value),
-            "link" => facts.real_paths.extend(value.split_once('\n').map(|(path, real)| (path.into(), real.into()))),
+            "link" => facts.real_paths.extend(
+                value
+                    .split_once('\n')
+                    .map(|(path, real)| (path.into(), real.into())),
+            ),
             "can-try" => drop(facts.reaches.get_or_insert_default()),
-            _ => facts.reaches.as_mut()?.extend(value.parse().ok().map(|peer| (peer, tag == "reaches"))),
+            _ => facts
+                .reaches
+                .as_mut()?
+                .extend(value.parse().ok().map(|peer| (peer, tag == "reaches"))),
         }
     }
 }
 
 #[test]
 fn a_slow_answer_is_no_skew_and_half_of_one_is_no_facts() {
-    let skew = |time: i64| parse(&format!("hello\0time\0{time}\0end\0\0"), (100, 109)).unwrap().skew;
-    assert_eq!([90, 100, 109, 115].map(skew), [Some(-10), Some(0), Some(0), Some(6)]);
+    let skew = |time: i64| {
+        parse(&format!("hello\0time\0{time}\0end\0\0"), (100, 109))
+            .unwrap()
+            .skew
+    };
+    assert_eq!(
+        [90, 100, 109, 115].map(skew),
+        [Some(-10), Some(0), Some(0), Some(6)]
+    );
     assert_eq!(parse("\0time\x00100\0", (100, 100)), None);
 }

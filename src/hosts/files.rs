@@ -6,21 +6,36 @@ use adm_controllers::model::names::{ClusterUuid, HostPath, InstanceId, Partition
 use adm_controllers::plan::{InstanceFiles, Order};
 use adm_controllers::spec::manifest::Revealed;
 use adm_controllers::state::mark::Mark;
-use adm_controllers::state::observed::{ASIDE_PREFIX, Directory, MountState, Openness, STEERING_NOTE, Survey};
+use adm_controllers::state::observed::{
+    ASIDE_PREFIX, Directory, MountState, Openness, STEERING_NOTE, Survey,
+};
 use adm_controllers::workflows::notes::{self, Notes};
 
 use super::fleet::{CALL_DEADLINE, Machine};
 use super::{Error, within};
 
 impl Machine {
-    pub(super) async fn read_directories(&self, survey: &Survey) -> Result<BTreeMap<HostPath, Directory>, Error> {
+    pub(super) async fn read_directories(
+        &self,
+        survey: &Survey,
+    ) -> Result<BTreeMap<HostPath, Directory>, Error> {
         let doing = "reading its directories";
         let searches = survey.searches.iter().map(|root| format!("{root}/"));
-        let paths: Vec<_> = survey.directories.iter().map(HostPath::to_string).chain(searches).collect();
+        let paths: Vec<_> = survey
+            .directories
+            .iter()
+            .map(HostPath::to_string)
+            .chain(searches)
+            .collect();
         let paths: Vec<_> = paths.iter().map(String::as_str).collect();
-        let output = self.link.run(doing, include_str!("scripts/survey.sh"), &paths).await?;
-        parse_survey(&String::from_utf8_lossy(&output))
-            .ok_or(Error::Command { doing, output: "the listing was cut short".into() })
+        let output = self
+            .link
+            .run(doing, include_str!("scripts/survey.sh"), &paths)
+            .await?;
+        parse_survey(&String::from_utf8_lossy(&output)).ok_or(Error::Command {
+            doing,
+            output: "the listing was cut short".into(),
+        })
     }
 
     pub(super) async fn write_files(
@@ -31,9 +46,13 @@ impl Machine {
         is_gone: bool,
     ) -> Result<(), Error> {
         for (path, id) in &files.set_aside {
-            self.move_files_of(&order.cluster, id, "", [path].into_iter()).await?;
+            self.move_files_of(&order.cluster, id, "", [path].into_iter())
+                .await?;
         }
-        let (owner, home) = (format!("instance={}", order.id), order.instance.home.as_str());
+        let (owner, home) = (
+            format!("instance={}", order.id),
+            order.instance.home.as_str(),
+        );
         let mut arguments = vec![owner.as_str()];
         for file in &files.marks {
             arguments.extend([
@@ -42,9 +61,22 @@ impl Machine {
                 file.mark.text(),
             ]);
         }
-        arguments.extend(files.directories.iter().flat_map(|directory| ["directory", directory.as_str(), ""]));
-        let names: Vec<_> = secrets.iter().map(|secret| format!("{home}/secret-{}", secret.fingerprint)).collect();
-        arguments.extend(names.iter().zip(secrets).flat_map(|(name, secret)| ["secret", name, &secret.json]));
+        arguments.extend(
+            files
+                .directories
+                .iter()
+                .flat_map(|directory| ["directory", directory.as_str(), ""]),
+        );
+        let names: Vec<_> = secrets
+            .iter()
+            .map(|secret| format!("{home}/secret-{}", secret.fingerprint))
+            .collect();
+        arguments.extend(
+            names
+                .iter()
+                .zip(secrets)
+                .flat_map(|(name, secret)| ["secret", name, &secret.json]),
+        );
         arguments.extend(["config", home, &files.config]);
         if is_gone {
             arguments.extend(["forget-start", home, ""]);
@@ -52,13 +84,25 @@ impl Machine {
         if files.vouches {
             arguments.extend(["vouch", home, ""]);
         }
-        self.link.run("writing its files", include_str!("scripts/write.sh"), &arguments).await.map(drop)
+        self.link
+            .run(
+                "writing its files",
+                include_str!("scripts/write.sh"),
+                &arguments,
+            )
+            .await
+            .map(drop)
     }
 
     pub(super) async fn move_aside(&self, order: &Order) -> Result<(), Error> {
         let instance = &order.instance;
-        let outside = instance.places.iter().map(|place| &place.path).filter(|path| !instance.home.contains(path));
-        self.move_files_of(&order.cluster, &order.id, instance.home.as_str(), outside).await
+        let outside = instance
+            .places
+            .iter()
+            .map(|place| &place.path)
+            .filter(|path| !instance.home.contains(path));
+        self.move_files_of(&order.cluster, &order.id, instance.home.as_str(), outside)
+            .await
     }
 
     async fn move_files_of(
@@ -71,53 +115,126 @@ impl Machine {
         let (owner, aside) = (format!("instance={id}"), format!("{ASIDE_PREFIX}{id}"));
         let mut arguments = vec![cluster.as_str(), &owner, &aside, home];
         places.for_each(|path| arguments.push(path.as_str()));
-        self.link.run("moving directories aside", include_str!("scripts/aside.sh"), &arguments).await.map(drop)
+        self.link
+            .run(
+                "moving directories aside",
+                include_str!("scripts/aside.sh"),
+                &arguments,
+            )
+            .await
+            .map(drop)
     }
 
-    pub(super) async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error> {
+    pub(super) async fn mark_removed(
+        &self,
+        order: &Order,
+        directories: &[&HostPath],
+    ) -> Result<(), Error> {
         let owner = format!("instance={}", order.id);
-        let arguments: Vec<_> =
-            [owner.as_str()].into_iter().chain(directories.iter().map(|path| path.as_str())).collect();
-        self.link.run("marking its directories", include_str!("scripts/removed.sh"), &arguments).await.map(drop)
+        let arguments: Vec<_> = [owner.as_str()]
+            .into_iter()
+            .chain(directories.iter().map(|path| path.as_str()))
+            .collect();
+        self.link
+            .run(
+                "marking its directories",
+                include_str!("scripts/removed.sh"),
+                &arguments,
+            )
+            .await
+            .map(drop)
     }
 
-    pub(super) async fn shelve(&self, order: &Order, partitions: &BTreeSet<PartitionId>) -> Result<(), Error> {
-        let (owner, ids) =
-            (format!("instance={}", order.id), partitions.iter().map(|id| format!("{id} ")).collect::<String>());
+    pub(super) async fn shelve(
+        &self,
+        order: &Order,
+        partitions: &BTreeSet<PartitionId>,
+    ) -> Result<(), Error> {
+        let (owner, ids) = (
+            format!("instance={}", order.id),
+            partitions
+                .iter()
+                .map(|id| format!("{id} "))
+                .collect::<String>(),
+        );
         let places = order.instance.partition_places().map(HostPath::as_str);
         let arguments: Vec<_> = [owner.as_str(), &ids].into_iter().chain(places).collect();
-        self.link.run("moving partitions aside", include_str!("scripts/shelve.sh"), &arguments).await.map(drop)
+        self.link
+            .run(
+                "moving partitions aside",
+                include_str!("scripts/shelve.sh"),
+                &arguments,
+            )
+            .await
+            .map(drop)
     }
 
     pub(super) async fn close(&self, directories: &BTreeSet<HostPath>) -> Result<(), Error> {
         let paths: Vec<_> = directories.iter().map(HostPath::as_str).collect();
-        self.link.run("closing its directories", r#"chmod go-rwx "$@""#, &paths).await.map(drop)
+        self.link
+            .run("closing its directories", r#"chmod go-rwx "$@""#, &paths)
+            .await
+            .map(drop)
     }
 
     pub(super) async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error> {
         let (owner, text) = (format!("instance={}", order.id), notes.text());
-        let arguments = [owner.as_str(), order.instance.home.as_str(), notes::FILE_NAME, &text];
-        self.link.run("writing its notes", include_str!("scripts/note.sh"), &arguments).await.map(drop)
+        let arguments = [
+            owner.as_str(),
+            order.instance.home.as_str(),
+            notes::FILE_NAME,
+            &text,
+        ];
+        self.link
+            .run(
+                "writing its notes",
+                include_str!("scripts/note.sh"),
+                &arguments,
+            )
+            .await
+            .map(drop)
     }
 
-    pub(super) async fn inspect_mount(&self, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
-        let (doing, arguments) = ("looking at the mount", [path.as_str(), if with_users { "users" } else { "" }]);
-        let output = self.link.run(doing, include_str!("scripts/mounted.sh"), &arguments).await?;
+    pub(super) async fn inspect_mount(
+        &self,
+        path: &HostPath,
+        with_users: bool,
+    ) -> Result<MountState, Error> {
+        let (doing, arguments) = (
+            "looking at the mount",
+            [path.as_str(), if with_users { "users" } else { "" }],
+        );
+        let output = self
+            .link
+            .run(doing, include_str!("scripts/mounted.sh"), &arguments)
+            .await?;
         let output = String::from_utf8_lossy(&output);
         let mut lines = output.split_once('\0').unwrap_or_default().1.lines();
         match lines.next() {
             Some("absent") => Ok(MountState::Absent),
             Some("dead") => Ok(MountState::Dead),
             Some("hung") => Ok(MountState::Hung),
-            Some("live") => {
-                Ok(MountState::Live(with_users.then(|| lines.map(|user| user.replace(char::is_control, "")).collect())))
-            }
-            _ => Err(Error::Command { doing, output: "the answer was cut short".into() }),
+            Some("live") => Ok(MountState::Live(with_users.then(|| {
+                lines
+                    .map(|user| user.replace(char::is_control, ""))
+                    .collect()
+            }))),
+            _ => Err(Error::Command {
+                doing,
+                output: "the answer was cut short".into(),
+            }),
         }
     }
 
     pub(super) async fn write_in_mount(&self, path: &HostPath) -> Result<(), Error> {
-        self.link.run("writing a file", include_str!("scripts/write-test.sh"), &[path.as_str()]).await.map(drop)
+        self.link
+            .run(
+                "writing a file",
+                include_str!("scripts/write-test.sh"),
+                &[path.as_str()],
+            )
+            .await
+            .map(drop)
     }
 
     pub(super) async fn note_steering(
@@ -126,9 +243,25 @@ impl Machine {
         home: &HostPath,
         is_steered: bool,
     ) -> Result<(), Error> {
-        let text = if is_steered { "adm has set this datanode read-only, and will undo that.\n" } else { "" };
-        let arguments = [&format!("cluster={cluster}"), home.as_str(), STEERING_NOTE, text];
-        self.link.run("noting its read-only flag", include_str!("scripts/note.sh"), &arguments).await.map(drop)
+        let text = if is_steered {
+            "adm has set this datanode read-only, and will undo that.\n"
+        } else {
+            ""
+        };
+        let arguments = [
+            &format!("cluster={cluster}"),
+            home.as_str(),
+            STEERING_NOTE,
+            text,
+        ];
+        self.link
+            .run(
+                "noting its read-only flag",
+                include_str!("scripts/note.sh"),
+                &arguments,
+            )
+            .await
+            .map(drop)
     }
 
     /// Each as JSON, also those that are kept for a rollback.
@@ -137,14 +270,29 @@ impl Machine {
             "reading its secrets",
             r#"set -e; for file in "$1"/secret-*; do [ ! -e "$file" ] || { printf '\000' && cat "$file"; }; done"#,
         );
-        let output = within(CALL_DEADLINE, doing, self.link.run(doing, script, &[home.as_str()])).await?;
-        Ok(String::from_utf8_lossy(&output).split('\0').skip(1).map(Into::into).collect())
+        let output = within(
+            CALL_DEADLINE,
+            doing,
+            self.link.run(doing, script, &[home.as_str()]),
+        )
+        .await?;
+        Ok(String::from_utf8_lossy(&output)
+            .split('\0')
+            .skip(1)
+            .map(Into::into)
+            .collect())
     }
 
     /// The last `lines` of a file.
     pub async fn tail(&self, path: &HostPath, lines: usize) -> Result<Vec<u8>, Error> {
         let (doing, lines) = ("reading the file", lines.to_string());
-        within(CALL_DEADLINE, doing, self.link.run(doing, r#"tail -n "$1" "$2""#, &[&lines, path.as_str()])).await
+        within(
+            CALL_DEADLINE,
+            doing,
+            self.link
+                .run(doing, r#"tail -n "$1" "$2""#, &[&lines, path.as_str()]),
+        )
+        .await
     }
 }
 
@@ -159,8 +307,12 @@ fn parse_survey(output: &str) -> Option<BTreeMap<HostPath, Directory>> {
             ("directory", path, _) => found.push((path.into(), Directory::default())),
             ("unreadable", _, Some((_, directory))) => directory.unreadable = true,
             ("entry", name, Some((_, directory))) => directory.add_entry(name),
-            ("ADM-MARK", text, Some((_, directory))) => directory.mark = Some(Mark::read(text.into())),
-            ("beneath", text, Some((_, directory))) => directory.mark_beneath = Some(Mark::read(text.into())),
+            ("ADM-MARK", text, Some((_, directory))) => {
+                directory.mark = Some(Mark::read(text.into()))
+            }
+            ("beneath", text, Some((_, directory))) => {
+                directory.mark_beneath = Some(Mark::read(text.into()))
+            }
             ("open", "", Some((_, directory))) => directory.openness = Openness::Open,
             ("open", _, Some((_, directory))) => directory.openness = Openness::OpenAndAnothers,
             (notes::FILE_NAME, text, Some((_, directory))) => directory.notes = Some(text.into()),
@@ -169,7 +321,9 @@ fn parse_survey(output: &str) -> Option<BTreeMap<HostPath, Directory>> {
             ("started.json", text, Some((_, directory))) => {
                 directory.started_with = Some(text.to_owned()).filter(|text| !text.is_empty())
             }
-            ("masked", text, Some((_, directory))) => directory.masked = text.lines().map(Into::into).collect(),
+            ("masked", text, Some((_, directory))) => {
+                directory.masked = text.lines().map(Into::into).collect()
+            }
             _ => return None,
         }
     }

@@ -9,13 +9,17 @@ use std::time::Duration;
 use adm_controllers::model::host::Access;
 use adm_controllers::model::image::Pin;
 use adm_controllers::model::instance::Instance;
-use adm_controllers::model::names::{ClusterUuid, ContainerId, Digest, HostPath, ImageRef, PartitionId};
+use adm_controllers::model::names::{
+    ClusterUuid, ContainerId, Digest, HostPath, ImageRef, PartitionId,
+};
 use adm_controllers::model::reference::Reference;
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::spec::manifest::{Policy, Revealed, input};
 use adm_controllers::state::backup::Backup;
 use adm_controllers::state::observed::lease::Answer;
-use adm_controllers::state::observed::{Facts, HostView, LocalImage, MountState, Questions, Survey};
+use adm_controllers::state::observed::{
+    Facts, HostView, LocalImage, MountState, Questions, Survey,
+};
 use adm_controllers::workflows::notes::Notes;
 use adm_controllers::workflows::rescue::backup;
 use async_trait::async_trait;
@@ -65,7 +69,15 @@ impl Machine {
         let dialing = link.clone();
         let http = http::client(move |uri: Uri| {
             let link = dialing.clone();
-            async move { Ok(link.open_tcp(uri.authority().map_or("", |authority| authority.as_str()).parse()?).await?) }
+            async move {
+                Ok(link
+                    .open_tcp(
+                        uri.authority()
+                            .map_or("", |authority| authority.as_str())
+                            .parse()?,
+                    )
+                    .await?)
+            }
         });
         Self {
             link,
@@ -101,8 +113,12 @@ impl Machine {
     }
 
     pub(super) async fn docker(&self) -> Result<&Docker, Error> {
-        within(self.survey_deadline(), "greeting Docker", self.docker.get_or_try_init(|| docker::connect(&self.link)))
-            .await
+        within(
+            self.survey_deadline(),
+            "greeting Docker",
+            self.docker.get_or_try_init(|| docker::connect(&self.link)),
+        )
+        .await
     }
 
     /// An HTTP request made from this host. The caller sets the deadline.
@@ -113,13 +129,24 @@ impl Machine {
         path: &str,
         body: Bytes,
     ) -> Result<Response<Bytes>, BoxError> {
-        http::call(&self.http, method, &format!("http://{server}{path}"), Default::default(), body).await
+        http::call(
+            &self.http,
+            method,
+            &format!("http://{server}{path}"),
+            Default::default(),
+            body,
+        )
+        .await
     }
 }
 
 impl Fleet {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, machines: Mutex::default(), pool: ssh::Pool::default() }
+        Self {
+            folder,
+            machines: Mutex::default(),
+            pool: ssh::Pool::default(),
+        }
     }
 
     fn machines(&self) -> MutexGuard<'_, BTreeMap<Access, Arc<Machine>>> {
@@ -127,7 +154,11 @@ impl Fleet {
     }
 
     pub fn reveal(&self, reference: &Reference) -> Option<Revealed> {
-        input::reveal(reference, &inputs::read(&reference.source, &self.folder).ok()?).ok()
+        input::reveal(
+            reference,
+            &inputs::read(&reference.source, &self.folder).ok()?,
+        )
+        .ok()
     }
 
     pub async fn facts(&self, host: &Access, questions: &Questions) -> Result<Facts, Error> {
@@ -145,49 +176,101 @@ impl Fleet {
 
 #[async_trait]
 impl Hosts for Fleet {
-    async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error> {
+    async fn survey(
+        &self,
+        host: &Access,
+        cluster: &ClusterUuid,
+        survey: &Survey,
+    ) -> Result<HostView, Error> {
         let machine = self.machine(host);
         machine
             .look(async {
-                let (mut view, images) =
-                    tokio::try_join!(machine.containers(cluster), machine.find_images(&survey.images))?;
+                let (mut view, images) = tokio::try_join!(
+                    machine.containers(cluster),
+                    machine.find_images(&survey.images)
+                )?;
                 view.images = images;
-                (view.directories, view.facts) =
-                    tokio::try_join!(machine.read_directories(survey), machine.facts(&survey.questions))?;
+                (view.directories, view.facts) = tokio::try_join!(
+                    machine.read_directories(survey),
+                    machine.facts(&survey.questions)
+                )?;
                 Ok(view)
             })
             .await
     }
 
-    async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error> {
+    async fn inspect_mount(
+        &self,
+        host: &Access,
+        path: &HostPath,
+        with_users: bool,
+    ) -> Result<MountState, Error> {
         let machine = self.machine(host);
-        within(machine.survey_deadline(), "looking at the mount", machine.inspect_mount(path, with_users)).await
+        within(
+            machine.survey_deadline(),
+            "looking at the mount",
+            machine.inspect_mount(path, with_users),
+        )
+        .await
     }
 
     async fn write_in_mount(&self, host: &Access, path: &HostPath) -> Result<(), Error> {
-        within(CALL_DEADLINE, "writing a file", self.machine(host).write_in_mount(path)).await
+        within(
+            CALL_DEADLINE,
+            "writing a file",
+            self.machine(host).write_in_mount(path),
+        )
+        .await
     }
 
-    async fn note_steering(&self, cluster: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error> {
+    async fn note_steering(
+        &self,
+        cluster: &ClusterUuid,
+        node: &Instance,
+        is_steered: bool,
+    ) -> Result<(), Error> {
         let machine = self.machine(&node.host.access);
-        within(CALL_DEADLINE, "noting its read-only flag", machine.note_steering(cluster, &node.home, is_steered)).await
+        within(
+            CALL_DEADLINE,
+            "noting its read-only flag",
+            machine.note_steering(cluster, &node.home, is_steered),
+        )
+        .await
     }
 
     async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
-        within(CALL_DEADLINE, "writing its notes", machine.write_notes(order, notes)).await
+        within(
+            CALL_DEADLINE,
+            "writing its notes",
+            machine.write_notes(order, notes),
+        )
+        .await
     }
 
     async fn close(&self, host: &Access, directories: &BTreeSet<HostPath>) -> Result<(), Error> {
-        within(CALL_DEADLINE, "closing its directories", self.machine(host).close(directories)).await
+        within(
+            CALL_DEADLINE,
+            "closing its directories",
+            self.machine(host).close(directories),
+        )
+        .await
     }
 
-    async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error> {
+    async fn excerpt(
+        &self,
+        instance: &Instance,
+        source: LogSource,
+        lines: usize,
+    ) -> Result<String, Error> {
         self.read_excerpt(instance, source, lines).await
     }
 
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()> {
-        self.machine(host).container_events(cluster).await.unwrap_or_else(|_| stream::empty().boxed())
+        self.machine(host)
+            .container_events(cluster)
+            .await
+            .unwrap_or_else(|_| stream::empty().boxed())
     }
 
     async fn fetch_image(
@@ -197,23 +280,54 @@ impl Hosts for Fleet {
         policy: &Policy,
         progress: Progress,
     ) -> Result<(Pin, LocalImage), Error> {
-        let others = [Some(&Access::Local), fetch.donor.as_ref().filter(|donor| **donor != Access::Local)];
-        let donors = others.into_iter().flatten().filter(|donor| **donor != fetch.host);
+        let others = [
+            Some(&Access::Local),
+            fetch
+                .donor
+                .as_ref()
+                .filter(|donor| **donor != Access::Local),
+        ];
+        let donors = others
+            .into_iter()
+            .flatten()
+            .filter(|donor| **donor != fetch.host);
         let sources = Sources {
             pull: policy.pull,
-            archive: policy.image_archive.as_ref().map(|path| resolve_path(path, &self.folder)),
-            donors: donors.map(|donor| (donor.to_string(), self.machine(donor))).collect(),
+            archive: policy
+                .image_archive
+                .as_ref()
+                .map(|path| resolve_path(path, &self.folder)),
+            donors: donors
+                .map(|donor| (donor.to_string(), self.machine(donor)))
+                .collect(),
         };
-        self.machine(&fetch.host).fetch_image(fetch, cluster, &sources, &progress).await
+        self.machine(&fetch.host)
+            .fetch_image(fetch, cluster, &sources, &progress)
+            .await
     }
 
-    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error> {
+    async fn write_files(
+        &self,
+        order: &Order,
+        files: &InstanceFiles,
+        is_gone: bool,
+    ) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
         // A value that has changed since is another secret, and the host still has the earlier one.
-        let secrets = order.instance.secrets.values().filter_map(|reference| self.reveal(reference));
-        let secrets: Vec<_> =
-            secrets.filter(|secret| order.instance.secrets.contains_key(&secret.fingerprint)).collect();
-        within(CALL_DEADLINE, "writing its files", machine.write_files(order, files, &secrets, is_gone)).await
+        let secrets = order
+            .instance
+            .secrets
+            .values()
+            .filter_map(|reference| self.reveal(reference));
+        let secrets: Vec<_> = secrets
+            .filter(|secret| order.instance.secrets.contains_key(&secret.fingerprint))
+            .collect();
+        within(
+            CALL_DEADLINE,
+            "writing its files",
+            machine.write_files(order, files, &secrets, is_gone),
+        )
+        .await
     }
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error> {
@@ -227,20 +341,28 @@ impl Hosts for Fleet {
 
     async fn mark_removed(&self, order: &Order, directories: &[&HostPath]) -> Result<(), Error> {
         let machine = self.machine(&order.instance.host.access);
-        within(CALL_DEADLINE, "marking its directories", machine.mark_removed(order, directories)).await
+        within(
+            CALL_DEADLINE,
+            "marking its directories",
+            machine.mark_removed(order, directories),
+        )
+        .await
     }
 
     async fn shelve(&self, order: &Order, partitions: &BTreeSet<PartitionId>) -> Result<(), Error> {
         within(
             CALL_DEADLINE,
             "moving partitions aside",
-            self.machine(&order.instance.host.access).shelve(order, partitions),
+            self.machine(&order.instance.host.access)
+                .shelve(order, partitions),
         )
         .await
     }
 
     async fn back_up(&self, order: &backup::Order, directory: &Path) -> Result<Backup, Error> {
-        self.machine(&order.master.host.access).back_up(order, directory).await
+        self.machine(&order.master.host.access)
+            .back_up(order, directory)
+            .await
     }
 
     async fn seed(
@@ -250,17 +372,29 @@ impl Hosts for Fleet {
         container: &ContainerId,
         image: &ImageRef,
     ) -> Result<(), Error> {
-        self.machine(&order.instance.host.access).seed(order, backup, container, image).await
+        self.machine(&order.instance.host.access)
+            .seed(order, backup, container, image)
+            .await
     }
 
     async fn claim(&self, host: &Access, claim: &Claim) -> Result<Answer, Error> {
         let machine = self.machine(host);
-        within(machine.survey_deadline(), "claiming the lease", machine.claim(claim)).await
+        within(
+            machine.survey_deadline(),
+            "claiming the lease",
+            machine.claim(claim),
+        )
+        .await
     }
 
     async fn create(&self, order: &Order, image: &ImageRef) -> Result<ContainerId, Error> {
-        within(CALL_DEADLINE, "creating its container", self.machine(&order.instance.host.access).create(order, image))
-            .await
+        within(
+            CALL_DEADLINE,
+            "creating its container",
+            self.machine(&order.instance.host.access)
+                .create(order, image),
+        )
+        .await
     }
 
     async fn act(&self, host: &Access, container: &ContainerId, verb: Verb) -> Result<(), Error> {

@@ -41,8 +41,19 @@ enum Source<'a> {
 }
 
 fn content(image: &ImageInspect) -> Digest {
-    let layers = image.root_fs.as_ref().and_then(|root| root.layers.clone()).unwrap_or_default();
-    Digest::of(&(layers, image.config.as_ref().and_then(|config| config.env.clone()).unwrap_or_default()))
+    let layers = image
+        .root_fs
+        .as_ref()
+        .and_then(|root| root.layers.clone())
+        .unwrap_or_default();
+    Digest::of(&(
+        layers,
+        image
+            .config
+            .as_ref()
+            .and_then(|config| config.env.clone())
+            .unwrap_or_default(),
+    ))
 }
 
 impl Machine {
@@ -69,11 +80,20 @@ impl Machine {
         image: &ImageRef,
         pin: Option<&Pin>,
     ) -> Result<Option<(LocalImage, ImageInspect)>, Error> {
-        for name in [image].into_iter().chain(pin.into_iter().flat_map(|pin| &pin.aliases)) {
+        for name in [image]
+            .into_iter()
+            .chain(pin.into_iter().flat_map(|pin| &pin.aliases))
+        {
             if let Some(found) = self.inspect_image(name.as_str()).await?
                 && pin.is_none_or(|pin| pin.content == content(&found))
             {
-                return Ok(Some((LocalImage { name: name.clone(), content: content(&found) }, found)));
+                return Ok(Some((
+                    LocalImage {
+                        name: name.clone(),
+                        content: content(&found),
+                    },
+                    found,
+                )));
             }
         }
         Ok(None)
@@ -102,7 +122,9 @@ impl Machine {
         sources: &Sources,
         progress: &Progress,
     ) -> Result<(Pin, LocalImage), Error> {
-        let (local, details) = self.obtain(&fetch.image, fetch.pin.as_ref(), sources, progress).await?;
+        let (local, details) = self
+            .obtain(&fetch.image, fetch.pin.as_ref(), sources, progress)
+            .await?;
         if let Some(pin) = &fetch.pin {
             return Ok((pin.clone(), local));
         }
@@ -115,12 +137,31 @@ impl Machine {
             shape::SERVER,
             shape::CLIENT,
         ];
-        let shot = OneShot { cluster, image: &local.name, command: &command, binds: &[], open_files: None };
+        let shot = OneShot {
+            cluster,
+            image: &local.name,
+            command: &command,
+            binds: &[],
+            open_files: None,
+        };
         let banner = self.run_once("running `cfs-server -v`", shot).await;
-        let banner = banner.map_err(|cause| Error::Image { image: fetch.image.clone(), tried: cause.to_string() })?;
-        let aliases = details.id.into_iter().chain(details.repo_digests.into_iter().flatten());
+        let banner = banner.map_err(|cause| Error::Image {
+            image: fetch.image.clone(),
+            tried: cause.to_string(),
+        })?;
+        let aliases = details
+            .id
+            .into_iter()
+            .chain(details.repo_digests.into_iter().flatten());
         let version = Version::from_banner(&banner).unwrap_or_else(|| Version::guess(&fetch.image));
-        Ok((Pin { content: local.content.clone(), aliases: aliases.map(Into::into).collect(), version }, local))
+        Ok((
+            Pin {
+                content: local.content.clone(),
+                aliases: aliases.map(Into::into).collect(),
+                version,
+            },
+            local,
+        ))
     }
 
     async fn obtain(
@@ -134,23 +175,40 @@ impl Machine {
             return Ok(found);
         }
         // A digest names the pinned content even after its tag has moved.
-        let by_digest = pin.and_then(|pin| pin.aliases.iter().find(|alias| alias.as_str().contains('@')));
-        let registry =
-            (sources.pull == PullPolicy::IfNotPresent).then_some(Source::Registry(by_digest.unwrap_or(image)));
-        let donors = sources.donors.iter().map(|(name, donor)| Source::Donor(name, donor));
+        let by_digest = pin.and_then(|pin| {
+            pin.aliases
+                .iter()
+                .find(|alias| alias.as_str().contains('@'))
+        });
+        let registry = (sources.pull == PullPolicy::IfNotPresent)
+            .then_some(Source::Registry(by_digest.unwrap_or(image)));
+        let donors = sources
+            .donors
+            .iter()
+            .map(|(name, donor)| Source::Donor(name, donor));
         let mut tried = vec![
-            if registry.is_some() { "the host lacks it" } else { "the host lacks it, and `pullPolicy` is Never" }
-                .to_owned(),
+            if registry.is_some() {
+                "the host lacks it"
+            } else {
+                "the host lacks it, and `pullPolicy` is Never"
+            }
+            .to_owned(),
         ];
-        for source in registry.into_iter().chain(sources.archive.iter().map(Source::Archive)).chain(donors) {
+        for source in registry
+            .into_iter()
+            .chain(sources.archive.iter().map(Source::Archive))
+            .chain(donors)
+        {
             let (what, outcome) = match source {
                 Source::Registry(name) => ("pulling it".into(), self.pull(name, progress).await),
-                Source::Archive(path) => {
-                    (format!("loading {}", path.display()), self.load_archive(image, path, progress).await)
-                }
-                Source::Donor(name, donor) => {
-                    (format!("copying it from {name}"), self.copy_from(donor, image, pin, progress).await)
-                }
+                Source::Archive(path) => (
+                    format!("loading {}", path.display()),
+                    self.load_archive(image, path, progress).await,
+                ),
+                Source::Donor(name, donor) => (
+                    format!("copying it from {name}"),
+                    self.copy_from(donor, image, pin, progress).await,
+                ),
             };
             if let Some(found) = self.find_image(image, pin).await? {
                 return Ok(found);
@@ -160,14 +218,24 @@ impl Machine {
             } else {
                 "that gave no image of this name"
             };
-            tried.push(format!("{what}: {}", outcome.map_or_else(|cause| cause.to_string(), |()| lacking.into())));
+            tried.push(format!(
+                "{what}: {}",
+                outcome.map_or_else(|cause| cause.to_string(), |()| lacking.into())
+            ));
         }
-        Err(Error::Image { image: image.clone(), tried: tried.join("; ") })
+        Err(Error::Image {
+            image: image.clone(),
+            tried: tried.join("; "),
+        })
     }
 
     async fn pull(&self, image: &ImageRef, progress: &Progress) -> Result<(), Error> {
         // With neither a tag nor a digest, Docker would pull every tag.
-        let untagged = !image.as_str().rsplit('/').next().is_some_and(|last| last.contains(':'));
+        let untagged = !image
+            .as_str()
+            .rsplit('/')
+            .next()
+            .is_some_and(|last| last.contains(':'));
         let options = CreateImageOptions {
             from_image: Some(image.to_string()),
             tag: untagged.then(|| "latest".into()),
@@ -175,19 +243,44 @@ impl Machine {
         };
         let received = Arc::new(AtomicU64::new(0));
         let mut layers = BTreeMap::new();
-        let replies = self.docker().await?.create_image(Some(options), None, None).inspect_ok(|reply| {
-            if let Some(current) = reply.progress_detail.as_ref().and_then(|detail| detail.current) {
-                layers.insert((reply.id.clone(), reply.status.clone()), current.unsigned_abs());
-                received.store(layers.values().sum(), Ordering::Relaxed);
-            }
-        });
-        follow(replies, &received, |bytes| progress(format!("pulling {image}: {bytes} fetched or unpacked"))).await
+        let replies = self
+            .docker()
+            .await?
+            .create_image(Some(options), None, None)
+            .inspect_ok(|reply| {
+                if let Some(current) = reply
+                    .progress_detail
+                    .as_ref()
+                    .and_then(|detail| detail.current)
+                {
+                    layers.insert(
+                        (reply.id.clone(), reply.status.clone()),
+                        current.unsigned_abs(),
+                    );
+                    received.store(layers.values().sum(), Ordering::Relaxed);
+                }
+            });
+        follow(replies, &received, |bytes| {
+            progress(format!("pulling {image}: {bytes} fetched or unpacked"))
+        })
+        .await
     }
 
-    async fn load_archive(&self, image: &ImageRef, path: &PathBuf, progress: &Progress) -> Result<(), Error> {
+    async fn load_archive(
+        &self,
+        image: &ImageRef,
+        path: &PathBuf,
+        progress: &Progress,
+    ) -> Result<(), Error> {
         let file = tokio::fs::File::open(path).await?;
         let size = file.metadata().await?.len();
-        self.load(image, ReaderStream::with_capacity(file, 256 << 10), size, progress).await
+        self.load(
+            image,
+            ReaderStream::with_capacity(file, 256 << 10),
+            size,
+            progress,
+        )
+        .await
     }
 
     async fn copy_from(
@@ -197,10 +290,22 @@ impl Machine {
         pin: Option<&Pin>,
         progress: &Progress,
     ) -> Result<(), Error> {
-        let (local, details) =
-            donor.find_image(image, pin).await?.ok_or_else(|| io::Error::other("it is not there"))?;
-        let bytes = donor.docker().await?.export_image(local.name.as_str()).map_err(io::Error::other);
-        self.load(image, bytes, details.size.unwrap_or(0).unsigned_abs(), progress).await
+        let (local, details) = donor
+            .find_image(image, pin)
+            .await?
+            .ok_or_else(|| io::Error::other("it is not there"))?;
+        let bytes = donor
+            .docker()
+            .await?
+            .export_image(local.name.as_str())
+            .map_err(io::Error::other);
+        self.load(
+            image,
+            bytes,
+            details.size.unwrap_or(0).unsigned_abs(),
+            progress,
+        )
+        .await
     }
 
     async fn load(
@@ -216,12 +321,20 @@ impl Machine {
             counter.fetch_add(piece.len() as u64, Ordering::Relaxed);
         });
         let replies = self.docker().await?.import_image_stream(
-            ImportImageOptions { quiet: true, ..Default::default() },
+            ImportImageOptions {
+                quiet: true,
+                ..Default::default()
+            },
             counted,
             None,
         );
-        follow(replies, &sent, |bytes| progress(format!("sending {image}: {bytes} of about {}", HumanBytes(size))))
-            .await
+        follow(replies, &sent, |bytes| {
+            progress(format!(
+                "sending {image}: {bytes} of about {}",
+                HumanBytes(size)
+            ))
+        })
+        .await
     }
 }
 
@@ -243,7 +356,10 @@ async fn follow<T>(
             (seen, seen_at) = (bytes, Instant::now());
             report(HumanBytes(bytes));
         } else if seen_at.elapsed() > STALL_DEADLINE {
-            return Err(Error::TimedOut { doing: "transferring an image", deadline: STALL_DEADLINE });
+            return Err(Error::TimedOut {
+                doing: "transferring an image",
+                deadline: STALL_DEADLINE,
+            });
         }
     }
 }

@@ -23,18 +23,41 @@ pub struct Claim {
 
 impl Machine {
     pub async fn claim(&self, claim: &Claim) -> Result<Answer, Error> {
-        let (doing, name) = ("claiming the lease", claim.name.replace(char::is_control, " "));
-        let (born, seconds) = (claim.state_born.0.to_string(), claim.term.as_secs().to_string());
+        let (doing, name) = (
+            "claiming the lease",
+            claim.name.replace(char::is_control, " "),
+        );
+        let (born, seconds) = (
+            claim.state_born.0.to_string(),
+            claim.term.as_secs().to_string(),
+        );
         let force = if claim.force { "force" } else { "" };
-        let arguments = [claim.directory.as_str(), claim.holder.as_str(), &name, &born, &seconds, force];
-        let output = self.link.run(doing, include_str!("scripts/lease.sh"), &arguments).await?;
-        parse(&String::from_utf8_lossy(&output)).ok_or(Error::Command { doing, output: "it gave no verdict".into() })
+        let arguments = [
+            claim.directory.as_str(),
+            claim.holder.as_str(),
+            &name,
+            &born,
+            &seconds,
+            force,
+        ];
+        let output = self
+            .link
+            .run(doing, include_str!("scripts/lease.sh"), &arguments)
+            .await?;
+        parse(&String::from_utf8_lossy(&output)).ok_or(Error::Command {
+            doing,
+            output: "it gave no verdict".into(),
+        })
     }
 }
 
 fn parse(output: &str) -> Option<Answer> {
     let mut words = output.split_once('\0')?.1.splitn(3, ' ');
-    let (verdict, until, by) = (words.next()?, words.next()?.parse().ok()?, words.next()?.into());
+    let (verdict, until, by) = (
+        words.next()?,
+        words.next()?.parse().ok()?,
+        words.next()?.into(),
+    );
     match verdict {
         "granted" => Some(Answer::Granted),
         "held" => Some(Answer::Held { by, until }),

@@ -25,8 +25,14 @@ pub enum Link {
 
 impl Link {
     pub fn new(access: &Access, folder: &Path, pool: &ssh::Pool) -> Self {
-        let Access::Ssh(access) = access else { return Self::Local };
-        Self::Ssh(Arc::new(ssh::Remote::new(access.clone(), ssh::this_client(folder.into()), pool.clone())))
+        let Access::Ssh(access) = access else {
+            return Self::Local;
+        };
+        Self::Ssh(Arc::new(ssh::Remote::new(
+            access.clone(),
+            ssh::this_client(folder.into()),
+            pool.clone(),
+        )))
     }
 
     /// Has the next use log in afresh.
@@ -37,7 +43,9 @@ impl Link {
     }
 
     pub async fn open_docker(&self) -> Result<Stream, Error> {
-        let Self::Ssh(remote) = self else { return open_local_docker().await };
+        let Self::Ssh(remote) = self else {
+            return open_local_docker().await;
+        };
         Ok(Stream::new(remote.open_docker(DOCKER_SOCKET).await?))
     }
 
@@ -50,15 +58,25 @@ impl Link {
     }
 
     /// Runs a POSIX shell script and gives its output. `arguments` reach it as text, whatever they hold.
-    pub async fn run(&self, doing: &'static str, script: &str, arguments: &[&str]) -> Result<Vec<u8>, Error> {
+    pub async fn run(
+        &self,
+        doing: &'static str,
+        script: &str,
+        arguments: &[&str],
+    ) -> Result<Vec<u8>, Error> {
         // The shell runs nothing until it has read the closing brace, so a script that is cut off does nothing.
-        let quoted: Vec<_> =
-            arguments.iter().map(|argument| format!("'{}'", argument.replace('\'', r"'\''"))).collect();
+        let quoted: Vec<_> = arguments
+            .iter()
+            .map(|argument| format!("'{}'", argument.replace('\'', r"'\''")))
+            .collect();
         let input = format!("{{\nset -- {}\n{script}\n}} </dev/null\n", quoted.join(" "));
         let (succeeded, stdout, stderr) = match self {
             Self::Local => {
-                let mut shell =
-                    Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+                let mut shell = Command::new("sh")
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped())
+                    .stderr(Stdio::piped())
+                    .spawn()?;
                 shell
                     .stdin
                     .take()
@@ -76,14 +94,24 @@ impl Link {
         if succeeded {
             Ok(stdout)
         } else {
-            Err(Error::Command { doing, output: String::from_utf8_lossy(&stderr).trim().into() })
+            Err(Error::Command {
+                doing,
+                output: String::from_utf8_lossy(&stderr).trim().into(),
+            })
         }
     }
 }
 
 async fn open_local_docker() -> Result<Stream, Error> {
-    let host = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
-    let socket = host.as_deref().map_or(DOCKER_SOCKET, |host| host.strip_prefix("unix://").unwrap_or(host));
+    let host = std::env::var("DOCKER_HOST")
+        .ok()
+        .filter(|host| !host.is_empty());
+    let socket = host.as_deref().map_or(DOCKER_SOCKET, |host| {
+        host.strip_prefix("unix://").unwrap_or(host)
+    });
     let stream = UnixStream::connect(socket).await;
-    stream.map(Stream::new).map_err(|cause| Error::Socket { socket: socket.into(), cause: cause.to_string() })
+    stream.map(Stream::new).map_err(|cause| Error::Socket {
+        socket: socket.into(),
+        cause: cause.to_string(),
+    })
 }

@@ -24,7 +24,9 @@ use std::time::Duration;
 use adm_controllers::model::host::Access;
 use adm_controllers::model::image::Pin;
 use adm_controllers::model::instance::Instance;
-use adm_controllers::model::names::{ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef, PartitionId};
+use adm_controllers::model::names::{
+    ClusterUuid, ContainerId, ContainerName, HostPath, ImageRef, PartitionId,
+};
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::spec::manifest::Policy;
 use adm_controllers::state::backup::Backup;
@@ -51,15 +53,30 @@ pub type Progress = Arc<dyn Fn(String) + Send + Sync>;
 /// Every effect that the engine has on a host. Each call has a deadline, and can be repeated or cut off at any point.
 #[async_trait]
 pub trait Hosts: Send + Sync {
-    async fn survey(&self, host: &Access, cluster: &ClusterUuid, survey: &Survey) -> Result<HostView, Error>;
+    async fn survey(
+        &self,
+        host: &Access,
+        cluster: &ClusterUuid,
+        survey: &Survey,
+    ) -> Result<HostView, Error>;
 
-    async fn inspect_mount(&self, host: &Access, path: &HostPath, with_users: bool) -> Result<MountState, Error>;
+    async fn inspect_mount(
+        &self,
+        host: &Access,
+        path: &HostPath,
+        with_users: bool,
+    ) -> Result<MountState, Error>;
 
     /// Writes, syncs and removes a file in a live mount.
     async fn write_in_mount(&self, host: &Access, path: &HostPath) -> Result<(), Error>;
 
     /// Leaves or removes the note that adm has set a datanode read-only.
-    async fn note_steering(&self, cluster: &ClusterUuid, node: &Instance, is_steered: bool) -> Result<(), Error>;
+    async fn note_steering(
+        &self,
+        cluster: &ClusterUuid,
+        node: &Instance,
+        is_steered: bool,
+    ) -> Result<(), Error>;
 
     async fn write_notes(&self, order: &Order, notes: &Notes) -> Result<(), Error>;
 
@@ -67,7 +84,12 @@ pub trait Hosts: Send + Sync {
     async fn close(&self, host: &Access, directories: &BTreeSet<HostPath>) -> Result<(), Error>;
 
     /// The last lines of a log, with secrets masked.
-    async fn excerpt(&self, instance: &Instance, source: LogSource, lines: usize) -> Result<String, Error>;
+    async fn excerpt(
+        &self,
+        instance: &Instance,
+        source: LogSource,
+        lines: usize,
+    ) -> Result<String, Error>;
 
     /// Yields whenever one of the cluster's containers may have changed, and ends when contact is lost.
     async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()>;
@@ -82,7 +104,12 @@ pub trait Hosts: Send + Sync {
     ) -> Result<(Pin, LocalImage), Error>;
 
     /// `is_gone` says that the instance has no container, and forgets what the server was last started with.
-    async fn write_files(&self, order: &Order, files: &InstanceFiles, is_gone: bool) -> Result<(), Error>;
+    async fn write_files(
+        &self,
+        order: &Order,
+        files: &InstanceFiles,
+        is_gone: bool,
+    ) -> Result<(), Error>;
 
     async fn move_aside(&self, order: &Order) -> Result<(), Error>;
 
@@ -132,12 +159,20 @@ pub enum Verb {
 pub enum Error {
     #[error(transparent)]
     Ssh(#[from] ssh::Error),
-    #[error("cannot open Docker's socket {socket}: {cause}; Docker must run, and this user must be allowed to use it")]
+    #[error(
+        "cannot open Docker's socket {socket}: {cause}; Docker must run, and this user must be allowed to use it"
+    )]
     Socket { socket: String, cause: String },
     #[error("Docker says: {message}")]
-    Docker { status: Option<u16>, message: String },
+    Docker {
+        status: Option<u16>,
+        message: String,
+    },
     #[error("no answer within {} s while {doing}", deadline.as_secs())]
-    TimedOut { doing: &'static str, deadline: Duration },
+    TimedOut {
+        doing: &'static str,
+        deadline: Duration,
+    },
     #[error("{doing} failed: {output}")]
     Command { doing: &'static str, output: String },
     #[error("cannot get the image {image}: {tried}")]
@@ -148,7 +183,10 @@ pub enum Error {
 
 impl From<Error> for HostFault {
     fn from(error: Error) -> Self {
-        Self { needs_person: matches!(&error, Error::Ssh(cause) if cause.needs_person()), message: error.to_string() }
+        Self {
+            needs_person: matches!(&error, Error::Ssh(cause) if cause.needs_person()),
+            message: error.to_string(),
+        }
     }
 }
 
@@ -157,5 +195,7 @@ async fn within<T>(
     doing: &'static str,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    ssh::within(deadline, work).await.unwrap_or(Err(Error::TimedOut { doing, deadline }))
+    ssh::within(deadline, work)
+        .await
+        .unwrap_or(Err(Error::TimedOut { doing, deadline }))
 }

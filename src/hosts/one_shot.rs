@@ -28,10 +28,18 @@ impl Machine {
             image: Some(shot.image.to_string()),
             user: Some("0".into()),
             entrypoint: Some(shot.command.iter().map(ToString::to_string).collect()),
-            labels: shape::labels([(CLUSTER_LABEL, shot.cluster.as_str()), (ONE_SHOT_LABEL, "true")]),
+            labels: shape::labels([
+                (CLUSTER_LABEL, shot.cluster.as_str()),
+                (ONE_SHOT_LABEL, "true"),
+            ]),
             host_config: Some(HostConfig {
                 network_mode: Some("none".into()),
-                binds: Some(shot.binds.iter().map(|path| format!("{path}:{path}")).collect()),
+                binds: Some(
+                    shot.binds
+                        .iter()
+                        .map(|path| format!("{path}:{path}"))
+                        .collect(),
+                ),
                 ulimits: shot.open_files.and_then(shape::open_files),
                 ..HostConfig::default()
             }),
@@ -40,16 +48,29 @@ impl Machine {
         let _running = self.helper_lock.lock().await;
         let id = within(CALL_DEADLINE, doing, self.create_named(None, body)).await?;
         // One that is given directories may have many files to go through.
-        let deadline = if shot.binds.is_empty() { CALL_DEADLINE } else { 30 * CALL_DEADLINE };
+        let deadline = if shot.binds.is_empty() {
+            CALL_DEADLINE
+        } else {
+            30 * CALL_DEADLINE
+        };
         let outcome = within(deadline, doing, async {
             self.act(&id, Verb::Start).await?;
-            let failed = match self.docker().await?.wait_container(&id, None).try_collect::<Vec<_>>().await {
+            let failed = match self
+                .docker()
+                .await?
+                .wait_container(&id, None)
+                .try_collect::<Vec<_>>()
+                .await
+            {
                 Err(DockerError::DockerContainerWaitError { code, .. }) => Some(code),
                 other => other.map(|_| None)?,
             };
             let output = self.whole_output(&id, Some(LAST_WORDS)).await?;
             failed.map_or(Ok(output.clone()), |code| {
-                Err(Error::Command { doing, output: format!("exit code {code}: {}", output.trim()) })
+                Err(Error::Command {
+                    doing,
+                    output: format!("exit code {code}: {}", output.trim()),
+                })
             })
         });
         let outcome = outcome.await;
@@ -59,9 +80,15 @@ impl Machine {
 
     /// Removes the one-shot containers that an adm which was cut off left behind.
     pub(super) async fn sweep_one_shots(&self, cluster: &ClusterUuid) -> Result<(), Error> {
-        let Ok(_none_running) = self.helper_lock.try_lock() else { return Ok(()) };
-        let leftovers =
-            self.list(filters([("label", vec![format!("{CLUSTER_LABEL}={cluster}"), ONE_SHOT_LABEL.into()])])).await?;
+        let Ok(_none_running) = self.helper_lock.try_lock() else {
+            return Ok(());
+        };
+        let leftovers = self
+            .list(filters([(
+                "label",
+                vec![format!("{CLUSTER_LABEL}={cluster}"), ONE_SHOT_LABEL.into()],
+            )]))
+            .await?;
         for id in leftovers.into_iter().filter_map(|summary| summary.id) {
             self.act(&id, Verb::Remove).await?;
         }

@@ -15,14 +15,26 @@ const IDLE: &str = "trap 'exit 0' TERM; read -r never";
 
 /// Whether the container joined a namespace that is gone. Its holder gets a new one at every start.
 pub fn is_cut_off(member: &ContainerInspectResponse, all: &[ContainerInspectResponse]) -> bool {
-    let mode = member.host_config.as_ref().and_then(|settings| settings.network_mode.as_deref());
-    let Some(holder_id) = mode.and_then(|mode| mode.strip_prefix("container:")) else { return false };
+    let mode = member
+        .host_config
+        .as_ref()
+        .and_then(|settings| settings.network_mode.as_deref());
+    let Some(holder_id) = mode.and_then(|mode| mode.strip_prefix("container:")) else {
+        return false;
+    };
     let running_since = |container: &ContainerInspectResponse| {
-        let state = container.state.as_ref().filter(|state| state.running == Some(true))?;
+        let state = container
+            .state
+            .as_ref()
+            .filter(|state| state.running == Some(true))?;
         humantime::parse_rfc3339(state.started_at.as_ref()?).ok()
     };
-    let holder = all.iter().find(|container| container.id.as_deref() == Some(holder_id));
-    holder.and_then(running_since).is_none_or(|held| running_since(member).is_some_and(|joined| joined < held))
+    let holder = all
+        .iter()
+        .find(|container| container.id.as_deref() == Some(holder_id));
+    holder
+        .and_then(running_since)
+        .is_none_or(|held| running_since(member).is_some_and(|joined| joined < held))
 }
 
 impl Machine {
@@ -35,10 +47,16 @@ impl Machine {
     ) -> Result<String, Error> {
         let _alone = self.helper_lock.lock().await;
         let name = format!("adm-network-{}", Digest::of(cluster).short());
-        let labels = shape::labels([(CLUSTER_LABEL, cluster.as_str()), (HASH_LABEL, Digest::of(published).as_str())]);
+        let labels = shape::labels([
+            (CLUSTER_LABEL, cluster.as_str()),
+            (HASH_LABEL, Digest::of(published).as_str()),
+        ]);
         let found = if_present(self.docker().await?.inspect_container(&name, None).await)?;
         let carries = |holder: &ContainerInspectResponse, label: &str| {
-            let own = holder.config.as_ref().and_then(|config| config.labels.as_ref()?.get(label));
+            let own = holder
+                .config
+                .as_ref()
+                .and_then(|config| config.labels.as_ref()?.get(label));
             own == labels.as_ref().and_then(|labels| labels.get(label))
         };
         let id = match found.filter(|holder| carries(holder, CLUSTER_LABEL)) {
@@ -47,7 +65,14 @@ impl Machine {
                 if let Some(id) = outdated.and_then(|holder| holder.id) {
                     self.act(&id, Verb::Remove).await?;
                 }
-                self.create_named(Some(&name), ContainerCreateBody { labels, ..holder(image, published) }).await?
+                self.create_named(
+                    Some(&name),
+                    ContainerCreateBody {
+                        labels,
+                        ..holder(image, published)
+                    },
+                )
+                .await?
             }
         };
         self.act(&id, Verb::Start).await?;
@@ -56,7 +81,10 @@ impl Machine {
 }
 
 fn holder(image: &ImageRef, published: &BTreeSet<u16>) -> ContainerCreateBody {
-    let on_loopback = |port: &u16| PortBinding { host_ip: Some("127.0.0.1".into()), host_port: Some(port.to_string()) };
+    let on_loopback = |port: &u16| PortBinding {
+        host_ip: Some("127.0.0.1".into()),
+        host_port: Some(port.to_string()),
+    };
     ContainerCreateBody {
         image: Some(image.to_string()),
         entrypoint: Some(["/bin/sh", "-c", IDLE].map(String::from).into()),
@@ -64,7 +92,10 @@ fn holder(image: &ImageRef, published: &BTreeSet<u16>) -> ContainerCreateBody {
         exposed_ports: Some(published.iter().map(|port| format!("{port}/tcp")).collect()),
         host_config: Some(HostConfig {
             port_bindings: Some(
-                published.iter().map(|port| (format!("{port}/tcp"), Some(vec![on_loopback(port)]))).collect(),
+                published
+                    .iter()
+                    .map(|port| (format!("{port}/tcp"), Some(vec![on_loopback(port)])))
+                    .collect(),
             ),
             restart_policy: shape::restart_policy(),
             ..HostConfig::default()

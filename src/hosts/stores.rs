@@ -30,20 +30,54 @@ impl Machine {
     ) -> Result<(), Error> {
         let stage = master.home.join(STAGE);
         let places = master.places.iter().map(|place| place.path.as_str());
-        let command: Vec<_> = ["/bin/sh", "-c", script, "adm", stage.as_str()].into_iter().chain(places).collect();
+        let command: Vec<_> = ["/bin/sh", "-c", script, "adm", stage.as_str()]
+            .into_iter()
+            .chain(places)
+            .collect();
         let binds: Vec<_> = master.mounts.iter().map(|path| path.as_str()).collect();
-        self.run_once(doing, OneShot { cluster, image, command: &command, binds: &binds, open_files: None })
-            .await
-            .map(drop)
+        self.run_once(
+            doing,
+            OneShot {
+                cluster,
+                image,
+                command: &command,
+                binds: &binds,
+                open_files: None,
+            },
+        )
+        .await
+        .map(drop)
     }
 
-    pub(super) async fn back_up(&self, order: &backup::Order, directory: &Path) -> Result<Backup, Error> {
-        let run = |doing, script| self.run_on_stores(doing, script, &order.master, &order.backup.cluster, &order.image);
+    pub(super) async fn back_up(
+        &self,
+        order: &backup::Order,
+        directory: &Path,
+    ) -> Result<Backup, Error> {
+        let run = |doing, script| {
+            self.run_on_stores(
+                doing,
+                script,
+                &order.master,
+                &order.backup.cluster,
+                &order.image,
+            )
+        };
         let stored = within(TRANSFER_DEADLINE, "fetching the copy", async {
             run("copying the store", include_str!("scripts/copy-store.sh")).await?;
-            let options = DownloadFromContainerOptions { path: order.master.home.join(STAGE).to_string() };
-            let tar = self.docker().await?.download_from_container(order.container.as_str(), Some(options));
-            Ok(backups::store(StreamReader::new(Box::pin(tar.map_err(io::Error::other))), order, directory).await?)
+            let options = DownloadFromContainerOptions {
+                path: order.master.home.join(STAGE).to_string(),
+            };
+            let tar = self
+                .docker()
+                .await?
+                .download_from_container(order.container.as_str(), Some(options));
+            Ok(backups::store(
+                StreamReader::new(Box::pin(tar.map_err(io::Error::other))),
+                order,
+                directory,
+            )
+            .await?)
         });
         let stored = stored.await;
         let tidied = run("removing the copy", r#"rm -rf "$1""#).await;
@@ -57,14 +91,23 @@ impl Machine {
         container: &ContainerId,
         image: &ImageRef,
     ) -> Result<(), Error> {
-        let run = |doing, script| self.run_on_stores(doing, script, &order.instance, &order.cluster, image);
+        let run = |doing, script| {
+            self.run_on_stores(doing, script, &order.instance, &order.cluster, image)
+        };
         within(TRANSFER_DEADLINE, "restoring its store", async {
             let archive = ReaderStream::new(backups::open_checked(backup).await?);
             run("making room for the backup", r#"rm -rf "$1""#).await?;
-            let options = UploadToContainerOptions { path: order.instance.home.to_string(), ..Default::default() };
+            let options = UploadToContainerOptions {
+                path: order.instance.home.to_string(),
+                ..Default::default()
+            };
             self.docker()
                 .await?
-                .upload_to_container(container.as_str(), Some(options), bollard::body_try_stream(archive))
+                .upload_to_container(
+                    container.as_str(),
+                    Some(options),
+                    bollard::body_try_stream(archive),
+                )
                 .await?;
             run("restoring its store", include_str!("scripts/seed-store.sh")).await
         })

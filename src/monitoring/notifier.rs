@@ -26,17 +26,38 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn new(url: &str) -> Result<Self> {
-        let parsed: Uri = url.trim().parse().context("the webhook's URL is not valid")?;
-        let has_login = parsed.authority().is_some_and(|authority| authority.as_str().contains('@'));
-        ensure!(!has_login, "the webhook's URL cannot have a user or password; put a secret in its path or query");
-        Ok(Self { url: parsed.to_string(), client: http::over_tcp(&parsed, None).context("the webhook's URL")? })
+        let parsed: Uri = url
+            .trim()
+            .parse()
+            .context("the webhook's URL is not valid")?;
+        let has_login = parsed
+            .authority()
+            .is_some_and(|authority| authority.as_str().contains('@'));
+        ensure!(
+            !has_login,
+            "the webhook's URL cannot have a user or password; put a secret in its path or query"
+        );
+        Ok(Self {
+            url: parsed.to_string(),
+            client: http::over_tcp(&parsed, None).context("the webhook's URL")?,
+        })
     }
 
     async fn post(&self, notice: &Notice) -> Result<()> {
-        let call =
-            http::call(&self.client, Method::POST, &self.url, Default::default(), serde_json::to_vec(notice)?.into());
-        let reply = timeout(ANSWERS_WITHIN, call).await.ok().context("it does not answer")?;
-        let status = reply.map_err(|error| anyhow!(http::root_cause(&*error)))?.status();
+        let call = http::call(
+            &self.client,
+            Method::POST,
+            &self.url,
+            Default::default(),
+            serde_json::to_vec(notice)?.into(),
+        );
+        let reply = timeout(ANSWERS_WITHIN, call)
+            .await
+            .ok()
+            .context("it does not answer")?;
+        let status = reply
+            .map_err(|error| anyhow!(http::root_cause(&*error)))?
+            .status();
         ensure!(status.is_success(), "it answers {status}");
         Ok(())
     }
@@ -50,7 +71,8 @@ impl Notifier {
     ) {
         let (mut notices, mut is_failing) = (Notices::default(), false);
         loop {
-            let (snapshot, was_failing) = (snapshots.borrow().clone(), std::mem::take(&mut is_failing));
+            let (snapshot, was_failing) =
+                (snapshots.borrow().clone(), std::mem::take(&mut is_failing));
             let mut cause = None;
             for notice in notices.due(&snapshot.status, SystemClock.now()) {
                 let posted = self.post(&notice).await;
@@ -63,8 +85,14 @@ impl Notifier {
             if let Some(cause) = cause
                 && !was_failing
             {
-                let message = format!("the webhook is called again until it takes the notice: {cause:#}");
-                events.send(Event::new(SystemClock.now(), "operator", "NoticeFailed", message).warn_if(true)).ok();
+                let message =
+                    format!("the webhook is called again until it takes the notice: {cause:#}");
+                events
+                    .send(
+                        Event::new(SystemClock.now(), "operator", "NoticeFailed", message)
+                            .warn_if(true),
+                    )
+                    .ok();
             }
             sleep(if is_failing { RETRY_AFTER } else { LOOK_EVERY }).await;
         }

@@ -7,7 +7,11 @@ use crate::operator_state::SyncRequest;
 use crate::source::Source;
 
 /// Safe to cancel.
-pub async fn feed(source: &mut Source, requests: &mut mpsc::Receiver<SyncRequest>, engine: &Handle) {
+pub async fn feed(
+    source: &mut Source,
+    requests: &mut mpsc::Receiver<SyncRequest>,
+    engine: &Handle,
+) {
     loop {
         // Requests that have piled up share one reading.
         let mut asking = Vec::new();
@@ -16,11 +20,18 @@ pub async fn feed(source: &mut Source, requests: &mut mpsc::Receiver<SyncRequest
             1.. = requests.recv_many(&mut asking, usize::MAX) => {}
             () = source.changed() => {}
         }
-        let offer = if asking.is_empty() { source.read().await } else { source.read_afresh().await };
+        let offer = if asking.is_empty() {
+            source.read().await
+        } else {
+            source.read_afresh().await
+        };
         if asking.iter().all(Option::is_none) {
             engine.offer(offer);
         } else if let Some(synced) = engine.sync(offer).await {
-            asking.into_iter().flatten().for_each(|request| drop(request.send(synced.clone())));
+            asking
+                .into_iter()
+                .flatten()
+                .for_each(|request| drop(request.send(synced.clone())));
         }
     }
 }

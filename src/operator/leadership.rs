@@ -37,10 +37,22 @@ impl Operator {
     pub(super) async fn begin(&mut self, term: Arc<dyn Term>) -> Result<Leadership> {
         let (mut journal, mut ledger) = Journal::open(term.clone(), random_uuid()).await?;
         for (verb, loaded) in self.load_policy(&mut ledger).await {
-            journal.save(&ledger, loaded.as_ref().map(std::slice::from_ref).unwrap_or_default(), None).await?;
+            journal
+                .save(
+                    &ledger,
+                    loaded
+                        .as_ref()
+                        .map(std::slice::from_ref)
+                        .unwrap_or_default(),
+                    None,
+                )
+                .await?;
             self.shared
                 .audit
-                .record(Entry::of_command(verb, loaded.as_ref().map(|event| event.message.as_str())))
+                .record(Entry::of_command(
+                    verb,
+                    loaded.as_ref().map(|event| event.message.as_str()),
+                ))
                 .await;
             match loaded {
                 Ok(event) => drop(self.events.send(event)),
@@ -49,8 +61,13 @@ impl Operator {
             }
         }
         let first = self.source.read().await;
-        let last_status = store::read_snapshot(&*term).await?.map(|snapshot| snapshot.status).unwrap_or_default();
-        let holder = term.shared_name().map_or_else(|| Holder::of(&self.state), Holder::shared);
+        let last_status = store::read_snapshot(&*term)
+            .await?
+            .map(|snapshot| snapshot.status)
+            .unwrap_or_default();
+        let holder = term
+            .shared_name()
+            .map_or_else(|| Holder::of(&self.state), Holder::shared);
         let mandate = term.clone();
         let settings = Settings {
             resync: self.resync,
@@ -61,36 +78,78 @@ impl Operator {
             may_act: Arc::new(move || mandate.is_held()),
             meters: self.shared.meters.clone(),
         };
-        let engine = Engine::new(Surroundings::real(self.source.folder()), settings, journal, ledger, first);
+        let engine = Engine::new(
+            Surroundings::real(self.source.folder()),
+            settings,
+            journal,
+            ledger,
+            first,
+        );
         let (sender, syncs) = mpsc::channel(64);
-        self.shared.duty.send_replace(Some(Leading { engine: engine.handle(), term: term.clone(), syncs: sender }));
+        self.shared.duty.send_replace(Some(Leading {
+            engine: engine.handle(),
+            term: term.clone(),
+            syncs: sender,
+        }));
         // It may have been told to stand by since it won.
         if *self.shared.abstains.borrow() {
             engine.handle().stop.cancel();
         }
-        Ok(Leadership { engine, term, syncs })
+        Ok(Leadership {
+            engine,
+            term,
+            syncs,
+        })
     }
 
     /// Gives what came of each stored part that the file changes. Without a file, those parts stay.
     async fn load_policy(&self, ledger: &mut Ledger) -> Vec<(&'static str, Result<Event>)> {
         let warden = &self.shared.warden;
         match warden.refresh_all().await {
-            Ok(warnings) => warnings.iter().for_each(|it| self.announce("Policy", format!("{it}; {}", it.help), true)),
+            Ok(warnings) => warnings
+                .iter()
+                .for_each(|it| self.announce("Policy", format!("{it}; {}", it.help), true)),
             Err(error) => return vec![("load-policy", Err(error))],
         }
-        let AccessPolicy { nodes: roster, queues, .. } = warden.policy().clone();
-        let nodes = (roster != ledger.cluster.roster).then_some(Request::RefreshNodes { roster, grace: None });
-        let queues = (queues != ledger.cluster.queues).then(|| Request::RefreshQueues(queues.into()));
+        let AccessPolicy {
+            nodes: roster,
+            queues,
+            ..
+        } = warden.policy().clone();
+        let nodes = (roster != ledger.cluster.roster).then_some(Request::RefreshNodes {
+            roster,
+            grace: None,
+        });
+        let queues =
+            (queues != ledger.cluster.queues).then(|| Request::RefreshQueues(queues.into()));
         let load = |request: Request| {
             (
                 request.verb(),
-                request::grant(ledger, request, &Caller::superuser(own_user()), SystemClock.now()).map_err(Into::into),
+                request::grant(
+                    ledger,
+                    request,
+                    &Caller::superuser(own_user()),
+                    SystemClock.now(),
+                )
+                .map_err(Into::into),
             )
         };
-        nodes.into_iter().chain(queues).filter(|_| warden.has_file()).map(load).collect()
+        nodes
+            .into_iter()
+            .chain(queues)
+            .filter(|_| warden.has_file())
+            .map(load)
+            .collect()
     }
 
-    pub(super) async fn lead(&mut self, Leadership { engine, term, mut syncs }: Leadership) -> Result<()> {
+    pub(super) async fn lead(
+        &mut self,
+        Leadership {
+            engine,
+            term,
+            mut syncs,
+        }: Leadership,
+    ) -> Result<()> {
         let (handle, source) = (engine.handle(), self.source.to_string());
         let (mut events, mut snapshots) = (handle.events.subscribe(), handle.snapshots.clone());
         let user = matches!(self.source, Source::Fixed(..)).then(own_user);
@@ -102,7 +161,9 @@ impl Operator {
         let result = {
             let mut feeding = std::pin::pin!(feed(&mut self.source, &mut syncs, &handle));
             let warn = |cause| {
-                drop(outlet.send(Event::new(SystemClock.now(), "operator", "PolicyIgnored", cause).warn_if(true)))
+                drop(outlet.send(
+                    Event::new(SystemClock.now(), "operator", "PolicyIgnored", cause).warn_if(true),
+                ))
             };
             let mut following = std::pin::pin!(queue_watch::follow(shared, &handle, warn));
             let mut yielding = std::pin::pin!(term.asked_to_yield());
@@ -138,16 +199,32 @@ impl Operator {
 }
 
 /// A revision is a change, and one that is ignored is a refusal, although nobody has called.
-async fn audit_revision(shared: &OperatorState, source: &str, user: Option<UserName>, event: &Event) {
+async fn audit_revision(
+    shared: &OperatorState,
+    source: &str,
+    user: Option<UserName>,
+    event: &Event,
+) {
     let result = match (event.subject.as_str(), event.reason.as_str()) {
         ("manifests", "Accepted" | "Waiting") => Outcome::Done,
         ("manifests", "Ignored") => Outcome::Refused,
         _ => return,
     };
     let (at, message) = (event.at, event.message.clone());
-    let action = if event.reason == "Waiting" { "propose" } else { "revise" };
+    let action = if event.reason == "Waiting" {
+        "propose"
+    } else {
+        "revise"
+    };
     shared
         .audit
-        .record(Entry { at, user, result, message, target: "manifests".into(), ..Entry::new(source, action) })
+        .record(Entry {
+            at,
+            user,
+            result,
+            message,
+            target: "manifests".into(),
+            ..Entry::new(source, action)
+        })
         .await;
 }

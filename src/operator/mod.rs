@@ -69,10 +69,18 @@ pub struct Handle {
 /// Lets other users reach the sockets. Everything else in the directory is private by its own mode.
 fn open_to_others(state: &StateDirectory) -> Result<()> {
     let path = state.path();
-    let open = path
-        .metadata()
-        .and_then(|it| std::fs::set_permissions(path, PermissionsExt::from_mode(it.permissions().mode() | 0o011)));
-    open.with_context(|| format!("cannot let other users reach the sockets in {}", path.display()))
+    let open = path.metadata().and_then(|it| {
+        std::fs::set_permissions(
+            path,
+            PermissionsExt::from_mode(it.permissions().mode() | 0o011),
+        )
+    });
+    open.with_context(|| {
+        format!(
+            "cannot let other users reach the sockets in {}",
+            path.display()
+        )
+    })
 }
 
 /// Whether another term would end the same way.
@@ -82,21 +90,38 @@ fn is_lasting(error: &anyhow::Error) -> bool {
         Some(engine::Error::Store(cause)) => Some(cause),
         _ => error.downcast_ref(),
     };
-    matches!(of_store, Some(store::Error::Damaged { .. } | store::Error::TooNew { .. }))
+    matches!(
+        of_store,
+        Some(store::Error::Damaged { .. } | store::Error::TooNew { .. })
+    )
 }
 
 impl Operator {
     /// Nothing is touched on any host before `run`.
-    pub async fn start(state: &StateDirectory, source: Source, options: Options) -> Result<(Self, Handle)> {
+    pub async fn start(
+        state: &StateDirectory,
+        source: Source,
+        options: Options,
+    ) -> Result<(Self, Handle)> {
         let (warden, _) = Warden::load(options.policy).await?;
         let lock = state.lock()?;
-        let is_announced = options.tcp.as_ref().is_some_and(|tcp| tcp.address.is_some());
+        let is_announced = options
+            .tcp
+            .as_ref()
+            .is_some_and(|tcp| tcp.address.is_some());
         let sockets = Sockets::bind(state, options.tcp, &lock)?;
-        let me = Candidate::new(state.full_name(), sockets.url.clone().filter(|_| is_announced));
+        let me = Candidate::new(
+            state.full_name(),
+            sockets.url.clone().filter(|_| is_announced),
+        );
         if let Some(location) = &options.store {
             state.choose_store(location, &lock).await?;
         }
-        let election = if options.stands_by { state.election(me.clone(), &lock).await? } else { None };
+        let election = if options.stands_by {
+            state.election(me.clone(), &lock).await?
+        } else {
+            None
+        };
         let term = match election {
             Some(_) => None,
             None => Some(state.open_to_write(&lock).await?),
@@ -105,13 +130,28 @@ impl Operator {
         if warden.has_file() {
             open_to_others(state)?;
         }
-        let ((events, listening), (snapshots, watching)) = (broadcast::channel(1024), watch::channel(Arc::default()));
-        let (duty, abstains, stop) = (watch::Sender::new(None), watch::Sender::new(false), CancellationToken::new());
+        let ((events, listening), (snapshots, watching)) =
+            (broadcast::channel(1024), watch::channel(Arc::default()));
+        let (duty, abstains, stop) = (
+            watch::Sender::new(None),
+            watch::Sender::new(false),
+            CancellationToken::new(),
+        );
         let (audit, meters) = (AuditLog::of(state), Arc::new(Meters::new()?));
-        let notifying = options.notifier.map(|it| it.follow(watching.clone(), events.clone(), meters.clone()));
+        let notifying = options
+            .notifier
+            .map(|it| it.follow(watching.clone(), events.clone(), meters.clone()));
         let _notifying = notifying.map(tokio::spawn).map(AbortOnDropHandle::new);
-        let shared =
-            Arc::new(OperatorState { warden, audit, meters, stop: stop.clone(), me, election, duty, abstains });
+        let shared = Arc::new(OperatorState {
+            warden,
+            audit,
+            meters,
+            stop: stop.clone(),
+            me,
+            election,
+            duty,
+            abstains,
+        });
         let (state, resync) = (state.clone(), options.resync);
         let mut operator = Self {
             state,
@@ -125,12 +165,22 @@ impl Operator {
             _notifying,
             _lock: lock,
         };
-        sockets.url.iter().for_each(|url| operator.announce("Listening", format!("the API is at {url}"), false));
+        sockets
+            .url
+            .iter()
+            .for_each(|url| operator.announce("Listening", format!("the API is at {url}"), false));
         if let Some(term) = term {
             operator.first = Some(operator.begin(term).await?);
         }
         operator.server = Some(sockets.serve(&operator.state, &operator.shared)?);
-        Ok((operator, Handle { snapshots: watching, events: listening, stop }))
+        Ok((
+            operator,
+            Handle {
+                snapshots: watching,
+                events: listening,
+                stop,
+            },
+        ))
     }
 
     /// Returns once the handle's `stop` is cancelled and the steps under way have ended.
@@ -163,7 +213,8 @@ impl Operator {
             shared.duty.send_replace(None);
             self.source.rest();
             self.snapshots.send_replace(Arc::default());
-            self.note_transition("Standby", result.as_ref().map(|()| "it has stepped down")).await;
+            self.note_transition("Standby", result.as_ref().map(|()| "it has stepped down"))
+                .await;
             term.resign().await;
             if result.as_ref().is_err_and(is_lasting) {
                 return result;
@@ -175,11 +226,16 @@ impl Operator {
 
     /// Tells the terminal of this operator itself, which is no event of the cluster's.
     fn announce(&self, reason: &str, message: impl ToString, is_warning: bool) {
-        self.events.send(Event::new(SystemClock.now(), "operator", reason, message).warn_if(is_warning)).ok();
+        self.events
+            .send(Event::new(SystemClock.now(), "operator", reason, message).warn_if(is_warning))
+            .ok();
     }
 
     async fn note_transition(&self, state: &str, result: Result<&str, &anyhow::Error>) {
-        let entry = Entry { target: "operator".into(), ..Entry::of_command(state.to_lowercase(), result) };
+        let entry = Entry {
+            target: "operator".into(),
+            ..Entry::of_command(state.to_lowercase(), result)
+        };
         self.announce(state, &entry.message, entry.result != Outcome::Done);
         self.shared.audit.record(entry).await;
     }
@@ -201,7 +257,12 @@ impl Operator {
                     term = election.campaign() => return term,
                     _ = abstains.changed() => {}
                 }
-            } else if self.shared.other_leader().await.is_ok_and(|leader| leader.is_some()) {
+            } else if self
+                .shared
+                .other_leader()
+                .await
+                .is_ok_and(|leader| leader.is_some())
+            {
                 self.shared.abstains.send_replace(false);
             } else {
                 sleep(PAUSE).await;

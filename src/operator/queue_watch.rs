@@ -23,14 +23,27 @@ pub async fn follow(shared: &OperatorState, engine: &Handle, warn: impl Fn(Strin
     let (mut last, mut refused) = (settled.clone(), None);
     loop {
         tokio::time::sleep(POLL).await;
-        let reading = shared.warden.read().await.map(|(policy, _)| policy.queues).map_err(|error| format!("{error:#}"));
+        let reading = shared
+            .warden
+            .read()
+            .await
+            .map(|(policy, _)| policy.queues)
+            .map_err(|error| format!("{error:#}"));
         if std::mem::replace(&mut last, reading.clone()) != reading || reading == settled {
             continue;
         }
         let loaded = match reading.clone() {
             Ok(queues) => {
-                match engine.request(Request::RefreshQueues(queues.into()), Caller::superuser(own_user())).await {
-                    Some(verdict) => verdict.map(|event| event.message).map_err(anyhow::Error::from),
+                match engine
+                    .request(
+                        Request::RefreshQueues(queues.into()),
+                        Caller::superuser(own_user()),
+                    )
+                    .await
+                {
+                    Some(verdict) => verdict
+                        .map(|event| event.message)
+                        .map_err(anyhow::Error::from),
                     None => continue,
                 }
             }
@@ -42,10 +55,17 @@ pub async fn follow(shared: &OperatorState, engine: &Handle, warn: impl Fn(Strin
         } else if refused.replace(reading.clone()) == Some(reading) {
             continue;
         }
-        loaded.as_ref().err().into_iter().for_each(|error| warn(error.to_string()));
+        loaded
+            .as_ref()
+            .err()
+            .into_iter()
+            .for_each(|error| warn(error.to_string()));
         shared
             .audit
-            .record(Entry { target: "queues".into(), ..Entry::of_command("load-queues", loaded.as_deref()) })
+            .record(Entry {
+                target: "queues".into(),
+                ..Entry::of_command("load-queues", loaded.as_deref())
+            })
             .await;
     }
 }

@@ -32,41 +32,83 @@ fn published(shift: u16) -> [(u16, u16); 4] {
 }
 
 impl Fit {
-    pub async fn measure(image: ImageRef, cluster: &ClusterUuid, progress: Progress) -> Result<Self> {
+    pub async fn measure(
+        image: ImageRef,
+        cluster: &ClusterUuid,
+        progress: Progress,
+    ) -> Result<Self> {
         let fleet = Fleet::new(".".into());
-        let fetch = Fetch { host: Access::Local, image: image.clone(), pin: None, donor: None };
-        fleet.fetch_image(&fetch, cluster, &Policy::default(), progress).await?;
+        let fetch = Fetch {
+            host: Access::Local,
+            image: image.clone(),
+            pin: None,
+            donor: None,
+        };
+        fleet
+            .fetch_image(&fetch, cluster, &Policy::default(), progress)
+            .await?;
 
         let machine = fleet.machine(&Access::Local);
         let limit_with = async |open_files| {
-            let shot =
-                OneShot { cluster, image: &image, command: &["/bin/sh", "-c", "ulimit -Hn"], binds: &[], open_files };
+            let shot = OneShot {
+                cluster,
+                image: &image,
+                command: &["/bin/sh", "-c", "ulimit -Hn"],
+                binds: &[],
+                open_files,
+            };
             machine.run_once("reading the open-file limit", shot).await
         };
         let granted = match limit_with(Some(DEFAULT_OPEN_FILES)).await {
             Ok(limit) => limit,
             Err(_) => limit_with(None).await?,
         };
-        let open_files = granted.trim().parse().map_or(DEFAULT_OPEN_FILES, |limit: u32| limit.min(DEFAULT_OPEN_FILES));
+        let open_files = granted
+            .trim()
+            .parse()
+            .map_or(DEFAULT_OPEN_FILES, |limit: u32| {
+                limit.min(DEFAULT_OPEN_FILES)
+            });
 
         let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-        let all_free = |shift: &u16| published(*shift).into_iter().flat_map(|(first, last)| first..=last).all(is_free);
+        let all_free = |shift: &u16| {
+            published(*shift)
+                .into_iter()
+                .flat_map(|(first, last)| first..=last)
+                .all(is_free)
+        };
         let port_shift = (0..=14_000)
             .step_by(1000)
             .find(all_free)
             .context("no range of ports from 17010 up is free on 127.0.0.1")?;
-        Ok(Self { image, open_files, port_shift })
+        Ok(Self {
+            image,
+            open_files,
+            port_shift,
+        })
     }
 
     /// Each file's name and text.
     pub fn manifests(&self, data: &Path) -> Result<Vec<(&'static str, String)>> {
-        let root = HostPath::parse(data.to_str().context("the state directory's path is not UTF-8")?);
-        let root =
-            root.map_err(|cause| anyhow!("the playground cannot keep its data in {}, which {cause}", data.display()))?;
+        let root = HostPath::parse(
+            data.to_str()
+                .context("the state directory's path is not UTF-8")?,
+        );
+        let root = root.map_err(|cause| {
+            anyhow!(
+                "the playground cannot keep its data in {}, which {cause}",
+                data.display()
+            )
+        })?;
         // JSON strings are YAML strings, and `$${` is a literal `${`.
         let root = root.as_str().replace("${", "$${");
-        let ranges = published(self.port_shift)
-            .map(|(first, last)| if first == last { first.to_string() } else { format!("{first}-{last}") });
+        let ranges = published(self.port_shift).map(|(first, last)| {
+            if first == last {
+                first.to_string()
+            } else {
+                format!("{first}-{last}")
+            }
+        });
         let port = |usual: u16| (usual + self.port_shift).to_string();
         let values = [
             ("@IMAGE@", json!(self.image).to_string()),
@@ -78,10 +120,18 @@ impl Fit {
             ("@OBJECTNODE@", port(17410)),
             ("@ROOM@", ROOM.to_string()),
             ("@DATA_ROOT@", json!(root).to_string()),
-            ("@DISK@", json!(format!("{root}/disk${{ replica }}")).to_string()),
+            (
+                "@DISK@",
+                json!(format!("{root}/disk${{ replica }}")).to_string(),
+            ),
         ];
-        let fill =
-            |template: &str| values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value));
+        let fill = |template: &str| {
+            values
+                .iter()
+                .fold(template.to_owned(), |text, (name, value)| {
+                    text.replace(name, value)
+                })
+        };
         Ok(vec![
             ("cluster.yaml", fill(include_str!("cluster.yaml.in"))),
             ("servers.yaml", fill(include_str!("servers.yaml.in"))),

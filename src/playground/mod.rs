@@ -48,7 +48,13 @@ fn marker_path(state: &StateDirectory) -> PathBuf {
 }
 
 fn unless_missing(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    result.or_else(|error| {
+        if error.kind() == ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 async fn store_new_ledger(state: &StateDirectory, term: Arc<dyn Term>) -> Result<Ledger> {
@@ -66,15 +72,23 @@ impl Playground {
     pub fn find(state: &StateDirectory) -> Result<Option<Self>> {
         let path = marker_path(state);
         let read = || Ok::<_, anyhow::Error>(serde_json::from_slice(&fs::read(&path)?)?);
-        let marker = path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(marker.map(|marker| Self { state: state.clone(), marker }))
+        let marker = path
+            .exists()
+            .then(read)
+            .transpose()
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(marker.map(|marker| Self {
+            state: state.clone(),
+            marker,
+        }))
     }
 
     /// A real cluster must not end up in a state directory that `down --purge` erases.
     pub fn refuse_other_folder(state: &StateDirectory, folder: &Path) -> Result<()> {
         let is_other = |playground: &Self| {
             playground.folder() != folder
-                && playground.folder().canonicalize().ok() != Some(folder.canonicalize().unwrap_or_default())
+                && playground.folder().canonicalize().ok()
+                    != Some(folder.canonicalize().unwrap_or_default())
         };
         let advice = "pass another `--state`, or run `adm playground down --purge` first";
         ensure!(
@@ -92,8 +106,14 @@ impl Playground {
         progress: Progress,
     ) -> Result<Self> {
         let folder = folder.unwrap_or_else(|| root(state).join("manifests"));
-        let is_empty = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
-        ensure!(is_empty, "{} is not an empty folder; the playground needs one of its own", folder.display());
+        let is_empty = folder
+            .read_dir()
+            .map_or(!folder.exists(), |mut entries| entries.next().is_none());
+        ensure!(
+            is_empty,
+            "{} is not an empty folder; the playground needs one of its own",
+            folder.display()
+        );
         let lock = state.lock()?;
         let term = state.open_to_write(&lock).await?;
         let ledger = store_new_ledger(state, term.clone()).await;
@@ -101,7 +121,10 @@ impl Playground {
         let ledger = ledger?;
 
         let fit = Fit::measure(image, &ledger.cluster.uuid, progress).await?;
-        let playground = Self { state: state.clone(), marker: Marker { folder, fit } };
+        let playground = Self {
+            state: state.clone(),
+            marker: Marker { folder, fit },
+        };
         playground.marker.fit.manifests(&playground.data())?;
         fs::create_dir_all(playground.data())?;
         let unfinished = marker_path(state).with_extension("new");
@@ -129,7 +152,8 @@ impl Playground {
 
     /// Writes the manifests if there are none, and starts an operator unless one runs.
     pub async fn start_operator(&self) -> Result<()> {
-        fs::create_dir_all(self.folder()).with_context(|| format!("cannot create {}", self.folder().display()))?;
+        fs::create_dir_all(self.folder())
+            .with_context(|| format!("cannot create {}", self.folder().display()))?;
         if folder::read(self.folder()).is_ok_and(|files| files.is_empty()) {
             for (name, text) in self.marker.fit.manifests(&self.data())? {
                 fs::write(self.folder().join(name), text)?;
@@ -138,7 +162,12 @@ impl Playground {
         if Client::new(&self.state).live_status().await?.is_none() {
             let log = File::options().create(true).append(true).open(self.log())?;
             let mut command = Command::new(std::env::current_exe()?);
-            command.arg("serve").arg("--state").arg(self.state.path()).arg("-f").arg(self.folder());
+            command
+                .arg("serve")
+                .arg("--state")
+                .arg(self.state.path())
+                .arg("-f")
+                .arg(self.folder());
             // In a group of its own, it outlives this command and its terminal.
             command
                 .stdin(Stdio::null())
@@ -189,7 +218,11 @@ impl Playground {
             // The servers ran as root, so only another container can remove what they wrote.
             let path = data.to_string_lossy();
             let command = ["/bin/sh", "-c", r#"rm -rf "$0"/* "$0"/.[!.]*"#, &path];
-            let image = ledger.records.values().next().map_or(&self.marker.fit.image, |record| &record.applied.image);
+            let image = ledger
+                .records
+                .values()
+                .next()
+                .map_or(&self.marker.fit.image, |record| &record.applied.image);
             machine
                 .run_once(
                     "erasing the data",
@@ -204,11 +237,14 @@ impl Playground {
                 .await?;
         }
         // Only manifests go: whatever else has been put in their folder stays.
-        let manifests =
-            folder::read(self.folder()).unwrap_or_default().into_keys().map(|name| self.folder().join(name.as_str()));
+        let manifests = folder::read(self.folder())
+            .unwrap_or_default()
+            .into_keys()
+            .map(|name| self.folder().join(name.as_str()));
         let inside = |path: &PathBuf| path.parent() == Some(self.folder());
         for path in manifests.filter(inside) {
-            unless_missing(fs::remove_file(&path)).with_context(|| format!("cannot remove {}", path.display()))?;
+            unless_missing(fs::remove_file(&path))
+                .with_context(|| format!("cannot remove {}", path.display()))?;
         }
         fs::remove_dir(self.folder()).ok();
         term.erase().await?;

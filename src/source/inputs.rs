@@ -12,8 +12,13 @@ use crate::files::{read_small, resolve_path};
 pub fn read(source: &Source, folder: &Path) -> Result<String, String> {
     match source {
         Source::FromEnv(name) => {
-            let value = std::env::vars_os().find(|(known, _)| known == name.as_str()).ok_or("it is not set")?.1;
-            value.into_string().map_err(|_| "it is not valid UTF-8".into())
+            let value = std::env::vars_os()
+                .find(|(known, _)| known == name.as_str())
+                .ok_or("it is not set")?
+                .1;
+            value
+                .into_string()
+                .map_err(|_| "it is not valid UTF-8".into())
         }
         Source::FromFile(path) => read_small(&resolve_path(path, folder)),
     }
@@ -27,7 +32,9 @@ pub fn add_to(files: &mut Files, folder: &Path) {
             Source::FromEnv(_) => None,
         };
         // As a manifest, it would be quoted in errors and kept in the history.
-        let is_it = |name: &FileName| path.is_some() && folder.join(name.as_str()).canonicalize().ok() == path;
+        let is_it = |name: &FileName| {
+            path.is_some() && folder.join(name.as_str()).canonicalize().ok() == path
+        };
         let content = match files.extract_if(.., |name, _| is_it(name)).count() {
             0 => read(&reference.source, folder),
             _ => Err("its name makes it a manifest; end it in something other than `.yaml`".into()),

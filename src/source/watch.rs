@@ -88,7 +88,9 @@ impl FolderWatch {
             sleep(CONFIRM).await;
             self.drain();
             // No event tells of the closing of a file that has left with its sub-folder.
-            self.open.retain(|path, written| written.elapsed() < LONGEST_WRITE && self.folder.join(path).exists());
+            self.open.retain(|path, written| {
+                written.elapsed() < LONGEST_WRITE && self.folder.join(path).exists()
+            });
             // A file that is closed just after it was read may have been read in part.
             let were_closed = self.open.is_empty();
             let again = self.read_once().await;
@@ -101,9 +103,16 @@ impl FolderWatch {
                     .open
                     .keys()
                     .next()
-                    .map_or_else(Position::folder, |path| Position::start_of(&folder::file_name(path)));
+                    .map_or_else(Position::folder, |path| {
+                        Position::start_of(&folder::file_name(path))
+                    });
                 let help = "let the program that writes it finish; adm then reads it again";
-                return Err(vec![Diagnostic::error(Code::HalfWritten, &at, "it is still being written", help)]);
+                return Err(vec![Diagnostic::error(
+                    Code::HalfWritten,
+                    &at,
+                    "it is still being written",
+                    help,
+                )]);
             }
             reading = again;
         }
@@ -113,7 +122,12 @@ impl FolderWatch {
         let folder = self.folder.clone();
         let task = tokio::task::spawn_blocking(move || folder::read(&folder));
         let interrupted = |cause: tokio::task::JoinError| {
-            Diagnostic::error(Code::Unreadable, &Position::folder(), cause.to_string(), "adm reads it again")
+            Diagnostic::error(
+                Code::Unreadable,
+                &Position::folder(),
+                cause.to_string(),
+                "adm reads it again",
+            )
         };
         task.await.map_err(|cause| vec![interrupted(cause)])?
     }
@@ -126,10 +140,20 @@ impl FolderWatch {
 
     fn note(&mut self, event: &Event) {
         let now = Instant::now();
-        let root =
-            self.watching.as_ref().and_then(|(identity, _)| identity.as_ref()).map_or(&self.folder, |(root, _)| root);
-        let inside: Vec<_> = event.paths.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
-        for path in inside.iter().filter(|path| folder::is_manifest(path) || path.ends_with(IGNORE_FILE)) {
+        let root = self
+            .watching
+            .as_ref()
+            .and_then(|(identity, _)| identity.as_ref())
+            .map_or(&self.folder, |(root, _)| root);
+        let inside: Vec<_> = event
+            .paths
+            .iter()
+            .filter_map(|path| path.strip_prefix(root).ok())
+            .collect();
+        for path in inside
+            .iter()
+            .filter(|path| folder::is_manifest(path) || path.ends_with(IGNORE_FILE))
+        {
             match event.kind {
                 // Only inotify reports the closing of a file.
                 EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
@@ -142,9 +166,16 @@ impl FolderWatch {
         if event.need_rescan() {
             self.open.clear();
         }
-        let on_the_way = event.paths.iter().any(|path| self.folder.iter().any(|part| path.file_name() == Some(part)));
+        let on_the_way = event.paths.iter().any(|path| {
+            self.folder
+                .iter()
+                .any(|part| path.file_name() == Some(part))
+        });
         if !inside.is_empty() || on_the_way || event.need_rescan() {
-            self.first_and_last_event = Some((self.first_and_last_event.map_or(now, |(first, _)| first), now));
+            self.first_and_last_event = Some((
+                self.first_and_last_event.map_or(now, |(first, _)| first),
+                now,
+            ));
         }
     }
 
@@ -157,7 +188,11 @@ impl FolderWatch {
             .ok()
             .map(|(inode, root)| (root, inode));
         let sender = self.sender.clone();
-        if self.watching.as_ref().is_none_or(|(watched, _)| *watched != identity) {
+        if self
+            .watching
+            .as_ref()
+            .is_none_or(|(watched, _)| *watched != identity)
+        {
             self.open.clear();
             let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
                 if let Some(event) = event.ok().filter(is_change) {
@@ -166,11 +201,20 @@ impl FolderWatch {
             });
             self.watching = watcher.ok().map(|watcher| (identity.clone(), watcher));
         }
-        let Some((_, watcher)) = &mut self.watching else { return };
-        let replaceable = self.folder.ancestors().filter(|path| *path == self.folder || path.is_symlink());
+        let Some((_, watcher)) = &mut self.watching else {
+            return;
+        };
+        let replaceable = self
+            .folder
+            .ancestors()
+            .filter(|path| *path == self.folder || path.is_symlink());
         // An inode number may be reused, and notify can miss a new sub-folder, so the watches are always renewed.
         // A watch that cannot be set costs time only: the timed rescan covers it.
-        for parent in replaceable.filter_map(|path| path.ancestors().skip(1).find_map(|up| up.canonicalize().ok())) {
+        for parent in replaceable.filter_map(|path| {
+            path.ancestors()
+                .skip(1)
+                .find_map(|up| up.canonicalize().ok())
+        }) {
             watcher.watch(&parent, RecursiveMode::NonRecursive).ok();
         }
         if let Some((root, _)) = &identity {

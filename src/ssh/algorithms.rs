@@ -27,22 +27,46 @@ const HOST_KEYS: [(&str, &str); 7] = [
 const RSA: &str = "ssh-rsa";
 
 pub fn allows(allowed: &Option<Vec<String>>, name: &str) -> bool {
-    allowed.as_ref().map_or(name != RSA, |allowed| allowed.iter().any(|one| one == name))
+    allowed
+        .as_ref()
+        .map_or(name != RSA, |allowed| allowed.iter().any(|one| one == name))
 }
 
-pub fn ciphers(Algorithms { ciphers: allowed, .. }: &Algorithms) -> String {
-    let others = allowed.iter().flatten().map(String::as_str).filter(|name| !CIPHERS.contains(name));
-    CIPHERS.into_iter().filter(|name| allows(allowed, name)).chain(others).collect::<Vec<_>>().join(",")
+pub fn ciphers(
+    Algorithms {
+        ciphers: allowed, ..
+    }: &Algorithms,
+) -> String {
+    let others = allowed
+        .iter()
+        .flatten()
+        .map(String::as_str)
+        .filter(|name| !CIPHERS.contains(name));
+    CIPHERS
+        .into_iter()
+        .filter(|name| allows(allowed, name))
+        .chain(others)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// Recorded types come first, or a host with several keys could present one that adm cannot check.
-pub fn host_keys(algorithms: &Algorithms, has_authority: bool, is_recorded: impl Fn(&str) -> bool) -> String {
+pub fn host_keys(
+    algorithms: &Algorithms,
+    has_authority: bool,
+    is_recorded: impl Fn(&str) -> bool,
+) -> String {
     let mut plain = HOST_KEYS;
     plain.sort_by_key(|(_, key_type)| !is_recorded(key_type));
-    let certified = HOST_KEYS.iter().filter(|(name, _)| has_authority && *name != RSA);
+    let certified = HOST_KEYS
+        .iter()
+        .filter(|(name, _)| has_authority && *name != RSA);
     let certified = certified.map(|(name, _)| format!("{name}{CERTIFICATE_SUFFIX}"));
     let offered = certified.chain(plain.map(|(name, _)| name.to_owned()));
-    offered.filter(|name| allows(&algorithms.host_keys, name)).collect::<Vec<_>>().join(",")
+    offered
+        .filter(|name| allows(&algorithms.host_keys, name))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// The option that keeps a user's key from being offered.
@@ -52,5 +76,6 @@ pub fn objection(algorithms: &Algorithms, key: &PublicKey) -> Option<&'static st
     if !names.iter().any(|name| allows(&algorithms.user_keys, name)) {
         return Some("PubkeyAcceptedAlgorithms");
     }
-    key.is_rsa_shorter_than(algorithms.least_rsa_bits).then_some("RequiredRSASize")
+    key.is_rsa_shorter_than(algorithms.least_rsa_bits)
+        .then_some("RequiredRSASize")
 }

@@ -44,7 +44,11 @@ pub async fn authenticate(
     for (file, key) in std::mem::take(&mut login.locked) {
         login.offer_locked(file, key.as_ref()).await?;
     }
-    if session.authenticated() { Ok(()) } else { Err(login.refusal()) }
+    if session.authenticated() {
+        Ok(())
+    } else {
+        Err(login.refusal())
+    }
 }
 
 enum KeyFile {
@@ -60,7 +64,11 @@ impl KeyFile {
         let beside = || PublicKey::read(&path.with_added_extension("pub"));
         if let Ok(key) = ssh_key::PrivateKey::from_openssh(&text) {
             let public = key.public_key().to_bytes().ok().map(PublicKey);
-            Ok(if key.is_encrypted() { Self::Encrypted(public) } else { Self::Plain(public) })
+            Ok(if key.is_encrypted() {
+                Self::Encrypted(public)
+            } else {
+                Self::Plain(public)
+            })
         } else if let Some(key) = PublicKey::from_fields(text.split_ascii_whitespace()) {
             Ok(Self::Public(key))
         } else if text.contains("Proc-Type: 4,ENCRYPTED") || text.contains("BEGIN ENCRYPTED") {
@@ -94,7 +102,8 @@ impl<'a> Login<'a> {
             // With no passphrase at all, libssh2 follows a null pointer if the key wants one.
             Ok(KeyFile::Plain(key)) => self.offer_file(file, key.as_ref(), "").await,
             Ok(KeyFile::Public(key)) => {
-                self.tried.push(format!("{}: public, so needs the agent", file.display()));
+                self.tried
+                    .push(format!("{}: public, so needs the agent", file.display()));
                 self.offer_agent_keys(Some(&key)).await
             }
             Ok(KeyFile::Encrypted(key)) => {
@@ -113,7 +122,9 @@ impl<'a> Login<'a> {
             return Ok(());
         }
         let forms = self.forms_of(file, key);
-        let Some((first, others)) = forms.split_first() else { return Ok(()) };
+        let Some((first, others)) = forms.split_first() else {
+            return Ok(());
+        };
         let attempt = async |passphrase: &str| {
             let outcome = self.sign_in(file, first, passphrase).await;
             (!outcome.as_ref().is_err_and(is_unreadable)).then(|| (outcome, passphrase.to_owned()))
@@ -124,13 +135,19 @@ impl<'a> Login<'a> {
                 self.offer_forms(file, others, &passphrase).await
             }
             Err(cause) => {
-                self.tried.push(format!("{}: encrypted, and {cause}", file.display()));
+                self.tried
+                    .push(format!("{}: encrypted, and {cause}", file.display()));
                 Ok(())
             }
         }
     }
 
-    async fn offer_file(&mut self, file: &Path, key: Option<&PublicKey>, passphrase: &str) -> Result<(), Error> {
+    async fn offer_file(
+        &mut self,
+        file: &Path,
+        key: Option<&PublicKey>,
+        passphrase: &str,
+    ) -> Result<(), Error> {
         let forms = self.forms_of(file, key);
         self.offer_forms(file, &forms, passphrase).await
     }
@@ -140,23 +157,39 @@ impl<'a> Login<'a> {
         let mut beside = file.as_os_str().to_owned();
         beside.push("-cert.pub");
         let mut forms = Vec::new();
-        for path in self.settings.certificates.iter().cloned().chain([beside.into()]) {
-            let certificate = PublicKey::read(&path).filter(|it| key.is_none_or(|key| it.certifies(key)));
+        for path in self
+            .settings
+            .certificates
+            .iter()
+            .cloned()
+            .chain([beside.into()])
+        {
+            let certificate =
+                PublicKey::read(&path).filter(|it| key.is_none_or(|key| it.certifies(key)));
             if certificate.is_some_and(|certificate| self.may_offer(path.display(), &certificate)) {
                 forms.push(Some(path));
             }
         }
-        forms.extend(key.is_none_or(|key| self.may_offer(file.display(), key)).then_some(None));
+        forms.extend(
+            key.is_none_or(|key| self.may_offer(file.display(), key))
+                .then_some(None),
+        );
         forms
     }
 
     fn may_offer(&mut self, name: impl std::fmt::Display, key: &PublicKey) -> bool {
         let objection = algorithms::objection(&self.settings.algorithms, key);
-        self.tried.extend(objection.map(|option| format!("{name}: not allowed by `{option}`")));
+        self.tried
+            .extend(objection.map(|option| format!("{name}: not allowed by `{option}`")));
         objection.is_none()
     }
 
-    async fn offer_forms(&mut self, file: &Path, forms: &[Option<PathBuf>], passphrase: &str) -> Result<(), Error> {
+    async fn offer_forms(
+        &mut self,
+        file: &Path,
+        forms: &[Option<PathBuf>],
+        passphrase: &str,
+    ) -> Result<(), Error> {
         for certificate in forms {
             if self.session.authenticated() {
                 break;
@@ -177,7 +210,14 @@ impl<'a> Login<'a> {
         certificate: &Option<PathBuf>,
         passphrase: &str,
     ) -> Result<(), async_ssh2_lite::Error> {
-        self.session.userauth_pubkey_file(&self.settings.user, certificate.as_deref(), file, Some(passphrase)).await
+        self.session
+            .userauth_pubkey_file(
+                &self.settings.user,
+                certificate.as_deref(),
+                file,
+                Some(passphrase),
+            )
+            .await
     }
 
     /// async-ssh2-lite's own agent cannot be given a socket.
@@ -212,7 +252,9 @@ impl<'a> Login<'a> {
             }
         };
         let stands_for = |held: PublicKey, key: &PublicKey| held == *key || held.certifies(key);
-        identities.retain(|identity| only.is_none_or(|key| stands_for(PublicKey(identity.blob().to_vec()), key)));
+        identities.retain(|identity| {
+            only.is_none_or(|key| stands_for(PublicKey(identity.blob().to_vec()), key))
+        });
         if identities.is_empty() {
             self.tried.push(match only {
                 Some(key) => format!("the agent: does not hold {key}"),
@@ -226,7 +268,10 @@ impl<'a> Login<'a> {
             }
             self.offered.push(key.clone());
             let sign_in = || agent.userauth(&self.settings.user, &identity);
-            let outcome = self.socket.x_with(sign_in, &session, BlockDirections::Both, None).await;
+            let outcome = self
+                .socket
+                .x_with(sign_in, &session, BlockDirections::Both, None)
+                .await;
             self.note(format!("the agent's {key}"), outcome)?;
             if self.session.authenticated() {
                 break;
@@ -237,13 +282,21 @@ impl<'a> Login<'a> {
 
     fn note_unusable(&mut self, file: &Path, cause: String) -> Result<(), Error> {
         if matches!(self.settings.keys, Keys::Only(_)) {
-            return Err(Error::UnusableKey { host: self.settings.host(), file: file.to_owned(), cause });
+            return Err(Error::UnusableKey {
+                host: self.settings.host(),
+                file: file.to_owned(),
+                cause,
+            });
         }
         self.tried.push(format!("{}: {cause}", file.display()));
         Ok(())
     }
 
-    fn note(&mut self, key: impl std::fmt::Display, outcome: Result<(), async_ssh2_lite::Error>) -> Result<(), Error> {
+    fn note(
+        &mut self,
+        key: impl std::fmt::Display,
+        outcome: Result<(), async_ssh2_lite::Error>,
+    ) -> Result<(), Error> {
         let Err(error) = outcome else {
             return Ok(());
         };
@@ -280,5 +333,7 @@ impl<'a> Login<'a> {
 
 /// libssh2 finds this out before it sends anything, so it costs none of MaxAuthTries.
 fn is_unreadable(error: &async_ssh2_lite::Error) -> bool {
-    error.as_ssh2().is_some_and(|error| matches!(error.code(), status::FILE | status::WRONG_PASSPHRASE))
+    error
+        .as_ssh2()
+        .is_some_and(|error| matches!(error.code(), status::FILE | status::WRONG_PASSPHRASE))
 }

@@ -26,7 +26,9 @@ pub struct Channel {
 
 impl Channel {
     fn check_connection(&self) -> io::Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), |error| Err(io::Error::new(io::ErrorKind::ConnectionAborted, error)))
+        self.failure.get().cloned().map_or(Ok(()), |error| {
+            Err(io::Error::new(io::ErrorKind::ConnectionAborted, error))
+        })
     }
 }
 
@@ -46,7 +48,11 @@ impl AsyncRead for Channel {
 }
 
 impl AsyncWrite for Channel {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.check_connection()?;
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }

@@ -21,7 +21,10 @@ pub struct Output {
 
 /// What the user's login shell is given in order to run `command` in `sh`.
 pub fn command_line(command: &str) -> String {
-    for_any_shell(&format!("sh -c {} && printf {SUCCESS_MARK} >&2", shell_words::quote(command)))
+    for_any_shell(&format!(
+        "sh -c {} && printf {SUCCESS_MARK} >&2",
+        shell_words::quote(command)
+    ))
 }
 
 /// Has `sh` run `script`, whatever the login shell is. Shells disagree on quotes, `!`, `\` and line ends, so all
@@ -31,12 +34,20 @@ pub fn for_any_shell(script: &str) -> String {
         true => char::from(byte).to_string(),
         false => format!("\\{byte:03o}"),
     };
-    format!(r#"exec sh -c 'eval "$(printf "{}")"'"#, script.bytes().map(escape).collect::<String>())
+    format!(
+        r#"exec sh -c 'eval "$(printf "{}")"'"#,
+        script.bytes().map(escape).collect::<String>()
+    )
 }
 
 /// Where a program that gives up says why.
 pub fn last_line(output: &[u8]) -> String {
-    String::from_utf8_lossy(output).trim().lines().last().unwrap_or("it said nothing").to_owned()
+    String::from_utf8_lossy(output)
+        .trim()
+        .lines()
+        .last()
+        .unwrap_or("it said nothing")
+        .to_owned()
 }
 
 /// Completes a command that was started with [`command_line`].
@@ -49,10 +60,17 @@ pub async fn finish(channel: Channel, stdin: &[u8], host: String) -> Result<Outp
         Ok(())
     };
     let total = AtomicUsize::new(0);
-    let ((), stdout, mut stderr) =
-        tokio::try_join!(feed, collect(stdout, &total, &host), collect(channel.stderr, &total, &host),)?;
+    let ((), stdout, mut stderr) = tokio::try_join!(
+        feed,
+        collect(stdout, &total, &host),
+        collect(channel.stderr, &total, &host),
+    )?;
     match channel.exit_status.await {
-        Ok(status) if status != 0 || remove_success_mark(&mut stderr) => Ok(Output { status, stdout, stderr }),
+        Ok(status) if status != 0 || remove_success_mark(&mut stderr) => Ok(Output {
+            status,
+            stdout,
+            stderr,
+        }),
         _ => {
             let failure = channel.failure.get().cloned();
             Err(failure.unwrap_or(Error::CommandCutOff { host }))
@@ -61,12 +79,19 @@ pub async fn finish(channel: Channel, stdin: &[u8], host: String) -> Result<Outp
 }
 
 /// `total` is shared between standard output and standard error.
-async fn collect(mut stream: impl AsyncRead + Unpin, total: &AtomicUsize, host: &str) -> Result<Vec<u8>, Error> {
+async fn collect(
+    mut stream: impl AsyncRead + Unpin,
+    total: &AtomicUsize,
+    host: &str,
+) -> Result<Vec<u8>, Error> {
     let limit = (OUTPUT_LIMIT_MEBIBYTES << 20) + SUCCESS_MARK.len();
     let mut bytes = Vec::new();
     while let Ok(length @ 1..) = stream.read_buf(&mut bytes).await {
         if total.fetch_add(length, Ordering::Relaxed) + length > limit {
-            return Err(Error::OutputTooLarge { host: host.to_owned(), mebibytes: OUTPUT_LIMIT_MEBIBYTES });
+            return Err(Error::OutputTooLarge {
+                host: host.to_owned(),
+                mebibytes: OUTPUT_LIMIT_MEBIBYTES,
+            });
         }
     }
     Ok(bytes)

@@ -67,17 +67,23 @@ pub async fn connect(endpoint: &Endpoint) -> Result<(Wire, Session), Error> {
         tries += 1;
         match attempt(endpoint).await {
             Ok(connected) => return Ok(connected),
-            Err(Failure::Final(error)) if error.needs_person() && !matches!(error, Error::Jump { .. }) => {
+            Err(Failure::Final(error))
+                if error.needs_person() && !matches!(error, Error::Jump { .. }) =>
+            {
                 endpoint.refusal.begin(error.clone());
                 break error;
             }
             Err(Failure::Final(error)) => break error,
-            Err(Failure::TurnedAway) if first_refusal.get_or_insert_with(Instant::now).elapsed() < HANG_UP_PATIENCE => {
+            Err(Failure::TurnedAway)
+                if first_refusal.get_or_insert_with(Instant::now).elapsed() < HANG_UP_PATIENCE =>
+            {
                 sleep(delay.mul_f64(0.5 + fastrand::f64())).await;
                 delay = LONGEST_RETRY_DELAY.min(delay * 2);
             }
             Err(Failure::TurnedAway) => {
-                let cause = format!("it hung up {tries} times before the handshake, as sshd does past MaxStartups");
+                let cause = format!(
+                    "it hung up {tries} times before the handshake, as sshd does past MaxStartups"
+                );
                 break Error::unreachable(&settings.host(), cause);
             }
         }
@@ -88,12 +94,19 @@ pub async fn connect(endpoint: &Endpoint) -> Result<(Wire, Session), Error> {
     };
     Err(match settings.origin.as_slice() {
         [] => cause,
-        origin => Error::Configured { cause: Box::new(cause), origin: origin.to_vec() },
+        origin => Error::Configured {
+            cause: Box::new(cause),
+            origin: origin.to_vec(),
+        },
     })
 }
 
 fn through(settings: &Settings, jump: &Settings, cause: Error) -> Error {
-    Error::Jump { host: settings.host(), jump: format!("{}@{}", jump.user, jump.host()), cause: Box::new(cause) }
+    Error::Jump {
+        host: settings.host(),
+        jump: format!("{}@{}", jump.user, jump.host()),
+        cause: Box::new(cause),
+    }
 }
 
 async fn attempt(Endpoint { settings, jump, .. }: &Endpoint) -> Result<(Wire, Session), Failure> {
@@ -116,9 +129,19 @@ async fn attempt(Endpoint { settings, jump, .. }: &Endpoint) -> Result<(Wire, Se
             Box::new(channel.map_err(|cause| through(settings, jump.settings(), cause))?)
         }
         (None, None) => {
-            let stream = timeout(CONNECT_TIMEOUT, dial(settings)).await.map_err(|_| late("no answer"))?;
-            address = stream.as_ref().ok().and_then(|stream| stream.peer_addr().ok()).map(|peer| peer.ip());
-            Box::new(stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(failed)?)
+            let stream = timeout(CONNECT_TIMEOUT, dial(settings))
+                .await
+                .map_err(|_| late("no answer"))?;
+            address = stream
+                .as_ref()
+                .ok()
+                .and_then(|stream| stream.peer_addr().ok())
+                .map(|peer| peer.ip());
+            Box::new(
+                stream
+                    .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+                    .map_err(failed)?,
+            )
         }
     };
     let (mut wire, socket) = Wire::new(network).map_err(failed)?;
@@ -141,7 +164,11 @@ async fn attempt(Endpoint { settings, jump, .. }: &Endpoint) -> Result<(Wire, Se
         (Err(Failure::TurnedAway), Some(words)) => {
             drop(wire);
             let words = words.await.unwrap_or("it said nothing".into());
-            Err(Error::unreachable(&host, format!("its ProxyCommand ended before the handshake ({words})")).into())
+            Err(Error::unreachable(
+                &host,
+                format!("its ProxyCommand ended before the handshake ({words})"),
+            )
+            .into())
         }
         (session, _) => Ok((wire, session?)),
     }
@@ -153,7 +180,10 @@ async fn dial(settings: &Settings) -> io::Result<TcpStream> {
         Family::Ipv4 => address.is_ipv4(),
         Family::Ipv6 => address.is_ipv6(),
     };
-    let addresses: Vec<_> = lookup_host((settings.hostname.as_str(), settings.port)).await?.filter(is_wanted).collect();
+    let addresses: Vec<_> = lookup_host((settings.hostname.as_str(), settings.port))
+        .await?
+        .filter(is_wanted)
+        .collect();
     let Some((last, others)) = addresses.split_last() else {
         return Err(io::Error::other("the name has no address"));
     };
@@ -176,11 +206,16 @@ fn spawn_login(
     let runtime = Handle::current();
     let (sender, receiver) = oneshot::channel();
     let builder = thread::Builder::new().name("ssh-login".into());
-    builder.spawn(move || drop(sender.send(runtime.block_on(log_in(&settings, socket, address)))))?;
+    builder
+        .spawn(move || drop(sender.send(runtime.block_on(log_in(&settings, socket, address)))))?;
     Ok(receiver)
 }
 
-async fn log_in(settings: &Settings, socket: HandshakeSocket, address: Option<IpAddr>) -> Result<Session, Failure> {
+async fn log_in(
+    settings: &Settings,
+    socket: HandshakeSocket,
+    address: Option<IpAddr>,
+) -> Result<Session, Failure> {
     let host = settings.host();
     let host_keys = KnownHosts::load(settings, None)?.preferred_algorithms();
     let session = shake_hands(socket.clone(), settings, &host_keys).await.map_err(|error| {
@@ -216,14 +251,24 @@ async fn shake_hands(
     host_keys: &str,
 ) -> Result<AsyncSession<HandshakeSocket>, async_ssh2_lite::Error> {
     let mut session = AsyncSession::new(socket, None)?;
-    let (allowed, joined) = (&settings.algorithms, |names: &Option<Vec<String>>| Some(names.as_ref()?.join(",")));
+    let (allowed, joined) = (&settings.algorithms, |names: &Option<Vec<String>>| {
+        Some(names.as_ref()?.join(","))
+    });
     for (methods, preference) in [
         (&[MethodType::HostKey][..], Some(host_keys.to_owned())),
-        (&[MethodType::CryptCs, MethodType::CryptSc], Some(algorithms::ciphers(allowed))),
+        (
+            &[MethodType::CryptCs, MethodType::CryptSc],
+            Some(algorithms::ciphers(allowed)),
+        ),
         (&[MethodType::Kex], joined(&allowed.key_exchanges)),
-        (&[MethodType::MacCs, MethodType::MacSc], joined(&allowed.macs)),
+        (
+            &[MethodType::MacCs, MethodType::MacSc],
+            joined(&allowed.macs),
+        ),
     ] {
-        let Some(preference) = preference else { continue };
+        let Some(preference) = preference else {
+            continue;
+        };
         for method in methods {
             session.method_pref(*method, &preference).await?;
         }

@@ -149,7 +149,11 @@ impl Connection {
 
     fn check_sendable(&self, text: &str, what: &'static str) -> Result<(), Error> {
         if text.contains('\0') || text.len() > REQUEST_LIMIT {
-            return Err(Error::InvalidRequest { host: self.settings().host(), what, limit: REQUEST_LIMIT });
+            return Err(Error::InvalidRequest {
+                host: self.settings().host(),
+                what,
+                limit: REQUEST_LIMIT,
+            });
         }
         Ok(())
     }

@@ -42,7 +42,11 @@ impl HandshakeSocket {
     }
 
     fn poll_input(&self, context: &mut Context) -> Poll<io::Result<()>> {
-        if has_input(&self.socket) { Poll::Ready(Ok(())) } else { poll_new_input(&self.readiness, context) }
+        if has_input(&self.socket) {
+            Poll::Ready(Ok(()))
+        } else {
+            poll_new_input(&self.readiness, context)
+        }
     }
 
     fn capture(&self, session: &Session) {

@@ -84,7 +84,10 @@ impl<'a> KnownHosts<'a> {
     /// A missing file counts as an empty one. `presented` is the host's key, once that is known.
     pub fn load(settings: &'a Settings, presented: Option<&PublicKey>) -> Result<Self, Error> {
         let mut entries = Vec::new();
-        for file in [&settings.known_hosts_file].into_iter().chain(&settings.other_known_hosts_files) {
+        for file in [&settings.known_hosts_file]
+            .into_iter()
+            .chain(&settings.other_known_hosts_files)
+        {
             match fs::read(file) {
                 Ok(contents) => entries.extend(Self::parse(settings, file, &contents).entries),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -95,7 +98,12 @@ impl<'a> KnownHosts<'a> {
             let file = Path::new(program);
             let printed = run_command(settings, program, arguments, presented);
             entries.extend(
-                Self::parse(settings, file, &printed.map_err(|error| unusable(settings, file, &error))?).entries,
+                Self::parse(
+                    settings,
+                    file,
+                    &printed.map_err(|error| unusable(settings, file, &error))?,
+                )
+                .entries,
             );
         }
         Ok(Self { settings, entries })
@@ -115,8 +123,16 @@ impl<'a> KnownHosts<'a> {
         if recorded.is_empty() {
             recorded = self.without_port(Marker::None);
         }
-        let is_recorded = |name: &str| recorded.iter().any(|entry| entry.key.key_type() == Some(name));
-        algorithms::host_keys(&self.settings.algorithms, !self.authorities().is_empty(), is_recorded)
+        let is_recorded = |name: &str| {
+            recorded
+                .iter()
+                .any(|entry| entry.key.key_type() == Some(name))
+        };
+        algorithms::host_keys(
+            &self.settings.algorithms,
+            !self.authorities().is_empty(),
+            is_recorded,
+        )
     }
 
     /// Succeeds if `key` is trusted, recording it first where the settings allow that.
@@ -128,20 +144,28 @@ impl<'a> KnownHosts<'a> {
         if key.is_rsa_shorter_than(self.settings.algorithms.least_rsa_bits) {
             return Err(self.refusal(format!("{key} is shorter than `RequiredRSASize`")));
         }
-        address.filter(|_| self.settings.trust.checks_address).map_or(Ok(()), |ip| self.check_address(key, ip))?;
+        address
+            .filter(|_| self.settings.trust.checks_address)
+            .map_or(Ok(()), |ip| self.check_address(key, ip))?;
         match self.check(key) {
-            Err(Error::UnknownHostKey { .. }) if self.settings.accept_new_host_keys => self.record(key),
+            Err(Error::UnknownHostKey { .. }) if self.settings.accept_new_host_keys => {
+                self.record(key)
+            }
             verdict => verdict,
         }
     }
 
     fn refusal(&self, cause: String) -> Error {
-        Error::RefusedHostKey { host: self.settings.host(), cause }
+        Error::RefusedHostKey {
+            host: self.settings.host(),
+            cause,
+        }
     }
 
     fn require_unrevoked(&self, key: &PublicKey, fingerprints: &[&str]) -> Result<(), Error> {
         let is_revocation = |entry: &&Entry| {
-            entry.marker == Marker::Revoked && fingerprints.contains(&entry.key.fingerprint().as_str())
+            entry.marker == Marker::Revoked
+                && fingerprints.contains(&entry.key.fingerprint().as_str())
         };
         if let Some(Entry { file, line, .. }) = self.entries.iter().find(is_revocation) {
             return Err(Error::RevokedHostKey {
@@ -151,8 +175,12 @@ impl<'a> KnownHosts<'a> {
                 line: *line,
             });
         }
-        let Some(file) = &self.settings.trust.revoked_keys_file else { return Ok(()) };
-        match certificate::is_revoked(file, key, fingerprints).map_err(|error| unusable(self.settings, file, &error))? {
+        let Some(file) = &self.settings.trust.revoked_keys_file else {
+            return Ok(());
+        };
+        match certificate::is_revoked(file, key, fingerprints)
+            .map_err(|error| unusable(self.settings, file, &error))?
+        {
             true => Err(self.refusal(format!("{key} is revoked by {}", file.display()))),
             false => Ok(()),
         }
@@ -163,25 +191,48 @@ impl<'a> KnownHosts<'a> {
         let refused = |cause| self.refusal(format!("its certificate is no good: {cause}"));
         let certificate = Certificate::read(presented).map_err(refused)?;
         self.require_unrevoked(presented, &[&certificate.key, &certificate.authority])?;
-        let has =
-            |entries: Vec<&Entry>, fingerprint: &str| entries.iter().any(|it| it.key.fingerprint() == fingerprint);
-        if has(self.marked(Marker::None, &self.settings.known_as()), &certificate.key) {
+        let has = |entries: Vec<&Entry>, fingerprint: &str| {
+            entries.iter().any(|it| it.key.fingerprint() == fingerprint)
+        };
+        if has(
+            self.marked(Marker::None, &self.settings.known_as()),
+            &certificate.key,
+        ) {
             Ok(())
         } else if !has(self.authorities(), &certificate.authority) {
-            Err(refused(format!("no `@cert-authority` line names its signer, {}", certificate.authority)))
-        } else if !algorithms::allows(&self.settings.algorithms.authority_signatures, &certificate.signature_algorithm)
-        {
-            Err(refused(format!("it is signed with {}", certificate.signature_algorithm)))
+            Err(refused(format!(
+                "no `@cert-authority` line names its signer, {}",
+                certificate.authority
+            )))
+        } else if !algorithms::allows(
+            &self.settings.algorithms.authority_signatures,
+            &certificate.signature_algorithm,
+        ) {
+            Err(refused(format!(
+                "it is signed with {}",
+                certificate.signature_algorithm
+            )))
         } else {
-            certificate.check(&self.settings.principal()).map_err(refused)
+            certificate
+                .check(&self.settings.principal())
+                .map_err(refused)
         }
     }
 
     fn check_address(&self, key: &PublicKey, address: IpAddr) -> Result<(), Error> {
-        let name = Settings { hostname: address.to_string(), ..self.settings.clone() }.host();
+        let name = Settings {
+            hostname: address.to_string(),
+            ..self.settings.clone()
+        }
+        .host();
         let recorded = self.marked(Marker::None, &name);
-        match recorded.iter().find(|entry| entry.key.key_type() == key.key_type()) {
-            Some(entry) if recorded.iter().all(|entry| entry.key != *key) => Err(changed(name, key, entry)),
+        match recorded
+            .iter()
+            .find(|entry| entry.key.key_type() == key.key_type())
+        {
+            Some(entry) if recorded.iter().all(|entry| entry.key != *key) => {
+                Err(changed(name, key, entry))
+            }
             _ => Ok(()),
         }
     }
@@ -194,17 +245,25 @@ impl<'a> KnownHosts<'a> {
             return Ok(());
         }
         // A record of another type counts too: an impostor chooses which types to offer.
-        match recorded.iter().min_by_key(|entry| entry.key.key_type() != key.key_type()) {
+        match recorded
+            .iter()
+            .min_by_key(|entry| entry.key.key_type() != key.key_type())
+        {
             Some(entry) => Err(changed(host, key, entry)),
             None if self.without_port(Marker::None).iter().any(has_key) => Ok(()),
-            None => {
-                Err(Error::UnknownHostKey { host, key: key.to_string(), file: self.settings.known_hosts_file.clone() })
-            }
+            None => Err(Error::UnknownHostKey {
+                host,
+                key: key.to_string(),
+                file: self.settings.known_hosts_file.clone(),
+            }),
         }
     }
 
     fn marked(&self, marker: Marker, host: &str) -> Vec<&Entry> {
-        self.entries.iter().filter(|entry| entry.marker == marker && entry.names(host)).collect()
+        self.entries
+            .iter()
+            .filter(|entry| entry.marker == marker && entry.names(host))
+            .collect()
     }
 
     /// As in OpenSSH, what is recorded for the bare name also vouches for the host's other ports.
@@ -213,7 +272,11 @@ impl<'a> KnownHosts<'a> {
     }
 
     fn authorities(&self) -> Vec<&Entry> {
-        [self.marked(Marker::Authority, &self.settings.known_as()), self.without_port(Marker::Authority)].concat()
+        [
+            self.marked(Marker::Authority, &self.settings.known_as()),
+            self.without_port(Marker::Authority),
+        ]
+        .concat()
     }
 
     /// Checks again under a lock, since another connection may have written meanwhile.
@@ -256,15 +319,38 @@ fn run_command(
 ) -> io::Result<Vec<u8>> {
     let fields = key.map_or("NONE NONE".into(), PublicKey::to_fields);
     let (key_type, encoded) = fields.split_once(' ').unwrap_or_default();
-    let (fingerprint, reason) = key.map_or(("NONE".into(), "ORDER"), |key| (key.fingerprint(), "HOSTNAME"));
+    let (fingerprint, reason) = key.map_or(("NONE".into(), "ORDER"), |key| {
+        (key.fingerprint(), "HOSTNAME")
+    });
     let host = settings.known_as();
-    let tokens = Tokens(&[('f', &fingerprint), ('H', &host), ('I', reason), ('K', encoded), ('t', key_type)]);
-    let output =
-        Command::new(program).args(arguments.iter().map(|word| tokens.expand(word))).stdin(Stdio::null()).output()?;
-    if output.status.success() { Ok(output.stdout) } else { Err(io::Error::other(last_line(&output.stderr))) }
+    let tokens = Tokens(&[
+        ('f', &fingerprint),
+        ('H', &host),
+        ('I', reason),
+        ('K', encoded),
+        ('t', key_type),
+    ]);
+    let output = Command::new(program)
+        .args(arguments.iter().map(|word| tokens.expand(word)))
+        .stdin(Stdio::null())
+        .output()?;
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(io::Error::other(last_line(&output.stderr)))
+    }
 }
 
-fn changed(host: String, key: &PublicKey, Entry { key: recorded, file, line, .. }: &Entry) -> Error {
+fn changed(
+    host: String,
+    key: &PublicKey,
+    Entry {
+        key: recorded,
+        file,
+        line,
+        ..
+    }: &Entry,
+) -> Error {
     Error::ChangedHostKey {
         host,
         key: key.to_string(),
@@ -275,5 +361,9 @@ fn changed(host: String, key: &PublicKey, Entry { key: recorded, file, line, .. 
 }
 
 fn unusable(settings: &Settings, file: &Path, error: &io::Error) -> Error {
-    Error::UnusableKnownHosts { host: settings.host(), file: file.to_owned(), cause: error.to_string() }
+    Error::UnusableKnownHosts {
+        host: settings.host(),
+        file: file.to_owned(),
+        cause: error.to_string(),
+    }
 }

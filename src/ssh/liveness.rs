@@ -16,7 +16,10 @@ pub struct Liveness {
 
 impl Liveness {
     pub fn just_heard() -> Self {
-        Self { deadline: Instant::now() + PROBE_AFTER, probed: false }
+        Self {
+            deadline: Instant::now() + PROBE_AFTER,
+            probed: false,
+        }
     }
 
     /// Says `true` once for each silence, and fails if the silence goes on.

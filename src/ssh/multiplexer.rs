@@ -26,8 +26,16 @@ pub type Request = (Target, Reply);
 
 /// Connects for the first request, then serves until the connection breaks or has neither senders
 /// nor channels left. `requests` is closed or handed over as soon as new ones should go elsewhere.
-pub async fn serve(endpoint: Endpoint, first: Option<Request>, mut requests: UnboundedReceiver<Request>) {
-    let first = if first.is_some() { first } else { requests.recv().await };
+pub async fn serve(
+    endpoint: Endpoint,
+    first: Option<Request>,
+    mut requests: UnboundedReceiver<Request>,
+) {
+    let first = if first.is_some() {
+        first
+    } else {
+        requests.recv().await
+    };
     let Some((target, reply)) = first else { return };
     match connect(&endpoint).await {
         Ok((wire, session)) => {
@@ -98,13 +106,21 @@ impl Multiplexer {
         if self.liveness.needs_probe()? {
             self.probe()?;
         }
-        let moved = received | self.advance_opening()? | self.step_pipes(context)? | self.wire.send(context)?;
+        let moved = received
+            | self.advance_opening()?
+            | self.step_pipes(context)?
+            | self.wire.send(context)?;
         if self.is_unused() {
             return Poll::Ready(Ok(()));
         }
 
-        let open_deadlines = self.opening.iter().flat_map(|opening| [opening.deadline, opening.turn_ends]);
-        let deadline = open_deadlines.flatten().fold(self.liveness.deadline, Ord::min);
+        let open_deadlines = self
+            .opening
+            .iter()
+            .flat_map(|opening| [opening.deadline, opening.turn_ends]);
+        let deadline = open_deadlines
+            .flatten()
+            .fold(self.liveness.deadline, Ord::min);
         timer.as_mut().reset(deadline);
         if moved || timer.poll(context).is_ready() {
             context.waker().wake_by_ref();
@@ -131,7 +147,9 @@ impl Multiplexer {
         {
             match request {
                 Some((_, reply)) if reply.is_closed() => {}
-                Some(request) if request.0.is_session() && self.is_full() => self.hand_over(Some(request)),
+                Some(request) if request.0.is_session() && self.is_full() => {
+                    self.hand_over(Some(request))
+                }
                 Some((target, reply)) => self.opening = Some(Opening::new(target, Some(reply))),
                 None => self.requests = None,
             }
@@ -140,11 +158,19 @@ impl Multiplexer {
 
     /// Relays hold their sessions for long, so waiting for one to end is no use.
     fn has_relays(&self) -> bool {
-        self.pipes.iter().any(|pipe| matches!(pipe.target, Target::Relay(_)))
+        self.pipes
+            .iter()
+            .any(|pipe| matches!(pipe.target, Target::Relay(_)))
     }
 
     fn is_full(&self) -> bool {
-        self.has_relays() && self.pipes.iter().filter(|pipe| pipe.target.is_session()).count() >= SESSIONS
+        self.has_relays()
+            && self
+                .pipes
+                .iter()
+                .filter(|pipe| pipe.target.is_session())
+                .count()
+                >= SESSIONS
     }
 
     /// Retires this connection, and has a new one serve `first` and all later requests.
@@ -183,7 +209,11 @@ impl Multiplexer {
                         self.requests = None;
                         opening.time_out(&self.host);
                     }
-                    if opening.turn_ends.take_if(|at| !at.elapsed().is_zero()).is_some() {
+                    if opening
+                        .turn_ends
+                        .take_if(|at| !at.elapsed().is_zero())
+                        .is_some()
+                    {
                         self.hand_over(None);
                     }
                     return Ok(self.wire.has_unread_input());
@@ -198,7 +228,10 @@ impl Multiplexer {
             channel
         });
         if refusal.is_some() && opening.target.is_session() && has_relays {
-            let request = opening.reply.take().map(|reply| (opening.target.clone(), reply));
+            let request = opening
+                .reply
+                .take()
+                .map(|reply| (opening.target.clone(), reply));
             self.hand_over(request);
         } else if let Some(refusal) = refusal {
             // sshd counts a cancelled command against MaxSessions until it exits, if it ever does.

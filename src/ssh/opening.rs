@@ -65,7 +65,13 @@ pub struct Opening {
 impl Opening {
     pub fn new(target: Target, reply: Option<Reply>) -> Self {
         let turn_ends = matches!(target, Target::Onward(..)).then(|| Instant::now() + ONWARD_TURN);
-        Self { target, reply, turn_ends, channel: None, deadline: Some(Instant::now() + OPEN_TIMEOUT) }
+        Self {
+            target,
+            reply,
+            turn_ends,
+            channel: None,
+            deadline: Some(Instant::now() + OPEN_TIMEOUT),
+        }
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -77,8 +83,12 @@ impl Opening {
         if self.channel.is_none() {
             self.channel = Some(match &self.target {
                 Target::Unix(path) => session.channel_direct_streamlocal(path, None),
-                Target::Tcp(address) => session.channel_direct_tcpip(&address.ip().to_string(), address.port(), None),
-                Target::Onward(hostname, port) => session.channel_direct_tcpip(hostname, *port, None),
+                Target::Tcp(address) => {
+                    session.channel_direct_tcpip(&address.ip().to_string(), address.port(), None)
+                }
+                Target::Onward(hostname, port) => {
+                    session.channel_direct_tcpip(hostname, *port, None)
+                }
                 Target::Command(_) | Target::Relay(_) => session.channel_session(),
                 Target::Probe => session.channel_open("keepalive@adm.invalid", 0, 32_768, None),
             }?);
@@ -87,7 +97,9 @@ impl Opening {
             }
         }
         match (&self.target, &mut self.channel) {
-            (Target::Command(command) | Target::Relay(command), Some(channel)) => channel.exec(command),
+            (Target::Command(command) | Target::Relay(command), Some(channel)) => {
+                channel.exec(command)
+            }
             _ => Ok(()),
         }
     }
@@ -111,10 +123,17 @@ impl Opening {
                 "check that sshd has AllowTcpForwarding on, and that PermitOpen allows it"
             }
             Target::Tcp(_) if cause.contains(CONNECT_FAILED) => return Error::PortClosed,
-            Target::Tcp(_) | Target::Onward(..) => "check the address, and that something listens there",
+            Target::Tcp(_) | Target::Onward(..) => {
+                "check the address, and that something listens there"
+            }
             Target::Command(_) | Target::Relay(_) | Target::Probe => "check sshd's MaxSessions",
         };
-        Error::ChannelRefused { host: host.to_owned(), target: self.target.to_string(), cause, advice }
+        Error::ChannelRefused {
+            host: host.to_owned(),
+            target: self.target.to_string(),
+            cause,
+            advice,
+        }
     }
 
     pub fn time_out(&mut self, host: &str) {

@@ -25,7 +25,10 @@ static ANSWERS: Mutex<BTreeMap<PathBuf, Answer>> = Mutex::const_new(BTreeMap::ne
 /// Has no `Debug`, so that it cannot be logged by accident.
 enum Answer {
     Passphrase(String),
-    Missing { cause: String, until: Option<Instant> },
+    Missing {
+        cause: String,
+        until: Option<Instant>,
+    },
 }
 
 enum Source {
@@ -36,7 +39,10 @@ enum Source {
 
 /// Gives what `attempt` gives for the passphrase of `file`, or why there is none.
 /// `attempt` gives `None` for a wrong one.
-pub async fn with_passphrase<T>(file: &Path, attempt: impl AsyncFn(&str) -> Option<T>) -> Result<T, String> {
+pub async fn with_passphrase<T>(
+    file: &Path,
+    attempt: impl AsyncFn(&str) -> Option<T>,
+) -> Result<T, String> {
     let mut answers = ANSWERS.lock().await;
     match answers.get(file) {
         Some(Answer::Passphrase(passphrase)) => {
@@ -48,7 +54,9 @@ pub async fn with_passphrase<T>(file: &Path, attempt: impl AsyncFn(&str) -> Opti
             ANSWERS.lock().await.remove(file);
             return Err("its passphrase has changed".into());
         }
-        Some(Answer::Missing { cause, until }) if until.is_none_or(|until| Instant::now() < until) => {
+        Some(Answer::Missing { cause, until })
+            if until.is_none_or(|until| Instant::now() < until) =>
+        {
             return Err(cause.clone());
         }
         _ => {}
@@ -66,27 +74,49 @@ pub async fn with_passphrase<T>(file: &Path, attempt: impl AsyncFn(&str) -> Opti
         }
     }
     let Some(last) = sources.last() else {
-        return Err(format!("no terminal, SSH_ASKPASS or {VARIABLE} to give its passphrase"));
+        return Err(format!(
+            "no terminal, SSH_ASKPASS or {VARIABLE} to give its passphrase"
+        ));
     };
     let cause = causes.join(", and ");
     let until = (!matches!(last, Source::Terminal)).then(|| Instant::now() + ASKPASS_REST);
-    answers.insert(file.to_owned(), Answer::Missing { cause: cause.clone(), until });
+    answers.insert(
+        file.to_owned(),
+        Answer::Missing {
+            cause: cause.clone(),
+            until,
+        },
+    );
     Err(cause)
 }
 
 impl Source {
     fn available() -> Vec<Self> {
         let requirement = env::var("SSH_ASKPASS_REQUIRE").unwrap_or_default();
-        let askpass = env::var_os("SSH_ASKPASS").filter(|program| !program.is_empty() && requirement != "never");
+        let askpass = env::var_os("SSH_ASKPASS")
+            .filter(|program| !program.is_empty() && requirement != "never");
         let askpass = askpass.map(Self::Askpass);
         let terminal = io::stdin().is_terminal().then_some(Self::Terminal);
-        let asked =
-            if matches!(&*requirement, "prefer" | "force") { askpass.or(terminal) } else { terminal.or(askpass) };
-        let variable = env::var(VARIABLE).ok().filter(|passphrase| !passphrase.is_empty());
-        variable.map(Self::Variable).into_iter().chain(asked).collect()
+        let asked = if matches!(&*requirement, "prefer" | "force") {
+            askpass.or(terminal)
+        } else {
+            terminal.or(askpass)
+        };
+        let variable = env::var(VARIABLE)
+            .ok()
+            .filter(|passphrase| !passphrase.is_empty());
+        variable
+            .map(Self::Variable)
+            .into_iter()
+            .chain(asked)
+            .collect()
     }
 
-    async fn unlock<T>(&self, file: &Path, attempt: &impl AsyncFn(&str) -> Option<T>) -> Result<(String, T), String> {
+    async fn unlock<T>(
+        &self,
+        file: &Path,
+        attempt: &impl AsyncFn(&str) -> Option<T>,
+    ) -> Result<(String, T), String> {
         let (name, tries) = match self {
             Self::Variable(_) => (VARIABLE, 1),
             Self::Terminal => ("the terminal", TRIES_ON_A_TERMINAL),
@@ -94,8 +124,16 @@ impl Source {
         };
         for turn in 0..tries {
             let again = if turn == 0 { "" } else { "That was wrong. " };
-            let passphrase = match self.ask(&format!("{again}Enter passphrase for key '{}': ", file.display())).await {
-                Ok(passphrase) if passphrase.is_empty() => return Err(format!("{name} gave no passphrase")),
+            let passphrase = match self
+                .ask(&format!(
+                    "{again}Enter passphrase for key '{}': ",
+                    file.display()
+                ))
+                .await
+            {
+                Ok(passphrase) if passphrase.is_empty() => {
+                    return Err(format!("{name} gave no passphrase"));
+                }
                 Ok(passphrase) => passphrase,
                 Err(error) => return Err(format!("{name} gave no passphrase ({error})")),
             };
@@ -124,7 +162,11 @@ impl Source {
                 if !output.status.success() {
                     return Err(io::Error::other(output.status.to_string()));
                 }
-                Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().to_owned())
+                Ok(String::from_utf8_lossy(&output.stdout)
+                    .lines()
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned())
             }
         }
     }

@@ -57,7 +57,12 @@ impl Pipe {
         let (stdout, stream) = Download::new(remote.stream(0));
         let (stderr, caller_stderr) = Download::new(remote.stderr());
         let (status_sender, exit_status) = oneshot::channel();
-        let channel = Channel { stream, stderr: caller_stderr, exit_status, failure: Arc::default() };
+        let channel = Channel {
+            stream,
+            stderr: caller_stderr,
+            exit_status,
+            failure: Arc::default(),
+        };
         let pipe = Self {
             remote,
             stdout,
@@ -76,7 +81,8 @@ impl Pipe {
     /// Has libssh2 parse the session's input until that runs out (`false`) or the host turns out
     /// to have closed this channel (`true`).
     pub fn parse_until_closed(&mut self) -> io::Result<bool> {
-        Ok(unless_blocked(self.remote.wait_eof())?.is_some() && unless_blocked(self.remote.wait_close())?.is_some())
+        Ok(unless_blocked(self.remote.wait_eof())?.is_some()
+            && unless_blocked(self.remote.wait_close())?.is_some())
     }
 
     /// Whether the caller left a while ago and the host has still not let the channel go.
@@ -132,7 +138,8 @@ impl Pipe {
     fn upload(&mut self, context: &mut Context) -> io::Result<bool> {
         // Refilled only when empty: an interrupted write must be repeated with the same bytes.
         if self.upload == Upload::Open && self.unsent.is_empty() {
-            let read = poll_append::<CHUNK_SIZE>(&mut self.stdout.caller, context, &mut self.unsent)?;
+            let read =
+                poll_append::<CHUNK_SIZE>(&mut self.stdout.caller, context, &mut self.unsent)?;
             if read == Poll::Ready(0) {
                 self.upload = Upload::Ending;
             }
@@ -161,7 +168,11 @@ struct Download {
 impl Download {
     fn new(remote: ssh2::Stream) -> (Self, DuplexStream) {
         let (caller, callers_end) = duplex(DUPLEX_CAPACITY);
-        let download = Self { remote, caller, undelivered: BytesMut::new() };
+        let download = Self {
+            remote,
+            caller,
+            undelivered: BytesMut::new(),
+        };
         (download, callers_end)
     }
 
@@ -174,7 +185,8 @@ impl Download {
             moved = length > 0;
         }
         if !self.undelivered.is_empty()
-            && let Poll::Ready(written) = Pin::new(&mut self.caller).poll_write(context, &self.undelivered)
+            && let Poll::Ready(written) =
+                Pin::new(&mut self.caller).poll_write(context, &self.undelivered)
         {
             // The write fails once the caller has gone, and then the bytes are not wanted.
             let consumed = written.unwrap_or(self.undelivered.len());

@@ -28,24 +28,42 @@ impl Pool {
 
     /// Hands it out no more. Those who use it may go on.
     pub(super) fn retire(&self, connection: &Connection) {
-        let mut known = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self
+            .connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         known.retain(|_, shared| shared.as_ptr() != Arc::as_ptr(&connection.0));
     }
     /// Equal settings give the same connection, so all hosts behind a jump host use one to it.
     pub fn connection(&self, settings: Settings) -> Connection {
-        let jump = settings.jump.as_deref().map(|jump| self.connection(jump.clone()));
-        let mut known = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let jump = settings
+            .jump
+            .as_deref()
+            .map(|jump| self.connection(jump.clone()));
+        let mut known = self
+            .connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         known.retain(|_, shared| shared.strong_count() > 0);
         if let Some(shared) = known.get(&settings).and_then(Weak::upgrade) {
             return Connection(shared);
         }
-        let same_sshd = known.iter().filter(|(other, _)| sshd(other) == sshd(&settings));
+        let same_sshd = known
+            .iter()
+            .filter(|(other, _)| sshd(other) == sshd(&settings));
         let logins = same_sshd
             .filter_map(|(_, shared)| shared.upgrade())
             .next()
-            .map_or_else(|| Arc::new(Semaphore::new(CONCURRENT_LOGINS)), |shared| Arc::clone(&shared.endpoint.logins));
-        let connection =
-            Connection::to(Endpoint { settings: settings.clone(), jump, logins, refusal: Rest::new(&self.demands) });
+            .map_or_else(
+                || Arc::new(Semaphore::new(CONCURRENT_LOGINS)),
+                |shared| Arc::clone(&shared.endpoint.logins),
+            );
+        let connection = Connection::to(Endpoint {
+            settings: settings.clone(),
+            jump,
+            logins,
+            refusal: Rest::new(&self.demands),
+        });
         known.insert(settings, Arc::downgrade(&connection.0));
         connection
     }

@@ -18,8 +18,15 @@ const LAST_WORDS_WITHIN: Duration = Duration::from_secs(1);
 /// The command is killed when the stream is dropped. If it ends by itself, the receiver gets its last words.
 pub fn start(command: &str) -> io::Result<(DuplexStream, oneshot::Receiver<String>)> {
     let mut shell = Command::new("sh");
-    shell.arg("-c").arg(format!("exec {command}")).kill_on_drop(true);
-    let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    shell
+        .arg("-c")
+        .arg(format!("exec {command}"))
+        .kill_on_drop(true);
+    let mut child = shell
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
     let (Some(mut input), Some(mut output), Some(mut errors)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -28,7 +35,11 @@ pub fn start(command: &str) -> io::Result<(DuplexStream, oneshot::Receiver<Strin
     let ((near, far), (tell, last_words)) = (duplex(BUFFER_SIZE), oneshot::channel());
     let complaint = tokio::spawn(async move {
         let mut text = Vec::new();
-        (&mut errors).take(COMPLAINT_LIMIT).read_to_end(&mut text).await.ok();
+        (&mut errors)
+            .take(COMPLAINT_LIMIT)
+            .read_to_end(&mut text)
+            .await
+            .ok();
         copy(&mut errors, &mut sink()).await.ok();
         last_line(&text)
     });

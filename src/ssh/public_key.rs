@@ -32,22 +32,36 @@ impl PublicKey {
     }
 
     pub fn fingerprint(&self) -> String {
-        format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(Sha256::digest(&self.0)))
+        format!(
+            "SHA256:{}",
+            BASE64_STANDARD_NO_PAD.encode(Sha256::digest(&self.0))
+        )
     }
 
     pub fn is_certificate(&self) -> bool {
-        self.key_type().is_some_and(|name| name.ends_with(CERTIFICATE_SUFFIX))
+        self.key_type()
+            .is_some_and(|name| name.ends_with(CERTIFICATE_SUFFIX))
     }
 
     /// A certificate holds its key's fields, without the name of their type.
     pub fn certifies(&self, key: &Self) -> bool {
-        let fields = key.key_type().and_then(|name| key.0.get(size_of::<u32>() + name.len()..)).unwrap_or_default();
-        self.is_certificate() && !fields.is_empty() && self.0.windows(fields.len()).any(|bytes| bytes == fields)
+        let fields = key
+            .key_type()
+            .and_then(|name| key.0.get(size_of::<u32>() + name.len()..))
+            .unwrap_or_default();
+        self.is_certificate()
+            && !fields.is_empty()
+            && self.0.windows(fields.len()).any(|bytes| bytes == fields)
     }
 
     pub fn is_rsa_shorter_than(&self, bits: usize) -> bool {
-        let Ok(key) = ssh_key::PublicKey::from_bytes(&self.0) else { return false };
-        let modulus = key.key_data().rsa().and_then(|rsa| rsa.n.as_positive_bytes());
+        let Ok(key) = ssh_key::PublicKey::from_bytes(&self.0) else {
+            return false;
+        };
+        let modulus = key
+            .key_data()
+            .rsa()
+            .and_then(|rsa| rsa.n.as_positive_bytes());
         modulus.is_some_and(|bytes| 8 * bytes.len() < bits)
     }
 

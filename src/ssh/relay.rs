@@ -26,7 +26,17 @@ pub async fn docker(connection: &Connection, socket: &str, privilege: &Privilege
 
 pub async fn tcp(connection: &Connection, address: SocketAddr) -> Relayed {
     let (ip, port) = (address.ip().to_string(), address.port().to_string());
-    let channel = connection.start(&["sh", "-c", include_str!("relay.sh"), "sh", &ip, &port, CONNECTED]).await?;
+    let channel = connection
+        .start(&[
+            "sh",
+            "-c",
+            include_str!("relay.sh"),
+            "sh",
+            &ip,
+            &port,
+            CONNECTED,
+        ])
+        .await?;
     after_greeting(channel, format!("{CONNECTED}\n").as_bytes()).await
 }
 
@@ -34,7 +44,9 @@ async fn after_greeting(mut channel: Channel, ending: &[u8]) -> Relayed {
     let mut greeting = Vec::new();
     while !greeting.ends_with(ending) {
         match channel.read_u8().await {
-            Ok(_) if greeting.len() == TEXT_LIMIT => return Ok(Err("it printed something unexpected".into())),
+            Ok(_) if greeting.len() == TEXT_LIMIT => {
+                return Ok(Err("it printed something unexpected".into()));
+            }
             Ok(byte) => greeting.push(byte),
             Err(_) => return complaint(channel).await.map(Err),
         }
@@ -45,6 +57,14 @@ async fn after_greeting(mut channel: Channel, ending: &[u8]) -> Relayed {
 async fn complaint(channel: Channel) -> Result<String, Error> {
     let mut text = Vec::new();
     // A stream in memory cannot fail.
-    let _ = channel.stderr.take(TEXT_LIMIT as u64).read_to_end(&mut text).await;
-    channel.failure.get().cloned().map_or_else(|| Ok(super::command::last_line(&text)), Err)
+    let _ = channel
+        .stderr
+        .take(TEXT_LIMIT as u64)
+        .read_to_end(&mut text)
+        .await;
+    channel
+        .failure
+        .get()
+        .cloned()
+        .map_or_else(|| Ok(super::command::last_line(&text)), Err)
 }

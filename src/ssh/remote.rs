@@ -34,7 +34,13 @@ struct Ways {
 
 impl Remote {
     pub fn new(access: Arc<SshAccess>, client: Client, pool: Pool) -> Self {
-        Self { access, client, settings: Rest::new(&pool.demands), pool, current: Mutex::default() }
+        Self {
+            access,
+            client,
+            settings: Rest::new(&pool.demands),
+            pool,
+            current: Mutex::default(),
+        }
     }
 
     /// Has the next use log in afresh. A session keeps the groups and the view of files that it began with.
@@ -48,11 +54,15 @@ impl Remote {
     pub async fn run_script(&self, script: &[u8]) -> Result<Output, Error> {
         self.attempt(async |ways| {
             let privilege = self.privilege(ways).await?;
-            let mut output = ways.connection.run(&shell_words::join(privilege.command(&["sh"])), script).await?;
+            let mut output = ways
+                .connection
+                .run(&shell_words::join(privilege.command(&["sh"])), script)
+                .await?;
             if output.status != 0 && matches!(privilege, Privilege::User(_)) {
                 ways.is_in_doubt.store(true, Relaxed);
                 let how = privilege.describe(&ways.connection.settings().user);
-                output.stderr = [output.stderr.trim_ascii_end(), b"; it ran ", how.as_bytes()].concat();
+                output.stderr =
+                    [output.stderr.trim_ascii_end(), b"; it ran ", how.as_bytes()].concat();
             }
             Ok(output)
         })
@@ -73,11 +83,19 @@ impl Remote {
                 }
             }
             let privilege = self.privilege(ways).await?;
-            let channel = relay::docker(&ways.connection, socket, privilege).await?.map_err(|cause| {
-                tried.push(format!("`docker system dial-stdio` {}: {cause}", privilege.describe(&settings.user)));
-                self.pool.retire(&ways.connection);
-                Error::NoWayToDocker { host: settings.host(), tried }
-            })?;
+            let channel = relay::docker(&ways.connection, socket, privilege)
+                .await?
+                .map_err(|cause| {
+                    tried.push(format!(
+                        "`docker system dial-stdio` {}: {cause}",
+                        privilege.describe(&settings.user)
+                    ));
+                    self.pool.retire(&ways.connection);
+                    Error::NoWayToDocker {
+                        host: settings.host(),
+                        tried,
+                    }
+                })?;
             ways.relays_docker.store(true, Relaxed);
             Ok(channel)
         })
@@ -94,26 +112,40 @@ impl Remote {
                 }
             }
             let host = ways.connection.settings().host();
-            relay::tcp(&ways.connection, address).await?.map_err(|cause| match cause.contains("Connection refused") {
-                true => Error::PortClosed,
-                false => Error::RelayFailed { host, address, cause },
-            })
+            relay::tcp(&ways.connection, address)
+                .await?
+                .map_err(|cause| match cause.contains("Connection refused") {
+                    true => Error::PortClosed,
+                    false => Error::RelayFailed {
+                        host,
+                        address,
+                        cause,
+                    },
+                })
         })
         .await
     }
 
     async fn privilege<'a>(&self, ways: &'a Ways) -> Result<&'a Privilege, Error> {
-        ways.privilege.get_or_try_init(|| Privilege::find(&ways.connection, self.access.sudo)).await
+        ways.privilege
+            .get_or_try_init(|| Privilege::find(&ways.connection, self.access.sudo))
+            .await
     }
 
-    async fn attempt<T>(&self, work: impl AsyncFnOnce(&Ways) -> Result<T, Error>) -> Result<T, Error> {
+    async fn attempt<T>(
+        &self,
+        work: impl AsyncFnOnce(&Ways) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let ways = self.ways().await?;
         work(&ways).await.inspect_err(|error| {
             if error.needs_person() {
                 self.settings.end();
             }
             // A port that nothing listens on is routine.
-            if !matches!(error, Error::PortClosed | Error::ChannelRefused { .. } | Error::RelayFailed { .. }) {
+            if !matches!(
+                error,
+                Error::PortClosed | Error::ChannelRefused { .. } | Error::RelayFailed { .. }
+            ) {
                 ways.is_in_doubt.store(true, Relaxed);
             }
         })
@@ -133,7 +165,10 @@ impl Remote {
 
     async fn ways(&self) -> Result<Arc<Ways>, Error> {
         let mut current = self.current.lock().await;
-        if let Some(ways) = current.as_ref().filter(|ways| !ways.is_in_doubt.load(Relaxed)) {
+        if let Some(ways) = current
+            .as_ref()
+            .filter(|ways| !ways.is_in_doubt.load(Relaxed))
+        {
             return Ok(Arc::clone(ways));
         }
         let settings = self.read_settings().await?;

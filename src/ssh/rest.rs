@@ -35,11 +35,18 @@ pub struct Rest<T> {
 
 impl<T: Clone> Rest<T> {
     pub fn new(demands: &Demands) -> Self {
-        Self { demands: demands.clone(), last: Arc::default() }
+        Self {
+            demands: demands.clone(),
+            last: Arc::default(),
+        }
     }
 
     pub fn begin(&self, value: T) {
-        let outcome = Outcome { value, at: Instant::now(), demands: self.demands.0.load(Relaxed) };
+        let outcome = Outcome {
+            value,
+            at: Instant::now(),
+            demands: self.demands.0.load(Relaxed),
+        };
         *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
     }
 
@@ -50,7 +57,9 @@ impl<T: Clone> Rest<T> {
     /// `None` once it is over.
     pub fn get(&self) -> Option<T> {
         let last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let lasts = |last: &&Outcome<T>| last.at.elapsed() < REST && last.demands == self.demands.0.load(Relaxed);
+        let lasts = |last: &&Outcome<T>| {
+            last.at.elapsed() < REST && last.demands == self.demands.0.load(Relaxed)
+        };
         last.as_ref().filter(lasts).map(|last| last.value.clone())
     }
 }

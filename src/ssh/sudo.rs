@@ -19,20 +19,33 @@ impl Privilege {
         if wanted == Some(false) {
             return Ok(Self::User("`ssh.sudo` is false".into()));
         }
-        let probe = format!(r#"if [ "$(id -u)" = 0 ]; then echo {IS_ROOT}; else sudo -n sh -c :; fi"#);
+        let probe =
+            format!(r#"if [ "$(id -u)" = 0 ]; then echo {IS_ROOT}; else sudo -n sh -c :; fi"#);
         let output = connection.run(&probe, b"").await?;
         if output.status == 0 {
-            return Ok(if last_line(&output.stdout).ends_with(IS_ROOT) { Self::Root } else { Self::Sudo });
+            return Ok(if last_line(&output.stdout).ends_with(IS_ROOT) {
+                Self::Root
+            } else {
+                Self::Sudo
+            });
         }
         let (settings, cause) = (connection.settings(), last_line(&output.stderr));
         match wanted {
-            Some(_) => Err(Error::SudoRefused { host: settings.host(), user: settings.user.clone(), cause }),
+            Some(_) => Err(Error::SudoRefused {
+                host: settings.host(),
+                user: settings.user.clone(),
+                cause,
+            }),
             None => Ok(Self::User(format!("`sudo -n` failed: {cause}"))),
         }
     }
 
     pub fn command<'a>(&self, words: &[&'a str]) -> Vec<&'a str> {
-        let prefix: &[&str] = if *self == Self::Sudo { &["sudo", "-n"] } else { &[] };
+        let prefix: &[&str] = if *self == Self::Sudo {
+            &["sudo", "-n"]
+        } else {
+            &[]
+        };
         [prefix, words].concat()
     }
 

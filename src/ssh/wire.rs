@@ -110,7 +110,9 @@ impl Wire {
     pub async fn relay(&mut self) -> io::Result<()> {
         let library = tokio::net::UnixStream::from_std(self.library.try_clone()?)?;
         poll_fn(|context| {
-            let moved = poll_new_input(&library, context)?.is_ready() | self.send(context)? | self.receive(context)?;
+            let moved = poll_new_input(&library, context)?.is_ready()
+                | self.send(context)?
+                | self.receive(context)?;
             if moved {
                 context.waker().wake_by_ref();
             }
@@ -147,11 +149,17 @@ pub fn poll_append<const MOST: usize>(
 
 /// With ChaCha20, libssh2 says "would block" for a partly read packet even if the rest is here.
 pub fn has_input(socket: &UnixStream) -> bool {
-    matches!(SockRef::from(socket).peek(&mut [MaybeUninit::uninit()]), Ok(1..))
+    matches!(
+        SockRef::from(socket).peek(&mut [MaybeUninit::uninit()]),
+        Ok(1..)
+    )
 }
 
 /// Waits for input on a socket that is read behind tokio's back. The caller must read after this.
-pub fn poll_new_input(socket: &tokio::net::UnixStream, context: &mut Context) -> Poll<io::Result<()>> {
+pub fn poll_new_input(
+    socket: &tokio::net::UnixStream,
+    context: &mut Context,
+) -> Poll<io::Result<()>> {
     ready!(socket.poll_read_ready(context))?;
     // Reporting "would block" is how tokio is told to clear the readiness.
     let clear = || Err::<(), _>(io::ErrorKind::WouldBlock.into());

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::etcd::{Etcd, EtcdElection};
 use super::seal::{self, Unsealed};
-use super::{Candidate, Election, Error, Location, Sqlite, StateDirectory, Store, Term, WriterLock, read_ledger};
+use super::{
+    Candidate, Election, Error, Location, Sqlite, StateDirectory, Store, Term, WriterLock,
+    read_ledger,
+};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Choice {
@@ -28,19 +31,33 @@ impl StateDirectory {
     pub async fn choose_store(&self, location: &Location, _lock: &WriterLock) -> Result<(), Error> {
         let wanted = self.look_at(location).await?;
         let is_same = self.place(&self.location()?).is(&wanted.place);
-        let current = if is_same { wanted.clone() } else { self.look_at_current().await? };
+        let current = if is_same {
+            wanted.clone()
+        } else {
+            self.look_at_current().await?
+        };
         relocation::switch(&current, &wanted)?;
-        self.remember(location, wanted.holding != Holding::Unknown || (is_same && self.choice()?.answered))
+        self.remember(
+            location,
+            wanted.holding != Holding::Unknown || (is_same && self.choice()?.answered),
+        )
     }
 
     /// `None` if no operator has ever run here. Nothing is created.
     pub fn open_to_read(&self) -> Result<Option<Arc<dyn Store>>, Error> {
         let location = self.location()?;
         let store: Option<Box<dyn Store>> = match &location {
-            Location::Sqlite => self.existing_database()?.map(|database| Box::new(database) as _),
+            Location::Sqlite => self
+                .existing_database()?
+                .map(|database| Box::new(database) as _),
             Location::Etcd(etcd) => Some(Box::new(Etcd::new(etcd)?)),
         };
-        Ok(store.map(|store| Arc::new(Unsealed { store, place: self.place(&location) }) as _))
+        Ok(store.map(|store| {
+            Arc::new(Unsealed {
+                store,
+                place: self.place(&location),
+            }) as _
+        }))
     }
 
     /// Refused at once while another operator leads. Call `resign` when done.
@@ -49,7 +66,13 @@ impl StateDirectory {
         let term = self.seize(&location).await?;
         let usable = seal::refuse_if_sealed(&*term, &self.place(&location)).await;
         let first_use = !answered && location != Location::Sqlite;
-        match usable.and_then(|()| if first_use { self.remember(&location, true) } else { Ok(()) }) {
+        match usable.and_then(|()| {
+            if first_use {
+                self.remember(&location, true)
+            } else {
+                Ok(())
+            }
+        }) {
             Ok(()) => Ok(term),
             Err(error) => {
                 term.resign().await;
@@ -72,12 +95,23 @@ impl StateDirectory {
 
     /// `None` for a store that cannot be shared. It fails on what a person must put right, and not on an etcd that
     /// is away.
-    pub async fn election(&self, candidate: Candidate, _lock: &WriterLock) -> Result<Option<Arc<dyn Election>>, Error> {
+    pub async fn election(
+        &self,
+        candidate: Candidate,
+        _lock: &WriterLock,
+    ) -> Result<Option<Arc<dyn Election>>, Error> {
         let Choice { location, answered } = self.choice()?;
-        let Location::Etcd(etcd) = &location else { return Ok(None) };
+        let Location::Etcd(etcd) = &location else {
+            return Ok(None);
+        };
         let (etcd, state) = (Etcd::new(etcd)?, self.clone());
-        let election = EtcdElection::new(etcd, candidate)
-            .on_first_answer(move || if answered { Ok(()) } else { state.remember(&location, true) });
+        let election = EtcdElection::new(etcd, candidate).on_first_answer(move || {
+            if answered {
+                Ok(())
+            } else {
+                state.remember(&location, true)
+            }
+        });
         match election.check().await {
             Ok(()) | Err(Error::Away { .. }) => Ok(Some(Arc::new(election))),
             Err(error) => Err(error),
@@ -90,7 +124,9 @@ impl StateDirectory {
             Location::Sqlite => Ok(Arc::new(Sqlite::open(&self.database())?)),
             Location::Etcd(etcd) => {
                 let candidate = Candidate::new(self.full_name(), None);
-                EtcdElection::new(Etcd::new(etcd)?, candidate).win_now().await
+                EtcdElection::new(Etcd::new(etcd)?, candidate)
+                    .win_now()
+                    .await
             }
         }
     }
@@ -103,17 +139,34 @@ impl StateDirectory {
     }
 
     pub(super) fn remember(&self, location: &Location, answered: bool) -> Result<(), Error> {
-        let (path, choice) = (self.choice_file(), Choice { location: location.clone(), answered });
-        self.write_private(&path, &serde_json::to_vec(&choice).map_err(|cause| Error::unusable(&path, cause))?)
+        let (path, choice) = (
+            self.choice_file(),
+            Choice {
+                location: location.clone(),
+                answered,
+            },
+        );
+        self.write_private(
+            &path,
+            &serde_json::to_vec(&choice).map_err(|cause| Error::unusable(&path, cause))?,
+        )
     }
 
     /// The store in use may refuse us, as when its password has changed, and that must not bar the way to another.
     pub(super) async fn look_at_current(&self) -> Result<Side, Error> {
         let Choice { location, answered } = self.choice()?;
-        let assume = |holding| Ok(Side { place: self.place(&location), holding });
+        let assume = |holding| {
+            Ok(Side {
+                place: self.place(&location),
+                holding,
+            })
+        };
         match location {
             Location::Sqlite => self.look_at(&location).await,
-            Location::Etcd(_) if answered => self.look_at(&location).await.or_else(|_| assume(Holding::Unknown)),
+            Location::Etcd(_) if answered => self
+                .look_at(&location)
+                .await
+                .or_else(|_| assume(Holding::Unknown)),
             Location::Etcd(_) => assume(Holding::Nothing),
         }
     }
@@ -133,29 +186,45 @@ impl StateDirectory {
             Err(Error::Away { .. }) => Holding::Unknown,
             other => other?,
         };
-        Ok(Side { place: self.place(location), holding })
+        Ok(Side {
+            place: self.place(location),
+            holding,
+        })
     }
 
     fn existing_database(&self) -> Result<Option<Sqlite>, Error> {
         let path = self.database();
-        let exists = path.try_exists().map_err(|cause| Error::unusable(self.path(), cause))?;
+        let exists = path
+            .try_exists()
+            .map_err(|cause| Error::unusable(self.path(), cause))?;
         exists.then(|| Sqlite::open(&path)).transpose()
     }
 
     fn choice(&self) -> Result<Choice, Error> {
         let path = self.choice_file();
         match std::fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|cause| Error::unusable(&path, cause)),
+            Ok(bytes) => {
+                serde_json::from_slice(&bytes).map_err(|cause| Error::unusable(&path, cause))
+            }
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Choice::default()),
             Err(cause) => Err(Error::unusable(&path, cause)),
         }
     }
 }
 
-pub(super) async fn holding(store: &dyn Store, shared_name: Option<String>) -> Result<Holding, Error> {
+pub(super) async fn holding(
+    store: &dyn Store,
+    shared_name: Option<String>,
+) -> Result<Holding, Error> {
     if let Some(seal) = seal::read(store).await? {
         return Ok(Holding::Sealed(seal));
     }
-    let has_revision = read_ledger(store).await?.is_some_and(|ledger| ledger.revision.is_some());
-    Ok(if has_revision { Holding::Cluster { shared_name } } else { Holding::Nothing })
+    let has_revision = read_ledger(store)
+        .await?
+        .is_some_and(|ledger| ledger.revision.is_some());
+    Ok(if has_revision {
+        Holding::Cluster { shared_name }
+    } else {
+        Holding::Nothing
+    })
 }

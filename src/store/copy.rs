@@ -12,7 +12,11 @@ pub async fn copy(state: &StateDirectory, from: &Location, to: &Location) -> Res
     let _lock = state.lock()?;
     let places = [from, to].map(|location| state.place(location));
     let source = state.seize(from).await?;
-    let target = if places[0].is(&places[1]) { Ok(source.clone()) } else { state.seize(to).await };
+    let target = if places[0].is(&places[1]) {
+        Ok(source.clone())
+    } else {
+        state.seize(to).await
+    };
     let copied = match target {
         Ok(target) => {
             let copied = finish(state, places, &*source, &*target).await;
@@ -32,28 +36,53 @@ async fn finish(
     source: &dyn Term,
     target: &dyn Term,
 ) -> Result<usize, Error> {
-    let from = Side { place: from, holding: holding(source, source.shared_name()).await? };
-    let to = Side { place: to, holding: holding(target, target.shared_name()).await? };
+    let from = Side {
+        place: from,
+        holding: holding(source, source.shared_name()).await?,
+    };
+    let to = Side {
+        place: to,
+        holding: holding(target, target.shared_name()).await?,
+    };
     let remaining = relocation::copy(&state.look_at_current().await?, &from, &to)?;
     let wanted = records(source).await?;
     if remaining == Remaining::Everything {
         let mut writes = replacing(records(target).await?, &wanted);
         writes.push(seal::change(target, Some(Seal::ArrivingFrom(from.place))).await?);
         target.commit(writes).await?;
-        if !records(target).await?.iter().map(contents).eq(wanted.iter().map(contents)) {
+        if !records(target)
+            .await?
+            .iter()
+            .map(contents)
+            .eq(wanted.iter().map(contents))
+        {
             let cause = "the copy differs from its source, which stays as it was".into();
-            return Err(Error::Refused { place: to.place, cause });
+            return Err(Error::Refused {
+                place: to.place,
+                cause,
+            });
         }
-        source.commit(vec![seal::change(source, Some(Seal::MovedTo(to.place))).await?]).await?;
+        source
+            .commit(vec![
+                seal::change(source, Some(Seal::MovedTo(to.place))).await?,
+            ])
+            .await?;
     }
     if remaining != Remaining::Remembering {
-        target.commit(vec![seal::change(target, None).await?]).await?;
+        target
+            .commit(vec![seal::change(target, None).await?])
+            .await?;
     }
     Ok(wanted.len())
 }
 
 async fn records(store: &dyn Store) -> Result<Vec<Entry>, Error> {
-    Ok(store.list("").await?.into_iter().filter(|entry| entry.key != seal::KEY).collect())
+    Ok(store
+        .list("")
+        .await?
+        .into_iter()
+        .filter(|entry| entry.key != seal::KEY)
+        .collect())
 }
 
 fn contents(entry: &Entry) -> (&str, &str) {
@@ -61,9 +90,20 @@ fn contents(entry: &Entry) -> (&str, &str) {
 }
 
 fn replacing(old: Vec<Entry>, new: &[Entry]) -> Vec<Write> {
-    let mut versions: BTreeMap<_, _> = old.into_iter().map(|entry| (entry.key, entry.version)).collect();
-    let put = |Entry { key, value, .. }| Write { expect: versions.remove(&key), key, value: Some(value) };
+    let mut versions: BTreeMap<_, _> = old
+        .into_iter()
+        .map(|entry| (entry.key, entry.version))
+        .collect();
+    let put = |Entry { key, value, .. }| Write {
+        expect: versions.remove(&key),
+        key,
+        value: Some(value),
+    };
     let mut writes: Vec<_> = new.iter().cloned().map(put).collect();
-    writes.extend(versions.into_iter().map(|(key, version)| Write { key, expect: Some(version), value: None }));
+    writes.extend(versions.into_iter().map(|(key, version)| Write {
+        key,
+        expect: Some(version),
+        value: None,
+    }));
     writes
 }

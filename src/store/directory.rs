@@ -39,20 +39,34 @@ impl StateDirectory {
     }
 
     pub fn create(&self) -> Result<(), Error> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(|cause| Error::unusable(&self.0, cause))
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)
+            .map_err(|cause| Error::unusable(&self.0, cause))
     }
 
     pub fn lock(&self) -> Result<WriterLock, Error> {
         self.create()?;
-        let file = File::options().append(true).create(true).mode(PRIVATE).open(self.0.join(LOCK));
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(PRIVATE)
+            .open(self.0.join(LOCK));
         let file = file.map_err(|cause| Error::unusable(&self.0, cause))?;
-        let owner = file.metadata().map_err(|cause| Error::unusable(&self.0, cause))?.uid();
+        let owner = file
+            .metadata()
+            .map_err(|cause| Error::unusable(&self.0, cause))?
+            .uid();
         match file.try_lock() {
             // Files that root wrote would be closed to the operator.
-            Ok(()) if owner != nix::unistd::geteuid().as_raw() => {
-                Err(Error::unusable(&self.0, format!("it belongs to uid {owner}; run this as that user")))
-            }
-            Ok(()) => self.make_files_private().map(|()| WriterLock { _file: file }),
+            Ok(()) if owner != nix::unistd::geteuid().as_raw() => Err(Error::unusable(
+                &self.0,
+                format!("it belongs to uid {owner}; run this as that user"),
+            )),
+            Ok(()) => self
+                .make_files_private()
+                .map(|()| WriterLock { _file: file }),
             Err(TryLockError::WouldBlock) => Err(Error::Held(self.0.clone())),
             Err(TryLockError::Error(cause)) => Err(Error::unusable(&self.0, cause)),
         }
@@ -62,7 +76,9 @@ impl StateDirectory {
     fn make_files_private(&self) -> Result<(), Error> {
         for path in PRIVATE_FILES.map(|name| self.0.join(name)) {
             match std::fs::set_permissions(&path, Permissions::from_mode(PRIVATE)) {
-                Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(Error::unusable(&path, cause)),
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(Error::unusable(&path, cause));
+                }
                 _ => {}
             }
         }
@@ -80,7 +96,11 @@ impl StateDirectory {
     /// `MACHINE:PATH`.
     pub fn full_name(&self) -> String {
         let path = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
-        format!("{}:{}", gethostname::gethostname().display(), path.display())
+        format!(
+            "{}:{}",
+            gethostname::gethostname().display(),
+            path.display()
+        )
     }
 
     /// Replaces a file whole and durably, with one that only this user can read.
@@ -106,7 +126,11 @@ impl StateDirectory {
 
     /// Removes the files that adm keeps here but for the audit log, and the directory if nothing else is in it.
     pub fn remove_files(&self) -> Result<(), Error> {
-        for path in Self::SOCKETS.iter().chain(&PRIVATE_FILES).map(|name| self.0.join(name)) {
+        for path in Self::SOCKETS
+            .iter()
+            .chain(&PRIVATE_FILES)
+            .map(|name| self.0.join(name))
+        {
             if path.exists() {
                 std::fs::remove_file(&path).map_err(|cause| Error::unusable(&path, cause))?;
             }

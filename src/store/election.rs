@@ -19,7 +19,11 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(name: String, url: Option<String>) -> Self {
-        Self { name, url, process: uuid::Uuid::new_v4().to_string() }
+        Self {
+            name,
+            url,
+            process: uuid::Uuid::new_v4().to_string(),
+        }
     }
 }
 

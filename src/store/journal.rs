@@ -44,7 +44,10 @@ pub struct Journal {
 }
 
 fn decode<T: DeserializeOwned>(entry: &Entry) -> Result<T, Error> {
-    serde_json::from_str(&entry.value).map_err(|cause| Error::Damaged { key: entry.key.clone(), cause })
+    serde_json::from_str(&entry.value).map_err(|cause| Error::Damaged {
+        key: entry.key.clone(),
+        cause,
+    })
 }
 
 fn encode(value: &impl Serialize) -> String {
@@ -57,14 +60,26 @@ fn numbered(prefix: &str, number: u64) -> String {
 }
 
 fn assemble(entries: &[Entry]) -> Result<Option<Ledger>, Error> {
-    let under = |prefix| entries.iter().filter(move |entry| entry.key.starts_with(prefix));
-    let Some(cluster) = under(CLUSTER).next() else { return Ok(None) };
+    let under = |prefix| {
+        entries
+            .iter()
+            .filter(move |entry| entry.key.starts_with(prefix))
+    };
+    let Some(cluster) = under(CLUSTER).next() else {
+        return Ok(None);
+    };
     Ok(Some(Ledger {
         cluster: decode(cluster)?,
         revision: under(REVISION).next().map(decode).transpose()?,
         waiting: under(WAITING).next().map(decode).transpose()?,
-        records: under(INSTANCES).map(decode).collect::<Result<Vec<_>, _>>()?.into(),
-        operations: under(OPERATIONS).map(decode).collect::<Result<Vec<_>, _>>()?.into(),
+        records: under(INSTANCES)
+            .map(decode)
+            .collect::<Result<Vec<_>, _>>()?
+            .into(),
+        operations: under(OPERATIONS)
+            .map(decode)
+            .collect::<Result<Vec<_>, _>>()?
+            .into(),
     }))
 }
 
@@ -73,7 +88,12 @@ pub async fn read_ledger(store: &dyn Store) -> Result<Option<Ledger>, Error> {
 }
 
 pub async fn read_operation(store: &dyn Store, id: u64) -> Result<Option<Operation>, Error> {
-    store.list(&numbered(OPERATIONS, id)).await?.first().map(decode).transpose()
+    store
+        .list(&numbered(OPERATIONS, id))
+        .await?
+        .first()
+        .map(decode)
+        .transpose()
 }
 
 /// Oldest first.
@@ -95,29 +115,62 @@ impl Journal {
     pub async fn open(store: Arc<dyn Store>, uuid: ClusterUuid) -> Result<(Self, Ledger), Error> {
         let entries = store.list("").await?;
         let saved = assemble(&entries)?;
-        let last_event = entries.iter().filter_map(|entry| entry.key.strip_prefix(EVENTS)?.parse::<u64>().ok()).max();
-        let versions = entries.into_iter().map(|entry| (entry.key, entry.version)).collect();
+        let last_event = entries
+            .iter()
+            .filter_map(|entry| entry.key.strip_prefix(EVENTS)?.parse::<u64>().ok())
+            .max();
+        let versions = entries
+            .into_iter()
+            .map(|entry| (entry.key, entry.version))
+            .collect();
         let ledger = saved.clone().unwrap_or_else(|| Ledger::new(uuid));
-        Ok((Self { store, versions, saved, next_event: last_event.map_or(0, |last| last + 1) }, ledger))
+        Ok((
+            Self {
+                store,
+                versions,
+                saved,
+                next_event: last_event.map_or(0, |last| last + 1),
+            },
+            ledger,
+        ))
     }
 
     /// Stores everything in one commit. After an error, the journal must not be used again.
-    pub async fn save(&mut self, ledger: &Ledger, events: &[Event], snapshot: Option<&Snapshot>) -> Result<(), Error> {
+    pub async fn save(
+        &mut self,
+        ledger: &Ledger,
+        events: &[Event],
+        snapshot: Option<&Snapshot>,
+    ) -> Result<(), Error> {
         let mut changes = self.changes_to(ledger);
         let ledger_changed = !changes.is_empty();
         for event in events {
             changes.insert(numbered(EVENTS, self.next_event), Some(encode(event)));
-            changes.extend(self.next_event.checked_sub(EVENTS_KEPT).map(|old| (numbered(EVENTS, old), None)));
+            changes.extend(
+                self.next_event
+                    .checked_sub(EVENTS_KEPT)
+                    .map(|old| (numbered(EVENTS, old), None)),
+            );
             self.next_event += 1;
         }
         changes.extend(snapshot.map(|snapshot| (STATUS.into(), Some(encode(snapshot)))));
         if changes.is_empty() {
             return Ok(());
         }
-        let kept: Vec<_> = changes.iter().map(|(key, value)| (key.clone(), value.is_some())).collect();
-        let writes = changes.into_iter().map(|(key, value)| Write { expect: self.versions.remove(&key), key, value });
+        let kept: Vec<_> = changes
+            .iter()
+            .map(|(key, value)| (key.clone(), value.is_some()))
+            .collect();
+        let writes = changes.into_iter().map(|(key, value)| Write {
+            expect: self.versions.remove(&key),
+            key,
+            value,
+        });
         let version = self.store.commit(writes.collect()).await?;
-        self.versions.extend(kept.into_iter().filter_map(|(key, kept)| kept.then_some((key, version))));
+        self.versions.extend(
+            kept.into_iter()
+                .filter_map(|(key, kept)| kept.then_some((key, version))),
+        );
         if ledger_changed {
             self.saved = Some(ledger.clone());
         }
@@ -131,26 +184,55 @@ impl Journal {
             changes.insert(CLUSTER.into(), Some(encode(&ledger.cluster)));
         }
         let saved_revision = saved.and_then(|saved| saved.revision.as_ref());
-        if let Some(revision) =
-            ledger.revision.as_ref().filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new)))
+        if let Some(revision) = ledger
+            .revision
+            .as_ref()
+            .filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new)))
         {
             changes.insert(REVISION.into(), Some(encode(revision)));
-            let (number, admitted, files) = (revision.number, revision.admitted, revision.files.clone());
-            let past = PastRevision { number, admitted, origin: revision.origin.clone(), files };
+            let (number, admitted, files) =
+                (revision.number, revision.admitted, revision.files.clone());
+            let past = PastRevision {
+                number,
+                admitted,
+                origin: revision.origin.clone(),
+                files,
+            };
             changes.insert(numbered(HISTORY, number), Some(encode(&past)));
-            let kept =
-                self.versions.range(HISTORY.to_owned()..numbered(HISTORY, (number + 1).saturating_sub(REVISIONS_KEPT)));
+            let kept = self.versions.range(
+                HISTORY.to_owned()..numbered(HISTORY, (number + 1).saturating_sub(REVISIONS_KEPT)),
+            );
             changes.extend(kept.map(|(key, _)| (key.clone(), None)));
         }
-        if saved.and_then(|saved| saved.waiting.as_ref()).map(Arc::as_ptr) != ledger.waiting.as_ref().map(Arc::as_ptr) {
+        if saved
+            .and_then(|saved| saved.waiting.as_ref())
+            .map(Arc::as_ptr)
+            != ledger.waiting.as_ref().map(Arc::as_ptr)
+        {
             changes.insert(WAITING.into(), ledger.waiting.as_ref().map(encode));
         }
-        let old_records = saved.into_iter().flat_map(|saved| saved.records.iter()).collect();
-        diff(old_records, ledger.records.iter(), |key| format!("{INSTANCES}{key}"), &mut changes);
-        let old_operations =
-            saved.into_iter().flat_map(|saved| saved.operations.iter()).map(|old| (&old.id, old)).collect();
+        let old_records = saved
+            .into_iter()
+            .flat_map(|saved| saved.records.iter())
+            .collect();
+        diff(
+            old_records,
+            ledger.records.iter(),
+            |key| format!("{INSTANCES}{key}"),
+            &mut changes,
+        );
+        let old_operations = saved
+            .into_iter()
+            .flat_map(|saved| saved.operations.iter())
+            .map(|old| (&old.id, old))
+            .collect();
         let operations = ledger.operations.iter().map(|new| (&new.id, new));
-        diff(old_operations, operations, |id| numbered(OPERATIONS, *id), &mut changes);
+        diff(
+            old_operations,
+            operations,
+            |id| numbered(OPERATIONS, *id),
+            &mut changes,
+        );
         changes
     }
 }
@@ -162,7 +244,8 @@ fn diff<'a, K: Ord, V: PartialEq + Serialize>(
     changes: &mut BTreeMap<String, Option<String>>,
 ) {
     changes.extend(
-        new.filter(|(key, value)| old.remove(key) != Some(value)).map(|(key, value)| (name(key), Some(encode(value)))),
+        new.filter(|(key, value)| old.remove(key) != Some(value))
+            .map(|(key, value)| (name(key), Some(encode(value)))),
     );
     changes.extend(old.into_keys().map(|key| (name(key), None)));
 }

@@ -56,7 +56,9 @@ pub(super) struct Address {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadLocation {
-    #[error("a store is `sqlite` or `etcd://[USER@]HOST:PORT[,HOST:PORT…][/PREFIX][?OPTION=VALUE&…]`")]
+    #[error(
+        "a store is `sqlite` or `etcd://[USER@]HOST:PORT[,HOST:PORT…][/PREFIX][?OPTION=VALUE&…]`"
+    )]
     Scheme,
     #[error(
         "a password here could be seen by other users; use the option `password-file`, or ADM_ETCD_PASSWORD (write any other `@` as `%40`)"
@@ -66,16 +68,26 @@ pub enum BadLocation {
     User,
     #[error("the member `{0}` is not HOST:PORT, such as `10.0.0.1:2379` or `[::1]:2379`")]
     Member(String),
-    #[error("the prefix `{0}` may hold only letters, digits, `-`, `_` and `.`, between single slashes")]
+    #[error(
+        "the prefix `{0}` may hold only letters, digits, `-`, `_` and `.`, between single slashes"
+    )]
     Prefix(String),
-    #[error("there is no option `{0}`; there are ca, cert, key, password-file, lease, history and quota")]
+    #[error(
+        "there is no option `{0}`; there are ca, cert, key, password-file, lease, history and quota"
+    )]
     Unknown(String),
     #[error("the option `{0}` is given twice")]
     Twice(String),
     #[error("the option `{option}` must be {expected}")]
-    Value { option: String, expected: &'static str },
+    Value {
+        option: String,
+        expected: &'static str,
+    },
     #[error("{given} needs {missing}")]
-    Needs { given: &'static str, missing: &'static str },
+    Needs {
+        given: &'static str,
+        missing: &'static str,
+    },
 }
 
 impl FromStr for Location {
@@ -84,20 +96,27 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, BadLocation> {
         match text.split_once("://") {
             None if text == "sqlite" => Ok(Self::Sqlite),
-            Some((scheme @ ("etcd" | "etcds"), rest)) => {
-                Ok(Self::Etcd(EtcdLocation::parse(rest, scheme == "etcds")?.into()))
-            }
+            Some((scheme @ ("etcd" | "etcds"), rest)) => Ok(Self::Etcd(
+                EtcdLocation::parse(rest, scheme == "etcds")?.into(),
+            )),
             _ => Err(BadLocation::Scheme),
         }
     }
 }
 
 fn unescape(text: &str) -> Option<String> {
-    percent_decode_str(text).decode_utf8().ok().map(String::from).filter(|text| !text.is_empty())
+    percent_decode_str(text)
+        .decode_utf8()
+        .ok()
+        .map(String::from)
+        .filter(|text| !text.is_empty())
 }
 
 fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
 }
 
 impl EtcdLocation {
@@ -106,12 +125,18 @@ impl EtcdLocation {
     }
 
     pub(super) fn place(&self) -> Place {
-        Place::Etcd { members: self.members.iter().map(Address::to_string).collect(), prefix: self.prefix.clone() }
+        Place::Etcd {
+            members: self.members.iter().map(Address::to_string).collect(),
+            prefix: self.prefix.clone(),
+        }
     }
 
     fn parse(text: &str, tls: bool) -> Result<Self, BadLocation> {
         // Before anything else, since no later error may quote a password, whatever characters it holds.
-        if text.split_once('@').is_some_and(|(before, _)| before.contains(':')) {
+        if text
+            .split_once('@')
+            .is_some_and(|(before, _)| before.contains(':'))
+        {
             return Err(BadLocation::Password);
         }
         let (text, options) = text.split_once('?').unwrap_or((text, ""));
@@ -126,7 +151,10 @@ impl EtcdLocation {
             path => return Err(BadLocation::Prefix(format!("/{path}"))),
         };
         let mut location = Self {
-            members: members.split(',').map(str::parse).collect::<Result<_, _>>()?,
+            members: members
+                .split(',')
+                .map(str::parse)
+                .collect::<Result<_, _>>()?,
             prefix,
             tls,
             ca: None,
@@ -151,8 +179,15 @@ impl EtcdLocation {
     }
 
     fn set(&mut self, option: &str, value: &str) -> Result<(), BadLocation> {
-        let bad = |expected| BadLocation::Value { option: option.into(), expected };
-        let file = || std::path::absolute(value).map(Some).map_err(|_| bad("the path of a file"));
+        let bad = |expected| BadLocation::Value {
+            option: option.into(),
+            expected,
+        };
+        let file = || {
+            std::path::absolute(value)
+                .map(Some)
+                .map_err(|_| bad("the path of a file"))
+        };
         let seconds = |least, most| {
             let time = humantime::parse_duration(value).ok();
             time.filter(|time| time.subsec_nanos() == 0 && (least..=most).contains(&time.as_secs()))
@@ -163,9 +198,14 @@ impl EtcdLocation {
             "key" => self.key = file()?,
             "password-file" => self.password_file = file()?,
             "password" => return Err(BadLocation::Password),
-            "lease" => self.lease = seconds(2, 600).ok_or_else(|| bad("whole seconds from 2s to 10m"))?,
+            "lease" => {
+                self.lease = seconds(2, 600).ok_or_else(|| bad("whole seconds from 2s to 10m"))?
+            }
             "history" if value == "all" => self.history = None,
-            "history" => self.history = Some(seconds(1, 86400).ok_or_else(|| bad("`all`, or from 1s to 24h"))?),
+            "history" => {
+                self.history =
+                    Some(seconds(1, 86400).ok_or_else(|| bad("`all`, or from 1s to 24h"))?)
+            }
             "quota" => self.quota = value.parse().map_err(|_| bad("a size, such as 8GiB"))?,
             _ => return Err(BadLocation::Unknown(option.into())),
         }
@@ -176,11 +216,21 @@ impl EtcdLocation {
         let unmet = [
             (self.cert.is_some() && self.key.is_none(), "`cert`", "`key`"),
             (self.key.is_some() && self.cert.is_none(), "`key`", "`cert`"),
-            (self.cert.is_some() && !self.tls, "`cert`", "TLS: give `ca`, or write `etcds://`"),
-            (self.password_file.is_some() && self.user.is_none(), "`password-file`", "`USER@` before the members"),
+            (
+                self.cert.is_some() && !self.tls,
+                "`cert`",
+                "TLS: give `ca`, or write `etcds://`",
+            ),
+            (
+                self.password_file.is_some() && self.user.is_none(),
+                "`password-file`",
+                "`USER@` before the members",
+            ),
         ];
         let first = unmet.into_iter().find(|(unmet, ..)| *unmet);
-        first.map_or(Ok(()), |(_, given, missing)| Err(BadLocation::Needs { given, missing }))
+        first.map_or(Ok(()), |(_, given, missing)| {
+            Err(BadLocation::Needs { given, missing })
+        })
     }
 }
 
@@ -191,10 +241,17 @@ impl FromStr for Address {
         let parse = || {
             let (host, port) = text.rsplit_once(':')?;
             let host = match host.strip_prefix('[') {
-                Some(rest) => rest.strip_suffix(']')?.parse::<Ipv6Addr>().ok()?.to_string(),
+                Some(rest) => rest
+                    .strip_suffix(']')?
+                    .parse::<Ipv6Addr>()
+                    .ok()?
+                    .to_string(),
                 None => is_word(host).then(|| host.to_ascii_lowercase())?,
             };
-            Some(Self { host, port: port.parse::<NonZeroU16>().ok()?.get() })
+            Some(Self {
+                host,
+                port: port.parse::<NonZeroU16>().ok()?.get(),
+            })
         };
         parse().ok_or_else(|| BadLocation::Member(text.into()))
     }
@@ -203,13 +260,19 @@ impl FromStr for Address {
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(out, "[{host}]:{port}") } else { write!(out, "{host}:{port}") }
+        if host.contains(':') {
+            write!(out, "[{host}]:{port}")
+        } else {
+            write!(out, "{host}:{port}")
+        }
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self::Etcd(etcd) = self else { return out.write_str("sqlite") };
+        let Self::Etcd(etcd) = self else {
+            return out.write_str("sqlite");
+        };
         out.write_str(if etcd.tls { "etcds://" } else { "etcd://" })?;
         if let Some(user) = &etcd.user {
             write!(out, "{}@", utf8_percent_encode(user, ESCAPED_IN_USER))?;
@@ -224,14 +287,30 @@ impl fmt::Display for Location {
             ("cert", file(&etcd.cert)),
             ("key", file(&etcd.key)),
             ("password-file", file(&etcd.password_file)),
-            ("lease", (etcd.lease != DEFAULT_LEASE).then(|| seconds(etcd.lease))),
-            ("history", (etcd.history != Some(DEFAULT_HISTORY)).then(|| etcd.history.map_or("all".into(), seconds))),
-            ("quota", (etcd.quota != DEFAULT_QUOTA).then(|| etcd.quota.as_u64().to_string())),
+            (
+                "lease",
+                (etcd.lease != DEFAULT_LEASE).then(|| seconds(etcd.lease)),
+            ),
+            (
+                "history",
+                (etcd.history != Some(DEFAULT_HISTORY))
+                    .then(|| etcd.history.map_or("all".into(), seconds)),
+            ),
+            (
+                "quota",
+                (etcd.quota != DEFAULT_QUOTA).then(|| etcd.quota.as_u64().to_string()),
+            ),
         ];
-        let given = options.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let given = options
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)));
         for (position, (name, value)) in given.enumerate() {
             let separator = if position == 0 { '?' } else { '&' };
-            write!(out, "{separator}{name}={}", utf8_percent_encode(&value, ESCAPED_IN_OPTION))?;
+            write!(
+                out,
+                "{separator}{name}={}",
+                utf8_percent_encode(&value, ESCAPED_IN_OPTION)
+            )?;
         }
         Ok(())
     }

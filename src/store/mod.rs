@@ -20,7 +20,8 @@ pub use copy::copy;
 pub use directory::{StateDirectory, WriterLock};
 pub use election::{Candidate, Election, Term};
 pub use journal::{
-    Journal, PastRevision, random_uuid, read_events, read_ledger, read_operation, read_revisions, read_snapshot,
+    Journal, PastRevision, random_uuid, read_events, read_ledger, read_operation, read_revisions,
+    read_snapshot,
 };
 pub use location::{BadLocation, EtcdLocation, Location};
 pub use snapshot::Snapshot;
@@ -56,13 +57,23 @@ pub enum Error {
     #[error("another writer changed the record `{0}`")]
     Conflict(String),
     #[error("{place} has format {found}, and this adm reads up to {known}; use a newer adm")]
-    TooNew { place: String, found: u32, known: u32 },
+    TooNew {
+        place: String,
+        found: u32,
+        known: u32,
+    },
     #[error("an operator already holds the state in {}; stop it, or use `adm wait` to follow it", .0.display())]
     Held(PathBuf),
     #[error("the stored record `{key}` is damaged: {cause}")]
-    Damaged { key: String, cause: serde_json::Error },
+    Damaged {
+        key: String,
+        cause: serde_json::Error,
+    },
     #[error("cannot use the state in {}: {cause}", path.display())]
-    Unusable { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
+    Unusable {
+        path: PathBuf,
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
     /// A commit that ends in this may have been made, but not after the next term began.
     #[error("this process no longer leads, so it may not write the state")]
     Deposed,
@@ -85,7 +96,13 @@ impl From<Objection> for Error {
 }
 
 impl Error {
-    fn unusable(path: &std::path::Path, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self::Unusable { path: path.into(), cause: cause.into() }
+    fn unusable(
+        path: &std::path::Path,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Self::Unusable {
+            path: path.into(),
+            cause: cause.into(),
+        }
     }
 }

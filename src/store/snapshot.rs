@@ -26,7 +26,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn aged(self) -> Self {
-        Self { age_seconds: SystemClock.now().gap(self.observed_at).as_secs(), ..self }
+        Self {
+            age_seconds: SystemClock.now().gap(self.observed_at).as_secs(),
+            ..self
+        }
     }
 
     pub fn new(status: Status, world: &World<'_>) -> Self {

@@ -23,14 +23,29 @@ impl Sqlite {
     /// Opens the file, creating it if need be.
     pub fn open(path: &Path) -> Result<Self, Error> {
         // SQLite gives its other files this one's mode. To open and close one that exists would drop SQLite's locks.
-        match File::options().write(true).create_new(true).mode(0o600).open(path) {
-            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => return Err(Error::unusable(path, cause)),
+        match File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path)
+        {
+            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
+                return Err(Error::unusable(path, cause));
+            }
             created => drop(created),
         }
-        let mut connection = Connection::open(path).map_err(|cause| Error::unusable(path, cause))?;
+        let mut connection =
+            Connection::open(path).map_err(|cause| Error::unusable(path, cause))?;
         match prepare(&mut connection).map_err(|cause| Error::unusable(path, cause))? {
-            FORMAT => Ok(Self { path: path.into(), connection: Arc::new(Mutex::new(connection)) }),
-            found => Err(Error::TooNew { place: path.display().to_string(), found, known: FORMAT }),
+            FORMAT => Ok(Self {
+                path: path.into(),
+                connection: Arc::new(Mutex::new(connection)),
+            }),
+            found => Err(Error::TooNew {
+                place: path.display().to_string(),
+                found,
+                known: FORMAT,
+            }),
         }
     }
 
@@ -39,9 +54,12 @@ impl Sqlite {
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let connection = self.connection.clone();
-        let task =
-            tokio::task::spawn_blocking(move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner)));
-        let result = task.await.map_err(|cause| Error::unusable(&self.path, cause))?;
+        let task = tokio::task::spawn_blocking(move || {
+            work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner))
+        });
+        let result = task
+            .await
+            .map_err(|cause| Error::unusable(&self.path, cause))?;
         result.map_err(|cause| Error::unusable(&self.path, cause))
     }
 }
@@ -69,10 +87,17 @@ impl Store for Sqlite {
     async fn list(&self, prefix: &str) -> Result<Vec<Entry>, Error> {
         let range = [prefix.to_owned(), format!("{prefix}{}", char::MAX)];
         self.run(move |connection| {
-            let mut query = connection
-                .prepare("SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key")?;
+            let mut query = connection.prepare(
+                "SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key",
+            )?;
             query
-                .query_map(range, |row| Ok(Entry { key: row.get(0)?, version: row.get(1)?, value: row.get(2)? }))?
+                .query_map(range, |row| {
+                    Ok(Entry {
+                        key: row.get(0)?,
+                        version: row.get(1)?,
+                        value: row.get(2)?,
+                    })
+                })?
                 .collect()
         })
         .await
@@ -80,19 +105,27 @@ impl Store for Sqlite {
 
     async fn commit(&self, writes: Vec<Write>) -> Result<i64, Error> {
         self.run(move |connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let version =
-                transaction.query_row("UPDATE commits SET count = count + 1 RETURNING count", [], |row| row.get(0))?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let version = transaction.query_row(
+                "UPDATE commits SET count = count + 1 RETURNING count",
+                [],
+                |row| row.get(0),
+            )?;
             for Write { key, expect, value } in writes {
-                let found =
-                    transaction.query_row("SELECT version FROM records WHERE key = ?", [&key], |row| row.get(0));
+                let found = transaction.query_row(
+                    "SELECT version FROM records WHERE key = ?",
+                    [&key],
+                    |row| row.get(0),
+                );
                 if found.optional()? != expect {
                     return Ok(Err(Error::Conflict(key)));
                 }
                 match value {
-                    Some(value) => {
-                        transaction.execute("REPLACE INTO records VALUES (?, ?, ?)", (key, version, value))?
-                    }
+                    Some(value) => transaction.execute(
+                        "REPLACE INTO records VALUES (?, ?, ?)",
+                        (key, version, value),
+                    )?,
                     None => transaction.execute("DELETE FROM records WHERE key = ?", [key])?,
                 };
             }

@@ -8,12 +8,22 @@ use crate::fixture::{LONG_LEASE, Seat, assert_says, contents, delete, noise, put
 async fn contract(seat: Seat) {
     let (store, reader) = (seat.writer().await.unwrap(), seat.reader());
     let old = store.commit(vec![put("a", None, "1")]).await.unwrap();
-    store.commit(vec![delete("a", Some(old)), delete("never", None)]).await.unwrap();
+    store
+        .commit(vec![delete("a", Some(old)), delete("never", None)])
+        .await
+        .unwrap();
     let new = store.commit(vec![put("a", None, "2")]).await.unwrap();
-    for wrong in [put("a", None, "3"), put("a", Some(old), "3"), delete("a", Some(old)), put("absent", Some(new), "3")]
-    {
+    for wrong in [
+        put("a", None, "3"),
+        put("a", Some(old), "3"),
+        delete("a", Some(old)),
+        put("absent", Some(new), "3"),
+    ] {
         let result = store.commit(vec![put("b", None, "3"), wrong.clone()]).await;
-        assert!(matches!(&result, Err(Error::Conflict(key)) if *key == wrong.key), "{wrong:?}: {result:?}");
+        assert!(
+            matches!(&result, Err(Error::Conflict(key)) if *key == wrong.key),
+            "{wrong:?}: {result:?}"
+        );
         assert_eq!(contents(&*reader, "").await, ["a=2"]);
     }
     assert_eq!(reader.list("a").await.unwrap()[0].version, new);
@@ -22,20 +32,37 @@ async fn contract(seat: Seat) {
     let mut writes = vec![delete("a", Some(new)), put("b", None, "")];
     writes.extend(odd.map(|key| put(key, None, key)));
     let version = store.commit(writes).await.unwrap();
-    assert_eq!(contents(&*reader, "a").await, odd.map(|key| format!("{key}={key}")));
+    assert_eq!(
+        contents(&*reader, "a").await,
+        odd.map(|key| format!("{key}={key}"))
+    );
     assert_eq!(contents(&*reader, "a#").await, ["a#0=a#0"]);
-    store.commit(odd.map(|key| delete(key, Some(version))).into()).await.unwrap();
+    store
+        .commit(odd.map(|key| delete(key, Some(version))).into())
+        .await
+        .unwrap();
     assert_eq!(contents(&*reader, "").await, ["b="]);
 
     let count = async |key| {
         let mut version = None;
         for number in 1..=10 {
-            version = Some(store.commit(vec![put(key, version, &number.to_string())]).await.unwrap());
+            version = Some(
+                store
+                    .commit(vec![put(key, version, &number.to_string())])
+                    .await
+                    .unwrap(),
+            );
         }
     };
     tokio::join!(count("count/x"), count("count/y"));
-    assert_eq!(contents(&*store, "count/").await, ["count/x=10", "count/y=10"]);
-    assert!(matches!(reader.commit(vec![put("c", None, "")]).await, Err(Error::Deposed)));
+    assert_eq!(
+        contents(&*store, "count/").await,
+        ["count/x=10", "count/y=10"]
+    );
+    assert!(matches!(
+        reader.commit(vec![put("c", None, "")]).await,
+        Err(Error::Deposed)
+    ));
 }
 
 #[tokio::test]
@@ -50,11 +77,19 @@ async fn a_commit_far_beyond_etcds_limits_is_seen_whole_or_not_at_all() {
     let etcd = Etcd::start(1);
     let seat = Seat::at("a", &etcd.location(LONG_LEASE)).await;
     let (term, reader, big) = (seat.lead().await, seat.reader(), noise(24 << 20));
-    let keys = |group: &'static str| (0..1500).map(move |number| format!("small/{group}{number:04}"));
-    let first = term.commit(keys("old").map(|key| put(&key, None, "old")).collect()).await.unwrap();
+    let keys =
+        |group: &'static str| (0..1500).map(move |number| format!("small/{group}{number:04}"));
+    let first = term
+        .commit(keys("old").map(|key| put(&key, None, "old")).collect())
+        .await
+        .unwrap();
 
     let mut writes: Vec<_> = keys("old").map(|key| delete(&key, Some(first))).collect();
-    writes.extend(keys("new").map(|key| put(&key, None, "new")).chain([put("big", None, &big)]));
+    writes.extend(
+        keys("new")
+            .map(|key| put(&key, None, "new"))
+            .chain([put("big", None, &big)]),
+    );
     let watch = until(async || {
         let seen = reader.list("small/").await.unwrap();
         assert!(seen.len() == 1500 && seen.iter().all(|entry| entry.value == seen[0].value));
@@ -67,19 +102,40 @@ async fn a_commit_far_beyond_etcds_limits_is_seen_whole_or_not_at_all() {
     let mut writes: Vec<_> = keys("new").map(|key| delete(&key, Some(second))).collect();
     writes.push(put("big", Some(second), "small"));
     term.commit(writes).await.unwrap();
-    assert_eq!(etcd.keys().iter().filter(|key| key.contains("@record/")).count(), 1);
+    assert_eq!(
+        etcd.keys()
+            .iter()
+            .filter(|key| key.contains("@record/"))
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
 async fn what_a_writer_left_halfway_is_never_seen_and_is_swept_by_the_next() {
     let etcd = Etcd::start(1);
     let route = etcd.route();
-    let first = Seat::at("a", &etcd.location_through(&route, LONG_LEASE)).await.lead().await;
-    let version = first.commit(vec![put("a", None, "kept"), put("b", None, "kept")]).await.unwrap();
-    let records = || etcd.keys().into_iter().filter(|key| key.contains("@record/")).count();
+    let first = Seat::at("a", &etcd.location_through(&route, LONG_LEASE))
+        .await
+        .lead()
+        .await;
+    let version = first
+        .commit(vec![put("a", None, "kept"), put("b", None, "kept")])
+        .await
+        .unwrap();
+    let records = || {
+        etcd.keys()
+            .into_iter()
+            .filter(|key| key.contains("@record/"))
+            .count()
+    };
 
     route.cut_after(3 << 19);
-    let writes = vec![put("a", Some(version), "lost"), delete("b", Some(version)), put("c", None, &noise(4 << 20))];
+    let writes = vec![
+        put("a", Some(version), "lost"),
+        delete("b", Some(version)),
+        put("c", None, &noise(4 << 20)),
+    ];
     tokio::select! {
         result = first.commit(writes) => panic!("{result:?}"),
         () = until(async || records() > 2) => {}
@@ -97,7 +153,10 @@ async fn what_a_writer_left_halfway_is_never_seen_and_is_swept_by_the_next() {
 async fn a_commit_whose_answer_is_lost_is_made_once_and_is_no_conflict() {
     let etcd = Etcd::start(1);
     let route = etcd.route();
-    let term = Seat::at("a", &etcd.location_through(&route, LONG_LEASE)).await.lead().await;
+    let term = Seat::at("a", &etcd.location_through(&route, LONG_LEASE))
+        .await
+        .lead()
+        .await;
     let reader = Seat::at("b", &etcd.location("")).await.reader();
     let first = term.commit(vec![put("a", None, "1")]).await.unwrap();
 
@@ -108,7 +167,9 @@ async fn a_commit_whose_answer_is_lost_is_made_once_and_is_no_conflict() {
     };
     let (second, ()) = tokio::join!(soon(term.commit(vec![put("a", Some(first), "2")])), mend);
     assert_eq!(second.unwrap(), first + 1);
-    term.commit(vec![put("a", Some(first + 1), "3")]).await.unwrap();
+    term.commit(vec![put("a", Some(first + 1), "3")])
+        .await
+        .unwrap();
     assert_eq!(contents(&*reader, "").await, ["a=3"]);
 }
 
@@ -128,21 +189,34 @@ async fn a_newer_format_is_refused_untouched() {
 async fn history_is_compacted_only_when_etcd_fills_up() {
     let etcd = Etcd::start(1);
     let has_history = || etcd.try_ctl(&["get", "--rev=1", "/"]).is_ok();
-    let roomy = Seat::at("a", &etcd.location("lease=10m&history=1s")).await.lead().await;
+    let roomy = Seat::at("a", &etcd.location("lease=10m&history=1s"))
+        .await
+        .lead()
+        .await;
     let version = roomy.commit(vec![put("a", None, "1")]).await.unwrap();
     tokio::time::sleep(std::time::Duration::from_millis(2200)).await;
     assert!(has_history());
     roomy.resign().await;
 
-    let cramped = Seat::at("b", &etcd.location("lease=10m&history=1s&quota=1KiB")).await.lead().await;
+    let cramped = Seat::at("b", &etcd.location("lease=10m&history=1s&quota=1KiB"))
+        .await
+        .lead()
+        .await;
     until(async || !has_history()).await;
-    cramped.commit(vec![put("a", Some(version), "2")]).await.unwrap();
+    cramped
+        .commit(vec![put("a", Some(version), "2")])
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
 async fn erasing_leaves_the_neighbours_and_no_candidate_starts_afresh() {
     let etcd = Etcd::start(1);
-    let inner = Seat::at("inner", &etcd.location(LONG_LEASE).replace("/adm?", "/adm/record?")).await;
+    let inner = Seat::at(
+        "inner",
+        &etcd.location(LONG_LEASE).replace("/adm?", "/adm/record?"),
+    )
+    .await;
     inner.found_cluster().await;
     let before = etcd.keys();
     let term = Seat::at("a", &etcd.location(LONG_LEASE)).await.lead().await;
@@ -150,7 +224,10 @@ async fn erasing_leaves_the_neighbours_and_no_candidate_starts_afresh() {
     let standby = Seat::at("b", &etcd.location("")).await.election().await;
 
     term.erase().await.unwrap();
-    assert!(matches!(term.commit(vec![put("b", None, "1")]).await, Err(Error::Deposed)));
+    assert!(matches!(
+        term.commit(vec![put("b", None, "1")]).await,
+        Err(Error::Deposed)
+    ));
     tokio::select! {
         _ = standby.campaign() => panic!("it leads an erased store"),
         () = until(async || standby.hindrance().is_some_and(|error| error.to_string().contains("erased"))) => {}

@@ -12,10 +12,16 @@ use crate::fixture::{LONG_LEASE, Seat, assert_says, contents, put, soon, until};
 async fn a_leader_that_is_cut_off_stops_before_its_rival_wins() {
     let etcd = Etcd::start(1);
     let route = etcd.route();
-    let election = Seat::at("a", &etcd.location_through(&route, "lease=6s")).await.election().await;
+    let election = Seat::at("a", &etcd.location_through(&route, "lease=6s"))
+        .await
+        .election()
+        .await;
     let first = soon(election.campaign()).await;
     // A restarted process has the same name, and no better claim.
-    let rival = Seat::at("a", &etcd.location(LONG_LEASE)).await.election().await;
+    let rival = Seat::at("a", &etcd.location(LONG_LEASE))
+        .await
+        .election()
+        .await;
     let version = first.commit(vec![put("a", None, "first")]).await.unwrap();
 
     route.cut();
@@ -24,14 +30,23 @@ async fn a_leader_that_is_cut_off_stops_before_its_rival_wins() {
         assert!(!first.is_held());
         second
     };
-    let (stuck, second) = tokio::join!(soon(first.commit(vec![put("a", Some(version), "late")])), take_over);
+    let (stuck, second) = tokio::join!(
+        soon(first.commit(vec![put("a", Some(version), "late")])),
+        take_over
+    );
     assert!(matches!(stuck, Err(Error::Deposed)), "{stuck:?}");
     assert_eq!(second.shared_name(), first.shared_name());
 
     route.restore();
-    second.commit(vec![put("a", Some(version), "second")]).await.unwrap();
+    second
+        .commit(vec![put("a", Some(version), "second")])
+        .await
+        .unwrap();
     second.resign().await;
-    assert_eq!(contents(&*soon(election.campaign()).await, "").await, ["a=second"]);
+    assert_eq!(
+        contents(&*soon(election.campaign()).await, "").await,
+        ["a=second"]
+    );
     assert!(!first.is_held());
 }
 
@@ -39,7 +54,10 @@ async fn a_leader_that_is_cut_off_stops_before_its_rival_wins() {
 async fn etcd_itself_refuses_a_writer_that_does_not_know_that_it_is_deposed() {
     let etcd = Etcd::start(1);
     let route = etcd.route();
-    let first = Seat::at("a", &etcd.location_through(&route, LONG_LEASE)).await.lead().await;
+    let first = Seat::at("a", &etcd.location_through(&route, LONG_LEASE))
+        .await
+        .lead()
+        .await;
     let version = first.commit(vec![put("a", None, "first")]).await.unwrap();
     route.lose_replies();
     etcd.ctl(&["del", "/adm/@election/leader"]);
@@ -63,11 +81,16 @@ async fn the_lead_outlasts_a_blocked_runtime_a_silent_member_and_the_death_of_et
     route.cut_one(0);
     // Longer than the term lasts without a keep-alive.
     std::thread::sleep(Duration::from_millis(10_100));
-    let version = term.commit(vec![put("a", Some(version), "2")]).await.unwrap();
+    let version = term
+        .commit(vec![put("a", Some(version), "2")])
+        .await
+        .unwrap();
 
     route.restore();
     etcd.kill(etcd.leading_member());
-    term.commit(vec![put("a", Some(version), "3")]).await.unwrap();
+    term.commit(vec![put("a", Some(version), "3")])
+        .await
+        .unwrap();
     assert_eq!(contents(&*seat.reader(), "").await, ["a=3"]);
     assert!(term.is_held());
 }
@@ -76,7 +99,10 @@ async fn the_lead_outlasts_a_blocked_runtime_a_silent_member_and_the_death_of_et
 async fn a_handover_goes_to_the_candidate_that_asked() {
     let etcd = Etcd::start(1);
     let location = etcd.location(LONG_LEASE);
-    let (a, b) = (Seat::at("a", &location).await, Seat::at("b", &location).await);
+    let (a, b) = (
+        Seat::at("a", &location).await,
+        Seat::at("b", &location).await,
+    );
     let (leader, heir) = (a.election().await, b.election().await);
     assert_eq!(heir.leader().await.unwrap(), None);
     let first = soon(leader.campaign()).await;
@@ -102,7 +128,13 @@ async fn a_handover_goes_to_the_candidate_that_asked() {
 #[tokio::test]
 async fn a_handover_that_nobody_takes_up_lapses() {
     let etcd = Etcd::start(1);
-    Seat::at("gone", &etcd.location("lease=2s")).await.election().await.ask_for_handover().await.unwrap();
+    Seat::at("gone", &etcd.location("lease=2s"))
+        .await
+        .election()
+        .await
+        .ask_for_handover()
+        .await
+        .unwrap();
     let term = Seat::at("a", &etcd.location(LONG_LEASE)).await.lead().await;
     assert!(term.is_held());
 }
@@ -112,7 +144,10 @@ async fn an_etcd_that_is_away_at_the_start_is_waited_for() {
     let mut etcd = Etcd::start(1);
     etcd.kill(0);
     let (location, corrected) = (etcd.location(""), Seat::new("corrected"));
-    let (seat, ()) = tokio::join!(Seat::at("a", &location), corrected.choose(&location).map(Result::unwrap));
+    let (seat, ()) = tokio::join!(
+        Seat::at("a", &location),
+        corrected.choose(&location).map(Result::unwrap)
+    );
     // It never answered, so nothing can be left behind in it.
     corrected.choose("sqlite").await.unwrap();
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adm::source::folder;
-use adm::store::{Candidate, Election, Error, Journal, Location, StateDirectory, Store, Term, Write, WriterLock};
+use adm::store::{
+    Candidate, Election, Error, Journal, Location, StateDirectory, Store, Term, Write, WriterLock,
+};
 use adm_controllers::model::time::Timestamp;
 use adm_controllers::workflows::admission;
 use tempfile::TempDir;
@@ -27,9 +29,16 @@ impl Seat {
         let temp = TempDir::new().unwrap();
         let state = StateDirectory::new(temp.path().join("state"));
         state.create().unwrap();
-        let lock = StateDirectory::new(temp.path().join("other")).lock().unwrap();
+        let lock = StateDirectory::new(temp.path().join("other"))
+            .lock()
+            .unwrap();
         let candidate = Candidate::new(name.into(), Some(format!("https://{name}.example")));
-        Self { state, lock, candidate, _temp: temp }
+        Self {
+            state,
+            lock,
+            candidate,
+            _temp: temp,
+        }
     }
 
     pub async fn at(name: &str, location: &str) -> Self {
@@ -43,7 +52,9 @@ impl Seat {
     }
 
     pub async fn try_election(&self) -> Result<Option<Arc<dyn Election>>, Error> {
-        self.state.election(self.candidate.clone(), &self.lock).await
+        self.state
+            .election(self.candidate.clone(), &self.lock)
+            .await
     }
 
     pub async fn election(&self) -> Arc<dyn Election> {
@@ -65,7 +76,8 @@ impl Seat {
     pub async fn found_cluster(&self) {
         let term = self.writer().await.unwrap();
         let (mut journal, mut ledger) = Journal::open(term.clone(), "ours".into()).await.unwrap();
-        let files = folder::read(concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/three-hosts").as_ref());
+        let files =
+            folder::read(concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/three-hosts").as_ref());
         admission::admit(&mut ledger, files.unwrap(), Timestamp(1));
         assert!(ledger.revision.is_some());
         journal.save(&ledger, &[], None).await.unwrap();
@@ -78,7 +90,9 @@ pub fn parse(location: &str) -> Location {
 }
 
 pub async fn soon<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(DEADLINE, work).await.expect("it never happened")
+    tokio::time::timeout(DEADLINE, work)
+        .await
+        .expect("it never happened")
 }
 
 pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
@@ -91,20 +105,36 @@ pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
 }
 
 pub fn put(key: &str, expect: Option<i64>, value: &str) -> Write {
-    Write { key: key.into(), expect, value: Some(value.into()) }
+    Write {
+        key: key.into(),
+        expect,
+        value: Some(value.into()),
+    }
 }
 
 pub fn delete(key: &str, expect: Option<i64>) -> Write {
-    Write { key: key.into(), expect, value: None }
+    Write {
+        key: key.into(),
+        expect,
+        value: None,
+    }
 }
 
 pub async fn contents(store: &dyn Store, prefix: &str) -> Vec<String> {
-    store.list(prefix).await.unwrap().iter().map(|entry| format!("{}={}", entry.key, entry.value)).collect()
+    store
+        .list(prefix)
+        .await
+        .unwrap()
+        .iter()
+        .map(|entry| format!("{}={}", entry.key, entry.value))
+        .collect()
 }
 
 /// Text that compresses little.
 pub fn noise(length: usize) -> String {
-    let block: String = std::iter::repeat_with(fastrand::alphanumeric).take(1 << 16).collect();
+    let block: String = std::iter::repeat_with(fastrand::alphanumeric)
+        .take(1 << 16)
+        .collect();
     block.repeat(length >> 16)
 }
 

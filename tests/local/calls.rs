@@ -14,12 +14,32 @@ use crate::masters::Master;
 async fn a_refused_call_is_followed_by_no_other() {
     let master = Master::start().await;
     let mut site = Site::new(master.port);
-    let [via, node] = [Role::Master, Role::DataNode].map(|role| site.intend(Action::Create, role).instance);
+    let [via, node] =
+        [Role::Master, Role::DataNode].map(|role| site.intend(Action::Create, role).instance);
     let route = "/dataReplica/add?id=7&addr=127.0.0.1%3A17310";
-    master.answer(route, (StatusCode::OK, r#"{"code":1,"msg":"set RestoreReplicaMetaForbidden failed"}"#.into()));
-    let outcome = Client(site.fleet().into()).call(&via, &Call::AddReplica { node: node.key, partition: 7 }).await;
+    master.answer(
+        route,
+        (
+            StatusCode::OK,
+            r#"{"code":1,"msg":"set RestoreReplicaMetaForbidden failed"}"#.into(),
+        ),
+    );
+    let outcome = Client(site.fleet().into())
+        .call(
+            &via,
+            &Call::AddReplica {
+                node: node.key,
+                partition: 7,
+            },
+        )
+        .await;
     assert_eq!(master.requests(), [route]);
-    assert!(outcome.unwrap_err().to_string().contains("RestoreReplicaMetaForbidden"));
+    assert!(
+        outcome
+            .unwrap_err()
+            .to_string()
+            .contains("RestoreReplicaMetaForbidden")
+    );
 }
 
 #[tokio::test]

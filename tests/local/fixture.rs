@@ -32,8 +32,11 @@ pub fn put(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
 }
 
 pub fn program(name: &str) -> PathBuf {
-    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(|path| path.join(name).is_file());
-    found.unwrap_or_else(|| panic!("these tests need `{name}` on the PATH")).join(name)
+    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .find(|path| path.join(name).is_file());
+    found
+        .unwrap_or_else(|| panic!("these tests need `{name}` on the PATH"))
+        .join(name)
 }
 
 pub struct Site {
@@ -55,22 +58,39 @@ impl Site {
                 "Zone",
                 json!({"nodesets": [{"name": "a", "hosts": [{"host": "here", "ip": "127.0.0.1", "local": true}]}]}),
             ),
-            ("Master", json!({"deploy": deploy, "config": {"listen": master_port}})),
+            (
+                "Master",
+                json!({"deploy": deploy, "config": {"listen": master_port}}),
+            ),
             ("MetaNode", json!({"deploy": deploy})),
-            ("DataNode", json!({"deploy": deploy, "disks": [{"path": disks[0]}, {"path": disks[1]}]})),
+            (
+                "DataNode",
+                json!({"deploy": deploy, "disks": [{"path": disks[0]}, {"path": disks[1]}]}),
+            ),
         ];
         let files = specs.map(|(kind, spec)| {
-            let text = format!("apiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec: {spec}\n");
+            let text = format!(
+                "apiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec: {spec}\n"
+            );
             (format!("{kind}.yaml").into(), text)
         });
         let mut ledger = Ledger::new("ours".into());
         let admission = admission::admit(&mut ledger, files.into(), Timestamp(1));
         assert!(matches!(admission, Admission::Accepted), "{admission:?}");
-        Self { temp, ledger, disks }
+        Self {
+            temp,
+            ledger,
+            disks,
+        }
     }
 
     pub fn intend(&mut self, action: Action, role: Role) -> Order {
-        let instance = self.ledger.instances().find(|instance| instance.role() == role).unwrap().clone();
+        let instance = self
+            .ledger
+            .instances()
+            .find(|instance| instance.role() == role)
+            .unwrap()
+            .clone();
         let step = Step {
             action,
             role,
@@ -87,7 +107,12 @@ impl Site {
             preparation: Vec::new(),
             charge: Default::default(),
             purpose: Some(Purpose::Rollout),
-            work: Some((instance, Work::WriteFiles { clearance: Clearance::default() })),
+            work: Some((
+                instance,
+                Work::WriteFiles {
+                    clearance: Clearance::default(),
+                },
+            )),
         };
         order::intend(&mut self.ledger, &step, &Observed::default(), Timestamp(2)).unwrap()
     }
@@ -98,9 +123,19 @@ impl Site {
 
     /// `first` gives every directory its first mark.
     pub async fn write(&self, order: &Order, first: bool) -> Result<(), Error> {
-        let paths = order.instance.places.iter().map(|place| &place.path).chain([&order.instance.home]);
-        let clearance = Clearance { initialise: paths.filter(|_| first).cloned().collect(), ..Clearance::default() };
-        self.fleet().write_files(order, &order.files(&clearance), true).await
+        let paths = order
+            .instance
+            .places
+            .iter()
+            .map(|place| &place.path)
+            .chain([&order.instance.home]);
+        let clearance = Clearance {
+            initialise: paths.filter(|_| first).cloned().collect(),
+            ..Clearance::default()
+        };
+        self.fleet()
+            .write_files(order, &order.files(&clearance), true)
+            .await
     }
 
     /// Gives the order and the instance's home.

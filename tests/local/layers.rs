@@ -10,8 +10,19 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 11] =
-    ["model", "spec", "state", "safety", "kinds", "impact", "workflows", "plan", "report", "tools", "cycle"];
+const LAYERS: [&str; 11] = [
+    "model",
+    "spec",
+    "state",
+    "safety",
+    "kinds",
+    "impact",
+    "workflows",
+    "plan",
+    "report",
+    "tools",
+    "cycle",
+];
 
 /// The source of each top-level module.
 fn modules(source: &str) -> BTreeMap<String, String> {
@@ -20,7 +31,9 @@ fn modules(source: &str) -> BTreeMap<String, String> {
     for entry in WalkDir::new(&root) {
         let path = entry.unwrap().into_path();
         let inside = path.strip_prefix(&root).unwrap().to_str().unwrap();
-        let Some(file) = inside.strip_suffix(".rs") else { continue };
+        let Some(file) = inside.strip_suffix(".rs") else {
+            continue;
+        };
         if !["lib", "main"].contains(&file) {
             let module = file.split('/').next().unwrap();
             *modules.entry(module.into()).or_default() += &fs::read_to_string(&path).unwrap();
@@ -30,25 +43,40 @@ fn modules(source: &str) -> BTreeMap<String, String> {
 }
 
 fn captured<'a>(pattern: &str, source: &'a str) -> BTreeSet<&'a str> {
-    Regex::new(pattern).unwrap().captures_iter(source).map(|found| found.get(1).unwrap().as_str()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(source)
+        .map(|found| found.get(1).unwrap().as_str())
+        .collect()
 }
 
 /// What `source` names as `crate::a` or `crate::{a, b}`.
 fn used_modules(source: &str) -> BTreeSet<&str> {
     let lists = captured(r"\bcrate::\{([^}]*)\}", source);
-    let listed = lists.into_iter().flat_map(|list| list.split(',').map(str::trim));
+    let listed = lists
+        .into_iter()
+        .flat_map(|list| list.split(',').map(str::trim));
     listed.chain(captured(r"\bcrate::(\w+)", source)).collect()
 }
 
 #[test]
 fn no_layer_of_the_controllers_uses_a_later_one() {
     let modules = modules("controllers/src");
-    assert_eq!(BTreeSet::from_iter(modules.keys().map(String::as_str)), LAYERS.into());
+    assert_eq!(
+        BTreeSet::from_iter(modules.keys().map(String::as_str)),
+        LAYERS.into()
+    );
     for (index, layer) in LAYERS.into_iter().enumerate() {
         let used = used_modules(&modules[layer]);
-        let later: Vec<_> = LAYERS[index + 1..].iter().filter(|later| used.contains(**later)).collect();
+        let later: Vec<_> = LAYERS[index + 1..]
+            .iter()
+            .filter(|later| used.contains(**later))
+            .collect();
         assert!(later.is_empty(), "{layer} uses {later:?}");
-        assert!(index == 0 || used.contains("model"), "the imports of {layer} were not found");
+        assert!(
+            index == 0 || used.contains("model"),
+            "the imports of {layer} were not found"
+        );
     }
 }
 
@@ -59,7 +87,9 @@ fn a_type_has_its_methods_in_its_own_layer() {
         let mut own = captured(r"\b(?:struct|enum) (\w+)", &source);
         // The names that `text_types!` defines.
         own.extend(
-            captured(r"(?s)\ntext_types! \{(.*?)\n\}", &source).iter().flat_map(|body| captured(r"(\w+),", body)),
+            captured(r"(?s)\ntext_types! \{(.*?)\n\}", &source)
+                .iter()
+                .flat_map(|body| captured(r"(\w+),", body)),
         );
         let extended = captured(r"(?m)^impl(?:<[^>]*>)? (\w+)(?:<[^>]*>)? \{", &source);
         let foreign: Vec<_> = extended.difference(&own).collect();
@@ -77,6 +107,9 @@ fn the_modules_of_the_program_form_no_cycle() {
         }
     }
     assert!(graph.contains_edge("cli", "api"));
-    let cycles: Vec<_> = tarjan_scc(&graph).into_iter().filter(|modules| modules.len() > 1).collect();
+    let cycles: Vec<_> = tarjan_scc(&graph)
+        .into_iter()
+        .filter(|modules| modules.len() > 1)
+        .collect();
     assert!(cycles.is_empty(), "these use one another: {cycles:?}");
 }

@@ -21,11 +21,21 @@ pub type Reply = (StatusCode, String);
 
 /// The body keeps the recording's order of keys and has no spaces between them, as Go writes it.
 pub fn recorded(name: &str) -> Reply {
-    let text = std::fs::read_to_string(repository(&format!("e2e/stand-in/replies/{name}.json"))).unwrap();
+    let text =
+        std::fs::read_to_string(repository(&format!("e2e/stand-in/replies/{name}.json"))).unwrap();
     let recording: Json = serde_json::from_str(&text).unwrap();
-    let compact = text.lines().map(|line| line.trim().replacen("\": ", "\":", 1)).collect::<String>();
-    let body = compact.split_once("\"body\":").unwrap().1.strip_suffix('}').unwrap();
-    let status = StatusCode::from_u16(recording["status"].as_u64().unwrap().try_into().unwrap()).unwrap();
+    let compact = text
+        .lines()
+        .map(|line| line.trim().replacen("\": ", "\":", 1))
+        .collect::<String>();
+    let body = compact
+        .split_once("\"body\":")
+        .unwrap()
+        .1
+        .strip_suffix('}')
+        .unwrap();
+    let status =
+        StatusCode::from_u16(recording["status"].as_u64().unwrap().try_into().unwrap()).unwrap();
     (status, recording["body"].as_str().unwrap_or(body).into())
 }
 
@@ -47,21 +57,41 @@ pub struct Master {
 impl Master {
     /// It knows both nodes: the datanode with partitions 1 to 3, and the metanode with 1 and 3.
     pub async fn start() -> Self {
-        let replies = [(GET_IP, "getIp"), (DATA_NODE, "dataNode"), (META_NODE, "metaNode"), (CLUSTER, "getCluster")];
-        let replies = Arc::new(Mutex::new(BTreeMap::from(replies.map(|(route, name)| (route, recorded(name))))));
+        let replies = [
+            (GET_IP, "getIp"),
+            (DATA_NODE, "dataNode"),
+            (META_NODE, "metaNode"),
+            (CLUSTER, "getCluster"),
+        ];
+        let replies = Arc::new(Mutex::new(BTreeMap::from(
+            replies.map(|(route, name)| (route, recorded(name))),
+        )));
         let askers = watch::Sender::new(Vec::new());
         let requests = Arc::<Mutex<Vec<_>>>::default();
         let (served, noted, asked) = (replies.clone(), askers.clone(), requests.clone());
         let router = axum::Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
-            let asker = headers.get("user-agent").map_or("", |agent| agent.to_str().unwrap());
+            let asker = headers
+                .get("user-agent")
+                .map_or("", |agent| agent.to_str().unwrap());
             asked.lock().unwrap().push(uri.to_string());
             noted.send_modify(|askers| askers.push(asker.into()));
-            served.lock().unwrap().get(uri.to_string().as_str()).cloned().ok_or(StatusCode::NOT_FOUND)
+            served
+                .lock()
+                .unwrap()
+                .get(uri.to_string().as_str())
+                .cloned()
+                .ok_or(StatusCode::NOT_FOUND)
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let server = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
-        Self { port, askers, requests, replies, _server: AbortOnDropHandle::new(server) }
+        Self {
+            port,
+            askers,
+            requests,
+            replies,
+            _server: AbortOnDropHandle::new(server),
+        }
     }
 
     pub fn answer(&self, route: &'static str, reply: Reply) {

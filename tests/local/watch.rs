@@ -30,15 +30,22 @@ async fn watching(name: &str, rescan: Duration) -> (TempDir, PathBuf, FolderWatc
 }
 
 async fn next(watch: &mut FolderWatch) -> Reading {
-    timeout(DEADLINE, watch.changed()).await.expect("nothing woke the watch");
+    timeout(DEADLINE, watch.changed())
+        .await
+        .expect("nothing woke the watch");
     watch.read().await
 }
 
 /// Follows the watch until it gives exactly these files.
 async fn expect(watch: &mut FolderWatch, files: &[(&str, &str)]) {
-    let wanted = Ok(files.iter().map(|&(name, text)| (name.into(), text.into())).collect());
+    let wanted = Ok(files
+        .iter()
+        .map(|&(name, text)| (name.into(), text.into()))
+        .collect());
     let arrival = async { while next(watch).await != wanted {} };
-    timeout(DEADLINE, arrival).await.unwrap_or_else(|_| panic!("never read {wanted:?}"));
+    timeout(DEADLINE, arrival)
+        .await
+        .unwrap_or_else(|_| panic!("never read {wanted:?}"));
 }
 
 fn flip(link: &Path, target: &str) {
@@ -79,7 +86,10 @@ async fn a_file_is_not_read_until_its_writer_closes_it() {
     let (_temp, folder, mut watch) = watching("live", HOUR).await;
     let mut file = begin_writing(&folder.join("a.yaml"), &mut watch).await;
     let fault = &watch.read().await.unwrap_err()[0];
-    assert_eq!((fault.code, fault.at.file.as_str()), (Code::HalfWritten, "a.yaml"));
+    assert_eq!(
+        (fault.code, fault.at.file.as_str()),
+        (Code::HalfWritten, "a.yaml")
+    );
     file.write_all(b" and the rest").unwrap();
     drop(file);
     expect(&mut watch, &[("a.yaml", "half and the rest")]).await;
@@ -99,7 +109,11 @@ async fn an_open_file_that_has_left_with_its_sub_folder_holds_nothing_up() {
 async fn an_emptied_file_leaves_the_last_revision_in_force() {
     let mut site = Site::new(17010);
     let (before, folder) = (site.ledger.clone(), site.temp.path());
-    before.revision.iter().flat_map(|last| &last.files).for_each(|(name, text)| put(folder.join(name.as_str()), text));
+    before
+        .revision
+        .iter()
+        .flat_map(|last| &last.files)
+        .for_each(|(name, text)| put(folder.join(name.as_str()), text));
     let mut watch = FolderWatch::new(folder.into(), HOUR);
     assert!(matches!(
         admission::admit(&mut site.ledger, watch.read().await.unwrap(), Timestamp(2)),
@@ -107,8 +121,15 @@ async fn an_emptied_file_leaves_the_last_revision_in_force() {
     ));
     // The rest is a valid cluster without it.
     put(folder.join("Cluster.yaml"), "");
-    let admission = admission::admit(&mut site.ledger, next(&mut watch).await.unwrap(), Timestamp(3));
-    assert!(matches!(&admission, Admission::Refused(faults) if faults[0].code == Code::HalfWritten), "{admission:?}");
+    let admission = admission::admit(
+        &mut site.ledger,
+        next(&mut watch).await.unwrap(),
+        Timestamp(3),
+    );
+    assert!(
+        matches!(&admission, Admission::Refused(faults) if faults[0].code == Code::HalfWritten),
+        "{admission:?}"
+    );
     assert_eq!(site.ledger, before);
 }
 
@@ -125,7 +146,13 @@ async fn a_folder_that_is_replaced_or_appears_later_is_followed() {
     };
     let made: Replace = |_, folder| put(folder.join("a.yaml"), "new");
     let flipped: Replace = |_, link| flip(link, "new");
-    let cases = [("live", by_mv), ("live", made_anew), ("link", flipped), ("later", made), ("much/later", made)];
+    let cases = [
+        ("live", by_mv),
+        ("live", made_anew),
+        ("link", flipped),
+        ("later", made),
+        ("much/later", made),
+    ];
     futures_util::future::join_all(cases.map(async |(name, replace)| {
         let (temp, folder, mut watch) = watching(name, HOUR).await;
         put(temp.path().join("new/a.yaml"), "new");
@@ -176,7 +203,11 @@ async fn a_folder_that_is_never_quiet_is_still_read() {
 #[tokio::test]
 async fn a_reading_does_not_wake_the_next() {
     let (_temp, _, mut watch) = watching("live", HOUR).await;
-    assert!(timeout(Duration::from_secs(1), watch.changed()).await.is_err());
+    assert!(
+        timeout(Duration::from_secs(1), watch.changed())
+            .await
+            .is_err()
+    );
 }
 
 #[tokio::test]

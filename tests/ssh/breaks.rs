@@ -29,7 +29,9 @@ async fn a_killed_connection_fails_its_users_and_is_replaced() {
     let mut channel = connection.open_unix(&echo).await.unwrap();
     // The command's shell is a child of the wrapper, whose parent serves the connection.
     let kill = "kill -9 $(ps -o ppid= -p $PPID)";
-    let error = without_hanging(connection.run(kill, b"")).await.unwrap_err();
+    let error = without_hanging(connection.run(kill, b""))
+        .await
+        .unwrap_err();
     assert!(matches!(error, Error::ConnectionLost { .. }), "{error}");
     without_hanging(channel.read(&mut [0])).await.unwrap_err();
     ping(&mut connection.open_unix(&echo).await.unwrap()).await;
@@ -79,9 +81,15 @@ async fn an_idle_connection_stays_up() {
 async fn callers_share_one_attempt_on_a_silent_server() {
     let folder = TempDir::new().unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let connection = Connection::new(settings(folder.path(), listener.local_addr().unwrap().port()));
+    let connection = Connection::new(settings(
+        folder.path(),
+        listener.local_addr().unwrap().port(),
+    ));
     for outcome in join_all((0..5).map(|_| connection.run("true", b""))).await {
-        assert!(matches!(outcome, Err(Error::Unreachable { .. })), "{outcome:?}");
+        assert!(
+            matches!(outcome, Err(Error::Unreachable { .. })),
+            "{outcome:?}"
+        );
     }
     let listener = listener.into_std().unwrap();
     assert_eq!(listener.incoming().map_while(Result::ok).count(), 1);
@@ -99,7 +107,10 @@ async fn a_stuck_open_spares_other_channels() {
     let _filler = TcpStream::connect(address).await.unwrap();
 
     let (stuck, queued) = tokio::join!(connection.open_tcp(address), connection.open_unix(&echo));
-    assert!(matches!(stuck, Err(Error::OpenTimedOut { .. })), "{stuck:?}");
+    assert!(
+        matches!(stuck, Err(Error::OpenTimedOut { .. })),
+        "{stuck:?}"
+    );
     ping(&mut queued.unwrap()).await;
     ping(&mut channel).await;
 }

@@ -57,7 +57,11 @@ async fn a_large_transfer_runs_beside_small_calls() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn traffic_survives_rekeying() {
-    for cipher in ["aes256-gcm@openssh.com", "chacha20-poly1305@openssh.com", "aes128-ctr"] {
+    for cipher in [
+        "aes256-gcm@openssh.com",
+        "chacha20-poly1305@openssh.com",
+        "aes128-ctr",
+    ] {
         // Much lower, and sshd re-keys after every packet and does little else.
         let config = format!("RekeyLimit 4M\nLogLevel DEBUG1\nCiphers {cipher}");
         let log = transfer_beside_small_calls(&config, 32).await;
@@ -99,9 +103,18 @@ async fn refusals_leave_the_connection_healthy() {
     }
     let listener: TcpListener = socket.listen(1).unwrap();
     let mut channel = connection.open_tcp(address).await.unwrap();
-    listener.accept().await.unwrap().0.write_all(b"up").await.unwrap();
+    listener
+        .accept()
+        .await
+        .unwrap()
+        .0
+        .write_all(b"up")
+        .await
+        .unwrap();
     let mut text = String::new();
-    without_hanging(channel.read_to_string(&mut text)).await.unwrap();
+    without_hanging(channel.read_to_string(&mut text))
+        .await
+        .unwrap();
     assert_eq!((text.as_str(), sshd.logins()), ("up", 1));
 }
 
@@ -140,7 +153,11 @@ async fn a_cancelled_open_is_closed_on_the_host() {
 #[tokio::test]
 async fn the_connection_lives_as_long_as_its_last_channel() {
     let sshd = Sshd::start("").await;
-    let mut channel = sshd.connection().open_unix(&sshd.echo_socket()).await.unwrap();
+    let mut channel = sshd
+        .connection()
+        .open_unix(&sshd.echo_socket())
+        .await
+        .unwrap();
     ping(&mut channel).await;
     assert_eq!(sshd.connections(), 1);
     drop(channel);

@@ -12,12 +12,23 @@ async fn input_output_and_status_arrive() {
     for status in [0, 3] {
         let command = format!("cat; printf '%s' \"it's\" >&2\nexit {status} # comment");
         let output = connection.run(&command, b"a\0b").await.unwrap();
-        assert_eq!(output, Output { status, stdout: b"a\0b".into(), stderr: b"it's".into() });
+        assert_eq!(
+            output,
+            Output {
+                status,
+                stdout: b"a\0b".into(),
+                stderr: b"it's".into()
+            }
+        );
     }
     let input = vec![7; 6 << 20];
-    let output = without_hanging(connection.run("cat; head -c 5000000 /dev/zero >&2", &input)).await.unwrap();
+    let output = without_hanging(connection.run("cat; head -c 5000000 /dev/zero >&2", &input))
+        .await
+        .unwrap();
     assert!(output.stdout == input && output.stderr.len() == 5_000_000);
-    let output = without_hanging(connection.run("exit 4", &input)).await.unwrap();
+    let output = without_hanging(connection.run("exit 4", &input))
+        .await
+        .unwrap();
     assert_eq!(output.status, 4);
 }
 
@@ -40,7 +51,9 @@ async fn bad_requests_and_endless_output_leave_the_connection_healthy() {
         let error = connection.open_unix(text).await.unwrap_err();
         assert!(matches!(error, Error::InvalidRequest { .. }), "{error}");
     }
-    let error = without_hanging(connection.run("yes", b"")).await.unwrap_err();
+    let error = without_hanging(connection.run("yes", b""))
+        .await
+        .unwrap_err();
     assert!(matches!(error, Error::OutputTooLarge { .. }), "{error}");
     connection.run("true", b"").await.unwrap();
     assert_eq!(sshd.logins(), 1);
@@ -58,7 +71,10 @@ async fn many_commands_share_one_connection() {
                 assert_eq!(connection.run("cat", &input).await.unwrap().stdout, input);
             })
         });
-        without_hanging(join_all(tasks)).await.into_iter().for_each(Result::unwrap);
+        without_hanging(join_all(tasks))
+            .await
+            .into_iter()
+            .for_each(Result::unwrap);
         assert_eq!(sshd.logins(), 1);
         assert!(!config.is_empty() || !sshd.log().contains("no more sessions"));
     }
@@ -84,7 +100,10 @@ async fn a_cancelled_command_that_never_exits_does_not_block_others() {
     let connection = sshd.connection();
     // It outlives its connection, so it watches for the fixture's folder to go.
     let marker = sshd.path("started");
-    let command = format!("touch {0}; while test -e {0}; do sleep 0.1; done", marker.display());
+    let command = format!(
+        "touch {0}; while test -e {0}; do sleep 0.1; done",
+        marker.display()
+    );
     tokio::select! {
         output = connection.run(&command, b"") => panic!("{output:?}"),
         () = eventually("the command starts", || marker.exists()) => {}

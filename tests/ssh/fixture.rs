@@ -37,7 +37,10 @@ fn children(parent: u32) -> Vec<u32> {
 
 fn descendants(parent: u32) -> Vec<u32> {
     let with_descendants = |child| [vec![child], descendants(child)].concat();
-    children(parent).into_iter().flat_map(with_descendants).collect()
+    children(parent)
+        .into_iter()
+        .flat_map(with_descendants)
+        .collect()
 }
 
 fn signal(name: &str, processes: &[u32]) {
@@ -108,19 +111,28 @@ pub async fn start_agent(sshd: &Sshd) -> Process {
     let mut agent = Command::new("ssh-agent");
     agent.arg("-Da").arg(&socket).stdout(Stdio::null());
     let agent = Process(agent.spawn().unwrap());
-    eventually("the agent listens", || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
+    eventually("the agent listens", || {
+        std::os::unix::net::UnixStream::connect(&socket).is_ok()
+    })
+    .await;
     agent
 }
 
 pub fn ssh_add(sshd: &Sshd, argument: impl AsRef<std::ffi::OsStr>) {
     let mut command = Command::new("ssh-add");
-    stdout_of(command.env("SSH_AUTH_SOCK", sshd.path("agent")).arg(argument));
+    stdout_of(
+        command
+            .env("SSH_AUTH_SOCK", sshd.path("agent"))
+            .arg(argument),
+    );
 }
 
 pub async fn ping(channel: &mut Channel) {
     channel.write_all(b"ping").await.unwrap();
     let mut answer = [0; 4];
-    without_hanging(channel.read_exact(&mut answer)).await.unwrap();
+    without_hanging(channel.read_exact(&mut answer))
+        .await
+        .unwrap();
     assert_eq!(&answer, b"ping");
 }
 
@@ -164,7 +176,11 @@ impl Sshd {
             .stdin(Stdio::null())
             .spawn();
         let process = Process(child.unwrap());
-        let mut sshd = Self { process, folder, port };
+        let mut sshd = Self {
+            process,
+            folder,
+            port,
+        };
         sshd.authorized_key("user", "ed25519", &[]);
         eventually("sshd listens", || {
             let exit = sshd.process.0.try_wait().unwrap();
@@ -204,8 +220,15 @@ impl Sshd {
             ..SshAccess::default()
         };
         edit(&mut access);
-        let access = SshAccess { hostname: hostname.into(), ..access };
-        Remote::new(Arc::new(access), client(self.folder.path()), Pool::default())
+        let access = SshAccess {
+            hostname: hostname.into(),
+            ..access
+        };
+        Remote::new(
+            Arc::new(access),
+            client(self.folder.path()),
+            Pool::default(),
+        )
     }
 
     /// Has it read its config and its keys again.

@@ -16,14 +16,20 @@ fn write_known_hosts(sshd: &Sshd, template: &str) -> String {
     let text = template
         .replace("HOST", "[127.0.0.1]:PORT")
         .replace("PORT", &sshd.port.to_string())
-        .replace(" KEY", &format!(" {}", public_half(&sshd.path("host_ed25519"))))
+        .replace(
+            " KEY",
+            &format!(" {}", public_half(&sshd.path("host_ed25519"))),
+        )
         .replace(" OTHER", &format!(" {}", public_half(&sshd.path("other"))));
     fs::write(sshd.path("known_hosts"), &text).unwrap();
     text
 }
 
 fn accepting(sshd: &Sshd) -> Settings {
-    Settings { accept_new_host_keys: true, ..sshd.settings() }
+    Settings {
+        accept_new_host_keys: true,
+        ..sshd.settings()
+    }
 }
 
 #[tokio::test]
@@ -48,7 +54,11 @@ async fn hashed_entries_match_only_their_host() {
     let sshd = Sshd::start("").await;
     for (template, trusted) in [("HOST KEY\n", true), ("a.example KEY\n", false)] {
         write_known_hosts(&sshd, template);
-        stdout_of(Command::new("ssh-keygen").arg("-Hf").arg(sshd.path("known_hosts")));
+        stdout_of(
+            Command::new("ssh-keygen")
+                .arg("-Hf")
+                .arg(sshd.path("known_hosts")),
+        );
         assert_eq!(log_in(sshd.settings()).await.is_ok(), trusted);
     }
 }
@@ -57,9 +67,14 @@ async fn hashed_entries_match_only_their_host() {
 async fn an_unknown_host_is_refused_with_its_fingerprint() {
     let sshd = Sshd::start("").await;
     let fingerprint = fingerprint(&sshd.path("host_ed25519"));
-    for template in
-        ["", "#HOST KEY", "[127.0.0.1]:1 KEY", "*,!HOST,!127.* KEY", "@cert-authority HOST KEY", "127.0.0.1 OTHER"]
-    {
+    for template in [
+        "",
+        "#HOST KEY",
+        "[127.0.0.1]:1 KEY",
+        "*,!HOST,!127.* KEY",
+        "@cert-authority HOST KEY",
+        "127.0.0.1 OTHER",
+    ] {
         write_known_hosts(&sshd, template);
         let error = log_in(sshd.settings()).await.expect_err(template);
         assert!(matches!(error, Error::UnknownHostKey { .. }), "{error}");
@@ -82,8 +97,14 @@ async fn changed_and_revoked_keys_are_never_accepted() {
     ] {
         let before = write_known_hosts(&sshd, template);
         let error = log_in(accepting(&sshd)).await.expect_err(template);
-        assert!(error.needs_person() && error.to_string().contains(verdict), "{error}");
-        assert_eq!(fs::read_to_string(sshd.path("known_hosts")).unwrap(), before);
+        assert!(
+            error.needs_person() && error.to_string().contains(verdict),
+            "{error}"
+        );
+        assert_eq!(
+            fs::read_to_string(sshd.path("known_hosts")).unwrap(),
+            before
+        );
     }
     assert_eq!(sshd.logins(), 0);
 }
@@ -109,7 +130,10 @@ async fn new_keys_are_recorded_once_each() {
         ..Sshd::settings(sshd)
     };
     for accept in [true, false] {
-        let logins = hosts.iter().chain(&hosts).map(|sshd| log_in(settings(sshd, accept)));
+        let logins = hosts
+            .iter()
+            .chain(&hosts)
+            .map(|sshd| log_in(settings(sshd, accept)));
         join_all(logins).await.into_iter().for_each(Result::unwrap);
         assert_eq!(fs::read_to_string(&file).unwrap().lines().count(), 3);
     }
@@ -121,13 +145,19 @@ async fn a_new_key_starts_on_its_own_line() {
     write_known_hosts(&sshd, "a.example OTHER");
     log_in(accepting(&sshd)).await.unwrap();
     let written = fs::read_to_string(sshd.path("known_hosts")).unwrap();
-    assert_eq!(written, write_known_hosts(&sshd, "a.example OTHER\nHOST KEY\n"));
+    assert_eq!(
+        written,
+        write_known_hosts(&sshd, "a.example OTHER\nHOST KEY\n")
+    );
 }
 
 #[tokio::test]
 async fn an_unreadable_file_needs_a_person() {
     let sshd = Sshd::start("").await;
-    let settings = Settings { known_hosts_file: sshd.path(""), ..accepting(&sshd) };
+    let settings = Settings {
+        known_hosts_file: sshd.path(""),
+        ..accepting(&sshd)
+    };
     let error = log_in(settings).await.unwrap_err();
     assert!(matches!(error, Error::UnusableKnownHosts { .. }), "{error}");
     assert!(error.needs_person());

@@ -10,16 +10,30 @@ use futures_util::future::join_all;
 
 use crate::fixture::*;
 
-const SHA2_ONLY: &str = "PubkeyAcceptedAlgorithms ssh-ed25519,ecdsa-sha2-nistp*,rsa-sha2-512,rsa-sha2-256";
+const SHA2_ONLY: &str =
+    "PubkeyAcceptedAlgorithms ssh-ed25519,ecdsa-sha2-nistp*,rsa-sha2-512,rsa-sha2-256";
 
 async fn log_in_with(sshd: &Sshd, key: &Path) -> Result<(), Error> {
-    log_in(Settings { keys: Keys::Only(key.to_owned()), ..sshd.settings() }).await
+    log_in(Settings {
+        keys: Keys::Only(key.to_owned()),
+        ..sshd.settings()
+    })
+    .await
 }
 
 /// The agent and passphrases come from the environment, which only a new process can be given.
-pub const CHILD: [&str; 4] = ["--exact", "user_keys::child_login", "--ignored", "--nocapture"];
+pub const CHILD: [&str; 4] = [
+    "--exact",
+    "user_keys::child_login",
+    "--ignored",
+    "--nocapture",
+];
 
-pub fn prepare_child<'a>(child: &'a mut Command, sshd: &Sshd, key: Option<&Path>) -> &'a mut Command {
+pub fn prepare_child<'a>(
+    child: &'a mut Command,
+    sshd: &Sshd,
+    key: Option<&Path>,
+) -> &'a mut Command {
     child
         .stdin(Stdio::null())
         .env_remove("ADM_SSH_PASSPHRASE")
@@ -32,7 +46,11 @@ pub fn prepare_child<'a>(child: &'a mut Command, sshd: &Sshd, key: Option<&Path>
 }
 
 fn log_in_from_child(sshd: &Sshd, key: Option<&Path>) -> String {
-    stdout_of(prepare_child(Command::new(env::current_exe().unwrap()).args(CHILD), sshd, key))
+    stdout_of(prepare_child(
+        Command::new(env::current_exe().unwrap()).args(CHILD),
+        sshd,
+        key,
+    ))
 }
 
 #[tokio::test]
@@ -63,7 +81,8 @@ async fn each_key_type_works_from_a_file() {
     let sshd = Sshd::start(SHA2_ONLY).await;
     for key_type in KEY_TYPES {
         for format in ["RFC4716", "PEM"] {
-            let key = sshd.authorized_key(&format!("{key_type}{format}"), key_type, &["-m", format]);
+            let key =
+                sshd.authorized_key(&format!("{key_type}{format}"), key_type, &["-m", format]);
             fs::remove_file(key.with_added_extension("pub")).unwrap();
             log_in_with(&sshd, &key).await.unwrap();
         }
@@ -107,7 +126,15 @@ async fn default_files_are_tried_without_an_agent() {
     fs::create_dir(sshd.path(".ssh")).unwrap();
     generate_key(&sshd.path(".ssh/id_ed25519"), "ed25519", &[]);
     let report = log_in_from_child(&sshd, None);
-    assert_mentions(&report, &["person: true", "agent: unavailable", "id_ed25519: refused", "id_rsa"]);
+    assert_mentions(
+        &report,
+        &[
+            "person: true",
+            "agent: unavailable",
+            "id_ed25519: refused",
+            "id_rsa",
+        ],
+    );
     sshd.authorized_key(".ssh/id_rsa", "rsa", &[]);
     assert_mentions(&log_in_from_child(&sshd, None), &["logged in"]);
 }
@@ -121,7 +148,10 @@ async fn too_many_wrong_keys_need_a_person() {
         ssh_add(&sshd, sshd.path(name));
     }
     let first = fingerprint(&sshd.path("a"));
-    assert_mentions(&log_in_from_child(&sshd, None), &["person: true", "MaxAuthTries", &first]);
+    assert_mentions(
+        &log_in_from_child(&sshd, None),
+        &["person: true", "MaxAuthTries", &first],
+    );
 }
 
 #[tokio::test]
@@ -141,7 +171,13 @@ async fn a_refused_key_is_not_tried_again_until_a_person_asks() {
     let authorized = fs::read(sshd.path("authorized_keys")).unwrap();
     fs::write(sshd.path("authorized_keys"), "").unwrap();
     let connection = pool.connection(sshd.settings());
-    assert!(connection.run("true", b"").await.unwrap_err().needs_person());
+    assert!(
+        connection
+            .run("true", b"")
+            .await
+            .unwrap_err()
+            .needs_person()
+    );
     fs::write(sshd.path("authorized_keys"), authorized).unwrap();
     for _ in 0..12 {
         connection.run("true", b"").await.unwrap_err();

@@ -15,8 +15,15 @@ scheduling:
 fn until_queues(office: &Office, expected: &str) {
     eventually("the queues", DEADLINE, || {
         let queues = office.json("queue list")["queues"].take();
-        let names: Vec<_> = queues.as_array().unwrap().iter().map(|queue| queue["name"].as_str().unwrap()).collect();
-        (names.join(" ") == expected).then_some(()).ok_or(names.join(" "))
+        let names: Vec<_> = queues
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|queue| queue["name"].as_str().unwrap())
+            .collect();
+        (names.join(" ") == expected)
+            .then_some(())
+            .ok_or(names.join(" "))
     });
 }
 
@@ -29,7 +36,11 @@ fn queues_are_loaded_on_save_and_a_bad_file_keeps_the_old_ones() {
     office.write("policy.yaml", "scheduling: {queues: {a: {weight: heavy}}}");
     office.assert_refused(ROOT, "admin refresh-queues", "no valid `weight`");
     eventually("a warning", DEADLINE, || {
-        office.log().contains("queues stay as they were").then_some(()).ok_or(office.log())
+        office
+            .log()
+            .contains("queues stay as they were")
+            .then_some(())
+            .ok_or(office.log())
     });
     until_queues(&office, "root default firmware");
 }
@@ -37,16 +48,30 @@ fn queues_are_loaded_on_save_and_a_bad_file_keeps_the_old_ones() {
 #[test]
 fn a_host_is_lent_by_the_queues_acls_and_its_owner_can_always_end_that() {
     let office = Office::with_policy(POLICY, "");
-    office.assert_refused(BO, "maintain enter h1", "bo may not submit to the queue default");
-    assert_says(&office.run(BO, "maintain enter h1 --queue patching"), "h1 is yours");
+    office.assert_refused(
+        BO,
+        "maintain enter h1",
+        "bo may not submit to the queue default",
+    );
+    assert_says(
+        &office.run(BO, "maintain enter h1 --queue patching"),
+        "h1 is yours",
+    );
     assert_says(&office.run(ADA, "queue show patching"), "bo");
-    office.assert_refused(ADA, "maintain enter h1 --queue patching --timeout 1s", "operation 1 on h1");
+    office.assert_refused(
+        ADA,
+        "maintain enter h1 --queue patching --timeout 1s",
+        "operation 1 on h1",
+    );
     office.assert_refused(ADA, "maintain exit h1", "operation 1, which is not yours");
     assert_says(&office.run(ADA, "maintain exit h1 --force"), "h1 is back");
 
     office.run(ADA, "maintain enter h2 --queue patching");
     office.assert_refused(BO, "maintain exit h2 --force", "lent to operation 3 of ada");
-    office.write("policy.yaml", &POLICY.replace("read: '*', lease: 'ada,bo,ci'", ""));
+    office.write(
+        "policy.yaml",
+        &POLICY.replace("read: '*', lease: 'ada,bo,ci'", ""),
+    );
     office.run(ROOT, "admin refresh-service-acl");
     office.assert_refused(BO, "op kill 3", "bo is not");
     assert_says(&office.run(ADA, "op list"), "Maintenance");
@@ -63,33 +88,89 @@ fn an_attempt_needs_its_token_even_on_the_socket_and_keeps_its_grant_across_a_re
         reply
     };
     owner(&office, "POST", "/v1/maintenance");
-    assert_eq!(owner(&office, "GET", "/v1/maintenance/{id}")["attempt"], "LAUNCHED");
-    let token = owner(&office, "POST", "/v1/maintenance/{id}/token")["token"].as_str().unwrap().to_owned();
+    assert_eq!(
+        owner(&office, "GET", "/v1/maintenance/{id}")["attempt"],
+        "LAUNCHED"
+    );
+    let token = owner(&office, "POST", "/v1/maintenance/{id}/token")["token"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let attempt = |office: &Office, token: &str, verb, body: Json| {
-        let (path, header) = (format!("/v1/attempt/{verb}"), format!("Authorization: Bearer {token}"));
+        let (path, header) = (
+            format!("/v1/attempt/{verb}"),
+            format!("Authorization: Bearer {token}"),
+        );
         let url = format!("http://adm{path}");
-        let (status, reply) =
-            office.curl(&["--unix-socket", "state/adm.sock", "-H", &header, "-d", &body.to_string(), &url]);
+        let (status, reply) = office.curl(&[
+            "--unix-socket",
+            "state/adm.sock",
+            "-H",
+            &header,
+            "-d",
+            &body.to_string(),
+            &url,
+        ]);
         assert_documented(&document, &path, &body, status, &reply);
         reply
     };
-    assert_eq!(attempt(&office, &token[..token.len() - 1], "register", json!({}))["code"], "attempt_not_found");
-    assert_eq!(attempt(&office, &token, "register", json!({"host": "here", "port": 80}))["maxHosts"], 1);
+    assert_eq!(
+        attempt(&office, &token[..token.len() - 1], "register", json!({}))["code"],
+        "attempt_not_found"
+    );
+    assert_eq!(
+        attempt(
+            &office,
+            &token,
+            "register",
+            json!({"host": "here", "port": 80})
+        )["maxHosts"],
+        1
+    );
     let mut ids = 0..;
     eventually("a grant", DEADLINE, || {
-        let reply = attempt(&office, &token, "allocate", json!({"responseId": ids.next(), "asks": ["h2"]}));
-        (reply["granted"][0]["ip"] == "198.51.100.2").then_some(()).ok_or(reply.to_string())
+        let reply = attempt(
+            &office,
+            &token,
+            "allocate",
+            json!({"responseId": ids.next(), "asks": ["h2"]}),
+        );
+        (reply["granted"][0]["ip"] == "198.51.100.2")
+            .then_some(())
+            .ok_or(reply.to_string())
     });
 
     office.serve("--policy policy.yaml");
     eventually("a leader", DEADLINE, || {
-        let reply = attempt(&office, &token, "allocate", json!({"responseId": ids.start}));
-        (reply["code"] == "not_registered").then_some(()).ok_or(reply.to_string())
+        let reply = attempt(
+            &office,
+            &token,
+            "allocate",
+            json!({"responseId": ids.start}),
+        );
+        (reply["code"] == "not_registered")
+            .then_some(())
+            .ok_or(reply.to_string())
     });
-    assert_eq!(attempt(&office, &token, "register", json!({}))["grants"][0]["host"], "h2");
-    attempt(&office, &token, "finish", json!({"status": "FAILED", "diagnostics": "no disk"}));
+    assert_eq!(
+        attempt(&office, &token, "register", json!({}))["grants"][0]["host"],
+        "h2"
+    );
+    attempt(
+        &office,
+        &token,
+        "finish",
+        json!({"status": "FAILED", "diagnostics": "no disk"}),
+    );
     let report = owner(&office, "GET", "/v1/maintenance/{id}");
-    assert_eq!([&report["state"], &report["finalStatus"], &report["diagnostics"]], ["FINISHED", "FAILED", "no disk"]);
+    assert_eq!(
+        [
+            &report["state"],
+            &report["finalStatus"],
+            &report["diagnostics"]
+        ],
+        ["FINISHED", "FAILED", "no disk"]
+    );
     assert!(!(office.run(ROOT, "audit") + &office.run(ROOT, "op show 1 -o json")).contains(&token));
 }
 
@@ -97,38 +178,102 @@ fn an_attempt_needs_its_token_even_on_the_socket_and_keeps_its_grant_across_a_re
 fn a_fleet_lock_is_recursive_and_only_its_holder_releases_it() {
     let mut office = Office::new();
     let with_id = |text: &str, host: &str, id: &str| {
-        text.replace(&format!("{host}, hostname"), &format!("{host}, fleetLockId: {id}, hostname"))
+        text.replace(
+            &format!("{host}, hostname"),
+            &format!("{host}, fleetLockId: {id}, hostname"),
+        )
     };
-    office.write("manifests/all.yaml", &with_id(&with_id(CLUSTER, "h1", "a1"), "h2", "b2"));
+    office.write(
+        "manifests/all.yaml",
+        &with_id(&with_id(CLUSTER, "h1", "a1"), "h2", "b2"),
+    );
     office.write("policy.yaml", POLICY);
     office.serve("--policy policy.yaml --listen 127.0.0.1:0");
     let document = call(&office, "GET", "/v1/openapi.json", &Json::Null).1;
-    let [token, stranger] =
-        ["ci", "guest"].map(|user| office.json(&format!("admin token create {user}"))["token"].take());
+    let [token, stranger] = ["ci", "guest"]
+        .map(|user| office.json(&format!("admin token create {user}"))["token"].take());
     let send = |token: &Json, header, verb, id, group| {
-        let (path, body) =
-            (format!("/fleetlock/{{token}}/v1/{verb}"), json!({"client_params": {"id": id, "group": group}}));
+        let (path, body) = (
+            format!("/fleetlock/{{token}}/v1/{verb}"),
+            json!({"client_params": {"id": id, "group": group}}),
+        );
         let url = office.url() + &path.replace("{token}", token.as_str().unwrap());
         let (status, reply) = office.curl(&["-H", header, "-d", &body.to_string(), &url]);
         assert_documented(&document, &path, &body, status, &reply);
         status
     };
     let lock = |verb, id, group| send(&token, "fleet-lock-protocol: true", verb, id, group);
-    assert_eq!(send(&token, "fleet-lock-protocol: false", "pre-reboot", "a1", "patching"), 400);
-    assert_eq!(send(&json!("guess"), "fleet-lock-protocol: true", "pre-reboot", "a1", "patching"), 401);
-    assert_eq!(send(&stranger, "fleet-lock-protocol: true", "pre-reboot", "a1", "patching"), 403);
-    assert_eq!([lock("pre-reboot", "c3", "patching"), lock("pre-reboot", "a1", "a b")], [400; 2]);
+    assert_eq!(
+        send(
+            &token,
+            "fleet-lock-protocol: false",
+            "pre-reboot",
+            "a1",
+            "patching"
+        ),
+        400
+    );
+    assert_eq!(
+        send(
+            &json!("guess"),
+            "fleet-lock-protocol: true",
+            "pre-reboot",
+            "a1",
+            "patching"
+        ),
+        401
+    );
+    assert_eq!(
+        send(
+            &stranger,
+            "fleet-lock-protocol: true",
+            "pre-reboot",
+            "a1",
+            "patching"
+        ),
+        403
+    );
+    assert_eq!(
+        [
+            lock("pre-reboot", "c3", "patching"),
+            lock("pre-reboot", "a1", "a b")
+        ],
+        [400; 2]
+    );
 
-    assert_eq!([lock("steady-state", "a1", "patching"), lock("pre-reboot", "a1", "patching")], [200; 2]);
-    assert_eq!([lock("pre-reboot", "a1", "patching"), lock("steady-state", "b2", "patching")], [200; 2]);
+    assert_eq!(
+        [
+            lock("steady-state", "a1", "patching"),
+            lock("pre-reboot", "a1", "patching")
+        ],
+        [200; 2]
+    );
+    assert_eq!(
+        [
+            lock("pre-reboot", "a1", "patching"),
+            lock("steady-state", "b2", "patching")
+        ],
+        [200; 2]
+    );
     let states = || {
-        office.json("op list")["operations"].as_array().unwrap().iter().map(|it| it["state"].clone()).collect::<Json>()
+        office.json("op list")["operations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["state"].clone())
+            .collect::<Json>()
     };
     assert_eq!(states(), json!(["Running"]));
     assert_eq!(lock("steady-state", "a1", "patching"), 200);
     assert_eq!(states(), json!(["Succeeded"]));
 
     office.run(ROOT, "maintain enter h2");
-    assert_eq!([lock("steady-state", "b2", "patching"), lock("pre-reboot", "b2", "patching")], [200, 423]);
+    assert_eq!(
+        [
+            lock("steady-state", "b2", "patching"),
+            lock("pre-reboot", "b2", "patching")
+        ],
+        [200, 423]
+    );
     assert!(!office.run(ROOT, "audit").contains(token.as_str().unwrap()));
 }

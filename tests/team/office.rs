@@ -16,7 +16,8 @@ pub const DEADLINE: Duration = Duration::from_secs(60);
 pub const ROOT: u32 = 0;
 pub const ADA: u32 = 61001;
 pub const BO: u32 = 61002;
-const USERS: &str = "root:x:0:0::/:/bin/sh\nada:x:61001:61001::/:/bin/sh\nbo:x:61002:61002::/:/bin/sh\n";
+const USERS: &str =
+    "root:x:0:0::/:/bin/sh\nada:x:61001:61001::/:/bin/sh\nbo:x:61002:61002::/:/bin/sh\n";
 pub const GROUPS: &str = "root:x:0:\nada:x:61001:\nbo:x:61002:\nops:x:61100:ada\n";
 
 /// Nothing listens on port 1, and adm reaches the cluster's addresses only through SSH.
@@ -56,12 +57,26 @@ pub fn assert_says(text: &str, words: &str) {
 
 impl Office {
     pub fn new() -> Self {
-        let office = Self { operator: None, temp: TempDir::new().unwrap() };
+        let office = Self {
+            operator: None,
+            temp: TempDir::new().unwrap(),
+        };
         fs::set_permissions(office.temp.path(), PermissionsExt::from_mode(0o755)).unwrap();
         // The build directory may be closed to other users. A copy that this process wrote could be busy.
-        assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_adm")).arg(office.path("adm")).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .arg(env!("CARGO_BIN_EXE_adm"))
+                .arg(office.path("adm"))
+                .status()
+                .unwrap()
+                .success()
+        );
         fs::create_dir(office.path("manifests")).unwrap();
-        for (name, text) in [("passwd", USERS), ("group", GROUPS), ("manifests/all.yaml", CLUSTER)] {
+        for (name, text) in [
+            ("passwd", USERS),
+            ("group", GROUPS),
+            ("manifests/all.yaml", CLUSTER),
+        ] {
             office.write(name, text);
         }
         office
@@ -84,7 +99,10 @@ impl Office {
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, uid: u32) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.temp.path()).env("HOME", self.temp.path()).env("ADM_STATE", self.path("state"));
+        command
+            .current_dir(self.temp.path())
+            .env("HOME", self.temp.path())
+            .env("ADM_STATE", self.path("state"));
         command.uid(uid).gid(uid);
         command
     }
@@ -92,13 +110,20 @@ impl Office {
     /// The office's users exist only in the operator's mount namespace.
     pub fn serve(&mut self, flags: &str) {
         self.stop();
-        let script =
-            "mount --bind passwd /etc/passwd && mount --bind group /etc/group && exec ./adm serve -f manifests \"$@\"";
+        let script = "mount --bind passwd /etc/passwd && mount --bind group /etc/group && exec ./adm serve -f manifests \"$@\"";
         let mut command = self.command("unshare", ROOT);
-        command.args(["--mount", "sh", "-c", script, "sh"]).args(flags.split_whitespace());
-        self.operator = Some(command.stderr(File::create(self.path("log")).unwrap()).spawn().unwrap());
+        command
+            .args(["--mount", "sh", "-c", script, "sh"])
+            .args(flags.split_whitespace());
+        self.operator = Some(
+            command
+                .stderr(File::create(self.path("log")).unwrap())
+                .spawn()
+                .unwrap(),
+        );
         eventually("the operator", DEADLINE, || {
-            self.attempt(ROOT, "admin ha-state").map_err(|error| error + &self.log())
+            self.attempt(ROOT, "admin ha-state")
+                .map_err(|error| error + &self.log())
         });
     }
 
@@ -114,17 +139,37 @@ impl Office {
     }
 
     pub fn url(&self) -> String {
-        let announced = || self.log().lines().find_map(|line| Some(line.split_once("the API is at ")?.1.to_owned()));
-        eventually("the API's address", DEADLINE, || announced().ok_or_else(|| self.log()))
+        let announced = || {
+            self.log()
+                .lines()
+                .find_map(|line| Some(line.split_once("the API is at ")?.1.to_owned()))
+        };
+        eventually("the API's address", DEADLINE, || {
+            announced().ok_or_else(|| self.log())
+        })
     }
 
     /// Gives stdout and stderr.
     pub fn attempt(&self, uid: u32, line: &str) -> Result<String, String> {
-        let Output { status, stdout, stderr } =
-            self.command(self.path("adm"), uid).args(line.split_whitespace()).output().unwrap();
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self
+            .command(self.path("adm"), uid)
+            .args(line.split_whitespace())
+            .output()
+            .unwrap();
         let said = text(&stdout) + &text(&stderr);
-        assert!(matches!(status.code(), Some(0 | 1)), "adm {line}: {status}: {said}");
-        if status.success() { Ok(said) } else { Err(said) }
+        assert!(
+            matches!(status.code(), Some(0 | 1)),
+            "adm {line}: {status}: {said}"
+        );
+        if status.success() {
+            Ok(said)
+        } else {
+            Err(said)
+        }
     }
 
     #[track_caller]
@@ -141,24 +186,42 @@ impl Office {
     #[track_caller]
     pub fn json(&self, line: &str) -> Json {
         let said = self.run(ROOT, &format!("{line} -o json"));
-        serde_json::Deserializer::from_str(&said).into_iter().next().unwrap().unwrap()
+        serde_json::Deserializer::from_str(&said)
+            .into_iter()
+            .next()
+            .unwrap()
+            .unwrap()
     }
 
     /// Each entry as `user via from action result`.
     pub fn audit(&self) -> Vec<String> {
         let line = |entry: &Json| {
-            ["user", "via", "from", "action", "result"].map(|key| entry[key].as_str().unwrap_or("-")).join(" ")
+            ["user", "via", "from", "action", "result"]
+                .map(|key| entry[key].as_str().unwrap_or("-"))
+                .join(" ")
         };
-        self.json("audit")["entries"].as_array().unwrap().iter().map(line).collect()
+        self.json("audit")["entries"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 
     /// Gives the HTTP status and the body.
     pub fn curl(&self, arguments: &[&str]) -> (u16, Json) {
         let mut curl = self.command("curl", ROOT);
-        let output = curl.args(["-sS", "--noproxy", "*", "-w", "%{http_code}"]).args(arguments).output().unwrap();
+        let output = curl
+            .args(["-sS", "--noproxy", "*", "-w", "%{http_code}"])
+            .args(arguments)
+            .output()
+            .unwrap();
         let said = text(&output.stdout);
         let (body, status) = said.split_at(said.len() - 3);
-        (status.parse().unwrap(), serde_json::from_str(body).unwrap_or_else(|_| text(&output.stderr).into()))
+        (
+            status.parse().unwrap(),
+            serde_json::from_str(body).unwrap_or_else(|_| text(&output.stderr).into()),
+        )
     }
 }
 

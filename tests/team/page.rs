@@ -32,7 +32,12 @@ const VIEWS: [(&str, &str); 5] = [
 ];
 
 fn link(office: &Office, uid: u32, flags: &str) -> String {
-    office.run(uid, &format!("ui {flags}")).lines().next().unwrap().into()
+    office
+        .run(uid, &format!("ui {flags}"))
+        .lines()
+        .next()
+        .unwrap()
+        .into()
 }
 
 fn visit(office: &Office, uid: u32) -> Browser {
@@ -59,7 +64,10 @@ fn with_manual_approval() -> Office {
 fn propose(office: &Office, memory: &str) -> String {
     office.write("manifests/all.yaml", &CLUSTER.replace("2GiB", memory));
     office.run(ROOT, "admin sync");
-    office.json("status")["waiting"]["plan"].as_str().unwrap().into()
+    office.json("status")["waiting"]["plan"]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 #[test]
@@ -73,11 +81,34 @@ fn a_link_works_once_and_its_session_follows_the_policy_and_the_token() {
     assert_eq!(browser.eval("location.hash + document.cookie"), "");
     go(&mut browser, METANODE, &["bo lacks the service logs"]);
 
-    let bearer = format!("Authorization: Bearer {}", browser.eval("localStorage['adm-session']").as_str().unwrap());
-    let status_of = |route, body| office.curl(&["-H", &bearer, "-d", body, &format!("{}/v1/{route}", office.url())]).0;
+    let bearer = format!(
+        "Authorization: Bearer {}",
+        browser
+            .eval("localStorage['adm-session']")
+            .as_str()
+            .unwrap()
+    );
+    let status_of = |route, body| {
+        office
+            .curl(&[
+                "-H",
+                &bearer,
+                "-d",
+                body,
+                &format!("{}/v1/{route}", office.url()),
+            ])
+            .0
+    };
     let instance = r#"{"instance": "h1/cubefs-master-17010"}"#;
-    let calls = [("instance", instance), ("instance/log", instance), ("login-links", "")];
-    assert_eq!(calls.map(|(route, body)| status_of(route, body)), [200, 403, 403]);
+    let calls = [
+        ("instance", instance),
+        ("instance/log", instance),
+        ("login-links", ""),
+    ];
+    assert_eq!(
+        calls.map(|(route, body)| status_of(route, body)),
+        [200, 403, 403]
+    );
     browser.click("#log-out");
     browser.until_shown("main", &["adm ui"]);
     assert_eq!(status_of("instance", instance), 401);
@@ -86,9 +117,16 @@ fn a_link_works_once_and_its_session_follows_the_policy_and_the_token() {
 
     let token = office.json("admin token create ci");
     office.write("token", token["token"].as_str().unwrap());
-    browser.open(&link(&office, BO, &format!("--server {} --token-file token", office.url())));
+    browser.open(&link(
+        &office,
+        BO,
+        &format!("--server {} --token-file token", office.url()),
+    ));
     browser.until_shown("#user", &["ci"]);
-    office.run(ROOT, &format!("admin token revoke {}", token["id"].as_str().unwrap()));
+    office.run(
+        ROOT,
+        &format!("admin token revoke {}", token["id"].as_str().unwrap()),
+    );
     browser.until_shown("main", &["adm ui"]);
 
     browser.open(&link(&office, BO, ""));
@@ -116,7 +154,13 @@ fn a_plan_shows_up_by_itself_and_only_the_one_that_was_read_is_approved_by_keybo
     browser.until_shown("main", &["A plan waits for approval"]);
     browser.click(".notice a");
     browser.until_shown("main", &[&stale, "bo lacks the service approve"]);
-    assert_eq!((browser.count("#approve:disabled"), browser.count(".edge.flowing") > 0), (1, true));
+    assert_eq!(
+        (
+            browser.count("#approve:disabled"),
+            browser.count(".edge.flowing") > 0
+        ),
+        (1, true)
+    );
     let forced = format!(
         "import('./web/api.js').then((api) => api.call('requests', {{approve: '{stale}'}})).catch((it) => it.status)"
     );
@@ -148,7 +192,13 @@ fn a_plan_shows_up_by_itself_and_only_the_one_that_was_read_is_approved_by_keybo
     browser.press("Enter");
     browser.until_shown("body", &["is approved", "revision 2"]);
     browser.until("!document.querySelector('#approve')");
-    assert!(office.audit().contains(&"ada - 127.0.0.1, page approve done".into()), "{:?}", office.audit());
+    assert!(
+        office
+            .audit()
+            .contains(&"ada - 127.0.0.1, page approve done".into()),
+        "{:?}",
+        office.audit()
+    );
     assert_eq!(browser.faults, [""; 0]);
 }
 
@@ -158,8 +208,15 @@ fn other_site(ip: &str, html: String) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-            write!(stream, "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{html}").ok();
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
+            write!(
+                stream,
+                "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n{html}"
+            )
+            .ok();
         }
     });
     url
@@ -181,28 +238,54 @@ fn another_site_can_neither_post_nor_frame_the_page() {
         browser.eval(&format!("fetch('{page}/v1/requests', {post})"));
         eventually("the frame to be blocked", DEADLINE, || {
             browser.eval("0");
-            browser.faults.drain(..).find(|fault| fault.contains("frame-ancestors")).ok_or(String::new())
+            browser
+                .faults
+                .drain(..)
+                .find(|fault| fault.contains("frame-ancestors"))
+                .ok_or(String::new())
         });
         browser.click("button");
         browser.until_shown("body", &["another site may not call"]);
     }
-    assert_eq!(office.run(ROOT, "audit --refused").matches("another site").count(), 4);
+    assert_eq!(
+        office
+            .run(ROOT, "audit --refused")
+            .matches("another site")
+            .count(),
+        4
+    );
     assert_eq!(office.json("status")["waiting"]["plan"], plan);
 }
 
 fn register(office: &Office, name: &str, tracking_url: &str) {
     let id = call(office, "POST", "/v1/maintenance", &json!({"name": name})).1["id"].take();
     let token = eventually("a token", DEADLINE, || {
-        let (_, reply) = call(office, "POST", &format!("/v1/maintenance/{id}/token"), &Json::Null);
-        reply["token"].as_str().map(|token| format!("Authorization: Bearer {token}")).ok_or(reply.to_string())
+        let (_, reply) = call(
+            office,
+            "POST",
+            &format!("/v1/maintenance/{id}/token"),
+            &Json::Null,
+        );
+        reply["token"]
+            .as_str()
+            .map(|token| format!("Authorization: Bearer {token}"))
+            .ok_or(reply.to_string())
     });
     let calls = [
         ("register", json!({"trackingUrl": tracking_url})),
-        ("allocate", json!({"responseId": 0, "progress": 0.4, "asks": ["h2"]})),
+        (
+            "allocate",
+            json!({"responseId": 0, "progress": 0.4, "asks": ["h2"]}),
+        ),
     ];
     for (verb, body) in calls {
         let url = format!("{}/v1/attempt/{verb}", office.url());
-        assert_eq!(office.curl(&["-H", &token, "-d", &body.to_string(), &url]).0, 200);
+        assert_eq!(
+            office
+                .curl(&["-H", &token, "-d", &body.to_string(), &url])
+                .0,
+            200
+        );
     }
 }
 
@@ -212,19 +295,41 @@ fn text_stays_text_and_secrets_stay_hidden_on_every_screen_and_in_both_themes() 
     office.write("manifests/.token", "open-sesame");
     let config = format!("totalMem: 2GiB, motto: '{HOSTILE}', apiToken: {{fromFile: .token}}");
     let entry = "{host: h2}, {host: h1, config: {logLevel: debug}}";
-    office.write("manifests/all.yaml", &CLUSTER.replace("totalMem: 2GiB", &config).replace("{hosts: [h1, h2]}", entry));
+    office.write(
+        "manifests/all.yaml",
+        &CLUSTER
+            .replace("totalMem: 2GiB", &config)
+            .replace("{hosts: [h1, h2]}", entry),
+    );
     office.serve("");
     let mut browser = visit(&office, ROOT);
     register(&office, HOSTILE, "javascript:window.ran=1");
     register(&office, "firmware", "https://ci.example/jobs/7");
-    register(&office, "spaced", " JavaScript:window.ran=1//https://ci.example");
-    office.write("manifests/<b>bold.yaml", &format!("apiVersion: cubefs.adm/v1\nkind: '{HOSTILE}'"));
+    register(
+        &office,
+        "spaced",
+        " JavaScript:window.ran=1//https://ci.example",
+    );
+    office.write(
+        "manifests/<b>bold.yaml",
+        &format!("apiVersion: cubefs.adm/v1\nkind: '{HOSTILE}'"),
+    );
 
-    browser.until_shown("[aria-label='What is wrong']", &["Manifests ignored", "<b>bold.yaml"]);
+    browser.until_shown(
+        "[aria-label='What is wrong']",
+        &["Manifests ignored", "<b>bold.yaml"],
+    );
     go(
         &mut browser,
         "#/operations",
-        &[HOSTILE, "javascript:window.ran=1", "spaced", "40%", "Has borrowed h2", "after operation 1"],
+        &[
+            HOSTILE,
+            "javascript:window.ran=1",
+            "spaced",
+            "40%",
+            "Has borrowed h2",
+            "after operation 1",
+        ],
     );
     assert_eq!(
         browser.eval("[...document.querySelectorAll('.tracking a')].map((it) => it.href)"),
@@ -239,9 +344,19 @@ fn text_stays_text_and_secrets_stay_hidden_on_every_screen_and_in_both_themes() 
     ] {
         browser.until_shown("tr", &row);
     }
-    let dossier = call(&office, "POST", "/v1/instance", &json!({"instance": "h1/cubefs-metanode-17210"})).1;
+    let dossier = call(
+        &office,
+        "POST",
+        "/v1/instance",
+        &json!({"instance": "h1/cubefs-metanode-17210"}),
+    )
+    .1;
     assert!(!dossier.to_string().contains("sesame"));
-    go(&mut browser, "#/instance/h1%2Fcubefs-master-17010", &["Advice", "+ metaNodeReservedMem"]);
+    go(
+        &mut browser,
+        "#/instance/h1%2Fcubefs-master-17010",
+        &["Advice", "+ metaNodeReservedMem"],
+    );
     go(&mut browser, "#/instance/%3Cb%3E", &["no instance <b>"]);
     go(&mut browser, "#/%", &["Instances ready"]);
 
@@ -252,8 +367,18 @@ fn text_stays_text_and_secrets_stay_hidden_on_every_screen_and_in_both_themes() 
         assert_eq!(browser.eval(brightness), scheme == "light");
         for (number, (place, word)) in VIEWS.into_iter().enumerate() {
             go(&mut browser, place, &[word]);
-            assert_eq!(browser.eval("document.documentElement.scrollWidth <= innerWidth"), true, "{place}");
-            assert_eq!((browser.count("main :is(img, script, b)"), browser.eval("window.ran")), (0, Json::Null));
+            assert_eq!(
+                browser.eval("document.documentElement.scrollWidth <= innerWidth"),
+                true,
+                "{place}"
+            );
+            assert_eq!(
+                (
+                    browser.count("main :is(img, script, b)"),
+                    browser.eval("window.ran")
+                ),
+                (0, Json::Null)
+            );
             browser.screenshot(&format!("{scheme}-{number}"));
         }
     }
@@ -266,10 +391,20 @@ fn text_stays_text_and_secrets_stay_hidden_on_every_screen_and_in_both_themes() 
 fn thousand_hosts(first_down: u32) -> Json {
     let (mut hosts, mut instances) = (Vec::new(), Vec::new());
     for number in 0..1000 {
-        let (name, ip) = (format!("h{number}"), format!("10.0.{}.{}", number / 250, number % 250 + 1));
-        let (zone, nodeset) = (format!("zone{}", number / 200), format!("rack{}", number / 20 % 10));
+        let (name, ip) = (
+            format!("h{number}"),
+            format!("10.0.{}.{}", number / 250, number % 250 + 1),
+        );
+        let (zone, nodeset) = (
+            format!("zone{}", number / 200),
+            format!("rack{}", number / 20 % 10),
+        );
         hosts.push(json!({"name": name, "ip": ip, "zone": zone, "nodeset": nodeset, "labels": {}, "lost": false}));
-        for (role, listen) in [("metanode", 17210), ("datanode", 17310), ("objectnode", 17410)] {
+        for (role, listen) in [
+            ("metanode", 17210),
+            ("datanode", 17310),
+            ("objectnode", 17410),
+        ] {
             let mut instance = json!({
                 "name": format!("big-{role}-{listen}"), "role": role, "host": name, "zone": zone, "nodeset": nodeset,
                 "key": {"role": role, "ip": ip, "listen": listen}, "address": format!("{ip}:{listen}"), "group": "main",
@@ -290,12 +425,26 @@ fn thousand_hosts(first_down: u32) -> Json {
         instances: serde_json::from_value(instances).unwrap(),
         ..Status::default()
     };
-    let world = World { ledger: &Ledger::new("big".into()), observed: &Observed::default(), now: Default::default() };
+    let world = World {
+        ledger: &Ledger::new("big".into()),
+        observed: &Observed::default(),
+        now: Default::default(),
+    };
     let zones = view::zones(&status, |key| {
-        let capacity: u64 = if key.listen == 17310 { 48 << 40 } else { 64 << 30 };
-        key.role.is_node().then(|| Usage { used: capacity / 256 * u64::from(key.ip.octets()[3]), capacity })
+        let capacity: u64 = if key.listen == 17310 {
+            48 << 40
+        } else {
+            64 << 30
+        };
+        key.role.is_node().then(|| Usage {
+            used: capacity / 256 * u64::from(key.ip.octets()[3]),
+            capacity,
+        })
     });
-    json!(Overview { zones, ..Overview::of(&world, &Plan::default(), &status) })
+    json!(Overview {
+        zones,
+        ..Overview::of(&world, &Plan::default(), &status)
+    })
 }
 
 #[test]
@@ -307,14 +456,28 @@ fn a_thousand_hosts_fit_a_few_screens_and_can_be_searched() {
          fetch = (url, options) => url === 'v1/overview' ? Promise.resolve(new Response(canned)) : real(url, options)",
     );
     let mut show = |first_down| {
-        browser.eval(&format!("canned = {}; 0", json!(thousand_hosts(first_down).to_string())));
-        browser.until(&format!("!!document.querySelector('.square.down[title^=\"h{first_down}:\"]')"));
+        browser.eval(&format!(
+            "canned = {}; 0",
+            json!(thousand_hosts(first_down).to_string())
+        ));
+        browser.until(&format!(
+            "!!document.querySelector('.square.down[title^=\"h{first_down}:\"]')"
+        ));
     };
     show(3);
     show(5);
-    assert_eq!([".square", ".square.down", ".nodeset"].map(|it| browser.count(it)), [1000, 11, 50]);
-    browser.until_shown("[aria-label='What is wrong']", &["HostUnreachable", "33 instances", "h5/big-metanode-17210"]);
-    assert_eq!(browser.eval("document.body.scrollHeight < 4 * innerHeight"), true);
+    assert_eq!(
+        [".square", ".square.down", ".nodeset"].map(|it| browser.count(it)),
+        [1000, 11, 50]
+    );
+    browser.until_shown(
+        "[aria-label='What is wrong']",
+        &["HostUnreachable", "33 instances", "h5/big-metanode-17210"],
+    );
+    assert_eq!(
+        browser.eval("document.body.scrollHeight < 4 * innerHeight"),
+        true
+    );
     browser.screenshot("thousand-hosts");
     let measured = browser.eval(
         "const time = (work) => { const began = performance.now(); work(); document.body.offsetHeight; return performance.now() - began };
@@ -325,12 +488,20 @@ fn a_thousand_hosts_fit_a_few_screens_and_can_be_searched() {
     println!("1,000 hosts: {measured}");
 
     browser.tab_to("input[type=search]");
-    "h587".chars().for_each(|letter| browser.press(&letter.to_string()));
+    "h587"
+        .chars()
+        .for_each(|letter| browser.press(&letter.to_string()));
     browser.until_shown(".host", &["h587", "datanode", "HostUnreachable"]);
     assert_eq!(browser.count(".host"), 1);
     browser.tab_to(".nodeset > header a");
     browser.press("Enter");
     browser.until("document.querySelectorAll('.host').length === 20");
-    assert_says(browser.eval("document.activeElement.tagName").as_str().unwrap(), "MAIN");
+    assert_says(
+        browser
+            .eval("document.activeElement.tagName")
+            .as_str()
+            .unwrap(),
+        "MAIN",
+    );
     assert_eq!(browser.faults, [""; 0]);
 }

@@ -9,21 +9,33 @@ fn a_large_cluster_fits_a_screen_and_wide_keeps_every_row() {
     let mut office = Office::new();
     let host = |n| format!("{{host: h{n}, hostname: 127.0.0.{n}, ip: 198.51.100.{n}}}");
     let hosts: Vec<_> = (2..=60).map(host).collect();
-    let manifests = CLUSTER.replace(&host(2), &hosts.join(", ")).replace("{hosts: [h1, h2]}", "{selector: {}}");
+    let manifests = CLUSTER
+        .replace(&host(2), &hosts.join(", "))
+        .replace("{hosts: [h1, h2]}", "{selector: {}}");
     office.write("manifests/all.yaml", &manifests);
     office.serve("");
 
     let brief = eventually("every host to have been tried", DEADLINE, || {
         let said = office.attempt(ROOT, "status")?;
-        if said.contains("61 instances on h1, h10, ") { Ok(said) } else { Err(said) }
+        if said.contains("61 instances on h1, h10, ") {
+            Ok(said)
+        } else {
+            Err(said)
+        }
     });
     assert!(brief.lines().count() <= 24, "{brief}");
-    assert_says(&brief, "and 52 more, such as h1/cubefs-master-17010\n  HostUnreachable: h1 cannot be reached");
+    assert_says(
+        &brief,
+        "and 52 more, such as h1/cubefs-master-17010\n  HostUnreachable: h1 cannot be reached",
+    );
 
     let wide = office.run(ROOT, "status -o wide");
     for number in 1..=60 {
         assert_says(&wide, &format!("198.51.100.{number}:17210"));
         assert_says(&wide, &format!("h{number} cannot be reached"));
     }
-    assert_eq!(office.json("status")["instances"].as_array().unwrap().len(), 61);
+    assert_eq!(
+        office.json("status")["instances"].as_array().unwrap().len(),
+        61
+    );
 }

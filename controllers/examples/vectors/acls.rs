@@ -26,8 +26,14 @@ pub fn parse(_: &Json, case: &Json) -> Outcome {
 
 pub fn evaluate(section: &Json, case: &Json) -> Outcome {
     let (acl, mut allowed) = (acl(&case["acl"])?, Vec::new());
-    for (user, groups) in section["user_groups"].as_object().ok_or("there is no `user_groups`")? {
-        allowed.extend(acl.allows(&user.as_str().into(), &from_value(groups.clone())?).then_some(user));
+    for (user, groups) in section["user_groups"]
+        .as_object()
+        .ok_or("there is no `user_groups`")?
+    {
+        allowed.extend(
+            acl.allows(&user.as_str().into(), &from_value(groups.clone())?)
+                .then_some(user),
+        );
     }
     let mut expected: Vec<String> = from_value(case["expected_allowed"].clone())?;
     expected.sort();
@@ -39,13 +45,35 @@ pub fn inherit(section: &Json, case: &Json) -> Outcome {
     let tree = section["trees"][case["tree"].as_str().ok_or("a case has no `tree`")?].as_object();
     let mut root = json!({});
     for (name, acls) in tree.ok_or("there is no such tree")? {
-        *name.split('.').skip(1).fold(&mut root, |above, part| &mut above["queues"][part]) = acls.clone();
+        *name
+            .split('.')
+            .skip(1)
+            .fold(&mut root, |above, part| &mut above["queues"][part]) = acls.clone();
     }
-    let (policy, faults) = AccessPolicy::read(&"tree".into(), &json!({ "scheduling": root }).to_string(), &NoSystem);
+    let (policy, faults) = AccessPolicy::read(
+        &"tree".into(),
+        &json!({ "scheduling": root }).to_string(),
+        &NoSystem,
+    );
     let queues = policy.ok_or(format!("{faults:?}"))?.queues;
-    let (user, groups) = (from_value(case["user"].clone())?, from_value(case["groups"].clone())?);
-    let caller = Caller { user, groups, superuser: false, primary_group: None, admin: false };
+    let (user, groups) = (
+        from_value(case["user"].clone())?,
+        from_value(case["groups"].clone())?,
+    );
+    let caller = Caller {
+        user,
+        groups,
+        superuser: false,
+        primary_group: None,
+        admin: false,
+    };
     let queue = QueueName::parse(case["queue"].as_str().ok_or("a case has no `queue`")?);
-    let (submits, administers) = (queues.may_submit(&queue, &caller), queues.may_administer(&queue, &caller));
-    Ok([json!({"may_submit": submits, "may_administer": administers}), case["expected"].clone()])
+    let (submits, administers) = (
+        queues.may_submit(&queue, &caller),
+        queues.may_administer(&queue, &caller),
+    );
+    Ok([
+        json!({"may_submit": submits, "may_administer": administers}),
+        case["expected"].clone(),
+    ])
 }

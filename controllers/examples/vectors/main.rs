@@ -24,11 +24,16 @@ const SECTIONS: [(&str, Check); 7] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args().nth(1).filter(|path| !path.is_empty()).ok_or("name the file: make vectors FILE=…")?;
+    let path = std::env::args()
+        .nth(1)
+        .filter(|path| !path.is_empty())
+        .ok_or("name the file: make vectors FILE=…")?;
     let file: Json = serde_json::from_slice(&std::fs::read(path)?)?;
     let mut wrong = 0;
     for (name, check) in SECTIONS {
-        let cases = file[name]["cases"].as_array().filter(|cases| !cases.is_empty());
+        let cases = file[name]["cases"]
+            .as_array()
+            .filter(|cases| !cases.is_empty());
         let (cases, earlier) = (cases.ok_or(format!("`{name}` has no cases"))?, wrong);
         for case in cases {
             let [found, expected] = check(&file[name], case)?;
@@ -37,7 +42,15 @@ fn main() -> Result<(), Box<dyn Error>> {
                 wrong += 1;
             }
         }
-        println!("{name}: {} of {} agree", cases.len() + earlier - wrong, cases.len());
+        println!(
+            "{name}: {} of {} agree",
+            cases.len() + earlier - wrong,
+            cases.len()
+        );
     }
-    if wrong == 0 { Ok(()) } else { Err(format!("{wrong} cases differ").into()) }
+    if wrong == 0 {
+        Ok(())
+    } else {
+        Err(format!("{wrong} cases differ").into())
+    }
 }

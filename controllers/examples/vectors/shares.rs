@@ -1,4 +1,6 @@
-use adm_controllers::workflows::scheduling::formulas::{Contender, Sharer, fair_shares, user_limit};
+use adm_controllers::workflows::scheduling::formulas::{
+    Contender, Sharer, fair_shares, user_limit,
+};
 use serde::Deserialize;
 use serde_json::{Value as Json, from_value, json};
 
@@ -12,9 +14,25 @@ pub fn divide(_: &Json, case: &Json) -> Outcome {
         max: Option<u64>,
         active: Option<bool>,
     }
-    let sharer = |Queue { weight, min, max, active }| Sharer { weight, min, max, is_active: active != Some(false) };
-    let sharers: Vec<_> = Vec::deserialize(&case["queues"])?.into_iter().map(sharer).collect();
-    Ok([json!(fair_shares(from_value(case["total"].clone())?, &sharers)), case["expected"].clone()])
+    let sharer = |Queue {
+                      weight,
+                      min,
+                      max,
+                      active,
+                  }| Sharer {
+        weight,
+        min,
+        max,
+        is_active: active != Some(false),
+    };
+    let sharers: Vec<_> = Vec::deserialize(&case["queues"])?
+        .into_iter()
+        .map(sharer)
+        .collect();
+    Ok([
+        json!(fair_shares(from_value(case["total"].clone())?, &sharers)),
+        case["expected"].clone(),
+    ])
 }
 
 pub fn order(_: &Json, case: &Json) -> Outcome {
@@ -27,7 +45,14 @@ pub fn order(_: &Json, case: &Json) -> Outcome {
         weight: f64,
         start: u64,
     }
-    let contender = |Queue { name, used, demand, min, weight, start }| Contender {
+    let contender = |Queue {
+                         name,
+                         used,
+                         demand,
+                         min,
+                         weight,
+                         start,
+                     }| Contender {
         name,
         used,
         demand,
@@ -36,14 +61,27 @@ pub fn order(_: &Json, case: &Json) -> Outcome {
         start,
         credit: 0.0,
     };
-    let mut contenders: Vec<_> = Vec::deserialize(&case["queues"])?.into_iter().map(contender).collect();
+    let mut contenders: Vec<_> = Vec::deserialize(&case["queues"])?
+        .into_iter()
+        .map(contender)
+        .collect();
     contenders.sort_by(Contender::compare);
-    Ok([contenders.into_iter().map(|contender| contender.name).collect(), case["expected_order"].clone()])
+    Ok([
+        contenders
+            .into_iter()
+            .map(|contender| contender.name)
+            .collect(),
+        case["expected_order"].clone(),
+    ])
 }
 
 pub fn limit_user(_: &Json, case: &Json) -> Outcome {
     let number = |key| u64::deserialize(&case[key]);
-    let limit =
-        user_limit(number("capacity")?, number("queue_used")?, number("users")?, number("min_user_limit_percent")?);
+    let limit = user_limit(
+        number("capacity")?,
+        number("queue_used")?,
+        number("users")?,
+        number("min_user_limit_percent")?,
+    );
     Ok([json!(limit), case["expected_limit"].clone()])
 }

@@ -18,14 +18,30 @@ use crate::state::operation::Purpose;
 use crate::state::records::Record;
 use crate::state::world::World;
 use crate::workflows::maintenance::loans;
-use crate::workflows::{admission, drain, membership, operations, recovery, rescue, rollout, storage};
+use crate::workflows::{
+    admission, drain, membership, operations, recovery, rescue, rollout, storage,
+};
 
 pub fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
     // Each lesson rests on the ones before it.
-    for lesson in [learn_initialised, learn_names, learn_health, learn_holding, learn_mounted, steering::learn] {
-        let world = World { ledger, observed, now };
-        let changed: Vec<(InstanceKey, Record)> =
-            ledger.records.iter().filter_map(|(key, record)| Some((*key, lesson(&world, record)?))).collect();
+    for lesson in [
+        learn_initialised,
+        learn_names,
+        learn_health,
+        learn_holding,
+        learn_mounted,
+        steering::learn,
+    ] {
+        let world = World {
+            ledger,
+            observed,
+            now,
+        };
+        let changed: Vec<(InstanceKey, Record)> = ledger
+            .records
+            .iter()
+            .filter_map(|(key, record)| Some((*key, lesson(&world, record)?)))
+            .collect();
         ledger.records.extend(changed);
     }
     let mut events = rollout::advance(ledger, observed, now);
@@ -36,16 +52,28 @@ pub fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Ev
     events.extend(membership::commit_change(ledger, observed, now));
     events.extend(rescue::advance(ledger, observed, now));
     if ledger.cluster.phase != Phase::Live
-        && let Some(sign) = bootstrap::sign_of_data(&World { ledger, observed, now })
+        && let Some(sign) = bootstrap::sign_of_data(&World {
+            ledger,
+            observed,
+            now,
+        })
     {
         ledger.cluster.phase = Phase::Live;
         admission::resolve_again(ledger);
-        events.push(Event::new(now, "cluster", "Live", format!("the cluster is no longer bootstrapping: {sign}")));
+        events.push(Event::new(
+            now,
+            "cluster",
+            "Live",
+            format!("the cluster is no longer bootstrapping: {sign}"),
+        ));
     }
     if ledger.records.is_empty() && ledger.cluster.phase != Phase::Live {
         ledger.cluster.formation = None;
     }
-    if ledger.blueprint().is_some_and(|wanted| wanted.upgrade_settings != upgrade::settings_due(ledger, wanted)) {
+    if ledger
+        .blueprint()
+        .is_some_and(|wanted| wanted.upgrade_settings != upgrade::settings_due(ledger, wanted))
+    {
         admission::resolve_again(ledger);
     }
     forget_reused_leftovers(ledger, observed);
@@ -56,20 +84,41 @@ pub fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Ev
 /// A disk that was removed and then listed again is its node's once more, and a wiped host has nothing to keep.
 fn forget_reused_leftovers(ledger: &mut Ledger, observed: &Observed) {
     for leftover in &mut ledger.cluster.leftovers {
-        let owner = ledger.records.get(&leftover.instance.key).filter(|record| record.id == leftover.id);
-        leftover.paths.retain(|path| owner.is_none_or(|owner| !owner.applied.mounts.contains(path)));
+        let owner = ledger
+            .records
+            .get(&leftover.instance.key)
+            .filter(|record| record.id == leftover.id);
+        leftover
+            .paths
+            .retain(|path| owner.is_none_or(|owner| !owner.applied.mounts.contains(path)));
         let is_anothers = |found: &Directory| {
-            !found.has_aside && found.mark.as_ref().and_then(Mark::identity).is_some_and(|(_, id)| id != leftover.id)
+            !found.has_aside
+                && found
+                    .mark
+                    .as_ref()
+                    .and_then(Mark::identity)
+                    .is_some_and(|(_, id)| id != leftover.id)
         };
         let view = observed.view(&leftover.instance.host.access);
-        leftover.paths.retain(|path| !view.and_then(|view| view.directories.get(path)).is_some_and(is_anothers));
+        leftover.paths.retain(|path| {
+            !view
+                .and_then(|view| view.directories.get(path))
+                .is_some_and(is_anothers)
+        });
     }
-    ledger.cluster.leftovers.retain(|leftover| !leftover.paths.is_empty());
+    ledger
+        .cluster
+        .leftovers
+        .retain(|leftover| !leftover.paths.is_empty());
 }
 
 /// Moves through the stages of forming a cluster without data afresh. A preview leaves this out.
 pub fn advance_reform(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
-    let (phase, message) = bootstrap::next_stage(&World { ledger, observed, now })?;
+    let (phase, message) = bootstrap::next_stage(&World {
+        ledger,
+        observed,
+        now,
+    })?;
     ledger.cluster.phase = phase;
     Some(Event::new(now, "cluster", format!("{phase:?}"), message))
 }
@@ -80,22 +129,41 @@ fn learn_initialised(world: &World<'_>, record: &Record) -> Option<Record> {
     let view = world.observed.view(&instance.host.access)?;
     let header = world.ledger.cluster.mark_header(record);
     let marked = |path| {
-        view.directories.get(path).filter(|found| found.mark.as_ref().is_some_and(|mark| mark.is_for(&header, path)))
+        view.directories.get(path).filter(|found| {
+            found
+                .mark
+                .as_ref()
+                .is_some_and(|mark| mark.is_for(&header, path))
+        })
     };
-    let was_created = view.container_of(&record.id).is_some_and(|container| container.hash == instance.hash);
+    let was_created = view
+        .container_of(&record.id)
+        .is_some_and(|container| container.hash == instance.hash);
 
     let mut initialised = record.initialised.clone();
     initialised.extend(
-        marked(&instance.home).and_then(|home| home.mark.as_ref()).into_iter().flat_map(|mark| mark.initialised()),
+        marked(&instance.home)
+            .and_then(|home| home.mark.as_ref())
+            .into_iter()
+            .flat_map(|mark| mark.initialised()),
     );
     for place in &instance.places {
         let directory = marked(&place.path);
         initialised.extend((was_created || directory.is_some()).then(|| place.path.clone()));
-        let has_store = place.kind == PlaceKind::Store && directory.is_some_and(|store| store.has_store);
+        let has_store =
+            place.kind == PlaceKind::Store && directory.is_some_and(|store| store.has_store);
         initialised.extend(has_store.then(|| place.path.join(STORE_FILE)));
     }
-    initialised.retain(|path| instance.places.iter().any(|place| place.path.contains(path)));
-    (initialised != record.initialised).then(|| Record { initialised, ..record.clone() })
+    initialised.retain(|path| {
+        instance
+            .places
+            .iter()
+            .any(|place| place.path.contains(path))
+    });
+    (initialised != record.initialised).then(|| Record {
+        initialised,
+        ..record.clone()
+    })
 }
 
 /// Follows what restarts nothing: new names and SSH settings, and an edit undone before it took effect.
@@ -107,7 +175,14 @@ fn learn_names(world: &World<'_>, record: &Record) -> Option<Record> {
     }
     // After a rollback the container still has the wanted hash for a moment.
     let rolled_back = operations::halt(world.ledger, Purpose::Rollout).is_some();
-    let running = if rolled_back { None } else { world.sight(record).ok().and_then(|sighting| sighting.container) };
+    let running = if rolled_back {
+        None
+    } else {
+        world
+            .sight(record)
+            .ok()
+            .and_then(|sighting| sighting.container)
+    };
     let in_effect = |wanted: &&Arc<Instance>| {
         wanted.hash == old.hash || running.is_some_and(|container| container.hash == wanted.hash)
     };
@@ -121,13 +196,19 @@ fn learn_names(world: &World<'_>, record: &Record) -> Option<Record> {
             Arc::new(renamed)
         }
     };
-    Some(Record { applied, ..record.clone() })
+    Some(Record {
+        applied,
+        ..record.clone()
+    })
 }
 
 fn learn_health(world: &World<'_>, record: &Record) -> Option<Record> {
     let serving = health::serving(world, record).ok()?;
     let run = Some(serving.container.run.clone());
-    let mut learnt = Record { heard_run: run.clone(), ..record.clone() };
+    let mut learnt = Record {
+        heard_run: run.clone(),
+        ..record.clone()
+    };
     learnt.node_id = serving.track.standing().map(|standing| standing.id);
     if serving.track.lagging().is_empty() {
         learnt.caught_up_run = run;
@@ -141,33 +222,73 @@ fn learn_health(world: &World<'_>, record: &Record) -> Option<Record> {
 /// A partition that the masters list and no directory shows may be on any disk that cannot be read.
 fn learn_holding(world: &World<'_>, record: &Record) -> Option<Record> {
     let (instance, track) = (&record.applied, world.track(record.applied.key)?);
-    let listed = track.probe.standing.as_ref().ok()?.as_ref().map(|standing| &standing.partitions);
+    let listed = track
+        .probe
+        .standing
+        .as_ref()
+        .ok()?
+        .as_ref()
+        .map(|standing| &standing.partitions);
     let view = world.observed.view(&instance.host.access);
-    let readable = |path| view?.directories.get(path).filter(|directory| directory.mark.is_some());
+    let readable = |path| {
+        view?
+            .directories
+            .get(path)
+            .filter(|directory| directory.mark.is_some())
+    };
     let (mut holding, mut found) = (BTreeSet::new(), BTreeSet::new());
     for path in instance.partition_places() {
-        let Some(directory) = readable(path) else { continue };
-        let here = listed.map_or_else(|| directory.partitions.clone(), |listed| listed & &directory.partitions);
+        let Some(directory) = readable(path) else {
+            continue;
+        };
+        let here = listed.map_or_else(
+            || directory.partitions.clone(),
+            |listed| listed & &directory.partitions,
+        );
         holding.extend((!here.is_empty()).then(|| path.clone()));
         found.extend(here);
     }
-    let unreadable: Vec<_> = instance.partition_places().filter(|path| readable(path).is_none()).cloned().collect();
+    let unreadable: Vec<_> = instance
+        .partition_places()
+        .filter(|path| readable(path).is_none())
+        .cloned()
+        .collect();
     match listed {
         Some(listed) if listed.is_subset(&found) => {}
         Some(_) if unreadable.is_empty() => holding.extend(instance.partition_places().cloned()),
         Some(_) => holding.extend(unreadable),
-        None => holding.extend(unreadable.into_iter().filter(|path| record.holding.contains(path))),
+        None => holding.extend(
+            unreadable
+                .into_iter()
+                .filter(|path| record.holding.contains(path)),
+        ),
     }
-    (holding != record.holding).then(|| Record { holding, ..record.clone() })
+    (holding != record.holding).then(|| Record {
+        holding,
+        ..record.clone()
+    })
 }
 
 fn learn_mounted(world: &World<'_>, record: &Record) -> Option<Record> {
-    let HostView { facts, directories, .. } = world.observed.view(&record.applied.host.access)?;
-    let is_marked = |disk: &HostPath| directories.get(disk).is_some_and(|found| found.mark.is_some());
+    let HostView {
+        facts, directories, ..
+    } = world.observed.view(&record.applied.host.access)?;
+    let is_marked = |disk: &HostPath| {
+        directories
+            .get(disk)
+            .is_some_and(|found| found.mark.is_some())
+    };
     let is_mounted = |disk: &&HostPath| {
         record.mounted.contains(*disk)
-            || is_marked(disk) && facts.paths.get(*disk).is_some_and(|storage| !facts.is_on_root(storage))
+            || is_marked(disk)
+                && facts
+                    .paths
+                    .get(*disk)
+                    .is_some_and(|storage| !facts.is_on_root(storage))
     };
     let mounted = record.applied.disks().filter(is_mounted).cloned().collect();
-    (mounted != record.mounted).then(|| Record { mounted, ..record.clone() })
+    (mounted != record.mounted).then(|| Record {
+        mounted,
+        ..record.clone()
+    })
 }

@@ -19,7 +19,12 @@ pub struct Round {
 }
 
 /// Folds the evidence into the ledger, and plans. The caller stores the ledger before it takes any step.
-pub fn run(ledger: &mut Ledger, observed: &mut Observed, sessions: &mut Sessions, now: Timestamp) -> Round {
+pub fn run(
+    ledger: &mut Ledger,
+    observed: &mut Observed,
+    sessions: &mut Sessions,
+    now: Timestamp,
+) -> Round {
     let cluster = ledger.cluster.uuid.clone();
     let mut events = Vec::from_iter(recovery::recover(ledger, observed, now));
     let has_adopted_cluster = cluster != ledger.cluster.uuid;
@@ -30,7 +35,15 @@ pub fn run(ledger: &mut Ledger, observed: &mut Observed, sessions: &mut Sessions
     events.extend(maintenance::expire_programs(ledger, sessions, now));
     events.extend(learn::learn(ledger, observed, now));
     events.extend(learn::advance_reform(ledger, observed, now));
-    let plan = Plan::make(&World { ledger, observed, now });
+    let plan = Plan::make(&World {
+        ledger,
+        observed,
+        now,
+    });
     events.extend(follow::follow_plan(ledger, &plan, now));
-    Round { plan, events, has_adopted_cluster }
+    Round {
+        plan,
+        events,
+        has_adopted_cluster,
+    }
 }

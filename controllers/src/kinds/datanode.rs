@@ -33,8 +33,14 @@ impl RoleController for DataNode {
 
     fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
         node::derive(draft, config);
-        config
-            .insert("disks".into(), draft.disks.iter().map(|disk| format!("{}:{}", disk.path, disk.reserve)).collect());
+        config.insert(
+            "disks".into(),
+            draft
+                .disks
+                .iter()
+                .map(|disk| format!("{}:{}", disk.path, disk.reserve))
+                .collect(),
+        );
         config.entry("mediaType".into()).or_insert(SSD.into());
     }
 
@@ -53,7 +59,12 @@ impl RoleController for DataNode {
                     first.position_of("mediaType")
                 );
                 let help = "the masters allow one media type in a zone; put the other hosts in a zone of their own";
-                report.add_once(Diagnostic::error(Code::MixedMedia, draft.position_of("mediaType"), message, help));
+                report.add_once(Diagnostic::error(
+                    Code::MixedMedia,
+                    draft.position_of("mediaType"),
+                    message,
+                    help,
+                ));
             }
         }
     }

@@ -19,9 +19,21 @@ impl RoleController for LcNode {
     }
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {
-        for draft in review.own.iter().filter(|draft| review.past.version_of(&draft.image) < SINCE) {
-            let (message, help) = (format!("{} has no lcnode", draft.image), format!("it came with CubeFS {SINCE}"));
-            report.add_once(Diagnostic::error(Code::InvalidValue, &draft.group.at, message, help));
+        for draft in review
+            .own
+            .iter()
+            .filter(|draft| review.past.version_of(&draft.image) < SINCE)
+        {
+            let (message, help) = (
+                format!("{} has no lcnode", draft.image),
+                format!("it came with CubeFS {SINCE}"),
+            );
+            report.add_once(Diagnostic::error(
+                Code::InvalidValue,
+                &draft.group.at,
+                message,
+                help,
+            ));
         }
     }
 }

@@ -20,10 +20,18 @@ pub struct Master;
 
 /// `supported` says whether every image is new enough for different raft ports.
 pub fn formation(name: &ClusterName, drafts: &[Draft<'_>], supported: bool) -> Formation {
-    let refused = drafts.iter().any(|draft| draft.settings.get(DIFFERENT_PORTS).is_some_and(|set| set.value == false));
+    let refused = drafts.iter().any(|draft| {
+        draft
+            .settings
+            .get(DIFFERENT_PORTS)
+            .is_some_and(|set| set.value == false)
+    });
     Formation {
         name: name.clone(),
-        members: drafts.iter().filter_map(|draft| Some((draft.master_id?, draft.key()))).collect(),
+        members: drafts
+            .iter()
+            .filter_map(|draft| Some((draft.master_id?, draft.key())))
+            .collect(),
         different_raft_ports: supported && !refused,
     }
 }
@@ -42,14 +50,24 @@ impl RoleController for Master {
     }
 
     fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
-        &[("storeDir", "store", PlaceKind::Store), ("walDir", "wal", PlaceKind::Raft)]
+        &[
+            ("storeDir", "store", PlaceKind::Store),
+            ("walDir", "wal", PlaceKind::Raft),
+        ]
     }
 
     fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
         config.insert("clusterName".into(), json!(formation.name));
         config.insert("ip".into(), json!(draft.ip()));
-        config.insert("peers".into(), peers(formation, draft.master_id, draft.key()));
-        config.extend(draft.master_id.map(|id| ("id".into(), id.to_string().into())));
+        config.insert(
+            "peers".into(),
+            peers(formation, draft.master_id, draft.key()),
+        );
+        config.extend(
+            draft
+                .master_id
+                .map(|id| ("id".into(), id.to_string().into())),
+        );
         if formation.different_raft_ports {
             config.entry(DIFFERENT_PORTS.into()).or_insert(true.into());
         }
@@ -57,14 +75,31 @@ impl RoleController for Master {
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {
         let mut addresses = BTreeSet::new();
-        for draft in review.own.iter().filter(|draft| !addresses.insert(draft.ip())) {
+        for draft in review
+            .own
+            .iter()
+            .filter(|draft| !addresses.insert(draft.ip()))
+        {
             let message = format!("{} would run two masters", draft.host.host.name);
             let help = "masters share their raft port numbers, so each needs a host of its own";
-            report.add_once(Diagnostic::error(Code::MastersOnOneHost, draft.at, message, help));
+            report.add_once(Diagnostic::error(
+                Code::MastersOnOneHost,
+                draft.at,
+                message,
+                help,
+            ));
         }
-        node::require_equal_ports(&review.own, &SHARED_PORTS, "give all masters the same, or leave it out", report);
-        for setting in
-            review.own.iter().filter_map(|draft| draft.settings.get("authenticate")).filter(|set| set.value == true)
+        node::require_equal_ports(
+            &review.own,
+            &SHARED_PORTS,
+            "give all masters the same, or leave it out",
+            report,
+        );
+        for setting in review
+            .own
+            .iter()
+            .filter_map(|draft| draft.settings.get("authenticate"))
+            .filter(|set| set.value == true)
         {
             let message = "with `authenticate: true` the masters would refuse adm and its nodes, which have no tickets";
             report.add_once(Diagnostic::error(
@@ -77,11 +112,20 @@ impl RoleController for Master {
         let Some(at) = &review.counted_at else { return };
         match review.own.len() {
             0 => {
-                let help = "add a Master manifest that deploys to three hosts, or to one for a trial";
-                report.add(Diagnostic::error(Code::NoMaster, at, "the cluster has no master", help));
+                let help =
+                    "add a Master manifest that deploys to three hosts, or to one for a trial";
+                report.add(Diagnostic::error(
+                    Code::NoMaster,
+                    at,
+                    "the cluster has no master",
+                    help,
+                ));
             }
             count if count % 2 == 0 => {
-                let message = format!("{count} masters survive no more failures than {}", count - 1);
+                let message = format!(
+                    "{count} masters survive no more failures than {}",
+                    count - 1
+                );
                 report.add(Diagnostic::warning(
                     Code::EvenMasters,
                     at,

@@ -82,15 +82,24 @@ pub(crate) trait RoleController: Sync {
     fn check(&self, _review: &Review<'_>, _report: &mut Report) {}
 
     fn events(&self, wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {
-        let event = |instance: &Instance, kind| GroupEvent { resource: instance.resource(), kind };
-        let arriving = wanted.instances.iter().filter(|new| new.role() == self.role()).filter_map(|new| match applied
-            .get(&new.key)
-        {
-            None => Some(event(new, EventKind::ScaledOut)),
-            Some(old) => (old.hash != new.hash).then(|| event(new, EventKind::Modified)),
-        });
-        let leaving = applied.values().filter(|old| old.role() == self.role() && wanted.instance(old.key).is_none());
-        arriving.chain(leaving.map(|old| event(old, EventKind::ScaledIn))).collect()
+        let event = |instance: &Instance, kind| GroupEvent {
+            resource: instance.resource(),
+            kind,
+        };
+        let arriving = wanted
+            .instances
+            .iter()
+            .filter(|new| new.role() == self.role())
+            .filter_map(|new| match applied.get(&new.key) {
+                None => Some(event(new, EventKind::ScaledOut)),
+                Some(old) => (old.hash != new.hash).then(|| event(new, EventKind::Modified)),
+            });
+        let leaving = applied
+            .values()
+            .filter(|old| old.role() == self.role() && wanted.instance(old.key).is_none());
+        arriving
+            .chain(leaving.map(|old| event(old, EventKind::ScaledIn)))
+            .collect()
     }
 }
 
@@ -107,8 +116,13 @@ pub(crate) fn controller(role: Role) -> &'static dyn RoleController {
 
 /// What every controller has to say.
 pub fn events(wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {
-    let of_roles = Role::ALL.into_iter().flat_map(|role| controller(role).events(wanted, applied));
-    of_roles.chain(cluster::event(wanted, applied)).chain(zone::events(wanted, applied)).collect()
+    let of_roles = Role::ALL
+        .into_iter()
+        .flat_map(|role| controller(role).events(wanted, applied));
+    of_roles
+        .chain(cluster::event(wanted, applied))
+        .chain(zone::events(wanted, applied))
+        .collect()
 }
 
 /// The same, of users and volumes. One that is only left alone has no event.
@@ -120,17 +134,34 @@ pub fn storage_events(wanted: &Blueprint, provided: &Provided) -> BTreeSet<Group
         is_same: fn(&W, &P) -> bool,
     ) -> Vec<GroupEvent> {
         let kind = |name| match (wanted.get(name), provided.get(name)) {
-            (Some(wanted), Some(provided)) => (!is_same(wanted, provided)).then_some(EventKind::Modified),
+            (Some(wanted), Some(provided)) => {
+                (!is_same(wanted, provided)).then_some(EventKind::Modified)
+            }
             (Some(_), None) => Some(EventKind::ScaledOut),
             (None, _) => Some(EventKind::ScaledIn),
         };
         wanted
             .keys()
             .chain(provided.keys())
-            .filter_map(|name| Some(GroupEvent { resource: id(name), kind: kind(name)? }))
+            .filter_map(|name| {
+                Some(GroupEvent {
+                    resource: id(name),
+                    kind: kind(name)?,
+                })
+            })
             .collect()
     }
-    let users = compare(ResourceId::user, &wanted.storage.users, &provided.users, PartialEq::eq);
-    let volumes = compare(ResourceId::volume, &wanted.storage.volumes, &provided.volumes, volume::is_same);
+    let users = compare(
+        ResourceId::user,
+        &wanted.storage.users,
+        &provided.users,
+        PartialEq::eq,
+    );
+    let volumes = compare(
+        ResourceId::volume,
+        &wanted.storage.volumes,
+        &provided.volumes,
+        volume::is_same,
+    );
     users.into_iter().chain(volumes).collect()
 }

@@ -31,10 +31,17 @@ impl RoleController for Client {
         // Its HTTP API can suspend the mount, and has no password.
         config.entry("locallyProf".into()).or_insert(true.into());
         // Without it, every user of the host may read and delete every file.
-        config.entry("enableUnixPermission".into()).or_insert(true.into());
-        let Some((mount, spec)) = draft.mount.as_ref().zip(draft.group.mount.as_ref()) else { return };
+        config
+            .entry("enableUnixPermission".into())
+            .or_insert(true.into());
+        let Some((mount, spec)) = draft.mount.as_ref().zip(draft.group.mount.as_ref()) else {
+            return;
+        };
         config.extend([
-            ("mountPoint".into(), json!(format!("{HOST_ROOT}{}", mount.path))),
+            (
+                "mountPoint".into(),
+                json!(format!("{HOST_ROOT}{}", mount.path)),
+            ),
             ("volName".into(), json!(mount.volume)),
             ("owner".into(), json!(spec.owner)),
             ("rdonly".into(), json!(spec.read_only)),
@@ -42,10 +49,18 @@ impl RoleController for Client {
     }
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {
-        let masters = review.all.iter().filter(|draft| draft.role() == Role::Master);
-        let oldest = masters.filter_map(|master| review.past.known_version_of(&master.image)).min();
+        let masters = review
+            .all
+            .iter()
+            .filter(|draft| draft.role() == Role::Master);
+        let oldest = masters
+            .filter_map(|master| review.past.known_version_of(&master.image))
+            .min();
         for draft in &review.own {
-            let Some((own, masters)) = review.past.known_version_of(&draft.image).zip(oldest) else { continue };
+            let Some((own, masters)) = review.past.known_version_of(&draft.image).zip(oldest)
+            else {
+                continue;
+            };
             if own.series() > masters.series() {
                 let message = format!("a client of {own} does not work with masters of {masters}");
                 report.add_once(Diagnostic::error(

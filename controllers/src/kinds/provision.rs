@@ -11,15 +11,36 @@ use crate::spec::storage::{Right, User, Volume};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Provision {
     CreateUser(User),
-    SetKeys { user: User, access_key: bool, secret_key: bool },
-    Grant { volume: ResourceName, right: Option<Right> },
+    SetKeys {
+        user: User,
+        access_key: bool,
+        secret_key: bool,
+    },
+    Grant {
+        volume: ResourceName,
+        right: Option<Right>,
+    },
     DeleteUser,
     CreateVolume(Volume),
-    Resize { owner: ResourceName, from: u64, to: u64 },
-    Rezone { owner: ResourceName, zones: BTreeSet<ResourceName> },
-    Transfer { from: ResourceName, to: ResourceName },
-    Undelete { owner: ResourceName },
-    DeleteVolume { owner: ResourceName },
+    Resize {
+        owner: ResourceName,
+        from: u64,
+        to: u64,
+    },
+    Rezone {
+        owner: ResourceName,
+        zones: BTreeSet<ResourceName>,
+    },
+    Transfer {
+        from: ResourceName,
+        to: ResourceName,
+    },
+    Undelete {
+        owner: ResourceName,
+    },
+    DeleteVolume {
+        owner: ResourceName,
+    },
 }
 
 /// What a kind's controller says of one resource.

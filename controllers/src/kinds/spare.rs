@@ -23,11 +23,22 @@ pub struct Layout<'a> {
 
 impl Layout<'_> {
     /// `position_of` gives a role's first manifest.
-    pub fn warning(&self, past: &Past<'_>, position_of: impl Fn(Role) -> Option<Position>) -> Option<Diagnostic> {
+    pub fn warning(
+        &self,
+        past: &Past<'_>,
+        position_of: impl Fn(Role) -> Option<Position>,
+    ) -> Option<Diagnostic> {
         let is_tight = |role: &Role| self.nodes(*role).count() == REPLICAS && self.is_spread(*role);
-        let tight: Vec<_> = [Role::MetaNode, Role::DataNode].into_iter().filter(is_tight).collect();
+        let tight: Vec<_> = [Role::MetaNode, Role::DataNode]
+            .into_iter()
+            .filter(is_tight)
+            .collect();
         let named = |before: &str, after: &str| {
-            tight.iter().map(|role| format!("{before}{role}{after}")).collect::<Vec<_>>().join(" and ")
+            tight
+                .iter()
+                .map(|role| format!("{before}{role}{after}"))
+                .collect::<Vec<_>>()
+                .join(" and ")
         };
         let (nodes, fourth) = (named(&format!("{REPLICAS} "), "s"), named("a ", ""));
         let slow_rebuild = "a lost one's replicas are rebuilt only once it is replaced";
@@ -54,16 +65,27 @@ impl Layout<'_> {
                 format!("add {fourth}, or be ready to run `adm replace`"),
             ),
         };
-        Some(Diagnostic::warning(Code::NoSpare, &position_of(role)?, message, help))
+        Some(Diagnostic::warning(
+            Code::NoSpare,
+            &position_of(role)?,
+            message,
+            help,
+        ))
     }
 
     fn nodes(&self, role: Role) -> impl Iterator<Item = &Arc<Instance>> {
-        self.instances.iter().filter(move |node| node.role() == role)
+        self.instances
+            .iter()
+            .filter(move |node| node.role() == role)
     }
 
     /// Nobody expects a cluster on one host to do without it.
     fn is_spread(&self, role: Role) -> bool {
-        self.nodes(role).map(|node| node.key.ip).collect::<BTreeSet<_>>().len() > 1
+        self.nodes(role)
+            .map(|node| node.key.ip)
+            .collect::<BTreeSet<_>>()
+            .len()
+            > 1
     }
 
     /// Says which volumes refuse writes while which hosts are away.
@@ -71,9 +93,20 @@ impl Layout<'_> {
         if self.allow_downtime || !self.is_spread(Role::DataNode) {
             return None;
         }
-        let (mut hosts, mut names, peers) = (BTreeSet::new(), BTreeSet::<&ResourceName>::new(), self.peers());
-        for (volume, alike) in self.volumes(past).values().filter(|(volume, _)| self.can_place(volume, None)) {
-            for group in peers.iter().filter(|group| !self.can_place(volume, group.keys().next().copied())) {
+        let (mut hosts, mut names, peers) = (
+            BTreeSet::new(),
+            BTreeSet::<&ResourceName>::new(),
+            self.peers(),
+        );
+        for (volume, alike) in self
+            .volumes(past)
+            .values()
+            .filter(|(volume, _)| self.can_place(volume, None))
+        {
+            for group in peers
+                .iter()
+                .filter(|group| !self.can_place(volume, group.keys().next().copied()))
+            {
                 hosts.extend(group.values().copied());
                 names.extend(alike);
             }
@@ -93,18 +126,34 @@ impl Layout<'_> {
     }
 
     /// One of each shape, with the names of all that have it; or else a nameless one with the defaults.
-    fn volumes<'a>(&'a self, past: &'a Past<'_>) -> BTreeMap<impl Ord, (Volume, Vec<&'a ResourceName>)> {
+    fn volumes<'a>(
+        &'a self,
+        past: &'a Past<'_>,
+    ) -> BTreeMap<impl Ord, (Volume, Vec<&'a ResourceName>)> {
         let shape = |volume: &Volume| (volume.replicas, volume.storage_class, volume.zones.clone());
         let mut shapes = BTreeMap::new();
         for (name, declared) in &self.storage.volumes {
             // One that exists keeps its zones and class.
-            let made = past.provided.and_then(|provided| provided.volumes.get(name));
+            let made = past
+                .provided
+                .and_then(|provided| provided.volumes.get(name));
             let volume = made.map_or(declared, |known| &known.settled);
-            shapes.entry(shape(volume)).or_insert_with(|| (volume.clone(), Vec::new())).1.push(name);
+            shapes
+                .entry(shape(volume))
+                .or_insert_with(|| (volume.clone(), Vec::new()))
+                .1
+                .push(name);
         }
         if shapes.is_empty() {
             let (owner, zones, deletion) = ("root".into(), BTreeSet::new(), Deletion::Retain);
-            let usual = Volume { owner, gibibytes: 1, replicas: REPLICAS, zones, storage_class: None, deletion };
+            let usual = Volume {
+                owner,
+                gibibytes: 1,
+                replicas: REPLICAS,
+                zones,
+                storage_class: None,
+                deletion,
+            };
             shapes.insert(shape(&usual), (usual, Vec::new()));
         }
         shapes
@@ -118,7 +167,10 @@ impl Layout<'_> {
         }
         let mut peers: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
         for (ip, (host, count)) in counts {
-            peers.entry((&host.zone, &host.nodeset, count)).or_default().insert(ip, &host.name);
+            peers
+                .entry((&host.zone, &host.nodeset, count))
+                .or_default()
+                .insert(ip, &host.name);
         }
         peers.into_values().collect()
     }
@@ -134,7 +186,11 @@ impl Layout<'_> {
 
     /// A zone that is left to CubeFS counts as one nodeset.
     fn nodeset_of(&self, node: &Instance) -> NodesetId {
-        let names = self.zones.get(&node.host.zone).into_iter().flat_map(|zone| zone.nodesets.keys());
+        let names = self
+            .zones
+            .get(&node.host.zone)
+            .into_iter()
+            .flat_map(|zone| zone.nodesets.keys());
         names.take_while(|name| **name != node.host.nodeset).count() as NodesetId
     }
 }

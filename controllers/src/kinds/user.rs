@@ -16,22 +16,45 @@ use crate::state::world::World;
 /// Whether the access key, and the secret key, must be set.
 fn stale_keys(wanted: &User, view: &UserView) -> [bool; 2] {
     let is_stale = |given: &Option<(Fingerprint, Reference)>, held| {
-        given.as_ref().map_or(wanted.key_generation > view.key_generation, |(given, _)| given != held)
+        given
+            .as_ref()
+            .map_or(wanted.key_generation > view.key_generation, |(given, _)| {
+                given != held
+            })
     };
-    [is_stale(&wanted.access_key, &view.access_key), is_stale(&wanted.secret_key, &view.secret_key)]
+    [
+        is_stale(&wanted.access_key, &view.access_key),
+        is_stale(&wanted.secret_key, &view.secret_key),
+    ]
 }
 
 /// The volumes on which its rights differ, those to take away first. An owner's rights are not grants.
-fn stale_grants<'a>(wanted: &'a User, view: &'a UserView) -> impl Iterator<Item = &'a ResourceName> {
-    let differs =
-        |volume: &&ResourceName| view.grants.get(*volume) != wanted.grants.get(*volume).map(|it| Some(*it)).as_ref();
-    view.grants.keys().chain(wanted.grants.keys()).filter(|volume| !view.owns.contains(*volume)).filter(differs)
+fn stale_grants<'a>(
+    wanted: &'a User,
+    view: &'a UserView,
+) -> impl Iterator<Item = &'a ResourceName> {
+    let differs = |volume: &&ResourceName| {
+        view.grants.get(*volume) != wanted.grants.get(*volume).map(|it| Some(*it)).as_ref()
+    };
+    view.grants
+        .keys()
+        .chain(wanted.grants.keys())
+        .filter(|volume| !view.owns.contains(*volume))
+        .filter(differs)
 }
 
-pub fn learn(provided: &mut Provided, name: &ResourceName, wanted: Option<&User>, view: Option<&UserView>) {
-    let Some(view) = view else { return drop(provided.users.remove(name)) };
+pub fn learn(
+    provided: &mut Provided,
+    name: &ResourceName,
+    wanted: Option<&User>,
+    view: Option<&UserView>,
+) {
+    let Some(view) = view else {
+        return drop(provided.users.remove(name));
+    };
     let Some(wanted) = wanted else { return };
-    let is_settled = stale_keys(wanted, view) == [false; 2] && stale_grants(wanted, view).next().is_none();
+    let is_settled =
+        stale_keys(wanted, view) == [false; 2] && stale_grants(wanted, view).next().is_none();
     if is_settled || !provided.users.contains_key(name) {
         provided.users.insert(name.clone(), wanted.clone());
     }
@@ -44,12 +67,20 @@ pub(crate) fn judge(
     catalog: &Catalog,
 ) -> Option<Verdict> {
     let (view, id) = (catalog.users.get(name)?, ResourceId::user(name));
-    let change = |what: String, provision| Verdict::Due(Action::Configure, format!("{id} Modified: {what}"), provision);
+    let change = |what: String, provision| {
+        Verdict::Due(
+            Action::Configure,
+            format!("{id} Modified: {what}"),
+            provision,
+        )
+    };
     let Some((wanted, view)) = wanted.zip(view.as_ref()) else {
         return Some(match (wanted, view) {
-            (Some(wanted), _) => {
-                Verdict::Due(Action::Create, format!("{id} ScaledOut"), Ok(Provision::CreateUser(wanted.clone())))
-            }
+            (Some(wanted), _) => Verdict::Due(
+                Action::Create,
+                format!("{id} ScaledOut"),
+                Ok(Provision::CreateUser(wanted.clone())),
+            ),
             (_, view) => delete(world, id, view.as_ref()?),
         });
     };
@@ -57,37 +88,66 @@ pub(crate) fn judge(
     if access_key || secret_key {
         return Some(change(
             "its keys".into(),
-            Ok(Provision::SetKeys { user: wanted.clone(), access_key, secret_key }),
+            Ok(Provision::SetKeys {
+                user: wanted.clone(),
+                access_key,
+                secret_key,
+            }),
         ));
     }
     let grant = |volume: &ResourceName| {
         let right = wanted.grants.get(volume).copied();
-        let is_there = catalog.volumes.get(volume).is_none_or(|it| it.as_ref().is_some_and(|it| it.life == Life::Live));
-        let missing = || Block::wait(Reason::AwaitingVolume, format!("waiting for the volume {volume}"));
+        let is_there = catalog
+            .volumes
+            .get(volume)
+            .is_none_or(|it| it.as_ref().is_some_and(|it| it.life == Life::Live));
+        let missing = || {
+            Block::wait(
+                Reason::AwaitingVolume,
+                format!("waiting for the volume {volume}"),
+            )
+        };
         (
             volume.clone(),
             (is_there || right.is_none())
-                .then(|| Provision::Grant { volume: volume.clone(), right })
+                .then(|| Provision::Grant {
+                    volume: volume.clone(),
+                    right,
+                })
                 .ok_or_else(missing),
         )
     };
-    Some(match stale_grants(wanted, view).map(grant).min_by_key(|(_, provision)| provision.is_err()) {
-        Some((volume, provision)) => change(format!("its rights on {volume}"), provision),
-        None => Verdict::Settled(
-            format!("it owns {} and has grants on {} volumes", view.owns.len(), view.grants.len()),
-            None,
-        ),
-    })
+    Some(
+        match stale_grants(wanted, view)
+            .map(grant)
+            .min_by_key(|(_, provision)| provision.is_err())
+        {
+            Some((volume, provision)) => change(format!("its rights on {volume}"), provision),
+            None => Verdict::Settled(
+                format!(
+                    "it owns {} and has grants on {} volumes",
+                    view.owns.len(),
+                    view.grants.len()
+                ),
+                None,
+            ),
+        },
+    )
 }
 
 fn delete(world: &World<'_>, id: ResourceId, view: &UserView) -> Verdict {
     match consent::require(world.ledger, &Consent::Deletion(id)) {
         Ok(()) if !view.owns.is_empty() => {
-            let warning = format!("it is deleted only once it owns no volume, and it owns {}", list(&view.owns));
+            let warning = format!(
+                "it is deleted only once it owns no volume, and it owns {}",
+                list(&view.owns)
+            );
             Verdict::Settled("it has left the manifests".into(), Some(warning))
         }
-        consent => {
-            Verdict::Due(Action::Delete, "it has left the manifests".into(), consent.map(|()| Provision::DeleteUser))
-        }
+        consent => Verdict::Due(
+            Action::Delete,
+            "it has left the manifests".into(),
+            consent.map(|()| Provision::DeleteUser),
+        ),
     }
 }

@@ -17,13 +17,25 @@ use crate::state::world::World;
 
 /// Names a field that a volume cannot change, in which `wanted` differs from what it has.
 fn fixed_difference(has: &Volume, wanted: &Volume) -> Option<String> {
-    let differs =
-        |field, has: String, wanted: String| (has != wanted).then(|| format!("`{field}` is {has}, not {wanted}"));
-    let zones = |zones: &BTreeSet<ResourceName>| zones.iter().map(ResourceName::as_str).collect::<Vec<_>>().join(", ");
+    let differs = |field, has: String, wanted: String| {
+        (has != wanted).then(|| format!("`{field}` is {has}, not {wanted}"))
+    };
+    let zones = |zones: &BTreeSet<ResourceName>| {
+        zones
+            .iter()
+            .map(ResourceName::as_str)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let class = |class| if class == 2 { "HDD" } else { "SSD" }.to_owned();
     differs("owner", has.owner.to_string(), wanted.owner.to_string())
-        .or(differs("replicas", has.replicas.to_string(), wanted.replicas.to_string()))
-        .or(differs("zones", zones(&has.zones), zones(&wanted.zones)).filter(|_| !wanted.zones.is_empty()))
+        .or(differs(
+            "replicas",
+            has.replicas.to_string(),
+            wanted.replicas.to_string(),
+        ))
+        .or(differs("zones", zones(&has.zones), zones(&wanted.zones))
+            .filter(|_| !wanted.zones.is_empty()))
         .or(has
             .storage_class
             .zip(wanted.storage_class)
@@ -31,7 +43,8 @@ fn fixed_difference(has: &Volume, wanted: &Volume) -> Option<String> {
 }
 
 pub fn is_same(wanted: &Volume, known: &KnownVolume) -> bool {
-    wanted.gibibytes == known.settled.gibibytes && fixed_difference(&known.settled, wanted).is_none()
+    wanted.gibibytes == known.settled.gibibytes
+        && fixed_difference(&known.settled, wanted).is_none()
 }
 
 /// A volume that exists as it is declared becomes adm's. Gives the news if one has been lost.
@@ -41,10 +54,16 @@ pub fn learn(
     wanted: Option<&Volume>,
     view: Option<&VolumeView>,
 ) -> Option<&'static str> {
-    let (known, was_lost) = (provided.volumes.get(name), provided.volumes.get(name).is_some_and(|known| known.lost));
-    let is_same = known.zip(view).is_some_and(|(known, view)| known.id == view.id);
-    let view =
-        view.filter(|view| view.life == Life::Live || view.life == Life::Recoverable && wanted.is_some() && is_same);
+    let (known, was_lost) = (
+        provided.volumes.get(name),
+        provided.volumes.get(name).is_some_and(|known| known.lost),
+    );
+    let is_same = known
+        .zip(view)
+        .is_some_and(|(known, view)| known.id == view.id);
+    let view = view.filter(|view| {
+        view.life == Life::Live || view.life == Life::Recoverable && wanted.is_some() && is_same
+    });
     match (wanted, view) {
         (None, Some(_)) if is_same => None,
         (None, _) => provided.volumes.remove(name).and(None),
@@ -62,9 +81,20 @@ pub fn learn(
         }
         (Some(wanted), Some(view)) => {
             let replaced = provided.volumes.remove(name).filter(|_| !was_lost);
-            let settled = Volume { deletion: wanted.deletion, ..view.actual.clone() };
-            let known = KnownVolume { id: view.id, settled, lost: false };
-            provided.volumes.extend(fixed_difference(&view.actual, wanted).is_none().then(|| (name.clone(), known)));
+            let settled = Volume {
+                deletion: wanted.deletion,
+                ..view.actual.clone()
+            };
+            let known = KnownVolume {
+                id: view.id,
+                settled,
+                lost: false,
+            };
+            provided.volumes.extend(
+                fixed_difference(&view.actual, wanted)
+                    .is_none()
+                    .then(|| (name.clone(), known)),
+            );
             replaced.map(|_| "it has been deleted, and another was made under its name")
         }
     }
@@ -76,52 +106,105 @@ pub(crate) fn judge(
     wanted: Option<&Volume>,
     catalog: &Catalog,
 ) -> Option<Verdict> {
-    let (view, id) = (catalog.volumes.get(name)?.as_ref(), ResourceId::volume(name));
+    let (view, id) = (
+        catalog.volumes.get(name)?.as_ref(),
+        ResourceId::volume(name),
+    );
     let known = world.ledger.cluster.provided.volumes.get(name);
-    let (Some(wanted), Some(view)) = (wanted, view.filter(|view| view.life != Life::Purging)) else {
+    let (Some(wanted), Some(view)) = (wanted, view.filter(|view| view.life != Life::Purging))
+    else {
         return Some(match wanted {
-            Some(wanted) => {
-                Verdict::Due(Action::Create, format!("{id} ScaledOut"), create(world, name, wanted, catalog))
-            }
-            None => Verdict::Due(Action::Delete, "it has left the manifests".into(), delete(world, name, view?)),
+            Some(wanted) => Verdict::Due(
+                Action::Create,
+                format!("{id} ScaledOut"),
+                create(world, name, wanted, catalog),
+            ),
+            None => Verdict::Due(
+                Action::Delete,
+                "it has left the manifests".into(),
+                delete(world, name, view?),
+            ),
         });
     };
     let (actual, owner) = (&view.actual, view.actual.owner.clone());
-    let settled = known.filter(|known| known.id == view.id).map_or(actual, |known| &known.settled);
-    let change =
-        |what: &str, provision| Some(Verdict::Due(Action::Configure, format!("{id} Modified: {what}"), provision));
+    let settled = known
+        .filter(|known| known.id == view.id)
+        .map_or(actual, |known| &known.settled);
+    let change = |what: &str, provision| {
+        Some(Verdict::Due(
+            Action::Configure,
+            format!("{id} Modified: {what}"),
+            provision,
+        ))
+    };
     if let Some(difference) = fixed_difference(settled, wanted) {
         let message = format!("the volume exists, and its {difference}; that cannot be changed");
-        let remedy =
-            "declare it as it is (`adm history` has the earlier manifests), or declare a volume of another name";
-        change("a fixed field", Err(Block::hold(Reason::FixedChangeHeld, message, remedy)))
+        let remedy = "declare it as it is (`adm history` has the earlier manifests), or declare a volume of another name";
+        change(
+            "a fixed field",
+            Err(Block::hold(Reason::FixedChangeHeld, message, remedy)),
+        )
     } else if view.life == Life::Recoverable {
-        change("it was deleted, and is still whole", Ok(Provision::Undelete { owner }))
+        change(
+            "it was deleted, and is still whole",
+            Ok(Provision::Undelete { owner }),
+        )
     } else if owner != wanted.owner {
         change(
             &format!("it was given to {owner}"),
-            require_owner(world, wanted, catalog)
-                .map(|()| Provision::Transfer { from: owner, to: wanted.owner.clone() }),
+            require_owner(world, wanted, catalog).map(|()| Provision::Transfer {
+                from: owner,
+                to: wanted.owner.clone(),
+            }),
         )
     } else if actual.zones != settled.zones {
-        change("it was given other zones", Ok(Provision::Rezone { owner, zones: settled.zones.clone() }))
+        change(
+            "it was given other zones",
+            Ok(Provision::Rezone {
+                owner,
+                zones: settled.zones.clone(),
+            }),
+        )
     } else if let (from, to) = (actual.gibibytes, wanted.gibibytes)
         && from != to
     {
-        change(&format!("capacity, from {from} GiB to {to} GiB"), Ok(Provision::Resize { owner, from, to }))
+        change(
+            &format!("capacity, from {from} GiB to {to} GiB"),
+            Ok(Provision::Resize { owner, from, to }),
+        )
     } else {
-        let Volume { gibibytes, replicas, zones, .. } = actual;
-        let lowered = format!("its replicas were lowered to {replicas}, and CubeFS cannot raise them again");
-        let summary = format!("{gibibytes} GiB of {owner}, with {replicas} replicas in {}", list(zones));
-        Some(Verdict::Settled(summary, (*replicas < wanted.replicas).then_some(lowered)))
+        let Volume {
+            gibibytes,
+            replicas,
+            zones,
+            ..
+        } = actual;
+        let lowered =
+            format!("its replicas were lowered to {replicas}, and CubeFS cannot raise them again");
+        let summary = format!(
+            "{gibibytes} GiB of {owner}, with {replicas} replicas in {}",
+            list(zones)
+        );
+        Some(Verdict::Settled(
+            summary,
+            (*replicas < wanted.replicas).then_some(lowered),
+        ))
     }
 }
 
 /// Without its owner, the masters make one with keys of their own for a new volume, and leave an old one with none.
-fn require_owner(world: &World<'_>, Volume { owner, .. }: &Volume, catalog: &Catalog) -> Result<(), Block> {
+fn require_owner(
+    world: &World<'_>,
+    Volume { owner, .. }: &Volume,
+    catalog: &Catalog,
+) -> Result<(), Block> {
     match catalog.users.get(owner) {
         Some(Some(_)) => Ok(()),
-        _ if world.ledger.blueprint().is_some_and(|it| it.storage.users.contains_key(owner)) => {
+        _ if world
+            .ledger
+            .blueprint()
+            .is_some_and(|it| it.storage.users.contains_key(owner)) =>
+        {
             Err(Block::after(ResourceId::user(owner)))
         }
         _ => Err(Block::hold(
@@ -132,22 +215,38 @@ fn require_owner(world: &World<'_>, Volume { owner, .. }: &Volume, catalog: &Cat
     }
 }
 
-fn create(world: &World<'_>, name: &ResourceName, wanted: &Volume, catalog: &Catalog) -> Result<Provision, Block> {
+fn create(
+    world: &World<'_>,
+    name: &ResourceName,
+    wanted: &Volume,
+    catalog: &Catalog,
+) -> Result<Provision, Block> {
     if world.ledger.cluster.provided.volumes.contains_key(name) {
         consent::require(world.ledger, &Consent::EmptyVolume(name.clone()))?;
     }
     if catalog.volumes.get(name).is_some_and(Option::is_some) {
-        return Err(Block::wait(Reason::InProgress, "the masters are still purging a volume of that name"));
+        return Err(Block::wait(
+            Reason::InProgress,
+            "the masters are still purging a volume of that name",
+        ));
     }
-    require_owner(world, wanted, catalog).or_else(|block| if block.is_hold() { Ok(()) } else { Err(block) })?;
+    require_owner(world, wanted, catalog)
+        .or_else(|block| if block.is_hold() { Ok(()) } else { Err(block) })?;
     placement::place(world, wanted).map(Provision::CreateVolume)
 }
 
 fn delete(world: &World<'_>, name: &ResourceName, view: &VolumeView) -> Result<Provision, Block> {
     consent::require(world.ledger, &Consent::Deletion(ResourceId::volume(name)))?;
     let mut instances = world.ledger.records.values().map(|record| &record.applied);
-    match instances.find(|instance| instance.mount.as_ref().is_some_and(|mount| mount.volume == *name)) {
+    match instances.find(|instance| {
+        instance
+            .mount
+            .as_ref()
+            .is_some_and(|mount| mount.volume == *name)
+    }) {
         Some(client) => Err(Block::after(format!("{} has gone", client.label()))),
-        None => Ok(Provision::DeleteVolume { owner: view.actual.owner.clone() }),
+        None => Ok(Provision::DeleteVolume {
+            owner: view.actual.owner.clone(),
+        }),
     }
 }

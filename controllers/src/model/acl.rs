@@ -19,7 +19,9 @@ fn halves(text: &str) -> [&str; 2] {
 }
 
 fn names(half: &str) -> impl Iterator<Item = &str> {
-    half.split(',').map(str::trim).filter(|name| !name.is_empty())
+    half.split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
 }
 
 impl Acl {
@@ -27,7 +29,10 @@ impl Acl {
     pub fn parse(text: &str) -> Self {
         let [users, groups] = halves(text);
         if users.trim() == "*" || groups.trim() == "*" {
-            return Self { all: true, ..Self::default() };
+            return Self {
+                all: true,
+                ..Self::default()
+            };
         }
         Self {
             all: false,
@@ -45,7 +50,9 @@ impl Acl {
         let (acl, [users, groups]) = (Self::parse(text), halves(text));
         let mut traps = acl.traps();
         if acl.all && text.trim() != "*" {
-            traps.push(format!("`{text}` stands for everyone, and its names count for nothing"));
+            traps.push(format!(
+                "`{text}` stands for everyone, and its names count for nothing"
+            ));
         } else if let Some(first) = names(groups).next()
             && users.ends_with(',')
         {
@@ -57,12 +64,17 @@ impl Acl {
     pub(crate) fn traps(&self) -> Vec<String> {
         let users = self.users.iter().map(|user| ("user", user.as_str()));
         let trap = |(sort, name): (&str, &str)| match name {
-            _ if name.contains('*') => Some(format!("`{name}` is only a {sort}'s name here, and no pattern")),
+            _ if name.contains('*') => Some(format!(
+                "`{name}` is only a {sort}'s name here, and no pattern"
+            )),
             _ if name.contains(|letter: char| letter.is_whitespace() || letter == ',') => {
                 Some(format!("{name:?} is the name of one {sort}"))
             }
             _ => None,
         };
-        users.chain(self.groups.iter().map(|group| ("group", group.as_str()))).filter_map(trap).collect()
+        users
+            .chain(self.groups.iter().map(|group| ("group", group.as_str())))
+            .filter_map(trap)
+            .collect()
     }
 }

@@ -74,8 +74,26 @@ impl Reason {
     /// Whether it says that something is going on, and not that something else is waited for.
     pub fn is_motion(self) -> bool {
         use Reason::*;
-        let work = [Checking, InProgress, FetchingImage, StepFailed, Reforming, Draining, Rebuilding, NoLease];
-        let waits = [Starting, Inactive, CatchingUp, PartitionsUnwell, Soaking, SmokeFailed, AwaitingClients, Settling];
+        let work = [
+            Checking,
+            InProgress,
+            FetchingImage,
+            StepFailed,
+            Reforming,
+            Draining,
+            Rebuilding,
+            NoLease,
+        ];
+        let waits = [
+            Starting,
+            Inactive,
+            CatchingUp,
+            PartitionsUnwell,
+            Soaking,
+            SmokeFailed,
+            AwaitingClients,
+            Settling,
+        ];
         work.contains(&self) || waits.contains(&self)
     }
 }
@@ -106,11 +124,21 @@ pub struct Block {
 
 impl Block {
     pub fn wait(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), remedy: None, hint: None, partitions: BTreeSet::new(), left: None }
+        Self {
+            reason,
+            message: message.into(),
+            remedy: None,
+            hint: None,
+            partitions: BTreeSet::new(),
+            left: None,
+        }
     }
 
     pub fn hold(reason: Reason, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..Self::wait(reason, message) }
+        Self {
+            remedy: Some(remedy.into()),
+            ..Self::wait(reason, message)
+        }
     }
 
     pub fn checking(what: impl fmt::Display) -> Self {
@@ -118,15 +146,24 @@ impl Block {
     }
 
     pub fn after(what: impl fmt::Display) -> Self {
-        Self::wait(Reason::AwaitingTurn, format!("waiting for its turn, after {what}"))
+        Self::wait(
+            Reason::AwaitingTurn,
+            format!("waiting for its turn, after {what}"),
+        )
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     pub fn with_left(self, left: usize) -> Self {
-        Self { left: left.try_into().ok(), ..self }
+        Self {
+            left: left.try_into().ok(),
+            ..self
+        }
     }
 
     pub fn is_hold(&self) -> bool {
@@ -137,6 +174,8 @@ impl Block {
 impl fmt::Display for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.remedy.iter().try_for_each(|remedy| write!(f, "; to go on, {remedy}"))
+        self.remedy
+            .iter()
+            .try_for_each(|remedy| write!(f, "; to go on, {remedy}"))
     }
 }

@@ -33,8 +33,15 @@ pub struct Caller {
 }
 
 impl Service {
-    pub const ALL: [Self; 7] =
-        [Self::Read, Self::Submit, Self::Approve, Self::Lease, Self::Credentials, Self::Logs, Self::Admin];
+    pub const ALL: [Self; 7] = [
+        Self::Read,
+        Self::Submit,
+        Self::Approve,
+        Self::Lease,
+        Self::Credentials,
+        Self::Logs,
+        Self::Admin,
+    ];
 }
 
 impl fmt::Display for Service {
@@ -45,7 +52,13 @@ impl fmt::Display for Service {
 
 impl Caller {
     pub fn superuser(user: UserName) -> Self {
-        Self { user, groups: BTreeSet::new(), superuser: true, primary_group: None, admin: true }
+        Self {
+            user,
+            groups: BTreeSet::new(),
+            superuser: true,
+            primary_group: None,
+            admin: true,
+        }
     }
 
     pub(crate) fn is_on(&self, acl: &Acl) -> bool {

@@ -18,7 +18,11 @@ pub struct Position {
 
 impl Position {
     pub fn start_of(file: &FileName) -> Self {
-        Self { file: file.clone(), line: 1, column: 1 }
+        Self {
+            file: file.clone(),
+            line: 1,
+            column: 1,
+        }
     }
 
     /// For a fault of the folder as a whole.
@@ -124,12 +128,31 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub fn error(code: Code, at: &Position, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { at: at.clone(), level: Level::Error, code, message: message.into(), help: help.into() }
+    pub fn error(
+        code: Code,
+        at: &Position,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self {
+            at: at.clone(),
+            level: Level::Error,
+            code,
+            message: message.into(),
+            help: help.into(),
+        }
     }
 
-    pub fn warning(code: Code, at: &Position, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { level: Level::Warning, ..Self::error(code, at, message, help) }
+    pub fn warning(
+        code: Code,
+        at: &Position,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self {
+            level: Level::Warning,
+            ..Self::error(code, at, message, help)
+        }
     }
 }
 
@@ -156,8 +179,14 @@ impl Report {
             Ordering::Less => drop(self.found.insert(diagnostic)),
             // An error, since what goes unsaid from here on may be one.
             Ordering::Equal => {
-                let message = format!("there are more than {MAX_DIAGNOSTICS} mistakes and warnings");
-                self.found.insert(Diagnostic::error(Code::TooLarge, &Position::folder(), message, "mend these first"));
+                let message =
+                    format!("there are more than {MAX_DIAGNOSTICS} mistakes and warnings");
+                self.found.insert(Diagnostic::error(
+                    Code::TooLarge,
+                    &Position::folder(),
+                    message,
+                    "mend these first",
+                ));
             }
             Ordering::Greater => {}
         }
@@ -188,7 +217,9 @@ impl Report {
 
     /// Whether every error is of one of these kinds.
     pub fn has_only(&self, codes: &[Code]) -> bool {
-        self.found.iter().all(|found| found.level != Level::Error || codes.contains(&found.code))
+        self.found
+            .iter()
+            .all(|found| found.level != Level::Error || codes.contains(&found.code))
     }
 
     /// In order of file and line.
@@ -202,7 +233,9 @@ pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
     let word = word.to_lowercase();
     let allowed = word.chars().count().div_ceil(3).min(3);
     let distance = |choice: &str| strsim::osa_distance(&word, &choice.to_lowercase());
-    let plausible = choices.into_iter().filter(|choice| choice.len().abs_diff(word.len()) <= allowed);
+    let plausible = choices
+        .into_iter()
+        .filter(|choice| choice.len().abs_diff(word.len()) <= allowed);
     let (distance, choice) = plausible.map(|choice| (distance(choice), choice)).min()?;
     (distance <= allowed).then_some(choice)
 }
@@ -211,7 +244,9 @@ pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
 pub fn suggest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str> + Clone) -> String {
     match nearest(word, choices.clone()) {
         Some(choice) => format!("did you mean `{choice}`?"),
-        None if choices.clone().into_iter().next().is_none() => "none is defined; define it first".into(),
+        None if choices.clone().into_iter().next().is_none() => {
+            "none is defined; define it first".into()
+        }
         None => format!("use one of: {}", names::list(choices)),
     }
 }

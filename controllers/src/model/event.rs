@@ -21,7 +21,12 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn new(at: Timestamp, subject: impl ToString, reason: impl ToString, message: impl ToString) -> Self {
+    pub fn new(
+        at: Timestamp,
+        subject: impl ToString,
+        reason: impl ToString,
+        message: impl ToString,
+    ) -> Self {
         Self {
             at,
             warning: false,
@@ -32,7 +37,12 @@ impl Event {
         }
     }
 
-    pub fn of_operation(at: Timestamp, id: u64, reason: impl ToString, message: impl ToString) -> Self {
+    pub fn of_operation(
+        at: Timestamp,
+        id: u64,
+        reason: impl ToString,
+        message: impl ToString,
+    ) -> Self {
         Self::new(at, format!("{OPERATION_PREFIX}{id}"), reason, message)
     }
 

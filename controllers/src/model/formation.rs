@@ -27,13 +27,26 @@ pub struct MemberChange {
 
 /// The `masterAddr` of every other role.
 pub fn addresses(formation: &Formation, of: Role) -> Json {
-    let all: Vec<_> = formation.members.values().map(|member| member.address().to_string()).collect();
-    if of.is_server() { all.into() } else { all.join(",").into() }
+    let all: Vec<_> = formation
+        .members
+        .values()
+        .map(|member| member.address().to_string())
+        .collect();
+    if of.is_server() {
+        all.into()
+    } else {
+        all.join(",").into()
+    }
 }
 
 /// A master that is about to join lists the members and itself.
 pub fn peers(formation: &Formation, own_id: Option<MasterId>, own_key: InstanceKey) -> Json {
     let mut members = formation.members.clone();
     members.extend(own_id.map(|id| (id, own_key)));
-    members.iter().map(|(id, member)| format!("{id}:{}", member.address())).collect::<Vec<_>>().join(",").into()
+    members
+        .iter()
+        .map(|(id, member)| format!("{id}:{}", member.address()))
+        .collect::<Vec<_>>()
+        .join(",")
+        .into()
 }

@@ -63,7 +63,11 @@ impl fmt::Display for Access {
                 if let Some(port) = ssh.port.filter(|port| *port != DEFAULT_PORT) {
                     write!(f, ":{port}")?;
                 }
-                ssh.proxy_jump.iter().flatten().rev().try_for_each(|jump| write!(f, " via {jump}"))
+                ssh.proxy_jump
+                    .iter()
+                    .flatten()
+                    .rev()
+                    .try_for_each(|jump| write!(f, " via {jump}"))
             }
         }
     }

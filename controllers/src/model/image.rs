@@ -28,7 +28,10 @@ impl Version {
 
     /// Reads `v3.5.3`, `3.5.3` or `v3.5.3-beta`.
     fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.trim().trim_start_matches('v').split(['.', '-', '_', '+']);
+        let mut numbers = text
+            .trim()
+            .trim_start_matches('v')
+            .split(['.', '-', '_', '+']);
         let mut next = || numbers.next()?.parse().ok();
         Some((next()?, next()?, next()?).into())
     }
@@ -104,7 +107,13 @@ mod tests {
 
     #[test]
     fn a_stock_build_of_3_4_0_is_known_by_its_other_tag_also_in_a_stored_pin() {
-        assert_eq!(Version::from_banner("CubeFS Server\nVersion : v1.34.0\n"), Some(Version(3, 4, 0)));
-        assert_eq!(serde_json::from_str::<Version>("[1, 34, 0]").unwrap(), Version(3, 4, 0));
+        assert_eq!(
+            Version::from_banner("CubeFS Server\nVersion : v1.34.0\n"),
+            Some(Version(3, 4, 0))
+        );
+        assert_eq!(
+            serde_json::from_str::<Version>("[1, 34, 0]").unwrap(),
+            Version(3, 4, 0)
+        );
     }
 }

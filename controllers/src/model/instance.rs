@@ -11,7 +11,8 @@ use crate::model::diagnostic::Position;
 use crate::model::formation::{self, Formation};
 use crate::model::host::Host;
 use crate::model::names::{
-    ClusterName, ContainerName, Digest, Fingerprint, HostPath, ImageRef, InstanceKey, MasterId, ResourceName,
+    ClusterName, ContainerName, Digest, Fingerprint, HostPath, ImageRef, InstanceKey, MasterId,
+    ResourceName,
 };
 use crate::model::reference::Reference;
 use crate::model::role::{ResourceId, Role};
@@ -132,7 +133,10 @@ impl Instance {
     }
 
     pub fn resource(&self) -> ResourceId {
-        ResourceId { kind: self.role().kind(), name: self.group.clone() }
+        ResourceId {
+            kind: self.role().kind(),
+            name: self.group.clone(),
+        }
     }
 
     /// `HOST/NAME`, as commands address it.
@@ -141,45 +145,68 @@ impl Instance {
     }
 
     pub fn disks(&self) -> impl Iterator<Item = &HostPath> + Clone {
-        self.places.iter().filter(|place| place.kind == PlaceKind::Disk).map(|place| &place.path)
+        self.places
+            .iter()
+            .filter(|place| place.kind == PlaceKind::Disk)
+            .map(|place| &place.path)
     }
 
     /// The directories that hold its partitions.
     pub fn partition_places(&self) -> impl Iterator<Item = &HostPath> + Clone {
-        self.places.iter().filter(|place| place.kind.holds_partitions()).map(|place| &place.path)
+        self.places
+            .iter()
+            .filter(|place| place.kind.holds_partitions())
+            .map(|place| &place.path)
     }
 
     /// Its marked directories, none inside another.
     pub fn marked_roots(&self) -> BTreeSet<HostPath> {
-        let outside = self.places.iter().map(|place| &place.path).filter(|path| !self.home.contains(path));
+        let outside = self
+            .places
+            .iter()
+            .map(|place| &place.path)
+            .filter(|path| !self.home.contains(path));
         outside.chain([&self.home]).cloned().collect()
     }
 
     /// Its disks that `other` lacks.
     pub fn disks_beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a HostPath> {
-        self.disks().filter(|disk| other.disks().all(|kept| kept != *disk))
+        self.disks()
+            .filter(|disk| other.disks().all(|kept| kept != *disk))
     }
 
     /// Each disk, with the bytes that are kept free on it.
     pub fn reserves(&self) -> impl Iterator<Item = (&HostPath, u64)> {
-        let entries = self.config.get("disks").and_then(Json::as_array).into_iter().flatten();
+        let entries = self
+            .config
+            .get("disks")
+            .and_then(Json::as_array)
+            .into_iter()
+            .flatten();
         let reserve = |entry: &Json| entry.as_str()?.rsplit_once(':')?.1.parse().ok();
         self.disks().zip(entries.filter_map(reserve))
     }
 
     /// A key's value, or else its default.
     pub fn number(&self, key: &str) -> Option<u64> {
-        schema::key(self.role(), key)?.effective(self.config.get(key))?.as_u64()
+        schema::key(self.role(), key)?
+            .effective(self.config.get(key))?
+            .as_u64()
     }
 
     /// Every port that it listens on, with what opens it.
     pub fn opened_ports(&self) -> impl Iterator<Item = (&str, u16)> {
-        self.ports.iter().map(|(key, port)| (key.as_str(), *port)).chain(self.side_port())
+        self.ports
+            .iter()
+            .map(|(key, port)| (key.as_str(), *port))
+            .chain(self.side_port())
     }
 
     fn side_port(&self) -> Option<(&str, u16)> {
-        let (name, shift) =
-            self.role().side_port(self.number("smuxPortShift").and_then(|shift| shift.try_into().ok()))?;
+        let (name, shift) = self.role().side_port(
+            self.number("smuxPortShift")
+                .and_then(|shift| shift.try_into().ok()),
+        )?;
         Some((name, self.key.listen.checked_add(shift)?))
     }
 
@@ -205,17 +232,28 @@ impl Instance {
 
     pub fn with_masters(&self, formation: &Formation) -> Arc<Self> {
         match self.role() {
-            Role::Master => self.with_setting("peers", formation::peers(formation, self.master_id, self.key)),
+            Role::Master => self.with_setting(
+                "peers",
+                formation::peers(formation, self.master_id, self.key),
+            ),
             _ => self.with_setting("masterAddr", formation::addresses(formation, self.role())),
         }
     }
 
     /// A master that is replaced at its address comes last by its new id, which is no cause for a restart.
     pub(crate) fn with_masters_as(self: Arc<Self>, earlier: Option<&Self>) -> Arc<Self> {
-        let as_set =
-            |instance: &Self| Some(BTreeSet::from_iter(instance.master_addresses()?.into_iter().map(String::from)));
-        let is_reordered = |it: &&Self| it.master_addresses() != self.master_addresses() && as_set(it) == as_set(&self);
-        match earlier.filter(is_reordered).and_then(|earlier| earlier.config.get("masterAddr")) {
+        let as_set = |instance: &Self| {
+            Some(BTreeSet::from_iter(
+                instance.master_addresses()?.into_iter().map(String::from),
+            ))
+        };
+        let is_reordered = |it: &&Self| {
+            it.master_addresses() != self.master_addresses() && as_set(it) == as_set(&self)
+        };
+        match earlier
+            .filter(is_reordered)
+            .and_then(|earlier| earlier.config.get("masterAddr"))
+        {
             Some(listed) => self.with_setting("masterAddr", listed.clone()),
             None => self,
         }
@@ -223,8 +261,15 @@ impl Instance {
 
     /// Each directory that is bound into the container, and where it appears there.
     pub fn binds(&self) -> impl Iterator<Item = (&HostPath, &str)> {
-        let alias = self.config.get("logDir").and_then(Json::as_str).filter(|seen| *seen != self.logs.as_str());
-        self.mounts.iter().map(|path| (path, path.as_str())).chain(alias.map(|alias| (&self.logs, alias)))
+        let alias = self
+            .config
+            .get("logDir")
+            .and_then(Json::as_str)
+            .filter(|seen| *seen != self.logs.as_str());
+        self.mounts
+            .iter()
+            .map(|path| (path, path.as_str()))
+            .chain(alias.map(|alias| (&self.logs, alias)))
     }
 
     pub fn log_folder(&self) -> HostPath {
@@ -255,8 +300,17 @@ impl Instance {
 
     /// Whether a gateway's config leaves this S3 action enabled.
     pub fn allows_s3(&self, action: &str) -> bool {
-        let mut disabled = self.config.get("disabledActions").and_then(|list| list.as_array()).into_iter().flatten();
-        !disabled.any(|name| name.as_str().and_then(|name| name.strip_prefix("action:oss:")) == Some(action))
+        let mut disabled = self
+            .config
+            .get("disabledActions")
+            .and_then(|list| list.as_array())
+            .into_iter()
+            .flatten();
+        !disabled.any(|name| {
+            name.as_str()
+                .and_then(|name| name.strip_prefix("action:oss:"))
+                == Some(action)
+        })
     }
 
     /// The config file's text.
@@ -266,19 +320,43 @@ impl Instance {
 
     /// Changing what goes in here restarts every container when adm is upgraded.
     pub(crate) fn compute_hash(&self) -> Digest {
-        Digest::of(&(&self.name, &self.image, self.open_files, &self.config, &self.mounts, &self.host.network))
+        Digest::of(&(
+            &self.name,
+            &self.image,
+            self.open_files,
+            &self.config,
+            &self.mounts,
+            &self.host.network,
+        ))
     }
 
     fn settings(&self) -> Config {
-        let container = [(Change::IMAGE, json!(self.image)), ("(openFiles)", json!(self.open_files))];
-        self.config.clone().into_iter().chain(container.map(|(key, value)| (key.into(), value))).collect()
+        let container = [
+            (Change::IMAGE, json!(self.image)),
+            ("(openFiles)", json!(self.open_files)),
+        ];
+        self.config
+            .clone()
+            .into_iter()
+            .chain(container.map(|(key, value)| (key.into(), value)))
+            .collect()
     }
 
     pub fn changes_to(&self, wanted: &Self) -> Vec<Change> {
         let (mut from, to) = (self.settings(), wanted.settings());
-        let mut changes: Vec<_> =
-            to.into_iter().map(|(key, to)| Change { from: from.remove(&key), to: Some(to), key }).collect();
-        changes.extend(from.into_iter().map(|(key, from)| Change { key, from: Some(from), to: None }));
+        let mut changes: Vec<_> = to
+            .into_iter()
+            .map(|(key, to)| Change {
+                from: from.remove(&key),
+                to: Some(to),
+                key,
+            })
+            .collect();
+        changes.extend(from.into_iter().map(|(key, from)| Change {
+            key,
+            from: Some(from),
+            to: None,
+        }));
         changes.retain(|change| change.from != change.to);
         changes
     }
@@ -288,20 +366,40 @@ impl Instance {
         if self.hash == wanted.hash && self.key == wanted.key {
             None
         } else if self.cluster != wanted.cluster {
-            Some(format!("the cluster's name would change from {} to {}", self.cluster, wanted.cluster))
+            Some(format!(
+                "the cluster's name would change from {} to {}",
+                self.cluster, wanted.cluster
+            ))
         } else if self.key != wanted.key {
-            Some(format!("its address would change from {} to {}", self.key.address(), wanted.key.address()))
+            Some(format!(
+                "its address would change from {} to {}",
+                self.key.address(),
+                wanted.key.address()
+            ))
         } else if self.home != wanted.home {
-            Some(format!("its directory would change from {} to {}", self.home, wanted.home))
+            Some(format!(
+                "its directory would change from {} to {}",
+                self.home, wanted.home
+            ))
         } else if self.host.network != wanted.host.network {
             Some("its host's `privateNetwork` would change".into())
-        } else if let Some((old, new)) = self.disks_beyond(wanted).zip(wanted.disks_beyond(self)).next() {
+        } else if let Some((old, new)) = self
+            .disks_beyond(wanted)
+            .zip(wanted.disks_beyond(self))
+            .next()
+        {
             Some(format!("its disk {old} would become {new}"))
         } else {
             let differs = |name| self.config.get(name) != wanted.config.get(name);
-            let name = schema::keys(self.role()).find(|key| key.fixed && differs(key.name))?.name;
+            let name = schema::keys(self.role())
+                .find(|key| key.fixed && differs(key.name))?
+                .name;
             let show = |config: &Config| config.get(name).map_or("unset".into(), Json::to_string);
-            Some(format!("`{name}` would change from {} to {}", show(&self.config), show(&wanted.config)))
+            Some(format!(
+                "`{name}` would change from {} to {}",
+                show(&self.config),
+                show(&wanted.config)
+            ))
         }
     }
 
@@ -312,7 +410,9 @@ impl Instance {
         let port = match self.role() {
             _ if is_off("exporterEnable") => None,
             Role::Master => Some(self.key.listen),
-            Role::Client => port("exporterPort").or(is_off("locallyProf").then_some(self.key.listen)),
+            Role::Client => {
+                port("exporterPort").or(is_off("locallyProf").then_some(self.key.listen))
+            }
             // The exporter's own port is a random one unless it is set, and `prof` has the same handlers.
             _ => port("exporterPort").or(port("prof")),
         };

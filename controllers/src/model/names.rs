@@ -109,7 +109,10 @@ impl CommitId {
 impl HostPath {
     /// Normalises `text`, or says why it cannot name a directory of adm's.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let parts: Vec<_> = text
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
         if !text.starts_with('/') {
             Err("is not an absolute path")
         } else if parts.is_empty() {
@@ -130,7 +133,10 @@ impl HostPath {
     }
 
     pub fn parent(&self) -> Self {
-        self.0.rsplit_once('/').map_or("", |(parent, _)| parent).into()
+        self.0
+            .rsplit_once('/')
+            .map_or("", |(parent, _)| parent)
+            .into()
     }
 
     /// Whether `other` is this path or lies below it.
@@ -163,7 +169,11 @@ impl fmt::Display for InstanceKey {
 /// Lists `items` for a message, naming at most eight.
 pub fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let named: Vec<_> = items.by_ref().take(8).map(|item| item.to_string()).collect();
+    let named: Vec<_> = items
+        .by_ref()
+        .take(8)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),

@@ -18,12 +18,19 @@ impl QueueName {
     }
 
     pub(crate) fn parent(&self) -> Option<Self> {
-        let above = self.as_str().rsplit_once('.').map_or(ROOT, |(above, _)| above);
+        let above = self
+            .as_str()
+            .rsplit_once('.')
+            .map_or(ROOT, |(above, _)| above);
         (self.as_str() != ROOT).then(|| above.into())
     }
 
     pub(crate) fn child(&self, name: &str) -> Self {
-        if self.as_str() == ROOT { name.into() } else { format!("{self}.{name}").into() }
+        if self.as_str() == ROOT {
+            name.into()
+        } else {
+            format!("{self}.{name}").into()
+        }
     }
 
     /// Itself first, and the root last.

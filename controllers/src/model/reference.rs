@@ -32,6 +32,8 @@ impl fmt::Display for Source {
 impl Reference {
     /// adm cannot know that the value of a key which it does not know is harmless.
     pub fn is_secret(&self) -> bool {
-        schema::all_keys().find(|key| key.name == self.key).is_none_or(|key| key.keystore)
+        schema::all_keys()
+            .find(|key| key.name == self.key)
+            .is_none_or(|key| key.keystore)
     }
 }

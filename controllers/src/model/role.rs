@@ -21,8 +21,14 @@ pub enum Role {
 }
 
 impl Role {
-    pub const ALL: [Self; 6] =
-        [Self::Master, Self::MetaNode, Self::DataNode, Self::ObjectNode, Self::LcNode, Self::Client];
+    pub const ALL: [Self; 6] = [
+        Self::Master,
+        Self::MetaNode,
+        Self::DataNode,
+        Self::ObjectNode,
+        Self::LcNode,
+        Self::Client,
+    ];
 
     /// CubeFS's word for the role.
     pub fn as_str(self) -> &'static str {
@@ -63,7 +69,9 @@ impl Role {
     /// A port that `listen` opens besides itself: its name, and how far above it lies.
     pub fn side_port(self, smux_shift: Option<u16>) -> Option<(&'static str, u16)> {
         match self {
-            Self::MetaNode | Self::DataNode => Some(("smux", smux_shift.unwrap_or(DEFAULT_SMUX_SHIFT))),
+            Self::MetaNode | Self::DataNode => {
+                Some(("smux", smux_shift.unwrap_or(DEFAULT_SMUX_SHIFT)))
+            }
             Self::LcNode => Some(("http", 1)),
             Self::Master | Self::ObjectNode | Self::Client => None,
         }
@@ -148,10 +156,16 @@ impl fmt::Display for ResourceId {
 
 impl ResourceId {
     pub fn user(name: &ResourceName) -> Self {
-        Self { kind: Kind::User, name: name.clone() }
+        Self {
+            kind: Kind::User,
+            name: name.clone(),
+        }
     }
 
     pub fn volume(name: &ResourceName) -> Self {
-        Self { kind: Kind::Volume, name: name.clone() }
+        Self {
+            kind: Kind::Volume,
+            name: name.clone(),
+        }
     }
 }

@@ -37,25 +37,43 @@ struct Estimate<'a> {
 impl Plan {
     /// The restarts must have their batches.
     pub(super) fn estimate(&mut self, world: &World<'_>) {
-        let mut estimate = Estimate { world, writes: Writes::of(world), elapsed: Duration::ZERO, returns: Vec::new() };
+        let mut estimate = Estimate {
+            world,
+            writes: Writes::of(world),
+            elapsed: Duration::ZERO,
+            returns: Vec::new(),
+        };
         let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for step in self.steps.iter_mut().filter(|step| step.disturbs()) {
-            step.unwritable_volumes = self.turns.outages.get(&step.key).cloned().unwrap_or_default();
+            step.unwritable_volumes = self
+                .turns
+                .outages
+                .get(&step.key)
+                .cloned()
+                .unwrap_or_default();
             match step.batch {
                 Some(batch) => batches.entry(batch).or_default().push(step),
                 None if step.action == Action::Drain => estimate.drain(step),
                 None => {}
             }
         }
-        batches.into_values().for_each(|batch| estimate.restart(batch));
+        batches
+            .into_values()
+            .for_each(|batch| estimate.restart(batch));
         self.estimated_seconds = Some(estimate.elapsed.as_secs()).filter(|seconds| *seconds > 0);
 
         let gateways: Vec<_> = world.ledger.records.of_role(Role::ObjectNode).collect();
         if let [only] = gateways[..]
             && !world.observed.volumes.views.is_empty()
-            && self.steps.iter().any(|step| step.key == only.applied.key && step.disturbs())
+            && self
+                .steps
+                .iter()
+                .any(|step| step.key == only.applied.key && step.disturbs())
         {
-            self.notes.push(format!("S3 is away while its only gateway, {}, is down", only.applied.label()));
+            self.notes.push(format!(
+                "S3 is away while its only gateway, {}, is down",
+                only.applied.label()
+            ));
         }
     }
 }
@@ -64,27 +82,49 @@ impl Estimate<'_> {
     /// Gives whether partitions must be added.
     fn add_partitions(&self, step: &mut Step) -> bool {
         let additions = self.writes.additions(&[step.key]);
-        step.preparation.extend((!additions.is_empty()).then(|| preparation::describe(&additions)));
+        step.preparation
+            .extend((!additions.is_empty()).then(|| preparation::describe(&additions)));
         !additions.is_empty()
     }
 
     fn restart(&mut self, mut batch: Vec<&mut Step>) {
         let (rollout, mut wait) = (self.world.rollout(), Duration::ZERO);
         let learning = rollout.clients_learn_within();
-        self.returns.retain(|(_, back)| self.elapsed.saturating_sub(*back) < learning);
+        self.returns
+            .retain(|(_, back)| self.elapsed.saturating_sub(*back) < learning);
         let lately_down = self.returns.iter().map(|(key, _)| *key);
-        let avoided: Vec<_> = batch.iter().map(|step| step.key).chain(lately_down).collect();
+        let avoided: Vec<_> = batch
+            .iter()
+            .map(|step| step.key)
+            .chain(lately_down)
+            .collect();
         let must_relearn = !self.returns.is_empty() && !self.writes.has_spares(&avoided);
-        for step in batch.iter_mut().filter(|step| step.role == Role::DataNode && step.unwritable_volumes.is_empty()) {
+        for step in batch
+            .iter_mut()
+            .filter(|step| step.role == Role::DataNode && step.unwritable_volumes.is_empty())
+        {
             if self.add_partitions(step) || must_relearn {
                 wait = learning;
-                step.preparation.push(format!("wait {} s for the clients to fetch their lists", learning.as_secs()));
+                step.preparation.push(format!(
+                    "wait {} s for the clients to fetch their lists",
+                    learning.as_secs()
+                ));
             }
         }
-        let restart = batch.iter().map(|step| restart_time(step.role)).max().unwrap_or_default();
-        self.elapsed = [wait, restart, rollout.soak].into_iter().fold(self.elapsed, Duration::saturating_add);
-        self.returns
-            .extend(batch.iter().filter(|step| step.role == Role::DataNode).map(|step| (step.key, self.elapsed)));
+        let restart = batch
+            .iter()
+            .map(|step| restart_time(step.role))
+            .max()
+            .unwrap_or_default();
+        self.elapsed = [wait, restart, rollout.soak]
+            .into_iter()
+            .fold(self.elapsed, Duration::saturating_add);
+        self.returns.extend(
+            batch
+                .iter()
+                .filter(|step| step.role == Role::DataNode)
+                .map(|step| (step.key, self.elapsed)),
+        );
     }
 
     fn drain(&mut self, step: &mut Step) {
@@ -92,10 +132,14 @@ impl Estimate<'_> {
         let steering = self.writes.time_to_steer(&[step.key]);
         if !steering.is_zero() && step.unwritable_volumes.is_empty() {
             let seconds = steering.as_secs();
-            step.preparation.push(format!("steer writes off it, and wait up to {seconds} s for the clients to follow"));
+            step.preparation.push(format!(
+                "steer writes off it, and wait up to {seconds} s for the clients to follow"
+            ));
             self.elapsed = self.elapsed.saturating_add(steering);
         }
-        let batches = step.moves.map_or(0, |moves| moves.partitions.div_ceil(batch_size(step.role)));
+        let batches = step
+            .moves
+            .map_or(0, |moves| moves.partitions.div_ceil(batch_size(step.role)));
         let moving = batch_time(step.role).saturating_mul(batches.try_into().unwrap_or(u32::MAX));
         self.elapsed = self.elapsed.saturating_add(moving);
     }

@@ -11,7 +11,9 @@ use crate::safety::writes::outage::Outages;
 use crate::state::consent::Consent;
 use crate::state::gate::Gate;
 use crate::state::ledger::Ledger;
-use crate::state::operation::{ADM, Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
+use crate::state::operation::{
+    ADM, Operation, OperationKind, OperationState, OperationStep, Purpose, StepState,
+};
 use crate::workflows::maintenance::loans;
 use crate::workflows::operations;
 
@@ -19,10 +21,17 @@ use crate::workflows::operations;
 pub fn follow_plan(ledger: &mut Ledger, plan: &Plan, now: Timestamp) -> Vec<Event> {
     ledger.cluster.turns = plan.turns.memory.clone();
     note_outages(ledger, &plan.turns.outages);
-    let mut events: Vec<_> =
-        plan.turns.decisions.iter().filter_map(|(id, decision)| loans::carry_out(ledger, *id, decision, now)).collect();
+    let mut events: Vec<_> = plan
+        .turns
+        .decisions
+        .iter()
+        .filter_map(|(id, decision)| loans::carry_out(ledger, *id, decision, now))
+        .collect();
     for purpose in [Purpose::Rollout, Purpose::Drain] {
-        let is_due = plan.steps.iter().any(|step| step.purpose == Some(purpose) && !step.is_held());
+        let is_due = plan
+            .steps
+            .iter()
+            .any(|step| step.purpose == Some(purpose) && !step.is_held());
         if is_due && operations::halt(ledger, purpose).is_none() {
             events.extend(ensure_open(ledger, purpose, now));
         }
@@ -38,7 +47,11 @@ pub fn follow_plan(ledger: &mut Ledger, plan: &Plan, now: Timestamp) -> Vec<Even
             .zip(next)
             .for_each(|(operation, (_, queue))| operation.queue = queue);
     }
-    for operation in ledger.operations.iter_mut().filter(|operation| operation.is_open()) {
+    for operation in ledger
+        .operations
+        .iter_mut()
+        .filter(|operation| operation.is_open())
+    {
         match operation.kind {
             OperationKind::Rollout | OperationKind::Drain
                 if plan.is_partial && operation.state == OperationState::Paused =>
@@ -48,15 +61,25 @@ pub fn follow_plan(ledger: &mut Ledger, plan: &Plan, now: Timestamp) -> Vec<Even
             OperationKind::Rollout | OperationKind::Drain => follow_steps(operation, plan, now),
             OperationKind::Maintenance | OperationKind::Backup | OperationKind::Restore => continue,
             OperationKind::Replace => {}
-            OperationKind::Repair | OperationKind::Restart | OperationKind::Stop | OperationKind::Start => {
-                operation.steps.retain(|step| !step.is_open() || ledger.records.contains_key(&step.key));
+            OperationKind::Repair
+            | OperationKind::Restart
+            | OperationKind::Stop
+            | OperationKind::Start => {
+                operation
+                    .steps
+                    .retain(|step| !step.is_open() || ledger.records.contains_key(&step.key));
             }
         }
         if !operation.steps.iter().any(OperationStep::is_open) {
-            let failed =
-                operation.steps.iter().find(|step| operation.task.is_some() && step.state == StepState::Failed);
+            let failed = operation
+                .steps
+                .iter()
+                .find(|step| operation.task.is_some() && step.state == StepState::Failed);
             let (state, message) = match failed {
-                Some(step) => (OperationState::Failed, format!("{}: {}", step.instance, step.cause)),
+                Some(step) => (
+                    OperationState::Failed,
+                    format!("{}: {}", step.instance, step.cause),
+                ),
                 None if operation.done() > 0 => (OperationState::Succeeded, operation.tally()),
                 None => (OperationState::Cancelled, operation.tally()),
             };
@@ -69,17 +92,45 @@ pub fn follow_plan(ledger: &mut Ledger, plan: &Plan, now: Timestamp) -> Vec<Even
 /// Replaces the steps to come by those of `plan`. A step other than a restart is over once the plan lacks it.
 fn follow_steps(operation: &mut Operation, plan: &Plan, now: Timestamp) {
     let purpose = Some(operation.purpose());
-    let planned: Vec<_> = plan.steps.iter().filter(|step| step.purpose == purpose).collect();
-    let is_same = |own: &OperationStep, step: &Step| (own.key, own.action) == (step.key, step.action);
-    operation.steps.retain(|step| step.state != StepState::Pending);
-    for own in operation.steps.iter_mut().filter(|own| own.is_open() && own.gate.is_none()) {
+    let planned: Vec<_> = plan
+        .steps
+        .iter()
+        .filter(|step| step.purpose == purpose)
+        .collect();
+    let is_same =
+        |own: &OperationStep, step: &Step| (own.key, own.action) == (step.key, step.action);
+    operation
+        .steps
+        .retain(|step| step.state != StepState::Pending);
+    for own in operation
+        .steps
+        .iter_mut()
+        .filter(|own| own.is_open() && own.gate.is_none())
+    {
         if !planned.iter().any(|step| is_same(own, step)) {
-            let is_undone = plan.steps.iter().any(|step| step.key == own.key && step.action == Action::Reopen);
-            own.end(if is_undone { StepState::Abandoned } else { StepState::Done }, now);
+            let is_undone = plan
+                .steps
+                .iter()
+                .any(|step| step.key == own.key && step.action == Action::Reopen);
+            own.end(
+                if is_undone {
+                    StepState::Abandoned
+                } else {
+                    StepState::Done
+                },
+                now,
+            );
         }
     }
-    let active: Vec<_> = operation.steps.iter().filter(|own| own.is_open()).cloned().collect();
-    let to_come = planned.into_iter().filter(|step| !active.iter().any(|own| is_same(own, step)));
+    let active: Vec<_> = operation
+        .steps
+        .iter()
+        .filter(|own| own.is_open())
+        .cloned()
+        .collect();
+    let to_come = planned
+        .into_iter()
+        .filter(|step| !active.iter().any(|own| is_same(own, step)));
     operation.steps.extend(to_come.map(pending_step));
 }
 
@@ -91,7 +142,10 @@ fn pending_step(step: &Step) -> OperationStep {
 pub(crate) fn activate(ledger: &mut Ledger, step: &Step, mut gate: Option<Gate>, now: Timestamp) {
     let Some(purpose) = step.purpose else { return };
     if let Some(gate) = &mut gate
-        && let Some((_, _, first)) = ledger.operations.gates().find(|(_, own, _)| own.key == step.key)
+        && let Some((_, _, first)) = ledger
+            .operations
+            .gates()
+            .find(|(_, own, _)| own.key == step.key)
     {
         // The restart was cut off, and is still its first Operation's.
         if purpose == Purpose::Repair {
@@ -103,9 +157,13 @@ pub(crate) fn activate(ledger: &mut Ledger, step: &Step, mut gate: Option<Gate>,
     for operation in ledger.operations.iter_mut() {
         // One restart does for all who have asked for it.
         let takes_part = operation.is_open()
-            && (operation.purpose() == purpose || gate.is_some() && operation.kind == OperationKind::Restart);
+            && (operation.purpose() == purpose
+                || gate.is_some() && operation.kind == OperationKind::Restart);
         let is_own = operation.is_open() && operation.purpose() == purpose;
-        let mut same = operation.steps.iter_mut().filter(|own| own.is_open() && own.action == step.action);
+        let mut same = operation
+            .steps
+            .iter_mut()
+            .filter(|own| own.is_open() && own.action == step.action);
         match same.find(|own| own.key == step.key) {
             Some(own) if takes_part => {
                 own.activate(now);
@@ -130,7 +188,11 @@ fn ensure_open(ledger: &mut Ledger, purpose: Purpose, now: Timestamp) -> Option<
         Purpose::Drain => OperationKind::Drain,
         Purpose::Requested(_) => return None,
     };
-    ledger.operations.current_mut(purpose).is_none().then(|| operations::open(ledger, kind, ADM, Vec::new(), now))
+    ledger
+        .operations
+        .current_mut(purpose)
+        .is_none()
+        .then(|| operations::open(ledger, kind, ADM, Vec::new(), now))
 }
 
 /// Stores what a plan has found, so that it can be approved with no operator. A consent ends with its stop.
@@ -143,7 +205,17 @@ fn note_outages(ledger: &mut Ledger, outages: &Outages) {
             || ledger.operations.stop_asked(key).is_some()
             || ledger.operations.early_renewal(key).is_some()
     };
-    let is_spent = |consent: &&Consent| matches!(consent, Consent::Downtime(key) if !is_ahead(*key));
-    let spent: Vec<_> = ledger.cluster.approved.iter().filter(is_spent).cloned().collect();
-    ledger.cluster.approved.retain(|consent| !spent.contains(consent));
+    let is_spent =
+        |consent: &&Consent| matches!(consent, Consent::Downtime(key) if !is_ahead(*key));
+    let spent: Vec<_> = ledger
+        .cluster
+        .approved
+        .iter()
+        .filter(is_spent)
+        .cloned()
+        .collect();
+    ledger
+        .cluster
+        .approved
+        .retain(|consent| !spent.contains(consent));
 }

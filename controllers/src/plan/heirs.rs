@@ -12,7 +12,10 @@ use crate::state::world::World;
 pub(super) fn of(world: &World<'_>, replicas: &Replicas<'_>, record: &Record) -> Option<Heirs> {
     let key = record.applied.key;
     let heir = |id: &PartitionId| {
-        let others = replicas.holders(*id).iter().filter(|other| other.ip != key.ip && replicas.is_up(**other, *id));
+        let others = replicas
+            .holders(*id)
+            .iter()
+            .filter(|other| other.ip != key.ip && replicas.is_up(**other, *id));
         let others: Vec<_> = others.collect();
         // Spread over them, as one of them would otherwise lead everything.
         Some((*id, **others.get(*id as usize % others.len().max(1))?))
@@ -23,7 +26,12 @@ pub(super) fn of(world: &World<'_>, replicas: &Replicas<'_>, record: &Record) ->
     let of = world.listed(key)?.iter().filter_map(heir).collect();
     // The master on its own host may be stopping too.
     let mut masters = world.ledger.records.of_role(Role::Master);
-    let elsewhere = masters.find(|master| master.applied.key.ip != key.ip && health::serving(world, master).is_ok());
+    let elsewhere = masters
+        .find(|master| master.applied.key.ip != key.ip && health::serving(world, master).is_ok());
     let via = elsewhere.or(world.ledger.records.get(&world.masters().ok()?.via))?;
-    Some(Heirs { node: record.node_id?, via: via.applied.clone(), of })
+    Some(Heirs {
+        node: record.node_id?,
+        via: via.applied.clone(),
+        of,
+    })
 }

@@ -24,44 +24,90 @@ pub fn steps(world: &World<'_>) -> Vec<Step> {
 
 fn note(world: &World<'_>, record: &Record) -> Option<Step> {
     let work = Work::WriteNotes(notes::due(world, record)?);
-    Some(Step::new(Action::Note, &record.applied, "its host is told what must outlast adm's state", Ok(work)))
+    Some(Step::new(
+        Action::Note,
+        &record.applied,
+        "its host is told what must outlast adm's state",
+        Ok(work),
+    ))
 }
 
 /// CubeFS lets everyone read its files. The first instance of a host also sees to what others have left there.
 fn close(world: &World<'_>, record: &Record) -> Option<Step> {
-    let (ledger, instance, view) = (world.ledger, &record.applied, world.sight(record).ok()?.view);
+    let (ledger, instance, view) = (
+        world.ledger,
+        &record.applied,
+        world.sight(record).ok()?.view,
+    );
     let ip = instance.key.ip;
-    let is_open = |path: &HostPath| view.directories.get(path).is_some_and(|found| found.openness == Openness::Open);
+    let is_open = |path: &HostPath| {
+        view.directories
+            .get(path)
+            .is_some_and(|found| found.openness == Openness::Open)
+    };
     let is_ours = |path: &HostPath| {
-        let identity = view.directories.get(path).and_then(|found| found.mark.as_ref()).and_then(Mark::identity);
+        let identity = view
+            .directories
+            .get(path)
+            .and_then(|found| found.mark.as_ref())
+            .and_then(Mark::identity);
         identity.is_some_and(|(cluster, _)| cluster == ledger.cluster.uuid)
     };
-    let is_first = ledger.records.on_host(ip).next().is_some_and(|first| first.id == record.id);
-    let kept = ledger.cluster.leftovers.iter().filter(|kept| is_first && kept.instance.key.ip == ip);
-    let marked = instance.marked_roots().into_iter().chain(kept.flat_map(|kept| kept.paths.iter().cloned()));
+    let is_first = ledger
+        .records
+        .on_host(ip)
+        .next()
+        .is_some_and(|first| first.id == record.id);
+    let kept = ledger
+        .cluster
+        .leftovers
+        .iter()
+        .filter(|kept| is_first && kept.instance.key.ip == ip);
+    let marked = instance
+        .marked_roots()
+        .into_iter()
+        .chain(kept.flat_map(|kept| kept.paths.iter().cloned()));
     let marked = marked.filter(is_open).filter(is_ours);
-    let open: BTreeSet<_> = marked.chain(instance.outside_logs().filter(is_open)).collect();
+    let open: BTreeSet<_> = marked
+        .chain(instance.outside_logs().filter(is_open))
+        .collect();
     let is_due = !open.is_empty()
         && suspension::of_instance(ledger, instance.key).is_none()
         && ledger.operations.lent(ip).is_none();
     is_due.then(|| {
-        Step::new(Action::Repair, instance, format!("{} is open to other users", list(&open)), Ok(Work::Close(open)))
+        Step::new(
+            Action::Repair,
+            instance,
+            format!("{} is open to other users", list(&open)),
+            Ok(Work::Close(open)),
+        )
     })
 }
 
 /// Nothing is taken from a lost host until some master's host knows of the loss.
-pub fn require_noted_loss(world: &World<'_>, housekeeping: &[Step], step: &Step) -> Result<(), Block> {
+pub fn require_noted_loss(
+    world: &World<'_>,
+    housekeeping: &[Step],
+    step: &Step,
+) -> Result<(), Block> {
     let (ledger, ip) = (world.ledger, step.key.ip);
     if !ledger.cluster.tombstones.contains_key(&ip) || step.work.is_none() {
         return Ok(());
     }
     let knows = |master: &Record| {
         let home = world.sight(master).ok().and_then(|seen| seen.home());
-        home.is_some_and(|home| Notes::in_home(home).lost_hosts.iter().any(|lost| lost.host.ip == ip))
+        home.is_some_and(|home| {
+            Notes::in_home(home)
+                .lost_hosts
+                .iter()
+                .any(|lost| lost.host.ip == ip)
+        })
     };
-    let is_being_told =
-        |it: &Step| (it.action, it.role) == (Action::Note, Role::Master) && !notes::is_hopeless(world, it.key);
-    match housekeeping.iter().any(is_being_told) && !ledger.records.of_role(Role::Master).any(knows) {
+    let is_being_told = |it: &Step| {
+        (it.action, it.role) == (Action::Note, Role::Master) && !notes::is_hopeless(world, it.key)
+    };
+    match housekeeping.iter().any(is_being_told) && !ledger.records.of_role(Role::Master).any(knows)
+    {
         true => Err(Block::after("the loss has been noted on a master's host")),
         false => Ok(()),
     }

@@ -79,7 +79,11 @@ pub struct Plan {
     #[serde(default)]
     pub downtime: Vec<String>,
     /// In a forecast: about how long its restarts and drains will take.
-    #[serde(default, rename = "estimatedSeconds", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "estimatedSeconds",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub estimated_seconds: Option<u64>,
     /// In a preview: why no step would be taken before `adm approve`.
     pub waits: Option<Cause>,
@@ -128,19 +132,24 @@ impl Plan {
     /// Whether any step waits for evidence, and not for a person or for another step.
     pub fn is_busy(&self) -> bool {
         use Reason::{AwaitingTurn, Lent, OutsideWindow, Queued};
-        let is_patient =
-            |block: &Block| block.is_hold() || matches!(block.reason, AwaitingTurn | Lent | Queued | OutsideWindow);
-        self.steps.iter().any(|step| !step.blocked.as_ref().is_some_and(is_patient))
+        let is_patient = |block: &Block| {
+            block.is_hold() || matches!(block.reason, AwaitingTurn | Lent | Queued | OutsideWindow)
+        };
+        self.steps
+            .iter()
+            .any(|step| !step.blocked.as_ref().is_some_and(is_patient))
             || !self.turns.waits.values().all(is_patient)
     }
 
     /// Whether a step rests on the masters' diagnosis of the partitions.
     pub fn needs_diagnoses(&self) -> bool {
         self.has_loans()
-            || self
-                .steps
-                .iter()
-                .any(|step| matches!(step.action, Action::Restart | Action::Drain | Action::Rebuild | Action::Stop))
+            || self.steps.iter().any(|step| {
+                matches!(
+                    step.action,
+                    Action::Restart | Action::Drain | Action::Rebuild | Action::Stop
+                )
+            })
     }
 
     /// Whether following it changes a program, so that the next plan will differ.
@@ -155,13 +164,21 @@ impl Plan {
 
     pub fn make(world: &World<'_>) -> Self {
         let ledger = world.ledger;
-        let Some(revision) = &ledger.revision else { return Self::default() };
+        let Some(revision) = &ledger.revision else {
+            return Self::default();
+        };
         let mut planner = Planner::new(world, &revision.blueprint);
         for resource in &revision.blueprint.resources {
-            let unknown = resource.queue.as_ref().filter(|queue| !ledger.cluster.queues.is_leaf(queue));
-            planner.warnings.extend(
-                unknown.map(|queue| format!("the policy has no queue {queue}, so {} uses `default`", resource.id)),
-            );
+            let unknown = resource
+                .queue
+                .as_ref()
+                .filter(|queue| !ledger.cluster.queues.is_leaf(queue));
+            planner.warnings.extend(unknown.map(|queue| {
+                format!(
+                    "the policy has no queue {queue}, so {} uses `default`",
+                    resource.id
+                )
+            }));
         }
         let reform = bootstrap::reason_to_reform(world);
         let (mut storage, mut standings) = Default::default();
@@ -174,45 +191,83 @@ impl Plan {
             planner.converge();
             (storage, standings) = storage::plan(world, &revision.blueprint);
         } else {
-            ledger.records.values().for_each(|record| planner.reconcile(record, None));
+            ledger
+                .records
+                .values()
+                .for_each(|record| planner.reconcile(record, None));
             is_partial = true;
         }
 
-        let Planner { mut steps, mut later, mut queued, mut last, impact, upgrade, findings, mut warnings, .. } =
-            planner;
+        let Planner {
+            mut steps,
+            mut later,
+            mut queued,
+            mut last,
+            impact,
+            upgrade,
+            findings,
+            mut warnings,
+            ..
+        } = planner;
         let order = upgrade.order().unwrap_or(impact.order);
         let turn = |step: &Step| order.iter().position(|role| *role == step.role);
-        steps.sort_by_key(|step| (!matches!(step.action, Action::Stop | Action::Delete), turn(step), step.key));
+        steps.sort_by_key(|step| {
+            (
+                !matches!(step.action, Action::Stop | Action::Delete),
+                turn(step),
+                step.key,
+            )
+        });
         let lease_status = lease::status(world);
         let mut housekeeping = housekeeping::steps(world);
-        housekeeping.iter_mut().for_each(|step| restrain(world, &lease_status, step));
-        for step in [&mut steps, &mut later, &mut queued, &mut last].into_iter().flatten() {
-            housekeeping::require_noted_loss(world, &housekeeping, step).unwrap_or_else(|block| step.block(block));
+        housekeeping
+            .iter_mut()
+            .for_each(|step| restrain(world, &lease_status, step));
+        for step in [&mut steps, &mut later, &mut queued, &mut last]
+            .into_iter()
+            .flatten()
+        {
+            housekeeping::require_noted_loss(world, &housekeeping, step)
+                .unwrap_or_else(|block| step.block(block));
             restrain(world, &lease_status, step);
         }
-        let is_changing = |step: &&Step| matches!(step.action, Action::Join | Action::Leave) && step.work.is_some();
+        let is_changing = |step: &&Step| {
+            matches!(step.action, Action::Join | Action::Leave) && step.work.is_some()
+        };
         let pending = ledger.cluster.membership.pending.map(|change| change.key);
         let changing = pending.or(later.iter().find(is_changing).map(|step| step.key));
         let (queued, turns) = turns::take_turns(world, queued, &order, changing);
         let mut upkeep = preparation::undo(world, &turns.steered);
         let is_due = |step: &Step| step.role == Role::DataNode && !step.is_held();
-        let is_calm = !ledger.is_disturbed() && turns.waits.is_empty() && ledger.operations.loans().next().is_none();
-        if is_calm && ![&steps, &later, &queued, &upkeep].into_iter().flatten().any(is_due) {
+        let is_calm = !ledger.is_disturbed()
+            && turns.waits.is_empty()
+            && ledger.operations.loans().next().is_none();
+        if is_calm
+            && ![&steps, &later, &queued, &upkeep]
+                .into_iter()
+                .flatten()
+                .any(is_due)
+        {
             upkeep.extend(preparation::keep_spares(world));
         }
-        upkeep.iter_mut().for_each(|step| restrain(world, &lease_status, step));
+        upkeep
+            .iter_mut()
+            .for_each(|step| restrain(world, &lease_status, step));
         warnings.extend(preparation::warnings(world));
         // Of an instance's steps the first is taken, so a note comes before the stop, drain or rebuild that it tells of.
-        let (hopeless, housekeeping) = housekeeping.into_iter().partition(|step| notes::is_hopeless(world, step.key));
+        let (hopeless, housekeeping) = housekeeping
+            .into_iter()
+            .partition(|step| notes::is_hopeless(world, step.key));
         steps.extend([housekeeping, upkeep, later, queued, last, hopeless].concat());
-        let asked = turns
-            .outages
-            .iter()
-            .filter(|(key, volumes)| !volumes.is_empty() && !outage::allows_downtime(ledger, **key));
-        let downtime: Vec<_> =
-            asked.map(|(key, volumes)| outage::describe(&ledger.records.label(*key), volumes)).collect();
-        let irreversible =
-            consent::awaited_by_revision(ledger).into_iter().map(|consent| consent::describe(ledger, &consent));
+        let asked = turns.outages.iter().filter(|(key, volumes)| {
+            !volumes.is_empty() && !outage::allows_downtime(ledger, **key)
+        });
+        let downtime: Vec<_> = asked
+            .map(|(key, volumes)| outage::describe(&ledger.records.label(*key), volumes))
+            .collect();
+        let irreversible = consent::awaited_by_revision(ledger)
+            .into_iter()
+            .map(|consent| consent::describe(ledger, &consent));
         Self {
             id: revision.plan_id.clone(),
             approvals: irreversible.chain(downtime.clone()).collect(),
@@ -235,20 +290,31 @@ impl Plan {
 
 /// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
 fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) {
-    let halt = step.purpose.filter(|_| !step.is_held()).and_then(|purpose| operations::halt(world.ledger, purpose));
-    let repairs = matches!(step.action, Action::Create | Action::Start | Action::Repair | Action::Note)
-        || step.action == Action::Restart && step.purpose.is_none();
+    let halt = step
+        .purpose
+        .filter(|_| !step.is_held())
+        .and_then(|purpose| operations::halt(world.ledger, purpose));
+    let repairs = matches!(
+        step.action,
+        Action::Create | Action::Start | Action::Repair | Action::Note
+    ) || step.action == Action::Restart && step.purpose.is_none();
     let suspension = match step.action {
         // The master that it is listed under is only asked.
         Action::Configure => suspension::of_resources(world.ledger, |_| false),
-        _ => world.ledger.operations.lent(step.key.ip).or_else(|| suspension::of_instance(world.ledger, step.key)),
+        _ => world
+            .ledger
+            .operations
+            .lent(step.key.ip)
+            .or_else(|| suspension::of_instance(world.ledger, step.key)),
     };
     match (suspension.or(halt), lease_status) {
         (Some(block), _) => step.block(block),
         _ if step.work.is_none() => {}
         (_, LeaseStatus::Firm) => {}
         (_, LeaseStatus::Unopposed(_)) if repairs => {}
-        (_, LeaseStatus::Unopposed(block) | LeaseStatus::Waiting(block)) => step.block(block.clone()),
+        (_, LeaseStatus::Unopposed(block) | LeaseStatus::Waiting(block)) => {
+            step.block(block.clone())
+        }
         (_, LeaseStatus::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
     }
 }
@@ -256,8 +322,13 @@ fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) {
 /// The first edit is followed at once. Those on its heels wait for each other, so that they share one restart.
 fn settling(world: &World<'_>) -> Option<Block> {
     let (ledger, revision) = (world.ledger, world.ledger.revision.as_ref()?);
-    let rollouts = ledger.operations.iter().filter(|operation| operation.purpose() == Purpose::Rollout);
-    let mut restarts = rollouts.flat_map(|operation| &operation.steps).filter_map(|step| step.started);
+    let rollouts = ledger
+        .operations
+        .iter()
+        .filter(|operation| operation.purpose() == Purpose::Rollout);
+    let mut restarts = rollouts
+        .flat_map(|operation| &operation.steps)
+        .filter_map(|step| step.started);
     let is_burst = world.now.gap(revision.admitted) < EDITS_SETTLE
         && restarts.any(|at| at <= revision.admitted && world.now.gap(at) < BURST);
     is_burst.then(|| Block::wait(Reason::Settling, "waiting a few seconds for further edits"))
@@ -270,7 +341,8 @@ impl<'a> Planner<'a> {
             blueprint,
             impact: Impact::of(blueprint, world.ledger),
             upgrade: Upgrade::of(world.ledger, blueprint),
-            backup_first: upgrade::awaits_backup(world.ledger, blueprint).then(|| backup::wait(world)),
+            backup_first: upgrade::awaits_backup(world.ledger, blueprint)
+                .then(|| backup::wait(world)),
             settling: settling(world),
             transition: Transition::of(world),
             departures: Vec::new(),
@@ -292,7 +364,8 @@ impl<'a> Planner<'a> {
             match holds::fate(&world, blueprint, record) {
                 Fate::Goes(cause) if ledger.cluster.committed().is_none() => {
                     let work = bootstrap::prove_empty(&world).and_then(|()| self.retire(record));
-                    self.steps.push(Step::new(Action::Delete, &record.applied, cause, work));
+                    self.steps
+                        .push(Step::new(Action::Delete, &record.applied, cause, work));
                 }
                 Fate::Goes(cause) => self.remove(record, cause),
                 _ if drain::is_drained(&world, record) => {
@@ -305,24 +378,44 @@ impl<'a> Planner<'a> {
                 }
                 Fate::Held(block) => {
                     self.reopen(record, None);
-                    self.queued.push(match blueprint.instance(record.applied.key) {
-                        Some(wanted) => self.change(record, wanted, Err(block)),
-                        None => Step::new(Action::Delete, &record.applied, "its address changed", Err(block)),
-                    });
+                    self.queued
+                        .push(match blueprint.instance(record.applied.key) {
+                            Some(wanted) => self.change(record, wanted, Err(block)),
+                            None => Step::new(
+                                Action::Delete,
+                                &record.applied,
+                                "its address changed",
+                                Err(block),
+                            ),
+                        });
                     self.reconcile(record, None);
                 }
             }
         }
-        for wanted in blueprint.instances.iter().filter(|wanted| !ledger.records.contains_key(&wanted.key)) {
+        for wanted in blueprint
+            .instances
+            .iter()
+            .filter(|wanted| !ledger.records.contains_key(&wanted.key))
+        {
             let work = self.admit(wanted).and_then(|()| self.create(wanted));
-            self.steps.push(Step::new(Action::Create, wanted, format!("{} ScaledOut", wanted.resource()), work));
+            self.steps.push(Step::new(
+                Action::Create,
+                wanted,
+                format!("{} ScaledOut", wanted.resource()),
+                work,
+            ));
         }
-        let orphans = ledger.cluster.struck_off.iter().filter(|(node, _)| blueprint.instance(*node).is_none());
-        self.warnings.extend(
-            orphans.map(|(node, id)| {
-                format!("partition {id} lacks a replica, and no {} can take one; add one", node.role)
-            }),
-        );
+        let orphans = ledger
+            .cluster
+            .struck_off
+            .iter()
+            .filter(|(node, _)| blueprint.instance(*node).is_none());
+        self.warnings.extend(orphans.map(|(node, id)| {
+            format!(
+                "partition {id} lacks a replica, and no {} can take one; add one",
+                node.role
+            )
+        }));
         self.change_masters();
         self.drain();
         self.set_media_type();
@@ -334,9 +427,13 @@ impl<'a> Planner<'a> {
         if let Some(committed) = self.world.ledger.cluster.committed() {
             holds::creation(&self.world, committed, self.blueprint, wanted)?;
         }
-        self.transition.as_ref().map_or(Ok(()), |transition| transition.admit(wanted.key))?;
+        self.transition
+            .as_ref()
+            .map_or(Ok(()), |transition| transition.admit(wanted.key))?;
         self.upgrade.permit(None, wanted)?;
-        self.world.view(&wanted.host).and_then(|_| recovery::require_new(&self.world, wanted))?;
+        self.world
+            .view(&wanted.host)
+            .and_then(|_| recovery::require_new(&self.world, wanted))?;
         preflight::require_passed(&self.world, &self.findings, wanted)
     }
 
@@ -345,13 +442,21 @@ impl<'a> Planner<'a> {
         let (world, applied) = (self.world, &record.applied);
         let vacated = self.vacate_disks(record, wanted);
         // While the masters change, each instance saves its one restart for the end, unless it cannot wait.
-        let is_unavailable = || world.sight(record).is_ok_and(|seen| gate::is_unavailable(&world, &seen));
+        let is_unavailable = || {
+            world
+                .sight(record)
+                .is_ok_and(|seen| gate::is_unavailable(&world, &seen))
+        };
         let (wanted, in_time) = match &self.transition {
-            Some(change) if change.strands(&world, applied) => (wanted.with_masters(change.soonest(&world)), Ok(())),
+            Some(change) if change.strands(&world, applied) => {
+                (wanted.with_masters(change.soonest(&world)), Ok(()))
+            }
             Some(_) if wanted.role() == Role::Master && !world.ledger.cluster.is_member(wanted) => {
                 (wanted.clone(), Ok(()))
             }
-            Some(_) if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() => {
+            Some(_)
+                if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() =>
+            {
                 (wanted.clone(), Ok(()))
             }
             Some(change) => (wanted.with_masters(change.target), Err(change.wait())),
@@ -363,7 +468,9 @@ impl<'a> Planner<'a> {
         }
         let reached = || match wanted.host.access == applied.host.access {
             true => Ok(()),
-            false => world.view(&wanted.host).and(Err(Block::checking(&wanted.host.name))),
+            false => world
+                .view(&wanted.host)
+                .and(Err(Block::checking(&wanted.host.name))),
         };
         let passed = |()| preflight::require_passed(&world, &self.findings, &wanted);
         let unhalted = || operations::halt(world.ledger, Purpose::Rollout).map_or(Ok(()), Err);
@@ -371,7 +478,12 @@ impl<'a> Planner<'a> {
             .upgrade
             .permit(Some(record), &wanted)
             .and(unhalted())
-            .and(self.backup_first.clone().filter(|_| wanted.image != applied.image).map_or(Ok(()), Err))
+            .and(
+                self.backup_first
+                    .clone()
+                    .filter(|_| wanted.image != applied.image)
+                    .map_or(Ok(()), Err),
+            )
             .and(vacated)
             .and(in_time)
             .and(self.settling.clone().map_or(Ok(()), Err))
@@ -387,20 +499,43 @@ impl<'a> Planner<'a> {
     }
 
     fn set_media_type(&mut self) {
-        let Some((due, media)) = self.upgrade.media_step().zip(self.blueprint.upgrade_settings.legacy_media) else {
+        let Some((due, media)) = self
+            .upgrade
+            .media_step()
+            .zip(self.blueprint.upgrade_settings.legacy_media)
+        else {
             return;
         };
-        let restarting = self.world.ledger.operations.gates().next().map(|(_, step, _)| Block::after(&step.instance));
-        let waiting = suspension::among(self.world.ledger, |key| key.role == Role::DataNode).or(restarting);
+        let restarting = self
+            .world
+            .ledger
+            .operations
+            .gates()
+            .next()
+            .map(|(_, step, _)| Block::after(&step.instance));
+        let waiting =
+            suspension::among(self.world.ledger, |key| key.role == Role::DataNode).or(restarting);
         let cause = format!("CubeFS 3.5 needs all that exists labelled with media type {media}");
-        if let Some(step) = self.configure(cause, vec![Call::SetMediaType(media)], due.and(waiting.map_or(Ok(()), Err)))
-        {
+        if let Some(step) = self.configure(
+            cause,
+            vec![Call::SetMediaType(media)],
+            due.and(waiting.map_or(Ok(()), Err)),
+        ) {
             step.purpose = Some(Purpose::Rollout);
         }
     }
 
     fn call(&self, calls: Vec<Call>, via: InstanceKey) -> Result<Work, Block> {
-        let via = &self.world.ledger.records.get(&via).ok_or_else(|| Block::checking("the masters"))?.applied;
-        self.world.view(&via.host).map(|_| Work::Call { calls, via: via.clone() })
+        let via = &self
+            .world
+            .ledger
+            .records
+            .get(&via)
+            .ok_or_else(|| Block::checking("the masters"))?
+            .applied;
+        self.world.view(&via.host).map(|_| Work::Call {
+            calls,
+            via: via.clone(),
+        })
     }
 }

@@ -61,68 +61,131 @@ pub struct MarkFile {
 impl Order {
     /// What may be written while the old server still runs.
     pub fn files_before_stop(&self, clearance: &Clearance) -> InstanceFiles {
-        InstanceFiles { vouches: false, ..self.files(&clearance.clone().while_running(&self.initialised)) }
+        InstanceFiles {
+            vouches: false,
+            ..self.files(&clearance.clone().while_running(&self.initialised))
+        }
     }
     pub fn files(&self, clearance: &Clearance) -> InstanceFiles {
         let instance = &self.instance;
         let file = |directory: &HostPath, listed: &BTreeSet<HostPath>, first| MarkFile {
-            mark: Mark::new(&self.mark_header, directory, instance, self.recovery_data.highest_master_id)
-                .listing(listed),
+            mark: Mark::new(
+                &self.mark_header,
+                directory,
+                instance,
+                self.recovery_data.highest_master_id,
+            )
+            .listing(listed),
             directory: directory.clone(),
             first,
         };
         let is_new = |path: &HostPath| clearance.initialise.contains(path);
         let places = || instance.places.iter().map(|place| &place.path);
         // The home claims its directory first, and lists a place only after that place has its mark.
-        let mut marks: Vec<_> =
-            is_new(&instance.home).then(|| file(&instance.home, &self.initialised, true)).into_iter().collect();
+        let mut marks: Vec<_> = is_new(&instance.home)
+            .then(|| file(&instance.home, &self.initialised, true))
+            .into_iter()
+            .collect();
         marks.extend(
             places()
                 .filter(|path| !clearance.masked.contains(*path))
                 .map(|path| file(path, &BTreeSet::new(), is_new(path))),
         );
-        marks.push(file(&instance.home, &self.initialised.iter().chain(places()).cloned().collect(), false));
-        let unmarked =
-            instance.mounts.iter().filter(|mount| **mount != instance.home && places().all(|place| place != *mount));
-        for file in marks.iter_mut().filter(|file| file.directory == instance.home) {
+        marks.push(file(
+            &instance.home,
+            &self.initialised.iter().chain(places()).cloned().collect(),
+            false,
+        ));
+        let unmarked = instance
+            .mounts
+            .iter()
+            .filter(|mount| **mount != instance.home && places().all(|place| place != *mount));
+        for file in marks
+            .iter_mut()
+            .filter(|file| file.directory == instance.home)
+        {
             file.mark = file.mark.clone().with_recovery_data(&self.recovery_data);
         }
         let (set_aside, directories) = (clearance.set_aside.clone(), unmarked.cloned().collect());
-        let vouches = instance.role().is_node() && matches!(self.work, Work::Launch { .. } | Work::Start { .. });
-        InstanceFiles { set_aside, marks, directories, config: instance.config_text(), vouches }
+        let vouches = instance.role().is_node()
+            && matches!(self.work, Work::Launch { .. } | Work::Start { .. });
+        InstanceFiles {
+            set_aside,
+            marks,
+            directories,
+            config: instance.config_text(),
+            vouches,
+        }
     }
 }
 
 /// Records that `step` is about to be taken. The order may be carried out once the ledger is stored.
-pub fn intend(ledger: &mut Ledger, step: &Step, observed: &Observed, now: Timestamp) -> Option<Order> {
+pub fn intend(
+    ledger: &mut Ledger,
+    step: &Step,
+    observed: &Observed,
+    now: Timestamp,
+) -> Option<Order> {
     let (instance, work) = step.work.clone()?;
-    let world = World { ledger, observed, now };
-    follow::activate(ledger, step, (step.action == Action::Restart).then(|| gate::before_stop(&world, step.key)), now);
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    follow::activate(
+        ledger,
+        step,
+        (step.action == Action::Restart).then(|| gate::before_stop(&world, step.key)),
+        now,
+    );
     ledger.cluster.turns.apply(&step.charge);
     if ledger.cluster.formation.is_none() {
         let formation = ledger.blueprint()?.formation.clone();
         ledger.cluster.membership.highest_id = formation.members.keys().copied().max().unwrap_or(0);
         ledger.cluster.formation = Some(formation);
     }
-    let is_asked_to_stop = ledger.operations.stop_asked(step.key).is_some_and(|it| step.purpose == Some(it.purpose()));
-    if let [Call::DropReplica { node, partition, .. }] = work.calls() {
+    let is_asked_to_stop = ledger
+        .operations
+        .stop_asked(step.key)
+        .is_some_and(|it| step.purpose == Some(it.purpose()));
+    if let [
+        Call::DropReplica {
+            node, partition, ..
+        },
+    ] = work.calls()
+    {
         ledger.cluster.struck_off.insert((*node, *partition));
     }
     if let Work::Steer { nodes, .. } = &work {
         for node in nodes {
-            ledger.records.entry(node.key).and_modify(|record| record.steered = true);
+            ledger
+                .records
+                .entry(node.key)
+                .and_modify(|record| record.steered = true);
         }
     }
     let cluster = &mut ledger.cluster;
     let record = ledger.records.entry(step.key).or_insert_with(|| {
         cluster.instances_made += 1;
-        Record::new(Digest::of(&(&cluster.uuid, cluster.instances_made)).short().into(), instance.clone())
+        Record::new(
+            Digest::of(&(&cluster.uuid, cluster.instances_made))
+                .short()
+                .into(),
+            instance.clone(),
+        )
     });
     if record.applied.hash != instance.hash && record.has_been_ready() {
-        record.fallback.get_or_insert_with(|| record.applied.clone());
+        record
+            .fallback
+            .get_or_insert_with(|| record.applied.clone());
     }
     record.applied = instance.clone();
-    record.initialised.retain(|path| instance.places.iter().any(|place| place.path.contains(path)));
+    record.initialised.retain(|path| {
+        instance
+            .places
+            .iter()
+            .any(|place| place.path.contains(path))
+    });
     record.stopped |= is_asked_to_stop;
     if matches!(step.action, Action::Restart | Action::Drain) {
         record.waived = None;
@@ -132,14 +195,23 @@ pub fn intend(ledger: &mut Ledger, step: &Step, observed: &Observed, now: Timest
             Call::ChangeMembers(change) => {
                 (cluster.membership.pending, cluster.membership.asked) = (Some(*change), now)
             }
-            Call::Drain { disk, partitions, .. } => {
+            Call::Drain {
+                disk, partitions, ..
+            } => {
                 let drain = record.drain.get_or_insert_default();
                 let is_first = match disk {
                     Some(disk) => drain.disks.insert(disk.clone()),
                     None => !std::mem::replace(&mut drain.whole, true),
                 };
-                drain.total = if is_first { partitions.len() } else { drain.total.max(partitions.len()) };
-                drain.batch = Some(Batch { disk: disk.clone(), partitions: partitions.clone() });
+                drain.total = if is_first {
+                    partitions.len()
+                } else {
+                    drain.total.max(partitions.len())
+                };
+                drain.batch = Some(Batch {
+                    disk: disk.clone(),
+                    partitions: partitions.clone(),
+                });
             }
             _ => {}
         }
@@ -160,30 +232,51 @@ pub fn intend(ledger: &mut Ledger, step: &Step, observed: &Observed, now: Timest
 /// Records that `order` was carried out.
 pub fn complete(ledger: &mut Ledger, order: &Order) {
     let (instance, key) = (&order.instance, order.instance.key);
-    let leftover = |paths| Leftover { id: order.id.clone(), instance: instance.clone(), paths };
-    let Some(record) = ledger.records.get_mut(&key) else { return };
+    let leftover = |paths| Leftover {
+        id: order.id.clone(),
+        instance: instance.clone(),
+        paths,
+    };
+    let Some(record) = ledger.records.get_mut(&key) else {
+        return;
+    };
     match &order.work {
         Work::Retire { .. } => drop(ledger.records.remove(&key)),
         Work::Remove { .. } => {
             ledger.records.remove(&key);
-            ledger.cluster.leftovers.push(leftover(instance.marked_roots()));
-            ledger.cluster.approved.retain(|consent| consent.instance() != Some(key));
+            ledger
+                .cluster
+                .leftovers
+                .push(leftover(instance.marked_roots()));
+            ledger
+                .cluster
+                .approved
+                .retain(|consent| consent.instance() != Some(key));
         }
-        Work::Release { disk } => ledger.cluster.leftovers.push(leftover([disk.clone()].into())),
+        Work::Release { disk } => ledger
+            .cluster
+            .leftovers
+            .push(leftover([disk.clone()].into())),
         Work::Launch { .. } | Work::Start { .. } | Work::WriteFiles { .. } => {
-            record.initialised.extend(instance.places.iter().map(|place| place.path.clone()));
+            record
+                .initialised
+                .extend(instance.places.iter().map(|place| place.path.clone()));
         }
         Work::Call { calls, .. } => {
             for call in calls {
                 match (call, &mut record.drain) {
                     (Call::SetMediaType(media), _) => ledger.cluster.legacy_media = Some(*media),
                     // It may have been dropped, and have registered again as a new node.
-                    (Call::ReopenNode(_), Some(drain)) => (drain.whole, record.node_id) = (false, None),
+                    (Call::ReopenNode(_), Some(drain)) => {
+                        (drain.whole, record.node_id) = (false, None)
+                    }
                     (Call::ReopenDisk { disk, .. }, Some(drain)) => drop(drain.disks.remove(disk)),
                     _ => {}
                 }
             }
-            record.drain.take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
+            record
+                .drain
+                .take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
         }
         Work::Unsteer { .. } => record.steered = false,
         // With nothing left of what it was, it may register as a new node.
@@ -201,7 +294,8 @@ pub fn complete(ledger: &mut Ledger, order: &Order) {
 
 /// Notes that `order` is under way.
 pub fn note_begun(observed: &mut Observed, step: &Step, order: &Order) {
-    observed.steps.entry(step.key).or_default().progress = Some(format!("{}: {}", step.action, step.cause));
+    observed.steps.entry(step.key).or_default().progress =
+        Some(format!("{}: {}", step.action, step.cause));
     if order.work.adds_partitions() {
         observed.additions.entry(step.key).or_default().progress = Some(step.cause.clone());
     } else if order.work.calls() == [Call::TakeLead] {
@@ -216,17 +310,29 @@ pub fn note_begun(observed: &mut Observed, step: &Step, order: &Order) {
 pub fn note_ended(observed: &mut Observed, order: &Order, error: Option<String>, now: Timestamp) {
     if order.work.adds_partitions() {
         // Once the masters add partitions again, those that they refused before are worth another try.
-        observed.additions.retain(|_, attempts| error.is_some() || attempts.failures == 0);
-        observed.additions.entry(order.instance.key).or_default().finish(error.clone(), now);
+        observed
+            .additions
+            .retain(|_, attempts| error.is_some() || attempts.failures == 0);
+        observed
+            .additions
+            .entry(order.instance.key)
+            .or_default()
+            .finish(error.clone(), now);
     }
     let (instance, host) = (&order.instance, &order.instance.host.access);
     match (&order.work, order.work.calls().last(), &error) {
         (Work::WriteNotes(notes), _, None) => {
-            observed.directory_mut(host, &instance.home).into_iter().for_each(|home| home.notes = Some(notes.text()));
+            observed
+                .directory_mut(host, &instance.home)
+                .into_iter()
+                .for_each(|home| home.notes = Some(notes.text()));
         }
         (Work::Close(paths), _, None) => {
             for path in paths {
-                observed.directory_mut(host, path).into_iter().for_each(|found| found.openness = Openness::Closed);
+                observed
+                    .directory_mut(host, path)
+                    .into_iter()
+                    .for_each(|found| found.openness = Openness::Closed);
             }
         }
         (_, Some(Call::AddReplica { node, partition }), _) if node.role == Role::DataNode => {
@@ -235,5 +341,9 @@ pub fn note_ended(observed: &mut Observed, order: &Order, error: Option<String>,
         }
         _ => {}
     }
-    observed.steps.entry(instance.key).or_default().finish(error, now);
+    observed
+        .steps
+        .entry(instance.key)
+        .or_default()
+        .finish(error, now);
 }

@@ -17,13 +17,22 @@ use crate::state::observed::Attempts;
 use crate::state::world::World;
 
 fn master_to_ask(world: &World<'_>) -> Result<Arc<Instance>, Block> {
-    let master = world.ledger.records.get(&world.masters()?.via).ok_or_else(|| Block::checking("the masters"))?;
-    world.view(&master.applied.host).map(|_| master.applied.clone())
+    let master = world
+        .ledger
+        .records
+        .get(&world.masters()?.via)
+        .ok_or_else(|| Block::checking("the masters"))?;
+    world
+        .view(&master.applied.host)
+        .map(|_| master.applied.clone())
 }
 
 pub(super) fn describe(additions: &Additions) -> String {
     let one = |(volume, count): (_, &usize)| format!("{count} of {volume}");
-    format!("add partitions that avoid it: {}", list(additions.iter().map(one)))
+    format!(
+        "add partitions that avoid it: {}",
+        list(additions.iter().map(one))
+    )
 }
 
 /// The masters take no list of nodes, so those of `leaving` that they could choose are read-only meanwhile.
@@ -33,16 +42,35 @@ pub(super) fn add(
     leaving: &[InstanceKey],
     additions: Additions,
 ) -> Option<Step> {
-    let (first, cause) = (world.ledger.records.get(leaving.first()?)?, describe(&additions));
-    let work = writes.require_ready_to_add(leaving, &additions).and_then(|()| {
-        let mut nodes = Vec::new();
-        for record in leaving.iter().filter_map(|key| world.ledger.records.get(key)) {
-            if world.standing(record.applied.key).is_some_and(|standing| standing.active && !standing.read_only) {
-                nodes.push(world.view(&record.applied.host).map(|_| record.applied.clone())?);
+    let (first, cause) = (
+        world.ledger.records.get(leaving.first()?)?,
+        describe(&additions),
+    );
+    let work = writes
+        .require_ready_to_add(leaving, &additions)
+        .and_then(|()| {
+            let mut nodes = Vec::new();
+            for record in leaving
+                .iter()
+                .filter_map(|key| world.ledger.records.get(key))
+            {
+                if world
+                    .standing(record.applied.key)
+                    .is_some_and(|standing| standing.active && !standing.read_only)
+                {
+                    nodes.push(
+                        world
+                            .view(&record.applied.host)
+                            .map(|_| record.applied.clone())?,
+                    );
+                }
             }
-        }
-        Ok(Work::Steer { nodes, additions, via: master_to_ask(world)? })
-    });
+            Ok(Work::Steer {
+                nodes,
+                additions,
+                via: master_to_ask(world)?,
+            })
+        });
     Some(Step::new(Action::Prepare, &first.applied, cause, work))
 }
 
@@ -54,29 +82,53 @@ pub(super) fn steer(world: &World<'_>, node: InstanceKey) -> Option<Step> {
         Some(false) => world.view(&node.host).and(master_to_ask(world)),
         None => Err(Block::checking(node.label())),
     };
-    let work = work.map(|via| Work::Steer { nodes: vec![node.clone()], additions: Additions::new(), via });
-    Some(Step::new(Action::Prepare, node, "steer writes off it", work))
+    let work = work.map(|via| Work::Steer {
+        nodes: vec![node.clone()],
+        additions: Additions::new(),
+        via,
+    });
+    Some(Step::new(
+        Action::Prepare,
+        node,
+        "steer writes off it",
+        work,
+    ))
 }
 
 /// For each node that adm has set read-only, unless a loan or a drain still `needs` that.
 pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step> {
     let is_adding = world.observed.additions.values().any(Attempts::is_running);
-    let steered = world.ledger.records.of_role(Role::DataNode).filter(|record| record.steered);
+    let steered = world
+        .ledger
+        .records
+        .of_role(Role::DataNode)
+        .filter(|record| record.steered);
     let step = |node: &Arc<Instance>| {
         let work = match is_adding {
-            true => Err(Block::wait(Reason::InProgress, "partitions are being added")),
-            false => master_to_ask(world).map(|via| Work::Unsteer { via, erases_note: world.view(&node.host).is_ok() }),
+            true => Err(Block::wait(
+                Reason::InProgress,
+                "partitions are being added",
+            )),
+            false => master_to_ask(world).map(|via| Work::Unsteer {
+                via,
+                erases_note: world.view(&node.host).is_ok(),
+            }),
         };
         Step::new(Action::Reopen, node, "let it take writes again", work)
     };
-    steered.filter(|record| !needs.contains(&record.applied.key)).map(|record| step(&record.applied)).collect()
+    steered
+        .filter(|record| !needs.contains(&record.applied.key))
+        .map(|record| step(&record.applied))
+        .collect()
 }
 
 /// Hosts also fail unasked, so spares stand ready for each. A cluster that cannot take them now is not kept from Ready.
 pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
     let writes = Writes::of(world);
     let (host, additions) = writes.exposed_host()?;
-    let is_suspended = host.iter().any(|node| suspension::of_instance(world.ledger, *node).is_some());
+    let is_suspended = host
+        .iter()
+        .any(|node| suspension::of_instance(world.ledger, *node).is_some());
     add(world, &writes, &host, additions)
         .filter(|step| !is_suspended && !step.is_held() && !step.is_blocked_by(Reason::PeerDown))
 }
@@ -84,11 +136,19 @@ pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
 /// The masters' words for each host that they will not give spares.
 pub(super) fn warnings(world: &World<'_>) -> Vec<String> {
     let refusal = |(node, attempts): (&InstanceKey, &Attempts)| {
-        let (failure, label) = (attempts.failure().filter(Block::is_hold)?, world.ledger.records.label(*node));
+        let (failure, label) = (
+            attempts.failure().filter(Block::is_hold)?,
+            world.ledger.records.label(*node),
+        );
         Some(format!(
             "writes may stop if {label} does, since no partitions can be added that avoid it: {}",
             failure.message
         ))
     };
-    world.observed.additions.iter().filter_map(refusal).collect()
+    world
+        .observed
+        .additions
+        .iter()
+        .filter_map(refusal)
+        .collect()
 }

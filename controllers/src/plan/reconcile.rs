@@ -31,14 +31,23 @@ impl<'a> Planner<'a> {
         identity::check_name(wanted, None, view)?;
         let image = image::on_host(&self.world, wanted, view)?;
         self.require_upstream(wanted)?;
-        Ok(Work::Launch { clearance, image, replacing: None, heirs: None })
+        Ok(Work::Launch {
+            clearance,
+            image,
+            replacing: None,
+            heirs: None,
+        })
     }
 
     /// `change` is what the instance is to become, if that differs from what was applied.
     pub(super) fn reconcile(&mut self, record: &'a Record, change: Option<&Arc<Instance>>) {
         if self.stand_still(record) {
-            let stopped = record.stoppage().unwrap_or_else(|| Block::after("the cluster has been stopped"));
-            return self.queued.extend(change.map(|wanted| self.change(record, wanted, Err(stopped))));
+            let stopped = record
+                .stoppage()
+                .unwrap_or_else(|| Block::after("the cluster has been stopped"));
+            return self
+                .queued
+                .extend(change.map(|wanted| self.change(record, wanted, Err(stopped))));
         }
         let sighting = match self.world.sight(record) {
             Ok(sighting) => sighting,
@@ -51,7 +60,10 @@ impl<'a> Planner<'a> {
             }
         };
         let is_up = |container: &&Container| {
-            matches!(container.state, State::Running | State::Paused | State::Restarting) && !container.cut_off
+            matches!(
+                container.state,
+                State::Running | State::Paused | State::Restarting
+            ) && !container.cut_off
         };
         match sighting.container.filter(is_up) {
             Some(container) => self.tend(&sighting, container, change),
@@ -72,12 +84,19 @@ impl<'a> Planner<'a> {
             ));
         }
         // What is known to work comes back first; a change that has not had its turn may be a bad one.
-        let failing = self.world.observed.steps.get(&record.applied.key).is_some_and(|attempts| attempts.failures > 1);
+        let failing = self
+            .world
+            .observed
+            .steps
+            .get(&record.applied.key)
+            .is_some_and(|attempts| attempts.failures > 1);
         let known_good = record.ready_as.as_ref() == Some(&record.applied.hash) && !failing;
         if let Some(wanted) = change
             && (!known_good || self.lacks_image(sighting))
         {
-            return self.steps.push(self.change(record, wanted, self.launch(sighting, wanted)));
+            return self
+                .steps
+                .push(self.change(record, wanted, self.launch(sighting, wanted)));
         }
         let step = match (sighting.container, health::drift(&self.world, sighting)) {
             (None, _) => Step::new(
@@ -88,67 +107,120 @@ impl<'a> Planner<'a> {
             ),
             (Some(container), _) if container.state == State::Removing => {
                 let removing = Block::wait(Reason::NotRunning, "its container is being removed");
-                Step::new(Action::Create, &record.applied, "its container is missing", Err(removing))
+                Step::new(
+                    Action::Create,
+                    &record.applied,
+                    "its container is missing",
+                    Err(removing),
+                )
             }
-            (Some(_), Some(drift)) => {
-                Step::new(Action::Create, &record.applied, drift, self.launch(sighting, &record.applied))
-            }
-            (Some(_), None) if self.world.ledger.cluster.seed_of(&record.applied).is_some() => Step::new(
+            (Some(_), Some(drift)) => Step::new(
                 Action::Create,
                 &record.applied,
-                "its store is restored",
+                drift,
                 self.launch(sighting, &record.applied),
             ),
-            (Some(container), None) if container.has_old_guard && record.applied.role().is_node() => Step::new(
-                Action::Create,
-                &record.applied,
-                "its container is stopped, and has an earlier release's guard",
-                self.launch(sighting, &record.applied),
-            ),
+            (Some(_), None) if self.world.ledger.cluster.seed_of(&record.applied).is_some() => {
+                Step::new(
+                    Action::Create,
+                    &record.applied,
+                    "its store is restored",
+                    self.launch(sighting, &record.applied),
+                )
+            }
+            (Some(container), None)
+                if container.has_old_guard && record.applied.role().is_node() =>
+            {
+                Step::new(
+                    Action::Create,
+                    &record.applied,
+                    "its container is stopped, and has an earlier release's guard",
+                    self.launch(sighting, &record.applied),
+                )
+            }
             (Some(container), None) => {
                 let work = self
                     .clear(sighting, &record.applied)
-                    .map(|clearance| Work::Start { clearance, container: container.id.clone() });
-                Step::new(Action::Start, &record.applied, "its container is stopped", work)
+                    .map(|clearance| Work::Start {
+                        clearance,
+                        container: container.id.clone(),
+                    });
+                Step::new(
+                    Action::Start,
+                    &record.applied,
+                    "its container is stopped",
+                    work,
+                )
             }
         };
         self.steps.push(step);
-        let later = change
-            .map(|wanted| self.change(record, wanted, Err(Block::wait(Reason::AwaitingTurn, "it is repaired first"))));
+        let later = change.map(|wanted| {
+            self.change(
+                record,
+                wanted,
+                Err(Block::wait(Reason::AwaitingTurn, "it is repaired first")),
+            )
+        });
         self.queued.extend(later);
     }
 
     /// The partitions that keep it from starting, if a person has named all of them.
     fn given_up(&self, sighting: &Sighting<'_>) -> Option<BTreeSet<PartitionId>> {
         let (waived, node) = (sighting.record.waived.as_ref()?, sighting.instance());
-        let Block { reason, partitions, .. } =
-            self.world.require_fresh(node).ok().and(self.clear(sighting, node).err())?;
-        Some(partitions).filter(|ids| reason == Reason::UnknownToMasters && !ids.is_empty() && ids.is_subset(waived))
+        let Block {
+            reason, partitions, ..
+        } = self
+            .world
+            .require_fresh(node)
+            .ok()
+            .and(self.clear(sighting, node).err())?;
+        Some(partitions).filter(|ids| {
+            reason == Reason::UnknownToMasters && !ids.is_empty() && ids.is_subset(waived)
+        })
     }
 
     fn lacks_image(&self, sighting: &Sighting<'_>) -> bool {
-        image::on_host(&self.world, sighting.instance(), sighting.view).is_err_and(|block| block.is_hold())
+        image::on_host(&self.world, sighting.instance(), sighting.view)
+            .is_err_and(|block| block.is_hold())
     }
 
-    fn tend(&mut self, sighting: &Sighting<'a>, container: &Container, change: Option<&Arc<Instance>>) {
+    fn tend(
+        &mut self,
+        sighting: &Sighting<'a>,
+        container: &Container,
+        change: Option<&Arc<Instance>>,
+    ) {
         let (record, applied) = (sighting.record, &sighting.record.applied);
         if restore::must_be_held(&self.world, record) {
             let (cause, stop) = (
                 "the restored masters do not list some of its partitions",
-                Work::Stop { container: container.id.clone(), heirs: None },
+                Work::Stop {
+                    container: container.id.clone(),
+                    heirs: None,
+                },
             );
-            return self.steps.push(Step::new(Action::Stop, applied, cause, Ok(stop)));
+            return self
+                .steps
+                .push(Step::new(Action::Stop, applied, cause, Ok(stop)));
         }
-        let unavailable = container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
+        let unavailable =
+            container.state != State::Paused && gate::is_unavailable(&self.world, sighting);
         if let Some(partitions) = self.given_up(sighting) {
             let cause = format!("its partitions {} are to be moved aside", list(partitions));
             let stop = Step::new(
                 Action::Stop,
                 applied,
                 cause,
-                Ok(Work::Stop { container: container.id.clone(), heirs: None }),
+                Ok(Work::Stop {
+                    container: container.id.clone(),
+                    heirs: None,
+                }),
             );
-            return if unavailable { self.steps.push(stop) } else { self.queued.push(stop.purposed(Purpose::Repair)) };
+            return if unavailable {
+                self.steps.push(stop)
+            } else {
+                self.queued.push(stop.purposed(Purpose::Repair))
+            };
         }
         let repair = self.repair(sighting, container);
         let launch = || self.launch(sighting, applied);
@@ -157,10 +229,15 @@ impl<'a> Planner<'a> {
             None => self.requested(record, Some(container), launch).or_else(|| {
                 let (cause, purpose) = self.reason_to_restart(sighting, container)?;
                 let purpose = if unavailable { None } else { Some(purpose) };
-                Some(Step { purpose, ..Step::new(Action::Restart, applied, cause, launch()) })
+                Some(Step {
+                    purpose,
+                    ..Step::new(Action::Restart, applied, cause, launch())
+                })
             }),
         };
-        let Some(mut restart) = restart else { return self.steps.extend(repair) };
+        let Some(mut restart) = restart else {
+            return self.steps.extend(repair);
+        };
         if let Some(repair) = repair
             && !(unavailable && restart.work.is_some())
         {
@@ -169,7 +246,11 @@ impl<'a> Planner<'a> {
                 restart.block(Block::wait(Reason::AwaitingTurn, "it is repaired first"));
             }
         }
-        if unavailable { self.steps.push(restart) } else { self.queued.push(restart) }
+        if unavailable {
+            self.steps.push(restart)
+        } else {
+            self.queued.push(restart)
+        }
     }
 
     /// A restart that a person has asked for, and that has not been made yet.
@@ -180,18 +261,38 @@ impl<'a> Planner<'a> {
         work: impl FnOnce() -> Result<Work, Block>,
     ) -> Option<Step> {
         let run = container.map(|container| &container.run);
-        let requests = self.world.ledger.operations.open().filter(|operation| operation.kind == OperationKind::Restart);
-        let steps = requests.flat_map(|operation| operation.steps.iter().map(move |step| (operation, step)));
-        let (operation, step) = steps.filter(|(_, step)| step.key == record.applied.key).find(|(_, step)| {
-            step.state == StepState::Pending
-                || step.gate.as_ref().is_some_and(|gate| run.is_some() && gate.run.as_ref() == run)
-        })?;
-        Some(Step::new(Action::Restart, &record.applied, &step.cause, work()).purposed(operation.purpose()))
+        let requests = self
+            .world
+            .ledger
+            .operations
+            .open()
+            .filter(|operation| operation.kind == OperationKind::Restart);
+        let steps = requests
+            .flat_map(|operation| operation.steps.iter().map(move |step| (operation, step)));
+        let (operation, step) = steps
+            .filter(|(_, step)| step.key == record.applied.key)
+            .find(|(_, step)| {
+                step.state == StepState::Pending
+                    || step
+                        .gate
+                        .as_ref()
+                        .is_some_and(|gate| run.is_some() && gate.run.as_ref() == run)
+            })?;
+        Some(
+            Step::new(Action::Restart, &record.applied, &step.cause, work())
+                .purposed(operation.purpose()),
+        )
     }
 
-    fn reason_to_restart(&self, sighting: &Sighting<'_>, container: &Container) -> Option<(String, Purpose)> {
-        let (instance, started_with) =
-            (sighting.instance(), sighting.home().and_then(|home| home.started_with.as_ref()));
+    fn reason_to_restart(
+        &self,
+        sighting: &Sighting<'_>,
+        container: &Container,
+    ) -> Option<(String, Purpose)> {
+        let (instance, started_with) = (
+            sighting.instance(),
+            sighting.home().and_then(|home| home.started_with.as_ref()),
+        );
         let has_old_peers = instance.role() == Role::Master
             && container.hash != instance.hash
             && container.state == State::Running
@@ -200,7 +301,12 @@ impl<'a> Planner<'a> {
             && !masters::lists_members(instance, started_with);
         if has_old_peers {
             // The next change of masters waits for a restart that has begun.
-            let has_begun = self.world.ledger.operations.gates().any(|(_, step, _)| step.key == instance.key);
+            let has_begun = self
+                .world
+                .ledger
+                .operations
+                .gates()
+                .any(|(_, step, _)| step.key == instance.key);
             let is_due = self.transition.is_none() || has_begun;
             return is_due.then(|| ("the masters have changed".into(), Purpose::Rollout));
         }
@@ -209,19 +315,31 @@ impl<'a> Planner<'a> {
 
     fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
         let is_unmounted = mounts::is_dead(&self.world, sighting.record);
-        let drift = health::drift(&self.world, sighting).or(is_unmounted.then(|| "its mount is gone".into()));
-        let renewal = self.world.ledger.operations.renewal(sighting.instance().key);
-        let has_old_disk = renewal.is_some_and(|(_, renewal)| renewal.stale_run.as_ref() == Some(&container.run));
+        let drift = health::drift(&self.world, sighting)
+            .or(is_unmounted.then(|| "its mount is gone".into()));
+        let renewal = self
+            .world
+            .ledger
+            .operations
+            .renewal(sighting.instance().key);
+        let has_old_disk =
+            renewal.is_some_and(|(_, renewal)| renewal.stale_run.as_ref() == Some(&container.run));
         let drift = drift.or(has_old_disk.then(|| "its disk is replaced".into()));
         if drift.is_some() || container.state != State::Restarting {
             return drift;
         }
         // A crash loop is left to Docker's backoff, unless adm can take its cause away.
-        let last_step = self.world.observed.steps.get(&sighting.instance().key).and_then(|attempts| attempts.finished);
+        let last_step = self
+            .world
+            .observed
+            .steps
+            .get(&sighting.instance().key)
+            .and_then(|attempts| attempts.finished);
         let rested = last_step.is_none_or(|finished| self.world.now.gap(finished) > AFTER_REFUSAL);
         if config_differs(sighting) {
             Some(CONFIG_EDITED.into())
-        } else if container.exit_code == GUARD_REFUSED && (rested || self.clear(sighting, sighting.instance()).is_err())
+        } else if container.exit_code == GUARD_REFUSED
+            && (rested || self.clear(sighting, sighting.instance()).is_err())
         {
             Some("its identity check refused a start".into())
         } else {
@@ -232,54 +350,108 @@ impl<'a> Planner<'a> {
     /// What can be put right without stopping the server.
     fn repair(&self, sighting: &Sighting<'_>, container: &Container) -> Option<Step> {
         let (record, applied) = (sighting.record, &sighting.record.applied);
-        let (rename, unpause) = (container.name != applied.name, container.state == State::Paused);
+        let (rename, unpause) = (
+            container.name != applied.name,
+            container.state == State::Paused,
+        );
         if rename || unpause || !container.restarts_itself {
-            let named = if rename { identity::check_name(applied, Some(record), sighting.view) } else { Ok(()) };
-            let work = named.map(|()| Work::Restore { container: container.id.clone(), rename, unpause });
+            let named = if rename {
+                identity::check_name(applied, Some(record), sighting.view)
+            } else {
+                Ok(())
+            };
+            let work = named.map(|()| Work::Restore {
+                container: container.id.clone(),
+                rename,
+                unpause,
+            });
             let faults = [
                 (rename, "renamed"),
                 (unpause, "paused"),
                 (!container.restarts_itself, "given another restart policy"),
             ];
-            let faults = list(faults.into_iter().filter_map(|(found, fault)| found.then_some(fault)));
-            return Some(Step::new(Action::Repair, applied, format!("its container was {faults}"), work));
+            let faults = list(
+                faults
+                    .into_iter()
+                    .filter_map(|(found, fault)| found.then_some(fault)),
+            );
+            return Some(Step::new(
+                Action::Repair,
+                applied,
+                format!("its container was {faults}"),
+                work,
+            ));
         }
         if let Err(hold) = identity::require_uncovered(&self.world, sighting) {
-            return Some(Step::new(Action::Repair, applied, "one of its directories is hidden", Err(hold)));
+            return Some(Step::new(
+                Action::Repair,
+                applied,
+                "one of its directories is hidden",
+                Err(hold),
+            ));
         }
-        let clearance = identity::check_places(&self.world, applied, Some(record), sighting.view).ok()?;
+        let clearance =
+            identity::check_places(&self.world, applied, Some(record), sighting.view).ok()?;
         let clearance = clearance.while_running(&record.initialised);
-        let listed = sighting.home()?.mark.iter().flat_map(|mark| mark.initialised()).collect();
-        let cause =
-            if applied.role() == Role::Master && !masters::lists_members(applied, sighting.home()?.config.as_ref()) {
-                // Docker may restart it at any time, and it then takes its voters from this file.
-                "its config file does not list the masters"
-            } else if container.hash != applied.hash {
-                // Its new files are written with its restart, not while it waits for that.
-                return None;
-            } else if config_differs(sighting) {
-                CONFIG_EDITED
-            } else if !clearance.initialise.is_empty() || record.initialised != listed {
-                "its marks do not list all that it has made yet"
-            } else {
-                return None;
-            };
-        Some(Step::new(Action::Repair, applied, cause, Ok(Work::WriteFiles { clearance })))
+        let listed = sighting
+            .home()?
+            .mark
+            .iter()
+            .flat_map(|mark| mark.initialised())
+            .collect();
+        let cause = if applied.role() == Role::Master
+            && !masters::lists_members(applied, sighting.home()?.config.as_ref())
+        {
+            // Docker may restart it at any time, and it then takes its voters from this file.
+            "its config file does not list the masters"
+        } else if container.hash != applied.hash {
+            // Its new files are written with its restart, not while it waits for that.
+            return None;
+        } else if config_differs(sighting) {
+            CONFIG_EDITED
+        } else if !clearance.initialise.is_empty() || record.initialised != listed {
+            "its marks do not list all that it has made yet"
+        } else {
+            return None;
+        };
+        Some(Step::new(
+            Action::Repair,
+            applied,
+            cause,
+            Ok(Work::WriteFiles { clearance }),
+        ))
     }
 
-    pub(super) fn change(&self, record: &Record, wanted: &Arc<Instance>, work: Result<Work, Block>) -> Step {
+    pub(super) fn change(
+        &self,
+        record: &Record,
+        wanted: &Arc<Instance>,
+        work: Result<Work, Block>,
+    ) -> Step {
         let diff = record.applied.changes_to(wanted);
         let what = if diff.is_empty() {
             "its host".into()
         } else {
-            list(diff.iter().map(|change| change.key.trim_matches(['(', ')'])))
+            list(
+                diff.iter()
+                    .map(|change| change.key.trim_matches(['(', ')'])),
+            )
         };
-        let after = self.impact.reached.get(&wanted.resource()).filter(|events| !events.is_empty());
+        let after = self
+            .impact
+            .reached
+            .get(&wanted.resource())
+            .filter(|events| !events.is_empty());
         let after = after.map_or(String::new(), |events| format!(", after {}", list(events)));
         Step {
             diff,
             purpose: Some(Purpose::Rollout),
-            ..Step::new(Action::Restart, wanted, format!("{} Modified: {what}{after}", wanted.resource()), work)
+            ..Step::new(
+                Action::Restart,
+                wanted,
+                format!("{} Modified: {what}{after}", wanted.resource()),
+                work,
+            )
         }
     }
 
@@ -293,14 +465,20 @@ impl<'a> Planner<'a> {
             (Ok(clearance), Ok(image)) => (clearance, image),
         };
         let replacing = sighting.container.map(|container| container.id.clone());
-        Ok(Work::Launch { clearance, image, replacing, heirs: None })
+        Ok(Work::Launch {
+            clearance,
+            image,
+            replacing,
+            heirs: None,
+        })
     }
 
     /// Identity before every start.
     fn clear(&self, sighting: &Sighting<'_>, instance: &Instance) -> Result<Clearance, Block> {
         identity::check_name(instance, Some(sighting.record), sighting.view)?;
         identity::require_uncovered(&self.world, sighting)?;
-        let clearance = identity::check_places(&self.world, instance, Some(sighting.record), sighting.view)?;
+        let clearance =
+            identity::check_places(&self.world, instance, Some(sighting.record), sighting.view)?;
         expiry::check_with_masters(&self.world, sighting, instance, &clearance)?;
         self.require_upstream(instance)?;
         Ok(clearance)
@@ -322,5 +500,7 @@ impl<'a> Planner<'a> {
 }
 
 fn config_differs(sighting: &Sighting<'_>) -> bool {
-    sighting.home().is_some_and(|home| home.config.as_ref() != Some(&sighting.instance().config_text()))
+    sighting
+        .home()
+        .is_some_and(|home| home.config.as_ref() != Some(&sighting.instance().config_text()))
 }

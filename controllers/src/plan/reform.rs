@@ -11,7 +11,13 @@ use crate::state::records::Record;
 
 impl<'a> Planner<'a> {
     pub(super) fn retire(&self, record: &'a Record) -> Result<Work, Block> {
-        Ok(Work::Retire { container: self.world.sight(record)?.container.map(|container| container.id.clone()) })
+        Ok(Work::Retire {
+            container: self
+                .world
+                .sight(record)?
+                .container
+                .map(|container| container.id.clone()),
+        })
     }
 
     /// Stop everything, prove again that there is no data, move everything aside, and create it anew.
@@ -19,9 +25,16 @@ impl<'a> Planner<'a> {
         let (world, phase) = (self.world, self.world.ledger.cluster.phase);
         let cause = format!("the cluster holds no data, and is formed afresh: {reason}");
         let reforming = || Block::wait(Reason::Reforming, "the cluster is being formed afresh");
-        let unreachable = world.ledger.records.values().find_map(|record| world.view(&record.applied.host).err());
+        let unreachable = world
+            .ledger
+            .records
+            .values()
+            .find_map(|record| world.view(&record.applied.host).err());
         let suspension = suspension::among(world.ledger, |_| true);
-        let waiting = suspension.or(bootstrap::prove_empty(&world).err()).or(unreachable).unwrap_or_else(reforming);
+        let waiting = suspension
+            .or(bootstrap::prove_empty(&world).err())
+            .or(unreachable)
+            .unwrap_or_else(reforming);
         for record in world.ledger.records.values() {
             let running = world
                 .sight(record)
@@ -30,14 +43,20 @@ impl<'a> Planner<'a> {
                 .filter(|container| container.state != State::Stopped);
             let (action, work) = match (phase, running) {
                 (Phase::Clearing, _) => (Action::Delete, self.retire(record)),
-                (Phase::Stopping, Some(container)) => {
-                    (Action::Stop, Ok(Work::Halt { container: container.id.clone() }))
-                }
+                (Phase::Stopping, Some(container)) => (
+                    Action::Stop,
+                    Ok(Work::Halt {
+                        container: container.id.clone(),
+                    }),
+                ),
                 _ => (Action::Delete, Err(waiting.clone())),
             };
-            self.steps.push(Step::new(action, &record.applied, &cause, work));
+            self.steps
+                .push(Step::new(action, &record.applied, &cause, work));
             // The proof may never come, and the cluster may turn out to hold data.
-            if phase == Phase::Bootstrapping && !matches!(waiting.reason, Reason::Checking | Reason::Reforming) {
+            if phase == Phase::Bootstrapping
+                && !matches!(waiting.reason, Reason::Checking | Reason::Reforming)
+            {
                 self.reconcile(record, None);
             }
         }

@@ -28,12 +28,19 @@ pub struct Departure<'a> {
 }
 
 fn on_disk(world: &World<'_>, node: &Instance, disk: &HostPath) -> Option<BTreeSet<PartitionId>> {
-    let directory = world.observed.view(&node.host.access)?.directories.get(disk).filter(|disk| disk.mark.is_some())?;
+    let directory = world
+        .observed
+        .view(&node.host.access)?
+        .directories
+        .get(disk)
+        .filter(|disk| disk.mark.is_some())?;
     Some(world.listed(node.key)? & &directory.partitions)
 }
 
 fn batch_under_way(world: &World<'_>, record: &Record) -> Result<(), Block> {
-    let Some((drain, batch)) = record.drain.as_ref().zip(record.batch()) else { return Ok(()) };
+    let Some((drain, batch)) = record.drain.as_ref().zip(record.batch()) else {
+        return Ok(());
+    };
     let left = match &batch.disk {
         Some(disk) => on_disk(world, &record.applied, disk).map(|left| left.len()),
         None => world.listed(record.applied.key).map(BTreeSet::len),
@@ -41,7 +48,10 @@ fn batch_under_way(world: &World<'_>, record: &Record) -> Result<(), Block> {
     let message = match left {
         _ if batch.partitions.is_empty() => "waiting for the masters to let it go".into(),
         Some(left) => {
-            format!("{left} of {} partitions are left, and some are moving or being repaired", drain.total.max(left))
+            format!(
+                "{left} of {} partitions are left, and some are moving or being repaired",
+                drain.total.max(left)
+            )
         }
         None => "partitions are moving".into(),
     };
@@ -53,23 +63,47 @@ impl<'a> Planner<'a> {
     pub(super) fn remove(&mut self, record: &'a Record, cause: String) {
         let (world, ledger, old) = (self.world, self.world.ledger, &record.applied);
         let is_lost = ledger.cluster.tombstones.contains_key(&old.key.ip);
-        if let Some(block) = old.role().is_stateless().then(|| self.require_dispensable(record).err()).flatten() {
-            self.last.push(Step::new(Action::Delete, old, cause, Err(block)));
+        if let Some(block) = old
+            .role()
+            .is_stateless()
+            .then(|| self.require_dispensable(record).err())
+            .flatten()
+        {
+            self.last
+                .push(Step::new(Action::Delete, old, cause, Err(block)));
             return self.reconcile(record, None);
         } else if has_left(&world, record) {
             let step = Step::new(Action::Delete, old, cause, self.delete(record));
             // What a lost host comes back with goes at once, whatever is paused.
-            let purpose =
-                if old.role() == Role::Master { restore::masters_purpose(ledger).ok() } else { Some(Purpose::Drain) };
-            return self.later.push(Step { purpose: if is_lost { None } else { purpose }, ..step });
+            let purpose = if old.role() == Role::Master {
+                restore::masters_purpose(ledger).ok()
+            } else {
+                Some(Purpose::Drain)
+            };
+            return self.later.push(Step {
+                purpose: if is_lost { None } else { purpose },
+                ..step
+            });
         }
         let unasked = consent::require(ledger, &Consent::Removal(old.key)).err();
-        let waiting = Block::after(if old.role().is_node() { "its drain" } else { "it has left the masters" });
-        let step =
-            Step::new(Action::Delete, old, &cause, Err(unasked.filter(|_| !old.role().is_node()).unwrap_or(waiting)));
+        let waiting = Block::after(if old.role().is_node() {
+            "its drain"
+        } else {
+            "it has left the masters"
+        });
+        let step = Step::new(
+            Action::Delete,
+            old,
+            &cause,
+            Err(unasked.filter(|_| !old.role().is_node()).unwrap_or(waiting)),
+        );
         self.last.push(step);
         if old.role().is_node() {
-            self.departures.push(Departure { record, disks: Vec::new(), cause });
+            self.departures.push(Departure {
+                record,
+                disks: Vec::new(),
+                cause,
+            });
         }
         // It serves until it has left. One that cannot be repaired leaves all the same.
         if is_lost || is_forgotten(&world, record) {
@@ -77,7 +111,9 @@ impl<'a> Planner<'a> {
         } else {
             let repairs = self.steps.len();
             self.reconcile(record, None);
-            self.steps.extract_if(repairs.., |step| step.is_held()).for_each(drop);
+            self.steps
+                .extract_if(repairs.., |step| step.is_held())
+                .for_each(drop);
         }
     }
 
@@ -85,16 +121,27 @@ impl<'a> Planner<'a> {
     fn require_dispensable(&self, record: &Record) -> Result<(), Block> {
         let (world, ledger, key) = (&self.world, self.world.ledger, record.applied.key);
         consent::require(ledger, &Consent::Removal(key))?;
-        let successors = self.blueprint.instances.iter().filter(|new| new.role() == Role::ObjectNode);
+        let successors = self
+            .blueprint
+            .instances
+            .iter()
+            .filter(|new| new.role() == Role::ObjectNode);
         // One on the same host may need its ports.
-        let mut successors =
-            successors.filter(|new| new.key.ip != key.ip || ledger.records.contains_key(&new.key)).peekable();
+        let mut successors = successors
+            .filter(|new| new.key.ip != key.ip || ledger.records.contains_key(&new.key))
+            .peekable();
         let is_ready = |record: &Record| health::ready(world, record).is_ok();
         let is_needed = key.role == Role::ObjectNode
             && successors.peek().is_some()
             && !successors.any(|new| ledger.records.get(&new.key).is_some_and(is_ready))
-            && health::serving(world, record).err().is_none_or(|block| block.reason == Reason::Checking);
-        if is_needed { Err(Block::after("another gateway is ready")) } else { Ok(()) }
+            && health::serving(world, record)
+                .err()
+                .is_none_or(|block| block.reason == Reason::Checking);
+        if is_needed {
+            Err(Block::after("another gateway is ready"))
+        } else {
+            Ok(())
+        }
     }
 
     fn delete(&self, record: &'a Record) -> Result<Work, Block> {
@@ -107,58 +154,110 @@ impl<'a> Planner<'a> {
         }
         let container = world.sight(record)?.container;
         mounts::require_unused(world, record)?;
-        Ok(Work::Remove { container: container.map(|container| container.id.clone()) })
+        Ok(Work::Remove {
+            container: container.map(|container| container.id.clone()),
+        })
     }
 
     /// Passes once the disks that `wanted` lacks are empty, and closed to new partitions.
-    pub(super) fn vacate_disks(&mut self, record: &'a Record, wanted: &'a Instance) -> Result<(), Block> {
+    pub(super) fn vacate_disks(
+        &mut self,
+        record: &'a Record,
+        wanted: &'a Instance,
+    ) -> Result<(), Block> {
         let (world, old) = (self.world, &record.applied);
         let leaving: Vec<_> = old.disks_beyond(wanted).collect();
         if leaving.is_empty() {
             return Ok(());
         }
         let is_closed = |disk| {
-            let was_asked = record.drain.as_ref().is_some_and(|drain| drain.disks.contains(disk));
-            was_asked && world.standing(old.key).is_some_and(|standing| standing.closed_disks.contains(disk))
+            let was_asked = record
+                .drain
+                .as_ref()
+                .is_some_and(|drain| drain.disks.contains(disk));
+            was_asked
+                && world
+                    .standing(old.key)
+                    .is_some_and(|standing| standing.closed_disks.contains(disk))
         };
-        let is_lost =
-            |disk| world.sight(record).is_ok_and(|seen| seen.home().is_some_and(|it| it.masked.contains(disk)));
+        let is_lost = |disk| {
+            world
+                .sight(record)
+                .is_ok_and(|seen| seen.home().is_some_and(|it| it.masked.contains(disk)))
+        };
         let never_joined = record.ready_as.is_none() && is_forgotten(&world, record);
-        let is_vacant =
-            |disk: &'a HostPath| !record.holding.contains(disk) && (never_joined || is_closed(disk) || is_lost(disk));
-        let disks: Vec<_> =
-            leaving.iter().copied().filter(|disk| record.batch().is_some() || !is_vacant(disk)).collect();
+        let is_vacant = |disk: &'a HostPath| {
+            !record.holding.contains(disk) && (never_joined || is_closed(disk) || is_lost(disk))
+        };
+        let disks: Vec<_> = leaving
+            .iter()
+            .copied()
+            .filter(|disk| record.batch().is_some() || !is_vacant(disk))
+            .collect();
         if disks.is_empty() {
             return world.masters_after_step(old.key).map(drop);
         }
         let cause = format!("its disk {} has left the manifests", list(&disks));
-        self.departures.push(Departure { record, disks, cause });
-        Err(Block::after(format!("the drain of its disk {}", list(leaving))))
+        self.departures.push(Departure {
+            record,
+            disks,
+            cause,
+        });
+        Err(Block::after(format!(
+            "the drain of its disk {}",
+            list(leaving)
+        )))
     }
 
     /// Undoes what was asked of the masters for a node or disk that stays, and tidies up after a disk that has gone.
     pub(super) fn reopen(&mut self, record: &'a Record, wanted: Option<&Instance>) {
         let (world, node) = (self.world, &record.applied);
         let Some(drain) = &record.drain else { return };
-        let is_leaving =
-            |disk: &HostPath| wanted.is_some_and(|wanted| node.disks_beyond(wanted).any(|other| other == disk));
+        let is_leaving = |disk: &HostPath| {
+            wanted.is_some_and(|wanted| node.disks_beyond(wanted).any(|other| other == disk))
+        };
         let ask = |call| {
             batch_under_way(&world, record)?;
             self.call(vec![call], world.masters_after_step(node.key)?.via)
         };
         let step = if drain.whole {
-            Step::new(Action::Reopen, node, "it stays after all", ask(Call::ReopenNode(node.key)))
+            Step::new(
+                Action::Reopen,
+                node,
+                "it stays after all",
+                ask(Call::ReopenNode(node.key)),
+            )
         } else if let Some(disk) = drain.disks.iter().find(|disk| !is_leaving(disk)) {
-            let reopen = || ask(Call::ReopenDisk { node: node.key, disk: disk.clone() });
-            let mut kept = world.ledger.cluster.leftovers.iter().filter(|leftover| leftover.id == record.id);
+            let reopen = || {
+                ask(Call::ReopenDisk {
+                    node: node.key,
+                    disk: disk.clone(),
+                })
+            };
+            let mut kept = world
+                .ledger
+                .cluster
+                .leftovers
+                .iter()
+                .filter(|leftover| leftover.id == record.id);
             if node.mounts.contains(disk) {
-                Step::new(Action::Reopen, node, format!("its disk {disk} stays after all"), reopen())
+                Step::new(
+                    Action::Reopen,
+                    node,
+                    format!("its disk {disk} stays after all"),
+                    reopen(),
+                )
             } else {
                 let work = match kept.any(|leftover| leftover.paths.contains(disk)) {
                     true => reopen(),
                     false => self.release(record, disk),
                 };
-                Step::new(Action::Release, node, format!("its disk {disk} has been removed"), work)
+                Step::new(
+                    Action::Release,
+                    node,
+                    format!("its disk {disk} has been removed"),
+                    work,
+                )
             }
         } else {
             return;
@@ -168,7 +267,9 @@ impl<'a> Planner<'a> {
 
     fn release(&self, record: &'a Record, disk: &HostPath) -> Result<Work, Block> {
         match self.world.sight(record)?.container {
-            Some(container) if container.hash != record.applied.hash => Err(Block::after("its restart")),
+            Some(container) if container.hash != record.applied.hash => {
+                Err(Block::after("its restart"))
+            }
             _ => Ok(Work::Release { disk: disk.clone() }),
         }
     }
@@ -180,23 +281,49 @@ impl<'a> Planner<'a> {
             let node = &*record.applied;
             let partitions = match disks.is_empty() {
                 true => world.listed(node.key).cloned().unwrap_or_default(),
-                false => disks.iter().filter_map(|disk| on_disk(&world, node, disk)).flatten().collect(),
+                false => disks
+                    .iter()
+                    .filter_map(|disk| on_disk(&world, node, disk))
+                    .flatten()
+                    .collect(),
             };
-            Demand { node, whole: disks.is_empty(), partitions }
+            Demand {
+                node,
+                whole: disks.is_empty(),
+                partitions,
+            }
         };
         let demands: Vec<_> = departures.iter().map(demand).collect();
         let mut replicas = BTreeMap::new();
         for (departure, demand) in departures.iter().zip(&demands) {
             let (node, role) = (&departure.record.applied, demand.node.role());
-            let room =
-                Room::of(&world, replicas.entry(role).or_insert_with(|| Replicas::of(&world, role)), demand, &demands);
+            let room = Room::of(
+                &world,
+                replicas
+                    .entry(role)
+                    .or_insert_with(|| Replicas::of(&world, role)),
+                demand,
+                &demands,
+            );
             let moves = world.listed(node.key).map(|_| room.moves());
-            let step = Step::new(Action::Drain, node, &departure.cause, self.next_batch(departure, &room));
-            self.queued.push(Step { moves, ..step.purposed(Purpose::Drain) });
+            let step = Step::new(
+                Action::Drain,
+                node,
+                &departure.cause,
+                self.next_batch(departure, &room),
+            );
+            self.queued.push(Step {
+                moves,
+                ..step.purposed(Purpose::Drain)
+            });
         }
     }
 
-    fn next_batch(&self, Departure { record, disks, .. }: &Departure<'a>, room: &Room<'_>) -> Result<Work, Block> {
+    fn next_batch(
+        &self,
+        Departure { record, disks, .. }: &Departure<'a>,
+        room: &Room<'_>,
+    ) -> Result<Work, Block> {
         let (world, node) = (&self.world, &record.applied);
         batch_under_way(world, record)?;
         // Nobody is asked to approve what cannot be done.
@@ -204,33 +331,53 @@ impl<'a> Planner<'a> {
         if enough.as_ref().is_err_and(Block::is_hold) {
             enough.clone()?;
         }
-        let of_disks = disks.iter().map(|disk| Consent::DiskRemoval(node.key, (*disk).clone()));
+        let of_disks = disks
+            .iter()
+            .map(|disk| Consent::DiskRemoval(node.key, (*disk).clone()));
         for consent in of_disks.chain(disks.is_empty().then_some(Consent::Removal(node.key))) {
             consent::require(world.ledger, &consent)?;
         }
         let via = world.masters_after_step(node.key)?.via;
         enough.and_then(|()| room.require_takers_up())?;
-        let listed = world.listed(node.key).ok_or_else(|| Block::checking(node.label()))?;
+        let listed = world
+            .listed(node.key)
+            .ok_or_else(|| Block::checking(node.label()))?;
         let (disk, partitions) = match disks.first() {
             None => (None, listed.clone()),
             Some(disk) => (Some((*disk).clone()), self.to_move_off(record, disk)?),
         };
-        self.call(vec![Call::Drain { node: node.key, disk, partitions }], via)
+        self.call(
+            vec![Call::Drain {
+                node: node.key,
+                disk,
+                partitions,
+            }],
+            via,
+        )
     }
 
-    fn to_move_off(&self, record: &'a Record, disk: &HostPath) -> Result<BTreeSet<PartitionId>, Block> {
+    fn to_move_off(
+        &self,
+        record: &'a Record,
+        disk: &HostPath,
+    ) -> Result<BTreeSet<PartitionId>, Block> {
         let (world, node) = (&self.world, &record.applied);
         if record.drain.as_ref().is_some_and(|drain| drain.whole) {
             return Err(Block::after("its own drain has been undone"));
         }
-        world.sight(record).and_then(|_| world.require_fresh(node))?;
-        let found = on_disk(world, node, disk).filter(|found| !found.is_empty() || !record.holding.contains(disk));
+        world
+            .sight(record)
+            .and_then(|_| world.require_fresh(node))?;
+        let found = on_disk(world, node, disk)
+            .filter(|found| !found.is_empty() || !record.holding.contains(disk));
         found.ok_or_else(|| {
             Block::wait(
                 Reason::Degraded,
                 format!("some of its partitions are on no disk that can be read, perhaps {disk}"),
             )
-            .with_hint(format!("mount {disk}, or take the whole node out of the manifests"))
+            .with_hint(format!(
+                "mount {disk}, or take the whole node out of the manifests"
+            ))
         })
     }
 }

@@ -12,7 +12,8 @@ use crate::model::call::Call;
 use crate::model::event::Event;
 use crate::model::instance::{Change, Instance};
 use crate::model::names::{
-    ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId, ResourceName,
+    ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId,
+    ResourceName,
 };
 use crate::model::role::Role;
 use crate::model::time::Timestamp;
@@ -108,13 +109,19 @@ pub struct Heirs {
 
 impl Work {
     pub fn calls(&self) -> &[Call] {
-        if let Self::Call { calls, .. } = self { calls } else { &[] }
+        if let Self::Call { calls, .. } = self {
+            calls
+        } else {
+            &[]
+        }
     }
 
     /// Whether it leaves the container and its files as they are, so that what was seen of them still holds.
     pub fn leaves_container(&self) -> bool {
-        matches!(self, Self::Call { .. } | Self::Steer { .. } | Self::Unsteer { .. } | Self::HandOver { .. })
-            || matches!(self, Self::WriteNotes(_) | Self::Close(_))
+        matches!(
+            self,
+            Self::Call { .. } | Self::Steer { .. } | Self::Unsteer { .. } | Self::HandOver { .. }
+        ) || matches!(self, Self::WriteNotes(_) | Self::Close(_))
     }
 
     pub fn adds_partitions(&self) -> bool {
@@ -188,7 +195,10 @@ impl Step {
     }
 
     pub(super) fn purposed(self, purpose: Purpose) -> Self {
-        Self { purpose: Some(purpose), ..self }
+        Self {
+            purpose: Some(purpose),
+            ..self
+        }
     }
 
     pub(super) fn block(&mut self, block: Block) {
@@ -196,7 +206,9 @@ impl Step {
     }
 
     pub fn is_blocked_by(&self, reason: Reason) -> bool {
-        self.blocked.as_ref().is_some_and(|block| block.reason == reason)
+        self.blocked
+            .as_ref()
+            .is_some_and(|block| block.reason == reason)
     }
 
     /// Whether it takes replicas away, for a while or for good.
@@ -218,28 +230,36 @@ impl Step {
 
     /// Whether taking it puts back what was Ready, and was then changed by something other than adm.
     pub fn repairs_drift(&self, ledger: &Ledger) -> bool {
-        let Some((instance, work)) = &self.work else { return false };
-        let was_ready =
-            ledger.records.get(&self.key).is_some_and(|it| it.has_been_ready() && it.applied.hash == instance.hash);
+        let Some((instance, work)) = &self.work else {
+            return false;
+        };
+        let was_ready = ledger
+            .records
+            .get(&self.key)
+            .is_some_and(|it| it.has_been_ready() && it.applied.hash == instance.hash);
         let is_asked = |it: &Operation| {
-            let has_step = it.steps.iter().any(|step| step.key == self.key && step.is_open());
+            let has_step = it
+                .steps
+                .iter()
+                .any(|step| step.key == self.key && step.is_open());
             it.kind == OperationKind::Restore
                 || has_step && matches!(it.kind, OperationKind::Start | OperationKind::Replace)
         };
         let was_taken_down = ledger.operations.loan(self.key.ip).is_some()
             || ledger.operations.open().any(is_asked)
-            || ledger
-                .operations
-                .gates()
-                .any(|(operation, step, _)| step.key == self.key && operation.purpose() != Purpose::Repair);
+            || ledger.operations.gates().any(|(operation, step, _)| {
+                step.key == self.key && operation.purpose() != Purpose::Repair
+            });
         let is_cure = match work {
             Work::Stop { .. } | Work::Close(_) => false,
             // adm also writes files to keep its own marks and the list of masters up to date.
             Work::WriteFiles { .. } => self.cause == CONFIG_EDITED,
             _ => true,
         };
-        matches!(self.action, Action::Create | Action::Start | Action::Restart | Action::Repair)
-            && matches!(self.purpose, None | Some(Purpose::Repair))
+        matches!(
+            self.action,
+            Action::Create | Action::Start | Action::Restart | Action::Repair
+        ) && matches!(self.purpose, None | Some(Purpose::Repair))
             && is_cure
             && was_ready
             && !was_taken_down
@@ -248,5 +268,8 @@ impl Step {
 
 /// That a step is being taken.
 pub fn start_event(at: Timestamp, step: &Step) -> Event {
-    Event { action: Some(step.action), ..Event::new(at, step.label(), format!("{:?}", step.action), &step.cause) }
+    Event {
+        action: Some(step.action),
+        ..Event::new(at, step.label(), format!("{:?}", step.action), &step.cause)
+    }
 }

@@ -33,7 +33,10 @@ pub struct StorageStep {
 /// What to tell of a resource that is as declared, with a warning; or why it is not.
 pub type Standing = Result<(String, Option<String>), Block>;
 
-pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTreeMap<ResourceId, Standing>) {
+pub fn plan(
+    world: &World<'_>,
+    blueprint: &Blueprint,
+) -> (Vec<StorageStep>, BTreeMap<ResourceId, Standing>) {
     let (mut steps, mut standings, declared) = (Vec::new(), BTreeMap::new(), &blueprint.storage);
     let events = kinds::storage_events(blueprint, &world.ledger.cluster.provided);
     for id in provided::storage_ids(world.ledger) {
@@ -54,18 +57,38 @@ pub fn plan(world: &World<'_>, blueprint: &Blueprint) -> (Vec<StorageStep>, BTre
             None => Verdict::Unknown(unknown(world)),
         };
         let standing = match judged.unwrap_or_else(guess) {
-            Verdict::Settled(..) if world.observed.is_being_provided(&id) => {
-                Err(Block::wait(Reason::InProgress, "the masters are at work on it"))
+            Verdict::Settled(..) if world.observed.is_being_provided(&id) => Err(Block::wait(
+                Reason::InProgress,
+                "the masters are at work on it",
+            )),
+            Verdict::Settled(summary, warning) => {
+                require_usable(world, &id).map(|full| (summary, full.or(warning)))
             }
-            Verdict::Settled(summary, warning) => require_usable(world, &id).map(|full| (summary, full.or(warning))),
             Verdict::Unknown(block) => Err(block),
             Verdict::Due(action, cause, provision) => {
-                let work = provision.and_then(|provision| Ok((provision, master_to_ask(world, &id)?)));
-                let failure = world.observed.provisions.get(&id).and_then(|attempts| attempts.failure());
+                let work =
+                    provision.and_then(|provision| Ok((provision, master_to_ask(world, &id)?)));
+                let failure = world
+                    .observed
+                    .provisions
+                    .get(&id)
+                    .and_then(|attempts| attempts.failure());
                 let blocked = work.as_ref().err().cloned();
-                let wait = blocked.clone().filter(|block| !block.reason.is_motion()).or(failure).or(blocked.clone());
-                let wait = wait.unwrap_or_else(|| Block::wait(Reason::InProgress, format!("{action}: {cause}")));
-                steps.push(StorageStep { action, id: id.clone(), cause, blocked, work: work.ok() });
+                let wait = blocked
+                    .clone()
+                    .filter(|block| !block.reason.is_motion())
+                    .or(failure)
+                    .or(blocked.clone());
+                let wait = wait.unwrap_or_else(|| {
+                    Block::wait(Reason::InProgress, format!("{action}: {cause}"))
+                });
+                steps.push(StorageStep {
+                    action,
+                    id: id.clone(),
+                    cause,
+                    blocked,
+                    work: work.ok(),
+                });
                 Err(wait)
             }
         };
@@ -82,35 +105,79 @@ fn require_usable(world: &World<'_>, id: &ResourceId) -> Result<Option<String>, 
     }
     match refusal::of(world, &id.name).filter(|_| is_volume) {
         Some(refusal) if !refusal.full => Err(Block::wait(Reason::NotWritable, refusal.message())),
-        full => usability::require_usable(world, id).map(|()| full.map(|refusal| refusal.message())),
+        full => {
+            usability::require_usable(world, id).map(|()| full.map(|refusal| refusal.message()))
+        }
     }
 }
 
 /// None is made while `steps` are getting on, lest a gateway cache a user that is about to change.
 pub fn tries(world: &World<'_>, steps: &[StorageStep]) -> Tries {
-    let is_failing = |id| world.observed.provisions.get(id).is_some_and(|attempts| attempts.failures > 0);
-    let is_moving = |step: &StorageStep| step.blocked.as_ref().is_none_or(|block| block.reason.is_motion());
-    let is_providing = steps.iter().any(|step| is_moving(step) && !is_failing(&step.id))
-        || world.observed.provisions.keys().any(|id| world.observed.is_being_provided(id) && !is_failing(id));
-    if is_providing { Tries::new() } else { usability::due(world) }
+    let is_failing = |id| {
+        world
+            .observed
+            .provisions
+            .get(id)
+            .is_some_and(|attempts| attempts.failures > 0)
+    };
+    let is_moving = |step: &StorageStep| {
+        step.blocked
+            .as_ref()
+            .is_none_or(|block| block.reason.is_motion())
+    };
+    let is_providing = steps
+        .iter()
+        .any(|step| is_moving(step) && !is_failing(&step.id))
+        || world
+            .observed
+            .provisions
+            .keys()
+            .any(|id| world.observed.is_being_provided(id) && !is_failing(id));
+    if is_providing {
+        Tries::new()
+    } else {
+        usability::due(world)
+    }
 }
 
 fn unknown(world: &World<'_>) -> Block {
-    let refusal = world.observed.catalog.as_ref().and_then(|seen| seen.value.as_ref().err());
-    let refusal = refusal.map(|cause| Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}")));
-    world.masters().err().or(refusal).unwrap_or_else(|| Block::checking("the masters"))
+    let refusal = world
+        .observed
+        .catalog
+        .as_ref()
+        .and_then(|seen| seen.value.as_ref().err());
+    let refusal = refusal.map(|cause| {
+        Block::wait(
+            Reason::NoMasters,
+            format!("waiting for the masters: {cause}"),
+        )
+    });
+    world
+        .masters()
+        .err()
+        .or(refusal)
+        .unwrap_or_else(|| Block::checking("the masters"))
 }
 
 /// Passes on the masters' fresh word from after the resource's last step, and under the lease.
 fn master_to_ask(world: &World<'_>, id: &ResourceId) -> Result<Arc<Instance>, Block> {
     suspension::of_resources(world.ledger, |suspended| suspended == id).map_or(Ok(()), Err)?;
-    let (attempts, looked) = (world.observed.provisions.get(id), world.observed.catalog.as_ref().map(|seen| seen.at));
+    let (attempts, looked) = (
+        world.observed.provisions.get(id),
+        world.observed.catalog.as_ref().map(|seen| seen.at),
+    );
     if let Some(progress) = attempts.and_then(|attempts| attempts.progress.as_ref()) {
         return Err(Block::wait(Reason::InProgress, progress));
-    } else if looked.filter(|at| world.is_fresh(*at)) <= attempts.and_then(|attempts| attempts.finished) {
+    } else if looked.filter(|at| world.is_fresh(*at))
+        <= attempts.and_then(|attempts| attempts.finished)
+    {
         return Err(Block::checking("the masters"));
     }
     lease::require_firm(world)?;
-    let master = world.ledger.records.get(&world.masters()?.via).ok_or_else(|| Block::checking("the masters"))?;
+    let master = world
+        .ledger
+        .records
+        .get(&world.masters()?.via)
+        .ok_or_else(|| Block::checking("the masters"))?;
     Ok(master.applied.clone())
 }

@@ -4,7 +4,9 @@ use bytesize::ByteSize;
 
 use crate::model::names::list;
 use crate::model::role::Role;
-use crate::report::status::ConditionType::{self, BadDisk, Degraded, ExpiredPartitions, LowMemory, LowSpace};
+use crate::report::status::ConditionType::{
+    self, BadDisk, Degraded, ExpiredPartitions, LowMemory, LowSpace,
+};
 use crate::safety::health::{self, Unwritable};
 use crate::safety::identity;
 use crate::state::observed::{Openness, Track};
@@ -19,48 +21,99 @@ const LITTLE_ROOM: u64 = 2 << 30;
 pub type Alert = (ConditionType, String);
 
 pub fn of(world: &World<'_>, record: &Record) -> Vec<Alert> {
-    let Ok(sighting) = world.sight(record) else { return Vec::new() };
-    let track = health::ready(world, record).and(health::serving(world, record)).map(|serving| serving.track);
+    let Ok(sighting) = world.sight(record) else {
+        return Vec::new();
+    };
+    let track = health::ready(world, record)
+        .and(health::serving(world, record))
+        .map(|serving| serving.track);
     on_host(world, &sighting)
         .into_iter()
-        .chain(track.into_iter().flat_map(|track| in_cubefs(world, record, track)))
+        .chain(
+            track
+                .into_iter()
+                .flat_map(|track| in_cubefs(world, record, track)),
+        )
         .collect()
 }
 
 fn replace_disk(record: &Record, disk: impl std::fmt::Display) -> String {
-    format!("adm replace {} --disk {}", record.applied.host.name, shell_words::quote(&disk.to_string()))
+    format!(
+        "adm replace {} --disk {}",
+        record.applied.host.name,
+        shell_words::quote(&disk.to_string())
+    )
 }
 
 fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
     let (record, instance, mut alerts) = (sighting.record, sighting.instance(), Vec::new());
     let covered: Vec<_> = identity::covered(world, record, sighting.view).collect();
-    alerts.extend(covered.iter().map(|path| (BadDisk, identity::uncover(instance, path).to_string())));
+    alerts.extend(
+        covered
+            .iter()
+            .map(|path| (BadDisk, identity::uncover(instance, path).to_string())),
+    );
     for path in instance.marked_roots() {
-        if sighting.view.directories.get(&path).is_some_and(|found| found.openness == Openness::OpenAndAnothers) {
-            let message = format!("every user of the host can read {path}, which is not adm's to close");
+        if sighting
+            .view
+            .directories
+            .get(&path)
+            .is_some_and(|found| found.openness == Openness::OpenAndAnothers)
+        {
+            let message =
+                format!("every user of the host can read {path}, which is not adm's to close");
             alerts.push((Degraded, format!("{message}; give it to adm's SSH user")));
         }
     }
-    let masked = identity::check_places(world, instance, Some(record), sighting.view).unwrap_or_default().masked;
+    let masked = identity::check_places(world, instance, Some(record), sighting.view)
+        .unwrap_or_default()
+        .masked;
     for disk in masked.into_iter().filter(|disk| !covered.contains(&disk)) {
-        let remedy = format!("mount it again, or mount a new one and run `{}`", replace_disk(record, &disk));
-        alerts.push((BadDisk, format!("its disk {disk} has lost its mark, and is masked; {remedy}")));
+        let remedy = format!(
+            "mount it again, or mount a new one and run `{}`",
+            replace_disk(record, &disk)
+        );
+        alerts.push((
+            BadDisk,
+            format!("its disk {disk} has lost its mark, and is masked; {remedy}"),
+        ));
     }
     let struck = world.ledger.cluster.struck_off_from(instance.key);
     if !struck.is_empty() && world.ledger.operations.renewal(instance.key).is_none() {
         alerts.push((
             Degraded,
-            format!("partitions {} still lack its replica; run `adm replace {}`", list(struck), instance.host.name),
+            format!(
+                "partitions {} still lack its replica; run `adm replace {}`",
+                list(struck),
+                instance.host.name
+            ),
         ));
     }
-    for (path, directory) in sighting.partition_places().filter(|(_, directory)| directory.expired > 0) {
+    for (path, directory) in sighting
+        .partition_places()
+        .filter(|(_, directory)| directory.expired > 0)
+    {
         let (count, label) = (directory.expired, instance.label());
-        let fate = if instance.role() == Role::DataNode { ", which CubeFS deletes after 7 days" } else { "" };
-        let remedy = format!("run `adm smoke` and read `adm logs {label} --file error`, then move them away");
-        alerts.push((ExpiredPartitions, format!("{path} has {count} `expired_*` partitions{fate}; {remedy}")));
+        let fate = if instance.role() == Role::DataNode {
+            ", which CubeFS deletes after 7 days"
+        } else {
+            ""
+        };
+        let remedy = format!(
+            "run `adm smoke` and read `adm logs {label} --file error`, then move them away"
+        );
+        alerts.push((
+            ExpiredPartitions,
+            format!("{path} has {count} `expired_*` partitions{fate}; {remedy}"),
+        ));
     }
-    let stores = instance.marked_roots().into_iter().filter(|path| instance.disks().all(|disk| disk != path));
-    let free = stores.filter_map(|path| Some((sighting.view.facts.paths.get(&path)?.free, path))).min();
+    let stores = instance
+        .marked_roots()
+        .into_iter()
+        .filter(|path| instance.disks().all(|disk| disk != path));
+    let free = stores
+        .filter_map(|path| Some((sighting.view.facts.paths.get(&path)?.free, path)))
+        .min();
     if let Some((free, path)) = free.filter(|(free, _)| *free < LITTLE_ROOM) {
         alerts.push((
             LowSpace,
@@ -75,37 +128,54 @@ fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
 
 fn in_cubefs(world: &World<'_>, record: &Record, track: &Track) -> Vec<Alert> {
     let is_current = world.is_probed_since_step(record.applied.key);
-    let (Some(standing), role, mut alerts) = (track.standing(), record.applied.role(), Vec::new()) else {
+    let (Some(standing), role, mut alerts) = (track.standing(), record.applied.role(), Vec::new())
+    else {
         return Vec::new();
     };
     for disk in standing.bad_disks.union(&standing.lost_disks) {
         alerts.push((
             BadDisk,
-            format!("the masters count its disk {disk} as bad; swap it, and run `{}`", replace_disk(record, disk)),
+            format!(
+                "the masters count its disk {disk} as bad; swap it, and run `{}`",
+                replace_disk(record, disk)
+            ),
         ));
     }
     let (missing, host) = (track.missing(), &record.applied.host.name);
     if !missing.is_empty() {
         alerts.push((
             Degraded,
-            format!("it has not loaded partitions {}; if they are gone, run `adm replace {host}`", list(missing)),
+            format!(
+                "it has not loaded partitions {}; if they are gone, run `adm replace {host}`",
+                list(missing)
+            ),
         ));
     }
-    let share = standing.used.saturating_mul(100).checked_div(standing.capacity).unwrap_or(0);
+    let share = standing
+        .used
+        .saturating_mul(100)
+        .checked_div(standing.capacity)
+        .unwrap_or(0);
     let unwritable = health::unwritable(record, track);
     // The masters' word may be older than adm's own undoing of the flag.
     if let Some(cause @ (Unwritable::ReadOnly | Unwritable::DisksClosed)) = unwritable
         && is_current
     {
         let (route, parameters) = match cause {
-            Unwritable::ReadOnly if role == Role::MetaNode => ("/admin/setNodeRdOnly", "nodeType=1&rdOnly=false"),
+            Unwritable::ReadOnly if role == Role::MetaNode => {
+                ("/admin/setNodeRdOnly", "nodeType=1&rdOnly=false")
+            }
             Unwritable::ReadOnly => ("/admin/setNodeRdOnly", "nodeType=2&rdOnly=false"),
             _ => ("/disk/recommission", "disk=PATH"),
         };
         let address = record.applied.key.address();
-        alerts.push((Degraded, format!("{cause}; the masters' `{route}?addr={address}&{parameters}` undoes that")));
+        alerts.push((
+            Degraded,
+            format!("{cause}; the masters' `{route}?addr={address}&{parameters}` undoes that"),
+        ));
     }
-    let is_full = |cause: &Unwritable| matches!(cause, Unwritable::NoDiskSpace | Unwritable::NoMemory);
+    let is_full =
+        |cause: &Unwritable| matches!(cause, Unwritable::NoDiskSpace | Unwritable::NoMemory);
     let state = unwritable.filter(is_full).map(|cause| cause.to_string());
     match role {
         Role::MetaNode if share >= NEARLY_FULL.0 || state.is_some() => {

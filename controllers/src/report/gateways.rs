@@ -27,20 +27,35 @@ pub fn list(ledger: &Ledger) -> Gateways {
     let mut gateways = Gateways::default();
     for record in ledger.records.of_role(Role::ObjectNode) {
         match absence(ledger, record) {
-            Some(cause) => gateways.unavailable.push(Unavailable { gateway: record.applied.label(), cause }),
+            Some(cause) => gateways.unavailable.push(Unavailable {
+                gateway: record.applied.label(),
+                cause,
+            }),
             None => gateways.candidates.push(record.applied.clone()),
         }
     }
-    gateways.candidates.sort_by_key(|gateway| is_due_for_disturbance(ledger, gateway));
+    gateways
+        .candidates
+        .sort_by_key(|gateway| is_due_for_disturbance(ledger, gateway));
     gateways
 }
 
 /// Why it is out of service or about to be, even if it still answers.
 fn absence(ledger: &Ledger, record: &Record) -> Option<String> {
     let key = record.applied.key;
-    let stopping =
-        || ledger.operations.stop_asked(key).map(|stop| format!("operation {} is about to stop it", stop.id));
-    let lost = || ledger.cluster.tombstones.contains_key(&key.ip).then(|| "its host has been declared lost".into());
+    let stopping = || {
+        ledger
+            .operations
+            .stop_asked(key)
+            .map(|stop| format!("operation {} is about to stop it", stop.id))
+    };
+    let lost = || {
+        ledger
+            .cluster
+            .tombstones
+            .contains_key(&key.ip)
+            .then(|| "its host has been declared lost".into())
+    };
     record
         .stoppage()
         .or_else(|| ledger.operations.lent(key.ip))
@@ -54,7 +69,13 @@ fn is_due_for_disturbance(ledger: &Ledger, gateway: &Instance) -> bool {
     let key = gateway.key;
     ledger.wanted(key).is_none()
         || ledger.operations.open().any(|operation| {
-            operation.steps.iter().any(|step| step.key == key && step.is_open())
-                || operation.program.as_ref().is_some_and(|program| program.asks.contains(&key.ip))
+            operation
+                .steps
+                .iter()
+                .any(|step| step.key == key && step.is_open())
+                || operation
+                    .program
+                    .as_ref()
+                    .is_some_and(|program| program.asks.contains(&key.ip))
         })
 }

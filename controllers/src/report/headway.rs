@@ -40,14 +40,20 @@ impl Headway {
     pub fn advances(&mut self, status: &Status) -> bool {
         let mut has_advanced = status.revision != self.revision;
         if has_advanced {
-            *self = Self { revision: status.revision, ..Self::default() };
+            *self = Self {
+                revision: status.revision,
+                ..Self::default()
+            };
         }
         for milestone in milestones(status) {
             has_advanced |= self.reached.insert(milestone);
         }
         for (key, block) in at_work(status) {
             let Some(left) = block.left else { continue };
-            let fewest = self.fewest_left.entry((key, block.reason as Stage)).or_insert(u32::MAX);
+            let fewest = self
+                .fewest_left
+                .entry((key, block.reason as Stage))
+                .or_insert(u32::MAX);
             has_advanced |= left < *fewest;
             *fewest = left.min(*fewest);
         }
@@ -56,21 +62,40 @@ impl Headway {
 }
 
 fn at_work(status: &Status) -> impl Iterator<Item = (InstanceKey, &Block)> {
-    let blocks = status.instances.iter().filter_map(|instance| Some((instance.key, instance.block.as_ref()?)));
-    blocks.filter(|(_, block)| !block.is_hold() && block.reason.is_motion() && block.reason != Reason::Checking)
+    let blocks = status
+        .instances
+        .iter()
+        .filter_map(|instance| Some((instance.key, instance.block.as_ref()?)));
+    blocks.filter(|(_, block)| {
+        !block.is_hold() && block.reason.is_motion() && block.reason != Reason::Checking
+    })
 }
 
 fn milestones(status: &Status) -> impl Iterator<Item = Milestone> {
-    let serving = status.instances.iter().filter(|it| it.ready).map(|it| Milestone::Serving(it.key));
-    let entered = at_work(status).map(|(key, block)| Milestone::Entered(key, block.reason as Stage));
+    let serving = status
+        .instances
+        .iter()
+        .filter(|it| it.ready)
+        .map(|it| Milestone::Serving(it.key));
+    let entered =
+        at_work(status).map(|(key, block)| Milestone::Entered(key, block.reason as Stage));
     let settled = (status.resources.iter())
-        .filter(|it| it.conditions.iter().any(|condition| condition.holds(ConditionType::Ready)))
+        .filter(|it| {
+            it.conditions
+                .iter()
+                .any(|condition| condition.holds(ConditionType::Ready))
+        })
         .map(|it| Milestone::Settled(it.id.clone()));
     // Repairs and backups recur without end.
-    let finite =
-        status.operations.iter().filter(|it| !matches!(it.kind, OperationKind::Repair | OperationKind::Backup));
+    let finite = status
+        .operations
+        .iter()
+        .filter(|it| !matches!(it.kind, OperationKind::Repair | OperationKind::Backup));
     let steps = finite.flat_map(|operation| {
-        let begun = operation.steps.iter().filter(|step| matches!(step.state, StepState::Active | StepState::Done));
+        let begun = operation
+            .steps
+            .iter()
+            .filter(|step| matches!(step.state, StepState::Active | StepState::Done));
         begun.map(|step| Milestone::Step {
             operation: operation.id,
             key: step.key,

@@ -28,7 +28,14 @@ pub fn targets(ledger: &Ledger) -> Vec<TargetGroup> {
             ("adm_group", instance.group.to_string()),
             ("adm_instance", instance.label()),
         ];
-        Some(TargetGroup { targets: [instance.metrics_address()?], labels: labels.into() })
+        Some(TargetGroup {
+            targets: [instance.metrics_address()?],
+            labels: labels.into(),
+        })
     };
-    ledger.records.values().filter_map(|record| group(&record.applied)).collect()
+    ledger
+        .records
+        .values()
+        .filter_map(|record| group(&record.applied))
+        .collect()
 }

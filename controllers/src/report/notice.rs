@@ -62,26 +62,57 @@ impl Status {
 }
 
 fn matters(status: &Status) -> Vec<Matter> {
-    let stall = |reason, subject, message| Matter { kind: NoticeKind::Stalled, reason, subject, message };
+    let stall = |reason, subject, message| Matter {
+        kind: NoticeKind::Stalled,
+        reason,
+        subject,
+        message,
+    };
     let held = status.instances.iter().filter_map(|instance| {
         let block = instance.block.as_ref().filter(|block| block.is_hold())?;
         Some(stall(block.reason, instance.label(), block.to_string()))
     });
     let mut found: Vec<_> = held.collect();
-    let of_cluster = status.resources.first().into_iter().flat_map(|it| it.conditions.iter().map(move |c| (&it.id, c)));
+    let of_cluster = status
+        .resources
+        .first()
+        .into_iter()
+        .flat_map(|it| it.conditions.iter().map(move |c| (&it.id, c)));
     for (id, condition) in status.storage_conditions().chain(of_cluster) {
         // The Cluster repeats the most pressing of the others.
-        let is_repeat = !id.kind.is_storage() && found.iter().any(|matter| matter.reason == condition.reason);
+        let is_repeat =
+            !id.kind.is_storage() && found.iter().any(|matter| matter.reason == condition.reason);
         if condition.holds(ConditionType::Stalled) && !is_repeat {
-            found.push(stall(condition.reason, id.to_string(), condition.message.clone()));
+            found.push(stall(
+                condition.reason,
+                id.to_string(),
+                condition.message.clone(),
+            ));
         }
     }
-    found.retain(|matter| matter.reason != Reason::AwaitingApproval && !ON_PURPOSE.contains(&matter.reason));
+    found.retain(|matter| {
+        matter.reason != Reason::AwaitingApproval && !ON_PURPOSE.contains(&matter.reason)
+    });
     if status.asks_approval() {
-        let what: Vec<_> = status.waiting.iter().map(|it| &it.changes).chain(&status.approvals).cloned().collect();
-        let message = format!("{}; to agree, run `adm approve {}`", what.join("; "), status.plan);
+        let what: Vec<_> = status
+            .waiting
+            .iter()
+            .map(|it| &it.changes)
+            .chain(&status.approvals)
+            .cloned()
+            .collect();
+        let message = format!(
+            "{}; to agree, run `adm approve {}`",
+            what.join("; "),
+            status.plan
+        );
         let subject = status.plan.clone();
-        found.push(Matter { kind: NoticeKind::Approval, reason: Reason::AwaitingApproval, subject, message });
+        found.push(Matter {
+            kind: NoticeKind::Approval,
+            reason: Reason::AwaitingApproval,
+            subject,
+            message,
+        });
     }
     found
 }
@@ -89,20 +120,39 @@ fn matters(status: &Status) -> Vec<Matter> {
 impl Notice {
     /// `None` without matters. All have one reason.
     fn of(matters: &[Matter], status: &Status, at: Timestamp) -> Option<Self> {
-        let (Matter { kind, reason, subject, message }, others) = matters.split_first()?;
+        let (
+            Matter {
+                kind,
+                reason,
+                subject,
+                message,
+            },
+            others,
+        ) = matters.split_first()?;
         let headline = match (kind, others.len()) {
             (NoticeKind::Approval, _) => format!("plan {subject} waits for approval"),
             (NoticeKind::Stalled, 0) => format!("{subject} is stalled ({reason})"),
-            (NoticeKind::Stalled, more) => format!("{subject} and {more} more are stalled ({reason})"),
+            (NoticeKind::Stalled, more) => {
+                format!("{subject} and {more} more are stalled ({reason})")
+            }
         };
-        let text = format!("{}: {headline}: {message}", status.cluster.as_ref().map_or("adm", ClusterName::as_str));
+        let text = format!(
+            "{}: {headline}: {message}",
+            status.cluster.as_ref().map_or("adm", ClusterName::as_str)
+        );
         Some(Self {
             kind: *kind,
             cluster: status.cluster.clone(),
             reason: *reason,
-            subjects: matters.iter().map(|matter| matter.subject.clone()).collect(),
+            subjects: matters
+                .iter()
+                .map(|matter| matter.subject.clone())
+                .collect(),
             message: message.clone(),
-            text: text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+            text: text
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;"),
             at,
         })
     }
@@ -114,20 +164,31 @@ impl Notices {
         let (mut standing, mut by_reason) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
         for matter in matters(status) {
             let key = (matter.reason.to_string(), matter.subject.clone());
-            let seen = self.0.entry(key.clone()).or_insert(Sighting { since: now, last: now, is_told: false });
+            let seen = self.0.entry(key.clone()).or_insert(Sighting {
+                since: now,
+                last: now,
+                is_told: false,
+            });
             seen.last = now;
             if !seen.is_told && now.gap(seen.since) >= SETTLES {
                 by_reason.entry(key.0.clone()).or_default().push(matter);
             }
             standing.insert(key);
         }
-        self.0.retain(|key, seen| standing.contains(key) || seen.is_told && now.gap(seen.last) < FORGOTTEN_AFTER);
-        by_reason.values().filter_map(|matters| Notice::of(matters, status, now)).collect()
+        self.0.retain(|key, seen| {
+            standing.contains(key) || seen.is_told && now.gap(seen.last) < FORGOTTEN_AFTER
+        });
+        by_reason
+            .values()
+            .filter_map(|matters| Notice::of(matters, status, now))
+            .collect()
     }
 
     pub fn delivered(&mut self, notice: &Notice) {
         for subject in &notice.subjects {
-            self.0.entry((notice.reason.to_string(), subject.clone())).and_modify(|seen| seen.is_told = true);
+            self.0
+                .entry((notice.reason.to_string(), subject.clone()))
+                .and_modify(|seen| seen.is_told = true);
         }
     }
 }

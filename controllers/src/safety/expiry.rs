@@ -12,11 +12,17 @@ use crate::model::names::{PartitionId, list};
 use crate::state::world::{Sighting, World};
 
 /// The partitions that the node would find at its start.
-pub(crate) fn on_disk(sighting: &Sighting<'_>, instance: &Instance, clearance: &Clearance) -> BTreeSet<PartitionId> {
+pub(crate) fn on_disk(
+    sighting: &Sighting<'_>,
+    instance: &Instance,
+    clearance: &Clearance,
+) -> BTreeSet<PartitionId> {
     let is_unused = |path| clearance.masked.contains(path) || clearance.initialise.contains(path);
     let in_use = instance.partition_places().filter(|path| !is_unused(*path));
     let in_use = in_use.filter_map(|path| sighting.view.directories.get(path));
-    in_use.flat_map(|directory| directory.partitions.iter().copied()).collect()
+    in_use
+        .flat_map(|directory| directory.partitions.iter().copied())
+        .collect()
 }
 
 /// Those of a node's unlisted partitions of which the masters cannot know what became.
@@ -28,7 +34,11 @@ pub fn unproven(
     highest_given: PartitionId,
     is_restored: bool,
 ) -> BTreeSet<PartitionId> {
-    unlisted.iter().copied().filter(|id| is_restored || *id > highest_given).collect()
+    unlisted
+        .iter()
+        .copied()
+        .filter(|id| is_restored || *id > highest_given)
+        .collect()
 }
 
 /// A node with data starts only on the fresh word of masters that know it and its partitions.
@@ -43,15 +53,32 @@ pub fn check_with_masters(
         return Ok(());
     }
     world.masters()?;
-    let is_restored = world.ledger.cluster.aftermath.unverified.contains(&node.key);
+    let is_restored = world
+        .ledger
+        .cluster
+        .aftermath
+        .unverified
+        .contains(&node.key);
     if is_restored {
         require_newer_word(world, node)?;
     }
-    let track = world.track(node.key).ok_or_else(|| Block::checking(node.label()))?;
+    let track = world
+        .track(node.key)
+        .ok_or_else(|| Block::checking(node.label()))?;
     let standing = match &track.probe.standing {
-        Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
+        Err(cause) => {
+            return Err(Block::wait(
+                Reason::NoMasters,
+                format!("waiting for the masters: {cause}"),
+            ));
+        }
         Ok(None) => return Err(hold(node, "the masters do not know it", on_disk)),
-        Ok(Some(standing)) if sighting.record.node_id.is_some_and(|known| known != standing.id) => {
+        Ok(Some(standing))
+            if sighting
+                .record
+                .node_id
+                .is_some_and(|known| known != standing.id) =>
+        {
             return Err(hold(node, "the masters know it as a new node", on_disk));
         }
         Ok(Some(standing)) => standing,
@@ -60,33 +87,65 @@ pub fn check_with_masters(
     if unlisted.is_empty() {
         return world.require_fresh(node);
     }
-    let highest_given = world.masters()?.highest_partitions.get(&node.role()).copied().unwrap_or(0);
+    let highest_given = world
+        .masters()?
+        .highest_partitions
+        .get(&node.role())
+        .copied()
+        .unwrap_or(0);
     let unproven = unproven(&unlisted, highest_given, is_restored);
-    let is_loaded = |id: &PartitionId| track.probe.loaded.as_ref().is_ok_and(|loaded| loaded.contains_key(id));
-    let mut doubtful = unlisted.iter().filter(|id| unproven.contains(id) || is_loaded(id));
+    let is_loaded = |id: &PartitionId| {
+        track
+            .probe
+            .loaded
+            .as_ref()
+            .is_ok_and(|loaded| loaded.contains_key(id))
+    };
+    let mut doubtful = unlisted
+        .iter()
+        .filter(|id| unproven.contains(id) || is_loaded(id));
     if doubtful.any(|id| track.may_be_new(*id, world.now)) {
-        Err(Block::checking(format!("the new partitions of {}", node.label())))
+        Err(Block::checking(format!(
+            "the new partitions of {}",
+            node.label()
+        )))
     } else if unproven.is_empty() {
         world.require_fresh(node)
     } else if is_restored {
-        Err(hold(node, "the restored masters do not list all that it holds", unproven))
+        Err(hold(
+            node,
+            "the restored masters do not list all that it holds",
+            unproven,
+        ))
     } else {
-        Err(hold(node, "the masters are older than what it holds", unproven))
+        Err(hold(
+            node,
+            "the masters are older than what it holds",
+            unproven,
+        ))
     }
 }
 
 fn hold(node: &Instance, cause: &str, partitions: BTreeSet<PartitionId>) -> Block {
-    let message = format!("{cause}, and starting it would expire its partitions {}", list(&partitions));
+    let message = format!(
+        "{cause}, and starting it would expire its partitions {}",
+        list(&partitions)
+    );
     let remedy = format!(
         "if they are no longer needed, have them moved aside with the command that `adm explain {}` shows; if the masters have lost them, restore a backup that has them (`adm stop --all`, `adm restore FILE`, `adm start --all`)",
         node.label()
     );
-    Block { partitions, ..Block::hold(Reason::UnknownToMasters, message, remedy) }
+    Block {
+        partitions,
+        ..Block::hold(Reason::UnknownToMasters, message, remedy)
+    }
 }
 
 pub(crate) fn require_newer_word(world: &World<'_>, node: &Instance) -> Result<(), Block> {
-    let heard =
-        [world.observed.masters.as_ref().map(|seen| seen.at), world.observed.tracks.get(&node.key).map(|seen| seen.at)];
+    let heard = [
+        world.observed.masters.as_ref().map(|seen| seen.at),
+        world.observed.tracks.get(&node.key).map(|seen| seen.at),
+    ];
     heard
         .iter()
         .all(|at| *at > Some(world.ledger.cluster.aftermath.since))

@@ -21,17 +21,32 @@ pub enum Passage {
 }
 
 pub fn before_stop(world: &World<'_>, key: InstanceKey) -> Gate {
-    let container = world.ledger.records.get(&key).and_then(|record| world.sight(record).ok()?.container);
+    let container = world
+        .ledger
+        .records
+        .get(&key)
+        .and_then(|record| world.sight(record).ok()?.container);
     Gate {
         run: container.map(|container| container.run.clone()),
-        unwell: world.diagnosis(key.role).map(|diagnosis| diagnosis.unwell.clone()).unwrap_or_default(),
-        missing: world.track(key).filter(|track| track.probe.loaded.is_ok()).map(Track::missing).unwrap_or_default(),
+        unwell: world
+            .diagnosis(key.role)
+            .map(|diagnosis| diagnosis.unwell.clone())
+            .unwrap_or_default(),
+        missing: world
+            .track(key)
+            .filter(|track| track.probe.loaded.is_ok())
+            .map(Track::missing)
+            .unwrap_or_default(),
         back: None,
     }
 }
 
 /// For an instance that was lent, which has no change to fail or to roll back.
-pub(crate) fn require_returned(gate: &Gate, world: &World<'_>, record: &Record) -> Result<(), Block> {
+pub(crate) fn require_returned(
+    gate: &Gate,
+    world: &World<'_>,
+    record: &Record,
+) -> Result<(), Block> {
     require_back(gate, world, record, OperationKind::Maintenance).map(drop)
 }
 
@@ -43,21 +58,33 @@ pub fn passage(gate: &Gate, world: &World<'_>, record: &Record, kind: OperationK
         Ok(run) => run.clone(),
         Err(block) => return Passage::Away(block),
     };
-    let back = gate.back.clone().filter(|back| back.run == run).unwrap_or(Return { at: world.now, run });
+    let back = gate
+        .back
+        .clone()
+        .filter(|back| back.run == run)
+        .unwrap_or(Return { at: world.now, run });
     let soak = world.rollout().soak;
     if kind != OperationKind::Rollout {
         return Passage::Through;
     } else if let Some(beyond) = world.now.gap(back.at).checked_sub(soak) {
         return match smoke::require_passed(world, &record.applied, back.at) {
             Ok(()) => Passage::Through,
-            Err(block) if block.reason == Reason::SmokeFailed && beyond > world.rollout().timeout => {
+            Err(block)
+                if block.reason == Reason::SmokeFailed && beyond > world.rollout().timeout =>
+            {
                 Passage::Failed(block.message)
             }
             Err(block) => Passage::Soaking(block, back),
         };
     }
-    let message = format!("it is back, and must stay up for {}", humantime::format_duration(soak));
-    Passage::Soaking(Block::wait(Reason::Soaking, message).with_hint("lower `rollout.soak`"), back)
+    let message = format!(
+        "it is back, and must stay up for {}",
+        humantime::format_duration(soak)
+    );
+    Passage::Soaking(
+        Block::wait(Reason::Soaking, message).with_hint("lower `rollout.soak`"),
+        back,
+    )
 }
 
 /// Running as told, whole, and none of its partitions worse than before.
@@ -68,9 +95,14 @@ fn require_back<'a>(
     kind: OperationKind,
 ) -> Result<&'a RunId, Block> {
     let (sighting, key) = (world.sight(record)?, record.applied.key);
-    let is_old_run = sighting.container.is_some_and(|container| gate.run.as_ref() == Some(&container.run));
+    let is_old_run = sighting
+        .container
+        .is_some_and(|container| gate.run.as_ref() == Some(&container.run));
     if health::drift(world, &sighting).is_some() || kind == OperationKind::Restart && is_old_run {
-        return Err(Block::wait(Reason::InProgress, "it has not been restarted yet"));
+        return Err(Block::wait(
+            Reason::InProgress,
+            "it has not been restarted yet",
+        ));
     }
     let serving = require_caught_up(world, record)?;
     usability::require_warm(world, record, &serving)?;
@@ -80,19 +112,40 @@ fn require_back<'a>(
     }
     let missing = &serving.track.missing() - &gate.missing;
     if !missing.is_empty() {
-        return Err(Block::wait(Reason::Degraded, format!("it has not loaded partitions {}", list(missing))));
+        return Err(Block::wait(
+            Reason::Degraded,
+            format!("it has not loaded partitions {}", list(missing)),
+        ));
     }
     let mut worse = &world.diagnosis(key.role)?.unwell - &gate.unwell;
     // A peer that has died or lost a disk meanwhile is not its fault, and holds back the other replicas by itself.
-    for peer in world.ledger.records.of_role(key.role).map(|peer| peer.applied.key).filter(|peer| *peer != key) {
+    for peer in world
+        .ledger
+        .records
+        .of_role(key.role)
+        .map(|peer| peer.applied.key)
+        .filter(|peer| *peer != key)
+    {
         let dead = world.standing(peer).filter(|standing| !standing.active);
-        let lacking = world.track(peer).filter(|track| track.probe.loaded.is_ok()).map(Track::missing);
-        worse = &worse - dead.map(|dead| &dead.partitions).or(lacking.as_ref()).unwrap_or(&BTreeSet::new());
+        let lacking = world
+            .track(peer)
+            .filter(|track| track.probe.loaded.is_ok())
+            .map(Track::missing);
+        worse = &worse
+            - dead
+                .map(|dead| &dead.partitions)
+                .or(lacking.as_ref())
+                .unwrap_or(&BTreeSet::new());
     }
-    match world.listed(key).map(|own| own & &worse).filter(|worse| !worse.is_empty()) {
-        Some(worse) => {
-            Err(Block::wait(Reason::PartitionsUnwell, format!("partitions {} have not recovered yet", list(worse))))
-        }
+    match world
+        .listed(key)
+        .map(|own| own & &worse)
+        .filter(|worse| !worse.is_empty())
+    {
+        Some(worse) => Err(Block::wait(
+            Reason::PartitionsUnwell,
+            format!("partitions {} have not recovered yet", list(worse)),
+        )),
         None => Ok(&serving.container.run),
     }
 }
@@ -101,18 +154,30 @@ fn require_back<'a>(
 fn failure(gate: &Gate, world: &World<'_>, record: &Record) -> Option<String> {
     let (sighting, instance) = (world.sight(record).ok()?, &record.applied);
     let is_launched = |state| matches!(state, State::Running | State::Restarting);
-    let launched = sighting.container.filter(|new| new.hash == instance.hash && is_launched(new.state));
+    let launched = sighting
+        .container
+        .filter(|new| new.hash == instance.hash && is_launched(new.state));
     let Some(container) = launched else {
-        let failure = world.observed.steps.get(&instance.key).and_then(Attempts::failure);
+        let failure = world
+            .observed
+            .steps
+            .get(&instance.key)
+            .and_then(Attempts::failure);
         return failure.filter(Block::is_hold).map(|block| block.message);
     };
-    if gate.run.as_ref() == Some(&container.run) || instance.role() != Role::Master && world.masters().is_err() {
+    if gate.run.as_ref() == Some(&container.run)
+        || instance.role() != Role::Master && world.masters().is_err()
+    {
         return None;
     }
     let has_exited = container.state == State::Restarting || container.restarts > 0;
-    let is_same_run = |back: &Return| back.run == container.run && container.state == State::Running;
+    let is_same_run =
+        |back: &Return| back.run == container.run && container.state == State::Running;
     if has_exited && gate.back.as_ref().is_some_and(|back| !is_same_run(back)) {
-        return Some(format!("the server exited while it soaked{}", health::quote(container)));
+        return Some(format!(
+            "the server exited while it soaked{}",
+            health::quote(container)
+        ));
     }
     let (track, timeout) = (world.track(instance.key), world.rollout().timeout);
     let trouble = match health::serving(world, record) {
@@ -122,33 +187,58 @@ fn failure(gate: &Gate, world: &World<'_>, record: &Record) -> Option<String> {
         }
         // Docker restarts a server at once if it has run for 10 s, so a slow crash loop is seldom seen down.
         Err(_) if container.restarts >= CRASH_LOOP => {
-            return Some(format!("the server keeps exiting{}", health::quote(container)));
+            return Some(format!(
+                "the server keeps exiting{}",
+                health::quote(container)
+            ));
         }
         Err(block) => Some(block).filter(|_| record.heard_run.as_ref() != Some(&container.run))?,
         Ok(_) => {
-            let mut peers =
-                world.ledger.records.of_role(instance.role()).filter_map(|peer| world.standing(peer.applied.key));
-            let is_own = |block: &Block| matches!(block.reason, Reason::Degraded | Reason::CatchingUp);
-            let trouble = require_back(gate, world, record, OperationKind::Rollout).err().filter(is_own);
+            let mut peers = world
+                .ledger
+                .records
+                .of_role(instance.role())
+                .filter_map(|peer| world.standing(peer.applied.key));
+            let is_own =
+                |block: &Block| matches!(block.reason, Reason::Degraded | Reason::CatchingUp);
+            let trouble = require_back(gate, world, record, OperationKind::Rollout)
+                .err()
+                .filter(is_own);
             trouble.filter(|_| gate.back.is_none() && peers.all(|peer| peer.active))?
         }
     };
-    let since = track.filter(|track| track.probe.run.as_ref() == Some(&container.run))?.since;
-    (world.now.gap(since) > timeout)
-        .then(|| format!("it did not serve within {}: {}", humantime::format_duration(timeout), trouble.message))
+    let since = track
+        .filter(|track| track.probe.run.as_ref() == Some(&container.run))?
+        .since;
+    (world.now.gap(since) > timeout).then(|| {
+        format!(
+            "it did not serve within {}: {}",
+            humantime::format_duration(timeout),
+            trouble.message
+        )
+    })
 }
 
 /// Passes, on fresh evidence, if the instance serves and has caught up with its raft leaders.
-pub fn require_caught_up<'a>(world: &World<'a>, record: &'a Record) -> Result<health::Serving<'a>, Block> {
+pub fn require_caught_up<'a>(
+    world: &World<'a>,
+    record: &'a Record,
+) -> Result<health::Serving<'a>, Block> {
     let serving = health::serving(world, record)?;
-    let is_unproven = record.caught_up_run.as_ref() != Some(&serving.container.run) || serving.track.was_away;
-    if serving.track.falls_behind || is_unproven && !lags_only_without_quorum(world, record, serving.track) {
+    let is_unproven =
+        record.caught_up_run.as_ref() != Some(&serving.container.run) || serving.track.was_away;
+    if serving.track.falls_behind
+        || is_unproven && !lags_only_without_quorum(world, record, serving.track)
+    {
         let what = if record.applied.role().is_node() {
             format!("partitions {}", list(serving.track.lagging()))
         } else {
             "its log".into()
         };
-        return Err(Block::wait(Reason::CatchingUp, format!("catching up on {what}")));
+        return Err(Block::wait(
+            Reason::CatchingUp,
+            format!("catching up on {what}"),
+        ));
     }
     world.require_fresh(&record.applied).map(|()| serving)
 }
@@ -157,14 +247,22 @@ pub fn require_caught_up<'a>(world: &World<'a>, record: &'a Record) -> Result<he
 fn lags_only_without_quorum(world: &World<'_>, record: &Record, track: &Track) -> bool {
     let (role, lagging) = (record.applied.role(), track.lagging());
     let is_absent = |peer: InstanceKey, id: PartitionId| {
-        world.listed(peer).is_some_and(|listed| listed.contains(&id))
-            && (stop::is_down(world, peer) || world.track(peer).is_some_and(|track| track.lacks(id)))
+        world
+            .listed(peer)
+            .is_some_and(|listed| listed.contains(&id))
+            && (stop::is_down(world, peer)
+                || world.track(peer).is_some_and(|track| track.lacks(id)))
     };
     let mut lagging_replicas = track.loaded().filter(|(id, _)| lagging.contains(id));
     role.is_node()
         && !lagging.is_empty()
         && lagging_replicas.all(|(id, loaded)| {
-            let absent = world.ledger.records.of_role(role).filter(|peer| is_absent(peer.applied.key, *id)).count();
+            let absent = world
+                .ledger
+                .records
+                .of_role(role)
+                .filter(|peer| is_absent(peer.applied.key, *id))
+                .count();
             absent > 0 && 2 * absent >= loaded.replicas
         })
 }
@@ -172,18 +270,27 @@ fn lags_only_without_quorum(world: &World<'_>, record: &Record, track: &Track) -
 /// Whether stopping the instance can take nothing away, so that it needs no turn and no gate.
 pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
     let (ledger, record, instance) = (world.ledger, sighting.record, sighting.instance());
-    let Some(container) = sighting.container.filter(|container| container.state == State::Running) else { return true };
-    let track = world.track(instance.key).filter(|track| track.probe.run.as_ref() == Some(&container.run));
+    let Some(container) = sighting
+        .container
+        .filter(|container| container.state == State::Running)
+    else {
+        return true;
+    };
+    let track = world
+        .track(instance.key)
+        .filter(|track| track.probe.run.as_ref() == Some(&container.run));
     let silent = track.is_some_and(|track| track.probe.loaded.is_err());
-    let never_came_up =
-        record.heard_run.as_ref() != Some(&container.run) && record.ready_as.as_ref() != Some(&container.hash);
+    let never_came_up = record.heard_run.as_ref() != Some(&container.run)
+        && record.ready_as.as_ref() != Some(&container.hash);
     // It may have become ready, and been given data, while no operator was looking.
     let holds_nothing = || match instance.role() {
         Role::Master if ledger.cluster.committed().is_some() => {
             !ledger.cluster.is_member(instance) && ledger.cluster.membership.pending.is_none()
         }
         Role::Master => bootstrap::prove_empty(world).is_ok(),
-        Role::MetaNode | Role::DataNode => sighting.partition_places().all(|(_, directory)| !directory.has_held_data),
+        Role::MetaNode | Role::DataNode => sighting
+            .partition_places()
+            .all(|(_, directory)| !directory.has_held_data),
         _ => false,
     };
     world.require_fresh(instance).is_ok()

@@ -27,7 +27,9 @@ pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>,
         identity::check_places(world, instance, Some(record), sighting.view)?;
     }
     let not_running = |message| Err(Block::wait(Reason::NotRunning, message));
-    let Some(container) = sighting.container else { return not_running("its container does not exist") };
+    let Some(container) = sighting.container else {
+        return not_running("its container does not exist");
+    };
     match container.state {
         State::Running if container.cut_off => return not_running("its private network is gone"),
         State::Running => {}
@@ -38,12 +40,17 @@ pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>,
     if instance.role() != Role::Master {
         world.masters()?;
     }
-    let track = world.track(instance.key).filter(|track| track.probe.run.as_ref() == Some(&container.run));
+    let track = world
+        .track(instance.key)
+        .filter(|track| track.probe.run.as_ref() == Some(&container.run));
     let track = track.ok_or_else(|| Block::checking(instance.label()))?;
     if let Err(cause) = &track.probe.loaded {
         let message = match &instance.mount {
             Some(mount) => format!("{} {cause}", mount.path),
-            None => format!("it does not answer on {}: {cause}", instance.probe_address()),
+            None => format!(
+                "it does not answer on {}: {cause}",
+                instance.probe_address()
+            ),
         };
         return Err(Block::wait(Reason::Starting, message));
     }
@@ -55,10 +62,20 @@ pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>,
 
 fn require_standing(record: &Record, container: &Container, track: &Track) -> Result<(), Block> {
     let standing = match &track.probe.standing {
-        Err(cause) => return Err(Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}"))),
+        Err(cause) => {
+            return Err(Block::wait(
+                Reason::NoMasters,
+                format!("waiting for the masters: {cause}"),
+            ));
+        }
         Ok(None) => {
-            let hint = format!("if they have dropped it, `adm restart {}` has it register", record.applied.label());
-            return Err(Block::wait(Reason::NotRegistered, "the masters do not know it").with_hint(hint));
+            let hint = format!(
+                "if they have dropped it, `adm restart {}` has it register",
+                record.applied.label()
+            );
+            return Err(
+                Block::wait(Reason::NotRegistered, "the masters do not know it").with_hint(hint),
+            );
         }
         Ok(Some(standing)) => standing,
     };
@@ -67,11 +84,20 @@ fn require_standing(record: &Record, container: &Container, track: &Track) -> Re
         Err(Block::wait(Reason::NotRegistered, message)
             .with_hint(format!("run `adm restart {}`", record.applied.label())))
     } else if !standing.active && record.heard_run.is_none() {
-        Err(Block::wait(Reason::Inactive, "waiting for its first heartbeat"))
+        Err(Block::wait(
+            Reason::Inactive,
+            "waiting for its first heartbeat",
+        ))
     } else if !standing.active {
-        Err(Block::wait(Reason::Inactive, "the masters count it as inactive"))
+        Err(Block::wait(
+            Reason::Inactive,
+            "the masters count it as inactive",
+        ))
     } else if !track.heard_from && record.heard_run.as_ref() != Some(&container.run) {
-        Err(Block::wait(Reason::Starting, "waiting for its first heartbeat"))
+        Err(Block::wait(
+            Reason::Starting,
+            "waiting for its first heartbeat",
+        ))
     } else {
         Ok(())
     }
@@ -79,25 +105,40 @@ fn require_standing(record: &Record, container: &Container, track: &Track) -> Re
 
 fn crash(world: &World<'_>, sighting: &Sighting<'_>, container: &Container) -> Block {
     let instance = sighting.instance();
-    let message = format!("the server exits with code {}{}", container.exit_code, quote(container));
+    let message = format!(
+        "the server exits with code {}{}",
+        container.exit_code,
+        quote(container)
+    );
     // A gateway cannot start without masters, and a refusal by the guard has a hold of its own.
-    let explained =
-        container.exit_code == GUARD_REFUSED || (instance.role().is_stateless() && world.masters().is_err());
+    let explained = container.exit_code == GUARD_REFUSED
+        || (instance.role().is_stateless() && world.masters().is_err());
     if explained || container.restarts < CRASH_LOOP {
         return Block::wait(Reason::CrashLoop, message);
     }
     Block::hold(
         Reason::CrashLoop,
         message,
-        format!("mend the manifests or the host (`adm logs {}` shows more)", instance.label()),
+        format!(
+            "mend the manifests or the host (`adm logs {}` shows more)",
+            instance.label()
+        ),
     )
 }
 
 /// The line that most likely says why it exited, after a colon. A Go panic is followed by its stack.
 pub fn quote(container: &Container) -> String {
     let lines = &container.last_words;
-    let telling = |line: &&String| ["fatal", "panic:", "adm:"].iter().any(|word| line.to_lowercase().contains(word));
-    lines.iter().rfind(telling).or(lines.last()).map_or(String::new(), |line| format!(": {line}"))
+    let telling = |line: &&String| {
+        ["fatal", "panic:", "adm:"]
+            .iter()
+            .any(|word| line.to_lowercase().contains(word))
+    };
+    lines
+        .iter()
+        .rfind(telling)
+        .or(lines.last())
+        .map_or(String::new(), |line| format!(": {line}"))
 }
 
 /// It serves and, if it is a new node or gateway, can be written to. A node that fills up later stays Ready.
@@ -105,7 +146,9 @@ pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
     let serving = serving(world, record)?;
     match unwritable(record, serving.track).filter(|_| record.ready_as.is_none()) {
         None | Some(Unwritable::OnPurpose) => usability::require_warm(world, record, &serving),
-        Some(cause @ Unwritable::Unmeasured) => Err(Block::wait(Reason::Starting, cause.to_string())),
+        Some(cause @ Unwritable::Unmeasured) => {
+            Err(Block::wait(Reason::Starting, cause.to_string()))
+        }
         Some(cause) => Err(Block::wait(Reason::NotWritable, cause.to_string())),
     }
 }
@@ -123,12 +166,16 @@ pub(crate) enum Unwritable {
     DisksClosed,
     #[error("it is not writable: that takes over 10 GiB free after 5 GiB are kept on each disk")]
     NoDiskSpace,
-    #[error("it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`")]
+    #[error(
+        "it is not writable: that takes more free memory than the masters' `metaNodeReservedMem`"
+    )]
     NoMemory,
 }
 
 pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<Unwritable> {
-    let standing = track.standing().filter(|standing| standing.active && !standing.writable)?;
+    let standing = track
+        .standing()
+        .filter(|standing| standing.active && !standing.writable)?;
     match record.applied.role() {
         _ if track.is_measuring => Some(Unwritable::Unmeasured),
         _ if record.steered || record.drain.is_some() => Some(Unwritable::OnPurpose),
@@ -143,11 +190,21 @@ pub(crate) fn unwritable(record: &Record, track: &Track) -> Option<Unwritable> {
 /// Names how the container differs from what it was told to be, where only a new one will do.
 pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
     let (container, instance) = (sighting.container?, sighting.instance());
-    let pinned = world.ledger.cluster.pins.get(&instance.image).map(|pin| &pin.content);
+    let pinned = world
+        .ledger
+        .cluster
+        .pins
+        .get(&instance.image)
+        .map(|pin| &pin.content);
     let home = sighting.home()?;
     if container.hash != instance.hash {
         Some("its container was made from other settings".into())
-    } else if container.content.as_ref().zip(pinned).is_some_and(|(running, pinned)| running != pinned) {
+    } else if container
+        .content
+        .as_ref()
+        .zip(pinned)
+        .is_some_and(|(running, pinned)| running != pinned)
+    {
         Some("its container has another image".into())
     } else if container.limited {
         Some("its container was given resource limits".into())
@@ -155,7 +212,11 @@ pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
         Some("its private network is gone".into())
     } else if container.state != State::Running {
         None
-    } else if home.started_with.as_ref().is_some_and(|config| *config != instance.config_text()) {
+    } else if home
+        .started_with
+        .as_ref()
+        .is_some_and(|config| *config != instance.config_text())
+    {
         Some("it was started with an edited config file".into())
     } else {
         disk_that_is_back(world, sighting).map(|disk| format!("its disk {disk} is back"))
@@ -163,9 +224,18 @@ pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
 }
 
 /// One that the server was started without, and that has its mark again.
-pub(crate) fn disk_that_is_back<'a>(world: &World<'_>, sighting: &Sighting<'a>) -> Option<&'a HostPath> {
+pub(crate) fn disk_that_is_back<'a>(
+    world: &World<'_>,
+    sighting: &Sighting<'a>,
+) -> Option<&'a HostPath> {
     sighting.home()?.masked.iter().find(|disk| {
-        let mark = sighting.view.directories.get(*disk).and_then(|found| found.mark.as_ref());
-        mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(sighting.record), disk))
+        let mark = sighting
+            .view
+            .directories
+            .get(*disk)
+            .and_then(|found| found.mark.as_ref());
+        mark.is_some_and(|mark| {
+            mark.is_for(&world.ledger.cluster.mark_header(sighting.record), disk)
+        })
     })
 }

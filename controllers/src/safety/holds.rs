@@ -22,7 +22,12 @@ pub enum Fate<'a> {
 
 pub fn fate<'a>(world: &World<'_>, blueprint: &'a Blueprint, record: &Record) -> Fate<'a> {
     let (ledger, old) = (world.ledger, &record.applied);
-    let successor = || blueprint.instances.iter().find(|new| new.lineage.replaces == Some(old.key));
+    let successor = || {
+        blueprint
+            .instances
+            .iter()
+            .find(|new| new.lineage.replaces == Some(old.key))
+    };
     let Some(wanted) = blueprint.instance(old.key).or_else(successor) else {
         return Fate::Goes("it has left the manifests".into());
     };
@@ -33,17 +38,27 @@ pub fn fate<'a>(world: &World<'_>, blueprint: &'a Blueprint, record: &Record) ->
     if is_no_member && old.master_id != wanted.master_id {
         return Fate::Goes("it has left the masters".into());
     }
-    let Some(change) = fixed_change(world, record, wanted) else { return Fate::Stays(wanted) };
-    let is_local = |new: &Instance| {
-        (&new.cluster, new.home.parent(), &new.host.network) == (&old.cluster, old.home.parent(), &old.host.network)
+    let Some(change) = fixed_change(world, record, wanted) else {
+        return Fate::Stays(wanted);
     };
-    let is_empty = if old.role() == Role::Master { is_no_member } else { record.holding.is_empty() };
+    let is_local = |new: &Instance| {
+        (&new.cluster, new.home.parent(), &new.host.network)
+            == (&old.cluster, old.home.parent(), &old.host.network)
+    };
+    let is_empty = if old.role() == Role::Master {
+        is_no_member
+    } else {
+        record.holding.is_empty()
+    };
     match is_local(wanted) {
         true if is_empty => Fate::Goes(change),
         true => Fate::Held(Block::hold(
             Reason::FixedChangeHeld,
             format!("{change}, which cannot be done while it holds data"),
-            format!("{UNDO}; then add {}, and remove the old one once that is ready", replacement(old, wanted)),
+            format!(
+                "{UNDO}; then add {}, and remove the old one once that is ready",
+                replacement(old, wanted)
+            ),
         )),
         false => Fate::Held(fixed(&change)),
     }
@@ -68,7 +83,8 @@ fn fixed(change: &str) -> Block {
 pub fn is_found_on(world: &World<'_>, record: &Record, host: &Host) -> Option<bool> {
     let (view, home) = (world.observed.view(&host.access)?, &record.applied.home);
     let mark = view.directories.get(home)?.mark.as_ref();
-    let marked = mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(record), home));
+    let marked =
+        mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(record), home));
     Some(
         marked
             || view.container_of(&record.id).is_some()
@@ -94,9 +110,14 @@ pub fn creation(
     wanted: &Instance,
 ) -> Result<(), Block> {
     let records = &world.ledger.records;
-    let mut neighbours = records.values().filter(|record| record.applied.key.ip == wanted.key.ip);
+    let mut neighbours = records
+        .values()
+        .filter(|record| record.applied.key.ip == wanted.key.ip);
     if wanted.cluster != committed.name {
-        return Err(fixed(&format!("the cluster's name would change from {} to {}", committed.name, wanted.cluster)));
+        return Err(fixed(&format!(
+            "the cluster's name would change from {} to {}",
+            committed.name, wanted.cluster
+        )));
     }
     if let Some(old) = wanted.lineage.replaces.and_then(|old| records.get(&old)) {
         return Err(match fate(world, blueprint, old) {
@@ -112,7 +133,11 @@ pub fn creation(
         && !world.ledger.cluster.is_member(wanted)
         && world.ledger.next_formation().is_none()
     {
-        return Err(Block::hold(Reason::FixedChangeHeld, "another master's address would change", UNDO));
+        return Err(Block::hold(
+            Reason::FixedChangeHeld,
+            "another master's address would change",
+            UNDO,
+        ));
     }
     Ok(())
 }

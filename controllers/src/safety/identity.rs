@@ -34,7 +34,10 @@ impl Clearance {
     /// Leaves out the disks that replace `initialised` ones. While the old server runs it has not loaded them, and with a
     /// mark they would pass for the disks that it uses.
     pub fn while_running(mut self, initialised: &BTreeSet<HostPath>) -> Self {
-        self.masked.extend(self.initialise.extract_if(.., |path| initialised.contains(path)));
+        self.masked.extend(
+            self.initialise
+                .extract_if(.., |path| initialised.contains(path)),
+        );
         self
     }
 }
@@ -60,38 +63,71 @@ pub fn check_places(
     }
     let header = record.map(|record| world.ledger.cluster.mark_header(record));
     let is_replaced = |record, path: &HostPath| {
-        may_adopt(world.ledger, instance, path) && require_new_disk(world, record, path, view).is_ok()
+        may_adopt(world.ledger, instance, path)
+            && require_new_disk(world, record, path, view).is_ok()
     };
-    let was_initialised =
-        |path: &HostPath| record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(record, path));
+    let was_initialised = |path: &HostPath| {
+        record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(record, path))
+    };
     let examine = |path: &HostPath| -> Result<Finding, Block> {
-        let directory = view.directories.get(path).ok_or_else(|| Block::checking(&instance.host.name))?;
-        let fault = |cause: String| if was_initialised(path) { Finding::Lost(cause) } else { Finding::Taken(cause) };
+        let directory = view
+            .directories
+            .get(path)
+            .ok_or_else(|| Block::checking(&instance.host.name))?;
+        let fault = |cause: String| {
+            if was_initialised(path) {
+                Finding::Lost(cause)
+            } else {
+                Finding::Taken(cause)
+            }
+        };
         Ok(match directory {
-            Directory { unreadable: true, .. } => fault("cannot be read".into()),
-            Directory { mark: Some(mark), .. } if !header.as_ref().is_some_and(|header| mark.is_for(header, path)) => {
+            Directory {
+                unreadable: true, ..
+            } => fault("cannot be read".into()),
+            Directory {
+                mark: Some(mark), ..
+            } if !header
+                .as_ref()
+                .is_some_and(|header| mark.is_for(header, path)) =>
+            {
                 let ours = &world.ledger.cluster.uuid;
-                match mark.identity().filter(|(cluster, _)| cluster == ours && mark.is_removed()) {
+                match mark
+                    .identity()
+                    .filter(|(cluster, _)| cluster == ours && mark.is_removed())
+                {
                     Some((_, id)) if !was_initialised(path) => Finding::LeftBy(id),
                     _ => fault(format!("carries {}", mark.owner(ours))),
                 }
             }
-            Directory { mark: Some(_), has_store: false, .. } if was_initialised(&path.join(STORE_FILE)) => {
+            Directory {
+                mark: Some(_),
+                has_store: false,
+                ..
+            } if was_initialised(&path.join(STORE_FILE)) => {
                 Finding::Lost("has been emptied".into())
             }
             Directory { mark: Some(_), .. } => Finding::Ours,
-            _ if was_initialised(path) => Finding::Lost("has lost its mark: it was wiped, or is not mounted".into()),
+            _ if was_initialised(path) => {
+                Finding::Lost("has lost its mark: it was wiped, or is not mounted".into())
+            }
             // A home holds nothing that cannot be written again; the places inside it have their own marks.
             _ if *path == instance.home && record.is_some() => Finding::New,
-            Directory { occupant: Some(entry), .. } => {
-                Finding::Taken(format!("is not adm's and is not empty (it holds `{entry}`)"))
-            }
+            Directory {
+                occupant: Some(entry),
+                ..
+            } => Finding::Taken(format!(
+                "is not adm's and is not empty (it holds `{entry}`)"
+            )),
             _ => Finding::New,
         })
     };
 
     let mut clearance = Clearance::default();
-    let places = instance.places.iter().map(|place| (&place.path, Some(place.kind)));
+    let places = instance
+        .places
+        .iter()
+        .map(|place| (&place.path, Some(place.kind)));
     for (path, kind) in [(&instance.home, None)].into_iter().chain(places) {
         match examine(path)? {
             Finding::Ours => {}
@@ -101,20 +137,28 @@ pub fn check_places(
                 clearance.set_aside.insert(path.clone(), id);
             }
             Finding::Lost(_)
-                if kind == Some(PlaceKind::Disk) && clearance.masked.len() + 1 < instance.disks().count() =>
+                if kind == Some(PlaceKind::Disk)
+                    && clearance.masked.len() + 1 < instance.disks().count() =>
             {
                 clearance.masked.insert(path.clone());
             }
             Finding::Lost(cause) => {
                 let covered = record.and_then(|record| covered(world, record, view).next());
-                return Err(covered.map_or_else(|| lost(instance, path, kind, &cause), |path| uncover(instance, path)));
+                return Err(covered.map_or_else(
+                    || lost(instance, path, kind, &cause),
+                    |path| uncover(instance, path),
+                ));
             }
             Finding::Taken(cause) => {
                 let host = &instance.host.name;
                 let remedy = format!(
                     "use the `--state` that made it, name an empty directory, or move the contents of {path} on {host} away; then run `adm wait`"
                 );
-                return Err(Block::hold(Reason::NotOurs, format!("{path} on {host} {cause}"), remedy));
+                return Err(Block::hold(
+                    Reason::NotOurs,
+                    format!("{path} on {host} {cause}"),
+                    remedy,
+                ));
             }
         }
     }
@@ -128,20 +172,40 @@ pub(crate) fn covered<'a>(
     view: &'a HostView,
 ) -> impl Iterator<Item = &'a HostPath> + use<'a> {
     let ledger = world.ledger;
-    record.applied.places.iter().map(|place| &place.path).filter(move |path| {
-        let beneath = view.directories.get(*path).and_then(|found| found.mark_beneath.as_ref());
-        beneath.is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), path))
-    })
+    record
+        .applied
+        .places
+        .iter()
+        .map(|place| &place.path)
+        .filter(move |path| {
+            let beneath = view
+                .directories
+                .get(*path)
+                .and_then(|found| found.mark_beneath.as_ref());
+            beneath.is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), path))
+        })
 }
 
 /// A server goes on with what it was started on. The next start would be without that.
 pub(crate) fn require_uncovered(world: &World<'_>, sighting: &Sighting<'_>) -> Result<(), Block> {
-    let is_running = sighting.container.is_some_and(|container| container.state == State::Running);
-    let is_in_use = |path: &&HostPath| is_running && sighting.home().is_none_or(|home| !home.masked.contains(path));
-    let Some(path) = covered(world, sighting.record, sighting.view).find(is_in_use) else { return Ok(()) };
+    let is_running = sighting
+        .container
+        .is_some_and(|container| container.state == State::Running);
+    let is_in_use = |path: &&HostPath| {
+        is_running
+            && sighting
+                .home()
+                .is_none_or(|home| !home.masked.contains(path))
+    };
+    let Some(path) = covered(world, sighting.record, sighting.view).find(is_in_use) else {
+        return Ok(());
+    };
     let hold = uncover(sighting.instance(), path);
     Err(Block {
-        message: format!("{}; the server still writes there, and a restart would lose that", hold.message),
+        message: format!(
+            "{}; the server still writes there, and a restart would lose that",
+            hold.message
+        ),
         ..hold
     })
 }
@@ -167,14 +231,30 @@ pub(crate) fn require_new_disk(
     if covered(world, record, view).any(|path| path == disk) {
         return Err(uncover(&record.applied, disk));
     }
-    let (host, directory) =
-        (&record.applied.host.name, view.directories.get(disk).ok_or_else(|| Block::checking(disk))?);
-    let is_on_root = |path| view.facts.paths.get(path).is_some_and(|storage| view.facts.is_on_root(storage));
+    let (host, directory) = (
+        &record.applied.host.name,
+        view.directories
+            .get(disk)
+            .ok_or_else(|| Block::checking(disk))?,
+    );
+    let is_on_root = |path| {
+        view.facts
+            .paths
+            .get(path)
+            .is_some_and(|storage| view.facts.is_on_root(storage))
+    };
     let fault = match directory {
-        Directory { unreadable: true, .. } => "cannot be read".into(),
+        Directory {
+            unreadable: true, ..
+        } => "cannot be read".into(),
         Directory { mark: Some(_), .. } => "carries a mark".into(),
-        Directory { occupant: Some(entry), .. } => format!("is not empty (it holds `{entry}`)"),
-        _ if view.facts.missing_mount(disk).is_some() => "is not mounted, though fstab or a mount unit names it".into(),
+        Directory {
+            occupant: Some(entry),
+            ..
+        } => format!("is not empty (it holds `{entry}`)"),
+        _ if view.facts.missing_mount(disk).is_some() => {
+            "is not mounted, though fstab or a mount unit names it".into()
+        }
         _ if is_on_root(disk) && record.mounted.contains(disk) => {
             "lies on the root file system, unlike the disk that was there".into()
         }
@@ -190,12 +270,24 @@ pub(crate) fn require_new_disk(
 fn lost(instance: &Instance, path: &HostPath, kind: Option<PlaceKind>, cause: &str) -> Block {
     let (host, role) = (&instance.host.name, instance.role());
     let (what, danger) = match kind {
-        Some(PlaceKind::Store) => ("store", "an empty master would make the nodes expire their partitions"),
+        Some(PlaceKind::Store) => (
+            "store",
+            "an empty master would make the nodes expire their partitions",
+        ),
         Some(PlaceKind::Disk) => ("disk", "it has no other disk left"),
-        _ => ("directory", "it would rejoin without what the cluster expects of it"),
+        _ => (
+            "directory",
+            "it would rejoin without what the cluster expects of it",
+        ),
     };
-    let message = format!("the {what} {path} on {host} {cause}, so this {role} will not be started: {danger}");
-    let restore = if role == Role::Master { ", or `adm restore` if most masters are" } else { "" };
+    let message = format!(
+        "the {what} {path} on {host} {cause}, so this {role} will not be started: {danger}"
+    );
+    let restore = if role == Role::Master {
+        ", or `adm restore` if most masters are"
+    } else {
+        ""
+    };
     let remedy = format!(
         "mount {path} with its {} file and run `adm wait`; run `adm replace {host}` if it is gone for good{restore}",
         mark::FILE_NAME
@@ -204,27 +296,44 @@ fn lost(instance: &Instance, path: &HostPath, kind: Option<PlaceKind>, cause: &s
 }
 
 /// A container that is not this instance's must not be in the way of its name.
-pub fn check_name(instance: &Instance, record: Option<&Record>, view: &HostView) -> Result<(), Block> {
+pub fn check_name(
+    instance: &Instance,
+    record: Option<&Record>,
+    view: &HostView,
+) -> Result<(), Block> {
     let (name, host) = (&instance.name, &instance.host.name);
-    let sibling =
-        view.containers.iter().any(|other| other.name == *name && record.is_none_or(|own| own.id != other.instance));
+    let sibling = view
+        .containers
+        .iter()
+        .any(|other| other.name == *name && record.is_none_or(|own| own.id != other.instance));
     let whose = match view.strangers.get(name) {
         Some(Some(cluster)) => format!("belongs to another cluster ({cluster})"),
         Some(None) => "was not made by adm".into(),
         None if sibling => "belongs to another instance".into(),
         None => return Ok(()),
     };
-    let remedy = format!("use the `--state` that made it, or run `docker rename {name} {name}-old` on {host}");
-    Err(Block::hold(Reason::NotOurs, format!("the container {name} on {host} {whose}"), remedy))
+    let remedy = format!(
+        "use the `--state` that made it, or run `docker rename {name} {name}-old` on {host}"
+    );
+    Err(Block::hold(
+        Reason::NotOurs,
+        format!("the container {name} on {host} {whose}"),
+        remedy,
+    ))
 }
 
 /// Whether a person has said that an empty directory at `disk` is a new disk, and not an unmounted one.
 pub(crate) fn may_adopt(ledger: &Ledger, node: &Instance, disk: &HostPath) -> bool {
-    let is_named =
-        |renewal: &Renewal| renewal.lost.is_none() && renewal.disk.as_ref().is_none_or(|named| named == disk);
+    let is_named = |renewal: &Renewal| {
+        renewal.lost.is_none() && renewal.disk.as_ref().is_none_or(|named| named == disk)
+    };
     ledger
         .operations
         .renewal(node.key)
-        .is_some_and(|(operation, renewal)| operation.state == OperationState::Running && is_named(renewal))
-        && ledger.wanted(node.key).is_some_and(|wanted| wanted.disks().any(|kept| kept == disk))
+        .is_some_and(|(operation, renewal)| {
+            operation.state == OperationState::Running && is_named(renewal)
+        })
+        && ledger
+            .wanted(node.key)
+            .is_some_and(|wanted| wanted.disks().any(|kept| kept == disk))
 }

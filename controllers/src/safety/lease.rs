@@ -31,15 +31,25 @@ pub enum LeaseStatus {
 
 /// For each master's host, the directory that holds the lease.
 pub fn places(ledger: &Ledger) -> BTreeMap<Access, HostPath> {
-    let members = ledger.records.of_role(Role::Master).map(|record| &record.applied);
-    let wanted = ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances);
-    let mut masters: Vec<_> =
-        members.filter(|master| ledger.cluster.committed().is_some() && ledger.cluster.is_member(master)).collect();
+    let members = ledger
+        .records
+        .of_role(Role::Master)
+        .map(|record| &record.applied);
+    let wanted = ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|blueprint| &blueprint.instances);
+    let mut masters: Vec<_> = members
+        .filter(|master| ledger.cluster.committed().is_some() && ledger.cluster.is_member(master))
+        .collect();
     masters.retain(|master| !ledger.cluster.tombstones.contains_key(&master.key.ip));
     if masters.is_empty() {
         masters.extend(wanted.filter(|instance| instance.role() == Role::Master));
     }
-    masters.into_iter().map(|master| (master.host.access.clone(), master.home.parent())).collect()
+    masters
+        .into_iter()
+        .map(|master| (master.host.access.clone(), master.home.parent()))
+        .collect()
 }
 
 pub(crate) fn require_firm(world: &World<'_>) -> Result<(), Block> {
@@ -51,11 +61,22 @@ pub(crate) fn require_firm(world: &World<'_>) -> Result<(), Block> {
 }
 
 pub fn status(world: &World<'_>) -> LeaseStatus {
-    let Some(all) = &world.observed.leases else { return LeaseStatus::Firm };
+    let Some(all) = &world.observed.leases else {
+        return LeaseStatus::Firm;
+    };
     let places = places(world.ledger);
-    let is_current = |seen: &&Seen<Answer>| seen.value != Answer::Granted || world.now.gap(seen.at) <= TRUSTED;
-    let answers: Vec<_> = places.keys().filter_map(|host| Some(&all.get(host).filter(is_current)?.value)).collect();
-    if 2 * answers.iter().filter(|answer| ***answer == Answer::Granted).count() > places.len() {
+    let is_current =
+        |seen: &&Seen<Answer>| seen.value != Answer::Granted || world.now.gap(seen.at) <= TRUSTED;
+    let answers: Vec<_> = places
+        .keys()
+        .filter_map(|host| Some(&all.get(host).filter(is_current)?.value))
+        .collect();
+    if 2 * answers
+        .iter()
+        .filter(|answer| ***answer == Answer::Granted)
+        .count()
+        > places.len()
+    {
         return LeaseStatus::Firm;
     }
     if answers.len() < places.len() || places.is_empty() {
@@ -65,7 +86,9 @@ pub fn status(world: &World<'_>) -> LeaseStatus {
         Answer::Granted => None,
         Answer::Renewed { by } => Some((
             0,
-            LeaseStatus::Lost(format!("another operator, {by}, holds the lease on this cluster; stop it first")),
+            LeaseStatus::Lost(format!(
+                "another operator, {by}, holds the lease on this cluster; stop it first"
+            )),
         )),
         Answer::Outdated { by } => Some((
             1,
@@ -75,12 +98,22 @@ pub fn status(world: &World<'_>) -> LeaseStatus {
         )),
         Answer::Held { by, .. } => Some((
             2,
-            LeaseStatus::Waiting(Block::wait(Reason::NoLease, format!("waiting for the lease of {by} to expire"))),
+            LeaseStatus::Waiting(Block::wait(
+                Reason::NoLease,
+                format!("waiting for the lease of {by} to expire"),
+            )),
         )),
         Answer::Failed(cause) => {
             let message = format!("a stop needs the lease on most of the masters' hosts: {cause}");
-            Some((3, LeaseStatus::Unopposed(Block::wait(Reason::NoLease, message))))
+            Some((
+                3,
+                LeaseStatus::Unopposed(Block::wait(Reason::NoLease, message)),
+            ))
         }
     };
-    answers.iter().filter_map(verdict).min_by_key(|(rank, _)| *rank).map_or(LeaseStatus::Firm, |(_, status)| status)
+    answers
+        .iter()
+        .filter_map(verdict)
+        .min_by_key(|(rank, _)| *rank)
+        .map_or(LeaseStatus::Firm, |(_, status)| status)
 }

@@ -22,23 +22,49 @@ pub struct Replicas<'a> {
 
 /// A node whose disk has gone from under it goes on listing that disk's partitions.
 fn off_disk(world: &World<'_>, record: &Record) -> BTreeSet<PartitionId> {
-    let seen = world.sight(record).ok().filter(|seen| seen.partition_places().any(|(_, found)| found.mark.is_none()));
-    let Some((seen, listed)) = seen.zip(world.listed(record.applied.key)) else { return BTreeSet::new() };
-    let marked = seen.partition_places().filter(|(_, found)| found.mark.is_some());
-    listed - &marked.flat_map(|(_, found)| found.partitions.iter().copied()).collect()
+    let seen = world.sight(record).ok().filter(|seen| {
+        seen.partition_places()
+            .any(|(_, found)| found.mark.is_none())
+    });
+    let Some((seen, listed)) = seen.zip(world.listed(record.applied.key)) else {
+        return BTreeSet::new();
+    };
+    let marked = seen
+        .partition_places()
+        .filter(|(_, found)| found.mark.is_some());
+    listed
+        - &marked
+            .flat_map(|(_, found)| found.partitions.iter().copied())
+            .collect()
 }
 
 impl<'a> Replicas<'a> {
     pub fn of(world: &World<'a>, role: Role) -> Self {
         let ledger = world.ledger;
         let (holders, counts, down, missing) = Default::default();
-        let mut replicas = Self { world: *world, holders, counts, down, missing };
-        for (key, record) in ledger.records.of_role(role).map(|record| (record.applied.key, record)) {
-            replicas.down.extend(gate::require_caught_up(world, record).err().map(|block| (key, block)));
+        let mut replicas = Self {
+            world: *world,
+            holders,
+            counts,
+            down,
+            missing,
+        };
+        for (key, record) in ledger
+            .records
+            .of_role(role)
+            .map(|record| (record.applied.key, record))
+        {
+            replicas.down.extend(
+                gate::require_caught_up(world, record)
+                    .err()
+                    .map(|block| (key, block)),
+            );
             if !role.is_node() {
                 continue;
             }
-            let Some(track) = world.track(key) else { continue };
+            let Some(track) = world.track(key) else {
+                continue;
+            };
             for partition in world.listed(key).into_iter().flatten() {
                 replicas.holders.entry(*partition).or_default().push(key);
             }
@@ -46,35 +72,62 @@ impl<'a> Replicas<'a> {
                 let count = replicas.counts.entry(*partition).or_default();
                 *count = loaded.replicas.max(*count);
             }
-            replicas.missing.insert(key, &track.missing() | &off_disk(world, record));
+            replicas
+                .missing
+                .insert(key, &track.missing() | &off_disk(world, record));
         }
         if role == Role::Master {
-            let members = ledger.cluster.formation.iter().flat_map(|formation| formation.members.values().copied());
-            let joining = ledger.cluster.membership.pending.filter(|change| change.joins).map(|change| change.key);
+            let members = ledger
+                .cluster
+                .formation
+                .iter()
+                .flat_map(|formation| formation.members.values().copied());
+            let joining = ledger
+                .cluster
+                .membership
+                .pending
+                .filter(|change| change.joins)
+                .map(|change| change.key);
             let members: Vec<_> = members.chain(joining).collect();
-            for member in members.iter().filter(|member| !ledger.records.contains_key(member)) {
-                replicas.down.insert(*member, Block::wait(Reason::NotRunning, "it has never been started"));
+            for member in members
+                .iter()
+                .filter(|member| !ledger.records.contains_key(member))
+            {
+                replicas.down.insert(
+                    *member,
+                    Block::wait(Reason::NotRunning, "it has never been started"),
+                );
             }
             replicas.holders.insert(MASTER_GROUP, members);
         }
-        for (_, step, _) in
-            ledger.operations.gates().filter(|(_, step, gate)| step.key.role == role && gate.back.is_none())
+        for (_, step, _) in ledger
+            .operations
+            .gates()
+            .filter(|(_, step, gate)| step.key.role == role && gate.back.is_none())
         {
             replicas.stop(step.key);
         }
         for record in ledger.records.of_role(role) {
-            replicas.down.extend(record.stoppage().map(|stopped| (record.applied.key, stopped)));
+            replicas.down.extend(
+                record
+                    .stoppage()
+                    .map(|stopped| (record.applied.key, stopped)),
+            );
         }
         for key in ledger.lent_instances().filter(|key| key.role == role) {
             replicas.stop(key);
-            replicas.down.extend(ledger.operations.lent(key.ip).map(|lent| (key, lent)));
+            replicas
+                .down
+                .extend(ledger.operations.lent(key.ip).map(|lent| (key, lent)));
         }
         replicas
     }
 
     /// Counts an instance as down from here on.
     pub fn stop(&mut self, key: InstanceKey) {
-        self.down.entry(key).or_insert_with(|| Block::after("its restart"));
+        self.down
+            .entry(key)
+            .or_insert_with(|| Block::after("its restart"));
     }
 
     pub fn holders(&self, partition: PartitionId) -> &[InstanceKey] {
@@ -83,7 +136,9 @@ impl<'a> Replicas<'a> {
 
     /// How many replicas the partition has, wherever they are.
     pub fn count(&self, partition: PartitionId) -> usize {
-        self.holders(partition).len().max(self.counts.get(&partition).copied().unwrap_or(0))
+        self.holders(partition)
+            .len()
+            .max(self.counts.get(&partition).copied().unwrap_or(0))
     }
 
     pub fn trouble(&self, key: InstanceKey) -> Option<&Block> {
@@ -91,16 +146,28 @@ impl<'a> Replicas<'a> {
     }
 
     pub fn is_up(&self, key: InstanceKey, partition: PartitionId) -> bool {
-        !self.down.contains_key(&key) && self.missing.get(&key).is_none_or(|missing| !missing.contains(&partition))
+        !self.down.contains_key(&key)
+            && self
+                .missing
+                .get(&key)
+                .is_none_or(|missing| !missing.contains(&partition))
     }
 
     /// Why a step must wait for `peer`, which has a replica down.
     pub fn wait_for(&self, peer: InstanceKey) -> Block {
         let (world, record) = (&self.world, self.world.ledger.records.get(&peer));
         let label = world.ledger.records.label(peer);
-        let lacking =
-            || format!("it has not loaded partitions {}", list(self.missing.get(&peer).into_iter().flatten()));
-        let cause = self.down.get(&peer).cloned().unwrap_or_else(|| Block::wait(Reason::Degraded, lacking()));
+        let lacking = || {
+            format!(
+                "it has not loaded partitions {}",
+                list(self.missing.get(&peer).into_iter().flatten())
+            )
+        };
+        let cause = self
+            .down
+            .get(&peer)
+            .cloned()
+            .unwrap_or_else(|| Block::wait(Reason::Degraded, lacking()));
         if cause.reason == Reason::Checking {
             return cause;
         } else if let Some(hold) = deadlock::around(world, self, peer) {
@@ -110,11 +177,18 @@ impl<'a> Replicas<'a> {
         }
         let message = format!("waiting for {label} to be whole again: {}", cause.message);
         let mount = |record: &'a Record| {
-            let seen = world.sight(record).ok().filter(|seen| health::drift(world, seen).is_none())?;
+            let seen = world
+                .sight(record)
+                .ok()
+                .filter(|seen| health::drift(world, seen).is_none())?;
             let masked = Some(&seen.home()?.masked).filter(|masked| !masked.is_empty())?;
             let host = &record.applied.host.name;
-            (cause.reason == Reason::Degraded)
-                .then(|| format!("mount {} on {host} and run `adm wait`, or run `adm replace {host}`", list(masked)))
+            (cause.reason == Reason::Degraded).then(|| {
+                format!(
+                    "mount {} on {host} and run `adm wait`, or run `adm replace {host}`",
+                    list(masked)
+                )
+            })
         };
         Block {
             remedy: record.and_then(mount),

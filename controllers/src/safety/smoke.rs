@@ -25,53 +25,121 @@ pub struct Trial {
 pub fn trial_in(ledger: &Ledger, volume: Option<&ResourceName>) -> Result<Trial, String> {
     let wanted = ledger.blueprint().ok_or("there are no manifests yet")?;
     let volumes = &wanted.storage.volumes;
-    let volume = volume.or(wanted.policy.smoke.as_ref()).or(volumes.keys().next());
+    let volume = volume
+        .or(wanted.policy.smoke.as_ref())
+        .or(volumes.keys().next());
     let volume = volume.ok_or("a smoke test writes to a volume, and no Volume is declared")?;
     let known = || suggest(volume.as_str(), volumes.keys().map(ResourceName::as_str));
-    let owner = &volumes.get(volume).ok_or_else(|| format!("no Volume `{volume}` is declared; {}", known()))?.owner;
+    let owner = &volumes
+        .get(volume)
+        .ok_or_else(|| format!("no Volume `{volume}` is declared; {}", known()))?
+        .owner;
     if !ledger.cluster.provided.volumes.contains_key(volume) {
-        return Err(format!("the volume {volume} has not been made yet; `adm status` says why"));
+        return Err(format!(
+            "the volume {volume} has not been made yet; `adm status` says why"
+        ));
     }
-    let gateways: Vec<_> = ledger.records.of_role(Role::ObjectNode).map(|record| record.applied.clone()).collect();
-    let trial = Trial { volume: volume.clone(), owner: owner.clone(), gateways };
-    Some(trial).filter(|trial| !trial.gateways.is_empty()).ok_or("the cluster has no ObjectNode".into())
+    let gateways: Vec<_> = ledger
+        .records
+        .of_role(Role::ObjectNode)
+        .map(|record| record.applied.clone())
+        .collect();
+    let trial = Trial {
+        volume: volume.clone(),
+        owner: owner.clone(),
+        gateways,
+    };
+    Some(trial)
+        .filter(|trial| !trial.gateways.is_empty())
+        .ok_or("the cluster has no ObjectNode".into())
 }
 
 /// Through the gateways that serve. One that is down is not the rollout's doing.
 fn possible(world: &World<'_>, volume: &ResourceName) -> Result<Trial, String> {
     let mut trial = trial_in(world.ledger, Some(volume))?;
-    let serves = |key| world.ledger.records.get(&key).is_some_and(|record| health::serving(world, record).is_ok());
+    let serves = |key| {
+        world
+            .ledger
+            .records
+            .get(&key)
+            .is_some_and(|record| health::serving(world, record).is_ok())
+    };
     trial.gateways.retain(|gateway| serves(gateway.key));
-    Some(trial).filter(|trial| !trial.gateways.is_empty()).ok_or("no gateway serves".into())
+    Some(trial)
+        .filter(|trial| !trial.gateways.is_empty())
+        .ok_or("no gateway serves".into())
 }
 
 /// The trial that a rollout waits for.
 pub fn due(world: &World<'_>) -> Option<Trial> {
     let volume = world.ledger.blueprint()?.policy.smoke.as_ref()?;
-    world.ledger.operations.gates().find(|(_, _, gate)| gate.back.is_some()).and_then(|_| possible(world, volume).ok())
+    world
+        .ledger
+        .operations
+        .gates()
+        .find(|(_, _, gate)| gate.back.is_some())
+        .and_then(|_| possible(world, volume).ok())
 }
 
 /// Passes if the manifests ask for no smoke test, or one that began after `since` has passed.
 /// A gateway answers only for itself, so that of two broken ones the first can be mended.
-pub(crate) fn require_passed(world: &World<'_>, restarted: &Instance, since: Timestamp) -> Result<(), Block> {
-    let Some(volume) = world.ledger.blueprint().and_then(|wanted| wanted.policy.smoke.as_ref()) else { return Ok(()) };
+pub(crate) fn require_passed(
+    world: &World<'_>,
+    restarted: &Instance,
+    since: Timestamp,
+) -> Result<(), Block> {
+    let Some(volume) = world
+        .ledger
+        .blueprint()
+        .and_then(|wanted| wanted.policy.smoke.as_ref())
+    else {
+        return Ok(());
+    };
     let way_out = "run `adm smoke`, or take out `rollout.smoke`";
     let wait = |reason, message: String| Block::wait(reason, message).with_hint(way_out);
     let impossible = |cause: &String| {
-        let block = wait(Reason::Soaking, format!("the smoke test cannot begin: {cause}"));
-        let is_overdue = world.now.gap(since) > world.rollout().soak.saturating_add(world.rollout().timeout);
-        Block { remedy: is_overdue.then(|| way_out.into()), ..block }
+        let block = wait(
+            Reason::Soaking,
+            format!("the smoke test cannot begin: {cause}"),
+        );
+        let is_overdue =
+            world.now.gap(since) > world.rollout().soak.saturating_add(world.rollout().timeout);
+        Block {
+            remedy: is_overdue.then(|| way_out.into()),
+            ..block
+        }
     };
-    let counts = |one: &GatewayResult| restarted.role() != Role::ObjectNode || one.gateway == restarted.label();
-    match world.observed.smoke.as_ref().filter(|seen| seen.at >= since).map(|seen| &seen.value) {
-        Some(Ok(results)) if results.gateways.iter().any(|one| counts(one) && one.error.is_some()) => {
-            Err(wait(Reason::SmokeFailed, format!("the smoke test fails: {}", list(results.failures()))))
+    let counts = |one: &GatewayResult| {
+        restarted.role() != Role::ObjectNode || one.gateway == restarted.label()
+    };
+    match world
+        .observed
+        .smoke
+        .as_ref()
+        .filter(|seen| seen.at >= since)
+        .map(|seen| &seen.value)
+    {
+        Some(Ok(results))
+            if results
+                .gateways
+                .iter()
+                .any(|one| counts(one) && one.error.is_some()) =>
+        {
+            Err(wait(
+                Reason::SmokeFailed,
+                format!("the smoke test fails: {}", list(results.failures())),
+            ))
         }
         Some(Ok(results)) if results.gateways.iter().any(counts) => Ok(()),
         Some(Err(cause)) => Err(impossible(cause)),
         _ => Err(possible(world, volume).map_or_else(
             |cause| impossible(&cause),
-            |_| wait(Reason::Soaking, "it is back, and a smoke test must pass".into()),
+            |_| {
+                wait(
+                    Reason::Soaking,
+                    "it is back, and a smoke test must pass".into(),
+                )
+            },
         )),
     }
 }

@@ -47,17 +47,37 @@ pub struct Objections(pub Vec<Objection>);
 
 /// Its own port is silent, and the masters do not hear from it either.
 pub fn is_down(world: &World<'_>, key: InstanceKey) -> bool {
-    let probe = world.observed.tracks.get(&key).filter(|seen| world.is_fresh(seen.at)).map(|seen| &seen.value);
-    probe.is_some_and(|track| track.probe.loaded.is_err() && track.standing().is_some_and(|standing| !standing.active))
+    let probe = world
+        .observed
+        .tracks
+        .get(&key)
+        .filter(|seen| world.is_fresh(seen.at))
+        .map(|seen| &seen.value);
+    probe.is_some_and(|track| {
+        track.probe.loaded.is_err() && track.standing().is_some_and(|standing| !standing.active)
+    })
 }
 
 /// Whether draining `source` may touch `other`: the masters look for a new home in the same nodeset first.
 pub fn overlaps(world: &World<'_>, source: InstanceKey, other: InstanceKey) -> bool {
-    let zones = world.observed.masters().into_iter().flat_map(|masters| masters.zones.values());
-    let is_near =
-        zones.flat_map(|zone| zone.nodesets.values()).any(|set| set.contains(&source) && set.contains(&other));
-    let batch = world.ledger.records.get(&source).and_then(Record::batch).map(|batch| &batch.partitions);
-    let are_apart = batch.or(world.listed(source)).zip(world.listed(other)).is_some_and(|(a, b)| a.is_disjoint(b));
+    let zones = world
+        .observed
+        .masters()
+        .into_iter()
+        .flat_map(|masters| masters.zones.values());
+    let is_near = zones
+        .flat_map(|zone| zone.nodesets.values())
+        .any(|set| set.contains(&source) && set.contains(&other));
+    let batch = world
+        .ledger
+        .records
+        .get(&source)
+        .and_then(Record::batch)
+        .map(|batch| &batch.partitions);
+    let are_apart = batch
+        .or(world.listed(source))
+        .zip(world.listed(other))
+        .is_some_and(|(a, b)| a.is_disjoint(b));
     source.role == other.role && (is_near || !are_apart)
 }
 
@@ -66,8 +86,13 @@ pub fn at_stake(world: &World<'_>, key: InstanceKey) -> Partitions {
     match world.track(key) {
         _ if key.role == Role::Master => [MASTER_GROUP].into(),
         Some(track) if track.probe.loaded.is_ok() => {
-            let is_listed = |id: &PartitionId| world.listed(key).is_none_or(|listed| listed.contains(id));
-            track.loaded().map(|(id, _)| *id).filter(is_listed).collect()
+            let is_listed =
+                |id: &PartitionId| world.listed(key).is_none_or(|listed| listed.contains(id));
+            track
+                .loaded()
+                .map(|(id, _)| *id)
+                .filter(is_listed)
+                .collect()
         }
         _ if is_down(world, key) => Partitions::new(),
         _ => world.listed(key).cloned().unwrap_or_default(),
@@ -86,20 +111,41 @@ pub fn ok_to_stop(
         // A replica that is down now would be back soon, were it not lent.
         Disturbance::WholeHost => {
             let listed = world.listed(key).into_iter().flatten().copied();
-            (listed.chain(at_stake(world, key)).collect(), world.require_fresh(&record.applied))
+            (
+                listed.chain(at_stake(world, key)).collect(),
+                world.require_fresh(&record.applied),
+            )
         }
-        Disturbance::Move(partitions) => (partitions.clone(), world.masters_after_step(key).map(drop)),
+        Disturbance::Move(partitions) => {
+            (partitions.clone(), world.masters_after_step(key).map(drop))
+        }
     };
-    own.retain(|id| record.waived.as_ref().is_none_or(|waived| !waived.contains(id)));
+    own.retain(|id| {
+        record
+            .waived
+            .as_ref()
+            .is_none_or(|waived| !waived.contains(id))
+    });
     let those = |test: &dyn Fn(PartitionId) -> bool| {
-        Some(own.iter().copied().filter(|id| test(*id)).collect::<Partitions>()).filter(|found| !found.is_empty())
+        Some(
+            own.iter()
+                .copied()
+                .filter(|id| test(*id))
+                .collect::<Partitions>(),
+        )
+        .filter(|found| !found.is_empty())
     };
-    let diagnosis = world.observed.masters().and_then(|masters| masters.diagnoses.as_ref()?.get(&key.role));
+    let diagnosis = world
+        .observed
+        .masters()
+        .and_then(|masters| masters.diagnoses.as_ref()?.get(&key.role));
     let is_unwell = |id| diagnosis.is_some_and(|diagnosis| diagnosis.unwell.contains(&id));
     let mut found = Vec::new();
 
-    let moving =
-        ledger.records.of_role(key.role).filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
+    let moving = ledger
+        .records
+        .of_role(key.role)
+        .filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
     found.extend(
         moving
             .map(|other| other.applied.key)
@@ -108,36 +154,74 @@ pub fn ok_to_stop(
             .map(|other| Objection::Draining(other, own.clone())),
     );
 
-    let goes_too =
-        |other: &InstanceKey| *other == key || matches!(disturbance, Disturbance::WholeHost) && other.ip == key.ip;
-    if found.is_empty() && !matches!(disturbance, Disturbance::Move(_)) && !world.rollout().allow_downtime {
-        let is_doubled = |id| replicas.holders(id).iter().filter(|holder| goes_too(holder)).count() > 1;
-        let thin = those(&|id| (replicas.count(id) < SAFE_GROUP || is_doubled(id)) && !is_unwell(id));
+    let goes_too = |other: &InstanceKey| {
+        *other == key || matches!(disturbance, Disturbance::WholeHost) && other.ip == key.ip
+    };
+    if found.is_empty()
+        && !matches!(disturbance, Disturbance::Move(_))
+        && !world.rollout().allow_downtime
+    {
+        let is_doubled = |id| {
+            replicas
+                .holders(id)
+                .iter()
+                .filter(|holder| goes_too(holder))
+                .count()
+                > 1
+        };
+        let thin =
+            those(&|id| (replicas.count(id) < SAFE_GROUP || is_doubled(id)) && !is_unwell(id));
         found.extend(thin.and_then(|thin| downtime(world, key, thin)));
     }
     // Before the age of the evidence, so that a mount in use stays held while nothing is looked at afresh.
-    found.extend(mounts::require_unused(world, record).err().map(Objection::Unchecked));
+    found.extend(
+        mounts::require_unused(world, record)
+            .err()
+            .map(Objection::Unchecked),
+    );
     found.extend(evidence.err().map(Objection::Unchecked));
 
-    let peers: BTreeSet<_> = own.iter().flat_map(|id| replicas.holders(*id)).filter(|peer| !goes_too(peer)).collect();
+    let peers: BTreeSet<_> = own
+        .iter()
+        .flat_map(|id| replicas.holders(*id))
+        .filter(|peer| !goes_too(peer))
+        .collect();
     for peer in peers {
         let shared = those(&|id| replicas.holders(id).contains(peer) && !replicas.is_up(*peer, id));
         found.extend(shared.map(|shared| Objection::ReplicaDown(*peer, shared)));
     }
     if key.role.is_node() {
-        let unlisted = || world.listed(key).is_none().then(|| Block::checking(record.applied.label()));
-        found.extend(world.diagnosis(key.role).err().or_else(unlisted).map(Objection::Unchecked));
+        let unlisted = || {
+            world
+                .listed(key)
+                .is_none()
+                .then(|| Block::checking(record.applied.label()))
+        };
+        found.extend(
+            world
+                .diagnosis(key.role)
+                .err()
+                .or_else(unlisted)
+                .map(Objection::Unchecked),
+        );
         // A node that does not serve is itself why its partitions are unwell, provided that two others hold them.
         let serves = health::serving(world, record).is_ok();
-        let is_repairing = |id| diagnosis.is_some_and(|diagnosis| diagnosis.repairing.contains(&id));
+        let is_repairing =
+            |id| diagnosis.is_some_and(|diagnosis| diagnosis.repairing.contains(&id));
         let is_excused = |id| {
             let is_absent = !serves || !replicas.is_up(key, id) && replicas.trouble(key).is_none();
             is_absent && replicas.holders(id).len() >= SAFE_GROUP && !is_repairing(id)
         };
         found.extend(those(&|id| is_unwell(id) && !is_excused(id)).map(Objection::Unwell));
-        found.extend(those(&|id| replicas.holders(id).len() < replicas.count(id)).map(Objection::UnknownReplica));
+        found.extend(
+            those(&|id| replicas.holders(id).len() < replicas.count(id))
+                .map(Objection::UnknownReplica),
+        );
     }
-    if key.role == Role::ObjectNode && record.waived.is_none() && health::serving(world, record).is_ok() {
+    if key.role == Role::ObjectNode
+        && record.waived.is_none()
+        && health::serving(world, record).is_ok()
+    {
         let mut others = ledger
             .records
             .of_role(key.role)
@@ -145,10 +229,15 @@ pub fn ok_to_stop(
             .filter(|other| !goes_too(other) && ledger.wanted(*other).is_some());
         let has_others = others.clone().next().is_some();
         found.extend(
-            (has_others && others.all(|other| replicas.trouble(other).is_some())).then_some(Objection::LastGateway),
+            (has_others && others.all(|other| replicas.trouble(other).is_some()))
+                .then_some(Objection::LastGateway),
         );
     }
-    if found.is_empty() { Ok(()) } else { Err(Objections(found)) }
+    if found.is_empty() {
+        Ok(())
+    } else {
+        Err(Objections(found))
+    }
 }
 
 /// A cluster without data has nobody to be down for.
@@ -170,11 +259,16 @@ impl Objections {
             Some(Objection::Unchecked(block)) => block.clone(),
             Some(Objection::Draining(node, _)) => Block::wait(
                 Reason::Draining,
-                format!("waiting for the moves off {} and their repairs", world.ledger.records.label(*node)),
+                format!(
+                    "waiting for the moves off {} and their repairs",
+                    world.ledger.records.label(*node)
+                ),
             ),
             Some(Objection::Downtime(thin)) if thin.contains(&MASTER_GROUP) => Block::hold(
                 Reason::DowntimeNotAllowed,
-                format!("the cluster has masters on fewer than {SAFE_GROUP} hosts, and is down while one stops"),
+                format!(
+                    "the cluster has masters on fewer than {SAFE_GROUP} hosts, and is down while one stops"
+                ),
                 allow,
             ),
             Some(Objection::Downtime(thin)) => Block::hold(
@@ -188,11 +282,17 @@ impl Objections {
             Some(Objection::ReplicaDown(peer, _)) => replicas.wait_for(*peer),
             Some(Objection::Unwell(unwell)) => Block::wait(
                 Reason::PartitionsUnwell,
-                format!("its partitions {} lack a leader or a replica, or are being repaired", list(unwell)),
+                format!(
+                    "its partitions {} lack a leader or a replica, or are being repaired",
+                    list(unwell)
+                ),
             ),
             Some(Objection::UnknownReplica(ids)) => Block::wait(
                 Reason::PeerDown,
-                format!("its partitions {} have a replica on a node that adm cannot see", list(ids)),
+                format!(
+                    "its partitions {} have a replica on a node that adm cannot see",
+                    list(ids)
+                ),
             )
             .with_hint("put that node in the manifests; `adm status` names it"),
             Some(Objection::LastGateway) => Block::wait(Reason::PeerDown, "no other gateway is up"),
@@ -205,6 +305,13 @@ impl Objections {
             | Objection::UnknownReplica(ids) => Some(ids),
             Objection::Unchecked(_) | Objection::LastGateway => None,
         });
-        Block { partitions: at_risk.flatten().copied().filter(|_| block.reason != Reason::Checking).collect(), ..block }
+        Block {
+            partitions: at_risk
+                .flatten()
+                .copied()
+                .filter(|_| block.reason != Reason::Checking)
+                .collect(),
+            ..block
+        }
     }
 }

@@ -23,40 +23,83 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 pub type Tries = BTreeMap<InstanceKey, Vec<Try>>;
 
 fn live_id(catalog: &Catalog, volume: &ResourceName) -> Option<u64> {
-    catalog.volumes.get(volume)?.as_ref().filter(|view| view.life == Life::Live).map(|view| view.id)
+    catalog
+        .volumes
+        .get(volume)?
+        .as_ref()
+        .filter(|view| view.life == Life::Live)
+        .map(|view| view.id)
 }
 
 /// `None` if it is not declared, or does not exist yet.
 fn access_of(world: &World<'_>, subject: &ResourceId) -> Option<Access> {
-    let (catalog, declared) = (world.observed.catalog()?, &world.ledger.blueprint()?.storage);
+    let (catalog, declared) = (
+        world.observed.catalog()?,
+        &world.ledger.blueprint()?.storage,
+    );
     let is_volume = subject.kind == Kind::Volume;
     let user = match is_volume {
         true => &declared.volumes.get(&subject.name)?.owner,
         false => declared.users.get_key_value(&subject.name)?.0,
     };
-    let UserView { access_key, secret_key, grants, owns, .. } = catalog.users.get(user)?.as_ref()?;
+    let UserView {
+        access_key,
+        secret_key,
+        grants,
+        owns,
+        ..
+    } = catalog.users.get(user)?.as_ref()?;
     let (listed, written): (Vec<_>, Vec<_>) = if is_volume {
         live_id(catalog, owns.get(&subject.name)?)?;
         (vec![&subject.name], vec![&subject.name])
     } else {
-        let writable = grants.iter().filter(|(_, right)| **right == Some(Right::ReadWrite));
-        (grants.keys().collect(), writable.map(|(volume, _)| volume).collect())
+        let writable = grants
+            .iter()
+            .filter(|(_, right)| **right == Some(Right::ReadWrite));
+        (
+            grants.keys().collect(),
+            writable.map(|(volume, _)| volume).collect(),
+        )
     };
-    let lists: BTreeMap<_, _> = listed.into_iter().filter_map(|it| Some((it.clone(), live_id(catalog, it)?))).collect();
-    let writes = written.into_iter().filter(|it| lists.contains_key(*it) && refusal::of(world, it).is_none());
+    let lists: BTreeMap<_, _> = listed
+        .into_iter()
+        .filter_map(|it| Some((it.clone(), live_id(catalog, it)?)))
+        .collect();
+    let writes = written
+        .into_iter()
+        .filter(|it| lists.contains_key(*it) && refusal::of(world, it).is_none());
     let writes = writes.cloned().collect();
-    Some(Access { user: user.clone(), keys: [access_key.clone(), secret_key.clone()], lists, writes })
+    Some(Access {
+        user: user.clone(),
+        keys: [access_key.clone(), secret_key.clone()],
+        lists,
+        writes,
+    })
 }
 
 /// A try that comes too soon has the gateway cache a user without its new volume, or a volume without a partition.
 fn require_timely(world: &World<'_>, subject: &ResourceId, access: &Access) -> Result<(), Block> {
     let (catalog, views) = (world.observed.catalog(), &world.observed.volumes.views);
-    let declared = world.ledger.blueprint().into_iter().flat_map(|wanted| &wanted.storage.volumes);
-    for (name, _) in declared.filter(|(name, it)| it.owner == access.user || access.lists.contains_key(name)) {
+    let declared = world
+        .ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|wanted| &wanted.storage.volumes);
+    for (name, _) in
+        declared.filter(|(name, it)| it.owner == access.user || access.lists.contains_key(name))
+    {
         let exists = catalog.is_some_and(|catalog| live_id(catalog, name).is_some());
-        let is_offered = views.get(name).is_some_and(|view| refusal::is_offered(world, view));
-        if !exists && subject.kind == Kind::User && !world.ledger.cluster.provided.volumes.contains_key(name) {
-            return Err(Block::wait(Reason::AwaitingVolume, format!("waiting for the volume {name}")));
+        let is_offered = views
+            .get(name)
+            .is_some_and(|view| refusal::is_offered(world, view));
+        if !exists
+            && subject.kind == Kind::User
+            && !world.ledger.cluster.provided.volumes.contains_key(name)
+        {
+            return Err(Block::wait(
+                Reason::AwaitingVolume,
+                format!("waiting for the volume {name}"),
+            ));
         } else if exists && !is_offered && refusal::of(world, name).is_none() {
             return Err(Block::wait(
                 Reason::InProgress,
@@ -69,17 +112,25 @@ fn require_timely(world: &World<'_>, subject: &ResourceId, access: &Access) -> R
 
 fn serving_gateways<'a>(world: &World<'a>) -> impl Iterator<Item = (&'a Record, &'a RunId)> {
     let gateways = world.ledger.records.of_role(Role::ObjectNode);
-    gateways.filter_map(|record| Some((record, &health::serving(world, record).ok()?.container.run)))
+    gateways
+        .filter_map(|record| Some((record, &health::serving(world, record).ok()?.container.run)))
 }
 
 fn proof<'a>(world: &World<'a>, gateway: InstanceKey, wanted: &Try) -> Option<&'a Proof> {
-    world.observed.proofs.get(&(gateway, wanted.subject.clone())).filter(|proof| proof.of == *wanted)
+    world
+        .observed
+        .proofs
+        .get(&(gateway, wanted.subject.clone()))
+        .filter(|proof| proof.of == *wanted)
 }
 
 fn require_proven(world: &World<'_>, gateway: &Record, wanted: &Try) -> Result<(), Block> {
     let (label, user) = (gateway.applied.label(), &wanted.access.user);
     let Some(proof) = proof(world, gateway.applied.key, wanted) else {
-        let untried = Block::wait(Reason::InProgress, format!("trying {} through {label}", wanted.subject));
+        let untried = Block::wait(
+            Reason::InProgress,
+            format!("trying {} through {label}", wanted.subject),
+        );
         return require_timely(world, &wanted.subject, &wanted.access).and(Err(untried));
     };
     let is_cache_renewed = proof.last.since(proof.first) > world.rollout().clients_learn_within();
@@ -87,32 +138,72 @@ fn require_proven(world: &World<'_>, gateway: &Record, wanted: &Try) -> Result<(
         Outcome::Works => Ok(()),
         // What a bucket's policy forbids is its owner's business.
         Outcome::Denied if is_cache_renewed => Ok(()),
-        Outcome::Failed(cause) if is_cache_renewed => {
-            Err(Block::wait(Reason::NotWritable, format!("a request of {user} through {label} fails: {cause}")))
-        }
+        Outcome::Failed(cause) if is_cache_renewed => Err(Block::wait(
+            Reason::NotWritable,
+            format!("a request of {user} through {label} fails: {cause}"),
+        )),
         Outcome::Stale | Outcome::Denied | Outcome::Failed(_) => Err(Block::wait(
             Reason::AwaitingClients,
-            format!("waiting for {label} to learn of {}, which takes it up to a minute", wanted.subject),
+            format!(
+                "waiting for {label} to learn of {}, which takes it up to a minute",
+                wanted.subject
+            ),
         )),
     }
 }
 
 /// Passes once `subject` has worked through every gateway that serves.
 pub fn require_usable(world: &World<'_>, subject: &ResourceId) -> Result<(), Block> {
-    let Some(access) = access_of(world, subject) else { return Ok(()) };
+    let Some(access) = access_of(world, subject) else {
+        return Ok(());
+    };
     serving_gateways(world).try_for_each(|(gateway, run)| {
-        require_proven(world, gateway, &Try { subject: subject.clone(), run: run.clone(), access: access.clone() })
+        require_proven(
+            world,
+            gateway,
+            &Try {
+                subject: subject.clone(),
+                run: run.clone(),
+                access: access.clone(),
+            },
+        )
     })
 }
 
 /// Passes once a gateway that has just started serves every volume. A lasting failure is then told of the volume.
-pub fn require_warm(world: &World<'_>, gateway: &Record, serving: &health::Serving<'_>) -> Result<(), Block> {
-    let is_new = world.now.gap(serving.track.since) < world.rollout().clients_learn_within().saturating_mul(2);
-    let volumes = world.ledger.blueprint().into_iter().flat_map(|wanted| wanted.storage.volumes.keys());
-    for subject in volumes.filter(|_| is_new && gateway.applied.role() == Role::ObjectNode).map(ResourceId::volume) {
-        world.observed.catalog.as_ref().ok_or_else(|| Block::checking("the volumes"))?;
-        let Some(access) = access_of(world, &subject) else { continue };
-        require_proven(world, gateway, &Try { subject, run: serving.container.run.clone(), access })?;
+pub fn require_warm(
+    world: &World<'_>,
+    gateway: &Record,
+    serving: &health::Serving<'_>,
+) -> Result<(), Block> {
+    let is_new = world.now.gap(serving.track.since)
+        < world.rollout().clients_learn_within().saturating_mul(2);
+    let volumes = world
+        .ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|wanted| wanted.storage.volumes.keys());
+    for subject in volumes
+        .filter(|_| is_new && gateway.applied.role() == Role::ObjectNode)
+        .map(ResourceId::volume)
+    {
+        world
+            .observed
+            .catalog
+            .as_ref()
+            .ok_or_else(|| Block::checking("the volumes"))?;
+        let Some(access) = access_of(world, &subject) else {
+            continue;
+        };
+        require_proven(
+            world,
+            gateway,
+            &Try {
+                subject,
+                run: serving.container.run.clone(),
+                access,
+            },
+        )?;
     }
     Ok(())
 }
@@ -121,11 +212,18 @@ pub fn require_warm(world: &World<'_>, gateway: &Record, serving: &health::Servi
 pub fn due(world: &World<'_>) -> Tries {
     let (gateways, mut tries): (Vec<_>, _) = (serving_gateways(world).collect(), Tries::new());
     for subject in provided::storage_ids(world.ledger) {
-        let Some(access) = access_of(world, &subject) else { continue };
+        let Some(access) = access_of(world, &subject) else {
+            continue;
+        };
         for (gateway, run) in &gateways {
-            let wanted = Try { subject: subject.clone(), run: (*run).clone(), access: access.clone() };
-            let is_resting = proof(world, gateway.applied.key, &wanted)
-                .is_some_and(|proof| proof.outcome != Outcome::Stale && world.now.gap(proof.last) < AFTER_FAILURE);
+            let wanted = Try {
+                subject: subject.clone(),
+                run: (*run).clone(),
+                access: access.clone(),
+            };
+            let is_resting = proof(world, gateway.applied.key, &wanted).is_some_and(|proof| {
+                proof.outcome != Outcome::Stale && world.now.gap(proof.last) < AFTER_FAILURE
+            });
             if !is_resting
                 && require_proven(world, gateway, &wanted).is_err()
                 && require_timely(world, &subject, &access).is_ok()

@@ -17,6 +17,11 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { directory: None, every: Some(Duration::from_secs(6 * 3600)), keep: 28, before_upgrade: true }
+        Self {
+            directory: None,
+            every: Some(Duration::from_secs(6 * 3600)),
+            keep: 28,
+            before_upgrade: true,
+        }
     }
 }

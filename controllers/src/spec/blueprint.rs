@@ -70,11 +70,16 @@ pub struct Settings {
 
 impl Blueprint {
     pub fn instance(&self, key: InstanceKey) -> Option<&Arc<Instance>> {
-        let index = self.instances.binary_search_by_key(&key, |instance| instance.key).ok()?;
+        let index = self
+            .instances
+            .binary_search_by_key(&key, |instance| instance.key)
+            .ok()?;
         self.instances.get(index)
     }
 
     pub fn declares(&self, id: &ResourceId) -> bool {
-        self.resources.iter().any(|resource| resource.id == *id && resource.at != Position::folder())
+        self.resources
+            .iter()
+            .any(|resource| resource.id == *id && resource.at != Position::folder())
     }
 }

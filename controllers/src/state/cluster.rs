@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::formation::{Formation, MemberChange};
 use crate::model::image::{Pin, Version};
 use crate::model::instance::Instance;
-use crate::model::names::{ClusterUuid, HostPath, ImageRef, InstanceId, InstanceKey, MasterId, PartitionId};
+use crate::model::names::{
+    ClusterUuid, HostPath, ImageRef, InstanceId, InstanceKey, MasterId, PartitionId,
+};
 use crate::model::time::Timestamp;
 use crate::state::backup::Backup;
 use crate::state::consent::Consent;
@@ -111,7 +113,11 @@ pub struct Recovery {
 impl Cluster {
     /// The masters of a cluster that holds data.
     pub fn committed(&self) -> Option<&Formation> {
-        if self.phase == Phase::Live { self.formation.as_ref() } else { None }
+        if self.phase == Phase::Live {
+            self.formation.as_ref()
+        } else {
+            None
+        }
     }
 
     pub fn mark_header(&self, record: &Record) -> String {
@@ -120,12 +126,18 @@ impl Cluster {
 
     pub fn is_member(&self, master: &Instance) -> bool {
         let formation = self.formation.as_ref();
-        master.master_id.zip(formation).is_some_and(|(id, formation)| formation.members.contains_key(&id))
+        master
+            .master_id
+            .zip(formation)
+            .is_some_and(|(id, formation)| formation.members.contains_key(&id))
     }
 
     /// Whether a person has said that the master at `key` is to be replaced under a new id.
     pub(crate) fn is_retired(&self, key: InstanceKey) -> bool {
-        let mut members = self.formation.iter().flat_map(|formation| &formation.members);
+        let mut members = self
+            .formation
+            .iter()
+            .flat_map(|formation| &formation.members);
         members.any(|(id, member)| *member == key && self.membership.retired.contains(id))
     }
 
@@ -135,12 +147,18 @@ impl Cluster {
 
     /// By its pinned image, else by its tag.
     pub fn version_of(&self, instance: &Instance) -> Option<Version> {
-        self.pins.get(&instance.image).map(|pin| pin.version).or_else(|| Version::of_tag(&instance.image))
+        self.pins
+            .get(&instance.image)
+            .map(|pin| pin.version)
+            .or_else(|| Version::of_tag(&instance.image))
     }
 
     /// The replicas that were struck off `node`, and that it has not been given again.
     pub(crate) fn struck_off_from(&self, node: InstanceKey) -> BTreeSet<PartitionId> {
-        self.struck_off.range((node, 0)..=(node, PartitionId::MAX)).map(|(_, id)| *id).collect()
+        self.struck_off
+            .range((node, 0)..=(node, PartitionId::MAX))
+            .map(|(_, id)| *id)
+            .collect()
     }
 
     pub(crate) fn seed_of(&self, master: &Instance) -> Option<&Backup> {
@@ -151,7 +169,9 @@ impl Cluster {
     /// Whether the host is barred and its grace is over, so that its drains wait for no turn or slot.
     pub fn is_overdue(&self, host: Ipv4Addr, now: Timestamp) -> bool {
         let waited = |grace: &Grace| Duration::from_millis(now.0.saturating_sub(grace.since.0));
-        self.graces.get(&host).is_some_and(|grace| waited(grace) >= grace.limit)
+        self.graces
+            .get(&host)
+            .is_some_and(|grace| waited(grace) >= grace.limit)
     }
 }
 

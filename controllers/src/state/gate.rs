@@ -30,7 +30,10 @@ impl Gate {
         (self.unwell, self.missing) = (first.unwell.clone(), first.missing.clone());
     }
 
-    pub(crate) fn excusing<'a>(mut self, partitions: impl Iterator<Item = &'a PartitionId>) -> Self {
+    pub(crate) fn excusing<'a>(
+        mut self,
+        partitions: impl Iterator<Item = &'a PartitionId>,
+    ) -> Self {
         self.unwell.extend(partitions);
         self
     }

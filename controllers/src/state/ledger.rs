@@ -63,7 +63,13 @@ impl Ledger {
             last_backup: None,
             aftermath: Aftermath::default(),
         };
-        Self { cluster, revision: None, waiting: None, records: Records::default(), operations: Operations::default() }
+        Self {
+            cluster,
+            revision: None,
+            waiting: None,
+            records: Records::default(),
+            operations: Operations::default(),
+        }
     }
 
     pub fn blueprint(&self) -> Option<&Blueprint> {
@@ -81,12 +87,20 @@ impl Ledger {
 
     /// Those that have instances, and then those of the manifests; a host may come more than once.
     pub fn known_hosts(&self) -> impl Iterator<Item = &Host> {
-        let listed = self.blueprint().into_iter().flat_map(|blueprint| blueprint.hosts.values());
-        self.records.values().map(|record| &record.applied.host).chain(listed)
+        let listed = self
+            .blueprint()
+            .into_iter()
+            .flat_map(|blueprint| blueprint.hosts.values());
+        self.records
+            .values()
+            .map(|record| &record.applied.host)
+            .chain(listed)
     }
 
     pub fn host(&self, ip: Ipv4Addr) -> Option<&Host> {
-        let listed = self.blueprint().and_then(|blueprint| blueprint.hosts.get(&ip));
+        let listed = self
+            .blueprint()
+            .and_then(|blueprint| blueprint.hosts.get(&ip));
         listed
             .or_else(|| Some(&self.records.on_host(ip).next()?.applied.host))
             .or_else(|| Some(&self.cluster.tombstones.get(&ip)?.host))
@@ -94,12 +108,17 @@ impl Ledger {
 
     /// Every instance that is wanted or applied; one that is both comes twice.
     pub fn instances(&self) -> impl Iterator<Item = &Arc<Instance>> {
-        let wanted = self.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances);
+        let wanted = self
+            .blueprint()
+            .into_iter()
+            .flat_map(|blueprint| &blueprint.instances);
         wanted.chain(self.records.values().map(|record| &record.applied))
     }
 
     pub fn highest_master_id(&self) -> MasterId {
-        self.blueprint().map_or(0, |blueprint| blueprint.highest_master_id).max(self.cluster.recovery.highest_master_id)
+        self.blueprint()
+            .map_or(0, |blueprint| blueprint.highest_master_id)
+            .max(self.cluster.recovery.highest_master_id)
     }
 
     pub fn proposal(&self) -> Option<&Proposal> {
@@ -108,49 +127,80 @@ impl Ledger {
 
     /// Whether `plan` names the revision in force or the one that waits.
     pub fn has_plan(&self, plan: &str) -> bool {
-        self.revision.as_ref().is_some_and(|revision| revision.plan_id == plan)
-            || self.proposal().is_some_and(|proposal| proposal.plan == plan)
+        self.revision
+            .as_ref()
+            .is_some_and(|revision| revision.plan_id == plan)
+            || self
+                .proposal()
+                .is_some_and(|proposal| proposal.plan == plan)
     }
 
     /// The masters that a cluster with data is on its way to.
     pub fn next_formation(&self) -> Option<&Formation> {
         let (committed, wanted) = (self.cluster.committed()?, self.blueprint()?);
-        let mut masters = wanted.instances.iter().filter(|instance| instance.role() == Role::Master);
+        let mut masters = wanted
+            .instances
+            .iter()
+            .filter(|instance| instance.role() == Role::Master);
         // Another name or address is refused, not followed.
         let is_refused = committed.name != wanted.formation.name
-            || masters.any(|master| master.lineage.replaces.is_some_and(|old| self.records.contains_key(&old)));
+            || masters.any(|master| {
+                master
+                    .lineage
+                    .replaces
+                    .is_some_and(|old| self.records.contains_key(&old))
+            });
         let differs = committed.members != wanted.formation.members;
-        (self.cluster.membership.pending.is_some() || differs && !is_refused).then_some(&wanted.formation)
+        (self.cluster.membership.pending.is_some() || differs && !is_refused)
+            .then_some(&wanted.formation)
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Arc<Instance>> + Clone {
-        self.records.of_role(Role::Master).map(|record| &record.applied).filter(|master| self.cluster.is_member(master))
+        self.records
+            .of_role(Role::Master)
+            .map(|record| &record.applied)
+            .filter(|master| self.cluster.is_member(master))
     }
 
     /// The instances that count as down because of a loan, whatever is seen of them.
     pub(crate) fn lent_instances(&self) -> impl Iterator<Item = InstanceKey> {
-        self.operations.loans().flat_map(|(_, ip, loan)| match loan.state {
-            LoanState::Returning => loan.away.iter().map(|(key, _)| *key).collect::<Vec<_>>(),
-            LoanState::Stopping | LoanState::Lent => {
-                self.records.servers_on(ip).map(|record| record.applied.key).collect()
-            }
-        })
+        self.operations
+            .loans()
+            .flat_map(|(_, ip, loan)| match loan.state {
+                LoanState::Returning => loan.away.iter().map(|(key, _)| *key).collect::<Vec<_>>(),
+                LoanState::Stopping | LoanState::Lent => self
+                    .records
+                    .servers_on(ip)
+                    .map(|record| record.applied.key)
+                    .collect(),
+            })
     }
 
     pub fn may_steer(&self, operation: &Operation, caller: &Caller) -> bool {
-        operation.is_owned_by(caller) || self.cluster.queues.may_administer(&operation.queue, caller)
+        operation.is_owned_by(caller)
+            || self.cluster.queues.may_administer(&operation.queue, caller)
     }
 
     /// Whether a restart, a batch of moves or a rescue is under way.
     pub fn is_disturbed(&self) -> bool {
-        self.operations.open().any(|it| it.task.is_some() && it.state == OperationState::Running)
+        self.operations
+            .open()
+            .any(|it| it.task.is_some() && it.state == OperationState::Running)
             || self.operations.gates().next().is_some()
             || self.records.values().any(|record| record.batch().is_some())
     }
 
     /// How many hosts may have something down on purpose.
     pub fn budget(&self) -> usize {
-        let hosts = self.records.keys().map(|key| key.ip).collect::<BTreeSet<_>>().len();
-        self.blueprint().map(|blueprint| blueprint.policy.rollout).unwrap_or_default().slots(hosts)
+        let hosts = self
+            .records
+            .keys()
+            .map(|key| key.ip)
+            .collect::<BTreeSet<_>>()
+            .len();
+        self.blueprint()
+            .map(|blueprint| blueprint.policy.rollout)
+            .unwrap_or_default()
+            .slots(hosts)
     }
 }

@@ -24,30 +24,51 @@ pub struct Mark(String);
 /// The lines that all of an instance's marks begin with.
 pub fn header(cluster: &ClusterUuid, id: &InstanceId, instance: &Instance) -> String {
     let role = instance.role();
-    let fixed = instance.ports.iter().filter(|(key, _)| schema::key(role, key).is_some_and(|key| key.fixed));
+    let fixed = instance
+        .ports
+        .iter()
+        .filter(|(key, _)| schema::key(role, key).is_some_and(|key| key.fixed));
     let ports: Vec<_> = fixed.map(|(key, port)| format!("{key}:{port}")).collect();
-    let master = instance.master_id.map_or(String::new(), |id| format!("master-id={id}\n"));
+    let master = instance
+        .master_id
+        .map_or(String::new(), |id| format!("master-id={id}\n"));
     let (address, ports) = (instance.key.address(), ports.join(","));
-    format!("{FORMAT}\ncluster={cluster}\ninstance={id}\nrole={role}\naddress={address}\nports={ports}\n{master}")
+    format!(
+        "{FORMAT}\ncluster={cluster}\ninstance={id}\nrole={role}\naddress={address}\nports={ports}\n{master}"
+    )
 }
 
 impl Mark {
-    pub fn new(header: &str, path: &HostPath, instance: &Instance, highest_master_id: MasterId) -> Self {
+    pub fn new(
+        header: &str,
+        path: &HostPath,
+        instance: &Instance,
+        highest_master_id: MasterId,
+    ) -> Self {
         let mut text = format!("{header}path={path}\n");
         text.extend(instance.disks().map(|disk| format!("disk={disk}\n")));
-        text.extend(instance.master_id.map(|_| format!("highest-master-id={highest_master_id}\n")));
+        text.extend(
+            instance
+                .master_id
+                .map(|_| format!("highest-master-id={highest_master_id}\n")),
+        );
         Self(text)
     }
 
     /// The home's mark also lists what has been initialised, so that an emptied place does not look new.
     pub fn listing(mut self, initialised: &BTreeSet<HostPath>) -> Self {
-        self.0.extend(initialised.iter().map(|path| format!("initialised={path}\n")));
+        self.0.extend(
+            initialised
+                .iter()
+                .map(|path| format!("initialised={path}\n")),
+        );
         self
     }
 
     /// The home's mark also says what the instance was told to be, for an operator that has lost its state.
     pub fn with_recovery_data(mut self, data: &RecoveryData) -> Self {
-        self.0.push_str(&format!("memo={}\n", serde_json::json!(data)));
+        self.0
+            .push_str(&format!("memo={}\n", serde_json::json!(data)));
         self
     }
 
@@ -58,7 +79,10 @@ impl Mark {
     /// `None` if it is damaged or from a newer adm.
     pub fn identity(&self) -> Option<(ClusterUuid, InstanceId)> {
         self.0.lines().next().filter(|first| *first == FORMAT)?;
-        Some((self.values("cluster").next()?.into(), self.values("instance").next()?.into()))
+        Some((
+            self.values("cluster").next()?.into(),
+            self.values("instance").next()?.into(),
+        ))
     }
 
     /// Whether what it marks has been removed from the cluster, and is only kept.
@@ -75,11 +99,15 @@ impl Mark {
     }
 
     pub fn is_for(&self, header: &str, path: &HostPath) -> bool {
-        self.0.strip_prefix(header).is_some_and(|rest| rest.starts_with(&format!("path={path}\n")))
+        self.0
+            .strip_prefix(header)
+            .is_some_and(|rest| rest.starts_with(&format!("path={path}\n")))
     }
 
     fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
+        self.0
+            .lines()
+            .filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
     pub fn initialised(&self) -> impl Iterator<Item = HostPath> {

@@ -122,7 +122,10 @@ impl Operation {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.state, OperationState::Accepted | OperationState::Running | OperationState::Paused)
+        matches!(
+            self.state,
+            OperationState::Accepted | OperationState::Running | OperationState::Paused
+        )
     }
 
     /// Even one that has ended keeps its slots until their instances are back.
@@ -137,7 +140,10 @@ impl Operation {
     }
 
     pub fn done(&self) -> usize {
-        self.steps.iter().filter(|step| step.state == StepState::Done).count()
+        self.steps
+            .iter()
+            .filter(|step| step.state == StepState::Done)
+            .count()
     }
 
     /// The steps that are done or still to do.
@@ -153,7 +159,9 @@ impl Operation {
         self.state = state;
         self.finished = (!self.is_open()).then_some(at);
         if self.finished.is_some() {
-            self.program.iter_mut().for_each(|program| program.give_all_back(at));
+            self.program
+                .iter_mut()
+                .for_each(|program| program.give_all_back(at));
         }
         let event = Event::of_operation(at, self.id, format!("{state:?}"), &message);
         self.history.push(Transition { at, state, message });
@@ -161,13 +169,31 @@ impl Operation {
     }
 
     pub(crate) fn renewals(&self) -> &[Renewal] {
-        if let Some(Task::Replace(renewals)) = &self.task { renewals } else { &[] }
+        if let Some(Task::Replace(renewals)) = &self.task {
+            renewals
+        } else {
+            &[]
+        }
     }
 }
 
 impl OperationStep {
-    pub(crate) fn pending(key: InstanceKey, instance: String, action: Action, cause: String) -> Self {
-        Self { key, instance, action, cause, state: StepState::Pending, started: None, finished: None, gate: None }
+    pub(crate) fn pending(
+        key: InstanceKey,
+        instance: String,
+        action: Action,
+        cause: String,
+    ) -> Self {
+        Self {
+            key,
+            instance,
+            action,
+            cause,
+            state: StepState::Pending,
+            started: None,
+            finished: None,
+            gate: None,
+        }
     }
 
     pub(crate) fn end(&mut self, state: StepState, now: Timestamp) {

@@ -32,16 +32,21 @@ impl Operations {
     /// Every restart whose instance is not fully back yet.
     pub fn gates(&self) -> impl Iterator<Item = (&Operation, &OperationStep, &Gate)> {
         self.iter().flat_map(|operation| {
-            operation.steps.iter().filter_map(move |step| Some((operation, step, step.gate.as_ref()?)))
+            operation
+                .steps
+                .iter()
+                .filter_map(move |step| Some((operation, step, step.gate.as_ref()?)))
         })
     }
 
     pub(crate) fn latest(&self, purpose: Purpose) -> Option<&Operation> {
-        self.iter().rfind(|operation| operation.purpose() == purpose)
+        self.iter()
+            .rfind(|operation| operation.purpose() == purpose)
     }
 
     pub(crate) fn current_mut(&mut self, purpose: Purpose) -> Option<&mut Operation> {
-        self.iter_mut().rfind(|operation| operation.purpose() == purpose && operation.is_open())
+        self.iter_mut()
+            .rfind(|operation| operation.purpose() == purpose && operation.is_open())
     }
 
     pub(crate) fn open_of(&self, kind: OperationKind) -> impl Iterator<Item = &Operation> {
@@ -49,7 +54,8 @@ impl Operations {
     }
 
     pub fn programs(&self) -> impl Iterator<Item = (&Operation, &Program)> {
-        self.iter().filter_map(|operation| Some((operation, operation.program.as_ref()?)))
+        self.iter()
+            .filter_map(|operation| Some((operation, operation.program.as_ref()?)))
     }
 
     pub(crate) fn program_mut(&mut self, id: u64) -> Option<&mut Program> {
@@ -57,49 +63,80 @@ impl Operations {
     }
 
     pub fn loans(&self) -> impl Iterator<Item = (&Operation, Ipv4Addr, &Loan)> {
-        self.programs()
-            .flat_map(|(operation, program)| program.loans.iter().map(move |(ip, loan)| (operation, *ip, loan)))
+        self.programs().flat_map(|(operation, program)| {
+            program
+                .loans
+                .iter()
+                .map(move |(ip, loan)| (operation, *ip, loan))
+        })
     }
 
     /// A host has at most one.
     pub fn loan(&self, ip: Ipv4Addr) -> Option<(&Operation, &Loan)> {
-        self.programs().find_map(|(operation, program)| Some((operation, program.loans.get(&ip)?)))
+        self.programs()
+            .find_map(|(operation, program)| Some((operation, program.loans.get(&ip)?)))
     }
 
     /// Why adm leaves the host alone.
     pub(crate) fn lent(&self, ip: Ipv4Addr) -> Option<Block> {
-        let (operation, loan) = self.loan(ip).filter(|(_, loan)| loan.state != LoanState::Returning)?;
+        let (operation, loan) = self
+            .loan(ip)
+            .filter(|(_, loan)| loan.state != LoanState::Returning)?;
         let (host, id) = (&loan.host, operation.id);
-        let is_entry = operation.program.as_ref().is_some_and(|program| program.entry.is_some());
+        let is_entry = operation
+            .program
+            .as_ref()
+            .is_some_and(|program| program.entry.is_some());
         let hint = if is_entry {
             format!("run `adm maintain exit {host}`")
         } else {
             format!("let it finish, or run `adm op kill {id}`")
         };
         Some(
-            Block::wait(Reason::Lent, format!("{host} is lent to operation {id} of {}", operation.owner))
-                .with_hint(hint),
+            Block::wait(
+                Reason::Lent,
+                format!("{host} is lent to operation {id} of {}", operation.owner),
+            )
+            .with_hint(hint),
         )
     }
 
     /// The unfinished one, of an operation that has not ended.
     pub fn renewal(&self, key: InstanceKey) -> Option<(&Operation, &Renewal)> {
-        let is_due = |operation: &&Operation| operation.steps.iter().any(|step| step.key == key && step.is_open());
+        let is_due = |operation: &&Operation| {
+            operation
+                .steps
+                .iter()
+                .any(|step| step.key == key && step.is_open())
+        };
         let operation = self.open_of(OperationKind::Replace).find(is_due)?;
-        Some((operation, operation.renewals().iter().find(|renewal| renewal.key == key)?))
+        Some((
+            operation,
+            operation
+                .renewals()
+                .iter()
+                .find(|renewal| renewal.key == key)?,
+        ))
     }
 
     pub(crate) fn renewal_mut(&mut self, key: InstanceKey) -> Option<&mut Renewal> {
         let id = self.renewal(key)?.0.id;
-        let Some(Task::Replace(renewals)) = &mut self.find_mut(id)?.task else { return None };
+        let Some(Task::Replace(renewals)) = &mut self.find_mut(id)?.task else {
+            return None;
+        };
         renewals.iter_mut().find(|renewal| renewal.key == key)
     }
 
     /// A node's, until it knows what is lost; without the leave to make the node anew.
     pub(crate) fn early_renewal(&self, node: InstanceKey) -> Option<Renewal> {
         let (operation, renewal) = self.renewal(node)?;
-        let is_early = node.role.is_node() && operation.state == OperationState::Running && renewal.lost.is_none();
-        is_early.then(|| Renewal { old: None, ..renewal.clone() })
+        let is_early = node.role.is_node()
+            && operation.state == OperationState::Running
+            && renewal.lost.is_none();
+        is_early.then(|| Renewal {
+            old: None,
+            ..renewal.clone()
+        })
     }
 
     pub fn restoration(&self) -> Option<(&Operation, &Restoration)> {
@@ -112,7 +149,11 @@ impl Operations {
     /// The operation that is still to stop it.
     pub(crate) fn stop_asked(&self, key: InstanceKey) -> Option<&Operation> {
         self.open_of(OperationKind::Stop)
-            .filter(|it| it.steps.iter().any(|step| step.key == key && step.is_open()))
+            .filter(|it| {
+                it.steps
+                    .iter()
+                    .any(|step| step.key == key && step.is_open())
+            })
             .last()
     }
 }

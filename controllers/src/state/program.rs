@@ -101,24 +101,47 @@ pub enum LoanState {
 impl Program {
     /// Passes if one more loan, of `host`, keeps to the program's own constraints.
     pub(crate) fn allows(&self, host: &Host, taken: &[&Host]) -> Result<(), Block> {
-        let Constraints { max_hosts, max_per_zone, max_per_nodeset, max_zones } = self.constraints;
+        let Constraints {
+            max_hosts,
+            max_per_zone,
+            max_per_nodeset,
+            max_zones,
+        } = self.constraints;
         let in_zone = || taken.iter().filter(|other| other.zone == host.zone);
-        let other_zones: BTreeSet<_> =
-            taken.iter().map(|other| &other.zone).filter(|zone| **zone != host.zone).collect();
+        let other_zones: BTreeSet<_> = taken
+            .iter()
+            .map(|other| &other.zone)
+            .filter(|zone| **zone != host.zone)
+            .collect();
         let counts = [
             ("maxHosts", max_hosts, taken.len()),
             ("maxPerZone", max_per_zone, in_zone().count()),
-            ("maxPerNodeset", max_per_nodeset, in_zone().filter(|other| other.nodeset == host.nodeset).count()),
+            (
+                "maxPerNodeset",
+                max_per_nodeset,
+                in_zone()
+                    .filter(|other| other.nodeset == host.nodeset)
+                    .count(),
+            ),
             ("maxZones", max_zones, other_zones.len()),
         ];
-        let reached = counts.into_iter().find(|(_, most, count)| most.is_some_and(|most| *count as u64 >= most));
-        reached
-            .map_or(Ok(()), |(name, ..)| Err(Block::wait(Reason::AwaitingTurn, format!("its own `{name}` is reached"))))
+        let reached = counts
+            .into_iter()
+            .find(|(_, most, count)| most.is_some_and(|most| *count as u64 >= most));
+        reached.map_or(Ok(()), |(name, ..)| {
+            Err(Block::wait(
+                Reason::AwaitingTurn,
+                format!("its own `{name}` is reached"),
+            ))
+        })
     }
 
     /// The hosts that it knows it has.
     pub(crate) fn held(&self) -> impl Iterator<Item = Ipv4Addr> {
-        self.loans.iter().filter(|(_, loan)| loan.delivered && loan.state == LoanState::Lent).map(|(ip, _)| *ip)
+        self.loans
+            .iter()
+            .filter(|(_, loan)| loan.delivered && loan.state == LoanState::Lent)
+            .map(|(ip, _)| *ip)
     }
 
     pub(crate) fn give_all_back(&mut self, now: Timestamp) {

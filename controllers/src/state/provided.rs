@@ -27,21 +27,40 @@ pub struct KnownVolume {
 
 /// What the masters are asked about: also the owners of volumes, declared or not.
 pub fn catalog_ids(ledger: &Ledger) -> BTreeSet<ResourceId> {
-    let volumes = ledger.blueprint().into_iter().flat_map(|wanted| wanted.storage.volumes.values());
-    volumes.map(|volume| ResourceId::user(&volume.owner)).chain(storage_ids(ledger)).collect()
+    let volumes = ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|wanted| wanted.storage.volumes.values());
+    volumes
+        .map(|volume| ResourceId::user(&volume.owner))
+        .chain(storage_ids(ledger))
+        .collect()
 }
 
 /// All that is declared, or is to be deleted.
 pub fn storage_ids(ledger: &Ledger) -> BTreeSet<ResourceId> {
-    let (provided, declared) = (&ledger.cluster.provided, ledger.blueprint().map(|wanted| &wanted.storage));
-    let users = declared.into_iter().flat_map(|it| it.users.keys()).chain(provided.users.keys());
-    let volumes = declared.into_iter().flat_map(|it| it.volumes.keys()).chain(provided.volumes.keys());
-    users.map(ResourceId::user).chain(volumes.map(ResourceId::volume)).collect()
+    let (provided, declared) = (
+        &ledger.cluster.provided,
+        ledger.blueprint().map(|wanted| &wanted.storage),
+    );
+    let users = declared
+        .into_iter()
+        .flat_map(|it| it.users.keys())
+        .chain(provided.users.keys());
+    let volumes = declared
+        .into_iter()
+        .flat_map(|it| it.volumes.keys())
+        .chain(provided.volumes.keys());
+    users
+        .map(ResourceId::user)
+        .chain(volumes.map(ResourceId::volume))
+        .collect()
 }
 
 /// The user whose keys `adm credentials` may show: one that is declared, or owns a volume that is.
 pub fn has_declared_user(ledger: &Ledger, name: &ResourceName) -> bool {
     ledger.blueprint().is_some_and(|wanted| {
-        wanted.storage.users.contains_key(name) || wanted.storage.volumes.values().any(|it| it.owner == *name)
+        wanted.storage.users.contains_key(name)
+            || wanted.storage.volumes.values().any(|it| it.owner == *name)
     })
 }

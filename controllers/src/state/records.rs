@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::block::{Block, Reason};
 use crate::model::instance::Instance;
-use crate::model::names::{Digest, HostPath, InstanceId, InstanceKey, NodeId, PartitionId, ResourceName, RunId};
+use crate::model::names::{
+    Digest, HostPath, InstanceId, InstanceKey, NodeId, PartitionId, ResourceName, RunId,
+};
 use crate::model::role::Role;
 
 /// Stored as a list, since JSON has only texts for keys, and a record names its own.
@@ -97,8 +99,15 @@ impl Record {
 
     /// Until it is seen, it counts as having served and as holding data.
     pub(crate) fn recovered(id: InstanceId, applied: Arc<Instance>) -> Self {
-        let (ready_as, holding) = (Some(applied.hash.clone()), applied.partition_places().cloned().collect());
-        Self { ready_as, holding, ..Self::new(id, applied) }
+        let (ready_as, holding) = (
+            Some(applied.hash.clone()),
+            applied.partition_places().cloned().collect(),
+        );
+        Self {
+            ready_as,
+            holding,
+            ..Self::new(id, applied)
+        }
     }
 
     pub fn has_been_ready(&self) -> bool {
@@ -111,40 +120,66 @@ impl Record {
 
     /// Why adm starts it no more.
     pub fn stoppage(&self) -> Option<Block> {
-        let remedy = || format!("run `adm start {}`, or `adm start --all`", self.applied.label());
-        self.stopped.then(|| Block::hold(Reason::Stopped, "it has been stopped on purpose", remedy()))
+        let remedy = || {
+            format!(
+                "run `adm start {}`, or `adm start --all`",
+                self.applied.label()
+            )
+        };
+        self.stopped
+            .then(|| Block::hold(Reason::Stopped, "it has been stopped on purpose", remedy()))
     }
 }
 
 impl Records {
     /// `HOST/NAME` of an instance that exists, else its role and address.
     pub fn label(&self, key: InstanceKey) -> String {
-        self.get(&key).map_or(key.to_string(), |record| record.applied.label())
+        self.get(&key)
+            .map_or(key.to_string(), |record| record.applied.label())
     }
 
     pub fn of_role(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
-        self.values().filter(move |record| record.applied.role() == role)
+        self.values()
+            .filter(move |record| record.applied.role() == role)
     }
 
     pub fn on_host(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
-        let on_host = move |role| InstanceKey { role, ip, listen: 0 }..=InstanceKey { role, ip, listen: u16::MAX };
-        Role::ALL.into_iter().flat_map(move |role| self.range(on_host(role))).map(|(_, record)| record)
+        let on_host = move |role| {
+            InstanceKey {
+                role,
+                ip,
+                listen: 0,
+            }..=InstanceKey {
+                role,
+                ip,
+                listen: u16::MAX,
+            }
+        };
+        Role::ALL
+            .into_iter()
+            .flat_map(move |role| self.range(on_host(role)))
+            .map(|(_, record)| record)
     }
 
     /// An instance that uses a directory below `path`, which must then not be erased.
     pub fn user_inside(&self, ip: Ipv4Addr, path: &HostPath) -> Option<&Arc<Instance>> {
-        self.on_host(ip)
-            .map(|record| &record.applied)
-            .find(|it| it.mounts.iter().any(|used| used != path && path.contains(used)))
+        self.on_host(ip).map(|record| &record.applied).find(|it| {
+            it.mounts
+                .iter()
+                .any(|used| used != path && path.contains(used))
+        })
     }
 
     /// What a loan stops. A mount is left to the programs that use it, and to whoever shuts them down.
     pub fn servers_on(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
-        self.on_host(ip).filter(|record| record.applied.mount.is_none())
+        self.on_host(ip)
+            .filter(|record| record.applied.mount.is_none())
     }
 
     pub fn applied(&self) -> Applied<'_> {
-        self.iter().map(|(key, record)| (*key, &*record.applied)).collect()
+        self.iter()
+            .map(|(key, record)| (*key, &*record.applied))
+            .collect()
     }
 }
 
@@ -164,7 +199,11 @@ impl DerefMut for Records {
 
 impl From<Vec<Record>> for Records {
     fn from(list: Vec<Record>) -> Self {
-        Self(list.into_iter().map(|record| (record.applied.key, record)).collect())
+        Self(
+            list.into_iter()
+                .map(|record| (record.applied.key, record))
+                .collect(),
+        )
     }
 }
 

@@ -93,6 +93,9 @@ impl Restoration {
     pub(crate) fn stops(&self, ledger: &Ledger, record: &Record) -> bool {
         let role = record.applied.role();
         (role == Role::Master || matches!(self.source, Source::Backup(_)) && role.is_server())
-            && !ledger.cluster.tombstones.contains_key(&record.applied.key.ip)
+            && !ledger
+                .cluster
+                .tombstones
+                .contains_key(&record.applied.key.ip)
     }
 }

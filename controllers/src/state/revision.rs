@@ -74,12 +74,17 @@ pub enum Cause {
 impl Revision {
     /// Its number, and its commit if it has one.
     pub fn title(&self) -> String {
-        let origin = self.origin.as_ref().map_or(String::new(), |origin| format!(", {origin}"));
+        let origin = self
+            .origin
+            .as_ref()
+            .map_or(String::new(), |origin| format!(", {origin}"));
         format!("revision {}{origin}", self.number)
     }
 
     pub fn is_valid(&self) -> bool {
-        self.diagnostics.iter().all(|diagnostic| diagnostic.level != Level::Error)
+        self.diagnostics
+            .iter()
+            .all(|diagnostic| diagnostic.level != Level::Error)
     }
 }
 
@@ -91,8 +96,16 @@ impl fmt::Display for Origin {
 
 impl Proposal {
     pub fn hold(&self) -> Block {
-        let Self { plan, cause, origin, changes, .. } = self;
-        let what = origin.as_ref().map_or("a new revision".into(), ToString::to_string);
+        let Self {
+            plan,
+            cause,
+            origin,
+            changes,
+            ..
+        } = self;
+        let what = origin
+            .as_ref()
+            .map_or("a new revision".into(), ToString::to_string);
         let undo = match cause {
             Cause::ManualApproval | Cause::ClusterGone => "put the manifests back",
             Cause::HistoryRewritten => "push the old history back",

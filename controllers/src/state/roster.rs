@@ -28,10 +28,14 @@ pub struct Grace {
 impl Roster {
     pub fn bars(&self, host: &Host) -> bool {
         let names = names_of(host);
-        !self.exclude.is_disjoint(&names) || !self.include.is_empty() && self.include.is_disjoint(&names)
+        !self.exclude.is_disjoint(&names)
+            || !self.include.is_empty() && self.include.is_disjoint(&names)
     }
 }
 
 pub(crate) fn names_of(host: &Host) -> BTreeSet<String> {
-    [host.name.to_string(), host.ip.to_string()].into_iter().chain(host.hostname().map(String::from)).collect()
+    [host.name.to_string(), host.ip.to_string()]
+        .into_iter()
+        .chain(host.hostname().map(String::from))
+        .collect()
 }

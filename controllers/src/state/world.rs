@@ -44,9 +44,13 @@ impl<'a> Sighting<'a> {
     }
 
     /// The directories in which it keeps partitions.
-    pub fn partition_places(&self) -> impl Iterator<Item = (&'a HostPath, &'a Directory)> + use<'a> {
+    pub fn partition_places(
+        &self,
+    ) -> impl Iterator<Item = (&'a HostPath, &'a Directory)> + use<'a> {
         let directories = &self.view.directories;
-        self.instance().partition_places().filter_map(|path| directories.get_key_value(path))
+        self.instance()
+            .partition_places()
+            .filter_map(|path| directories.get_key_value(path))
     }
 }
 
@@ -64,7 +68,11 @@ impl<'a> World<'a> {
     /// How old what a host's shell has told may be. On a slow host it is old when it arrives, and the next look takes
     /// as long again.
     fn shell_evidence_lasts(&self, host: &Host) -> Duration {
-        FRESH + 2 * self.observed.view(&host.access).map_or(Duration::ZERO, HostView::lag)
+        FRESH
+            + 2 * self
+                .observed
+                .view(&host.access)
+                .map_or(Duration::ZERO, HostView::lag)
     }
 
     /// Whether the host was looked at just now.
@@ -77,12 +85,21 @@ impl<'a> World<'a> {
 
     /// An unreachable host gives no view: nothing on it counts as absent.
     pub fn view(&self, host: &Host) -> Result<&'a HostView, Block> {
-        let seen = self.observed.hosts.get(&host.access).ok_or_else(|| Block::checking(&host.name))?;
+        let seen = self
+            .observed
+            .hosts
+            .get(&host.access)
+            .ok_or_else(|| Block::checking(&host.name))?;
         seen.value.as_ref().map_err(|fault| {
             let message = format!("{} cannot be reached: {fault}", host.name);
             match fault.needs_person {
-                true => Block::hold(Reason::HostUnreachable, message, "mend that, then run `adm wait`"),
-                false => Block::wait(Reason::HostUnreachable, message).with_hint(format!("bring {} back", host.name)),
+                true => Block::hold(
+                    Reason::HostUnreachable,
+                    message,
+                    "mend that, then run `adm wait`",
+                ),
+                false => Block::wait(Reason::HostUnreachable, message)
+                    .with_hint(format!("bring {} back", host.name)),
             }
         })
     }
@@ -90,29 +107,54 @@ impl<'a> World<'a> {
     pub fn sight(&self, record: &'a Record) -> Result<Sighting<'a>, Block> {
         let view = self.view(&record.applied.host)?;
         if self.observed.unsettled.contains(&record.applied.key) {
-            let progress =
-                self.observed.steps.get(&record.applied.key).and_then(|attempts| attempts.progress.as_deref());
-            return Err(Block::wait(Reason::InProgress, progress.unwrap_or("checking the result")));
+            let progress = self
+                .observed
+                .steps
+                .get(&record.applied.key)
+                .and_then(|attempts| attempts.progress.as_deref());
+            return Err(Block::wait(
+                Reason::InProgress,
+                progress.unwrap_or("checking the result"),
+            ));
         }
-        Ok(Sighting { record, view, container: view.container_of(&record.id) })
+        Ok(Sighting {
+            record,
+            view,
+            container: view.container_of(&record.id),
+        })
     }
 
     /// Only what has been seen counts.
     pub fn is_stopped(&self, record: &Record) -> bool {
-        self.sight(record).is_ok_and(|seen| seen.container.is_none_or(|container| container.state == State::Stopped))
+        self.sight(record).is_ok_and(|seen| {
+            seen.container
+                .is_none_or(|container| container.state == State::Stopped)
+        })
     }
 
     pub fn masters(&self) -> Result<&'a MastersView, Block> {
-        let seen = self.observed.masters.as_ref().ok_or_else(|| Block::checking("the masters"))?;
-        let masters = seen
-            .value
+        let seen = self
+            .observed
+            .masters
             .as_ref()
-            .map_err(|cause| Block::wait(Reason::NoMasters, format!("waiting for the masters: {cause}")))?;
+            .ok_or_else(|| Block::checking("the masters"))?;
+        let masters = seen.value.as_ref().map_err(|cause| {
+            Block::wait(
+                Reason::NoMasters,
+                format!("waiting for the masters: {cause}"),
+            )
+        })?;
         match &self.ledger.cluster.formation {
             Some(formation) if formation.name != masters.name => {
-                let (address, theirs, ours) = (masters.via.address(), &masters.name, &formation.name);
-                let message = format!("the master at {address} belongs to cluster {theirs}, not {ours}");
-                Err(Block::hold(Reason::NotOurs, message, "stop that master, then run `adm wait`"))
+                let (address, theirs, ours) =
+                    (masters.via.address(), &masters.name, &formation.name);
+                let message =
+                    format!("the master at {address} belongs to cluster {theirs}, not {ours}");
+                Err(Block::hold(
+                    Reason::NotOurs,
+                    message,
+                    "stop that master, then run `adm wait`",
+                ))
             }
             _ => Ok(masters),
         }
@@ -120,8 +162,14 @@ impl<'a> World<'a> {
 
     pub fn fresh_masters(&self) -> Result<&'a MastersView, Block> {
         let masters = self.masters()?;
-        let fresh = self.observed.masters.as_ref().is_some_and(|seen| self.is_fresh(seen.at));
-        fresh.then_some(masters).ok_or_else(|| Block::checking("the masters"))
+        let fresh = self
+            .observed
+            .masters
+            .as_ref()
+            .is_some_and(|seen| self.is_fresh(seen.at));
+        fresh
+            .then_some(masters)
+            .ok_or_else(|| Block::checking("the masters"))
     }
 
     /// The masters' view, once it and the instance's probe show what came of the last step on `key`.
@@ -131,26 +179,48 @@ impl<'a> World<'a> {
             return Err(Block::wait(Reason::InProgress, progress));
         }
         let asked = self.observed.masters.as_ref().map(|seen| seen.at);
-        let probed = self.observed.tracks.get(&key).map(|seen| seen.at).filter(|at| self.is_fresh(*at));
-        let looked = if key.role.is_node() { asked.min(probed) } else { asked };
+        let probed = self
+            .observed
+            .tracks
+            .get(&key)
+            .map(|seen| seen.at)
+            .filter(|at| self.is_fresh(*at));
+        let looked = if key.role.is_node() {
+            asked.min(probed)
+        } else {
+            asked
+        };
         let is_newer = looked > attempts.and_then(|attempts| attempts.finished);
-        is_newer.then_some(masters).ok_or_else(|| Block::checking("the masters"))
+        is_newer
+            .then_some(masters)
+            .ok_or_else(|| Block::checking("the masters"))
     }
 
     /// Whether its last probe shows what came of the last step on it.
     pub fn is_probed_since_step(&self, key: InstanceKey) -> bool {
-        let stepped = self.observed.steps.get(&key).and_then(|attempts| attempts.finished);
+        let stepped = self
+            .observed
+            .steps
+            .get(&key)
+            .and_then(|attempts| attempts.finished);
         self.observed.tracks.get(&key).map(|seen| seen.at) > stepped
     }
 
     /// Fresh. Only nodes have partitions to diagnose.
     pub fn diagnosis(&self, role: Role) -> Result<&'a Diagnosis, Block> {
-        static NONE: Diagnosis =
-            Diagnosis { unwell: BTreeSet::new(), repairing: BTreeSet::new(), faults: BTreeSet::new() };
+        static NONE: Diagnosis = Diagnosis {
+            unwell: BTreeSet::new(),
+            repairing: BTreeSet::new(),
+            faults: BTreeSet::new(),
+        };
         if !role.is_node() {
             return Ok(&NONE);
         }
-        let diagnosis = self.fresh_masters()?.diagnoses.as_ref().and_then(|all| all.get(&role));
+        let diagnosis = self
+            .fresh_masters()?
+            .diagnoses
+            .as_ref()
+            .and_then(|all| all.get(&role));
         diagnosis.ok_or_else(|| Block::checking("the partitions"))
     }
 
@@ -160,18 +230,26 @@ impl<'a> World<'a> {
 
     /// Whether the masters have yet to learn how much room the node has.
     pub fn is_unmeasured(&self, key: InstanceKey) -> bool {
-        self.track(key).is_none_or(|track| track.standing().is_none() || track.is_measuring)
+        self.track(key)
+            .is_none_or(|track| track.standing().is_none() || track.is_measuring)
     }
 
     /// The partitions that the masters expect on a node, however long ago they said so.
     pub fn listed(&self, key: InstanceKey) -> Option<&'a BTreeSet<PartitionId>> {
         static NONE: BTreeSet<PartitionId> = BTreeSet::new();
         let standing = self.track(key)?.probe.standing.as_ref().ok()?;
-        Some(standing.as_ref().map_or(&NONE, |standing| &standing.partitions))
+        Some(
+            standing
+                .as_ref()
+                .map_or(&NONE, |standing| &standing.partitions),
+        )
     }
 
     pub fn rollout(&self) -> Rollout {
-        self.ledger.blueprint().map(|blueprint| blueprint.policy.rollout).unwrap_or_default()
+        self.ledger
+            .blueprint()
+            .map(|blueprint| blueprint.policy.rollout)
+            .unwrap_or_default()
     }
 
     pub fn track(&self, key: InstanceKey) -> Option<&'a Track> {
@@ -180,9 +258,19 @@ impl<'a> World<'a> {
 
     /// Passes if both the host and the server were looked at just now.
     pub fn require_fresh(&self, instance: &Instance) -> Result<(), Block> {
-        let lasts = if instance.mount.is_some() { self.shell_evidence_lasts(&instance.host) } else { FRESH };
-        let is_probed = self.observed.tracks.get(&instance.key).is_some_and(|seen| self.is_within(seen.at, lasts));
+        let lasts = if instance.mount.is_some() {
+            self.shell_evidence_lasts(&instance.host)
+        } else {
+            FRESH
+        };
+        let is_probed = self
+            .observed
+            .tracks
+            .get(&instance.key)
+            .is_some_and(|seen| self.is_within(seen.at, lasts));
         let fresh = is_probed && self.is_surveyed(&instance.host);
-        fresh.then_some(()).ok_or_else(|| Block::checking(instance.label()))
+        fresh
+            .then_some(())
+            .ok_or_else(|| Block::checking(instance.label()))
     }
 }

@@ -17,8 +17,11 @@ fn list(items: Json) -> Json {
 
 /// Any value may be quoted, or be an expression.
 fn scalar(kind: &str, description: &str) -> Json {
-    let kinds =
-        if kind == "string" { json!(["string", "number", "boolean", "null"]) } else { json!([kind, "string", "null"]) };
+    let kinds = if kind == "string" {
+        json!(["string", "number", "boolean", "null"])
+    } else {
+        json!([kind, "string", "null"])
+    };
     json!({"type": kinds, "description": description})
 }
 
@@ -51,11 +54,15 @@ fn config_value(key: &Key) -> Json {
         Shape::Choice(_) | Shape::Directories => json!({"type": ["array", "string", "null"]}),
         Shape::Content => json!({"type": ["object", "string", "null"]}),
         shape => match shape.bounds() {
-            Some((least, most)) => json!({"type": ["number", "string", "null"], "minimum": least, "maximum": most}),
+            Some((least, most)) => {
+                json!({"type": ["number", "string", "null"], "minimum": least, "maximum": most})
+            }
             None => text(key.about),
         },
     };
-    let description = [vec![key.about.to_owned(), key.values()], key.remarks()].concat().join("; ");
+    let description = [vec![key.about.to_owned(), key.values()], key.remarks()]
+        .concat()
+        .join("; ");
     json!({"anyOf": [written, {"$ref": "#/definitions/input"}], "description": description, "x-adm": key.attributes()})
 }
 
@@ -119,21 +126,31 @@ fn zone() -> Json {
         "fleetLockId": text("The id by which its reboot manager calls"),
         "privateNetwork": object(json!({"publish": list(text("A port or a range"))}), &["publish"]),
     });
-    let nodeset = json!({"name": text("Its name"), "ssh": ssh(), "hosts": list(object(host, &["host"]))});
+    let nodeset =
+        json!({"name": text("Its name"), "ssh": ssh(), "hosts": list(object(host, &["host"]))});
     let enabled = scalar("boolean", "Whether it gets new partitions");
     let nodesets = list(object(nodeset, &["name", "hosts"]));
-    object(json!({"enabled": enabled, "ssh": ssh(), "nodesets": nodesets, "suspend": suspend()}), &["nodesets"])
+    object(
+        json!({"enabled": enabled, "ssh": ssh(), "nodesets": nodesets, "suspend": suspend()}),
+        &["nodesets"],
+    )
 }
 
 fn group(role: Role) -> Json {
     let mut shared = json!({"image": text("Overrides the Cluster's"), "config": {"$ref": "#/definitions/config"}});
     if role == Role::DataNode {
-        shared["disks"] = list(object(json!({"path": text("Its directory"), "reserve": text("Kept free")}), &["path"]));
+        shared["disks"] = list(object(
+            json!({"path": text("Its directory"), "reserve": text("Kept free")}),
+            &["path"],
+        ));
     }
     let mut entry = shared.clone();
     entry["host"] = text("A host's short name");
     entry["hosts"] = list(text("A host's short name"));
-    entry["selector"] = object(json!({"zone": text("A zone"), "nodeset": text("A nodeset"), "labels": labels()}), &[]);
+    entry["selector"] = object(
+        json!({"zone": text("A zone"), "nodeset": text("A nodeset"), "labels": labels()}),
+        &[],
+    );
     entry["replica"] = scalar("integer", "How many run on each host");
     shared["deploy"] = list(object(entry, &[]));
     shared["suspend"] = suspend();
@@ -141,23 +158,31 @@ fn group(role: Role) -> Json {
         shared["volume"] = text("A declared Volume");
         shared["path"] = text("The mount point on each host");
         shared["readOnly"] = scalar("boolean", "Mount it read-only");
-        shared["whenInUse"] = choice(&["Wait", "Interrupt"], "Whether a mount that is in use may be pulled away");
+        shared["whenInUse"] = choice(
+            &["Wait", "Interrupt"],
+            "Whether a mount that is in use may be pulled away",
+        );
         return object(shared, &["volume", "path", "deploy"]);
     }
     object(shared, &["deploy"])
 }
 
 fn input() -> Json {
-    let ways = ["fromFile", "fromEnv"].map(|way| object(json!({way: text("Where the value is read")}), &[way]));
+    let ways = ["fromFile", "fromEnv"]
+        .map(|way| object(json!({way: text("Where the value is read")}), &[way]));
     json!({ "anyOf": ways })
 }
 
 fn deletion_policy() -> Json {
-    choice(&["Retain", "Delete"], "What becomes of it when its manifest goes")
+    choice(
+        &["Retain", "Delete"],
+        "What becomes of it when its manifest goes",
+    )
 }
 
 fn user() -> Json {
-    let key = |description| json!({"anyOf": [input(), {"type": "null"}], "description": description});
+    let key =
+        |description| json!({"anyOf": [input(), {"type": "null"}], "description": description});
     let right = choice(&["ReadOnly", "ReadWrite"], "Its right on that volume");
     let fields = json!({
         "accessKey": key("Where its 16 letters and digits are read; generated if left out"),
@@ -210,20 +235,31 @@ pub fn of(kind: Kind) -> Json {
         "spec": spec,
     });
     let required = ["apiVersion", "kind", "metadata", "spec"];
-    let mut schema =
-        object(fields, if matches!(kind, Kind::Cluster | Kind::User) { &required[..3] } else { &required });
-    (schema["$schema"], schema["title"]) = (json!("http://json-schema.org/draft-07/schema#"), json!(kind));
+    let mut schema = object(
+        fields,
+        if matches!(kind, Kind::Cluster | Kind::User) {
+            &required[..3]
+        } else {
+            &required
+        },
+    );
+    (schema["$schema"], schema["title"]) = (
+        json!("http://json-schema.org/draft-07/schema#"),
+        json!(kind),
+    );
     if let Some(role) = kind.role() {
-        let config: Map<_, _> = keys(role).map(|key| (key.name.into(), config_value(key))).collect();
-        schema["definitions"] = json!({"config": {"type": ["object", "null"], "properties": config}, "input": input()});
+        let config: Map<_, _> = keys(role)
+            .map(|key| (key.name.into(), config_value(key)))
+            .collect();
+        schema["definitions"] =
+            json!({"config": {"type": ["object", "null"], "properties": config}, "input": input()});
     }
     schema
 }
 
 /// For a file that holds several kinds. It refers to the schemas beside it.
 pub fn of_any() -> Json {
-    let case =
-        |kind| json!({"if": {"properties": {"kind": {"const": kind}}}, "then": {"$ref": format!("{kind}.json")}});
+    let case = |kind| json!({"if": {"properties": {"kind": {"const": kind}}}, "then": {"$ref": format!("{kind}.json")}});
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#", "title": "An adm manifest",
         "properties": {"kind": {"enum": Kind::ALL}}, "required": ["kind"], "allOf": Kind::ALL.map(case),

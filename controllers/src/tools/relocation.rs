@@ -20,9 +20,13 @@ impl Place {
     /// Members come and go, so one in common is enough.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Etcd { members, prefix }, Self::Etcd { members: others, prefix: other }) => {
-                prefix == other && members.iter().any(|member| others.contains(member))
-            }
+            (
+                Self::Etcd { members, prefix },
+                Self::Etcd {
+                    members: others,
+                    prefix: other,
+                },
+            ) => prefix == other && members.iter().any(|member| others.contains(member)),
             _ => self == other,
         }
     }
@@ -65,7 +69,12 @@ pub struct Side {
 
 impl Side {
     fn is(&self, other: &Self) -> bool {
-        let is_named = matches!(self.holding, Holding::Cluster { shared_name: Some(_) });
+        let is_named = matches!(
+            self.holding,
+            Holding::Cluster {
+                shared_name: Some(_)
+            }
+        );
         self.place.is(&other.place) || (is_named && self.holding == other.holding)
     }
 }
@@ -101,7 +110,12 @@ impl Seal {
 
 /// Whether a state directory that uses `current` may use `wanted` instead, with nothing copied.
 pub fn switch(current: &Side, wanted: &Side) -> Result<(), Objection> {
-    let abandons = |held: &Place| Err(Objection::Abandons { held: held.clone(), wanted: wanted.place.clone() });
+    let abandons = |held: &Place| {
+        Err(Objection::Abandons {
+            held: held.clone(),
+            wanted: wanted.place.clone(),
+        })
+    };
     match (&current.holding, &wanted.holding) {
         (_, Holding::Sealed(seal)) => Err(seal.clone().objection(wanted.place.clone())),
         _ if current.is(wanted) => Ok(()),
@@ -127,22 +141,32 @@ pub enum Remaining {
 /// `current` is the store that the state directory uses.
 pub fn copy(current: &Side, from: &Side, to: &Side) -> Result<Remaining, Objection> {
     if matches!(current.holding, Holding::Cluster { .. }) && !current.is(from) && !current.is(to) {
-        return Err(Objection::Abandons { held: current.place.clone(), wanted: to.place.clone() });
+        return Err(Objection::Abandons {
+            held: current.place.clone(),
+            wanted: to.place.clone(),
+        });
     }
     match (&from.holding, &to.holding) {
         (Holding::Sealed(Seal::MovedTo(_)), _) if from.is(to) => Ok(Remaining::Unsealing),
         _ if from.is(to) => Err(Objection::Same(to.place.clone())),
         (Holding::Sealed(Seal::MovedTo(moved)), target) if moved.is(&to.place) => match target {
             Holding::Cluster { .. } => Ok(Remaining::Remembering),
-            Holding::Sealed(seal @ Seal::MovedTo(_)) => Err(seal.clone().objection(to.place.clone())),
+            Holding::Sealed(seal @ Seal::MovedTo(_)) => {
+                Err(seal.clone().objection(to.place.clone()))
+            }
             Holding::Sealed(Seal::ArrivingFrom(source)) if !source.is(&from.place) => {
-                Err(Objection::Unfinished { from: source.clone(), to: to.place.clone() })
+                Err(Objection::Unfinished {
+                    from: source.clone(),
+                    to: to.place.clone(),
+                })
             }
             _ => Ok(Remaining::Everything),
         },
         (Holding::Sealed(seal), _) => Err(seal.clone().objection(from.place.clone())),
         (Holding::Nothing | Holding::Unknown, _) => Err(Objection::Empty(from.place.clone())),
-        (_, Holding::Cluster { .. } | Holding::Unknown) => Err(Objection::Occupied(to.place.clone())),
+        (_, Holding::Cluster { .. } | Holding::Unknown) => {
+            Err(Objection::Occupied(to.place.clone()))
+        }
         _ => Ok(Remaining::Everything),
     }
 }
@@ -152,15 +176,23 @@ mod tests {
     use super::*;
 
     fn place(member: &str) -> Place {
-        Place::Etcd { members: vec![member.into()], prefix: "/adm".into() }
+        Place::Etcd {
+            members: vec![member.into()],
+            prefix: "/adm".into(),
+        }
     }
 
     fn side(member: &str, holding: Holding) -> Side {
-        Side { place: place(member), holding }
+        Side {
+            place: place(member),
+            holding,
+        }
     }
 
     fn cluster(name: &str) -> Holding {
-        Holding::Cluster { shared_name: Some(name.into()) }
+        Holding::Cluster {
+            shared_name: Some(name.into()),
+        }
     }
 
     fn moved(to: &str) -> Holding {
@@ -191,7 +223,11 @@ mod tests {
             (moved("c"), cluster("x"), true),
         ] {
             let (current, wanted) = (side("a", current), side("b", wanted));
-            assert_eq!(switch(&current, &wanted).is_ok(), allowed, "{current:?} to {wanted:?}");
+            assert_eq!(
+                switch(&current, &wanted).is_ok(),
+                allowed,
+                "{current:?} to {wanted:?}"
+            );
         }
         assert_eq!(switch(&side("a", Unknown), &side("a", Unknown)), Ok(()));
     }
@@ -213,10 +249,17 @@ mod tests {
             (Holding::Nothing, Holding::Nothing, None),
         ] {
             let (from, to) = (side("a", from), side("b", to));
-            assert_eq!(copy(&from, &from, &to).ok(), remaining, "{from:?} to {to:?}");
+            assert_eq!(
+                copy(&from, &from, &to).ok(),
+                remaining,
+                "{from:?} to {to:?}"
+            );
         }
         let stale = side("a", moved("b"));
-        assert_eq!(copy(&side("b", Holding::Unknown), &stale, &stale), Ok(Remaining::Unsealing));
+        assert_eq!(
+            copy(&side("b", Holding::Unknown), &stale, &stale),
+            Ok(Remaining::Unsealing)
+        );
         assert!(copy(&side("b", cluster("x")), &stale, &stale).is_err());
     }
 }

@@ -14,33 +14,66 @@ use crate::workflows::admission;
 /// A change that a leader does not show so long after it was asked for has not reached its log.
 const COMMITS_WITHIN: Duration = Duration::from_secs(60);
 
-pub(crate) fn commit_change(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
+pub(crate) fn commit_change(
+    ledger: &mut Ledger,
+    observed: &Observed,
+    now: Timestamp,
+) -> Option<Event> {
     let MemberChange { joins, id, key } = ledger.cluster.membership.pending?;
-    let voters = &World { ledger, observed, now }.fresh_masters().ok()?.voters;
+    let voters = &World {
+        ledger,
+        observed,
+        now,
+    }
+    .fresh_masters()
+    .ok()?
+    .voters;
     if voters.contains(&id) != joins {
         let is_lost = now.gap(ledger.cluster.membership.asked) > COMMITS_WITHIN;
         ledger.cluster.membership.pending.take_if(|_| is_lost);
         return None;
     }
-    let (formation, membership) = (ledger.cluster.formation.as_mut()?, &mut ledger.cluster.membership);
+    let (formation, membership) = (
+        ledger.cluster.formation.as_mut()?,
+        &mut ledger.cluster.membership,
+    );
     if joins {
         formation.members.insert(id, key);
     } else {
         formation.members.remove(&id);
     }
-    (membership.changes, membership.highest_id, membership.pending) =
-        (membership.changes + 1, membership.highest_id.max(id), None);
-    membership.retired.retain(|id| formation.members.contains_key(id));
-    let (reason, verb) = if joins { ("MasterJoined", "joined") } else { ("MasterLeft", "left") };
-    let message = format!("master {id} at {} has {verb}; there are {}", key.address(), formation.members.len());
+    (
+        membership.changes,
+        membership.highest_id,
+        membership.pending,
+    ) = (membership.changes + 1, membership.highest_id.max(id), None);
+    membership
+        .retired
+        .retain(|id| formation.members.contains_key(id));
+    let (reason, verb) = if joins {
+        ("MasterJoined", "joined")
+    } else {
+        ("MasterLeft", "left")
+    };
+    let message = format!(
+        "master {id} at {} has {verb}; there are {}",
+        key.address(),
+        formation.members.len()
+    );
     tell_members(ledger);
     Some(Event::new(now, "cluster", reason, message))
 }
 
 /// Every master is told of a change at once, as one that restarts takes its voters from its file.
 pub(crate) fn tell_members(ledger: &mut Ledger) {
-    let Some(formation) = &ledger.cluster.formation else { return };
-    for record in ledger.records.values_mut().filter(|record| record.applied.role() == Role::Master) {
+    let Some(formation) = &ledger.cluster.formation else {
+        return;
+    };
+    for record in ledger
+        .records
+        .values_mut()
+        .filter(|record| record.applied.role() == Role::Master)
+    {
         let was_ready = record.has_been_ready();
         record.applied = record.applied.with_masters(formation);
         if was_ready {

@@ -56,7 +56,10 @@ pub(crate) struct LostHost {
 impl Notes {
     /// A home without the file has nothing to say.
     pub fn in_home(home: &Directory) -> Self {
-        home.notes.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        home.notes
+            .as_ref()
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
     }
 
     pub fn text(&self) -> String {
@@ -65,18 +68,29 @@ impl Notes {
 
     fn of(ledger: &Ledger, record: &Record) -> Self {
         let key = record.applied.key;
-        let is_restoring =
-            ledger.operations.restoration().is_some_and(|(_, restoration)| restoration.stage == Stage::Stopping);
+        let is_restoring = ledger
+            .operations
+            .restoration()
+            .is_some_and(|(_, restoration)| restoration.stage == Stage::Stopping);
         let is_master = key.role == Role::Master;
         Self {
             written: Timestamp::default(),
             stopped: record.stopped || ledger.operations.stop_asked(key).is_some(),
-            restored: ledger.cluster.aftermath.unverified.contains(&key) || is_restoring && key.role.is_node(),
+            restored: ledger.cluster.aftermath.unverified.contains(&key)
+                || is_restoring && key.role.is_node(),
             renewal: ledger.operations.early_renewal(key),
             rebuilding: renewal::replicas_owed(ledger, key),
             drain: drain_of(ledger, record),
-            lost_hosts: if is_master { lost_hosts(ledger) } else { Vec::new() },
-            halted: if is_master { halted(ledger) } else { Vec::new() },
+            lost_hosts: if is_master {
+                lost_hosts(ledger)
+            } else {
+                Vec::new()
+            },
+            halted: if is_master {
+                halted(ledger)
+            } else {
+                Vec::new()
+            },
         }
     }
 }
@@ -85,10 +99,17 @@ impl Notes {
 fn drain_of(ledger: &Ledger, record: &Record) -> Option<Drain> {
     let (key, begun) = (record.applied.key, record.drain.clone().unwrap_or_default());
     let is_agreed = |consent| ledger.cluster.approved.contains(&consent);
-    let agreed = record.applied.disks().filter(|disk| is_agreed(Consent::DiskRemoval(key, (*disk).clone())));
+    let agreed = record
+        .applied
+        .disks()
+        .filter(|disk| is_agreed(Consent::DiskRemoval(key, (*disk).clone())));
     let whole = begun.whole || key.role.is_node() && is_agreed(Consent::Removal(key));
     let disks: BTreeSet<_> = agreed.cloned().chain(begun.disks).collect();
-    (whole || !disks.is_empty()).then(|| Drain { whole, disks, ..Drain::default() })
+    (whole || !disks.is_empty()).then(|| Drain {
+        whole,
+        disks,
+        ..Drain::default()
+    })
 }
 
 fn lost_hosts(ledger: &Ledger) -> Vec<LostHost> {
@@ -97,7 +118,10 @@ fn lost_hosts(ledger: &Ledger) -> Vec<LostHost> {
         records.sort_by_key(|record| record.applied.key);
         LostHost {
             host: host.clone(),
-            instances: records.iter().map(|it| (it.id.clone(), it.applied.clone())).collect(),
+            instances: records
+                .iter()
+                .map(|it| (it.id.clone(), it.applied.clone()))
+                .collect(),
         }
     };
     ledger.cluster.tombstones.values().map(lost).collect()
@@ -106,9 +130,17 @@ fn lost_hosts(ledger: &Ledger) -> Vec<LostHost> {
 /// An empty state takes any manifests for its first revision, also those that waited for approval.
 fn halted(ledger: &Ledger) -> Vec<OperationKind> {
     let rollout = operations::halt(ledger, Purpose::Rollout).is_some() || ledger.waiting.is_some();
-    let kinds =
-        [(OperationKind::Rollout, rollout), (OperationKind::Drain, operations::halt(ledger, Purpose::Drain).is_some())];
-    kinds.into_iter().filter_map(|(kind, is_halted)| is_halted.then_some(kind)).collect()
+    let kinds = [
+        (OperationKind::Rollout, rollout),
+        (
+            OperationKind::Drain,
+            operations::halt(ledger, Purpose::Drain).is_some(),
+        ),
+    ];
+    kinds
+        .into_iter()
+        .filter_map(|(kind, is_halted)| is_halted.then_some(kind))
+        .collect()
 }
 
 /// The notes to write, if the instance's home has its mark and other notes.
@@ -117,27 +149,61 @@ pub(crate) fn due(world: &World<'_>, record: &Record) -> Option<Notes> {
     let home = world.sight(record).ok()?.home()?;
     let (found, wanted) = (Notes::in_home(home), Notes::of(ledger, record));
     let is_same = match &home.notes {
-        Some(text) => *text == Notes { written: found.written, ..wanted.clone() }.text(),
+        Some(text) => {
+            *text
+                == Notes {
+                    written: found.written,
+                    ..wanted.clone()
+                }
+                .text()
+        }
         None => wanted == Notes::default(),
     };
-    let is_ours =
-        || home.mark.as_ref().is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), &instance.home));
-    let is_left_alone =
-        || suspension::of_instance(ledger, instance.key).is_some() || ledger.operations.lent(instance.key.ip).is_some();
-    (!is_same && is_ours() && !is_left_alone()).then_some(Notes { written: world.now, ..wanted })
+    let is_ours = || {
+        home.mark
+            .as_ref()
+            .is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), &instance.home))
+    };
+    let is_left_alone = || {
+        suspension::of_instance(ledger, instance.key).is_some()
+            || ledger.operations.lent(instance.key.ip).is_some()
+    };
+    (!is_same && is_ours() && !is_left_alone()).then_some(Notes {
+        written: world.now,
+        ..wanted
+    })
 }
 
 /// A host that can take no file must not keep a node from being stopped or drained for ever.
 pub(crate) fn is_hopeless(world: &World<'_>, key: InstanceKey) -> bool {
-    world.observed.steps.get(&key).and_then(Attempts::failure).is_some_and(|failure| failure.is_hold())
+    world
+        .observed
+        .steps
+        .get(&key)
+        .and_then(Attempts::failure)
+        .is_some_and(|failure| failure.is_hold())
 }
 
 /// For an instance that has just been recovered.
-pub(crate) fn recall_instance(ledger: &mut Ledger, key: InstanceKey, notes: &Notes, now: Timestamp) {
-    let Some(record) = ledger.records.get_mut(&key) else { return };
+pub(crate) fn recall_instance(
+    ledger: &mut Ledger,
+    key: InstanceKey,
+    notes: &Notes,
+    now: Timestamp,
+) {
+    let Some(record) = ledger.records.get_mut(&key) else {
+        return;
+    };
     (record.stopped, record.drain) = (notes.stopped, notes.drain.clone());
-    ledger.cluster.aftermath.unverified.extend(notes.restored.then_some(key));
-    ledger.cluster.struck_off.extend(notes.rebuilding.iter().map(|id| (key, *id)));
+    ledger
+        .cluster
+        .aftermath
+        .unverified
+        .extend(notes.restored.then_some(key));
+    ledger
+        .cluster
+        .struck_off
+        .extend(notes.rebuilding.iter().map(|id| (key, *id)));
     let cause = "its rebuild was under way when the state was lost".to_owned();
     match &notes.renewal {
         Some(renewal) => drop(renewal::begin(ledger, renewal.clone(), cause, now)),
@@ -149,9 +215,18 @@ pub(crate) fn recall_instance(ledger: &mut Ledger, key: InstanceKey, notes: &Not
 /// For a cluster that has just been recovered, from a master's notes.
 pub(crate) fn recall_cluster(ledger: &mut Ledger, notes: &Notes, now: Timestamp) {
     for LostHost { host, instances } in &notes.lost_hosts {
-        ledger.cluster.tombstones.insert(host.ip, Tombstone { host: host.clone(), buried: Vec::new() });
+        ledger.cluster.tombstones.insert(
+            host.ip,
+            Tombstone {
+                host: host.clone(),
+                buried: Vec::new(),
+            },
+        );
         for (id, instance) in instances {
-            ledger.records.entry(instance.key).or_insert_with(|| Record::recovered(id.clone(), instance.clone()));
+            ledger
+                .records
+                .entry(instance.key)
+                .or_insert_with(|| Record::recovered(id.clone(), instance.clone()));
         }
     }
     for kind in &notes.halted {

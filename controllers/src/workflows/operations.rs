@@ -22,7 +22,11 @@ pub(crate) fn submit(
     caller: &Caller,
     now: Timestamp,
 ) -> Result<(u64, Event), Rejection> {
-    let taken: Vec<_> = ledger.operations.open().map(|operation| &operation.queue).collect();
+    let taken: Vec<_> = ledger
+        .operations
+        .open()
+        .map(|operation| &operation.queue)
+        .collect();
     let queue = ledger.cluster.queues.place(queue, caller, &taken)?;
     let event = open(ledger, kind, caller.user.as_str(), Vec::new(), now);
     let place = |new: &mut Operation| {
@@ -42,10 +46,14 @@ pub fn halt(ledger: &Ledger, purpose: Purpose) -> Option<Block> {
     let resume = format!("run `adm op resume {id}`");
     let (reason, message, remedy) = match operation.state {
         OperationState::Paused => (Reason::Paused, format!("operation {id} was {why}"), resume),
-        _ if operation.revision != ledger.revision_number() || operation.program.is_some() => return None,
-        OperationState::Killed => {
-            (Reason::Killed, format!("operation {id} was {why}"), format!("edit the manifests, or {resume}"))
+        _ if operation.revision != ledger.revision_number() || operation.program.is_some() => {
+            return None;
         }
+        OperationState::Killed => (
+            Reason::Killed,
+            format!("operation {id} was {why}"),
+            format!("edit the manifests, or {resume}"),
+        ),
         OperationState::Failed => (
             Reason::OperationFailed,
             format!("operation {id} failed: {why}"),
@@ -64,17 +72,25 @@ pub(crate) fn open(
     now: Timestamp,
 ) -> Event {
     let mut excess = ledger.operations.len().saturating_sub(KEPT);
-    let (id, revision) = (ledger.operations.last().map_or(1, |last| last.id + 1), ledger.revision_number());
-    let halting =
-        [Purpose::Rollout, Purpose::Drain].map(|purpose| ledger.operations.latest(purpose).map(|last| last.id));
+    let (id, revision) = (
+        ledger.operations.last().map_or(1, |last| last.id + 1),
+        ledger.revision_number(),
+    );
+    let halting = [Purpose::Rollout, Purpose::Drain]
+        .map(|purpose| ledger.operations.latest(purpose).map(|last| last.id));
     ledger.operations.retain(|old| {
         let is_over = !old.is_open() && !old.holds_slots();
         let goes = excess > 0 && is_over && !halting.contains(&Some(old.id));
         excess -= usize::from(goes);
         !goes
     });
-    let state = if kind == OperationKind::Maintenance { OperationState::Accepted } else { OperationState::Running };
-    let (owner, (group, queue, priority, history, program)) = (String::from(owner), Default::default());
+    let state = if kind == OperationKind::Maintenance {
+        OperationState::Accepted
+    } else {
+        OperationState::Running
+    };
+    let (owner, (group, queue, priority, history, program)) =
+        (String::from(owner), Default::default());
     let message = format!("{} begun by {owner}", format!("{kind:?}").to_lowercase());
     let mut operation = Operation {
         id,
@@ -99,14 +115,20 @@ pub(crate) fn open(
 
 /// The `metadata.queue` of the instance's role group, else of its zone, else of the Cluster.
 pub(crate) fn declared_queue(ledger: &Ledger, key: InstanceKey) -> Option<&QueueName> {
-    let instance = ledger.wanted(key).or(ledger.records.get(&key).map(|record| &record.applied))?;
+    let instance = ledger
+        .wanted(key)
+        .or(ledger.records.get(&key).map(|record| &record.applied))?;
     let rank = |kind, name| match kind {
         Kind::Cluster => Some(2),
         Kind::Zone if name == &instance.host.zone => Some(1),
         _ => (kind == key.role.kind() && name == &instance.group).then_some(0),
     };
     let resources = ledger.blueprint()?.resources.iter();
-    let declared =
-        resources.filter_map(|resource| Some((rank(resource.id.kind, &resource.id.name)?, resource.queue.as_ref()?)));
+    let declared = resources.filter_map(|resource| {
+        Some((
+            rank(resource.id.kind, &resource.id.name)?,
+            resource.queue.as_ref()?,
+        ))
+    });
     declared.min().map(|(_, queue)| queue)
 }

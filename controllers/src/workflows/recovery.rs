@@ -43,15 +43,27 @@ fn read_home(path: &HostPath, home: &Directory, host: &Host) -> Option<Find> {
     }
     (instance.host.name, instance.host.access) = (host.name.clone(), host.access.clone());
     let is_here = instance.home == *path && instance.key.ip == host.ip;
-    is_here.then(|| Find { cluster, id, data, notes: Notes::in_home(home), is_removed: mark.is_removed() })
+    is_here.then(|| Find {
+        cluster,
+        id,
+        data,
+        notes: Notes::in_home(home),
+        is_removed: mark.is_removed(),
+    })
 }
 
 pub(crate) fn data_for(ledger: &Ledger, instance: &Instance) -> RecoveryData {
     RecoveryData {
-        instance: Instance { config: BTreeMap::new(), ..instance.clone() },
+        instance: Instance {
+            config: BTreeMap::new(),
+            ..instance.clone()
+        },
         pin: ledger.cluster.pins.get(&instance.image).cloned(),
         formation: ledger.cluster.formation.clone(),
-        membership: Membership { pending: None, ..ledger.cluster.membership.clone() },
+        membership: Membership {
+            pending: None,
+            ..ledger.cluster.membership.clone()
+        },
         highest_master_id: ledger.highest_master_id(),
         legacy_media: ledger.cluster.legacy_media,
     }
@@ -59,29 +71,56 @@ pub(crate) fn data_for(ledger: &Ledger, instance: &Instance) -> RecoveryData {
 
 /// Where an instance may still lie that has left the manifests: each host, with the cluster's directory.
 pub(crate) fn further_searches(ledger: &Ledger) -> impl Iterator<Item = (&Host, HostPath)> {
-    ledger.cluster.recovery.hosts_to_search.iter().filter_map(|ip| {
-        let (wanted, formation) = (ledger.blueprint()?, ledger.cluster.formation.as_ref()?);
-        Some((wanted.hosts.get(ip)?, wanted.data_root.join(formation.name.as_str())))
-    })
+    ledger
+        .cluster
+        .recovery
+        .hosts_to_search
+        .iter()
+        .filter_map(|ip| {
+            let (wanted, formation) = (ledger.blueprint()?, ledger.cluster.formation.as_ref()?);
+            Some((
+                wanted.hosts.get(ip)?,
+                wanted.data_root.join(formation.name.as_str()),
+            ))
+        })
 }
 
 /// Takes in what searches have found. If the cluster's UUID changes, all that was seen must be discarded.
 pub fn recover(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
-    let (world, revision) = (World { ledger, observed, now }, ledger.revision.clone()?);
+    let (world, revision) = (
+        World {
+            ledger,
+            observed,
+            now,
+        },
+        ledger.revision.clone()?,
+    );
     // While another operator may be at work, what the marks say may not last.
-    if !matches!(lease::status(&world), LeaseStatus::Firm | LeaseStatus::Unopposed(_)) {
+    if !matches!(
+        lease::status(&world),
+        LeaseStatus::Firm | LeaseStatus::Unopposed(_)
+    ) {
         return None;
     }
     let is_new = ledger.cluster.instances_made == 0;
     let wanted = revision.blueprint.instances.iter();
     let unsearched = wanted.filter(|instance| ledger.cluster.is_unsearched(instance));
-    let places = unsearched.map(|instance| (&instance.host, instance.home.parent())).chain(further_searches(ledger));
+    let places = unsearched
+        .map(|instance| (&instance.host, instance.home.parent()))
+        .chain(further_searches(ledger));
     let places: BTreeMap<_, _> = places.map(|(host, root)| ((host.ip, root), host)).collect();
     let (mut searched, mut finds) = (Vec::new(), Vec::new());
     for ((ip, root), host) in places {
-        match observed.hosts.get(&host.access).map(|seen| seen.value.as_ref()) {
+        match observed
+            .hosts
+            .get(&host.access)
+            .map(|seen| seen.value.as_ref())
+        {
             Some(Ok(view)) if view.directories.contains_key(&root) && world.is_surveyed(host) => {
-                let homes = view.directories.iter().filter(|(path, _)| path.parent() == root);
+                let homes = view
+                    .directories
+                    .iter()
+                    .filter(|(path, _)| path.parent() == root);
                 finds.extend(homes.filter_map(|(path, home)| read_home(path, home, host)));
                 searched.push((ip, root));
             }
@@ -92,36 +131,66 @@ pub fn recover(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Opti
         }
     }
     let accounted = accounted(ledger, &world);
-    ledger.cluster.recovery.unaccounted.retain(|key| !accounted.contains(key));
-    ledger.cluster.recovery.searched.extend(searched.iter().cloned());
+    ledger
+        .cluster
+        .recovery
+        .unaccounted
+        .retain(|key| !accounted.contains(key));
+    ledger
+        .cluster
+        .recovery
+        .searched
+        .extend(searched.iter().cloned());
     let mut of_cluster = None;
     if is_new {
         adopt_cluster(ledger, &finds, now)?;
-        ledger.cluster.recovery.hosts_to_search = revision.blueprint.hosts.keys().copied().collect();
+        ledger.cluster.recovery.hosts_to_search =
+            revision.blueprint.hosts.keys().copied().collect();
         of_cluster = masters_notes(ledger, &finds);
     }
-    ledger.cluster.recovery.hosts_to_search.retain(|host| searched.iter().all(|(ip, _)| ip != host));
+    ledger
+        .cluster
+        .recovery
+        .hosts_to_search
+        .retain(|host| searched.iter().all(|(ip, _)| ip != host));
     let found = adopt_instances(ledger, finds, now);
-    of_cluster.iter().for_each(|notes| notes::recall_cluster(ledger, notes, now));
+    of_cluster
+        .iter()
+        .for_each(|notes| notes::recall_cluster(ledger, notes, now));
     if found == 0 {
         return None;
     }
     admission::resolve_from_records(ledger);
     if is_new {
-        let wanted = ledger.blueprint()?.instances.iter().map(|instance| instance.key);
-        let missing = wanted.filter(|key| !key.role.is_stateless() && !ledger.records.contains_key(key));
+        let wanted = ledger
+            .blueprint()?
+            .instances
+            .iter()
+            .map(|instance| instance.key);
+        let missing =
+            wanted.filter(|key| !key.role.is_stateless() && !ledger.records.contains_key(key));
         ledger.cluster.recovery.unaccounted = missing.collect();
     }
-    Some(Event::new(now, "cluster", "Recovered", format!("{found} instances were recovered from their marks")))
+    Some(Event::new(
+        now,
+        "cluster",
+        "Recovered",
+        format!("{found} instances were recovered from their marks"),
+    ))
 }
 
 /// Becomes the cluster that most marks belong to, as its newest mark describes it.
 fn adopt_cluster(ledger: &mut Ledger, finds: &[Find], now: Timestamp) -> Option<()> {
     let mut by_cluster: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for find in finds.iter().filter(|find| !find.is_removed) {
-        by_cluster.entry(&find.cluster).or_default().push(&find.data);
+        by_cluster
+            .entry(&find.cluster)
+            .or_default()
+            .push(&find.data);
     }
-    let (uuid, found) = by_cluster.into_iter().max_by_key(|(_, found)| found.len())?;
+    let (uuid, found) = by_cluster
+        .into_iter()
+        .max_by_key(|(_, found)| found.len())?;
     let newest = found.iter().max_by_key(|data| data.membership.changes)?;
     let cluster = &mut ledger.cluster;
     (cluster.uuid, cluster.formation) = (uuid.clone(), newest.formation.clone());
@@ -136,50 +205,105 @@ fn adopt_cluster(ledger: &mut Ledger, finds: &[Find], now: Timestamp) -> Option<
 /// The last that were written, if most masters have been found. One alone may have missed an `adm host forget`.
 fn masters_notes(ledger: &Ledger, finds: &[Find]) -> Option<Notes> {
     let is_member = |find: &&Find| {
-        find.cluster == ledger.cluster.uuid && !find.is_removed && ledger.cluster.is_member(&find.data.instance)
+        find.cluster == ledger.cluster.uuid
+            && !find.is_removed
+            && ledger.cluster.is_member(&find.data.instance)
     };
-    let found: Vec<_> = finds.iter().filter(is_member).map(|find| &find.notes).collect();
+    let found: Vec<_> = finds
+        .iter()
+        .filter(is_member)
+        .map(|find| &find.notes)
+        .collect();
     let last = *found.iter().max_by_key(|notes| notes.written)?;
     let members = ledger.cluster.formation.as_ref()?.members.values();
-    let expected = members.filter(|key| last.lost_hosts.iter().all(|lost| lost.host.ip != key.ip)).count();
+    let expected = members
+        .filter(|key| last.lost_hosts.iter().all(|lost| lost.host.ip != key.ip))
+        .count();
     (2 * found.len() > expected).then(|| last.clone())
 }
 
 /// Takes up a change of masters that raft has made and no mark tells of.
 pub(crate) fn confirm_members(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let world = World { ledger, observed, now };
-    let (Cluster { recovery, membership, .. }, masters) = (&ledger.cluster, world.fresh_masters());
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    let (
+        Cluster {
+            recovery,
+            membership,
+            ..
+        },
+        masters,
+    ) = (&ledger.cluster, world.fresh_masters());
     let is_due = recovery.doubts_members && membership.pending.is_none();
-    let Some((voters, formation)) =
-        masters.ok().map(|it| &it.voters).zip(ledger.cluster.committed().filter(|_| is_due))
+    let Some((voters, formation)) = masters
+        .ok()
+        .map(|it| &it.voters)
+        .zip(ledger.cluster.committed().filter(|_| is_due))
     else {
         return;
     };
-    let left = formation.members.iter().find(|(id, _)| !voters.contains(id));
+    let left = formation
+        .members
+        .iter()
+        .find(|(id, _)| !voters.contains(id));
     let joined = voters.iter().find(|id| !formation.members.contains_key(id));
-    let joiner = ledger.records.of_role(Role::Master).find(|record| record.applied.master_id.as_ref() == joined);
+    let joiner = ledger
+        .records
+        .of_role(Role::Master)
+        .find(|record| record.applied.master_id.as_ref() == joined);
     let change = match (left, joined.zip(joiner)) {
-        (_, Some((id, record))) => Some(MemberChange { joins: true, id: *id, key: record.applied.key }),
-        (Some((id, key)), None) => Some(MemberChange { joins: false, id: *id, key: *key }),
+        (_, Some((id, record))) => Some(MemberChange {
+            joins: true,
+            id: *id,
+            key: record.applied.key,
+        }),
+        (Some((id, key)), None) => Some(MemberChange {
+            joins: false,
+            id: *id,
+            key: *key,
+        }),
         (None, None) => None,
     };
-    let may_be_found =
-        joined.is_some() && further_searches(ledger).any(|(host, _)| !ledger.cluster.tombstones.contains_key(&host.ip));
+    let may_be_found = joined.is_some()
+        && further_searches(ledger)
+            .any(|(host, _)| !ledger.cluster.tombstones.contains_key(&host.ip));
     ledger.cluster.recovery.doubts_members = change.is_some() || may_be_found;
-    (ledger.cluster.membership.pending, ledger.cluster.membership.asked) = (change, now);
+    (
+        ledger.cluster.membership.pending,
+        ledger.cluster.membership.asked,
+    ) = (change, now);
 }
 
 fn adopt_instances(ledger: &mut Ledger, mut finds: Vec<Find>, now: Timestamp) -> usize {
     let before = ledger.records.len();
     finds.retain(|find| find.cluster == ledger.cluster.uuid);
-    for Find { id, data, notes, is_removed, .. } in finds {
+    for Find {
+        id,
+        data,
+        notes,
+        is_removed,
+        ..
+    } in finds
+    {
         let (cluster, instance) = (&mut ledger.cluster, Arc::new(data.instance));
-        cluster.recovery.highest_master_id = cluster.recovery.highest_master_id.max(data.highest_master_id);
+        cluster.recovery.highest_master_id = cluster
+            .recovery
+            .highest_master_id
+            .max(data.highest_master_id);
         if is_removed {
-            cluster.leftovers.push(Leftover { id, paths: instance.marked_roots(), instance });
+            cluster.leftovers.push(Leftover {
+                id,
+                paths: instance.marked_roots(),
+                instance,
+            });
             continue;
         }
-        cluster.pins.extend(data.pin.map(|pin| (instance.image.clone(), pin)));
+        cluster
+            .pins
+            .extend(data.pin.map(|pin| (instance.image.clone(), pin)));
         let instance = match &cluster.formation {
             Some(formation) if instance.role() == Role::Master => instance.with_masters(formation),
             _ => instance,
@@ -197,13 +321,18 @@ fn adopt_instances(ledger: &mut Ledger, mut finds: Vec<Find>, now: Timestamp) ->
 fn accounted(ledger: &Ledger, world: &World<'_>) -> BTreeSet<InstanceKey> {
     let is_new = |wanted: &Instance| match wanted.role() {
         Role::Master => !ledger.cluster.is_member(wanted),
-        _ => world
-            .fresh_masters()
-            .is_ok_and(|masters| masters.zones.values().all(|zone| zone.nodeset_of(wanted.key).is_none())),
+        _ => world.fresh_masters().is_ok_and(|masters| {
+            masters
+                .zones
+                .values()
+                .all(|zone| zone.nodeset_of(wanted.key).is_none())
+        }),
     };
     let unaccounted = ledger.cluster.recovery.unaccounted.iter().copied();
     unaccounted
-        .filter(|key| ledger.records.contains_key(key) || ledger.wanted(*key).is_none_or(|new| is_new(new)))
+        .filter(|key| {
+            ledger.records.contains_key(key) || ledger.wanted(*key).is_none_or(|new| is_new(new))
+        })
         .collect()
 }
 
@@ -212,16 +341,30 @@ pub fn require_new(world: &World<'_>, wanted: &Instance) -> Result<(), Block> {
     if world.ledger.cluster.is_unsearched(wanted) {
         return Err(Block::checking("the hosts for an earlier cluster"));
     }
-    if !world.ledger.cluster.recovery.unaccounted.contains(&wanted.key) {
+    if !world
+        .ledger
+        .cluster
+        .recovery
+        .unaccounted
+        .contains(&wanted.key)
+    {
         return Ok(());
     }
     let masters = world.fresh_masters()?;
-    if wanted.role().is_node() && masters.zones.values().all(|zone| zone.nodeset_of(wanted.key).is_none()) {
+    if wanted.role().is_node()
+        && masters
+            .zones
+            .values()
+            .all(|zone| zone.nodeset_of(wanted.key).is_none())
+    {
         return Err(Block::checking("the masters"));
     }
     Err(Block::hold(
         Reason::DirectoryLost,
-        format!("the cluster knows {}, but {} on {} has no mark", wanted.key, wanted.home, wanted.host.name),
+        format!(
+            "the cluster knows {}, but {} on {} has no mark",
+            wanted.key, wanted.home, wanted.host.name
+        ),
         format!(
             "mount it and recover again with an empty `--state`, or run `adm replace {}` if it is gone",
             wanted.host.name

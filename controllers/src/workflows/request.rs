@@ -9,14 +9,18 @@ use crate::model::action::Action;
 use crate::model::caller::{Caller, Service};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::Event;
-use crate::model::names::{HostName, InstanceId, InstanceKey, PartitionId, QueueName, UserName, list};
+use crate::model::names::{
+    HostName, InstanceId, InstanceKey, PartitionId, QueueName, UserName, list,
+};
 use crate::model::role::Role;
 use crate::model::time::Timestamp;
 use crate::safety::consent;
 use crate::safety::writes::outage;
 use crate::state::consent::Consent;
 use crate::state::ledger::Ledger;
-use crate::state::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
+use crate::state::operation::{
+    Operation, OperationKind, OperationState, OperationStep, Purpose, StepState,
+};
 use crate::state::queues::{Priority, Queues, Rejection};
 use crate::state::roster::Roster;
 use crate::workflows::admission::{self, roster, waiting};
@@ -67,7 +71,9 @@ pub struct Restart {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("`{0}` is not the id of the plan in force, or of one that waits; `adm plan` shows the plan and its id")]
+    #[error(
+        "`{0}` is not the id of the plan in force, or of one that waits; `adm plan` shows the plan and its id"
+    )]
     OtherPlan(String),
     #[error("plan {0} needs no approval")]
     NothingToApprove(String),
@@ -76,7 +82,11 @@ pub enum Refusal {
     #[error("operation {0} is a repair, which cannot be paused")]
     Repair(u64),
     #[error("operation {id} is {state:?}, so it cannot be {done}")]
-    WrongState { id: u64, state: OperationState, done: &'static str },
+    WrongState {
+        id: u64,
+        state: OperationState,
+        done: &'static str,
+    },
     #[error("operation {0} belongs to an earlier revision, which is no longer in force")]
     Overtaken(u64),
     #[error("{0} has not been created")]
@@ -85,7 +95,9 @@ pub enum Refusal {
     NoLeftover(InstanceId),
     #[error("the node lists stay as they were, since the new ones leave no valid cluster: {}", list(.0))]
     Roster(Vec<Diagnostic>),
-    #[error("operation {0} has ended, and only an admin may free the slots of its hosts before they are back")]
+    #[error(
+        "operation {0} has ended, and only an admin may free the slots of its hosts before they are back"
+    )]
     HostsAway(u64),
     #[error("{0}")]
     Impossible(String),
@@ -94,12 +106,19 @@ pub enum Refusal {
     #[error(transparent)]
     Queue(#[from] Rejection),
     #[error("operation {id} is not {user}'s, who does not administer its queue, {queue}")]
-    NotTheirs { id: u64, user: UserName, queue: QueueName },
+    NotTheirs {
+        id: u64,
+        user: UserName,
+        queue: QueueName,
+    },
 }
 
 impl Request {
     pub fn restart(instances: impl IntoIterator<Item = InstanceKey>) -> Self {
-        Self::Restart(Restart { instances: instances.into_iter().collect(), ..Restart::default() })
+        Self::Restart(Restart {
+            instances: instances.into_iter().collect(),
+            ..Restart::default()
+        })
     }
 
     pub fn verb(&self) -> &'static str {
@@ -122,7 +141,10 @@ impl Request {
         match self {
             Self::Approve(plan) => format!("plan {plan}"),
             Self::ApproveDowntime(hosts) => format!("downtime on {}", list(hosts)),
-            Self::Pause(id) | Self::Resume(id) | Self::Kill(id) | Self::Prioritize { operation: id, .. } => {
+            Self::Pause(id)
+            | Self::Resume(id)
+            | Self::Kill(id)
+            | Self::Prioritize { operation: id, .. } => {
                 format!("operation {id}")
             }
             Self::Restart(restart) => list(&restart.instances),
@@ -136,10 +158,15 @@ impl Request {
 
     pub fn service(&self) -> Service {
         match self {
-            Self::Pause(_) | Self::Resume(_) | Self::Kill(_) | Self::Prioritize { .. } | Self::Restart(_) => {
-                Service::Submit
-            }
-            Self::Approve(_) | Self::ApproveDowntime(_) | Self::Override { .. } | Self::Purged(_) => Service::Approve,
+            Self::Pause(_)
+            | Self::Resume(_)
+            | Self::Kill(_)
+            | Self::Prioritize { .. }
+            | Self::Restart(_) => Service::Submit,
+            Self::Approve(_)
+            | Self::ApproveDowntime(_)
+            | Self::Override { .. }
+            | Self::Purged(_) => Service::Approve,
             Self::Rescue(rescue) => rescue.service(),
             Self::RefreshNodes { .. } | Self::RefreshQueues(_) => Service::Admin,
         }
@@ -147,14 +174,25 @@ impl Request {
 }
 
 /// A refusal leaves the ledger as it was.
-pub fn grant(ledger: &mut Ledger, request: Request, caller: &Caller, now: Timestamp) -> Result<Event, Refusal> {
+pub fn grant(
+    ledger: &mut Ledger,
+    request: Request,
+    caller: &Caller,
+    now: Timestamp,
+) -> Result<Event, Refusal> {
     let by = caller.user.as_str();
-    if let Request::Pause(id) | Request::Resume(id) | Request::Kill(id) | Request::Prioritize { operation: id, .. } =
-        request
+    if let Request::Pause(id)
+    | Request::Resume(id)
+    | Request::Kill(id)
+    | Request::Prioritize { operation: id, .. } = request
     {
         let operation = ledger.operations.find(id).ok_or(Refusal::NoOperation(id))?;
         if !ledger.may_steer(operation, caller) {
-            return Err(Refusal::NotTheirs { id, user: caller.user.clone(), queue: operation.queue.clone() });
+            return Err(Refusal::NotTheirs {
+                id,
+                user: caller.user.clone(),
+                queue: operation.queue.clone(),
+            });
         } else if request == Request::Kill(id)
             && !caller.admin
             && operation.program.is_some()
@@ -170,64 +208,141 @@ pub fn grant(ledger: &mut Ledger, request: Request, caller: &Caller, now: Timest
         Request::Pause(id) => steer(ledger, id, OperationState::Paused, by, now),
         Request::Resume(id) => steer(ledger, id, OperationState::Running, by, now),
         Request::Kill(id) => steer(ledger, id, OperationState::Killed, by, now),
-        Request::Prioritize { operation: id, priority } => {
-            let operation = ledger.operations.find_mut(id).ok_or(Refusal::NoOperation(id))?;
+        Request::Prioritize {
+            operation: id,
+            priority,
+        } => {
+            let operation = ledger
+                .operations
+                .find_mut(id)
+                .ok_or(Refusal::NoOperation(id))?;
             if !operation.is_open() {
-                return Err(Refusal::WrongState { id, state: operation.state, done: "given a priority" });
+                return Err(Refusal::WrongState {
+                    id,
+                    state: operation.state,
+                    done: "given a priority",
+                });
             }
             operation.priority = priority;
-            Ok(Event::of_operation(now, id, "Prioritized", format!("{by} made its priority {priority}")))
+            Ok(Event::of_operation(
+                now,
+                id,
+                "Prioritized",
+                format!("{by} made its priority {priority}"),
+            ))
         }
         Request::Restart(restart) => ask_for_restart(ledger, restart, caller, now),
         Request::Rescue(rescue) => rescue::grant(ledger, rescue, caller, now),
         Request::RefreshQueues(queues) => refresh_queues(ledger, *queues, by, now),
-        Request::Override { instance, partitions } => {
-            let record = ledger.records.get_mut(&instance).ok_or(Refusal::NoInstance(instance))?;
+        Request::Override {
+            instance,
+            partitions,
+        } => {
+            let record = ledger
+                .records
+                .get_mut(&instance)
+                .ok_or(Refusal::NoInstance(instance))?;
             let all: Vec<_> = partitions.iter().map(ToString::to_string).collect();
             let message = match ledger.cluster.aftermath.unverified.contains(&instance) {
                 true => {
-                    format!("{by} has partitions {} moved aside, if the masters do not list them", all.join(", "))
+                    format!(
+                        "{by} has partitions {} moved aside, if the masters do not list them",
+                        all.join(", ")
+                    )
                 }
-                false => format!("{by} lets its next stop put partitions {} at risk", all.join(", ")),
+                false => format!(
+                    "{by} lets its next stop put partitions {} at risk",
+                    all.join(", ")
+                ),
             };
             record.waived.get_or_insert_default().extend(partitions);
             Ok(Event::new(now, record.applied.label(), "Overridden", message).warn_if(true))
         }
-        Request::RefreshNodes { roster, grace } => roster::refresh_nodes(ledger, roster, grace, by, now),
+        Request::RefreshNodes { roster, grace } => {
+            roster::refresh_nodes(ledger, roster, grace, by, now)
+        }
         Request::Purged(id) => {
-            let purged = ledger.cluster.leftovers.extract_if(.., |leftover| leftover.id == id).last();
+            let purged = ledger
+                .cluster
+                .leftovers
+                .extract_if(.., |leftover| leftover.id == id)
+                .last();
             let label = purged.ok_or(Refusal::NoLeftover(id))?.instance.label();
-            Ok(Event::new(now, label, "Purged", format!("{by} erased the files that were kept")))
+            Ok(Event::new(
+                now,
+                label,
+                "Purged",
+                format!("{by} erased the files that were kept"),
+            ))
         }
     }
 }
 
 fn ask_for_restart(
     ledger: &mut Ledger,
-    Restart { instances, queue, priority }: Restart,
+    Restart {
+        instances,
+        queue,
+        priority,
+    }: Restart,
     caller: &Caller,
     now: Timestamp,
 ) -> Result<Event, Refusal> {
     let step = |key: &InstanceKey| {
-        let label = ledger.records.get(key).ok_or(Refusal::NoInstance(*key))?.applied.label();
-        Ok(OperationStep::pending(*key, label, Action::Restart, format!("{} asked for it", caller.user)))
+        let label = ledger
+            .records
+            .get(key)
+            .ok_or(Refusal::NoInstance(*key))?
+            .applied
+            .label();
+        Ok(OperationStep::pending(
+            *key,
+            label,
+            Action::Restart,
+            format!("{} asked for it", caller.user),
+        ))
     };
-    let steps = instances.iter().map(step).collect::<Result<Vec<_>, Refusal>>()?;
-    let declared = operations::declared_queue(ledger, *instances.first().ok_or(Refusal::NothingToRestart)?);
+    let steps = instances
+        .iter()
+        .map(step)
+        .collect::<Result<Vec<_>, Refusal>>()?;
+    let declared =
+        operations::declared_queue(ledger, *instances.first().ok_or(Refusal::NothingToRestart)?);
     let is_shared = |queue: &&QueueName| {
         ledger.cluster.queues.is_leaf(queue)
-            && instances.iter().all(|key| operations::declared_queue(ledger, *key) == declared)
+            && instances
+                .iter()
+                .all(|key| operations::declared_queue(ledger, *key) == declared)
     };
     let queue = queue.or(declared.filter(is_shared).cloned());
-    let (id, event) = operations::submit(ledger, OperationKind::Restart, queue.as_ref(), priority, caller, now)?;
-    ledger.operations.find_mut(id).ok_or(Refusal::NoOperation(id))?.steps = steps;
+    let (id, event) = operations::submit(
+        ledger,
+        OperationKind::Restart,
+        queue.as_ref(),
+        priority,
+        caller,
+        now,
+    )?;
+    ledger
+        .operations
+        .find_mut(id)
+        .ok_or(Refusal::NoOperation(id))?
+        .steps = steps;
     Ok(event)
 }
 
-fn refresh_queues(ledger: &mut Ledger, queues: Queues, by: &str, now: Timestamp) -> Result<Event, Refusal> {
+fn refresh_queues(
+    ledger: &mut Ledger,
+    queues: Queues,
+    by: &str,
+    now: Timestamp,
+) -> Result<Event, Refusal> {
     let is_placed = |operation: &&Operation| matches!(operation.purpose(), Purpose::Requested(_));
-    if let Some(stranded) =
-        ledger.operations.open().filter(is_placed).find(|operation| !queues.is_leaf(&operation.queue))
+    if let Some(stranded) = ledger
+        .operations
+        .open()
+        .filter(is_placed)
+        .find(|operation| !queues.is_leaf(&operation.queue))
     {
         return Err(Rejection::InUse(stranded.id, stranded.queue.clone()).into());
     }
@@ -242,8 +357,14 @@ fn refresh_queues(ledger: &mut Ledger, queues: Queues, by: &str, now: Timestamp)
 
 fn approve(ledger: &mut Ledger, plan: String, by: &str, now: Timestamp) -> Result<Event, Refusal> {
     let waiting = waiting::waiting_candidate(ledger).filter(|candidate| candidate.plan_id == plan);
-    let enacted = waiting.map(|candidate| admission::enact(ledger, candidate, now)).is_some();
-    let Some(revision) = ledger.revision.clone().filter(|revision| revision.plan_id == plan) else {
+    let enacted = waiting
+        .map(|candidate| admission::enact(ledger, candidate, now))
+        .is_some();
+    let Some(revision) = ledger
+        .revision
+        .clone()
+        .filter(|revision| revision.plan_id == plan)
+    else {
         return Err(Refusal::OtherPlan(plan));
     };
     let mut awaited = consent::awaited(ledger);
@@ -253,21 +374,49 @@ fn approve(ledger: &mut Ledger, plan: String, by: &str, now: Timestamp) -> Resul
     if awaited.is_empty() && !enacted {
         return Err(Refusal::NothingToApprove(plan));
     }
-    let consents = awaited.iter().map(|consent| consent::describe(ledger, consent));
-    let what: Vec<_> = enacted.then(|| revision.title()).into_iter().chain(consents).collect();
+    let consents = awaited
+        .iter()
+        .map(|consent| consent::describe(ledger, consent));
+    let what: Vec<_> = enacted
+        .then(|| revision.title())
+        .into_iter()
+        .chain(consents)
+        .collect();
     // A node that is empty now may be given partitions before it has gone.
     let removals = consent::removals(ledger, &revision.blueprint);
-    ledger.cluster.approved.extend(awaited.into_iter().chain(removals));
-    Ok(Event::new(now, "cluster", "Approved", format!("{by} approved plan {plan}: {}", what.join("; "))))
+    ledger
+        .cluster
+        .approved
+        .extend(awaited.into_iter().chain(removals));
+    Ok(Event::new(
+        now,
+        "cluster",
+        "Approved",
+        format!("{by} approved plan {plan}: {}", what.join("; ")),
+    ))
 }
 
 /// The datanodes that the revision restarts, while no operator has begun on it. Only `adm plan` has then seen
 /// whether that is downtime.
 fn unjudged_restarts(ledger: &Ledger) -> BTreeSet<Consent> {
-    let is_begun = ledger.operations.latest(Purpose::Rollout).is_some_and(|it| it.revision == ledger.revision_number());
-    let nodes = ledger.records.of_role(Role::DataNode).filter(|_| !is_begun).map(|record| &record.applied);
-    let changed = nodes.filter(|old| ledger.wanted(old.key).is_some_and(|new| new.hash != old.hash));
-    changed.filter(|old| !outage::allows_downtime(ledger, old.key)).map(|old| Consent::Downtime(old.key)).collect()
+    let is_begun = ledger
+        .operations
+        .latest(Purpose::Rollout)
+        .is_some_and(|it| it.revision == ledger.revision_number());
+    let nodes = ledger
+        .records
+        .of_role(Role::DataNode)
+        .filter(|_| !is_begun)
+        .map(|record| &record.applied);
+    let changed = nodes.filter(|old| {
+        ledger
+            .wanted(old.key)
+            .is_some_and(|new| new.hash != old.hash)
+    });
+    changed
+        .filter(|old| !outage::allows_downtime(ledger, old.key))
+        .map(|old| Consent::Downtime(old.key))
+        .collect()
 }
 
 fn approve_downtime(
@@ -277,20 +426,45 @@ fn approve_downtime(
     now: Timestamp,
 ) -> Result<Event, Refusal> {
     // The plan may lose sight of a stop for a moment. A consent that no stop needs is dropped with the next.
-    let nodes = ledger.records.of_role(Role::DataNode).filter(|record| hosts.contains(&record.applied.host.name));
-    let chosen: Vec<_> = nodes.map(|record| Consent::Downtime(record.applied.key)).collect();
+    let nodes = ledger
+        .records
+        .of_role(Role::DataNode)
+        .filter(|record| hosts.contains(&record.applied.host.name));
+    let chosen: Vec<_> = nodes
+        .map(|record| Consent::Downtime(record.applied.key))
+        .collect();
     if chosen.is_empty() {
-        return Err(Refusal::Impossible(format!("there is no datanode on {}", list(hosts))));
+        return Err(Refusal::Impossible(format!(
+            "there is no datanode on {}",
+            list(hosts)
+        )));
     }
-    let what: Vec<_> = chosen.iter().map(|consent| consent::describe(ledger, consent)).collect();
+    let what: Vec<_> = chosen
+        .iter()
+        .map(|consent| consent::describe(ledger, consent))
+        .collect();
     ledger.cluster.approved.extend(chosen);
-    Ok(Event::new(now, "cluster", "Approved", format!("{by} approved downtime: {}", what.join("; "))))
+    Ok(Event::new(
+        now,
+        "cluster",
+        "Approved",
+        format!("{by} approved downtime: {}", what.join("; ")),
+    ))
 }
 
-fn steer(ledger: &mut Ledger, id: u64, to: OperationState, by: &str, now: Timestamp) -> Result<Event, Refusal> {
+fn steer(
+    ledger: &mut Ledger,
+    id: u64,
+    to: OperationState,
+    by: &str,
+    now: Timestamp,
+) -> Result<Event, Refusal> {
     use OperationState::{Failed, Killed, Paused, Running};
     let revision = ledger.revision_number();
-    let operation = ledger.operations.iter_mut().find(|operation| operation.id == id);
+    let operation = ledger
+        .operations
+        .iter_mut()
+        .find(|operation| operation.id == id);
     let operation = operation.ok_or(Refusal::NoOperation(id))?;
     let (state, kind) = (operation.state, operation.kind);
     let (done, is_possible) = match to {
@@ -300,22 +474,37 @@ fn steer(ledger: &mut Ledger, id: u64, to: OperationState, by: &str, now: Timest
             "resumed",
             matches!(state, Paused | Failed | Killed)
                 && kind != OperationKind::Repair
-                && (matches!(kind, OperationKind::Rollout | OperationKind::Drain | OperationKind::Restart)
-                    || state == Paused),
+                && (matches!(
+                    kind,
+                    OperationKind::Rollout | OperationKind::Drain | OperationKind::Restart
+                ) || state == Paused),
         ),
         _ => ("killed", operation.is_open() || operation.holds_slots()),
     };
     if !is_possible {
         return Err(Refusal::WrongState { id, state, done });
     }
-    if to == Running && state != Paused && kind != OperationKind::Restart && operation.revision != revision {
+    if to == Running
+        && state != Paused
+        && kind != OperationKind::Restart
+        && operation.revision != revision
+    {
         return Err(Refusal::Overtaken(id));
     }
     // The first kill of a program gives its hosts back. The second stops waiting for them.
     let gives_up = to == Killed && !operation.is_open();
-    operation.program.iter_mut().filter(|_| gives_up).for_each(|program| program.loans.clear());
-    let is_abandoned =
-        |step: &&mut OperationStep| to == Killed && step.gate.is_some() || gives_up && step.state == StepState::Active;
-    operation.steps.iter_mut().filter(is_abandoned).for_each(|step| step.end(StepState::Abandoned, now));
+    operation
+        .program
+        .iter_mut()
+        .filter(|_| gives_up)
+        .for_each(|program| program.loans.clear());
+    let is_abandoned = |step: &&mut OperationStep| {
+        to == Killed && step.gate.is_some() || gives_up && step.state == StepState::Active
+    };
+    operation
+        .steps
+        .iter_mut()
+        .filter(is_abandoned)
+        .for_each(|step| step.end(StepState::Abandoned, now));
     Ok(operation.enter(to, format!("{done} by {by}"), now))
 }

@@ -14,27 +14,55 @@ use crate::state::provided::Provided;
 
 /// The policy that counts when a manifest goes is the last that it had, whether or not the masters answered then.
 pub(crate) fn follow_deletion_policies(ledger: &mut Ledger) {
-    let Some(revision) = ledger.revision.clone() else { return };
-    let (declared, Provided { users, volumes }) = (&revision.blueprint.storage, &mut ledger.cluster.provided);
+    let Some(revision) = ledger.revision.clone() else {
+        return;
+    };
+    let (declared, Provided { users, volumes }) =
+        (&revision.blueprint.storage, &mut ledger.cluster.provided);
     let follow = |kept: &mut Deletion, wanted: Option<Deletion>| {
         *kept = wanted.unwrap_or(*kept);
         wanted.is_some() || *kept == Deletion::Delete
     };
-    users.retain(|name, kept| follow(&mut kept.deletion, declared.users.get(name).map(|it| it.deletion)));
-    volumes.retain(|name, kept| follow(&mut kept.settled.deletion, declared.volumes.get(name).map(|it| it.deletion)));
+    users.retain(|name, kept| {
+        follow(
+            &mut kept.deletion,
+            declared.users.get(name).map(|it| it.deletion),
+        )
+    });
+    volumes.retain(|name, kept| {
+        follow(
+            &mut kept.settled.deletion,
+            declared.volumes.get(name).map(|it| it.deletion),
+        )
+    });
 }
 
 pub(crate) fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let Some((revision, catalog)) = ledger.revision.clone().zip(observed.catalog()) else { return Vec::new() };
+    let Some((revision, catalog)) = ledger.revision.clone().zip(observed.catalog()) else {
+        return Vec::new();
+    };
     let (declared, cluster) = (&revision.blueprint.storage, &mut ledger.cluster);
     for (name, view) in &catalog.users {
-        user::learn(&mut cluster.provided, name, declared.users.get(name), view.as_ref());
+        user::learn(
+            &mut cluster.provided,
+            name,
+            declared.users.get(name),
+            view.as_ref(),
+        );
     }
     let learn = |(name, view): (&ResourceName, &Option<VolumeView>)| {
-        let news = volume::learn(&mut cluster.provided, name, declared.volumes.get(name), view.as_ref())?;
+        let news = volume::learn(
+            &mut cluster.provided,
+            name,
+            declared.volumes.get(name),
+            view.as_ref(),
+        )?;
         Some(Event::new(now, ResourceId::volume(name), "VolumeLost", news).warn_if(true))
     };
-    let settled = catalog.volumes.iter().filter(|(name, _)| !observed.is_being_provided(&ResourceId::volume(name)));
+    let settled = catalog
+        .volumes
+        .iter()
+        .filter(|(name, _)| !observed.is_being_provided(&ResourceId::volume(name)));
     let events = settled.filter_map(learn).collect();
     // A consent serves once.
     let Provided { users, volumes } = &cluster.provided;

@@ -35,14 +35,23 @@ pub fn caller(user: &str, groups: &[&str]) -> Caller {
 }
 
 fn services(policy: &AccessPolicy, caller: &Caller) -> String {
-    let allowed = Service::ALL.into_iter().filter(|service| policy.permit(caller, *service).is_ok());
-    allowed.map(|service| service.to_string()).collect::<Vec<_>>().join(" ")
+    let allowed = Service::ALL
+        .into_iter()
+        .filter(|service| policy.permit(caller, *service).is_ok());
+    allowed
+        .map(|service| service.to_string())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn the_first_space_parts_users_from_groups() {
     for (text, users, groups) in [
-        ("ada,bo night,day", &["ada", "bo"][..], &["day", "night"][..]),
+        (
+            "ada,bo night,day",
+            &["ada", "bo"][..],
+            &["day", "night"][..],
+        ),
         (" night", &[], &["night"]),
         ("night", &["night"], &[]),
         (",ada,,ada,  night , day,", &["ada"], &["day", "night"]),
@@ -50,11 +59,28 @@ fn the_first_space_parts_users_from_groups() {
         ("   ", &[], &[]),
     ] {
         let acl = Acl::parse(text);
-        assert!(!acl.all && acl.users.iter().map(|user| user.as_str()).eq(users.iter().copied()), "{text}: {acl:?}");
-        assert!(acl.groups.iter().map(|group| group.as_str()).eq(groups.iter().copied()), "{text}: {acl:?}");
+        assert!(
+            !acl.all
+                && acl
+                    .users
+                    .iter()
+                    .map(|user| user.as_str())
+                    .eq(users.iter().copied()),
+            "{text}: {acl:?}"
+        );
+        assert!(
+            acl.groups
+                .iter()
+                .map(|group| group.as_str())
+                .eq(groups.iter().copied()),
+            "{text}: {acl:?}"
+        );
     }
     for text in ["*", "  * ", "ada *", "* night"] {
-        assert!(Acl::parse(text).allows(&"anyone".into(), &[].into()), "{text}");
+        assert!(
+            Acl::parse(text).allows(&"anyone".into(), &[].into()),
+            "{text}"
+        );
     }
     assert!(!Acl::parse("Ada Night").allows(&"ada".into(), &["night".into()].into()));
 }
@@ -73,18 +99,35 @@ fn an_acl_that_misleads_is_warned_of_and_still_read_as_hadoop_reads_it() {
         ("{users: ['ada,bo']}", "is the name of one user"),
     ] {
         let (policy, diagnostics) = read(&format!("# rights\nadmins: {acl}"));
-        let [Diagnostic { at, level: Level::Warning, message, .. }] = &diagnostics[..] else {
+        let [
+            Diagnostic {
+                at,
+                level: Level::Warning,
+                message,
+                ..
+            },
+        ] = &diagnostics[..]
+        else {
             panic!("{diagnostics:?}")
         };
-        assert!(policy.is_some() && at.line == 2 && message.contains(warning), "{acl}: {message}");
+        assert!(
+            policy.is_some() && at.line == 2 && message.contains(warning),
+            "{acl}: {message}"
+        );
     }
-    assert_eq!(policy("admins: 'ada,bo ops, dev'"), policy("admins: {users: [bo, ada], groups: [ops, dev]}"));
+    assert_eq!(
+        policy("admins: 'ada,bo ops, dev'"),
+        policy("admins: {users: [bo, ada], groups: [ops, dev]}")
+    );
 }
 
 #[test]
 fn all_is_closed_until_it_is_opened_and_a_blocked_list_wins() {
     let everything = "read submit approve lease credentials logs admin";
-    assert_eq!(services(&AccessPolicy::default(), &caller("ada", &["root"])), "");
+    assert_eq!(
+        services(&AccessPolicy::default(), &caller("ada", &["root"])),
+        ""
+    );
     let policy = policy(
         "admins: ada,eve,fay
 services:
@@ -103,20 +146,30 @@ services:
     ] {
         assert_eq!(services(&policy, &caller(user, groups)), allowed, "{user}");
     }
-    assert_eq!(policy.permit(&caller("bo", &[]), Service::Admin), Err(Denial::NoAdmin("bo".into())));
+    assert_eq!(
+        policy.permit(&caller("bo", &[]), Service::Admin),
+        Err(Denial::NoAdmin("bo".into()))
+    );
 }
 
 #[test]
 fn a_proxy_acts_only_for_those_listed_and_never_for_a_superuser() {
     let policy = policy("proxyUsers: {portal: ' dev', any: '*'}");
-    let may = |proxy, user, groups| policy.permit_proxy(&caller(proxy, &[]), &caller(user, groups)).is_ok();
+    let may = |proxy, user, groups| {
+        policy
+            .permit_proxy(&caller(proxy, &[]), &caller(user, groups))
+            .is_ok()
+    };
     assert!(may("portal", "ada", &["dev"]) && may("any", "bo", &[]) && may("root", "bo", &[]));
     assert!(!may("portal", "bo", &[]) && !may("ada", "bo", &["dev"]) && !may("any", "root", &[]));
 }
 
 #[test]
 fn a_refresh_takes_one_section() {
-    let (mut held, new) = (policy("admins: ada\nservices: {read: ada}"), policy("admins: bo\nservices: {read: bo}"));
+    let (mut held, new) = (
+        policy("admins: ada\nservices: {read: ada}"),
+        policy("admins: bo\nservices: {read: bo}"),
+    );
     held.take(Section::Services, new);
     assert_eq!(held, policy("admins: ada\nservices: {read: bo}"));
 }
@@ -128,14 +181,20 @@ fn a_policy_with_a_mistake_is_no_policy() {
         ("# soon\n", 1, "empty"),
         ("admins: ada\nservice: {}", 2, "no field `service`"),
         ("services:\n  read: {alow: ada}", 2, "no field `alow`"),
-        ("services:\n  read: {users: [ada], blocked: bo}", 2, "no field `blocked`"),
+        (
+            "services:\n  read: {users: [ada], blocked: bo}",
+            2,
+            "no field `blocked`",
+        ),
         ("admins: [ada]", 1, "a list is no ACL"),
         ("nodes:\n  exclude: h1", 2, "expected a list"),
         ("admins: ada\n---\nadmins: bo", 3, "one document"),
         ("admins: ada\nadmins: bo", 2, "admins"),
     ] {
         let (policy, diagnostics) = read(text);
-        let found = diagnostics.iter().any(|fault| fault.at.line == line && fault.message.contains(cause));
+        let found = diagnostics
+            .iter()
+            .any(|fault| fault.at.line == line && fault.message.contains(cause));
         assert!(policy.is_none() && found, "{text}: {diagnostics:?}");
     }
 }

@@ -15,7 +15,10 @@ fn a_mistake_is_put_right_by_stopping_clearing_and_creating_everything() {
         |sim| sim.edit("name: east", "name: west"),
         |sim| sim.edit("192.0.2.3", "192.0.2.33"),
         |sim| sim.revise(|folder| folder.deploy(Master, "{hosts: [h1, h2, h4]}")),
-        |sim| sim.host("h2").wipe("/var/lib/cubefs/demo/master-17010/store"),
+        |sim| {
+            sim.host("h2")
+                .wipe("/var/lib/cubefs/demo/master-17010/store")
+        },
     ];
     for mistake in mistakes {
         let mut sim = Sim::formed(Folder::small());
@@ -82,7 +85,10 @@ fn a_partition_that_appears_while_the_servers_stop_brings_them_back_as_they_were
     assert_eq!(sim.next_orders()[0], "stop h1/master");
     sim.create_volume();
     let orders = sim.settle().join(", ");
-    assert!(orders.split(", ").all(|order| order.starts_with("start")), "{orders}");
+    assert!(
+        orders.split(", ").all(|order| order.starts_with("start")),
+        "{orders}"
+    );
     assert!(sim.status.instances.iter().all(|instance| instance.ready));
     sim.assert_held("h1/datanode", Reason::FixedChangeHeld);
 }

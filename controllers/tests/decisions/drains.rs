@@ -15,7 +15,11 @@ const WITHOUT_H3: &str = "{hosts: [h1, h2, h4, h5]}";
 
 /// Nodes on h1 to h5, of which the last two are empty. A datanode needs two batches.
 fn five() -> Sim {
-    let mut sim = Sim::formed(Folder::with_hosts(5).deploy(MetaNode, ALL).deploy(DataNode, ALL));
+    let mut sim = Sim::formed(
+        Folder::with_hosts(5)
+            .deploy(MetaNode, ALL)
+            .deploy(DataNode, ALL),
+    );
     (7..=12).for_each(|id| sim.create_partition(id, &["h1", "h2", "h3"]));
     sim.with_volume()
 }
@@ -37,19 +41,41 @@ fn a_node_is_drained_in_batches_once_its_exact_plan_is_approved() {
         let (mut sim, who) = (five(), format!("h3/{role}"));
         sim.revise(|folder| folder.deploy(role, WITHOUT_H3));
         let first = sim.forecast();
-        assert_eq!(first.steps[0].moves, Some(Moves { partitions: 12, bytes: 120, room_left: Some(1880) }));
+        assert_eq!(
+            first.steps[0].moves,
+            Some(Moves {
+                partitions: 12,
+                bytes: 120,
+                room_left: Some(1880)
+            })
+        );
         sim.edit("name: masters", "name: renamed");
         assert_eq!(
-            request::grant(&mut sim.ledger, Request::Approve(first.id.clone()), &ada(), sim.now),
+            request::grant(
+                &mut sim.ledger,
+                Request::Approve(first.id.clone()),
+                &ada(),
+                sim.now
+            ),
             Err(Refusal::OtherPlan(first.id))
         );
         assert_eq!(sim.settle(), NOTHING);
         sim.assert_held(&who, Reason::AwaitingApproval);
 
         sim.approve();
-        assert_eq!(sim.settle(), [vec![format!("drain {who}"); batches], vec![format!("delete {who}")]].concat());
+        assert_eq!(
+            sim.settle(),
+            [
+                vec![format!("drain {who}"); batches],
+                vec![format!("delete {who}")]
+            ]
+            .concat()
+        );
         sim.assert_ready();
-        assert_eq!((sim.operation_states(), sim.status.removed.len()), (vec![Succeeded], 1));
+        assert_eq!(
+            (sim.operation_states(), sim.status.removed.len()),
+            (vec![Succeeded], 1)
+        );
     }
 }
 
@@ -66,15 +92,36 @@ fn an_approval_does_not_outlive_its_revision() {
 #[test]
 fn an_empty_node_just_goes_and_follows_a_new_port() {
     let mut sim = five();
-    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h3]}, {host: h4, config: {listen: 18000}}"));
-    assert_eq!(sim.settle().iter().filter(|orders| orders.contains("create h4/datanode")).count(), 1);
+    sim.revise(|folder| {
+        folder.deploy(
+            DataNode,
+            "{hosts: [h1, h2, h3]}, {host: h4, config: {listen: 18000}}",
+        )
+    });
+    assert_eq!(
+        sim.settle()
+            .iter()
+            .filter(|orders| orders.contains("create h4/datanode"))
+            .count(),
+        1
+    );
     sim.assert_ready();
-    assert_eq!((sim.instance("h4/datanode").key.listen, sim.status.removed.len()), (18000, 2));
+    assert_eq!(
+        (
+            sim.instance("h4/datanode").key.listen,
+            sim.status.removed.len()
+        ),
+        (18000, 2)
+    );
 }
 
 #[test]
 fn prune_limit_lets_that_many_go_unasked_but_never_a_whole_resource() {
-    let limited = |folder: Folder| folder.edit("  vars:", "  prune: {limit: 1}\n  vars:").deploy(DataNode, WITHOUT_H3);
+    let limited = |folder: Folder| {
+        folder
+            .edit("  vars:", "  prune: {limit: 1}\n  vars:")
+            .deploy(DataNode, WITHOUT_H3)
+    };
     let mut sim = five();
     sim.revise(|folder| limited(folder).deploy(MetaNode, WITHOUT_H3));
     assert_eq!(sim.settle(), NOTHING);
@@ -96,22 +143,38 @@ fn too_few_nodes_or_too_little_room_is_refused_with_the_arithmetic() {
     sim.approve();
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/datanode", Reason::NoRoom);
-    assert_eq!(sim.block("h3/datanode").message, "the datanodes that stay lack 10 B: 120 B to move > 110 B of room");
+    assert_eq!(
+        sim.block("h3/datanode").message,
+        "the datanodes that stay lack 10 B: 120 B to move > 110 B of room"
+    );
 
     let mut sim = Sim::live();
     sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2]}"));
     sim.settle();
-    assert!(sim.block("h3/datanode").message.ends_with("2 stay - 2 that have one = 0 < 1"));
+    assert!(
+        sim.block("h3/datanode")
+            .message
+            .ends_with("2 stay - 2 that have one = 0 < 1")
+    );
     sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h4]}"));
     sim.approve();
-    assert_eq!(sim.settle(), ["create h4/datanode", "drain h3/datanode", "delete h3/datanode"]);
+    assert_eq!(
+        sim.settle(),
+        [
+            "create h4/datanode",
+            "drain h3/datanode",
+            "delete h3/datanode"
+        ]
+    );
 }
 
 #[test]
 fn drains_that_overlap_go_one_after_the_other_whatever_the_budget() {
     let mut sim = five();
     sim.revise(|folder| {
-        folder.deploy(DataNode, "{hosts: [h1, h4, h5]}").edit("rollout: {", "rollout: {maxUnavailable: 5, ")
+        folder
+            .deploy(DataNode, "{hosts: [h1, h4, h5]}")
+            .edit("rollout: {", "rollout: {maxUnavailable: 5, ")
     });
     sim.approve();
     let drains: Vec<_> = sim
@@ -130,9 +193,20 @@ fn a_peer_stops_only_between_batches_and_goes_before_the_next() {
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_waits("h1/datanode", Reason::Draining);
     (sim.masters.drains, sim.masters.unwell) = (None, [1].into());
-    assert_eq!(sim.settle(), NOTHING, "the repair of partition 1 has not finished");
+    assert_eq!(
+        sim.settle(),
+        NOTHING,
+        "the repair of partition 1 has not finished"
+    );
     sim.masters.unwell.clear();
-    assert_eq!(sim.settle(), ["restart h1/datanode", "drain h3/datanode", "delete h3/datanode"]);
+    assert_eq!(
+        sim.settle(),
+        [
+            "restart h1/datanode",
+            "drain h3/datanode",
+            "delete h3/datanode"
+        ]
+    );
 }
 
 #[test]
@@ -144,7 +218,10 @@ fn putting_the_manifests_back_cancels_what_has_not_happened() {
     assert_eq!(sim.settle(), ["reopen h3/datanode"]);
     sim.assert_ready();
     assert_eq!(
-        (sim.operation_states(), sim.server("h3/datanode").listed.clone()),
+        (
+            sim.operation_states(),
+            sim.server("h3/datanode").listed.clone()
+        ),
         (vec![Cancelled], Some([11, 12].into()))
     );
 }
@@ -166,7 +243,11 @@ fn a_failed_batch_stalls_with_the_masters_words_until_it_is_resumed() {
     sim.masters.drains = Some(DrainProgress::Failed("partition 3: no disk".into()));
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/datanode", Reason::OperationFailed);
-    assert!(sim.block("h3/datanode").message.ends_with("partition 3: no disk"));
+    assert!(
+        sim.block("h3/datanode")
+            .message
+            .ends_with("partition 3: no disk")
+    );
     assert_eq!(sim.operation_states(), [Failed]);
     sim.masters.drains = None;
     sim.request(Request::Resume(1));
@@ -198,22 +279,36 @@ fn a_disk_is_drained_before_its_node_restarts_without_it_and_can_be_added_again(
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/datanode", Reason::AwaitingApproval);
     sim.approve();
-    assert_eq!(sim.settle(), ["drain", "restart", "release", "release"].map(|action| format!("{action} h3/datanode")));
+    assert_eq!(
+        sim.settle(),
+        ["drain", "restart", "release", "release"].map(|action| format!("{action} h3/datanode"))
+    );
     sim.assert_ready();
-    assert_eq!(sim.server("h3/datanode").listed, Some([1, 3, 5, 7, 9, 11].into()));
+    assert_eq!(
+        sim.server("h3/datanode").listed,
+        Some([1, 3, 5, 7, 9, 11].into())
+    );
     assert_eq!(sim.status.removed[0].paths, ["/disk1".into()].into());
 
     sim.revise(|folder| folder.deploy(DataNode, ALL));
     assert_eq!(sim.settle(), ["restart h3/datanode"]);
     assert!(sim.status.removed.is_empty() && sim.server("h3/datanode").closed_disks.is_empty());
-    assert!(!sim.host("h3").directory("/disk1").mark.as_ref().unwrap().is_removed());
+    assert!(
+        !sim.host("h3")
+            .directory("/disk1")
+            .mark
+            .as_ref()
+            .unwrap()
+            .is_removed()
+    );
 }
 
 #[test]
 fn an_operator_killed_around_any_order_of_a_drain_ends_in_the_same_place() {
     for (entries, left) in [(WITHOUT_H3, 0), (ONE_DISK_ON_H3, 6)] {
-        for (cut, turns) in
-            [Cut::BeforeActing, Cut::BeforeRecording].into_iter().flat_map(|cut| (0..7).map(move |n| (cut, n)))
+        for (cut, turns) in [Cut::BeforeActing, Cut::BeforeRecording]
+            .into_iter()
+            .flat_map(|cut| (0..7).map(move |n| (cut, n)))
         {
             let mut sim = five();
             sim.revise(|folder| folder.deploy(DataNode, entries));
@@ -222,7 +317,10 @@ fn an_operator_killed_around_any_order_of_a_drain_ends_in_the_same_place() {
             sim.turn_and_die(cut);
             sim.settle();
             sim.assert_ready();
-            assert_eq!(sim.server("h5/datanode").listed.as_ref().unwrap().len(), 12 - left);
+            assert_eq!(
+                sim.server("h5/datanode").listed.as_ref().unwrap().len(),
+                12 - left
+            );
             assert_eq!(sim.status.removed.len(), 1);
         }
     }
@@ -235,16 +333,26 @@ fn a_dead_node_is_drained_before_the_peer_that_waits_for_it() {
     sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h4, h5]}"));
     sim.approve();
     let orders = sim.settle();
-    assert_eq!((orders[0].as_str(), orders.last().unwrap().as_str()), ("drain h3/datanode", "delete h2/datanode"));
+    assert_eq!(
+        (orders[0].as_str(), orders.last().unwrap().as_str()),
+        ("drain h3/datanode", "delete h2/datanode")
+    );
 }
 
 #[test]
 fn no_batch_begins_while_a_node_that_may_be_given_it_restarts() {
     let mut sim = five();
     sim.request(Request::restart([sim.instance("h4/metanode").key]));
-    sim.revise(|folder| folder.deploy(MetaNode, WITHOUT_H3).edit("rollout: {", "rollout: {maxUnavailable: 5, "));
+    sim.revise(|folder| {
+        folder
+            .deploy(MetaNode, WITHOUT_H3)
+            .edit("rollout: {", "rollout: {maxUnavailable: 5, ")
+    });
     sim.approve();
-    assert_eq!(sim.settle()[..2], ["restart h4/metanode", "drain h3/metanode"]);
+    assert_eq!(
+        sim.settle()[..2],
+        ["restart h4/metanode", "drain h3/metanode"]
+    );
 }
 
 #[test]
@@ -254,11 +362,19 @@ fn a_metadata_partition_that_is_left_a_replica_short_stops_the_drain() {
     sim.approve();
     assert_eq!(sim.next_orders(), ["drain h3/metanode"]);
     sim.masters.batches.clear();
-    sim.server("h3/metanode").listed.as_mut().unwrap().remove(&1);
+    sim.server("h3/metanode")
+        .listed
+        .as_mut()
+        .unwrap()
+        .remove(&1);
     sim.masters.unwell = [1].into();
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/metanode", Reason::OperationFailed);
-    assert!(sim.block("h3/metanode").message.contains("/metaReplica/add?id=1"));
+    assert!(
+        sim.block("h3/metanode")
+            .message
+            .contains("/metaReplica/add?id=1")
+    );
 }
 
 #[test]
@@ -269,7 +385,10 @@ fn killing_a_drain_frees_its_slot_and_an_override_lets_a_peer_stop() {
     assert_eq!(sim.settle(), NOTHING);
     sim.request(Request::Kill(1));
     assert_eq!(sim.settle(), ["restart h2/metanode"]);
-    sim.request(Request::Override { instance, partitions: sim.block("h1/datanode").partitions.clone() });
+    sim.request(Request::Override {
+        instance,
+        partitions: sim.block("h1/datanode").partitions.clone(),
+    });
     assert_eq!(sim.settle(), ["restart h1/datanode"]);
 }
 
@@ -279,7 +398,9 @@ fn a_node_that_has_left_the_manifests_is_found_after_lost_state_and_still_needs_
     sim.give_replica("h5/datanode", 1);
     sim.give_replica("h5/metanode", 1);
     sim.revise(|folder| {
-        folder.deploy(DataNode, "{hosts: [h1, h2, h3, h4]}").deploy(MetaNode, "{hosts: [h1, h2, h3, h4]}")
+        folder
+            .deploy(DataNode, "{hosts: [h1, h2, h3, h4]}")
+            .deploy(MetaNode, "{hosts: [h1, h2, h3, h4]}")
     });
     sim.lose_state();
     assert_eq!(sim.settle(), NOTHING);

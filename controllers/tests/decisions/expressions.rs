@@ -8,8 +8,14 @@ use crate::folder::{Folder, on};
 
 /// A key that adm does not know keeps the type of its value.
 fn with_value(text: &str) -> Folder {
-    let folder = Folder::small().edit("192.0.2.1}", "one.example.com, ip: 192.0.2.1, labels: {disk: hdd}}");
-    folder.deploy(MetaNode, &format!("{{host: h1, config: {{value: {}}}}}", json!(text)))
+    let folder = Folder::small().edit(
+        "192.0.2.1}",
+        "one.example.com, ip: 192.0.2.1, labels: {disk: hdd}}",
+    );
+    folder.deploy(
+        MetaNode,
+        &format!("{{host: h1, config: {{value: {}}}}}", json!(text)),
+    )
 }
 
 #[test]
@@ -18,17 +24,30 @@ fn an_expression_sees_vars_host_and_replica_and_stays_inside_its_value() {
         ("${ 100 + replica * 2 }", json!(100)),
         ("${ [replica == 0, vars.meta] }", json!([true, "warn"])),
         ("${ host.name }@${host.ip}:${ 1 }", json!("h1@192.0.2.1:1")),
-        ("${ [host.hostname, host.zone, host.nodeset] | join(' ') }", json!("one.example.com east rack1")),
+        (
+            "${ [host.hostname, host.zone, host.nodeset] | join(' ') }",
+            json!("one.example.com east rack1"),
+        ),
         ("${ host.labels.disk | upper }", json!("HDD")),
         ("${ host.labels.rack | default('none') }", json!("none")),
         ("${ '%02d' | format(replica) }", json!("00")),
-        ("${ range(3) | sort(reverse=true) | list }", json!([2, 1, 0])),
+        (
+            "${ range(3) | sort(reverse=true) | list }",
+            json!([2, 1, 0]),
+        ),
         ("${ {'a': '}'}['a'] }", json!("}")),
         ("${ 'a\\nlisten: 1' }", json!("a\nlisten: 1")),
         ("${ '${ replica }' }", json!("${ replica }")),
-        ("$${ replica } is ${ replica }, for $5", json!("${ replica } is 0, for $5")),
+        (
+            "$${ replica } is ${ replica }, for $5",
+            json!("${ replica } is 0, for $5"),
+        ),
     ] {
-        assert_eq!(on(&with_value(text).blueprint(), "h1", MetaNode)[0].config["value"], value, "{text}");
+        assert_eq!(
+            on(&with_value(text).blueprint(), "h1", MetaNode)[0].config["value"],
+            value,
+            "{text}"
+        );
     }
 }
 
@@ -36,12 +55,21 @@ fn an_expression_sees_vars_host_and_replica_and_stays_inside_its_value() {
 fn auto_add_counts_up_for_each_host_and_counter() {
     let config = r#"config: {a: "${ auto_add('a', 10) }", b: "${ auto_add('b', 20) }"}"#;
     let blueprint = Folder::small()
-        .deploy(MetaNode, &format!("{{host: h1, replica: 2, {config}}}, {{host: h2, {config}}}"))
+        .deploy(
+            MetaNode,
+            &format!("{{host: h1, replica: 2, {config}}}, {{host: h2, {config}}}"),
+        )
         .deploy(DataNode, &format!("{{host: h1, {config}}}"))
         .blueprint();
-    let counted: Vec<_> =
-        blueprint.instances.iter().filter_map(|node| Some([node.config.get("a")?, &node.config["b"]])).collect();
-    assert_eq!(json!(counted), json!([[10, 20], [11, 21], [10, 20], [12, 22]]));
+    let counted: Vec<_> = blueprint
+        .instances
+        .iter()
+        .filter_map(|node| Some([node.config.get("a")?, &node.config["b"]]))
+        .collect();
+    assert_eq!(
+        json!(counted),
+        json!([[10, 20], [11, 21], [10, 20], [12, 22]])
+    );
 }
 
 #[test]
@@ -57,7 +85,10 @@ fn an_expression_that_is_wrong_or_builds_a_huge_value_is_refused() {
         ("${ 1 / replica }", "finite"),
         ("a${ [1] }", "cannot be part of a text"),
         (&format!("${{ {}1 }}", "1+".repeat(500)), "longer than 1000"),
-        (&format!("${{ {}1{} }}", "(".repeat(400), ")".repeat(400)), "failed"),
+        (
+            &format!("${{ {}1{} }}", "(".repeat(400), ")".repeat(400)),
+            "failed",
+        ),
         ("${ 'x' * 1000000 }", "only numbers"),
         ("${ 'x' * 10 ** 12 }", "only numbers"),
         ("${ [0] * 10 ** 12 }", "only numbers"),
@@ -69,11 +100,22 @@ fn an_expression_that_is_wrong_or_builds_a_huge_value_is_refused() {
         ("${ range(10 ** 12) }", "too many"),
         ("${ 'x' | indent(10 ** 12, true) }", "unknown"),
         ("${ '%999999999999d' | format(1) }", "too large"),
-        (&format!("${{ 'x'{} }}", " | replace('x', 'xxxxxxxxxxxxxxxxxxxx')".repeat(9)), "too large"),
+        (
+            &format!(
+                "${{ 'x'{} }}",
+                " | replace('x', 'xxxxxxxxxxxxxxxxxxxx')".repeat(9)
+            ),
+            "too large",
+        ),
     ] {
         let errors = with_value(text).errors();
-        let [error] = &errors[..] else { panic!("{text}: {errors:?}") };
+        let [error] = &errors[..] else {
+            panic!("{text}: {errors:?}")
+        };
         assert_eq!(error.code, Code::Expression, "{text}");
-        assert!(format!("{} {}", error.message, error.help).contains(mentions), "{text}: {error:?}");
+        assert!(
+            format!("{} {}", error.message, error.help).contains(mentions),
+            "{text}: {error:?}"
+        );
     }
 }

@@ -16,9 +16,14 @@ pub struct Folder(pub Files);
 impl Folder {
     /// The full example, a file for each kind.
     pub fn good() -> Self {
-        let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/good")).unwrap();
+        let entries =
+            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/good"))
+                .unwrap();
         let read = |entry: fs::DirEntry| {
-            (entry.file_name().into_string().unwrap().into(), fs::read_to_string(entry.path()).unwrap())
+            (
+                entry.file_name().into_string().unwrap().into(),
+                fs::read_to_string(entry.path()).unwrap(),
+            )
         };
         Self(entries.map(Result::unwrap).map(read).collect())
     }
@@ -42,20 +47,35 @@ impl Folder {
     /// Replaces the first `old` in the folder.
     #[track_caller]
     pub fn edit(mut self, old: &str, new: &str) -> Self {
-        let text = self.0.values_mut().find(|text| text.contains(old)).expect(old);
+        let text = self
+            .0
+            .values_mut()
+            .find(|text| text.contains(old))
+            .expect(old);
         *text = text.replacen(old, new, 1);
         self
     }
 
     /// Rewrites every file.
     pub fn map(self, rewrite: impl Fn(&str) -> String) -> Self {
-        Self(self.0.into_iter().map(|(file, text)| (file, rewrite(&text))).collect())
+        Self(
+            self.0
+                .into_iter()
+                .map(|(file, text)| (file, rewrite(&text)))
+                .collect(),
+        )
     }
 
     /// Gives a role of [`Self::small`] other deploy entries.
     pub fn deploy(self, role: Role, entries: &str) -> Self {
         let end = format!(" # {role}s");
-        let line = self.0.values().flat_map(|text| text.lines()).find(|line| line.ends_with(&end)).unwrap().to_owned();
+        let line = self
+            .0
+            .values()
+            .flat_map(|text| text.lines())
+            .find(|line| line.ends_with(&end))
+            .unwrap()
+            .to_owned();
         self.edit(&line, &format!("  deploy: [{entries}]{end}"))
     }
 
@@ -65,17 +85,28 @@ impl Folder {
 
     #[track_caller]
     pub fn blueprint(&self) -> Blueprint {
-        let Resolved { blueprint, diagnostics } = self.resolve();
+        let Resolved {
+            blueprint,
+            diagnostics,
+        } = self.resolve();
         blueprint.ok_or(diagnostics).unwrap()
     }
 
     /// Without the warning that every cluster of three gets.
     pub fn remarks(&self) -> Vec<Diagnostic> {
-        self.resolve().diagnostics.into_iter().filter(|found| found.code != Code::NoSpare).collect()
+        self.resolve()
+            .diagnostics
+            .into_iter()
+            .filter(|found| found.code != Code::NoSpare)
+            .collect()
     }
 
     pub fn errors(&self) -> Vec<Diagnostic> {
-        self.resolve().diagnostics.into_iter().filter(|found| found.level == Level::Error).collect()
+        self.resolve()
+            .diagnostics
+            .into_iter()
+            .filter(|found| found.level == Level::Error)
+            .collect()
     }
 
     pub fn error_codes(&self) -> Vec<Code> {
@@ -86,9 +117,14 @@ impl Folder {
 /// The instances of a role on a host, in order of port.
 pub fn on<'a>(blueprint: &'a Blueprint, host: &str, role: Role) -> Vec<&'a Instance> {
     let all = blueprint.instances.iter().map(|instance| &**instance);
-    all.filter(|instance| instance.host.name.as_str() == host && instance.role() == role).collect()
+    all.filter(|instance| instance.host.name.as_str() == host && instance.role() == role)
+        .collect()
 }
 
 pub fn hashes(blueprint: &Blueprint) -> Vec<&str> {
-    blueprint.instances.iter().map(|instance| instance.hash.as_str()).collect()
+    blueprint
+        .instances
+        .iter()
+        .map(|instance| instance.hash.as_str())
+        .collect()
 }

@@ -47,7 +47,10 @@ fn a_count_that_starts_over_or_a_return_to_an_earlier_reason_is_no_progress() {
         (Reason::Rebuilding, Some(2), false),
         (Reason::Rebuilding, Some(1), true),
     ] {
-        status.instances[0].block = Some(Block { left, ..Block::wait(reason, "") });
+        status.instances[0].block = Some(Block {
+            left,
+            ..Block::wait(reason, "")
+        });
         assert_eq!(headway.advances(&status), is_progress, "{reason}: {left:?}");
     }
 }
@@ -68,7 +71,8 @@ fn a_server_that_is_repaired_again_and_again_is_no_progress() {
 
 #[test]
 fn a_drain_advances_when_fewer_partitions_are_left_than_ever() {
-    let mut sim = Sim::formed(Folder::with_hosts(5).deploy(DataNode, "{selector: {}}")).with_volume();
+    let mut sim =
+        Sim::formed(Folder::with_hosts(5).deploy(DataNode, "{selector: {}}")).with_volume();
     sim.masters.drains = Some(DrainProgress::Running);
     sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h4, h5]}"));
     sim.approve();
@@ -77,6 +81,11 @@ fn a_drain_advances_when_fewer_partitions_are_left_than_ever() {
     for (left, is_progress) in [(6, false), (5, true), (6, false), (5, false), (3, true)] {
         sim.server("h3/datanode").listed = Some((1..=left).collect());
         sim.settle();
-        assert_eq!(headway.advances(&sim.status), is_progress, "{:?}", sim.block("h3/datanode"));
+        assert_eq!(
+            headway.advances(&sim.status),
+            is_progress,
+            "{:?}",
+            sim.block("h3/datanode")
+        );
     }
 }

@@ -1,6 +1,8 @@
 //! What a cluster with data does not do unasked, and the way out of each hold.
 
-use adm_controllers::model::block::Reason::{AwaitingApproval, DowntimeNotAllowed, FixedChangeHeld, NoRoom};
+use adm_controllers::model::block::Reason::{
+    AwaitingApproval, DowntimeNotAllowed, FixedChangeHeld, NoRoom,
+};
 use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
 use adm_controllers::state::observed::State;
 
@@ -14,14 +16,38 @@ fn a_held_change_touches_nothing_and_putting_the_manifests_back_ends_it() {
     for (who, reason, folder) in [
         ("h3/datanode", NoRoom, deploy(DataNode, "{hosts: [h1, h2]}")),
         ("h1/metanode", NoRoom, deploy(MetaNode, "")),
-        ("h3/master", AwaitingApproval, deploy(Master, "{hosts: [h1, h2]}")),
-        ("h4/master", AwaitingApproval, deploy(Master, "{hosts: [h1, h2, h4]}")),
-        ("h1/master", FixedChangeHeld, edit("name: demo", "name: other")),
-        ("h1/master", FixedChangeHeld, edit("  vars:", "  dataRoot: /srv\n  vars:")),
-        ("h1/datanode", FixedChangeHeld, edit("name: east", "name: west")),
+        (
+            "h3/master",
+            AwaitingApproval,
+            deploy(Master, "{hosts: [h1, h2]}"),
+        ),
+        (
+            "h4/master",
+            AwaitingApproval,
+            deploy(Master, "{hosts: [h1, h2, h4]}"),
+        ),
+        (
+            "h1/master",
+            FixedChangeHeld,
+            edit("name: demo", "name: other"),
+        ),
+        (
+            "h1/master",
+            FixedChangeHeld,
+            edit("  vars:", "  dataRoot: /srv\n  vars:"),
+        ),
+        (
+            "h1/datanode",
+            FixedChangeHeld,
+            edit("name: east", "name: west"),
+        ),
         ("h1/datanode", NoRoom, edit(", {path: /disk1}", "")),
         ("h1/datanode", FixedChangeHeld, edit("/disk1", "/disk2")),
-        ("h1/datanode", FixedChangeHeld, deploy(DataNode, "{hosts: [h1, h2, h3], config: {mediaType: 2}}")),
+        (
+            "h1/datanode",
+            FixedChangeHeld,
+            deploy(DataNode, "{hosts: [h1, h2, h3], config: {mediaType: 2}}"),
+        ),
         (
             "h3/master",
             FixedChangeHeld,
@@ -30,9 +56,27 @@ fn a_held_change_touches_nothing_and_putting_the_manifests_back_ends_it() {
                 "{hosts: [h1, h2]}, {host: h3, config: {listen: 17000, heartbeatPort: 17030, replicaPort: 17040}}",
             ),
         ),
-        ("h1/datanode", FixedChangeHeld, deploy(DataNode, "{hosts: [h1, h2, h3], config: {raftReplica: 19000}}")),
-        ("h3/datanode", FixedChangeHeld, deploy(DataNode, "{hosts: [h1, h2]}, {host: h3, config: {listen: 17000}}")),
-        ("h3/datanode", FixedChangeHeld, edit("192.0.2.3", "192.0.2.33")),
+        (
+            "h1/datanode",
+            FixedChangeHeld,
+            deploy(
+                DataNode,
+                "{hosts: [h1, h2, h3], config: {raftReplica: 19000}}",
+            ),
+        ),
+        (
+            "h3/datanode",
+            FixedChangeHeld,
+            deploy(
+                DataNode,
+                "{hosts: [h1, h2]}, {host: h3, config: {listen: 17000}}",
+            ),
+        ),
+        (
+            "h3/datanode",
+            FixedChangeHeld,
+            edit("192.0.2.3", "192.0.2.33"),
+        ),
     ] {
         let mut sim = Sim::live();
         sim.revise(|_| folder);
@@ -55,10 +99,19 @@ fn an_instance_whose_removal_is_held_is_still_repaired() {
 #[test]
 fn a_new_node_is_given_the_committed_masters_while_their_change_is_held() {
     let mut sim = Sim::live();
-    sim.revise(|folder| folder.deploy(Master, "{hosts: [h1, h2, h4]}").deploy(DataNode, "{selector: {}}"));
+    sim.revise(|folder| {
+        folder
+            .deploy(Master, "{hosts: [h1, h2, h4]}")
+            .deploy(DataNode, "{selector: {}}")
+    });
     assert_eq!(sim.settle(), ["create h4/datanode"]);
-    let config = &sim.ledger.records[&sim.instance("h4/datanode").key].applied.config;
-    assert_eq!(config["masterAddr"], serde_json::json!(["192.0.2.1:17010", "192.0.2.2:17010", "192.0.2.3:17010"]));
+    let config = &sim.ledger.records[&sim.instance("h4/datanode").key]
+        .applied
+        .config;
+    assert_eq!(
+        config["masterAddr"],
+        serde_json::json!(["192.0.2.1:17010", "192.0.2.2:17010", "192.0.2.3:17010"])
+    );
 }
 
 #[test]

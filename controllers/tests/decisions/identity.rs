@@ -19,13 +19,25 @@ fn foreign_mark() -> Option<Mark> {
 fn nothing_starts_on_a_directory_that_has_been_lost() {
     let mishaps: [(&str, Mishap); 8] = [
         ("h2/master", |host| host.wipe(STORE)),
-        ("h2/master", |host| host.wipe("/var/lib/cubefs/demo/master-17010")),
+        ("h2/master", |host| {
+            host.wipe("/var/lib/cubefs/demo/master-17010")
+        }),
         ("h2/master", |host| host.directory(STORE).has_store = false),
-        ("h2/master", |host| host.directory(STORE).mark = foreign_mark()),
+        ("h2/master", |host| {
+            host.directory(STORE).mark = foreign_mark()
+        }),
         ("h2/master", |host| host.directory(STORE).unreadable = true),
-        ("h2/metanode", |host| host.wipe("/var/lib/cubefs/demo/metanode-17210/meta")),
-        ("h2/datanode", |host| host.wipe("/var/lib/cubefs/demo/datanode-17310/raft")),
-        ("h2/datanode", |host| ["/disk0", "/disk1"].into_iter().for_each(|disk| host.wipe(disk))),
+        ("h2/metanode", |host| {
+            host.wipe("/var/lib/cubefs/demo/metanode-17210/meta")
+        }),
+        ("h2/datanode", |host| {
+            host.wipe("/var/lib/cubefs/demo/datanode-17310/raft")
+        }),
+        ("h2/datanode", |host| {
+            ["/disk0", "/disk1"]
+                .into_iter()
+                .for_each(|disk| host.wipe(disk))
+        }),
     ];
     for (who, mishap) in mishaps {
         let mut sim = Sim::live();
@@ -43,7 +55,11 @@ fn a_file_system_that_is_mounted_over_a_live_disk_is_named_and_never_taken_for_i
     sim.host("h2").directory("/disk1").mark_beneath = disk.mark.clone();
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h2/datanode", Reason::MountedOver);
-    assert!(sim.block("h2/datanode").message.contains("mounted over /disk1"));
+    assert!(
+        sim.block("h2/datanode")
+            .message
+            .contains("mounted over /disk1")
+    );
 
     sim.replace("h2", Some("/disk1"));
     sim.request(Request::restart([sim.instance("h2/datanode").key]));
@@ -61,8 +77,13 @@ fn a_directory_that_others_can_read_is_closed_without_a_restart() {
     sim.host("h2").directory("/disk0").openness = Openness::Open;
     sim.host("h3").directory("/disk0").openness = Openness::OpenAndAnothers;
     assert_eq!(sim.settle(), ["repair h2/datanode"]);
-    assert_eq!(sim.host("h2").directory("/disk0").openness, Openness::Closed);
-    assert!(sim.instance("h3/datanode").warnings[0].contains("every user of the host can read /disk0"));
+    assert_eq!(
+        sim.host("h2").directory("/disk0").openness,
+        Openness::Closed
+    );
+    assert!(
+        sim.instance("h3/datanode").warnings[0].contains("every user of the host can read /disk0")
+    );
 }
 
 #[test]
@@ -90,7 +111,14 @@ fn nothing_is_created_over_what_is_not_ours() {
         sim.host("h3").directory("/disk0").add_entry("lost+found");
         sim.settle();
         sim.assert_held("h2/datanode", Reason::NotOurs);
-        assert_eq!(sim.status.instances.iter().filter(|instance| instance.ready).count(), 8);
+        assert_eq!(
+            sim.status
+                .instances
+                .iter()
+                .filter(|instance| instance.ready)
+                .count(),
+            8
+        );
         assert!(sim.host("h2").directory("/disk0").mark.is_none() && sim.status.bootstrapping);
     }
 }
@@ -133,7 +161,10 @@ fn after_a_power_cut_nodes_with_data_wait_for_the_masters() {
     for who in ["h1/master", "h2/master", "h1/datanode"] {
         sim.container(who).state = State::Stopped;
     }
-    assert_eq!(sim.settle(), ["start h1/master, start h2/master", "start h1/datanode"]);
+    assert_eq!(
+        sim.settle(),
+        ["start h1/master, start h2/master", "start h1/datanode"]
+    );
     sim.assert_ready();
 }
 
@@ -143,9 +174,15 @@ fn one_lost_disk_is_masked_until_it_is_back() {
     sim.container("h2/datanode").state = State::Stopped;
     let disk = std::mem::take(sim.host("h2").directory("/disk1"));
     assert_eq!(sim.settle(), ["start h2/datanode"]);
-    assert!(sim.host("h2").directory("/disk1").mark.is_none(), "the bare mount point was marked");
+    assert!(
+        sim.host("h2").directory("/disk1").mark.is_none(),
+        "the bare mount point was marked"
+    );
     let node = sim.instance("h2/datanode");
-    assert!(node.ready && node.warnings[0].contains("/disk1"), "{node:?}");
+    assert!(
+        node.ready && node.warnings[0].contains("/disk1"),
+        "{node:?}"
+    );
 
     *sim.host("h2").directory("/disk1") = disk;
     assert_eq!(sim.settle(), ["restart h2/datanode"]);
@@ -155,7 +192,11 @@ fn one_lost_disk_is_masked_until_it_is_back() {
 #[test]
 fn partitions_that_are_being_made_delay_a_restart_and_are_no_mismatch_until_that_has_lasted() {
     let mut sim = Sim::live();
-    (7..=9).for_each(|id| sim.host("h1").directory("/disk0").add_entry(&format!("datapartition_{id}_1")));
+    (7..=9).for_each(|id| {
+        sim.host("h1")
+            .directory("/disk0")
+            .add_entry(&format!("datapartition_{id}_1"))
+    });
     sim.request(Request::restart([sim.instance("h1/datanode").key]));
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_waits("h1/datanode", Reason::Checking);

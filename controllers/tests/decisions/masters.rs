@@ -9,7 +9,8 @@ use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim};
 
 fn live(hosts: &str) -> Sim {
-    Sim::formed(Folder::with_hosts(6).deploy(Master, &format!("{{hosts: [{hosts}]}}"))).with_volume()
+    Sim::formed(Folder::with_hosts(6).deploy(Master, &format!("{{hosts: [{hosts}]}}")))
+        .with_volume()
 }
 
 fn want(sim: &mut Sim, hosts: &str) {
@@ -18,29 +19,60 @@ fn want(sim: &mut Sim, hosts: &str) {
 
 /// Settles, checks that each node restarted exactly once, and gives the changes of members.
 fn changes(sim: &mut Sim) -> Vec<String> {
-    let orders: Vec<_> = sim.settle().join(", ").split(", ").map(String::from).collect();
+    let orders: Vec<_> = sim
+        .settle()
+        .join(", ")
+        .split(", ")
+        .map(String::from)
+        .collect();
     sim.assert_ready();
-    for node in sim.status.instances.iter().filter(|instance| instance.role.is_node()) {
+    for node in sim
+        .status
+        .instances
+        .iter()
+        .filter(|instance| instance.role.is_node())
+    {
         let restart = format!("restart {}/{}", node.host, node.role);
-        assert_eq!(orders.iter().filter(|order| **order == restart).count(), 1, "{restart} in {orders:?}");
+        assert_eq!(
+            orders.iter().filter(|order| **order == restart).count(),
+            1,
+            "{restart} in {orders:?}"
+        );
     }
-    let is_change = |order: &String| ["create", "join", "leave", "delete"].iter().any(|word| order.starts_with(word));
-    orders.into_iter().filter(is_change).map(|order| order.replace("/master", "")).collect()
+    let is_change = |order: &String| {
+        ["create", "join", "leave", "delete"]
+            .iter()
+            .any(|word| order.starts_with(word))
+    };
+    orders
+        .into_iter()
+        .filter(is_change)
+        .map(|order| order.replace("/master", ""))
+        .collect()
 }
 
 #[test]
 fn one_becomes_three_then_five_then_three_and_no_id_is_used_twice() {
     let mut sim = live("h1");
     want(&mut sim, "h1, h2, h3");
-    assert_eq!(changes(&mut sim), ["create h2", "join h2", "create h3", "join h3"]);
+    assert_eq!(
+        changes(&mut sim),
+        ["create h2", "join h2", "create h3", "join h3"]
+    );
     want(&mut sim, "h1, h2, h3, h4, h5");
-    assert_eq!(changes(&mut sim), ["create h4", "join h4", "create h5", "join h5"]);
+    assert_eq!(
+        changes(&mut sim),
+        ["create h4", "join h4", "create h5", "join h5"]
+    );
 
     want(&mut sim, "h2, h3, h4");
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h5/master", Reason::AwaitingApproval);
     sim.approve();
-    assert_eq!(changes(&mut sim), ["leave h5", "delete h5", "leave h1", "delete h1"]);
+    assert_eq!(
+        changes(&mut sim),
+        ["leave h5", "delete h5", "leave h1", "delete h1"]
+    );
 
     want(&mut sim, "h1, h2, h3, h4, h5");
     changes(&mut sim);
@@ -52,7 +84,10 @@ fn a_moved_master_joins_before_the_old_one_leaves_unless_that_is_dead() {
     let mut sim = live("h1, h2, h3");
     want(&mut sim, "h1, h2, h4");
     sim.approve();
-    assert_eq!(changes(&mut sim), ["create h4", "join h4", "leave h3", "delete h3"]);
+    assert_eq!(
+        changes(&mut sim),
+        ["create h4", "join h4", "leave h3", "delete h3"]
+    );
 
     sim.host("h4").link = Link::Down;
     want(&mut sim, "h1, h2, h5");
@@ -77,8 +112,16 @@ fn every_masters_file_lists_a_change_before_the_next_is_made() {
     want(&mut sim, "h1, h2, h3, h4, h5");
     while !sim.next_orders().contains(&"join h5/master".into()) {}
     for host in ["h1", "h2", "h3", "h4"] {
-        let config = sim.host(host).directory("/var/lib/cubefs/demo/master-17010").config.clone().unwrap();
-        assert!(config.contains("4:192.0.2.4:17010") && !config.contains("192.0.2.5"), "{config}");
+        let config = sim
+            .host(host)
+            .directory("/var/lib/cubefs/demo/master-17010")
+            .config
+            .clone()
+            .unwrap();
+        assert!(
+            config.contains("4:192.0.2.4:17010") && !config.contains("192.0.2.5"),
+            "{config}"
+        );
     }
 }
 
@@ -91,9 +134,23 @@ fn nodes_restart_before_their_last_listed_master_goes() {
         assert!(!sim.next_orders().is_empty(), "{:?}", sim.status.summary());
     }
     let orders = sim.settle();
-    let position = |order: &str| orders.iter().rposition(|orders| orders.contains(order)).expect(order);
-    assert!(position("restart h3/datanode") < position("leave h1/master"), "{orders:?}");
-    assert_eq!(orders.iter().filter(|orders| orders.contains("restart h3/datanode")).count(), 1);
+    let position = |order: &str| {
+        orders
+            .iter()
+            .rposition(|orders| orders.contains(order))
+            .expect(order)
+    };
+    assert!(
+        position("restart h3/datanode") < position("leave h1/master"),
+        "{orders:?}"
+    );
+    assert_eq!(
+        orders
+            .iter()
+            .filter(|orders| orders.contains("restart h3/datanode"))
+            .count(),
+        1
+    );
     let addresses = json!(["192.0.2.4:17010", "192.0.2.5:17010", "192.0.2.6:17010"]);
     assert_eq!(sim.applied("h3/datanode").config["masterAddr"], addresses);
     sim.assert_ready();
@@ -117,7 +174,10 @@ fn an_operator_killed_around_any_order_of_a_move_ends_in_the_same_place() {
 
 #[test]
 fn a_change_that_raft_may_have_heard_of_is_finished_if_it_did_and_else_cancelled() {
-    for (cut, voters) in [(Cut::BeforeRecording, [1, 2, 4]), (Cut::BeforeActing, [1, 2, 3])] {
+    for (cut, voters) in [
+        (Cut::BeforeRecording, [1, 2, 4]),
+        (Cut::BeforeActing, [1, 2, 3]),
+    ] {
         let mut sim = live("h1, h2, h3");
         want(&mut sim, "h1, h2");
         sim.approve();

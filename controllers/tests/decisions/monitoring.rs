@@ -12,10 +12,16 @@ use crate::sim::Sim;
 fn each_role_is_scraped_where_cubefs_serves_its_metrics() {
     let ports = |folder: Folder| {
         let blueprint = folder.blueprint();
-        [Role::Master, Role::MetaNode, Role::DataNode]
-            .map(|role| on(&blueprint, "h1", role)[0].metrics_address().map(|address| address.port()))
+        [Role::Master, Role::MetaNode, Role::DataNode].map(|role| {
+            on(&blueprint, "h1", role)[0]
+                .metrics_address()
+                .map(|address| address.port())
+        })
     };
-    assert_eq!(ports(Folder::small()), [Some(17010), Some(17220), Some(17320)]);
+    assert_eq!(
+        ports(Folder::small()),
+        [Some(17010), Some(17220), Some(17320)]
+    );
     let edited = Folder::small()
         .edit(r#"logLevel: "${ vars.master }""#, "exporterEnable: false")
         .edit(r#"logLevel: "${ vars.data }""#, "exporterPort: 9500");
@@ -28,7 +34,11 @@ fn a_removed_container_is_drift_and_a_creation_or_a_rollout_is_not() {
         let mut count = 0;
         for _ in 0..60 {
             let plan = sim.forecast();
-            count += plan.steps.iter().filter(|step| step.repairs_drift(&sim.ledger)).count();
+            count += plan
+                .steps
+                .iter()
+                .filter(|step| step.repairs_drift(&sim.ledger))
+                .count();
             sim.turn();
         }
         sim.assert_ready();
@@ -58,7 +68,10 @@ fn a_stall_is_told_once_and_again_only_after_it_has_long_been_gone() {
     ill.settle();
     assert_eq!(told(notices, &well, 0), []);
     let first = told(notices, &ill, 20);
-    let gist: Vec<_> = first.iter().map(|notice| (notice.kind, notice.reason, notice.subjects.len())).collect();
+    let gist: Vec<_> = first
+        .iter()
+        .map(|notice| (notice.kind, notice.reason, notice.subjects.len()))
+        .collect();
     assert_eq!(gist, [(NoticeKind::Stalled, Reason::OperationFailed, 3)]);
     for (sim, second) in [(&ill, 40), (&well, 60), (&ill, 80), (&well, 1000)] {
         assert_eq!(told(notices, sim, second), []);
@@ -73,7 +86,10 @@ fn a_removal_is_told_as_an_approval_and_not_as_a_stall() {
     sim.settle();
     let notices = told(&mut Notices::default(), &sim, 0);
     assert_eq!(
-        notices.iter().map(|it| (it.kind, &it.subjects[0])).collect::<Vec<_>>(),
+        notices
+            .iter()
+            .map(|it| (it.kind, &it.subjects[0]))
+            .collect::<Vec<_>>(),
         [(NoticeKind::Approval, &sim.status.plan)]
     );
 }

@@ -10,15 +10,21 @@ use crate::folder::{Folder, on};
 use crate::sim::{Borrower, Link, NOTHING, Sim};
 use crate::storage::PHOTOS;
 
-const MOUNT: &str = "{volume: photos, path: /mnt/photos, config: {logLevel: warn}, deploy: [{host: h3}]}";
+const MOUNT: &str =
+    "{volume: photos, path: /mnt/photos, config: {logLevel: warn}, deploy: [{host: h3}]}";
 
 fn folder() -> Folder {
-    Folder::small().declare("Volume", "photos", PHOTOS).declare("Mount", "home", MOUNT)
+    Folder::small()
+        .declare("Volume", "photos", PHOTOS)
+        .declare("Mount", "home", MOUNT)
 }
 
 fn mounted() -> Sim {
     let mut sim = Sim::new(folder());
-    assert_eq!(sim.settle()[2..], ["create Volume/photos", "create h3/client"]);
+    assert_eq!(
+        sim.settle()[2..],
+        ["create Volume/photos", "create h3/client"]
+    );
     sim.assert_ready();
     sim
 }
@@ -27,7 +33,10 @@ fn mounted() -> Sim {
 fn a_client_gets_its_own_image_and_its_masters_as_one_text() {
     let blueprint = folder().blueprint();
     let client = on(&blueprint, "h3", Client)[0];
-    assert_eq!((client.name.as_str(), client.image.as_str()), ("demo-client-17610", "cubefs/cfs-client:v3.5.3"));
+    assert_eq!(
+        (client.name.as_str(), client.image.as_str()),
+        ("demo-client-17610", "cubefs/cfs-client:v3.5.3")
+    );
     assert_eq!(
         json!(client.config),
         json!({
@@ -74,7 +83,13 @@ fn a_mount_in_use_is_neither_restarted_nor_removed_unless_its_manifest_allows_it
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h3/client", Reason::InUse);
 
-    sim.revise(|folder| folder.declare("Mount", "home", &MOUNT.replace("{volume", "{whenInUse: Interrupt, volume")));
+    sim.revise(|folder| {
+        folder.declare(
+            "Mount",
+            "home",
+            &MOUNT.replace("{volume", "{whenInUse: Interrupt, volume"),
+        )
+    });
     assert_eq!(sim.settle(), NOTHING);
     sim.revise(|folder| folder.without("home"));
     sim.approve();
@@ -102,24 +117,32 @@ fn a_held_mount_stays_stalled_and_is_told_of_once_however_old_the_last_look() {
 fn a_loan_leaves_a_mount_running() {
     let mut sim = mounted();
     Borrower::asking(&mut sim, "default", &["h3"]);
-    assert_eq!(sim.settle(), ["stop h3/master, stop h3/metanode, stop h3/datanode"]);
+    assert_eq!(
+        sim.settle(),
+        ["stop h3/master, stop h3/metanode, stop h3/datanode"]
+    );
 }
 
 #[test]
 fn in_an_upgrade_gateways_go_one_at_a_time_and_clients_last() {
-    let servers = folder().declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2, h4]}]}").declare(
-        "LcNode",
-        "lc",
-        "{deploy: [{host: h4}]}",
-    );
-    let mut sim = Sim::new(
-        servers.edit("  rollout: {", "  image: cubefs/cfs-server:v3.5.2\n  rollout: {maxUnavailable: 4, canary: 0, "),
-    );
+    let servers = folder()
+        .declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2, h4]}]}")
+        .declare("LcNode", "lc", "{deploy: [{host: h4}]}");
+    let mut sim = Sim::new(servers.edit(
+        "  rollout: {",
+        "  image: cubefs/cfs-server:v3.5.2\n  rollout: {maxUnavailable: 4, canary: 0, ",
+    ));
     sim.settle();
     sim.edit("v3.5.2", "v3.5.3");
     let orders = sim.settle();
-    let last = ["h1/objectnode", "h2/objectnode", "h4/objectnode", "h4/lcnode", "h3/client"]
-        .map(|who| format!("restart {who}"));
+    let last = [
+        "h1/objectnode",
+        "h2/objectnode",
+        "h4/objectnode",
+        "h4/lcnode",
+        "h3/client",
+    ]
+    .map(|who| format!("restart {who}"));
     assert_eq!(orders[orders.len() - 5..], last);
     sim.assert_ready();
 }

@@ -13,8 +13,12 @@ use crate::sim::{Link, NOTHING, Sim};
 #[test]
 fn nodes_that_a_restore_holds_stay_held_even_once_the_masters_have_given_those_ids_again() {
     let mut sim = Sim::live();
-    sim.host("h2").directory("/disk0").add_entry("datapartition_7_1");
-    ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+    sim.host("h2")
+        .directory("/disk0")
+        .add_entry("datapartition_7_1");
+    ["h1", "h2", "h3"]
+        .into_iter()
+        .for_each(|host| sim.wipe_master(host));
     sim.restore_last_backup();
     sim.settle();
     sim.masters.highest_partition = 9;
@@ -40,7 +44,8 @@ fn a_rebuild_is_finished_wherever_the_state_is_lost() {
 #[test]
 fn what_was_stopped_stays_stopped_until_it_is_started() {
     let mut sim =
-        Sim::formed(Folder::small().declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2]}]}")).with_volume();
+        Sim::formed(Folder::small().declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2]}]}"))
+            .with_volume();
     let gateway = sim.instance("h2/objectnode").key;
     sim.rescue(Rescue::Stop([gateway].into()));
     assert_eq!(sim.settle(), ["stop h2/objectnode"]);
@@ -59,18 +64,33 @@ fn what_was_stopped_stays_stopped_until_it_is_started() {
 fn a_lost_host_stays_lost_and_gets_no_new_master() {
     let four = "{hosts: [h1, h2, h3, h4]}";
     for is_drained in [false, true] {
-        let mut sim = Sim::formed(Folder::small().deploy(Master, four).deploy(MetaNode, four).deploy(DataNode, four))
-            .with_volume();
+        let mut sim = Sim::formed(
+            Folder::small()
+                .deploy(Master, four)
+                .deploy(MetaNode, four)
+                .deploy(DataNode, four),
+        )
+        .with_volume();
         sim.host("h3").link = Link::Down;
         sim.rescue(Rescue::DeclareLost(sim.instance("h3/master").key.ip));
-        drop(if is_drained { sim.settle() } else { sim.next_orders() });
+        drop(if is_drained {
+            sim.settle()
+        } else {
+            sim.next_orders()
+        });
         sim.lose_state();
         sim.settle();
         sim.host("h3").link = Link::Up;
         let orders = sim.settle();
-        assert!(orders.iter().all(|order| order.starts_with("delete h3")), "{orders:?}");
+        assert!(
+            orders.iter().all(|order| order.starts_with("delete h3")),
+            "{orders:?}"
+        );
         sim.assert_ready();
-        assert_eq!((sim.master_ids(), sim.host("h3").containers.len()), (vec![1, 2, 4], 0));
+        assert_eq!(
+            (sim.master_ids(), sim.host("h3").containers.len()),
+            (vec![1, 2, 4], 0)
+        );
         assert_eq!(sim.server("h4/datanode").listed, Some((1..=6).collect()));
     }
 }

@@ -9,7 +9,11 @@ use adm_controllers::workflows::request::{self, Refusal, Request};
 use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim, ada};
 
-const DATANODES: [&str; 3] = ["restart h1/datanode", "restart h2/datanode", "restart h3/datanode"];
+const DATANODES: [&str; 3] = [
+    "restart h1/datanode",
+    "restart h2/datanode",
+    "restart h3/datanode",
+];
 
 fn rolling() -> Sim {
     let mut sim = Sim::live();
@@ -19,7 +23,9 @@ fn rolling() -> Sim {
 }
 
 fn restart(sim: &mut Sim, all: &[&str]) {
-    sim.request(Request::restart(all.iter().map(|who| sim.instance(who).key)));
+    sim.request(Request::restart(
+        all.iter().map(|who| sim.instance(who).key),
+    ));
 }
 
 #[test]
@@ -51,8 +57,14 @@ fn a_kill_frees_the_slot_and_lasts_until_the_next_revision() {
     sim.edit("name: metas", "name: renamed");
     assert_eq!(sim.settle(), DATANODES[1..]);
     assert_eq!(sim.operation_states(), [Killed, Succeeded, Succeeded]);
-    assert_eq!(request::grant(&mut sim.ledger, Request::Resume(1), &ada(), sim.now), Err(Refusal::Overtaken(1)));
-    assert_eq!(request::grant(&mut sim.ledger, Request::Pause(9), &ada(), sim.now), Err(Refusal::NoOperation(9)));
+    assert_eq!(
+        request::grant(&mut sim.ledger, Request::Resume(1), &ada(), sim.now),
+        Err(Refusal::Overtaken(1))
+    );
+    assert_eq!(
+        request::grant(&mut sim.ledger, Request::Pause(9), &ada(), sim.now),
+        Err(Refusal::NoOperation(9))
+    );
 }
 
 #[test]
@@ -79,7 +91,13 @@ fn a_requested_restart_is_gated_and_made_once_wherever_adm_is_killed() {
         sim.turn_and_die(cut);
         assert_eq!(sim.settle(), DATANODES[again..2]);
         sim.assert_ready();
-        assert_eq!((sim.operation_states(), sim.ledger.operations[0].owner.as_str()), (vec![Succeeded], "ada"));
+        assert_eq!(
+            (
+                sim.operation_states(),
+                sim.ledger.operations[0].owner.as_str()
+            ),
+            (vec![Succeeded], "ada")
+        );
     }
 }
 
@@ -98,9 +116,15 @@ fn an_override_must_name_every_partition_at_risk_and_serves_one_stop() {
     sim.host("h3").link = Link::Down;
     restart(&mut sim, &["h1/datanode"]);
     let instance = sim.instance("h1/datanode").key;
-    sim.request(Request::Override { instance, partitions: (1..=5).collect() });
+    sim.request(Request::Override {
+        instance,
+        partitions: (1..=5).collect(),
+    });
     assert_eq!(sim.settle(), NOTHING);
-    sim.request(Request::Override { instance, partitions: sim.block("h1/datanode").partitions.clone() });
+    sim.request(Request::Override {
+        instance,
+        partitions: sim.block("h1/datanode").partitions.clone(),
+    });
     assert_eq!(sim.settle(), DATANODES[..1]);
     restart(&mut sim, &["h1/datanode"]);
     assert_eq!(sim.settle(), NOTHING);
@@ -111,17 +135,24 @@ fn a_leader_that_will_not_hand_over_is_restarted_after_three_tries() {
     let mut sim = Sim::live();
     sim.masters.deaf = true;
     restart(&mut sim, &["h1/master"]);
-    assert_eq!(sim.settle(), [&["handover h1/master"; 3][..], &["restart h1/master"]].concat());
+    assert_eq!(
+        sim.settle(),
+        [&["handover h1/master"; 3][..], &["restart h1/master"]].concat()
+    );
 }
 
 #[test]
 fn one_gateway_stays_up() {
-    let manifest =
-        "{apiVersion: cubefs.adm/v1, kind: ObjectNode, metadata: {name: s3}, spec: {deploy: [{hosts: [h1, h2]}]}}";
-    let folder = Folder::small().with("s3.yaml", manifest).edit("rollout: {", "rollout: {maxUnavailable: 3, ");
+    let manifest = "{apiVersion: cubefs.adm/v1, kind: ObjectNode, metadata: {name: s3}, spec: {deploy: [{hosts: [h1, h2]}]}}";
+    let folder = Folder::small()
+        .with("s3.yaml", manifest)
+        .edit("rollout: {", "rollout: {maxUnavailable: 3, ");
     let mut sim = Sim::formed(folder).with_volume();
     restart(&mut sim, &["h1/objectnode", "h2/objectnode"]);
-    assert_eq!(sim.settle(), ["restart h1/objectnode", "restart h2/objectnode"]);
+    assert_eq!(
+        sim.settle(),
+        ["restart h1/objectnode", "restart h2/objectnode"]
+    );
     sim.edit("hosts: [h1, h2]}]}}", "hosts: [h1]}]}}");
     assert_eq!(sim.settle(), ["delete h2/objectnode"]);
     assert!(!sim.host("h2").containers.contains_key(&ObjectNode));

@@ -14,7 +14,11 @@ use crate::sim::{NOTHING, Sim};
 type Flaw = fn(&mut Facts);
 
 fn disks(facts: &mut Facts) -> impl Iterator<Item = &mut Storage> {
-    facts.paths.iter_mut().filter(|(path, _)| path.as_str() != "/").map(|(_, storage)| storage)
+    facts
+        .paths
+        .iter_mut()
+        .filter(|(path, _)| path.as_str() != "/")
+        .map(|(_, storage)| storage)
 }
 
 fn with_flaw_on_h3(folder: Folder, flaw: Flaw) -> Sim {
@@ -26,7 +30,9 @@ fn with_flaw_on_h3(folder: Folder, flaw: Flaw) -> Sim {
 
 #[test]
 fn an_error_holds_only_what_it_concerns_until_it_is_mended() {
-    let config = |role, entry: &str| Folder::small().deploy(role, &format!("{{hosts: [h1, h2, h3], {entry}}}"));
+    let config = |role, entry: &str| {
+        Folder::small().deploy(role, &format!("{{hosts: [h1, h2, h3], {entry}}}"))
+    };
     let one_disk = |more: &str| config(DataNode, &format!("disks: [{{path: /disk0{more}"));
     let cases: [(&str, Folder, Flaw, usize, &str); 14] = [
         (
@@ -64,7 +70,13 @@ fn an_error_holds_only_what_it_concerns_until_it_is_mended() {
             1,
             "`memRatio` 70 gives demo-metanode-17210 2.1 GiB",
         ),
-        ("C5", Folder::small(), |facts| facts.memory = Some(2 << 30), 1, "never writable"),
+        (
+            "C5",
+            Folder::small(),
+            |facts| facts.memory = Some(2 << 30),
+            1,
+            "never writable",
+        ),
         (
             "C12",
             Folder::small(),
@@ -72,28 +84,76 @@ fn an_error_holds_only_what_it_concerns_until_it_is_mended() {
             3,
             "it has 172.17.0.2",
         ),
-        ("C16", Folder::small(), |facts| disks(facts).for_each(|disk| disk.exists = false), 1, "/disk0 does not exist"),
-        ("port", Folder::small(), |facts| facts.listening = Some([17330].into()), 1, "17330 (raftHeartbeat)"),
-        ("hidden port", Folder::small(), |facts| facts.listening = Some([17710].into()), 1, "17710 (smux)"),
-        ("files", Folder::small(), |facts| facts.open_files = Some(65_536), 3, "can grant 65536"),
-        ("clock", Folder::small(), |facts| facts.skew = Some(-3600), 3, "3600 s behind"),
-        ("docker", Folder::small(), |facts| facts.docker_version = Some("19.03.9".into()), 3, "19.03.9"),
+        (
+            "C16",
+            Folder::small(),
+            |facts| disks(facts).for_each(|disk| disk.exists = false),
+            1,
+            "/disk0 does not exist",
+        ),
+        (
+            "port",
+            Folder::small(),
+            |facts| facts.listening = Some([17330].into()),
+            1,
+            "17330 (raftHeartbeat)",
+        ),
+        (
+            "hidden port",
+            Folder::small(),
+            |facts| facts.listening = Some([17710].into()),
+            1,
+            "17710 (smux)",
+        ),
+        (
+            "files",
+            Folder::small(),
+            |facts| facts.open_files = Some(65_536),
+            3,
+            "can grant 65536",
+        ),
+        (
+            "clock",
+            Folder::small(),
+            |facts| facts.skew = Some(-3600),
+            3,
+            "3600 s behind",
+        ),
+        (
+            "docker",
+            Folder::small(),
+            |facts| facts.docker_version = Some("19.03.9".into()),
+            3,
+            "19.03.9",
+        ),
         (
             "reach",
             Folder::small(),
-            |facts| facts.reaches.iter_mut().flatten().for_each(|(_, reached)| *reached = false),
+            |facts| {
+                facts
+                    .reaches
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|(_, reached)| *reached = false)
+            },
             3,
             "h1, h2",
         ),
     ];
     for (name, folder, flaw, held, words) in cases {
         let mut sim = with_flaw_on_h3(folder, flaw);
-        let blocks: Vec<_> =
-            sim.status.instances.iter().filter_map(|one| Some((one.host.as_str(), one.block.as_ref()?))).collect();
+        let blocks: Vec<_> = sim
+            .status
+            .instances
+            .iter()
+            .filter_map(|one| Some((one.host.as_str(), one.block.as_ref()?)))
+            .collect();
         assert_eq!(blocks.len(), held, "{name}: {blocks:?}");
         for (host, block) in blocks {
             assert!(
-                host == "h3" && block.reason == Reason::PreflightFailed && block.message.contains(words),
+                host == "h3"
+                    && block.reason == Reason::PreflightFailed
+                    && block.message.contains(words),
                 "{name}: {block}"
             );
         }
@@ -106,18 +166,29 @@ fn an_error_holds_only_what_it_concerns_until_it_is_mended() {
 #[test]
 fn a_warning_passes_and_shows_in_status_unless_it_is_ignored() {
     let cases: [(Check, Flaw); 3] = [
-        (Check::RootDisk, |facts| facts.paths.get_mut(&"/".into()).unwrap().device = 1),
-        (Check::SharedDisk, |facts| disks(facts).for_each(|disk| disk.device = 99)),
+        (Check::RootDisk, |facts| {
+            facts.paths.get_mut(&"/".into()).unwrap().device = 1
+        }),
+        (Check::SharedDisk, |facts| {
+            disks(facts).for_each(|disk| disk.device = 99)
+        }),
         (Check::Clock, |facts| facts.skew = Some(30)),
     ];
     for (check, flaw) in cases {
         let mut sim = with_flaw_on_h3(Folder::small(), flaw);
         sim.assert_ready();
         assert_eq!(
-            sim.status.findings.iter().map(|found| (found.level, found.check)).collect::<Vec<_>>(),
+            sim.status
+                .findings
+                .iter()
+                .map(|found| (found.level, found.check))
+                .collect::<Vec<_>>(),
             [(Level::Warning, check)]
         );
-        sim.edit("  vars:", &format!("  preflight: {{ignore: [{check}]}}\n  vars:"));
+        sim.edit(
+            "  vars:",
+            &format!("  preflight: {{ignore: [{check}]}}\n  vars:"),
+        );
         assert_eq!(sim.settle(), NOTHING);
         assert_eq!(sim.status.findings, []);
     }
@@ -127,14 +198,20 @@ fn a_warning_passes_and_shows_in_status_unless_it_is_ignored() {
 fn a_fact_that_cannot_be_read_is_said_and_holds_nothing() {
     let mut sim = Sim::new(Folder::small());
     sim.host("h3").flaw = Some(|facts| facts.reaches = None);
-    assert!(sim.forecast().findings[0].message.contains("`reach` was not checked"));
+    assert!(
+        sim.forecast().findings[0]
+            .message
+            .contains("`reach` was not checked")
+    );
     assert_eq!(sim.next_orders().len(), 9);
 }
 
 #[test]
 fn a_change_that_the_host_cannot_bear_stops_nothing_and_repairs_go_on() {
     let mut sim = Sim::live();
-    sim.revise(|folder| folder.deploy(MetaNode, "{hosts: [h1, h2, h3], config: {totalMem: 64GiB}}"));
+    sim.revise(|folder| {
+        folder.deploy(MetaNode, "{hosts: [h1, h2, h3], config: {totalMem: 64GiB}}")
+    });
     sim.host("h1").flaw = Some(|facts| facts.skew = Some(9999));
     sim.host("h1").containers.remove(&MetaNode);
     assert_eq!(sim.settle(), ["create h1/metanode"]);
@@ -145,12 +222,20 @@ fn a_change_that_the_host_cannot_bear_stops_nothing_and_repairs_go_on() {
 fn a_new_host_that_the_masters_cannot_reach_is_held() {
     let mut sim = Sim::live();
     for master in ["h1", "h2", "h3"] {
-        sim.host(master).flaw =
-            Some(|facts| facts.reaches.iter_mut().flatten().for_each(|(_, reached)| *reached = false));
+        sim.host(master).flaw = Some(|facts| {
+            facts
+                .reaches
+                .iter_mut()
+                .flatten()
+                .for_each(|(_, reached)| *reached = false)
+        });
     }
     sim.revise(|folder| folder.deploy(DataNode, "{selector: {}}"));
     assert_eq!(sim.settle(), NOTHING);
-    assert_eq!(sim.block("h4/datanode").message, "on h4, CubeFS's ports cannot be reached from h1, h2, h3");
+    assert_eq!(
+        sim.block("h4/datanode").message,
+        "on h4, CubeFS's ports cannot be reached from h1, h2, h3"
+    );
     sim.host("h2").flaw = None;
     assert_eq!(sim.settle(), ["create h4/datanode"]);
 }
@@ -158,13 +243,28 @@ fn a_new_host_that_the_masters_cannot_reach_is_held() {
 #[test]
 fn a_disk_or_a_data_root_that_fstab_names_is_not_used_until_it_is_mounted() {
     let cases: [(Flaw, &str, usize); 2] = [
-        (|facts| facts.declared_mounts = ["/disk1".into()].into(), "/disk1 is not mounted", 2),
-        (|facts| facts.declared_mounts = ["/var/lib/cubefs".into()].into(), "/var/lib/cubefs is not mounted", 0),
+        (
+            |facts| facts.declared_mounts = ["/disk1".into()].into(),
+            "/disk1 is not mounted",
+            2,
+        ),
+        (
+            |facts| facts.declared_mounts = ["/var/lib/cubefs".into()].into(),
+            "/var/lib/cubefs is not mounted",
+            0,
+        ),
     ];
     for (flaw, words, created) in cases {
         let mut sim = with_flaw_on_h3(Folder::small(), flaw);
-        assert!(sim.block("h3/datanode").message.contains(words), "{}", sim.block("h3/datanode"));
-        assert_eq!((sim.status.stalled, sim.host("h3").containers.len()), (true, created));
+        assert!(
+            sim.block("h3/datanode").message.contains(words),
+            "{}",
+            sim.block("h3/datanode")
+        );
+        assert_eq!(
+            (sim.status.stalled, sim.host("h3").containers.len()),
+            (true, created)
+        );
         sim.host("h3").flaw = None;
         sim.settle();
         sim.assert_ready();
@@ -177,7 +277,11 @@ fn a_disk_that_is_a_mount_on_the_groups_other_hosts_must_be_one_here_too() {
     let mut sim = Sim::new(Folder::small());
     (sim.host("h1").flaw, sim.host("h2").flaw) = (Some(mounted), Some(mounted));
     sim.settle();
-    assert!(sim.block("h3/datanode").message.contains("it is a mount on h1"));
+    assert!(
+        sim.block("h3/datanode")
+            .message
+            .contains("it is a mount on h1")
+    );
     assert!(sim.status.stalled && sim.host("h3").directory("/disk1").mark.is_none());
     sim.host("h3").flaw = Some(mounted);
     sim.settle();

@@ -24,23 +24,37 @@ pub fn queues(scheduling: &str) -> Queues {
 fn a_mistake_in_the_queues_is_named_with_its_line() {
     for (text, cause) in [
         ("queues: {a.b: }", "`a.b` cannot be a queue"),
-        ("queues: {default: {queues: {a: }}}", "`default` cannot be a queue"),
+        (
+            "queues: {default: {queues: {a: }}}",
+            "`default` cannot be a queue",
+        ),
         ("queues: {a: {weight: -1}}", "no valid `weight`"),
         ("queues: {a: {weight: NaN}}", "no valid `weight`"),
         ("queues: {a: {capacity: 5}}", "no field `capacity`"),
-        ("{scheduler: capacity, queues: {a: {capacity: 70}, b: {capacity: 40}}}", "add up to 110"),
-        ("{scheduler: capacity, queues: {a: {capacity: 70, maxCapacity: 60}}}", "no valid `maxCapacity`"),
+        (
+            "{scheduler: capacity, queues: {a: {capacity: 70}, b: {capacity: 40}}}",
+            "add up to 110",
+        ),
+        (
+            "{scheduler: capacity, queues: {a: {capacity: 70, maxCapacity: 60}}}",
+            "no valid `maxCapacity`",
+        ),
         ("{scheduler: capacity, queues: {a: }}", "`capacity`"),
         ("scheduler: fifo", "fifo"),
         ("windows: [Mon 25:00-26:00]", "is no window"),
         ("placement: [{queue: nowhere}]", "no queue `nowhere`"),
     ] {
         let (policy, diagnostics) = read(&format!("scheduling:\n  {text}"));
-        let found = diagnostics.iter().any(|fault| fault.at.line == 2 && fault.message.contains(cause));
+        let found = diagnostics
+            .iter()
+            .any(|fault| fault.at.line == 2 && fault.message.contains(cause));
         assert!(policy.is_none() && found, "{text}: {diagnostics:?}");
     }
     let (_, diagnostics) = read("scheduling: {queues: {a: {submit: ada}}}");
-    assert!(diagnostics[0].level == Level::Warning && diagnostics[0].message.contains("keeps nobody out"));
+    assert!(
+        diagnostics[0].level == Level::Warning
+            && diagnostics[0].message.contains("keeps nobody out")
+    );
 }
 
 #[test]
@@ -50,14 +64,24 @@ fn rights_reach_down_the_tree_and_a_stop_does_too() {
             ops: {submit: ' ops', queues: {day: , night: {administer: cy}}},
             old: {submit: '*', state: stopped, queues: {a: }}}}",
     );
-    let place = |queue: &str, user, groups| queues.place(Some(&queue.into()), &caller(user, groups), &[]);
+    let place =
+        |queue: &str, user, groups| queues.place(Some(&queue.into()), &caller(user, groups), &[]);
     assert_eq!(place("root.ops.day", "bo", &["ops"]), Ok("ops.day".into()));
     assert_eq!(place("ops.night", "cy", &[]), Ok("ops.night".into()));
     for closed in ["ops.day", "default"] {
-        assert_eq!(place(closed, "cy", &[]), Err(Rejection::NotAllowed("cy".into(), closed.into())));
+        assert_eq!(
+            place(closed, "cy", &[]),
+            Err(Rejection::NotAllowed("cy".into(), closed.into()))
+        );
     }
-    assert_eq!(place("old.a", "cy", &[]), Err(Rejection::Stopped("old".into())));
-    assert!(matches!(place("ops", "bo", &["ops"]), Err(Rejection::NoQueue(..))));
+    assert_eq!(
+        place("old.a", "cy", &[]),
+        Err(Rejection::Stopped("old".into()))
+    );
+    assert!(matches!(
+        place("ops", "bo", &["ops"]),
+        Err(Rejection::NoQueue(..))
+    ));
 }
 
 #[test]
@@ -72,14 +96,21 @@ fn the_first_rule_that_gives_a_queue_places_and_a_full_queue_refuses() {
         ("cy", &["x", "ops"], "ops"),
         ("cy", &[], "default"),
     ] {
-        assert_eq!(queues.place(None, &caller(user, groups), &[]), Ok(queue.into()));
+        assert_eq!(
+            queues.place(None, &caller(user, groups), &[]),
+            Ok(queue.into())
+        );
     }
-    assert_eq!(queues.place(None, &caller("bo", &[]), &[&"night".into()]), Err(Rejection::Full("night".into(), 1)));
+    assert_eq!(
+        queues.place(None, &caller("bo", &[]), &[&"night".into()]),
+        Err(Rejection::Full("night".into(), 1))
+    );
 }
 
 #[test]
 fn a_window_may_pass_midnight_and_the_end_of_the_week() {
-    let queues = queues("{queues: {a: {windows: ['Sat-Mon 22:00-04:00', 'Wednesday 12:00-13:00']}}}");
+    let queues =
+        queues("{queues: {a: {windows: ['Sat-Mon 22:00-04:00', 'Wednesday 12:00-13:00']}}}");
     for (hour, opens) in [(3, 3), (4, 22), (27, 27), (28, 60), (61, 5 * 24 + 22)] {
         let found = queues.opens(&QueueName::parse("a"), Timestamp(MONDAY + hour * HOUR));
         assert_eq!(found, Timestamp(MONDAY + opens * HOUR), "{hour}");
@@ -118,10 +149,22 @@ fn a_resource_names_its_queue_and_a_stopped_one_holds_its_rollout() {
 fn an_operation_is_steered_by_its_owner_and_its_queues_administrators() {
     let mut sim = Sim::live();
     sim.load_queues("{administer: '', queues: {a: {administer: ' leads'}}}");
-    let restart =
-        Restart { instances: [sim.instance("h1/datanode").key].into(), queue: Some("a".into()), ..Restart::default() };
-    request::grant(&mut sim.ledger, Request::Restart(restart), &caller("bo", &[]), sim.now).unwrap();
-    let raise = Request::Prioritize { operation: 1, priority: Priority::High };
+    let restart = Restart {
+        instances: [sim.instance("h1/datanode").key].into(),
+        queue: Some("a".into()),
+        ..Restart::default()
+    };
+    request::grant(
+        &mut sim.ledger,
+        Request::Restart(restart),
+        &caller("bo", &[]),
+        sim.now,
+    )
+    .unwrap();
+    let raise = Request::Prioritize {
+        operation: 1,
+        priority: Priority::High,
+    };
     for request in [raise.clone(), Request::Pause(1), Request::Kill(1)] {
         assert!(matches!(
             request::grant(&mut sim.ledger, request, &caller("cy", &[]), sim.now),
@@ -129,16 +172,38 @@ fn an_operation_is_steered_by_its_owner_and_its_queues_administrators() {
         ));
     }
     request::grant(&mut sim.ledger, raise, &caller("cy", &["leads"]), sim.now).unwrap();
-    request::grant(&mut sim.ledger, Request::Kill(1), &caller("bo", &[]), sim.now).unwrap();
-    assert_eq!((sim.settle(), sim.ledger.operations[0].priority), (vec![], Priority::High));
+    request::grant(
+        &mut sim.ledger,
+        Request::Kill(1),
+        &caller("bo", &[]),
+        sim.now,
+    )
+    .unwrap();
+    assert_eq!(
+        (sim.settle(), sim.ledger.operations[0].priority),
+        (vec![], Priority::High)
+    );
 }
 
 #[test]
 fn a_queue_that_is_in_use_cannot_be_dropped() {
     let mut sim = Sim::live();
     sim.load_queues("{queues: {a: }}");
-    Borrower::submit(&mut sim, Submission { queue: Some("a".into()), ..Submission::default() }, &ada()).unwrap();
-    let refusal = request::grant(&mut sim.ledger, Request::RefreshQueues(queues("{}").into()), &ada(), sim.now);
+    Borrower::submit(
+        &mut sim,
+        Submission {
+            queue: Some("a".into()),
+            ..Submission::default()
+        },
+        &ada(),
+    )
+    .unwrap();
+    let refusal = request::grant(
+        &mut sim.ledger,
+        Request::RefreshQueues(queues("{}").into()),
+        &ada(),
+        sim.now,
+    );
     assert_eq!(refusal, Err(Rejection::InUse(1, "a".into()).into()));
     assert!(sim.ledger.cluster.queues.is_leaf(&"a".into()));
 }

@@ -13,9 +13,15 @@ use crate::sim::{Link, NOTHING, Sim};
 
 /// Its ids and ports are not those that its manifests would give a fresh cluster.
 fn with_a_past() -> Sim {
-    let mut sim =
-        Sim::formed(Folder::small().deploy(DataNode, "{hosts: [h1, h2, h3], config: {listen: 18000}}")).with_volume();
-    sim.revise(|folder| folder.deploy(Master, "{hosts: [h2, h3, h4]}").deploy(DataNode, "{hosts: [h1, h2, h3]}"));
+    let mut sim = Sim::formed(
+        Folder::small().deploy(DataNode, "{hosts: [h1, h2, h3], config: {listen: 18000}}"),
+    )
+    .with_volume();
+    sim.revise(|folder| {
+        folder
+            .deploy(Master, "{hosts: [h2, h3, h4]}")
+            .deploy(DataNode, "{hosts: [h1, h2, h3]}")
+    });
     sim.approve();
     sim.settle();
     sim.assert_ready();
@@ -29,7 +35,10 @@ fn an_empty_state_recovers_ids_and_ports_and_touches_nothing() {
     sim.lose_state();
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_ready();
-    assert_eq!((&sim.ledger.cluster.uuid, sim.ledger.cluster.phase), (&cluster.uuid, Phase::Live));
+    assert_eq!(
+        (&sim.ledger.cluster.uuid, sim.ledger.cluster.phase),
+        (&cluster.uuid, Phase::Live)
+    );
     for (key, old) in applied.iter() {
         let new = &sim.ledger.records[key];
         assert_eq!((&new.id, &new.applied.hash), (&old.id, &old.applied.hash));
@@ -65,18 +74,34 @@ fn answer(sim: &mut Sim, answers: [Answer; 3]) -> LeaseStatus {
     for (host, value) in lease::places(&sim.ledger).into_keys().zip(answers) {
         sim.observed.note_lease(host, Seen { at: sim.now, value });
     }
-    lease::status(&World { ledger: &sim.ledger, observed: &sim.observed, now: sim.now })
+    lease::status(&World {
+        ledger: &sim.ledger,
+        observed: &sim.observed,
+        now: sim.now,
+    })
 }
 
 #[test]
 fn a_rivals_lease_is_waited_out_unless_it_is_renewed() {
-    let held = |until| Answer::Held { by: "rival".into(), until };
+    let held = |until| Answer::Held {
+        by: "rival".into(),
+        until,
+    };
     let mut sim = Sim::live();
     sim.container("h1/datanode").state = State::Stopped;
-    assert!(matches!(answer(&mut sim, [Answer::Granted, held(1), held(1)]), LeaseStatus::Waiting(_)));
+    assert!(matches!(
+        answer(&mut sim, [Answer::Granted, held(1), held(1)]),
+        LeaseStatus::Waiting(_)
+    ));
     assert_eq!(sim.settle(), NOTHING);
-    assert!(matches!(answer(&mut sim, [Answer::Granted, held(1), held(2)]), LeaseStatus::Lost(_)));
-    assert_eq!(answer(&mut sim, [Answer::Granted, Answer::Granted, held(3)]), LeaseStatus::Firm);
+    assert!(matches!(
+        answer(&mut sim, [Answer::Granted, held(1), held(2)]),
+        LeaseStatus::Lost(_)
+    ));
+    assert_eq!(
+        answer(&mut sim, [Answer::Granted, Answer::Granted, held(3)]),
+        LeaseStatus::Firm
+    );
     assert_eq!(sim.settle(), ["start h1/datanode"]);
 }
 
@@ -85,7 +110,14 @@ fn without_most_of_the_lease_adm_repairs_and_stops_nothing() {
     let mut sim = Sim::live();
     sim.container("h1/metanode").state = State::Stopped;
     sim.edit("data: warn", "data: info");
-    answer(&mut sim, [Answer::Granted, Answer::Failed("full".into()), Answer::Failed("full".into())]);
+    answer(
+        &mut sim,
+        [
+            Answer::Granted,
+            Answer::Failed("full".into()),
+            Answer::Failed("full".into()),
+        ],
+    );
     assert_eq!(sim.settle(), ["start h1/metanode"]);
     sim.assert_waits("h1/datanode", Reason::NoLease);
 }

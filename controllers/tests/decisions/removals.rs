@@ -12,7 +12,11 @@ fn serving() -> Sim {
         .declare("Volume", "photos", PHOTOS)
         .declare("ObjectNode", "s3", "{deploy: [{hosts: [h1, h2]}]}")
         .declare("LcNode", "rules", "{deploy: [{host: h4}]}")
-        .declare("Mount", "home", "{volume: photos, path: /mnt/photos, deploy: [{host: h3}]}");
+        .declare(
+            "Mount",
+            "home",
+            "{volume: photos, path: /mnt/photos, deploy: [{host: h3}]}",
+        );
     let mut sim = Sim::new(folder);
     sim.settle();
     sim.assert_ready();
@@ -21,7 +25,11 @@ fn serving() -> Sim {
 
 #[test]
 fn a_resource_that_vanishes_serves_until_that_is_approved_whatever_the_prune_limit() {
-    for (name, who) in [("s3", "h1/objectnode"), ("rules", "h4/lcnode"), ("home", "h3/client")] {
+    for (name, who) in [
+        ("s3", "h1/objectnode"),
+        ("rules", "h4/lcnode"),
+        ("home", "h3/client"),
+    ] {
         let mut sim = serving();
         sim.revise(|folder| folder.without(name));
         assert_eq!(sim.settle(), NOTHING, "{name}");
@@ -29,7 +37,10 @@ fn a_resource_that_vanishes_serves_until_that_is_approved_whatever_the_prune_lim
         sim.lose_state();
         assert_eq!(sim.settle(), NOTHING, "{name}");
         sim.approve();
-        assert!(sim.settle().concat().contains(&format!("delete {who}")), "{name}");
+        assert!(
+            sim.settle().concat().contains(&format!("delete {who}")),
+            "{name}"
+        );
         sim.assert_ready();
     }
 }

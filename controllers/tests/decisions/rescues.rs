@@ -24,12 +24,17 @@ impl Sim {
 
     pub fn replace(&mut self, host: &str, disk: Option<&str>) {
         let host = self.instance(&format!("{host}/datanode")).key.ip;
-        self.rescue(Rescue::Replace { host, disk: disk.map(Into::into) });
+        self.rescue(Rescue::Replace {
+            host,
+            disk: disk.map(Into::into),
+        });
     }
 
     fn wipe_host(&mut self, host: &str) {
         self.host(host).containers.clear();
-        ["/disk0", "/disk1", "/var"].into_iter().for_each(|path| self.host(host).wipe(path));
+        ["/disk0", "/disk1", "/var"]
+            .into_iter()
+            .for_each(|path| self.host(host).wipe(path));
     }
 
     pub fn wipe_master(&mut self, host: &str) {
@@ -42,11 +47,18 @@ impl Sim {
     }
 
     fn alerts(&self) -> Vec<ConditionType> {
-        self.status.resources[0].conditions.iter().map(|it| it.kind).filter(|kind| *kind >= BadDisk).collect()
+        self.status.resources[0]
+            .conditions
+            .iter()
+            .map(|it| it.kind)
+            .filter(|kind| *kind >= BadDisk)
+            .collect()
     }
 
     pub fn restore_last_backup(&mut self) {
-        self.rescue(Rescue::Restore(Source::Backup(self.backups.last().unwrap().clone()).into()));
+        self.rescue(Rescue::Restore(
+            Source::Backup(self.backups.last().unwrap().clone()).into(),
+        ));
     }
 
     pub fn master_ids(&self) -> Vec<u64> {
@@ -57,8 +69,9 @@ impl Sim {
     pub fn assert_whole(&mut self) {
         self.assert_ready();
         assert_eq!(self.alerts(), []);
-        for who in
-            ["h1", "h2", "h3"].into_iter().flat_map(|host| [format!("{host}/metanode"), format!("{host}/datanode")])
+        for who in ["h1", "h2", "h3"]
+            .into_iter()
+            .flat_map(|host| [format!("{host}/metanode"), format!("{host}/datanode")])
         {
             assert_eq!(self.server(&who).listed, Some((1..=6).collect()), "{who}");
         }
@@ -67,9 +80,11 @@ impl Sim {
 
 /// Runs `story` with the operator killed at several turns.
 fn with_cuts(story: impl Fn() -> Sim, check: impl Fn(&mut Sim)) {
-    for (turns, cut) in
-        [1, 2, 3, 5, 8, 13].into_iter().zip([Cut::BeforeActing, Cut::BeforeRecording].into_iter().cycle())
-    {
+    for (turns, cut) in [1, 2, 3, 5, 8, 13].into_iter().zip(
+        [Cut::BeforeActing, Cut::BeforeRecording]
+            .into_iter()
+            .cycle(),
+    ) {
         let mut sim = story();
         (0..turns).for_each(|_| drop(sim.turn()));
         sim.turn_and_die(cut);
@@ -83,8 +98,14 @@ fn a_swapped_disk_is_used_only_when_a_person_says_so_and_its_replicas_come_one_a
     let mut sim = Sim::live();
     let disk = sim.disk("h2/datanode", 1);
     sim.host("h2").wipe(&disk);
-    assert_eq!((sim.settle().len(), sim.alerts()), (0, vec![BadDisk, Degraded]));
-    assert!(sim.instance("h2/datanode").warnings[0].contains(&format!("`adm replace h2 --disk {disk}`")));
+    assert_eq!(
+        (sim.settle().len(), sim.alerts()),
+        (0, vec![BadDisk, Degraded])
+    );
+    assert!(
+        sim.instance("h2/datanode").warnings[0]
+            .contains(&format!("`adm replace h2 --disk {disk}`"))
+    );
 
     sim.replace("h2", Some(&disk));
     let orders = sim.settle();
@@ -127,14 +148,21 @@ fn a_disk_that_is_only_unmounted_or_is_not_empty_is_not_taken_for_a_new_one() {
             .for_each(|(_, it)| *it = root);
     });
     assert_eq!(sim.settle(), NOTHING);
-    assert!(sim.block("h2/datanode").message.contains("root file system"));
+    assert!(
+        sim.block("h2/datanode")
+            .message
+            .contains("root file system")
+    );
 }
 
 #[test]
 fn replacing_a_healthy_host_changes_nothing() {
     let mut sim = Sim::live();
     sim.replace("h2", None);
-    assert_eq!((sim.settle().len(), sim.operation_states()), (0, vec![Succeeded]));
+    assert_eq!(
+        (sim.settle().len(), sim.operation_states()),
+        (0, vec![Succeeded])
+    );
 }
 
 #[test]
@@ -149,7 +177,10 @@ fn a_wiped_host_comes_back_with_a_new_master_across_a_kill() {
     };
     with_cuts(story, |sim| {
         sim.assert_whole();
-        assert_eq!((sim.master_ids(), sim.operation_states()[0]), (vec![2, 3, 4], Succeeded));
+        assert_eq!(
+            (sim.master_ids(), sim.operation_states()[0]),
+            (vec![2, 3, 4], Succeeded)
+        );
     });
 }
 
@@ -174,13 +205,27 @@ fn one_of_two_replicas_is_rebuilt_and_an_only_one_is_named_as_lost() {
     sim.replace("h1", None);
     sim.settle();
     sim.assert_held("h1/datanode", Reason::Degraded);
-    assert!(sim.block("h1/datanode").message.contains("partitions 8 there"));
+    assert!(
+        sim.block("h1/datanode")
+            .message
+            .contains("partitions 8 there")
+    );
 
-    sim.server("h1/datanode").listed.as_mut().unwrap().remove(&8);
+    sim.server("h1/datanode")
+        .listed
+        .as_mut()
+        .unwrap()
+        .remove(&8);
     sim.settle();
     assert_eq!(sim.server("h1/datanode").listed, Some((1..=7).collect()));
     let last = sim.ledger.operations[0].history.last().unwrap();
-    assert!(last.state == Failed && last.message.contains("metanode-17210: partitions 8 had no other"), "{last:?}");
+    assert!(
+        last.state == Failed
+            && last
+                .message
+                .contains("metanode-17210: partitions 8 had no other"),
+        "{last:?}"
+    );
 }
 
 #[test]
@@ -195,11 +240,17 @@ fn a_lost_host_needs_no_approval_and_is_cleared_when_it_answers_again() {
     sim.settle();
     sim.assert_ready();
     assert_eq!(
-        (sim.server("h4/datanode").listed.clone(), sim.host("h3").containers.len()),
+        (
+            sim.server("h4/datanode").listed.clone(),
+            sim.host("h3").containers.len()
+        ),
         (Some((1..=6).collect()), 3)
     );
     sim.host("h3").link = Link::Up;
-    assert_eq!(sim.settle(), ["delete h3/master, delete h3/metanode, delete h3/datanode"]);
+    assert_eq!(
+        sim.settle(),
+        ["delete h3/master, delete h3/metanode, delete h3/datanode"]
+    );
     assert!(sim.status.ready && sim.status.hosts[2].lost);
 }
 
@@ -211,27 +262,38 @@ fn backups_follow_the_schedule_and_a_late_one_is_a_warning() {
     assert_eq!((sim.backups.len(), sim.alerts()), (3, vec![]));
     sim.backups_hang = true;
     (0..40).for_each(|_| drop(sim.turn()));
-    assert_eq!((sim.status.ready, sim.alerts()), (true, vec![StaleBackup, Degraded]));
+    assert_eq!(
+        (sim.status.ready, sim.alerts()),
+        (true, vec![StaleBackup, Degraded])
+    );
 }
 
 #[test]
 fn an_upgrade_waits_for_its_backup() {
-    let mut sim = Sim::formed(Folder::small().edit("  rollout: {", "  image: cubefs/cfs-server:v3.5.2\n  rollout: {"))
-        .with_volume();
+    let mut sim = Sim::formed(Folder::small().edit(
+        "  rollout: {",
+        "  image: cubefs/cfs-server:v3.5.2\n  rollout: {",
+    ))
+    .with_volume();
     sim.backups_hang = true;
     sim.edit("v3.5.2", "v3.5.3");
     assert_eq!(sim.settle(), NOTHING);
     sim.backups_hang = false;
     sim.settle();
     sim.assert_ready();
-    assert_eq!(sim.backups.iter().map(|it| it.cause).collect::<Vec<_>>(), [Cause::Schedule, Cause::Upgrade]);
+    assert_eq!(
+        sim.backups.iter().map(|it| it.cause).collect::<Vec<_>>(),
+        [Cause::Schedule, Cause::Upgrade]
+    );
 }
 
 #[test]
 fn all_masters_are_restored_from_a_backup_across_a_kill() {
     let story = || {
         let mut sim = Sim::live();
-        ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+        ["h1", "h2", "h3"]
+            .into_iter()
+            .for_each(|host| sim.wipe_master(host));
         sim.restore_last_backup();
         sim
     };
@@ -245,17 +307,34 @@ fn all_masters_are_restored_from_a_backup_across_a_kill() {
 fn after_a_restore_one_newer_partition_holds_its_node_until_it_is_named() {
     let mut sim = Sim::live();
     let disk = sim.disk("h2/datanode", 0);
-    sim.host("h2").directory(&disk).add_entry("datapartition_7_1");
-    ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+    sim.host("h2")
+        .directory(&disk)
+        .add_entry("datapartition_7_1");
+    ["h1", "h2", "h3"]
+        .into_iter()
+        .for_each(|host| sim.wipe_master(host));
     sim.restore_last_backup();
     sim.settle();
     sim.assert_held("h2/datanode", Reason::UnknownToMasters);
-    assert!(sim.ledger.operations[0].history.last().unwrap().message.contains("h2/demo-datanode-17310 have newer"));
+    assert!(
+        sim.ledger.operations[0]
+            .history
+            .last()
+            .unwrap()
+            .message
+            .contains("h2/demo-datanode-17310 have newer")
+    );
 
     let instance = sim.instance("h2/datanode").key;
-    sim.request(Request::Override { instance, partitions: [8].into() });
+    sim.request(Request::Override {
+        instance,
+        partitions: [8].into(),
+    });
     assert_eq!(sim.settle(), NOTHING);
-    sim.request(Request::Override { instance, partitions: [7].into() });
+    sim.request(Request::Override {
+        instance,
+        partitions: [7].into(),
+    });
     assert_eq!(sim.settle(), ["release h2/datanode", "start h2/datanode"]);
     sim.assert_whole();
 }
@@ -266,7 +345,10 @@ fn a_survivor_leads_alone_but_only_if_the_majority_is_really_gone() {
     let restore = Rescue::Restore(Source::Survivor(sim.instance("h3/master").key).into());
     sim.wipe_master("h1");
     sim.rescue(restore.clone());
-    assert_eq!((sim.settle().len(), sim.operation_states()), (0, vec![Failed]));
+    assert_eq!(
+        (sim.settle().len(), sim.operation_states()),
+        (0, vec![Failed])
+    );
 
     sim.host("h2").link = Link::Down;
     sim.rescue(restore);
@@ -314,12 +396,19 @@ fn a_stop_is_gated_and_lasts_until_a_start() {
 #[test]
 fn a_whole_cluster_stops_with_its_masters_last_and_starts_with_them_first() {
     let mut sim = Sim::live();
-    let roles =
-        |orders: Vec<String>| orders.iter().map(|line| line.rsplit('/').next().unwrap().to_owned()).collect::<Vec<_>>();
+    let roles = |orders: Vec<String>| {
+        orders
+            .iter()
+            .map(|line| line.rsplit('/').next().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
     sim.rescue(Rescue::StopAll { force: false });
     assert_eq!(roles(sim.settle()), ["datanode", "metanode", "master"]);
     sim.rescue(Rescue::Start(sim.ledger.records.keys().copied().collect()));
-    assert_eq!(sim.settle()[0], "start h1/master, start h2/master, start h3/master");
+    assert_eq!(
+        sim.settle()[0],
+        "start h1/master, start h2/master, start h3/master"
+    );
     sim.assert_whole();
 }
 
@@ -327,10 +416,16 @@ fn a_whole_cluster_stops_with_its_masters_last_and_starts_with_them_first() {
 fn expired_partitions_and_a_full_store_are_warned_of_while_all_is_ready() {
     let mut sim = Sim::live();
     let disk = sim.disk("h2/datanode", 0);
-    sim.host("h2").directory(&disk).add_entry("expired_datapartition_9_1");
-    sim.host("h1").flaw = Some(|facts| facts.paths.get_mut(&MASTER_HOME.into()).unwrap().free = 1 << 30);
+    sim.host("h2")
+        .directory(&disk)
+        .add_entry("expired_datapartition_9_1");
+    sim.host("h1").flaw =
+        Some(|facts| facts.paths.get_mut(&MASTER_HOME.into()).unwrap().free = 1 << 30);
     sim.settle();
-    assert_eq!((sim.status.ready, sim.alerts()), (true, vec![LowSpace, ExpiredPartitions, Degraded]));
+    assert_eq!(
+        (sim.status.ready, sim.alerts()),
+        (true, vec![LowSpace, ExpiredPartitions, Degraded])
+    );
 }
 
 #[test]
@@ -343,14 +438,17 @@ fn a_node_that_has_yet_to_measure_its_disks_is_not_called_full() {
 
 #[test]
 fn replicas_that_were_struck_off_are_not_forgotten_with_their_operation_or_their_node() {
-    let mut sim = Sim::formed(Folder::small().deploy(Role::DataNode, "{hosts: [h1, h2, h3, h4]}")).with_volume();
+    let mut sim = Sim::formed(Folder::small().deploy(Role::DataNode, "{hosts: [h1, h2, h3, h4]}"))
+        .with_volume();
     let disk = sim.disk("h2/datanode", 1);
     sim.host("h2").wipe(&disk);
     sim.replace("h2", Some(&disk));
     (0..3).for_each(|_| drop(sim.next_orders()));
     sim.request(Request::Kill(1));
     sim.settle();
-    assert!(sim.instance("h2/datanode").warnings[0].contains("partitions 2, 4 still lack its replica"));
+    assert!(
+        sim.instance("h2/datanode").warnings[0].contains("partitions 2, 4 still lack its replica")
+    );
 
     sim.host("h2").link = Link::Down;
     sim.rescue(Rescue::DeclareLost(sim.instance("h2/datanode").key.ip));
@@ -362,7 +460,9 @@ fn replicas_that_were_struck_off_are_not_forgotten_with_their_operation_or_their
 fn masters_that_only_adm_cannot_reach_are_not_split_by_a_restore() {
     let mut sim = Sim::live();
     let keys = ["h1/master", "h2/master", "h3/master"].map(|who| sim.instance(who).key);
-    keys[..2].iter().for_each(|key| sim.rescue(Rescue::DeclareLost(key.ip)));
+    keys[..2]
+        .iter()
+        .for_each(|key| sim.rescue(Rescue::DeclareLost(key.ip)));
     sim.rescue(Rescue::Restore(Source::Survivor(keys[2]).into()));
     sim.turn();
     assert_eq!(sim.operation_states()[0], Failed);
@@ -388,10 +488,15 @@ fn a_paused_rollout_does_not_hold_a_restore_and_is_still_paused_after_it() {
     sim.edit("data: warn", "data: info");
     sim.next_orders();
     sim.request(Request::Pause(1));
-    ["h1", "h2", "h3"].into_iter().for_each(|host| sim.wipe_master(host));
+    ["h1", "h2", "h3"]
+        .into_iter()
+        .for_each(|host| sim.wipe_master(host));
     sim.restore_last_backup();
     sim.settle();
-    assert_eq!((sim.master_ids(), sim.operation_states()[0]), (vec![4, 5, 6], Paused));
+    assert_eq!(
+        (sim.master_ids(), sim.operation_states()[0]),
+        (vec![4, 5, 6], Paused)
+    );
     assert_eq!(sim.applied("h3/datanode").config["logLevel"], "warn");
 }
 
@@ -403,5 +508,8 @@ fn a_node_with_the_only_replica_of_a_partition_is_not_made_anew() {
     sim.host("h1").wipe("/var/lib/cubefs/demo/datanode-17310");
     sim.replace("h1", None);
     assert_eq!(sim.settle(), NOTHING);
-    assert_eq!(sim.plan.steps[0].blocked.as_ref().unwrap().partitions, [7].into());
+    assert_eq!(
+        sim.plan.steps[0].blocked.as_ref().unwrap().partitions,
+        [7].into()
+    );
 }

@@ -9,7 +9,11 @@ use adm_controllers::workflows::request::Request;
 use crate::folder::Folder;
 use crate::sim::{Cut, Link, NOTHING, Sim};
 
-const DATANODES: [&str; 3] = ["restart h1/datanode", "restart h2/datanode", "restart h3/datanode"];
+const DATANODES: [&str; 3] = [
+    "restart h1/datanode",
+    "restart h2/datanode",
+    "restart h3/datanode",
+];
 type Mishap = fn(&mut Sim);
 
 #[test]
@@ -27,9 +31,17 @@ fn a_new_clusters_containers_start_together_and_are_ready_only_on_cubefss_word()
 #[test]
 fn scaling_out_and_renaming_touch_nothing_else() {
     let mut sim = Sim::live();
-    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h4, h1, h2, h3]}").edit("name: datas", "name: renamed"));
+    sim.revise(|folder| {
+        folder
+            .deploy(DataNode, "{hosts: [h4, h1, h2, h3]}")
+            .edit("name: datas", "name: renamed")
+    });
     assert_eq!(sim.settle(), ["create h4/datanode"]);
-    sim.revise(|folder| folder.map(|text| text.replace("h2", "second")).edit("  vars:", "  ssh: {user: ops}\n  vars:"));
+    sim.revise(|folder| {
+        folder
+            .map(|text| text.replace("h2", "second"))
+            .edit("  vars:", "  ssh: {user: ops}\n  vars:")
+    });
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_ready();
     assert_eq!(sim.instance("second/datanode").group.as_str(), "renamed");
@@ -39,14 +51,27 @@ fn scaling_out_and_renaming_touch_nothing_else() {
 fn a_change_restarts_one_instance_at_a_time_by_role_and_the_leader_last() {
     let mut sim = Sim::live();
     sim.masters.leader = "h2".into();
-    sim.edit("master: warn, meta: warn, data: warn", "master: info, meta: warn, data: info");
+    sim.edit(
+        "master: warn, meta: warn, data: warn",
+        "master: info, meta: warn, data: info",
+    );
     assert_eq!(
         sim.settle(),
-        [&["restart h1/master", "restart h3/master", "handover h2/master", "restart h2/master"][..], &DATANODES]
-            .concat()
+        [
+            &[
+                "restart h1/master",
+                "restart h3/master",
+                "handover h2/master",
+                "restart h2/master"
+            ][..],
+            &DATANODES
+        ]
+        .concat()
     );
     sim.assert_ready();
-    let [operation] = &sim.ledger.operations[..] else { panic!("{:?}", sim.ledger.operations) };
+    let [operation] = &sim.ledger.operations[..] else {
+        panic!("{:?}", sim.ledger.operations)
+    };
     assert_eq!((operation.state, operation.done()), (Succeeded, 6));
 }
 
@@ -55,8 +80,12 @@ fn nothing_stops_while_a_peer_is_not_known_to_be_whole() {
     let mishaps: [(Reason, Mishap); 4] = [
         (Reason::PeerDown, |sim| sim.host("h3").link = Link::Down),
         (Reason::Checking, |sim| sim.host("h3").link = Link::Hanging),
-        (Reason::PeerDown, |sim| sim.server("h3/datanode").listed = None),
-        (Reason::PartitionsUnwell, |sim| sim.masters.unwell = [4].into()),
+        (Reason::PeerDown, |sim| {
+            sim.server("h3/datanode").listed = None
+        }),
+        (Reason::PartitionsUnwell, |sim| {
+            sim.masters.unwell = [4].into()
+        }),
     ];
     for (reason, mishap) in mishaps {
         let mut sim = Sim::live();
@@ -101,7 +130,10 @@ fn an_operator_killed_around_any_order_ends_in_the_same_place() {
                 sim.settle();
                 sim.assert_ready();
             }
-            assert_eq!(rolling.host("h1").directory("/disk0").partitions, [1, 3, 5].into());
+            assert_eq!(
+                rolling.host("h1").directory("/disk0").partitions,
+                [1, 3, 5].into()
+            );
         }
     }
 }
@@ -133,12 +165,26 @@ fn the_next_restart_waits_until_the_last_has_caught_up_even_across_a_restart_of_
 #[test]
 fn drift_is_put_right_by_the_least_that_will_do() {
     let mishaps: [(&str, Mishap); 7] = [
-        ("start", |sim| sim.container("h2/datanode").state = State::Stopped),
-        ("create", |sim| drop(sim.host("h2").containers.remove(&DataNode))),
-        ("repair", |sim| sim.container("h2/datanode").state = State::Paused),
-        ("repair", |sim| sim.container("h2/datanode").name = "other".into()),
-        ("repair", |sim| sim.container("h2/datanode").restarts_itself = false),
-        ("repair", |sim| sim.host("h2").directory("/var/lib/cubefs/demo/datanode-17310").config = None),
+        ("start", |sim| {
+            sim.container("h2/datanode").state = State::Stopped
+        }),
+        ("create", |sim| {
+            drop(sim.host("h2").containers.remove(&DataNode))
+        }),
+        ("repair", |sim| {
+            sim.container("h2/datanode").state = State::Paused
+        }),
+        ("repair", |sim| {
+            sim.container("h2/datanode").name = "other".into()
+        }),
+        ("repair", |sim| {
+            sim.container("h2/datanode").restarts_itself = false
+        }),
+        ("repair", |sim| {
+            sim.host("h2")
+                .directory("/var/lib/cubefs/demo/datanode-17310")
+                .config = None
+        }),
         ("restart", |sim| sim.container("h2/datanode").limited = true),
     ];
     for (action, mishap) in mishaps {
@@ -173,12 +219,22 @@ fn a_bad_change_is_rolled_back_at_its_first_instance_and_a_newer_revision_overta
         sim.edit("data: warn", "data: debug");
         assert_eq!(sim.settle(), [DATANODES[0]; 2]);
         sim.assert_held("h1/datanode", Reason::OperationFailed);
-        assert!(sim.block("h3/datanode").message.ends_with("Fatal: no such level"));
-        assert!(sim.instance("h1/datanode").ready && sim.applied("h1/datanode").config["logLevel"] == "warn");
+        assert!(
+            sim.block("h3/datanode")
+                .message
+                .ends_with("Fatal: no such level")
+        );
+        assert!(
+            sim.instance("h1/datanode").ready
+                && sim.applied("h1/datanode").config["logLevel"] == "warn"
+        );
         sim.edit("data: debug", &format!("data: {level}"));
         assert_eq!(sim.settle(), restarts);
         sim.assert_ready();
-        assert_eq!(sim.operation_states(), [Failed, Succeeded][..1 + restarts.len() / 3]);
+        assert_eq!(
+            sim.operation_states(),
+            [Failed, Succeeded][..1 + restarts.len() / 3]
+        );
     }
 }
 
@@ -196,7 +252,9 @@ fn an_unrelated_edit_does_not_hide_that_a_change_is_bad() {
 #[test]
 fn a_server_that_exits_while_it_soaks_or_never_serves_is_rolled_back() {
     let mishaps: [(&str, Mishap); 4] = [
-        ("keeps exiting", |sim| sim.container("h1/datanode").restarts = 3),
+        ("keeps exiting", |sim| {
+            sim.container("h1/datanode").restarts = 3
+        }),
         ("did not serve within 15m: catching up", |sim| {
             sim.server("h1/datanode").lagging = true;
             assert_eq!(sim.settle(), NOTHING);
@@ -218,11 +276,19 @@ fn a_server_that_exits_while_it_soaks_or_never_serves_is_rolled_back() {
     ];
     for (words, mishap) in mishaps {
         let mut sim = Sim::live();
-        sim.revise(|folder| folder.edit("data: warn", "data: info").edit("rollout: {", "rollout: {soak: 1h, "));
+        sim.revise(|folder| {
+            folder
+                .edit("data: warn", "data: info")
+                .edit("rollout: {", "rollout: {soak: 1h, ")
+        });
         assert_eq!(sim.next_orders(), DATANODES[..1]);
         mishap(&mut sim);
         assert_eq!(sim.settle(), DATANODES[..1], "{words}");
-        assert!(sim.block("h2/datanode").message.contains(words), "{}", sim.block("h2/datanode"));
+        assert!(
+            sim.block("h2/datanode").message.contains(words),
+            "{}",
+            sim.block("h2/datanode")
+        );
         assert_eq!(sim.applied("h1/datanode").config["logLevel"], "warn");
     }
 }
@@ -248,9 +314,19 @@ fn nodes_that_share_nothing_restart_together_after_the_canaries_and_as_forecast(
         sim.edit("data: warn", "data: info");
         let plan = sim.forecast();
         let batches = sim.settle();
-        assert_eq!(batches.join("|").replace("restart h", "").replace("/datanode", "").replace(',', ""), expected);
+        assert_eq!(
+            batches
+                .join("|")
+                .replace("restart h", "")
+                .replace("/datanode", "")
+                .replace(',', ""),
+            expected
+        );
         for step in plan.steps {
-            assert!(batches[step.batch.unwrap() - 1].contains(step.host.as_str()), "{rollout}: {step:?}");
+            assert!(
+                batches[step.batch.unwrap() - 1].contains(step.host.as_str()),
+                "{rollout}: {step:?}"
+            );
         }
     }
 }
@@ -261,10 +337,18 @@ fn a_host_that_is_cut_off_holds_back_only_the_nodes_that_share_with_it() {
     sim.host("h5").link = Link::Down;
     sim.edit("data: warn", "data: info");
     let restarts = sim.settle().join(", ");
-    assert_eq!((1..=9).filter(|n| restarts.contains(&format!("h{n}"))).collect::<Vec<_>>(), [1, 2, 3, 7, 8, 9]);
+    assert_eq!(
+        (1..=9)
+            .filter(|n| restarts.contains(&format!("h{n}")))
+            .collect::<Vec<_>>(),
+        [1, 2, 3, 7, 8, 9]
+    );
     sim.assert_waits("h4/datanode", Reason::PeerDown);
     assert_eq!(sim.block("h4/datanode").partitions, [7].into());
-    assert_eq!(sim.forecast().steps[0].volumes_at_risk, ["photos".into()].into());
+    assert_eq!(
+        sim.forecast().steps[0].volumes_at_risk,
+        ["photos".into()].into()
+    );
 }
 
 #[test]
@@ -272,21 +356,39 @@ fn whatever_the_placement_no_two_replicas_are_down_and_the_budget_holds() {
     let hosts = ["h1", "h2", "h3", "h4", "h5", "h6", "h7", "h8", "h9"];
     let node = |host: &str| format!("{host}/datanode");
     for seed in 0..12 {
-        let (mut random, mut sim) = (fastrand::Rng::with_seed(seed), three_threes("maxUnavailable: 2, canary: 0"));
+        let (mut random, mut sim) = (
+            fastrand::Rng::with_seed(seed),
+            three_threes("maxUnavailable: 2, canary: 0"),
+        );
         let mut groups = hosts.chunks(3).map(Vec::from).collect::<Vec<_>>();
         for id in 9..9 + seed % 4 {
             groups.push(random.choose_multiple(hosts, 3));
-            groups.last().unwrap().iter().for_each(|host| sim.give_replica(&node(host), id));
+            groups
+                .last()
+                .unwrap()
+                .iter()
+                .for_each(|host| sim.give_replica(&node(host), id));
         }
         sim.slow_starts = true;
         sim.edit("data: warn", "data: info");
         let mut restarts = 0;
         for _ in 0..200 {
             restarts += sim.turn().len();
-            let down: Vec<_> = hosts.into_iter().filter(|host| sim.server(&node(host)).lagging).collect();
-            let worst = groups.iter().map(|group| group.iter().filter(|host| down.contains(host)).count()).max();
-            assert!(down.len() <= 2 && worst <= Some(1), "seed {seed}: {down:?} of {groups:?}");
-            down.iter().filter(|_| random.u8(..4) == 0).for_each(|host| sim.server(&node(host)).lagging = false);
+            let down: Vec<_> = hosts
+                .into_iter()
+                .filter(|host| sim.server(&node(host)).lagging)
+                .collect();
+            let worst = groups
+                .iter()
+                .map(|group| group.iter().filter(|host| down.contains(host)).count())
+                .max();
+            assert!(
+                down.len() <= 2 && worst <= Some(1),
+                "seed {seed}: {down:?} of {groups:?}"
+            );
+            down.iter()
+                .filter(|_| random.u8(..4) == 0)
+                .for_each(|host| sim.server(&node(host)).lagging = false);
             if random.u8(..10) == 0 {
                 sim.restart_operator();
             }
@@ -314,7 +416,10 @@ fn the_last_good_revision_is_enforced_while_the_manifests_are_invalid() {
     sim.edit("data: warn", "data: loud");
     sim.host("h1").containers.remove(&Master);
     assert_eq!(sim.settle(), ["create h1/master"]);
-    assert_eq!(sim.status.summary().unwrap().reason, Reason::InvalidManifests);
+    assert_eq!(
+        sim.status.summary().unwrap().reason,
+        Reason::InvalidManifests
+    );
     assert!(sim.status.stalled && sim.status.revision == 1);
 }
 
@@ -324,7 +429,12 @@ fn a_peer_that_dies_during_a_restart_does_not_keep_its_slot() {
     sim.edit("data: warn", "data: info");
     assert_eq!(sim.next_orders(), DATANODES[..1]);
     (sim.host("h3").link, sim.masters.unwell) = (Link::Down, (1..=6).collect());
-    assert_eq!(sim.settle(), (4..=9).map(|host| format!("restart h{host}/datanode")).collect::<Vec<_>>());
+    assert_eq!(
+        sim.settle(),
+        (4..=9)
+            .map(|host| format!("restart h{host}/datanode"))
+            .collect::<Vec<_>>()
+    );
 }
 
 #[test]

@@ -31,12 +31,20 @@ fn claims(all: &[&str]) -> Vec<Claim> {
 
 /// Hands out all slots and takes them back, `rounds` times. Gives how many each claim got.
 fn deal(scheduling: &str, claims: &[Claim], budget: u64, rounds: usize) -> Vec<u64> {
-    let (queues, mut memory, mut got) = (queues(scheduling), Memory::default(), vec![0; claims.len()]);
+    let (queues, mut memory, mut got) =
+        (queues(scheduling), Memory::default(), vec![0; claims.len()]);
     for _ in 0..rounds {
         let mut schedule = Schedule::new(&queues, &memory, budget, claims.to_vec(), Timestamp(0));
         for _ in 0..budget {
-            let may = |claim: &usize| schedule.require_admitted(*claim).and(schedule.permit(*claim, true)).is_ok();
-            let Some(next) = schedule.order().into_iter().find(may) else { break };
+            let may = |claim: &usize| {
+                schedule
+                    .require_admitted(*claim)
+                    .and(schedule.permit(*claim, true))
+                    .is_ok()
+            };
+            let Some(next) = schedule.order().into_iter().find(may) else {
+                break;
+            };
             memory.apply(&schedule.take(next));
             got[next] += 1;
         }
@@ -47,37 +55,80 @@ fn deal(scheduling: &str, claims: &[Claim], budget: u64, rounds: usize) -> Vec<u
 #[test]
 fn the_fair_scheduler_divides_by_weight_within_the_minimums_and_maximums() {
     for (scheduling, all, expected) in [
-        ("{queues: {a: {weight: 3}, b: }}", &["a", "b"][..], &[9, 3][..]),
-        ("{queues: {a: {weight: 3, max: 2}, b: }}", &["a", "b"], &[2, 10]),
-        ("{queues: {a: {weight: 3}, b: {min: 8}}}", &["a", "b"], &[4, 8]),
-        ("{queues: {a: {queues: {x: , y: }}, b: }}", &["a.x", "a.y", "b"], &[3, 3, 6]),
+        (
+            "{queues: {a: {weight: 3}, b: }}",
+            &["a", "b"][..],
+            &[9, 3][..],
+        ),
+        (
+            "{queues: {a: {weight: 3, max: 2}, b: }}",
+            &["a", "b"],
+            &[2, 10],
+        ),
+        (
+            "{queues: {a: {weight: 3}, b: {min: 8}}}",
+            &["a", "b"],
+            &[4, 8],
+        ),
+        (
+            "{queues: {a: {queues: {x: , y: }}, b: }}",
+            &["a.x", "a.y", "b"],
+            &[3, 3, 6],
+        ),
         ("{queues: {a: }}", &["a/bo", "a/bo", "a/cy"], &[4, 4, 4]),
-        ("{pools: user, queues: {a: }}", &["a/bo", "a/bo", "a/cy"], &[3, 3, 6]),
-        ("{pools: group, queues: {a: }}", &["a/bo", "a/bea", "a/cy"], &[3, 3, 6]),
-        ("{maxRunningPerQueue: 1, queues: {a: , b: {maxRunning: 2}}}", &["a", "a", "b", "b"], &[6, 0, 3, 3]),
+        (
+            "{pools: user, queues: {a: }}",
+            &["a/bo", "a/bo", "a/cy"],
+            &[3, 3, 6],
+        ),
+        (
+            "{pools: group, queues: {a: }}",
+            &["a/bo", "a/bea", "a/cy"],
+            &[3, 3, 6],
+        ),
+        (
+            "{maxRunningPerQueue: 1, queues: {a: , b: {maxRunning: 2}}}",
+            &["a", "a", "b", "b"],
+            &[6, 0, 3, 3],
+        ),
         (
             "{maxRunningPerUser: 1, maxRunningOfUsers: {cy: 2}, queues: {a: }}",
             &["a/bo", "a/bo", "a/cy", "a/cy"],
             &[4, 0, 4, 4],
         ),
     ] {
-        assert_eq!(deal(scheduling, &claims(all), 12, 1), expected, "{scheduling}");
+        assert_eq!(
+            deal(scheduling, &claims(all), 12, 1),
+            expected,
+            "{scheduling}"
+        );
     }
 }
 
 #[test]
 fn the_capacity_scheduler_lends_idle_slots_and_limits_users() {
-    let with =
-        |settings| format!("{{scheduler: capacity, queues: {{a: {{capacity: 25, {settings}}}, b: {{capacity: 75}}}}}}");
+    let with = |settings| {
+        format!(
+            "{{scheduler: capacity, queues: {{a: {{capacity: 25, {settings}}}, b: {{capacity: 75}}}}}}"
+        )
+    };
     for (settings, all, expected) in [
         ("userLimitFactor: -1", &["a", "b"][..], &[3, 9][..]),
         ("userLimitFactor: -1", &["a"], &[12]),
         ("userLimitFactor: -1, maxCapacity: 50%", &["a"], &[6]),
         ("userLimitFactor: 1", &["a"], &[3]),
         ("userLimitFactor: 3", &["a/bo", "a/cy"], &[9, 3]),
-        ("userLimitFactor: -1, userLimitPercent: 25", &["a/bo", "a/bo", "a/cy"], &[6, 0, 6]),
+        (
+            "userLimitFactor: -1, userLimitPercent: 25",
+            &["a/bo", "a/bo", "a/cy"],
+            &[6, 0, 6],
+        ),
     ] {
-        assert_eq!(deal(&with(settings), &claims(all), 12, 1), expected, "{settings}");
+        assert_eq!(
+            deal(&with(settings), &claims(all), 12, 1),
+            expected,
+            "{settings}"
+        );
     }
 }
 
@@ -99,8 +150,17 @@ fn a_priority_is_a_weight_to_the_fair_scheduler_and_a_rank_to_the_other() {
 #[test]
 fn with_one_slot_queues_take_turns_by_weight_and_none_is_left_out() {
     let abc = claims(&["a", "b", "c"]);
-    assert_eq!(deal("{queues: {a: {weight: 3}, b: {weight: 2}, c: }}", &abc, 1, 60), [30, 20, 10]);
-    let capacities = "{scheduler: capacity, queues: {a: {capacity: 50}, b: {capacity: 30}, c: {capacity: 20}}}";
+    assert_eq!(
+        deal(
+            "{queues: {a: {weight: 3}, b: {weight: 2}, c: }}",
+            &abc,
+            1,
+            60
+        ),
+        [30, 20, 10]
+    );
+    let capacities =
+        "{scheduler: capacity, queues: {a: {capacity: 50}, b: {capacity: 30}, c: {capacity: 20}}}";
     assert_eq!(deal(capacities, &abc, 1, 60), [30, 18, 12]);
     let got = deal("{queues: {a: {min: 1}, b: , c: {weight: 0}}}", &abc, 1, 300);
     assert!(got[0] > got[1] && got[1] > got[2] && got[2] > 0, "{got:?}");
@@ -117,12 +177,25 @@ fn a_rollout_and_a_program_take_turns_for_one_slot() {
     sim.edit("data: warn", "data: info");
     assert_eq!(sim.settle(), NOTHING);
     let waiting = &sim.status.queues[1].operations[0];
-    assert!(waiting.owner.is_none() && waiting.waits_for.as_ref().unwrap().message.contains("lent to operation 1"));
+    assert!(
+        waiting.owner.is_none()
+            && waiting
+                .waits_for
+                .as_ref()
+                .unwrap()
+                .message
+                .contains("lent to operation 1")
+    );
     for (back, next) in [("h1", "h2"), ("h2", "h3")] {
         borrower.release(&mut sim, &[back]);
         let orders = sim.settle();
-        let elsewhere = orders.iter().filter(|order| order.starts_with("restart") && !order.contains(back));
-        assert!(elsewhere.count() <= 1 && orders.iter().any(|order| order.starts_with("restart")), "{orders:?}");
+        let elsewhere = orders
+            .iter()
+            .filter(|order| order.starts_with("restart") && !order.contains(back));
+        assert!(
+            elsewhere.count() <= 1 && orders.iter().any(|order| order.starts_with("restart")),
+            "{orders:?}"
+        );
         assert_eq!(borrower.granted(&mut sim), [next]);
     }
 }
@@ -142,12 +215,22 @@ fn preemption_takes_back_a_grant_that_is_unused_and_only_asks_for_one_in_use() {
         sim.now.0 += 15_000;
         assert_eq!(urgent.granted(&mut sim).is_empty(), is_told);
         let reply = greedy.beat(&mut sim);
-        assert_eq!((reply.held.len(), !reply.wanted_back.is_empty()), (1 + usize::from(is_told), is_told));
+        assert_eq!(
+            (reply.held.len(), !reply.wanted_back.is_empty()),
+            (1 + usize::from(is_told), is_told)
+        );
         if is_told {
-            let request = Allocate { asks: Some(names(&["h5"])), releases: names(&["h4"]), ..Allocate::default() };
+            let request = Allocate {
+                asks: Some(names(&["h5"])),
+                releases: names(&["h4"]),
+                ..Allocate::default()
+            };
             greedy.allocate(&mut sim, request).unwrap();
             assert_eq!(urgent.granted(&mut sim), ["h2"]);
-            assert_eq!(greedy.beat(&mut sim).waiting[0].block.reason, Reason::NoSlot);
+            assert_eq!(
+                greedy.beat(&mut sim).waiting[0].block.reason,
+                Reason::NoSlot
+            );
         }
     }
 }

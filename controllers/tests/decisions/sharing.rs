@@ -39,13 +39,29 @@ struct Trial {
 }
 
 fn scheduling(random: &mut Rng) -> String {
-    let patience = random.choice(["", "preemptAfter: {belowMin: 3s, belowShare: 6s},"]).unwrap();
+    let patience = random
+        .choice(["", "preemptAfter: {belowMin: 3s, belowShare: 6s},"])
+        .unwrap();
     let (scheduler, [a, b, x, y]) = if random.bool() {
-        let mut queue = || format!("weight: {}, min: {}, max: {}", random.u8(1..5), random.u8(..3), random.u8(1..4));
+        let mut queue = || {
+            format!(
+                "weight: {}, min: {}, max: {}",
+                random.u8(1..5),
+                random.u8(..3),
+                random.u8(1..4)
+            )
+        };
         ("fair", [queue(), queue(), queue(), queue()])
     } else {
-        let (a, b, x) = (random.u8(1..5) * 10, random.u8(1..6) * 10, random.u8(1..10) * 10);
-        ("capacity", [a, b, x, 100 - x].map(|percent| format!("capacity: {percent}")))
+        let (a, b, x) = (
+            random.u8(1..5) * 10,
+            random.u8(1..6) * 10,
+            random.u8(1..10) * 10,
+        );
+        (
+            "capacity",
+            [a, b, x, 100 - x].map(|percent| format!("capacity: {percent}")),
+        )
     };
     format!(
         "{{scheduler: {scheduler}, {patience} queues: {{a: {{{a}}}, b: {{{b}, queues: {{x: {{{x}}}, y: {{{y}}}}}}}}}}}"
@@ -61,16 +77,33 @@ impl Trial {
         let mut random = Rng::with_seed(seed);
         let budget = random.usize(1..=3);
         let mut sim = three_threes(&format!("maxUnavailable: {budget}, canary: 0, timeout: 1h"));
-        let on = |hosts: &[&str], role: &str| hosts.iter().map(|host| format!("{host}/{role}")).collect::<Vec<_>>();
+        let on = |hosts: &[&str], role: &str| {
+            hosts
+                .iter()
+                .map(|host| format!("{host}/{role}"))
+                .collect::<Vec<_>>()
+        };
         let mut groups = vec![on(&HOSTS[..3], "master"), on(&HOSTS[..3], "metanode")];
         groups.extend(HOSTS.chunks(3).map(|hosts| on(hosts, "datanode")));
         for id in 9..9 + random.u64(..3) {
             groups.push(on(&random.choose_multiple(HOSTS, 3), "datanode"));
-            groups.last().unwrap().iter().for_each(|who| sim.give_replica(who, id));
+            groups
+                .last()
+                .unwrap()
+                .iter()
+                .for_each(|who| sim.give_replica(who, id));
         }
         sim.load_queues(&scheduling(&mut random));
         sim.slow_starts = true;
-        Self { seed, random, sim, budget, groups, away: BTreeSet::new(), is_rough: true }
+        Self {
+            seed,
+            random,
+            sim,
+            budget,
+            groups,
+            away: BTreeSet::new(),
+            is_rough: true,
+        }
     }
 
     fn happens(&mut self, one_in: u8) -> bool {
@@ -88,9 +121,14 @@ impl Trial {
         self.sim.revise(|folder| {
             folder.map(|text| {
                 let line = |line: &str| match line {
-                    _ if line.contains("name: datas") => format!("metadata: {{name: datas, queue: {queue}}}\n"),
+                    _ if line.contains("name: datas") => {
+                        format!("metadata: {{name: datas, queue: {queue}}}\n")
+                    }
                     _ if line.contains("vars.data") => {
-                        format!("  config: {{logLevel: '${{ vars.data }}', tickInterval: {}}}\n", 500 + number)
+                        format!(
+                            "  config: {{logLevel: '${{ vars.data }}', tickInterval: {}}}\n",
+                            500 + number
+                        )
                     }
                     _ => format!("{line}\n"),
                 };
@@ -111,7 +149,10 @@ impl Trial {
         } else if self.happens(20) {
             self.change_manifests(turn);
         } else if self.happens(20) {
-            self.sim.request(Request::restart([self.sim.instance(&format!("{host}/datanode")).key]));
+            self.sim.request(Request::restart([self
+                .sim
+                .instance(&format!("{host}/datanode"))
+                .key]));
         } else if self.happens(40) {
             self.sim.load_queues(&scheduling(&mut self.random));
         }
@@ -127,55 +168,126 @@ impl Trial {
     }
 
     fn take_turn(&mut self) {
-        let whole: BTreeSet<_> = self.groups.concat().into_iter().filter(|who| self.is_whole(who)).collect();
+        let whole: BTreeSet<_> = self
+            .groups
+            .concat()
+            .into_iter()
+            .filter(|who| self.is_whole(who))
+            .collect();
         self.away.retain(|who| !whole.contains(who));
         for order in self.sim.turn() {
-            let Some(("stop" | "restart", who)) = order.split_once(' ').filter(|(_, who)| whole.contains(*who)) else {
+            let Some(("stop" | "restart", who)) = order
+                .split_once(' ')
+                .filter(|(_, who)| whole.contains(*who))
+            else {
                 continue;
             };
-            let mut peers = self.groups.iter().filter(|group| group.iter().any(|member| member == who)).flatten();
-            assert!(peers.all(|peer| whole.contains(peer)), "seed {}: {order} beside one that is down", self.seed);
+            let mut peers = self
+                .groups
+                .iter()
+                .filter(|group| group.iter().any(|member| member == who))
+                .flatten();
+            assert!(
+                peers.all(|peer| whole.contains(peer)),
+                "seed {}: {order} beside one that is down",
+                self.seed
+            );
             self.away.insert(who.into());
         }
         let hosts: BTreeSet<_> = self.away.iter().map(|who| host_of(who)).collect();
-        let worst = self.groups.iter().map(|group| group.iter().filter(|who| self.away.contains(*who)).count()).max();
-        assert!(hosts.len() <= self.budget && worst <= Some(1), "seed {}: {:?}", self.seed, self.away);
+        let worst = self
+            .groups
+            .iter()
+            .map(|group| group.iter().filter(|who| self.away.contains(*who)).count())
+            .max();
+        assert!(
+            hosts.len() <= self.budget && worst <= Some(1),
+            "seed {}: {:?}",
+            self.seed,
+            self.away
+        );
     }
 
     fn run(&mut self, program: &mut Program) {
-        program.silent_turns = if self.happens(60) { 15 } else { program.silent_turns.saturating_sub(1) };
+        program.silent_turns = if self.happens(60) {
+            15
+        } else {
+            program.silent_turns.saturating_sub(1)
+        };
         if program.silent_turns > 0 {
             return;
         } else if program.wanted.is_empty() {
             program.wanted = self.random.choose_multiple(HOSTS, 2);
         }
         let Some(borrower) = &mut program.borrower else {
-            let (queue, priority) = (Some(program.queue.into()), self.random.choice(Priority::ALL).unwrap());
-            let submission = Submission { queue, priority, expiry_seconds: Some(10), ..Submission::default() };
+            let (queue, priority) = (
+                Some(program.queue.into()),
+                self.random.choice(Priority::ALL).unwrap(),
+            );
+            let submission = Submission {
+                queue,
+                priority,
+                expiry_seconds: Some(10),
+                ..Submission::default()
+            };
             program.borrower = Some(Borrower::submit(&mut self.sim, submission, &ada()).unwrap());
             return;
         };
-        let releases: Vec<_> =
-            program.held.iter().copied().filter(|_| !self.is_rough || self.random.u8(..3) == 0).collect();
-        let request =
-            Allocate { asks: Some(names(&program.wanted)), releases: names(&releases), ..Allocate::default() };
+        let releases: Vec<_> = program
+            .held
+            .iter()
+            .copied()
+            .filter(|_| !self.is_rough || self.random.u8(..3) == 0)
+            .collect();
+        let request = Allocate {
+            asks: Some(names(&program.wanted)),
+            releases: names(&releases),
+            ..Allocate::default()
+        };
         match borrower.allocate(&mut self.sim, request) {
             Ok(reply) => {
                 program.held.retain(|host| !releases.contains(host));
-                for host in HOSTS.into_iter().filter(|host| reply.granted.iter().any(|it| it.host.as_str() == *host)) {
+                for host in HOSTS
+                    .into_iter()
+                    .filter(|host| reply.granted.iter().any(|it| it.host.as_str() == *host))
+                {
                     let machine = self.sim.host(host);
-                    assert!(machine.containers.values().all(|it| it.state == State::Stopped), "seed {}", self.seed);
+                    assert!(
+                        machine
+                            .containers
+                            .values()
+                            .all(|it| it.state == State::Stopped),
+                        "seed {}",
+                        self.seed
+                    );
                     machine.link = Link::Down;
                     program.wanted.retain(|wanted| *wanted != host);
                     program.held.push(host);
                     program.grants += 1;
                 }
             }
-            Err(Fault::NotRegistered) => assert_eq!(borrower.register(&mut self.sim).len(), program.held.len()),
-            Err(_) if self.sim.desk().issue(borrower.token.clone(), &ada()).is_ok() => {}
+            Err(Fault::NotRegistered) => {
+                assert_eq!(borrower.register(&mut self.sim).len(), program.held.len())
+            }
+            Err(_)
+                if self
+                    .sim
+                    .desk()
+                    .issue(borrower.token.clone(), &ada())
+                    .is_ok() => {}
             Err(fault) => {
-                let state = self.sim.ledger.operations.find(borrower.token.operation).map(|operation| operation.state);
-                assert_eq!(state, Some(OperationState::Failed), "seed {}: {fault}", self.seed);
+                let state = self
+                    .sim
+                    .ledger
+                    .operations
+                    .find(borrower.token.operation)
+                    .map(|operation| operation.state);
+                assert_eq!(
+                    state,
+                    Some(OperationState::Failed),
+                    "seed {}: {fault}",
+                    self.seed
+                );
                 (program.borrower, program.held) = (None, Vec::new());
             }
         }
@@ -208,16 +320,21 @@ fn the_budget_holds_no_two_replicas_are_down_and_no_queue_starves() {
         trial.is_rough = false;
         trial.change_manifests(ROUGH_TURNS);
         programs.iter_mut().for_each(|program| program.grants = 0);
-        let is_served =
-            (0..MOST_CALM_TURNS).any(|turn| {
-                trial.step(turn, &mut programs);
-                let changed =
-                    trial.sim.ledger.records.values().filter(|it| {
-                        it.applied.config.get("tickInterval").is_some_and(|tick| *tick == 500 + ROUGH_TURNS)
-                    });
-                changed.count() > 1 && programs.iter().all(|program| program.grants > 0)
+        let is_served = (0..MOST_CALM_TURNS).any(|turn| {
+            trial.step(turn, &mut programs);
+            let changed = trial.sim.ledger.records.values().filter(|it| {
+                it.applied
+                    .config
+                    .get("tickInterval")
+                    .is_some_and(|tick| *tick == 500 + ROUGH_TURNS)
             });
-        assert!(is_served, "seed {seed}: {}", serde_json::json!(trial.sim.status.queues));
+            changed.count() > 1 && programs.iter().all(|program| program.grants > 0)
+        });
+        assert!(
+            is_served,
+            "seed {seed}: {}",
+            serde_json::json!(trial.sim.status.queues)
+        );
 
         let is_at_rest = (0..MOST_CALM_TURNS).any(|turn| {
             trial.step(turn, &mut []);

@@ -6,7 +6,8 @@ use crate::folder::Folder;
 use crate::sim::{NOTHING, Sim};
 
 fn live(version: &str) -> Sim {
-    Sim::formed(Folder::small().edit("  vars:", &format!("  image: cfs:{version}\n  vars:"))).with_volume()
+    Sim::formed(Folder::small().edit("  vars:", &format!("  image: cfs:{version}\n  vars:")))
+        .with_volume()
 }
 
 /// What is done to each role, in order, with repeats left out.
@@ -14,7 +15,9 @@ fn phases(sim: &mut Sim) -> Vec<String> {
     let mut orders = sim.settle();
     orders.retain(|order| !order.starts_with("handover"));
     orders.iter_mut().for_each(|order| {
-        *order = ["h1/", "h2/", "h3/"].iter().fold(order.clone(), |text, host| text.replace(host, ""))
+        *order = ["h1/", "h2/", "h3/"]
+            .iter()
+            .fold(order.clone(), |text, host| text.replace(host, ""))
     });
     orders.dedup();
     orders
@@ -30,7 +33,11 @@ fn each_version_has_its_order_and_a_safe_downgrade_takes_it_backwards() {
     ] {
         let mut sim = live(from);
         sim.edit(from, to);
-        assert_eq!(phases(&mut sim), order.map(|role| format!("restart {role}")), "{from} to {to}");
+        assert_eq!(
+            phases(&mut sim),
+            order.map(|role| format!("restart {role}")),
+            "{from} to {to}"
+        );
         sim.assert_ready();
     }
 }
@@ -47,7 +54,11 @@ fn a_skipped_hop_or_an_unsafe_downgrade_is_refused_with_the_way_that_works() {
         sim.edit(from, to);
         assert_eq!(sim.settle(), NOTHING);
         sim.assert_held("h1/master", Reason::UpgradeRefused);
-        assert!(sim.block("h1/master").to_string().contains(way), "{}", sim.block("h1/master"));
+        assert!(
+            sim.block("h1/master").to_string().contains(way),
+            "{}",
+            sim.block("h1/master")
+        );
     }
 }
 
@@ -58,9 +69,23 @@ fn the_media_step_needs_approval_and_comes_between_masters_and_nodes() {
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h1/master", Reason::AwaitingApproval);
     sim.approve();
-    assert_eq!(phases(&mut sim), ["restart master", "configure master", "restart datanode", "restart metanode"]);
+    assert_eq!(
+        phases(&mut sim),
+        [
+            "restart master",
+            "configure master",
+            "restart datanode",
+            "restart metanode"
+        ]
+    );
     sim.assert_ready();
-    assert_eq!((sim.masters.media_type, &sim.applied("h1/master").config["legacyDataMediaType"]), (Some(1), &1.into()));
+    assert_eq!(
+        (
+            sim.masters.media_type,
+            &sim.applied("h1/master").config["legacyDataMediaType"]
+        ),
+        (Some(1), &1.into())
+    );
 }
 
 #[test]
@@ -68,9 +93,22 @@ fn metanodes_cross_into_3_4_with_the_old_snapshot_format_and_then_drop_it() {
     let mut sim = live("v3.3.2");
     sim.edit("v3.3.2", "v3.4.0");
     while sim.next_orders() != ["restart h1/metanode"] {}
-    assert_eq!(sim.applied("h1/metanode").config["raftSyncSnapFormatVersion"], 0);
-    assert_eq!(sim.settle().iter().filter(|order| order.ends_with("metanode")).count(), 2 + 3);
-    assert!(!sim.applied("h1/metanode").config.contains_key("raftSyncSnapFormatVersion"));
+    assert_eq!(
+        sim.applied("h1/metanode").config["raftSyncSnapFormatVersion"],
+        0
+    );
+    assert_eq!(
+        sim.settle()
+            .iter()
+            .filter(|order| order.ends_with("metanode"))
+            .count(),
+        2 + 3
+    );
+    assert!(
+        !sim.applied("h1/metanode")
+            .config
+            .contains_key("raftSyncSnapFormatVersion")
+    );
     sim.assert_ready();
 }
 
@@ -78,9 +116,23 @@ fn metanodes_cross_into_3_4_with_the_old_snapshot_format_and_then_drop_it() {
 fn a_node_that_has_run_a_newer_series_is_not_rolled_back() {
     let mut sim = live("v3.3.2");
     sim.fatal_level = Some("debug");
-    sim.revise(|folder| folder.edit("v3.3.2", "v3.4.0").edit("meta: warn", "meta: debug"));
-    assert_eq!(sim.settle().iter().filter(|order| order.ends_with("node")).count(), 1);
-    assert!(sim.block("h2/metanode").message.contains("cannot be rolled back"));
+    sim.revise(|folder| {
+        folder
+            .edit("v3.3.2", "v3.4.0")
+            .edit("meta: warn", "meta: debug")
+    });
+    assert_eq!(
+        sim.settle()
+            .iter()
+            .filter(|order| order.ends_with("node"))
+            .count(),
+        1
+    );
+    assert!(
+        sim.block("h2/metanode")
+            .message
+            .contains("cannot be rolled back")
+    );
     assert_eq!(sim.applied("h1/metanode").image.as_str(), "cfs:v3.4.0");
 }
 

@@ -28,7 +28,11 @@ fn a_look_that_never_comes_stalls_the_rollout_until_it_does() {
     assert!(!sim.status.stalled);
     (0..130).for_each(|_| drop(sim.turn()));
     sim.assert_held("h1/metanode", Reason::Checking);
-    assert!(sim.block("h1/metanode").message.contains("has not changed in over 2m"));
+    assert!(
+        sim.block("h1/metanode")
+            .message
+            .contains("has not changed in over 2m")
+    );
 
     sim.host("h1").link = Link::Up;
     sim.settle();
@@ -44,5 +48,9 @@ fn a_node_that_the_masters_have_dropped_is_stalled_with_the_command_that_helps()
     sim.now.0 += 301_000;
     sim.settle();
     sim.assert_held("h1/metanode", Reason::NotRegistered);
-    assert!(sim.block("h1/metanode").to_string().contains("adm restart h1/"));
+    assert!(
+        sim.block("h1/metanode")
+            .to_string()
+            .contains("adm restart h1/")
+    );
 }

@@ -10,7 +10,12 @@ use serde_json::{Map, Value, json};
 use crate::site::Site;
 
 pub fn on_all_hosts(site: &Site, work: impl Fn(&Host) + Sync) {
-    thread::scope(|scope| site.lab.hosts().iter().for_each(|host| drop(scope.spawn(|| work(host)))));
+    thread::scope(|scope| {
+        site.lab
+            .hosts()
+            .iter()
+            .for_each(|host| drop(scope.spawn(|| work(host))))
+    });
 }
 
 pub fn make_bare(site: &Site) {
@@ -27,11 +32,20 @@ impl Servers {
     }
 
     fn on(&self, host: &Host) -> impl Iterator<Item = &Value> {
-        self.0.as_array().unwrap().iter().filter(move |server| server["host"] == host.name())
+        self.0
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(move |server| server["host"] == host.name())
     }
 
     pub fn playbook(&self, site: &Site) -> Command {
-        let host = |host: &Host| (host.ip().to_string(), json!({"servers": Vec::from_iter(self.on(host))}));
+        let host = |host: &Host| {
+            (
+                host.ip().to_string(),
+                json!({"servers": Vec::from_iter(self.on(host))}),
+            )
+        };
         let hosts: Map<_, _> = site.lab.hosts().iter().map(host).collect();
         let variables = json!({
             "open_files": site.layout.cluster["openFiles"],
@@ -40,11 +54,22 @@ impl Servers {
             "ansible_ssh_common_args": format!("-F none -o UserKnownHostsFile={}", site.lab.known_hosts_file().display()),
         });
         let inventory = site.lab.dir().join("inventory.json");
-        fs::write(&inventory, json!({"all": {"hosts": hosts, "vars": variables}}).to_string()).unwrap();
+        fs::write(
+            &inventory,
+            json!({"all": {"hosts": hosts, "vars": variables}}).to_string(),
+        )
+        .unwrap();
         let mut playbook = Command::new("ansible-playbook");
-        playbook.args(["--forks=20", "--user=root", "--inventory"]).arg(inventory);
-        playbook.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/benches/speed/playbook.yml"));
-        playbook.env("ANSIBLE_PIPELINING", "true").env("ANSIBLE_HOME", site.lab.dir().join("ansible"));
+        playbook
+            .args(["--forks=20", "--user=root", "--inventory"])
+            .arg(inventory);
+        playbook.arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/e2e/benches/speed/playbook.yml"
+        ));
+        playbook
+            .env("ANSIBLE_PIPELINING", "true")
+            .env("ANSIBLE_HOME", site.lab.dir().join("ansible"));
         playbook.env("LC_ALL", "C.UTF-8");
         playbook
     }
@@ -54,9 +79,17 @@ impl Servers {
         let (image, open_files) = (&site.image.name, &site.layout.cluster["openFiles"]);
         let start = |server: &Value| {
             let name = server["name"].as_str().unwrap();
-            let directories = server["config"].as_object().unwrap().iter().filter(|(key, _)| key.ends_with("Dir"));
-            let directories = Vec::from_iter(directories.map(|(_, path)| path.as_str().unwrap())).join(" ");
-            let (config, file) = (server["config"].to_string(), format!("/var/lib/cubefs/{name}.json"));
+            let directories = server["config"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter(|(key, _)| key.ends_with("Dir"));
+            let directories =
+                Vec::from_iter(directories.map(|(_, path)| path.as_str().unwrap())).join(" ");
+            let (config, file) = (
+                server["config"].to_string(),
+                format!("/var/lib/cubefs/{name}.json"),
+            );
             format!(
                 "mkdir -p {directories}; echo {} >{file}
                 docker run -d --name {name} --network host --restart unless-stopped --ulimit nofile={open_files} \

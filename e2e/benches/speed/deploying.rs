@@ -17,11 +17,20 @@ fn until_all_have_started<T>(site: &mut Site, deploy: impl FnOnce(&mut Site) -> 
     let began = now();
     deploy(site);
     assert_eq!(site.runs().0.len(), 18);
-    percentile(100, site.lab.hosts().iter().map(|host| last_start(host, "$(docker ps -aq)"))) - began
+    percentile(
+        100,
+        site.lab
+            .hosts()
+            .iter()
+            .map(|host| last_start(host, "$(docker ps -aq)")),
+    ) - began
 }
 
 fn ssh(site: &Site, host: &Host, script: &str) {
-    let known = format!("UserKnownHostsFile={}", site.lab.known_hosts_file().display());
+    let known = format!(
+        "UserKnownHostsFile={}",
+        site.lab.known_hosts_file().display()
+    );
     let mut ssh = Command::new("ssh");
     succeed(
         ssh.args(["-F", "none", "-o", &known, "-i"])
@@ -38,7 +47,11 @@ fn start_by_hand(site: &Site, servers: &Servers) {
 pub fn beside_ansible() {
     let mut site = site_with(6, Image::stand_in());
     let layout = &mut site.layout;
-    [layout.metanode["deploy"], layout.datanode["deploy"], layout.objectnode["deploy"]] = [1..=6, 1..=6, 4..=6].map(on);
+    [
+        layout.metanode["deploy"],
+        layout.datanode["deploy"],
+        layout.objectnode["deploy"],
+    ] = [1..=6, 1..=6, 4..=6].map(on);
     let servers = Servers::of(&site);
     let floor = until_all_have_started(&mut site, |site| start_by_hand(site, &servers));
     make_bare(&site);
@@ -52,8 +65,14 @@ pub fn beside_ansible() {
     println!(
         "18 containers on 6 hosts: {adm:.2} s; Ansible {ansible:.1} s, {factor:.1} times as long; by hand {floor:.2} s"
     );
-    let adm = percentile(50, (0..9).map(|_| time(|| assert!(site.apply().unwrap().contains("Nothing was changed")))));
-    let ssh = percentile(50, (0..9).map(|_| time(|| on_all_hosts(&site, |host| ssh(&site, host, "docker ps")))));
+    let adm = percentile(
+        50,
+        (0..9).map(|_| time(|| assert!(site.apply().unwrap().contains("Nothing was changed")))),
+    );
+    let ssh = percentile(
+        50,
+        (0..9).map(|_| time(|| on_all_hosts(&site, |host| ssh(&site, host, "docker ps")))),
+    );
     println!(
         "Nothing to change: {adm:.2} s; Ansible {ansible_again:.1} s, {:.1} times as long; ssh {ssh:.2} s, of which adm takes {:.2}",
         ansible_again / adm,
@@ -62,9 +81,17 @@ pub fn beside_ansible() {
 }
 
 fn all_nodes_are_writable(site: &Site) -> bool {
-    let Ok(cluster) = cubefs::get(site.master(), "/admin/getCluster") else { return false };
-    let nodes = ["MetaNodes", "DataNodes"].into_iter().filter_map(|kind| cluster[kind].as_array()).flatten();
-    nodes.filter(|node| node["Status"] == true && node["IsWritable"] == true).count() == 6
+    let Ok(cluster) = cubefs::get(site.master(), "/admin/getCluster") else {
+        return false;
+    };
+    let nodes = ["MetaNodes", "DataNodes"]
+        .into_iter()
+        .filter_map(|kind| cluster[kind].as_array())
+        .flatten();
+    nodes
+        .filter(|node| node["Status"] == true && node["IsWritable"] == true)
+        .count()
+        == 6
 }
 
 /// The masters' heartbeats fall as they may, so each is run three times.
@@ -76,7 +103,10 @@ pub fn until_ready() {
             start_by_hand(&site, &servers);
             let deadline = now() + patience().as_secs_f64();
             while !all_nodes_are_writable(&site) {
-                assert!(now() < deadline, "the servers that were started by hand never became writable");
+                assert!(
+                    now() < deadline,
+                    "the servers that were started by hand never became writable"
+                );
                 thread::sleep(Duration::from_millis(250));
             }
         });

@@ -7,7 +7,10 @@ use adm_rig::Host;
 
 /// By the clock that the test hosts share with this machine.
 pub fn now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs_f64()
 }
 
 pub fn time<T>(work: impl FnOnce() -> T) -> f64 {
@@ -30,13 +33,20 @@ pub fn latest(host: &Host, script: &str) -> f64 {
 
 /// When Docker last started any of these containers.
 pub fn last_start(host: &Host, containers: &str) -> f64 {
-    latest(host, &format!("docker inspect --format '{{{{.State.StartedAt}}}}' {containers}"))
+    latest(
+        host,
+        &format!("docker inspect --format '{{{{.State.StartedAt}}}}' {containers}"),
+    )
 }
 
 /// Gives what it wrote to stderr.
 pub fn succeed(command: &mut Command) -> String {
-    let output = command.stdin(Stdio::null()).output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success(), "{command:?}:\n{stdout}{stderr}");
     stderr
 }

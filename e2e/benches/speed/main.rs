@@ -22,7 +22,10 @@ use adm_rig::Image;
 use scenarios::{cli, layout, objects, site, writer};
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let benchmarks: [(&str, fn()); 5] = [
         ("deploy", deploying::beside_ansible),
         ("react", reacting::to_edits_and_removals),
@@ -30,8 +33,9 @@ fn main() {
         ("idle", scale::idle_operator),
         ("ready", deploying::until_ready),
     ];
-    for (name, run) in
-        benchmarks.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()))
+    for (name, run) in benchmarks
+        .into_iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()))
     {
         if name == "ready" && !Image::under_test().real {
             println!("Bare hosts to Ready: not measured, since it needs IMAGE");

@@ -15,16 +15,40 @@ use crate::site_with;
 
 /// Ten instances a host, and three masters.
 fn manifests(hosts: u32) -> String {
-    let host = |number| format!("        - {{host: h{number}, hostname: {}}}\n", Ipv4Addr::from(0xc612_0000 + number));
+    let host = |number| {
+        format!(
+            "        - {{host: h{number}, hostname: {}}}\n",
+            Ipv4Addr::from(0xc612_0000 + number)
+        )
+    };
     let rack = |rack| {
-        format!("    - name: rack{rack}\n      hosts:\n{}", String::from_iter((1..=4).map(|nth| host(4 * rack + nth))))
+        format!(
+            "    - name: rack{rack}\n      hosts:\n{}",
+            String::from_iter((1..=4).map(|nth| host(4 * rack + nth)))
+        )
     };
     let specs = [
-        ("Zone", format!("\n  nodesets:\n{}", String::from_iter((0..hosts / 4).map(rack)))),
+        (
+            "Zone",
+            format!(
+                "\n  nodesets:\n{}",
+                String::from_iter((0..hosts / 4).map(rack))
+            ),
+        ),
         ("Master", "{deploy: [{hosts: [h1, h5, h9]}]}".into()),
-        ("MetaNode", "{config: {totalMem: 8GiB}, deploy: [{selector: {}, replica: 4}]}".into()),
-        ("DataNode", r#"{disks: [{path: "/data/disk${ replica }"}], deploy: [{selector: {}, replica: 4}]}"#.into()),
-        ("ObjectNode", "{deploy: [{selector: {}, replica: 2}]}".into()),
+        (
+            "MetaNode",
+            "{config: {totalMem: 8GiB}, deploy: [{selector: {}, replica: 4}]}".into(),
+        ),
+        (
+            "DataNode",
+            r#"{disks: [{path: "/data/disk${ replica }"}], deploy: [{selector: {}, replica: 4}]}"#
+                .into(),
+        ),
+        (
+            "ObjectNode",
+            "{deploy: [{selector: {}, replica: 2}]}".into(),
+        ),
     ];
     specs
         .map(|(kind, spec)| {
@@ -38,10 +62,17 @@ fn cost(command: &str, hosts: u32) -> (f64, f64) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("all.yaml"), manifests(hosts)).unwrap();
     let mut timed = Command::new("/usr/bin/time");
-    timed.args(["-f", "%M", env!("CARGO_BIN_EXE_adm")]).args(command.split(' ')).arg("-f").arg(folder.path());
+    timed
+        .args(["-f", "%M", env!("CARGO_BIN_EXE_adm")])
+        .args(command.split(' '))
+        .arg("-f")
+        .arg(folder.path());
     timed.env("ADM_STATE", folder.path().join("state"));
     let kibibytes: f64 = succeed(&mut timed).lines().last().unwrap().parse().unwrap();
-    (percentile(50, (0..5).map(|_| time(|| succeed(&mut timed)))), kibibytes / 1024.0)
+    (
+        percentile(50, (0..5).map(|_| time(|| succeed(&mut timed)))),
+        kibibytes / 1024.0,
+    )
 }
 
 pub fn large_manifests() {
@@ -55,7 +86,11 @@ pub fn large_manifests() {
 }
 
 fn of_process(pid: u32, script: &str) -> f64 {
-    let printed = Command::new("sh").args(["-c", script, "sh", &pid.to_string()]).output().unwrap().stdout;
+    let printed = Command::new("sh")
+        .args(["-c", script, "sh", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
     String::from_utf8(printed).unwrap().trim().parse().unwrap()
 }
 
@@ -66,7 +101,8 @@ pub fn idle_operator() {
     let [a, b, c, _] = site.host(1).ip().octets();
     let alias = |number: u8| {
         let ip = Ipv4Addr::new(a, b, c, number);
-        site.host(usize::from(number % 3) + 1).sh(&format!("ip address add {ip}/24 dev eth0"));
+        site.host(usize::from(number % 3) + 1)
+            .sh(&format!("ip address add {ip}/24 dev eth0"));
         json!({"host": format!("alias{number}"), "hostname": ip})
     };
     let aliases: Vec<_> = (50..247).map(alias).collect();
@@ -89,15 +125,30 @@ pub fn idle_operator() {
 
 fn watch(pid: u32, condition: &str) {
     const WATCHED: Duration = Duration::from_secs(60);
-    let connections = || of_process(pid, "ss -Htnp state established dport = :22 | grep -c \"pid=$1,\"");
+    let connections = || {
+        of_process(
+            pid,
+            "ss -Htnp state established dport = :22 | grep -c \"pid=$1,\"",
+        )
+    };
     eventually("200 connections", patience(), || {
-        Some(connections()).filter(|count| *count >= 200.0).ok_or("fewer".into())
+        Some(connections())
+            .filter(|count| *count >= 200.0)
+            .ok_or("fewer".into())
     });
     sleep(Duration::from_secs(30));
-    let processor_time = || of_process(pid, "awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15) / hz}' /proc/$1/stat");
+    let processor_time = || {
+        of_process(
+            pid,
+            "awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15) / hz}' /proc/$1/stat",
+        )
+    };
     let before = processor_time();
     sleep(WATCHED);
     let share = 100.0 * (processor_time() - before) / WATCHED.as_secs_f64();
     let memory = of_process(pid, "awk '/VmRSS/ {print $2 / 1024}' /proc/$1/status");
-    println!("Idle with {} SSH connections and {condition}: {share:.1}% of a core, {memory:.0} MiB", connections());
+    println!(
+        "Idle with {} SSH connections and {condition}: {share:.1}% of a core, {memory:.0} MiB",
+        connections()
+    );
 }

@@ -47,26 +47,47 @@ impl Browser {
         let mut process = Command::new("sh")
             .args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"])
             .args(FLAGS)
-            .arg(format!("--user-data-dir={}", home.path().join("profile").display()))
+            .arg(format!(
+                "--user-data-dir={}",
+                home.path().join("profile").display()
+            ))
             .env("HOME", home.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(home.path().join("log")).unwrap())
             .spawn()
             .expect("starting Chromium");
-        let (commands, output) = (process.stdin.take().unwrap(), BufReader::new(process.stdout.take().unwrap()));
+        let (commands, output) = (
+            process.stdin.take().unwrap(),
+            BufReader::new(process.stdout.take().unwrap()),
+        );
         let (sender, messages) = mpsc::channel();
         std::thread::spawn(move || {
-            output.split(0).map_while(Result::ok).try_for_each(|it| sender.send(serde_json::from_slice(&it).unwrap()))
+            output
+                .split(0)
+                .map_while(Result::ok)
+                .try_for_each(|it| sender.send(serde_json::from_slice(&it).unwrap()))
         });
-        let mut browser = Self { process, commands, messages, last_id: 0, tab: None, faults: Vec::new(), home };
-        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let mut browser = Self {
+            process,
+            commands,
+            messages,
+            last_id: 0,
+            tab: None,
+            faults: Vec::new(),
+            home,
+        };
+        let target =
+            browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         let attach = json!({"targetId": target, "flatten": true});
         browser.tab = Some(browser.call("Target.attachToTarget", attach)["sessionId"].take());
         for domain in ["Runtime", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        browser.call(
+            "Emulation.setFocusEmulationEnabled",
+            json!({"enabled": true}),
+        );
         browser.resize(1280, 800);
         browser
     }
@@ -74,15 +95,27 @@ impl Browser {
     fn attempt(&mut self, method: &str, parameters: Value) -> Result<Value, String> {
         self.last_id += 1;
         let mut command = json!({"id": self.last_id, "method": method, "params": parameters});
-        self.tab.iter().for_each(|tab| command["sessionId"] = tab.clone());
+        self.tab
+            .iter()
+            .for_each(|tab| command["sessionId"] = tab.clone());
         let log = || fs::read_to_string(self.home.path().join("log")).unwrap_or_default();
-        self.commands.write_all(format!("{command}\0").as_bytes()).unwrap_or_else(|_| panic!("{}", log()));
+        self.commands
+            .write_all(format!("{command}\0").as_bytes())
+            .unwrap_or_else(|_| panic!("{}", log()));
         loop {
-            let mut message = self.messages.recv_timeout(DEADLINE).unwrap_or_else(|_| panic!("{method}: {}", log()));
+            let mut message = self
+                .messages
+                .recv_timeout(DEADLINE)
+                .unwrap_or_else(|_| panic!("{method}: {}", log()));
             if message["id"] == self.last_id {
-                return message.get("error").map(Value::to_string).map_or(Ok(message["result"].take()), Err);
+                return message
+                    .get("error")
+                    .map(Value::to_string)
+                    .map_or(Ok(message["result"].take()), Err);
             }
-            if message["method"] == "Runtime.exceptionThrown" || message["params"]["entry"]["source"] == "security" {
+            if message["method"] == "Runtime.exceptionThrown"
+                || message["params"]["entry"]["source"] == "security"
+            {
                 self.faults.push(message["params"].to_string());
             }
         }
@@ -100,7 +133,10 @@ impl Browser {
     fn try_eval(&mut self, script: &str) -> Result<Value, String> {
         let parameters = json!({"expression": script, "returnByValue": true, "awaitPromise": true});
         let mut reply = self.attempt("Runtime.evaluate", parameters)?;
-        reply.get("exceptionDetails").map(Value::to_string).map_or(Ok(reply["result"]["value"].take()), Err)
+        reply
+            .get("exceptionDetails")
+            .map(Value::to_string)
+            .map_or(Ok(reply["result"]["value"].take()), Err)
     }
 
     #[track_caller]
@@ -113,7 +149,11 @@ impl Browser {
     pub fn until(&mut self, condition: &str) {
         eventually(condition, DEADLINE, || match self.try_eval(condition)? {
             Value::Bool(true) => Ok(()),
-            _ => Err(format!("{}\n{:?}", self.try_eval("document.body.innerText")?, self.faults)),
+            _ => Err(format!(
+                "{}\n{:?}",
+                self.try_eval("document.body.innerText")?,
+                self.faults
+            )),
         });
     }
 
@@ -128,7 +168,12 @@ impl Browser {
     }
 
     pub fn count(&mut self, selector: &str) -> u64 {
-        self.eval(&format!("document.querySelectorAll({}).length", json!(selector))).as_u64().unwrap()
+        self.eval(&format!(
+            "document.querySelectorAll({}).length",
+            json!(selector)
+        ))
+        .as_u64()
+        .unwrap()
     }
 
     /// With the mouse, once there is such an element.
@@ -149,7 +194,10 @@ impl Browser {
     /// With the Enter key, which cannot miss an element that moves.
     #[track_caller]
     pub fn activate(&mut self, selector: &str) {
-        self.until(&format!("{{ const it = document.querySelector({}); it?.focus(); !!it }}", json!(selector)));
+        self.until(&format!(
+            "{{ const it = document.querySelector({}); it?.focus(); !!it }}",
+            json!(selector)
+        ));
         self.press("Enter");
     }
 
@@ -162,7 +210,8 @@ impl Browser {
             letter => (0, letter),
         };
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
+            let event =
+                json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
             self.call("Input.dispatchKeyEvent", event);
         }
     }
@@ -179,7 +228,8 @@ impl Browser {
     }
 
     pub fn resize(&mut self, width: u32, height: u32) {
-        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", metrics);
     }
 
@@ -191,12 +241,19 @@ impl Browser {
 
     /// Saves the whole page as `NAME.png`, if `ADM_SCREENSHOTS` names a folder.
     pub fn screenshot(&mut self, name: &str) {
-        let Some(folder) = std::env::var_os("ADM_SCREENSHOTS") else { return };
+        let Some(folder) = std::env::var_os("ADM_SCREENSHOTS") else {
+            return;
+        };
         let clip = self.eval(
             "({x: 0, y: 0, scale: 1, width: innerWidth, height: Math.max(innerHeight, document.body.scrollHeight)})",
         );
-        let shot = self.call("Page.captureScreenshot", json!({"clip": clip, "captureBeyondViewport": true}));
-        let png = BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
+        let shot = self.call(
+            "Page.captureScreenshot",
+            json!({"clip": clip, "captureBeyondViewport": true}),
+        );
+        let png = BASE64_STANDARD
+            .decode(shot["data"].as_str().unwrap())
+            .unwrap();
         fs::create_dir_all(&folder)
             .and_then(|()| fs::write(Path::new(&folder).join(format!("{name}.png")), png))
             .unwrap();
@@ -206,7 +263,10 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         // Asked to close, it ends its other processes and stops writing to its profile.
-        let is_asked = self.commands.write_all(b"{\"id\": 0, \"method\": \"Browser.close\"}\0").is_ok();
+        let is_asked = self
+            .commands
+            .write_all(b"{\"id\": 0, \"method\": \"Browser.close\"}\0")
+            .is_ok();
         while is_asked && self.messages.recv_timeout(Duration::from_secs(10)).is_ok() {}
         self.process.kill().ok();
         self.process.wait().ok();

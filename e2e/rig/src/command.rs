@@ -23,7 +23,9 @@ pub(crate) trait Run {
 
 impl Run for Command {
     fn try_bytes(&mut self) -> Result<Vec<u8>, String> {
-        let output = self.output().map_err(|error| format!("cannot run `{}`: {error}", command_line(self)))?;
+        let output = self
+            .output()
+            .map_err(|error| format!("cannot run `{}`: {error}", command_line(self)))?;
         if output.status.success() {
             return Ok(output.stdout);
         }
@@ -52,8 +54,10 @@ pub(crate) fn command(program: &str, args: &[&str]) -> Command {
 /// Runs `source | sink` and panics unless both succeed.
 pub(crate) fn pipe(source: &mut Command, mut sink: Command) {
     let line = command_line(source);
-    let mut child =
-        source.stdout(Stdio::piped()).spawn().unwrap_or_else(|error| panic!("cannot run `{line}`: {error}"));
+    let mut child = source
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap_or_else(|error| panic!("cannot run `{line}`: {error}"));
     let consumed = sink.stdin(child.stdout.take().expect("piped")).try_run();
     // The sink holds the pipe open, which would block a source that has more to write.
     drop(sink);

@@ -18,20 +18,33 @@ pub fn get(master: SocketAddr, path: &str) -> Result<Value, String> {
 /// As [`get`], with a JSON body.
 pub fn post(master: SocketAddr, path: &str, body: &Value) -> Result<Value, String> {
     let mut request = curl(master, path);
-    data_of(request.args(["--header", "Content-Type: application/json", "--data-raw", &body.to_string()]), path)
+    data_of(
+        request.args([
+            "--header",
+            "Content-Type: application/json",
+            "--data-raw",
+            &body.to_string(),
+        ]),
+        path,
+    )
 }
 
 /// Whether a request failed before any of it was sent.
 pub fn could_not_connect(failure: &str) -> bool {
     // curl's code 28 is also that of a reply that never came, which it calls "Operation timed out".
-    ["curl: (7) ", "curl: (28) Failed to connect", "curl: (28) Connection time"]
-        .iter()
-        .any(|sign| failure.contains(sign))
+    [
+        "curl: (7) ",
+        "curl: (28) Failed to connect",
+        "curl: (28) Connection time",
+    ]
+    .iter()
+    .any(|sign| failure.contains(sign))
 }
 
 fn data_of(request: &mut Command, path: &str) -> Result<Value, String> {
     let body = request.try_run()?;
-    let mut reply: Value = serde_json::from_str(&body).map_err(|error| format!("{path}: {error}: {body}"))?;
+    let mut reply: Value =
+        serde_json::from_str(&body).map_err(|error| format!("{path}: {error}: {body}"))?;
     match reply["code"].as_u64() {
         Some(0 | 200) => Ok(reply["data"].take()),
         _ => Err(format!("{path}: {body}")),
@@ -62,13 +75,30 @@ impl Bucket {
         }
         let owner = get(master, &format!("/user/info?user={OWNER}"))?;
         let key = |field: &str| owner[field].as_str().ok_or(format!("no {field}: {owner}"));
-        Ok(Bucket::with_keys(gateway, cluster, name, key("access_key")?, key("secret_key")?))
+        Ok(Bucket::with_keys(
+            gateway,
+            cluster,
+            name,
+            key("access_key")?,
+            key("secret_key")?,
+        ))
     }
 
     /// Asks nobody whether the volume or the keys exist.
-    pub fn with_keys(gateway: SocketAddr, region: &str, name: &str, access_key: &str, secret_key: &str) -> Bucket {
+    pub fn with_keys(
+        gateway: SocketAddr,
+        region: &str,
+        name: &str,
+        access_key: &str,
+        secret_key: &str,
+    ) -> Bucket {
         let credentials = format!("{access_key}:{secret_key}");
-        Bucket { gateway, region: region.to_owned(), name: name.to_owned(), credentials }
+        Bucket {
+            gateway,
+            region: region.to_owned(),
+            name: name.to_owned(),
+            credentials,
+        }
     }
 
     /// `key` goes into the URL as it is, here and in [`Bucket::get`].

@@ -4,7 +4,11 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// Repeats `attempt` until it succeeds. Once `within` has passed, panics with its last error.
 #[track_caller]
-pub fn eventually<T>(what: &str, within: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+pub fn eventually<T>(
+    what: &str,
+    within: Duration,
+    mut attempt: impl FnMut() -> Result<T, String>,
+) -> T {
     let deadline = Instant::now() + within;
     loop {
         match attempt() {

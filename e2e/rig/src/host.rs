@@ -60,7 +60,9 @@ impl Host {
     }
 
     pub(crate) fn boot(&self, public_key: &Path) {
-        self.rig_script(include_str!("../scripts/boot.sh")).env("PUBLIC_KEY", public_key).run();
+        self.rig_script(include_str!("../scripts/boot.sh"))
+            .env("PUBLIC_KEY", public_key)
+            .run();
         self.start_docker();
         eventually(&format!("sshd on {}", self.name), DAEMON_START, || {
             TcpStream::connect((self.ip, 22)).map_err(|error| error.to_string())
@@ -110,7 +112,8 @@ impl Host {
 
     /// Kills Docker and all containers. SSH connections stay up, and so does the page cache.
     pub fn cut_power(&self) {
-        self.rig_script(include_str!("../scripts/crash-docker.sh")).run();
+        self.rig_script(include_str!("../scripts/crash-docker.sh"))
+            .run();
     }
 
     /// Docker then restarts containers by their policy.
@@ -121,7 +124,9 @@ impl Host {
 
     /// Halts a container's server without Docker's knowledge, so that its files can be moved under it.
     pub fn suspend(&self, container: &str) {
-        self.sh(&format!("kill -STOP \"$(docker inspect --format '{{{{.State.Pid}}}}' {container})\""));
+        self.sh(&format!(
+            "kill -STOP \"$(docker inspect --format '{{{{.State.Pid}}}}' {container})\""
+        ));
     }
 
     /// Silently drops every packet to and from the host.
@@ -138,12 +143,19 @@ impl Host {
     /// Adds a user, on this host alone, who logs in with the lab's key.
     pub fn add_user(&self, name: &str, rights: Rights) {
         let mut script = self.rig_script(include_str!("../scripts/add-user.sh"));
-        script.env("USER_NAME", name).env("USER_RIGHTS", format!("{rights:?}")).run();
+        script
+            .env("USER_NAME", name)
+            .env("USER_RIGHTS", format!("{rights:?}"))
+            .run();
     }
 
     /// Puts these lines before the stock sshd_config, for new connections.
     pub fn configure_sshd(&self, lines: &str) {
-        let starts = || self.log("sshd").matches("Server listening on 0.0.0.0").count();
+        let starts = || {
+            self.log("sshd")
+                .matches("Server listening on 0.0.0.0")
+                .count()
+        };
         let before = starts();
         let folder = self.dir.join("etc/ssh/sshd_config.d");
         fs::create_dir_all(&folder)
@@ -151,7 +163,11 @@ impl Host {
             .expect("configuring sshd");
         self.sh(r#"/usr/sbin/sshd -t && kill -HUP "$(cat /run/sshd.pid)""#);
         eventually(&format!("sshd on {}", self.name), DAEMON_START, || {
-            if starts() > before { Ok(()) } else { Err(self.log("sshd")) }
+            if starts() > before {
+                Ok(())
+            } else {
+                Err(self.log("sshd"))
+            }
         });
     }
 
@@ -163,7 +179,8 @@ impl Host {
     }
 
     pub fn start_docker(&self) {
-        self.rig_script(include_str!("../scripts/start-docker.sh")).run();
+        self.rig_script(include_str!("../scripts/start-docker.sh"))
+            .run();
         eventually(&format!("Docker on {}", self.name), DAEMON_START, || {
             self.try_sh("test -S /run/docker.sock && timeout 30 docker version")
                 .map_err(|failure| format!("{failure}\n{}", self.log("dockerd")))
@@ -172,12 +189,16 @@ impl Host {
 
     fn rig_script(&self, script: &str) -> Command {
         let mut shell = self.namespaces.shell(script);
-        shell.env("HOST_NAME", &self.name).env("HOST_DIR", &self.dir).env("HOST_CGROUP", &self.cgroup);
+        shell
+            .env("HOST_NAME", &self.name)
+            .env("HOST_DIR", &self.dir)
+            .env("HOST_CGROUP", &self.cgroup);
         shell
     }
 
     fn log(&self, daemon: &str) -> String {
         let path = self.dir.join(format!("var/log/{daemon}.log"));
-        fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+        fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
     }
 }

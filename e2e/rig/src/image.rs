@@ -38,16 +38,25 @@ impl Image {
 
     /// Builds the stand-in and imports it, unless the local Docker has this very build.
     pub fn stand_in() -> Image {
-        Image { name: stand_in::server().to_owned(), real: false }
+        Image {
+            name: stand_in::server().to_owned(),
+            real: false,
+        }
     }
 
     /// The image with `/cfs/bin/cfs-client` that goes with this server. Real CubeFS's must be in the local Docker.
     pub fn client(&self) -> Image {
         if !self.real {
-            return Image { name: stand_in::client().to_owned(), real: false };
+            return Image {
+                name: stand_in::client().to_owned(),
+                real: false,
+            };
         }
         let name = self.name.replace("cfs-server", "cfs-client");
-        assert!(name != self.name, "cannot name a client image after {name}, which lacks `cfs-server`");
+        assert!(
+            name != self.name,
+            "cannot name a client image after {name}, which lacks `cfs-server`"
+        );
         if let Err(failure) = inspect(&name, "{{.Id}}") {
             panic!("this scenario needs the client image {name} in the local Docker: {failure}");
         }
@@ -61,24 +70,32 @@ impl Image {
 
     /// A variant whose server gives its version, and otherwise exits with an error.
     pub fn broken(&self, name: &str) -> Image {
-        let server =
-            "#!/bin/sh\n[ \"$1\" != -v ] || exec echo 'Version : v3.5.3'\necho 'Fatal: this build is broken'\nexit 1\n";
+        let server = "#!/bin/sh\n[ \"$1\" != -v ] || exec echo 'Version : v3.5.3'\necho 'Fatal: this build is broken'\nexit 1\n";
         self.derive(name, ("/cfs/bin/cfs-server", server), None)
     }
 
     /// The image with this tag. Real CubeFS must be in the local Docker; the stand-in is made to claim the version.
     pub fn of_version(&self, version: &str) -> Image {
-        let name = format!("{}:{version}", self.name.rsplit_once(':').expect("an image with a tag").0);
+        let name = format!(
+            "{}:{version}",
+            self.name.rsplit_once(':').expect("an image with a tag").0
+        );
         if self.real || name == self.name {
-            inspect(&name, "{{.Id}}").unwrap_or_else(|failure| panic!("this scenario needs {name}: {failure}"));
-            return Image { name, real: self.real };
+            inspect(&name, "{{.Id}}")
+                .unwrap_or_else(|failure| panic!("this scenario needs {name}: {failure}"));
+            return Image {
+                name,
+                real: self.real,
+            };
         }
         self.derive(&name, ("/variant", version), Some(version))
     }
 
     /// Writes a `docker save` archive.
     pub fn save(&self, to: &Path) {
-        command("docker", &["save", &self.name, "--output"]).arg(to).run();
+        command("docker", &["save", &self.name, "--output"])
+            .arg(to)
+            .run();
     }
 
     fn derive(&self, name: &str, (path, text): (&str, &str), version: Option<&str>) -> Image {
@@ -87,7 +104,8 @@ impl Image {
         if !is_made_from(name, &source) {
             let file = tempfile::NamedTempFile::new().expect("creating a temporary file");
             fs::write(&file, text).expect("writing a temporary file");
-            fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).expect("making a file executable");
+            fs::set_permissions(&file, fs::Permissions::from_mode(0o755))
+                .expect("making a file executable");
             let container = command("docker", &["create", &base, "/bin/sh"]).run();
             let mut commit = command("docker", &["commit"]);
             commit.arg(format!("--change=LABEL {SOURCE_LABEL}={source}"));
@@ -100,7 +118,10 @@ impl Image {
             command("docker", &["rm", &container]).run();
             committed.unwrap_or_else(|failure| panic!("{failure}"));
         }
-        Image { name: name.to_owned(), real: self.real }
+        Image {
+            name: name.to_owned(),
+            real: self.real,
+        }
     }
 }
 

@@ -27,13 +27,20 @@ impl Lab {
     /// Returns when sshd and Docker answer on every host.
     pub fn start(hosts: usize) -> Lab {
         assert!(hosts <= MAX_HOSTS, "a lab has at most {MAX_HOSTS} hosts");
-        let mut lab = Lab { hosts: Vec::new(), slot: Slot::claim() };
-        command("ssh-keygen", &["-q", "-t", "ed25519", "-N", "", "-f"]).arg(lab.key_file()).run();
+        let mut lab = Lab {
+            hosts: Vec::new(),
+            slot: Slot::claim(),
+        };
+        command("ssh-keygen", &["-q", "-t", "ed25519", "-N", "", "-f"])
+            .arg(lab.key_file())
+            .run();
 
         // In a namespace of its own, the bridge is out of reach of this machine's firewall.
         let switch = Arc::new(Namespaces::create());
         switch.shell("ip link add bridge0 up type bridge").run();
-        lab.hosts = (1..=hosts as u8).map(|number| Host::new(number, &lab.slot, switch.clone())).collect();
+        lab.hosts = (1..=hosts as u8)
+            .map(|number| Host::new(number, &lab.slot, switch.clone()))
+            .collect();
         lab.plug_in_this_machine(&switch);
 
         let public_key = lab.key_file().with_extension("pub");

@@ -27,7 +27,9 @@ impl Namespaces {
             .spawn()
             .expect("cannot run `unshare` (Debian package util-linux)");
         let mut line = String::new();
-        BufReader::new(holder.stdout.take().expect("piped")).read_line(&mut line).expect("reading from `unshare`");
+        BufReader::new(holder.stdout.take().expect("piped"))
+            .read_line(&mut line)
+            .expect("reading from `unshare`");
         let init_pid = line.trim().parse();
         let init_pid = init_pid.expect("cannot create namespaces; test hosts need root");
         Self { holder, init_pid }

@@ -22,7 +22,9 @@ impl Repository {
 
     pub fn with_hash(parent: &Path, hash: &str) -> Self {
         let [bare, clone, home] = ["origin.git", "clone", "author"].map(|name| parent.join(name));
-        [&clone, &home].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        [&clone, &home]
+            .into_iter()
+            .for_each(|folder| fs::create_dir_all(folder).unwrap());
         let repository = Self { bare, clone, home };
         let init = ["init", "--initial-branch=trunk", "--object-format", hash];
         repository.git(&init);
@@ -37,9 +39,17 @@ impl Repository {
     /// Runs in the clone.
     #[track_caller]
     pub fn git(&self, arguments: &[&str]) -> String {
-        let mut git = command("git", &["-c", "user.name=Ada", "-c", "user.email=ada@example.com"]);
-        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.home);
-        git.env("GIT_CONFIG_NOSYSTEM", "1").current_dir(&self.clone).args(arguments).run()
+        let mut git = command(
+            "git",
+            &["-c", "user.name=Ada", "-c", "user.email=ada@example.com"],
+        );
+        git.env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", &self.home);
+        git.env("GIT_CONFIG_NOSYSTEM", "1")
+            .current_dir(&self.clone)
+            .args(arguments)
+            .run()
     }
 
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
@@ -59,7 +69,13 @@ impl Repository {
     /// Makes `trunk` what the clone's HEAD is, by force if need be.
     #[track_caller]
     pub fn push(&self) -> String {
-        self.git(&["push", "--force", "--tags", self.url(), "HEAD:refs/heads/trunk"]);
+        self.git(&[
+            "push",
+            "--force",
+            "--tags",
+            self.url(),
+            "HEAD:refs/heads/trunk",
+        ]);
         self.git(&["rev-parse", "HEAD"])
     }
 

@@ -26,12 +26,17 @@ impl Route {
     pub(crate) fn to(servers: impl Iterator<Item = SocketAddr>) -> Self {
         let relay = |server: SocketAddr| {
             let listener = TcpListener::bind((server.ip(), 0)).expect("binding a relay");
-            let (address, flow) = (listener.local_addr().expect("bound"), Arc::new(Mutex::new(Flow::Open)));
+            let (address, flow) = (
+                listener.local_addr().expect("bound"),
+                Arc::new(Mutex::new(Flow::Open)),
+            );
             let shared = flow.clone();
             thread::spawn(move || accept(&listener, server, &shared));
             (address, flow)
         };
-        Self { relays: servers.map(relay).collect() }
+        Self {
+            relays: servers.map(relay).collect(),
+        }
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
@@ -60,7 +65,9 @@ impl Route {
     }
 
     fn set(&self, flow: Flow) {
-        self.relays.iter().for_each(|(_, shared)| *shared.lock().unwrap() = flow);
+        self.relays
+            .iter()
+            .for_each(|(_, shared)| *shared.lock().unwrap() = flow);
     }
 }
 
@@ -68,15 +75,26 @@ impl Drop for Route {
     fn drop(&mut self) {
         self.set(Flow::Closed);
         // Wakes each listener, so that it ends.
-        self.addresses().into_iter().for_each(|address| drop(TcpStream::connect(address)));
+        self.addresses()
+            .into_iter()
+            .for_each(|address| drop(TcpStream::connect(address)));
     }
 }
 
 fn accept(listener: &TcpListener, server: SocketAddr, flow: &Arc<Mutex<Flow>>) {
-    for client in listener.incoming().flatten().take_while(|_| *flow.lock().unwrap() != Flow::Closed) {
-        let Ok(server) = TcpStream::connect(server) else { continue };
+    for client in listener
+        .incoming()
+        .flatten()
+        .take_while(|_| *flow.lock().unwrap() != Flow::Closed)
+    {
+        let Ok(server) = TcpStream::connect(server) else {
+            continue;
+        };
         let (client, server) = (Arc::new(client), Arc::new(server));
-        for (from, to, is_reply) in [(client.clone(), server.clone(), false), (server, client, true)] {
+        for (from, to, is_reply) in [
+            (client.clone(), server.clone(), false),
+            (server, client, true),
+        ] {
             let flow = flow.clone();
             thread::spawn(move || pump(&from, &to, is_reply, &flow));
         }
@@ -89,7 +107,10 @@ fn pump(mut from: &TcpStream, mut to: &TcpStream, is_reply: bool, flow: &Mutex<F
         if let (Flow::Rationed(left), false) = (*flow, is_reply) {
             *flow = left.checked_sub(length).map_or(Flow::Cut, Flow::Rationed);
         }
-        matches!((*flow, is_reply), (Flow::Open | Flow::Rationed(_), _) | (Flow::Deaf, false))
+        matches!(
+            (*flow, is_reply),
+            (Flow::Open | Flow::Rationed(_), _) | (Flow::Deaf, false)
+        )
     };
     to.set_nodelay(true).ok();
     let (mut buffer, mut is_whole) = (vec![0; 64 << 10], true);

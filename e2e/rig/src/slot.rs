@@ -38,7 +38,11 @@ impl Slot {
         let lock = File::create(dir.with_extension("lock"))
             .unwrap_or_else(|error| panic!("cannot write in {ROOT}; a lab needs root: {error}"));
         match lock.try_lock() {
-            Ok(()) => Some(Self { number, dir, _lock: lock }),
+            Ok(()) => Some(Self {
+                number,
+                dir,
+                _lock: lock,
+            }),
             Err(TryLockError::WouldBlock) => None,
             Err(TryLockError::Error(error)) => panic!("cannot lock a file in {ROOT}: {error}"),
         }
@@ -86,7 +90,9 @@ impl Slot {
         }
         // A host's mounts, FUSE included, ended with its namespaces. Immutable flags are on the disk.
         if fs::remove_dir_all(&self.dir).is_err() && self.dir.exists() {
-            let _ = command("chattr", &["-R", "-f", "-i"]).arg(&self.dir).try_run();
+            let _ = command("chattr", &["-R", "-f", "-i"])
+                .arg(&self.dir)
+                .try_run();
             let _ = fs::remove_dir_all(&self.dir);
         }
     }
@@ -104,7 +110,9 @@ fn dir_of(number: u8) -> PathBuf {
 
 fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
 }
 
 fn remove_cgroup(cgroup: &Path) {

@@ -15,7 +15,10 @@ const BUSYBOX: &str = "/bin/busybox";
 
 /// Returns the image's name.
 pub(crate) fn server() -> &'static str {
-    import("adm-stand-in:v3.5.3", vec![("/cfs/bin/cfs-server", build("cfs-server"))])
+    import(
+        "adm-stand-in:v3.5.3",
+        vec![("/cfs/bin/cfs-server", build("cfs-server"))],
+    )
 }
 
 /// Returns the image's name.
@@ -38,7 +41,11 @@ fn import(name: &'static str, mut programs: Vec<(&str, PathBuf)>) -> &'static st
     let mut files = BTreeMap::new();
     for (target, program) in &programs {
         files.insert(PathBuf::from(target), read(program));
-        files.extend(libraries_of(program).iter().map(|path| (path.clone(), read(path))));
+        files.extend(
+            libraries_of(program)
+                .iter()
+                .map(|path| (path.clone(), read(path))),
+        );
     }
 
     let mut hasher = DefaultHasher::new();
@@ -56,17 +63,23 @@ fn import(name: &'static str, mut programs: Vec<(&str, PathBuf)>) -> &'static st
 }
 
 fn installed(path: &str, package: &str) -> PathBuf {
-    assert!(Path::new(path).exists(), "{path} is missing; install the Debian package {package}");
+    assert!(
+        Path::new(path).exists(),
+        "{path} is missing; install the Debian package {package}"
+    );
     PathBuf::from(path)
 }
 
 /// The programs are examples, so that adm is the only binary for `cargo install` to find.
 pub fn build(program: &str) -> PathBuf {
     let cargo = std::env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
-    let messages = command(&cargo, &["build", "--package", "adm-stand-in", "--example", program])
-        .arg("--message-format=json-render-diagnostics")
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .run();
+    let messages = command(
+        &cargo,
+        &["build", "--package", "adm-stand-in", "--example", program],
+    )
+    .arg("--message-format=json-render-diagnostics")
+    .current_dir(env!("CARGO_MANIFEST_DIR"))
+    .run();
     messages
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
@@ -94,7 +107,10 @@ fn lay_out(root: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) -> std::io::Result<(
         fs::set_permissions(&target, fs::Permissions::from_mode(0o755))?;
     }
     let applets = command(BUSYBOX, &["--list"]).run();
-    for applet in applets.lines().filter(|&applet| !files.contains_key(&Path::new("/bin").join(applet))) {
+    for applet in applets
+        .lines()
+        .filter(|&applet| !files.contains_key(&Path::new("/bin").join(applet)))
+    {
         symlink("busybox", root.join("bin").join(applet))?;
     }
     fs::create_dir(root.join("tmp"))?;

@@ -71,13 +71,18 @@ fn a_volume_serves_objects_and_a_mount_that_the_lab_clears_away() {
     assert!(unknown.contains(r#""code":7"#), "{unknown}");
 
     let guest = cubefs::post(master, "/user/create", &json!({"id": "guest", "type": 3})).unwrap();
-    let [access_key, secret_key] = ["access_key", "secret_key"].map(|key| guest[key].as_str().unwrap());
-    let refusal = Bucket::with_keys(gateway, "rig", "photos", access_key, secret_key).get("small").unwrap_err();
+    let [access_key, secret_key] =
+        ["access_key", "secret_key"].map(|key| guest[key].as_str().unwrap());
+    let refusal = Bucket::with_keys(gateway, "rig", "photos", access_key, secret_key)
+        .get("small")
+        .unwrap_err();
     assert!(refusal.contains("AccessDenied"), "{refusal}");
 
     mount_on_an_immutable_directory(first, &image.client(), master);
     // Inside the immutable directory, below the mount.
-    let hidden = lab.dir().join(format!(".hosts/h1/data/mnt/{}", std::process::id()));
+    let hidden = lab
+        .dir()
+        .join(format!(".hosts/h1/data/mnt/{}", std::process::id()));
     assert!(hidden.exists());
     drop(lab);
     assert!(!hidden.exists());

@@ -58,7 +58,11 @@ fn hosts_are_separate_machines_on_one_network() {
     assert_eq!(one.sh("ip route show default"), "");
     assert_eq!(ssh(&lab, one, "hostname; docker volume ls -q"), "h1\nmine");
     assert_eq!((one.ssh_logins(), two.ssh_logins()), (1, 0));
-    assert!(one.try_sh("echo why; false; true").unwrap_err().contains("why\n"));
+    assert!(
+        one.try_sh("echo why; false; true")
+            .unwrap_err()
+            .contains("why\n")
+    );
 
     assert!(reaches(one, two));
     two.cut_off();

@@ -8,7 +8,8 @@ pub struct Config(Map<String, Value>);
 
 impl Config {
     pub fn load(path: &str) -> Result<Self, String> {
-        let problem = |error: &dyn std::fmt::Display| format!("error loading config {path}: {error}");
+        let problem =
+            |error: &dyn std::fmt::Display| format!("error loading config {path}: {error}");
         let text = std::fs::read(path).map_err(|error| problem(&error))?;
         let keys = serde_json::from_slice(&text).map_err(|error| problem(&error))?;
         Ok(Self(keys))

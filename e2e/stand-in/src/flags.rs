@@ -18,7 +18,9 @@ pub fn run(role: &str, program: fn(&Flags) -> Result<(), String>) -> ExitCode {
         Ok(flags) if flags.foreground => program(&flags),
         Ok(_) => Err("the stand-in runs only in the foreground: pass -f".to_owned()),
     };
-    outcome.inspect_err(|problem| log::output(problem)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome
+        .inspect_err(|problem| log::output(problem))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 #[derive(Default)]
@@ -31,7 +33,10 @@ pub struct Flags {
 
 impl Flags {
     fn parse(mut args: impl Iterator<Item = String>) -> Result<Self, String> {
-        let mut flags = Flags { redirect_std: true, ..Flags::default() };
+        let mut flags = Flags {
+            redirect_std: true,
+            ..Flags::default()
+        };
         // Go stops at the first word that is no flag, so `-redirect-std false` means true.
         while let Some(arg) = args.next().filter(|arg| arg.starts_with('-')) {
             let flag = arg.trim_start_matches('-');

@@ -14,10 +14,15 @@ struct LcNode;
 impl Server for LcNode {}
 
 pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
-    let port = config.quoted_number("listen").or(Err("invalid listen configuration"))?.unwrap_or(80);
+    let port = config
+        .quoted_number("listen")
+        .or(Err("invalid listen configuration"))?
+        .unwrap_or(80);
     let masters = MasterClient::new(config)?;
     while let Err(error) = register(&masters, port) {
-        log::error(&format!("action[registerToMaster] cannot register this node to master err({error})"));
+        log::error(&format!(
+            "action[registerToMaster] cannot register this node to master err({error})"
+        ));
         std::thread::sleep(timing::REGISTRATION_RETRY);
     }
     ports::occupy(ALL_INTERFACES, &port.to_string())?;
@@ -31,7 +36,12 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
 /// Under the address that a master sees, whatever `localIP` says.
 fn register(masters: &MasterClient, port: u64) -> Result<(), MasterError> {
     let cluster = masters.get("/admin/getIp")?;
-    masters.get(&format!("/lcNode/add?addr={}:{port}", cluster["Ip"].as_str().unwrap_or_default())).map(drop)
+    masters
+        .get(&format!(
+            "/lcNode/add?addr={}:{port}",
+            cluster["Ip"].as_str().unwrap_or_default()
+        ))
+        .map(drop)
 }
 
 fn respond(request: &Request) -> Response {

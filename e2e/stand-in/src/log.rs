@@ -11,7 +11,11 @@ static ERRORS: OnceLock<File> = OnceLock::new();
 
 pub fn open(log_dir: &str, module: &str, redirect_std: bool) -> io::Result<()> {
     open_errors(Path::new(log_dir), module)?;
-    if redirect_std { open_output(Path::new(log_dir), module) } else { Ok(()) }
+    if redirect_std {
+        open_output(Path::new(log_dir), module)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn open_errors(log_dir: &Path, module: &str) -> io::Result<()> {
@@ -28,7 +32,10 @@ pub fn open_output(log_dir: &Path, module: &str) -> io::Result<()> {
 
 fn append(dir: &Path, name: &str) -> io::Result<File> {
     fs::create_dir_all(dir)?;
-    File::options().create(true).append(true).open(dir.join(name))
+    File::options()
+        .create(true)
+        .append(true)
+        .open(dir.join(name))
 }
 
 /// To `output.log`, or to stderr while that is not open.

@@ -14,9 +14,14 @@ const OPEN_FILES: u64 = 4096;
 
 pub fn demand_open_files() -> Result<(), &'static str> {
     let hard_limit = getrlimit(Resource::Nofile).maximum;
-    let wanted = Rlimit { current: Some(OPEN_FILES), maximum: Some(OPEN_FILES) };
+    let wanted = Rlimit {
+        current: Some(OPEN_FILES),
+        maximum: Some(OPEN_FILES),
+    };
     // Checked first, as root could raise the limit and a container's root cannot.
-    if hard_limit.is_some_and(|limit| limit < OPEN_FILES) || setrlimit(Resource::Nofile, wanted).is_err() {
+    if hard_limit.is_some_and(|limit| limit < OPEN_FILES)
+        || setrlimit(Resource::Nofile, wanted).is_err()
+    {
         return Err("Error Setting Rlimit operation not permitted");
     }
     Ok(())

@@ -38,13 +38,21 @@ impl MasterClient {
     }
 
     pub fn of(addresses: Vec<String>) -> Self {
-        Self { addresses, first: AtomicUsize::new(0) }
+        Self {
+            addresses,
+            first: AtomicUsize::new(0),
+        }
     }
 
     /// The reply's `data`, from the first master that has one.
     pub fn get(&self, target: &str) -> Result<Value, MasterError> {
         let mut problems = Vec::new();
-        let masters = self.addresses.iter().enumerate().cycle().skip(self.first.load(Ordering::Relaxed));
+        let masters = self
+            .addresses
+            .iter()
+            .enumerate()
+            .cycle()
+            .skip(self.first.load(Ordering::Relaxed));
         for (index, master) in masters.take(self.addresses.len()) {
             let response = http::send(master, "GET", target, &[], SLOW_CALL);
             let reply = response.and_then(|response| response.parse::<Value>());

@@ -9,7 +9,11 @@ pub const ALL_INTERFACES: &str = "";
 
 /// `own_ip` with `bindIp`, else all interfaces. Raft ports do not ask: they bind the own address.
 pub fn interface<'a>(config: &Config, own_ip: &'a str) -> &'a str {
-    if config.boolean("bindIp", false) { own_ip } else { ALL_INTERFACES }
+    if config.boolean("bindIp", false) {
+        own_ip
+    } else {
+        ALL_INTERFACES
+    }
 }
 
 pub fn listen(ip: &str, port: &str) -> Result<TcpListener, String> {

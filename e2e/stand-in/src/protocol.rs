@@ -58,7 +58,12 @@ pub struct Partition {
 
 /// Follows the clock, so that restored masters outrank what nodes heard after the backup.
 pub fn next_epoch(last: u64) -> u64 {
-    (last + 1).max(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
+    (last + 1).max(
+        std::time::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_millis() as u64,
+    )
 }
 
 /// What the leading master tells a node. It answers with a [`Report`].
@@ -115,7 +120,11 @@ impl Partition {
     /// `states` has one entry for each peer.
     pub fn leader(&self, states: &[ReplicaState]) -> Option<&Peer> {
         let running = states.iter().filter(|&&s| s != ReplicaState::Missing);
-        let current = self.peers.iter().zip(states).filter(|(_, state)| **state == ReplicaState::Current);
+        let current = self
+            .peers
+            .iter()
+            .zip(states)
+            .filter(|(_, state)| **state == ReplicaState::Current);
         let (leader, _) = current.min_by_key(|(peer, _)| peer.id != self.elected)?;
         (running.count() > self.peers.len() / 2).then_some(leader)
     }

@@ -42,22 +42,31 @@ fn run(flags: &Flags) -> Result<(), String> {
     };
     log::open(config.string("logDir"), module, flags.redirect_std)
         .map_err(|error| format!("Fatal: failed to init log - {error}"))?;
-    if !config.string("logDir").chars().all(|letter| letter.is_ascii_alphanumeric() || "-_/.@".contains(letter)) {
+    if !config
+        .string("logDir")
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "-_/.@".contains(letter))
+    {
         return Err("Fatal: failed to init audit log - invalid file path".to_owned());
     }
     if config.integer("buffersTotalLimit") < 0 {
         log::output("invalid fields, BuffersTotalLimit must larger or equal than 0");
         return Ok(());
     }
-    log::output(&format!("Hello, CubeFS Storage\n{}", version::banner("Server")));
-    machine::demand_open_files().map_err(|error| format!("Fatal: failed to modify open files - {error}"))?;
+    log::output(&format!(
+        "Hello, CubeFS Storage\n{}",
+        version::banner("Server")
+    ));
+    machine::demand_open_files()
+        .map_err(|error| format!("Fatal: failed to modify open files - {error}"))?;
 
     let started = Arc::new(OnceLock::new());
     serve_prof_port(&config, started.clone())?;
     // Signals queue up from here, so a node that still waits for its masters does not stop.
     let mut signals = Signals::new([SIGTERM, SIGINT]).map_err(|error| error.to_string())?;
-    let server =
-        start(&config).map_err(|error| format!("Fatal: failed to start the CubeFS {role} daemon err {error} - "))?;
+    let server = start(&config).map_err(|error| {
+        format!("Fatal: failed to start the CubeFS {role} daemon err {error} - ")
+    })?;
     let server = started.get_or_init(|| server);
     let pid = std::process::id();
     log::output(&format!("server start success, pid {pid}, role {role}"));

@@ -15,7 +15,10 @@ pub fn banner(role: &str) -> String {
 /// True from 3.5 on, and for a name that is no version number.
 pub fn knows_media_types() -> bool {
     let name = name();
-    let mut numbers = name.trim_start_matches('v').split('.').map(|part| part.parse::<u32>().ok());
+    let mut numbers = name
+        .trim_start_matches('v')
+        .split('.')
+        .map(|part| part.parse::<u32>().ok());
     match (numbers.next().flatten(), numbers.next().flatten()) {
         (Some(major), Some(minor)) => (major, minor) >= (3, 5),
         _ => true,

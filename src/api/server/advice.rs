@@ -17,11 +17,20 @@ use crate::store::{self, random_uuid};
 
 /// A caller cannot have the operator read a file or a variable, so only the inputs in force are known.
 fn complete(Manifests { files }: Manifests, ledger: &Ledger) -> Files {
-    let in_force = ledger.revision.as_ref().map(|revision| revision.files.clone()).unwrap_or_default();
-    let Some(mut files) = files else { return in_force };
+    let in_force = ledger
+        .revision
+        .as_ref()
+        .map(|revision| revision.files.clone())
+        .unwrap_or_default();
+    let Some(mut files) = files else {
+        return in_force;
+    };
     files.retain(|name, _| folder::is_manifest(name.as_str().as_ref()));
     for reference in manifest::references(&files) {
-        let (name, unread) = input::entry_of(&reference, Err("the operator reads it only for its own source".into()));
+        let (name, unread) = input::entry_of(
+            &reference,
+            Err("the operator reads it only for its own source".into()),
+        );
         files.insert(name.clone(), in_force.get(&name).cloned().unwrap_or(unread));
     }
     files
@@ -33,11 +42,19 @@ impl Gate {
         manifests: Manifests,
         work: impl FnOnce(Files, Ledger) -> Result<Json, Failure> + Send + 'static,
     ) -> Answer {
-        let busy = |_| Failure::refused(StatusCode::TOO_MANY_REQUESTS, "other manifests are being judged");
+        let busy = |_| {
+            Failure::refused(
+                StatusCode::TOO_MANY_REQUESTS,
+                "other manifests are being judged",
+            )
+        };
         let _turn = self.advisor.try_acquire().map_err(busy)?;
-        let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
+        let ledger = store::read_ledger(&*self.store)
+            .await
+            .map_err(Failure::unavailable)?;
         let ledger = ledger.unwrap_or_else(|| Ledger::new(random_uuid()));
-        let judged = tokio::task::spawn_blocking(move || work(complete(manifests, &ledger), ledger)).await;
+        let judged =
+            tokio::task::spawn_blocking(move || work(complete(manifests, &ledger), ledger)).await;
         reply(&judged.map_err(Failure::unavailable)??)
     }
 

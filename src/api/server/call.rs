@@ -35,7 +35,8 @@ pub struct Failure {
 pub type Answer = Result<Vec<u8>, Failure>;
 
 pub fn reply(value: &impl Serialize) -> Answer {
-    serde_json::to_vec(value).map_err(|cause| Failure::failed(StatusCode::INTERNAL_SERVER_ERROR, cause))
+    serde_json::to_vec(value)
+        .map_err(|cause| Failure::failed(StatusCode::INTERNAL_SERVER_ERROR, cause))
 }
 
 impl Failure {
@@ -43,12 +44,19 @@ impl Failure {
         Self {
             status,
             outcome: Outcome::Refused,
-            trouble: Trouble { error: format!("{cause:#}"), code: None, leader: None },
+            trouble: Trouble {
+                error: format!("{cause:#}"),
+                code: None,
+                leader: None,
+            },
         }
     }
 
     fn failed(status: StatusCode, cause: impl Display) -> Self {
-        Self { outcome: Outcome::Failed, ..Self::refused(status, cause) }
+        Self {
+            outcome: Outcome::Failed,
+            ..Self::refused(status, cause)
+        }
     }
 
     pub fn coded(mut self, code: &str) -> Self {
@@ -70,7 +78,9 @@ impl Failure {
     }
 
     pub fn stopping() -> Self {
-        Self::unavailable("the operator stopped before it answered; `adm events` shows whether it took the request")
+        Self::unavailable(
+            "the operator stopped before it answered; `adm events` shows whether it took the request",
+        )
     }
 }
 
@@ -85,23 +95,38 @@ impl From<NotLeading> for Failure {
 impl Call {
     pub async fn bytes(&mut self) -> Result<Bytes, Failure> {
         let too_large = || {
-            Failure::refused(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", BODY_BYTES >> 20))
+            Failure::refused(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is larger than {} MiB", BODY_BYTES >> 20),
+            )
         };
         if self.body.size_hint().lower() > BODY_BYTES as u64 {
             return Err(too_large());
         }
-        match tokio::time::timeout(ARRIVES_WITHIN, Limited::new(&mut self.body, BODY_BYTES).collect()).await {
+        match tokio::time::timeout(
+            ARRIVES_WITHIN,
+            Limited::new(&mut self.body, BODY_BYTES).collect(),
+        )
+        .await
+        {
             Ok(Ok(body)) => Ok(body.to_bytes()),
             Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(cause)) => Err(Failure::refused(StatusCode::BAD_REQUEST, cause)),
-            Err(_) => Err(Failure::refused(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")),
+            Err(_) => Err(Failure::refused(
+                StatusCode::REQUEST_TIMEOUT,
+                "the body did not arrive in time",
+            )),
         }
     }
 
     /// No body is an empty object.
     pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
         let bytes = self.bytes().await?;
-        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes })
-            .map_err(|cause| Failure::refused(StatusCode::BAD_REQUEST, format!("the body is not valid: {cause}")))
+        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(|cause| {
+            Failure::refused(
+                StatusCode::BAD_REQUEST,
+                format!("the body is not valid: {cause}"),
+            )
+        })
     }
 }

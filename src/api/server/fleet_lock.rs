@@ -32,15 +32,20 @@ struct Client {
 
 impl Client {
     fn host(&self, desk: &Desk<'_>) -> Result<String, Fault> {
-        let ip = desk.ledger.blueprint().and_then(|blueprint| blueprint.fleet_lock_ids.get(&self.id));
-        ip.map(ToString::to_string)
-            .ok_or_else(|| Fault::InvalidRequest(format!("no host has the `fleetLockId` {}", self.id)))
+        let ip = desk
+            .ledger
+            .blueprint()
+            .and_then(|blueprint| blueprint.fleet_lock_ids.get(&self.id));
+        ip.map(ToString::to_string).ok_or_else(|| {
+            Fault::InvalidRequest(format!("no host has the `fleetLockId` {}", self.id))
+        })
     }
 
     /// The group that every client has at first leaves the choice to the placement rules.
     fn queue(&self, desk: &Desk<'_>) -> Option<QueueName> {
-        Some(QueueName::parse(&self.group))
-            .filter(|queue| *queue != QueueName::default() && desk.ledger.cluster.queues.is_leaf(queue))
+        Some(QueueName::parse(&self.group)).filter(|queue| {
+            *queue != QueueName::default() && desk.ledger.cluster.queues.is_leaf(queue)
+        })
     }
 }
 
@@ -53,26 +58,48 @@ impl Gate {
         call: &mut Call,
     ) -> Answer {
         let invalid = |message| Failure::from(Fault::InvalidRequest(String::from(message)));
-        if headers.get("fleet-lock-protocol").is_none_or(|value| value != "true") {
+        if headers
+            .get("fleet-lock-protocol")
+            .is_none_or(|value| value != "true")
+        {
             return Err(invalid("the header `fleet-lock-protocol: true` is missing"));
         }
         let client = call.json::<Body>().await?.client_params;
         let is_group = |letter: char| letter.is_ascii_alphanumeric() || ".-".contains(letter);
-        if !(1..=256).contains(&client.id.len()) || client.group.is_empty() || !client.group.chars().all(is_group) {
-            return Err(invalid("`id` must have 1 to 256 bytes, and `group` only letters, digits, `.` and `-`"));
+        if !(1..=256).contains(&client.id.len())
+            || client.group.is_empty()
+            || !client.group.chars().all(is_group)
+        {
+            return Err(invalid(
+                "`id` must have 1 to 256 bytes, and `group` only letters, digits, `.` and `-`",
+            ));
         }
         call.audit.target = client.id.clone();
         let began = Instant::now();
         loop {
             let (client, caller) = (client.clone(), caller.clone());
             let pass = move |desk: &mut Desk<'_>| match route {
-                LockRoute::PreReboot => desk.enter(&client.host(desk)?, client.queue(desk), Priority::Normal, &caller),
+                LockRoute::PreReboot => desk.enter(
+                    &client.host(desk)?,
+                    client.queue(desk),
+                    Priority::Normal,
+                    &caller,
+                ),
                 LockRoute::SteadyState => desk.exit(&client.host(desk)?, false, &caller),
             };
-            match self.at_desk(call, pass).await?.waits_for.filter(|_| route == LockRoute::PreReboot) {
+            match self
+                .at_desk(call, pass)
+                .await?
+                .waits_for
+                .filter(|_| route == LockRoute::PreReboot)
+            {
                 None => return reply(&json!({})),
-                Some(block) if block.reason.is_motion() && began.elapsed() < ANSWER_HELD_FOR => sleep(POLL).await,
-                Some(block) => return Err(Failure::refused(StatusCode::LOCKED, block).coded("not_granted_yet")),
+                Some(block) if block.reason.is_motion() && began.elapsed() < ANSWER_HELD_FOR => {
+                    sleep(POLL).await
+                }
+                Some(block) => {
+                    return Err(Failure::refused(StatusCode::LOCKED, block).coded("not_granted_yet"));
+                }
             }
         }
     }

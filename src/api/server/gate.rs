@@ -11,7 +11,8 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{
-    ALLOW, AUTHORIZATION, CONTENT_TYPE, ETAG, HeaderValue, IF_NONE_MATCH, RETRY_AFTER, WWW_AUTHENTICATE,
+    ALLOW, AUTHORIZATION, CONTENT_TYPE, ETAG, HeaderValue, IF_NONE_MATCH, RETRY_AFTER,
+    WWW_AUTHENTICATE,
 };
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
@@ -60,12 +61,22 @@ pub struct Gate {
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(token.trim())
 }
 
 /// Never from the request's own path, which may hold a token.
 fn action(route: Option<Route>) -> &'static str {
-    route.and_then(|route| route.spec().path.rsplit('/').find(|part| !part.starts_with('{'))).unwrap_or("unknown")
+    route
+        .and_then(|route| {
+            route
+                .spec()
+                .path
+                .rsplit('/')
+                .find(|part| !part.starts_with('{'))
+        })
+        .unwrap_or("unknown")
 }
 
 fn passes(limiter: &DefaultKeyedRateLimiter<Peer>, peer: Peer) -> bool {
@@ -84,8 +95,11 @@ impl Gate {
         url: Option<String>,
         trusts_loopback: bool,
     ) -> Self {
-        let [requests, excesses] =
-            [Quota::per_second(REQUESTS_A_SECOND), Quota::per_minute(NonZeroU32::MIN)].map(RateLimiter::keyed);
+        let [requests, excesses] = [
+            Quota::per_second(REQUESTS_A_SECOND),
+            Quota::per_minute(NonZeroU32::MIN),
+        ]
+        .map(RateLimiter::keyed);
         Self {
             endpoint,
             answering: TaskTracker::new(),
@@ -106,8 +120,13 @@ impl Gate {
     /// A flood leaves one entry a minute.
     pub fn note_excess(&self, peer: Peer, message: &str) {
         if passes(&self.excesses, peer) {
-            let (log, entry) =
-                (self.operator.audit.clone(), Entry { message: message.into(), ..Entry::new(peer, "flood") });
+            let (log, entry) = (
+                self.operator.audit.clone(),
+                Entry {
+                    message: message.into(),
+                    ..Entry::new(peer, "flood")
+                },
+            );
             tokio::spawn(async move { log.record(entry).await });
         }
     }
@@ -118,7 +137,10 @@ impl Gate {
         if !passes(&self.requests, peer) {
             let message = format!("more than {REQUESTS_A_SECOND} requests a second");
             self.note_excess(peer, &message);
-            return respond(Err(Failure::refused(StatusCode::TOO_MANY_REQUESTS, message)), route);
+            return respond(
+                Err(Failure::refused(StatusCode::TOO_MANY_REQUESTS, message)),
+                route,
+            );
         }
         if let Some(file) = page::serve(&head)
             && self.endpoint == Endpoint::User
@@ -133,27 +155,45 @@ impl Gate {
         };
         let answer = self.work(peer, &head, route, &mut call).await;
         let entry = match &answer {
-            Ok(_) => Entry { result: Outcome::Done, ..call.audit },
-            Err(failure) => Entry { result: failure.outcome, message: failure.trouble.error.clone(), ..call.audit },
+            Ok(_) => Entry {
+                result: Outcome::Done,
+                ..call.audit
+            },
+            Err(failure) => Entry {
+                result: failure.outcome,
+                message: failure.trouble.error.clone(),
+                ..call.audit
+            },
         };
         if entry.result == Outcome::Refused || entry.user.is_some() && call.is_change {
             self.operator.audit.record(entry).await;
         }
         match answer {
-            Ok(body) if route.is_some_and(Route::is_polled) => respond_unless_known(body, route, &head.headers),
+            Ok(body) if route.is_some_and(Route::is_polled) => {
+                respond_unless_known(body, route, &head.headers)
+            }
             answer => respond(answer, route),
         }
     }
 
-    async fn work(&self, peer: Peer, head: &Parts, route: Option<Route>, call: &mut Call) -> Answer {
+    async fn work(
+        &self,
+        peer: Peer,
+        head: &Parts,
+        route: Option<Route>,
+        call: &mut Call,
+    ) -> Answer {
         let route = self.check_route(head, route)?;
         if head.method != Method::GET && origin::is_cross_site(&head.headers) {
-            return Err(Failure::forbidden("a page of another site may not call the operator"));
+            return Err(Failure::forbidden(
+                "a page of another site may not call the operator",
+            ));
         }
         let needs = route.spec().needs;
         match route {
             Route::Monitor(route)
-                if needs == Needs::Nothing || self.trusts_loopback && origin::is_local(peer, &head.headers) =>
+                if needs == Needs::Nothing
+                    || self.trusts_loopback && origin::is_local(peer, &head.headers) =>
             {
                 return self.monitor(route).await;
             }
@@ -163,9 +203,14 @@ impl Gate {
             Route::Attempt(route) => return self.attempt(route, &head.headers, call).await,
             _ => {}
         }
-        let token =
-            if matches!(route, Route::FleetLock(_)) { Some(call.parameter.as_str()) } else { bearer(&head.headers) };
-        let caller = self.identify(peer, token, &head.headers, &mut call.audit).await?;
+        let token = if matches!(route, Route::FleetLock(_)) {
+            Some(call.parameter.as_str())
+        } else {
+            bearer(&head.headers)
+        };
+        let caller = self
+            .identify(peer, token, &head.headers, &mut call.audit)
+            .await?;
         match needs {
             Needs::Service(service) => self.permit(&caller, service)?,
             Needs::LoopbackOrRead => self.permit(&caller, Service::Read)?,
@@ -186,13 +231,20 @@ impl Gate {
     fn check_route(&self, head: &Parts, route: Option<Route>) -> Result<Route, Failure> {
         let missing = |message: String| Err(Failure::refused(StatusCode::NOT_FOUND, message));
         match route {
-            None => missing(format!("there is no such route; see {}", Route::OpenApi.spec().path)),
+            None => missing(format!(
+                "there is no such route; see {}",
+                Route::OpenApi.spec().path
+            )),
             Some(route) if Endpoint::of(route) != self.endpoint && route != Route::OpenApi => {
-                missing(format!("this route is on the socket {}", Endpoint::of(route).socket_name()))
+                missing(format!(
+                    "this route is on the socket {}",
+                    Endpoint::of(route).socket_name()
+                ))
             }
-            Some(route) if route.spec().method != head.method => {
-                Err(Failure::refused(StatusCode::METHOD_NOT_ALLOWED, format!("use {}", route.spec().method)))
-            }
+            Some(route) if route.spec().method != head.method => Err(Failure::refused(
+                StatusCode::METHOD_NOT_ALLOWED,
+                format!("use {}", route.spec().method),
+            )),
             Some(route) => Ok(route),
         }
     }
@@ -204,18 +256,39 @@ impl Gate {
         headers: &HeaderMap,
         audit: &mut Entry,
     ) -> Result<Caller, Failure> {
-        let caller = self.find(self.authenticate(peer, token, audit).await?.identity).await?;
+        let caller = self
+            .find(self.authenticate(peer, token, audit).await?.identity)
+            .await?;
         audit.user = Some(caller.user.clone());
-        let Some(name) = headers.get(ACT_AS) else { return Ok(caller) };
-        let name = str::from_utf8(name.as_bytes()).ok().filter(|name| crate::access::is_user_name(name));
-        let name =
-            name.ok_or_else(|| Failure::refused(StatusCode::BAD_REQUEST, format!("`{ACT_AS}` names no user")))?;
+        let Some(name) = headers.get(ACT_AS) else {
+            return Ok(caller);
+        };
+        let name = str::from_utf8(name.as_bytes())
+            .ok()
+            .filter(|name| crate::access::is_user_name(name));
+        let name = name.ok_or_else(|| {
+            Failure::refused(StatusCode::BAD_REQUEST, format!("`{ACT_AS}` names no user"))
+        })?;
         // A stranger must not be able to keep the name service busy.
-        if !caller.superuser && !self.operator.warden.policy().proxy_users.contains_key(&caller.user) {
-            return Err(Failure::forbidden(Denial::NoProxy { proxy: caller.user, user: name.into() }));
+        if !caller.superuser
+            && !self
+                .operator
+                .warden
+                .policy()
+                .proxy_users
+                .contains_key(&caller.user)
+        {
+            return Err(Failure::forbidden(Denial::NoProxy {
+                proxy: caller.user,
+                user: name.into(),
+            }));
         }
         let user = self.find(Identity::Name(name.into())).await?;
-        self.operator.warden.policy().permit_proxy(&caller, &user).map_err(Failure::forbidden)?;
+        self.operator
+            .warden
+            .policy()
+            .permit_proxy(&caller, &user)
+            .map_err(Failure::forbidden)?;
         (audit.user, audit.via) = (Some(user.user.clone()), Some(caller.user));
         Ok(user)
     }
@@ -227,7 +300,10 @@ impl Gate {
         audit: &mut Entry,
     ) -> Result<Bearer, Failure> {
         match (peer, token) {
-            (Peer::Uid(uid), _) => Ok(Bearer { identity: Identity::Uid(uid), token: None }),
+            (Peer::Uid(uid), _) => Ok(Bearer {
+                identity: Identity::Uid(uid),
+                token: None,
+            }),
             (Peer::Address(_), Some(session)) if is_session(session) => {
                 audit.from = format!("{peer}, page");
                 self.session(session).await
@@ -235,15 +311,21 @@ impl Gate {
             (Peer::Address(_), _) => {
                 let token = self.token(token).await?;
                 audit.from = format!("{peer}, token {}", token.id);
-                Ok(Bearer { identity: Identity::Name(token.user), token: Some(token.id) })
+                Ok(Bearer {
+                    identity: Identity::Name(token.user),
+                    token: Some(token.id),
+                })
             }
         }
     }
 
     async fn token(&self, text: Option<&str>) -> Result<tokens::Token, Failure> {
         let unknown = |message| Failure::refused(StatusCode::UNAUTHORIZED, message);
-        let text = text
-            .ok_or_else(|| unknown("this needs a token from `adm admin token create`, as `Authorization: Bearer …`"))?;
+        let text = text.ok_or_else(|| {
+            unknown(
+                "this needs a token from `adm admin token create`, as `Authorization: Bearer …`",
+            )
+        })?;
         // Why the store is away is not for strangers.
         let token = tokens::verify(&*self.store, text, SystemClock.now()).await;
         token
@@ -252,42 +334,64 @@ impl Gate {
     }
 
     pub(super) async fn find(&self, identity: Identity) -> Result<Caller, Failure> {
-        self.operator.warden.caller(identity).await.map_err(Failure::unavailable)
+        self.operator
+            .warden
+            .caller(identity)
+            .await
+            .map_err(Failure::unavailable)
     }
 
     pub(super) fn permit(&self, caller: &Caller, service: Service) -> Result<(), Failure> {
-        self.operator.warden.policy().permit(caller, service).map_err(Failure::forbidden)
+        self.operator
+            .warden
+            .policy()
+            .permit(caller, service)
+            .map_err(Failure::forbidden)
     }
 
     pub(super) fn rights(&self, caller: Caller) -> Rights {
-        let services = Service::ALL.into_iter().filter(|service| self.permit(&caller, *service).is_ok()).collect();
+        let services = Service::ALL
+            .into_iter()
+            .filter(|service| self.permit(&caller, *service).is_ok())
+            .collect();
         Rights { caller, services }
     }
 }
 
 /// Leaves the body out if the caller has it already.
-fn respond_unless_known(body: Vec<u8>, route: Option<Route>, headers: &HeaderMap) -> Response<Full<Bytes>> {
+fn respond_unless_known(
+    body: Vec<u8>,
+    route: Option<Route>,
+    headers: &HeaderMap,
+) -> Response<Full<Bytes>> {
     let mut hasher = DefaultHasher::new();
     hasher.write(&body);
     let tag = HeaderValue::try_from(format!("\"{:x}\"", hasher.finish())).ok();
     let mut response = respond(Ok(body), route);
     if tag.is_some() && headers.get(IF_NONE_MATCH) == tag.as_ref() {
-        (*response.status_mut(), *response.body_mut()) = (StatusCode::NOT_MODIFIED, Full::default());
+        (*response.status_mut(), *response.body_mut()) =
+            (StatusCode::NOT_MODIFIED, Full::default());
     }
     response.headers_mut().extend(tag.map(|tag| (ETAG, tag)));
     response
 }
 
 fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
-    let told = |Failure { status, trouble, .. }: Failure| match route {
+    let told = |Failure {
+                    status, trouble, ..
+                }: Failure| match route {
         Some(Route::FleetLock(_)) => {
             json!({ "kind": trouble.code.unwrap_or(format!("http_{}", status.as_u16())), "value": trouble.error })
         }
         _ => json!(trouble),
     };
-    let (status, mut body) =
-        answer.map_or_else(|failure| (failure.status, told(failure).to_string().into()), |body| (StatusCode::OK, body));
-    let media_type = route.filter(|_| status == StatusCode::OK).map_or(JSON, Route::media_type);
+    let (status, mut body) = answer.map_or_else(
+        |failure| (failure.status, told(failure).to_string().into()),
+        |body| (StatusCode::OK, body),
+    );
+    let media_type = route
+        .filter(|_| status == StatusCode::OK)
+        .map_or(JSON, Route::media_type);
     body.extend((media_type == JSON).then_some(b'\n'));
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
@@ -299,6 +403,10 @@ fn respond(answer: Answer, route: Option<Route>) -> Response<Full<Bytes>> {
         }
         _ => None,
     };
-    response.headers_mut().extend(advice.into_iter().chain([(CONTENT_TYPE, HeaderValue::from_static(media_type))]));
+    response.headers_mut().extend(
+        advice
+            .into_iter()
+            .chain([(CONTENT_TYPE, HeaderValue::from_static(media_type))]),
+    );
     response
 }

@@ -60,7 +60,9 @@ impl Listener {
                 let accept = || {
                     listener.accept().map(|accepted| {
                         let (stream, address) = accepted?;
-                        stream.set_nodelay(true).map(|()| (Peer::Address(address.ip().to_canonical()), stream))
+                        stream
+                            .set_nodelay(true)
+                            .map(|()| (Peer::Address(address.ip().to_canonical()), stream))
                     })
                 };
                 accept_all(accept, tls, gate).await
@@ -69,7 +71,11 @@ impl Listener {
     }
 }
 
-async fn accept_all<S, F>(accept: impl Fn() -> F, tls: Option<TlsAcceptor>, gate: Arc<Gate>) -> io::Result<()>
+async fn accept_all<S, F>(
+    accept: impl Fn() -> F,
+    tls: Option<TlsAcceptor>,
+    gate: Arc<Gate>,
+) -> io::Result<()>
 where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     F: Future<Output = io::Result<(Peer, S)>>,
@@ -111,7 +117,9 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, seat: Arc<Seat>, 
         })
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(ARRIVES_WITHIN).max_buf_size(HEAD_BYTES);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(ARRIVES_WITHIN)
+        .max_buf_size(HEAD_BYTES);
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), answer));
     if timeout(CONNECTION_LASTS, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();

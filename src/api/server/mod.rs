@@ -70,7 +70,9 @@ fn bind_unix(state: &StateDirectory, endpoint: Endpoint) -> Result<Listener> {
         std::fs::remove_file(&path).ok();
         let listener = UnixListener::bind(&endpoint.address(state)?.0)?;
         std::fs::set_permissions(&path, PermissionsExt::from_mode(0o666))?;
-        listener.set_nonblocking(true).map(|()| Listener::Unix(listener))
+        listener
+            .set_nonblocking(true)
+            .map(|()| Listener::Unix(listener))
     };
     bind().with_context(|| format!("cannot listen on {}", path.display()))
 }
@@ -82,51 +84,98 @@ fn bind_tcp(TcpSettings { address, tls, .. }: &TcpSettings) -> Result<(Listener,
         tls.is_some() || address.ip().to_canonical().is_loopback(),
         "tokens must not cross a network in the clear: give `--tls-cert` and `--tls-key`, or listen on 127.0.0.1"
     );
-    let acceptor = tls.as_ref().map(|(certificate, key)| tls::acceptor(certificate, key)).transpose()?;
-    let listener = std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let acceptor = tls
+        .as_ref()
+        .map(|(certificate, key)| tls::acceptor(certificate, key))
+        .transpose()?;
+    let listener = std::net::TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address}"))?;
     listener.set_nonblocking(true)?;
-    let (bound, scheme) = (listener.local_addr()?, if acceptor.is_some() { "https" } else { "http" });
+    let (bound, scheme) = (
+        listener.local_addr()?,
+        if acceptor.is_some() { "https" } else { "http" },
+    );
     let place = match bound.ip().is_unspecified() {
         true => format!("{}:{}", gethostname::gethostname().display(), bound.port()),
         false => bound.to_string(),
     };
-    Ok((Listener::Tcp(listener, acceptor), format!("{scheme}://{place}")))
+    Ok((
+        Listener::Tcp(listener, acceptor),
+        format!("{scheme}://{place}"),
+    ))
 }
 
 impl Sockets {
     /// Holding the lock proves that a socket which is already there is a dead operator's.
-    pub fn bind(state: &StateDirectory, tcp: Option<TcpSettings>, _lock: &WriterLock) -> Result<Self> {
+    pub fn bind(
+        state: &StateDirectory,
+        tcp: Option<TcpSettings>,
+        _lock: &WriterLock,
+    ) -> Result<Self> {
         let (listener, url) = tcp.as_ref().map(bind_tcp).transpose()?.unzip();
-        let user = listener.into_iter().chain([bind_unix(state, Endpoint::User)?]).collect();
+        let user = listener
+            .into_iter()
+            .chain([bind_unix(state, Endpoint::User)?])
+            .collect();
         let is_port_asked_for = tcp.as_ref().is_some_and(|tcp| tcp.address.is_some());
-        let (admin, webhook) = (bind_unix(state, Endpoint::Admin)?, tcp.and_then(|tcp| tcp.webhook));
-        Ok(Self { user, admin, webhook, is_port_asked_for, url })
+        let (admin, webhook) = (
+            bind_unix(state, Endpoint::Admin)?,
+            tcp.and_then(|tcp| tcp.webhook),
+        );
+        Ok(Self {
+            user,
+            admin,
+            webhook,
+            is_port_asked_for,
+            url,
+        })
     }
 
     pub fn serve(self, state: &StateDirectory, operator: &Arc<OperatorState>) -> Result<Server> {
         let running = CancellationToken::new();
-        let mut server = Server { state: state.clone(), running: running.clone(), threads: Vec::new() };
-        for (endpoint, listeners, webhook) in
-            [(Endpoint::User, self.user, self.webhook), (Endpoint::Admin, vec![self.admin], None)]
-        {
+        let mut server = Server {
+            state: state.clone(),
+            running: running.clone(),
+            threads: Vec::new(),
+        };
+        for (endpoint, listeners, webhook) in [
+            (Endpoint::User, self.user, self.webhook),
+            (Endpoint::Admin, vec![self.admin], None),
+        ] {
             // Its own way to the store too, so that it waits for no other endpoint's reads.
             let store = state.open_to_read()?.context("the state has vanished")?;
-            let gate = Gate::new(endpoint, operator.clone(), store, webhook, self.url.clone(), self.is_port_asked_for);
+            let gate = Gate::new(
+                endpoint,
+                operator.clone(),
+                store,
+                webhook,
+                self.url.clone(),
+                self.is_port_asked_for,
+            );
             let (gate, running) = (Arc::new(gate), running.clone());
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .max_blocking_threads(8)
+                .build()?;
             for listener in listeners {
                 runtime.spawn(listener.serve(gate.clone()));
             }
-            server.threads.push(std::thread::Builder::new().name(format!("{endpoint:?} API")).spawn(move || {
-                runtime.block_on(async {
-                    running.cancelled().await;
-                    gate.answering.close();
-                    tokio::time::timeout(LAST_ANSWERS_WITHIN, gate.answering.wait()).await.ok();
-                    // Lets the connections write those answers.
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                });
-                runtime.shutdown_background();
-            })?);
+            server.threads.push(
+                std::thread::Builder::new()
+                    .name(format!("{endpoint:?} API"))
+                    .spawn(move || {
+                        runtime.block_on(async {
+                            running.cancelled().await;
+                            gate.answering.close();
+                            tokio::time::timeout(LAST_ANSWERS_WITHIN, gate.answering.wait())
+                                .await
+                                .ok();
+                            // Lets the connections write those answers.
+                            tokio::time::sleep(Duration::from_millis(10)).await;
+                        });
+                        runtime.shutdown_background();
+                    })?,
+            );
         }
         Ok(server)
     }
@@ -138,6 +187,8 @@ impl Drop for Server {
             std::fs::remove_file(endpoint.socket(&self.state)).ok();
         }
         self.running.cancel();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 }

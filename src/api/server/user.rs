@@ -21,12 +21,27 @@ impl Gate {
         match route {
             Route::Status => self.status().await,
             Route::List(Listing::Operations) if self.permit(&caller, Service::Read).is_err() => {
-                let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
+                let ledger = store::read_ledger(&*self.store)
+                    .await
+                    .map_err(Failure::unavailable)?;
                 let operations = ledger.iter().flat_map(|ledger| ledger.operations.iter());
-                reply(&operations.filter(|operation| operation.is_owned_by(&caller)).collect::<Vec<_>>())
+                reply(
+                    &operations
+                        .filter(|operation| operation.is_owned_by(&caller))
+                        .collect::<Vec<_>>(),
+                )
             }
-            Route::List(listing) => reply(&listing.read(&*self.store).await.map_err(Failure::unavailable)?),
-            Route::Ledger => reply(&store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?),
+            Route::List(listing) => reply(
+                &listing
+                    .read(&*self.store)
+                    .await
+                    .map_err(Failure::unavailable)?,
+            ),
+            Route::Ledger => reply(
+                &store::read_ledger(&*self.store)
+                    .await
+                    .map_err(Failure::unavailable)?,
+            ),
             Route::Validations => self.validate(call.json().await?).await,
             Route::Recommendations => self.recommend(call.json().await?).await,
             Route::Requests => {
@@ -39,7 +54,9 @@ impl Gate {
                 if let Request::Rescue(Rescue::Restore(source)) = &request
                     && let Source::Backup(backup) = &**source
                 {
-                    backups::open_checked(backup).await.map_err(Failure::conflict)?;
+                    backups::open_checked(backup)
+                        .await
+                        .map_err(Failure::conflict)?;
                 }
                 reply(&self.request(request, &caller, call).await?)
             }
@@ -47,16 +64,31 @@ impl Gate {
                 let Account { user } = call.json().await?;
                 call.audit.target = format!("User/{user}");
                 let engine = self.operator.leading().await?.engine;
-                let found =
-                    engine.errand(|outside, ledger| async move { outside.credentials(&ledger, user).await }).await;
-                reply(&found.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?)
+                let found = engine
+                    .errand(
+                        |outside, ledger| async move { outside.credentials(&ledger, user).await },
+                    )
+                    .await;
+                reply(
+                    &found
+                        .ok_or_else(Failure::stopping)?
+                        .map_err(Failure::conflict)?,
+                )
             }
             Route::Smoke => {
-                let (Smoke { volume }, engine) = (call.json().await?, self.operator.leading().await?.engine);
+                let (Smoke { volume }, engine) =
+                    (call.json().await?, self.operator.leading().await?.engine);
                 let trial = engine.errand(|outside, ledger| async move {
-                    outside.smoke(&ledger, smoke::trial_in(&ledger, volume.as_ref())?).await
+                    outside
+                        .smoke(&ledger, smoke::trial_in(&ledger, volume.as_ref())?)
+                        .await
                 });
-                reply(&trial.await.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)?)
+                reply(
+                    &trial
+                        .await
+                        .ok_or_else(Failure::stopping)?
+                        .map_err(Failure::conflict)?,
+                )
             }
             Route::Sync => self.sync(call).await,
             _ => reply(&self.rights(caller)),
@@ -81,26 +113,52 @@ impl Gate {
             }
             Err(standby) => standby,
         };
-        let stored = store::read_snapshot(&*self.store).await.map_err(Failure::unavailable)?;
+        let stored = store::read_snapshot(&*self.store)
+            .await
+            .map_err(Failure::unavailable)?;
         reply(
-            &Snapshot { operator_running: standby.0.is_some(), leader: standby.0, ..stored.unwrap_or_default() }.aged(),
+            &Snapshot {
+                operator_running: standby.0.is_some(),
+                leader: standby.0,
+                ..stored.unwrap_or_default()
+            }
+            .aged(),
         )
     }
 
-    pub(super) async fn request(&self, request: Request, caller: &Caller, call: &mut Call) -> Result<Event, Failure> {
-        let verdict = self.operator.leading().await?.engine.request(request, caller.clone()).await;
-        let event = verdict.ok_or_else(Failure::stopping)?.map_err(|refusal| match refusal {
-            Refusal::NotTheirs { .. } | Refusal::HostsAway(_) | Refusal::Queue(Rejection::NotAllowed(..)) => {
-                Failure::forbidden(refusal)
-            }
-            _ => Failure::conflict(refusal),
-        })?;
+    pub(super) async fn request(
+        &self,
+        request: Request,
+        caller: &Caller,
+        call: &mut Call,
+    ) -> Result<Event, Failure> {
+        let verdict = self
+            .operator
+            .leading()
+            .await?
+            .engine
+            .request(request, caller.clone())
+            .await;
+        let event = verdict
+            .ok_or_else(Failure::stopping)?
+            .map_err(|refusal| match refusal {
+                Refusal::NotTheirs { .. }
+                | Refusal::HostsAway(_)
+                | Refusal::Queue(Rejection::NotAllowed(..)) => Failure::forbidden(refusal),
+                _ => Failure::conflict(refusal),
+            })?;
         call.audit.message = format!("{}: {}", event.subject, event.message);
         Ok(event)
     }
 
     pub(super) async fn sync(&self, call: &mut Call) -> Answer {
-        let synced = self.operator.leading().await?.sync().await.ok_or_else(Failure::stopping)?;
+        let synced = self
+            .operator
+            .leading()
+            .await?
+            .sync()
+            .await
+            .ok_or_else(Failure::stopping)?;
         call.audit.message = format!("revision {} is in force", synced.revision);
         reply(&synced)
     }

@@ -67,13 +67,29 @@ impl Gate {
         read: impl FnOnce(&World<'_>, &Plan, &Status) -> T + Send + 'static,
     ) -> Result<T, Failure> {
         if let Some(leading) = self.operator.held() {
-            return leading.engine.query(read).await.ok_or_else(|| Failure::unavailable("the operator is stopping"));
+            return leading
+                .engine
+                .query(read)
+                .await
+                .ok_or_else(|| Failure::unavailable("the operator is stopping"));
         }
-        let ledger = store::read_ledger(&*self.store).await.map_err(Failure::unavailable)?;
-        let snapshot = store::read_snapshot(&*self.store).await.map_err(Failure::unavailable)?;
+        let ledger = store::read_ledger(&*self.store)
+            .await
+            .map_err(Failure::unavailable)?;
+        let snapshot = store::read_snapshot(&*self.store)
+            .await
+            .map_err(Failure::unavailable)?;
         let ledger = ledger.unwrap_or_else(|| Ledger::new(random_uuid()));
-        let world = World { ledger: &ledger, observed: &Observed::default(), now: SystemClock.now() };
-        Ok(read(&world, &Plan::default(), &snapshot.unwrap_or_default().status))
+        let world = World {
+            ledger: &ledger,
+            observed: &Observed::default(),
+            now: SystemClock.now(),
+        };
+        Ok(read(
+            &world,
+            &Plan::default(),
+            &snapshot.unwrap_or_default().status,
+        ))
     }
 
     pub(super) async fn view(&self, route: ViewRoute, call: &mut Call) -> Answer {
@@ -95,8 +111,15 @@ impl Gate {
     }
 
     async fn overview(&self) -> Answer {
-        let (overview, standby) = (self.query(Overview::of).await?, self.operator.leading().await.err());
-        reply(&OverviewReply { overview, standby: standby.is_some(), leader: standby.and_then(|standby| standby.0) })
+        let (overview, standby) = (
+            self.query(Overview::of).await?,
+            self.operator.leading().await.err(),
+        );
+        reply(&OverviewReply {
+            overview,
+            standby: standby.is_some(),
+            leader: standby.and_then(|standby| standby.0),
+        })
     }
 
     /// A revision that waits is resolved and planned beside the engine's loop.
@@ -104,31 +127,70 @@ impl Gate {
         self.operator.leading().await?;
         let (ledger, observed, plan) = self
             .query(|world, plan, _| {
-                let observed = world.ledger.waiting.is_some().then(|| world.observed.clone());
-                (world.ledger.clone(), observed.unwrap_or_default(), plan.clone())
+                let observed = world
+                    .ledger
+                    .waiting
+                    .is_some()
+                    .then(|| world.observed.clone());
+                (
+                    world.ledger.clone(),
+                    observed.unwrap_or_default(),
+                    plan.clone(),
+                )
             })
             .await?;
-        let preview =
-            move || Preview::of(&World { ledger: &ledger, observed: &observed, now: SystemClock.now() }, plan);
-        reply(&tokio::task::spawn_blocking(preview).await.map_err(Failure::unavailable)?)
+        let preview = move || {
+            Preview::of(
+                &World {
+                    ledger: &ledger,
+                    observed: &observed,
+                    now: SystemClock.now(),
+                },
+                plan,
+            )
+        };
+        reply(
+            &tokio::task::spawn_blocking(preview)
+                .await
+                .map_err(Failure::unavailable)?,
+        )
     }
 
-    async fn log(&self, LogQuery { instance: label, source, lines }: LogQuery) -> Answer {
+    async fn log(
+        &self,
+        LogQuery {
+            instance: label,
+            source,
+            lines,
+        }: LogQuery,
+    ) -> Answer {
         let lines = lines.unwrap_or(LOG_LINES.0);
         if lines > LOG_LINES.1 {
-            return Err(Failure::refused(StatusCode::BAD_REQUEST, format!("`lines` is at most {}", LOG_LINES.1)));
+            return Err(Failure::refused(
+                StatusCode::BAD_REQUEST,
+                format!("`lines` is at most {}", LOG_LINES.1),
+            ));
         }
         let busy = |_| Failure::refused(StatusCode::TOO_MANY_REQUESTS, "other logs are being read");
         let _turn = self.log_readers.try_acquire().map_err(busy)?;
         let engine = self.operator.leading().await?.engine;
         let find = move |world: &World<'_>, _: &Plan, status: &Status| {
-            let listed = status.instances.iter().find(|one| one.label() == label).ok_or_else(|| no_instance(&label))?;
+            let listed = status
+                .instances
+                .iter()
+                .find(|one| one.label() == label)
+                .ok_or_else(|| no_instance(&label))?;
             let record = world.ledger.records.get(&listed.key);
-            record.map(|it| it.applied.clone()).ok_or_else(|| Failure::conflict("it has not been created yet"))
+            record
+                .map(|it| it.applied.clone())
+                .ok_or_else(|| Failure::conflict("it has not been created yet"))
         };
         let instance = self.query(find).await??;
-        let text =
-            engine.errand(move |outside, _| async move { outside.hosts.excerpt(&instance, source, lines).await });
-        reply(&json!({ "text": text.await.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)? }))
+        let text = engine.errand(move |outside, _| async move {
+            outside.hosts.excerpt(&instance, source, lines).await
+        });
+        reply(
+            &json!({ "text": text.await.ok_or_else(Failure::stopping)?.map_err(Failure::conflict)? }),
+        )
     }
 }

@@ -1,7 +1,9 @@
 //! A program's side of the protocol: submit, fetch the token, register, allocate and finish.
 
 use adm_controllers::state::program::{Finish, Registration};
-use adm_controllers::workflows::maintenance::{Allocate, Allocation, Fault, Registered, Report, Stage, Submission};
+use adm_controllers::workflows::maintenance::{
+    Allocate, Allocation, Fault, Registered, Report, Stage, Submission,
+};
 use anyhow::{Context, Result, bail};
 use serde_json::Value as Json;
 
@@ -18,12 +20,16 @@ pub struct Attempt<'a> {
 }
 
 fn is(error: &anyhow::Error, fault: &Fault) -> bool {
-    error.downcast_ref::<Trouble>().is_some_and(|trouble| trouble.code.as_deref() == Some(fault.code()))
+    error
+        .downcast_ref::<Trouble>()
+        .is_some_and(|trouble| trouble.code.as_deref() == Some(fault.code()))
 }
 
 /// Whether the operator has refused, as against being away or a standby.
 pub fn is_final(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Trouble>().is_some_and(|trouble| trouble.code.is_some())
+    error
+        .downcast_ref::<Trouble>()
+        .is_some_and(|trouble| trouble.code.is_some())
 }
 
 pub fn has_ended(error: &anyhow::Error) -> bool {
@@ -32,8 +38,16 @@ pub fn has_ended(error: &anyhow::Error) -> bool {
 
 impl<'a> Attempt<'a> {
     pub async fn submit(client: &'a Client, submission: &Submission) -> Result<Self> {
-        let report: Report = client.lease(LeaseRoute::Submit, "", Some(submission)).await?;
-        Ok(Self { client, operation: report.id, token: None, response_id: 0, unanswered: None })
+        let report: Report = client
+            .lease(LeaseRoute::Submit, "", Some(submission))
+            .await?;
+        Ok(Self {
+            client,
+            operation: report.id,
+            token: None,
+            response_id: 0,
+            unanswered: None,
+        })
     }
 
     /// Gives why it must wait, or else registers.
@@ -55,13 +69,29 @@ impl<'a> Attempt<'a> {
         route: AttemptRoute,
         body: &impl serde::Serialize,
     ) -> Result<T> {
-        self.client.attempt(route, self.token.as_deref().context("the operator gave no token")?, body).await
+        self.client
+            .attempt(
+                route,
+                self.token
+                    .as_deref()
+                    .context("the operator gave no token")?,
+                body,
+            )
+            .await
     }
 
     async fn register(&mut self) -> Result<Registered> {
         let host = gethostname::gethostname().display().to_string();
         self.response_id = 0;
-        self.call(AttemptRoute::Register, &Registration { host, keep_grants: true, ..Registration::default() }).await
+        self.call(
+            AttemptRoute::Register,
+            &Registration {
+                host,
+                keep_grants: true,
+                ..Registration::default()
+            },
+        )
+        .await
     }
 
     /// Also gives the request that the reply is to, which is an earlier one if that had no reply.
@@ -69,13 +99,28 @@ impl<'a> Attempt<'a> {
     pub async fn allocate(&mut self, request: Allocate) -> Result<(Allocate, Allocation)> {
         let request = self.unanswered.get_or_insert(request).clone();
         let mut reply: Allocation = match self
-            .call(AttemptRoute::Allocate, &Allocate { response_id: self.response_id, ..request.clone() })
+            .call(
+                AttemptRoute::Allocate,
+                &Allocate {
+                    response_id: self.response_id,
+                    ..request.clone()
+                },
+            )
             .await
         {
-            Err(error) if is(&error, &Fault::NotRegistered) || is(&error, &Fault::InvalidResponseId(0)) => {
+            Err(error)
+                if is(&error, &Fault::NotRegistered)
+                    || is(&error, &Fault::InvalidResponseId(0)) =>
+            {
                 let granted = self.register().await?.grants;
                 self.unanswered = None;
-                return Ok((Allocate::default(), Allocation { granted, ..Allocation::default() }));
+                return Ok((
+                    Allocate::default(),
+                    Allocation {
+                        granted,
+                        ..Allocation::default()
+                    },
+                ));
             }
             Err(error) if is_final(&error) => {
                 self.unanswered = None;
@@ -91,7 +136,9 @@ impl<'a> Attempt<'a> {
         match self.call::<Done>(AttemptRoute::Finish, verdict).await {
             Err(error) if is(&error, &Fault::NotRegistered) => {
                 self.register().await?;
-                self.call::<Done>(AttemptRoute::Finish, verdict).await.map(drop)
+                self.call::<Done>(AttemptRoute::Finish, verdict)
+                    .await
+                    .map(drop)
             }
             finished => finished.map(drop),
         }

@@ -62,8 +62,13 @@ pub async fn run(
     let mut signals = Signals::new()?;
     // A lost terminal must not end the heartbeat while commands have hosts.
     let _hangups = signal(SignalKind::hangup())?;
-    let (attempt, hosts) =
-        (Attempt::submit(client, &submission).await?, order.iter().map(|host| (host.clone(), Stage::Wanted)).collect());
+    let (attempt, hosts) = (
+        Attempt::submit(client, &submission).await?,
+        order
+            .iter()
+            .map(|host| (host.clone(), Stage::Wanted))
+            .collect(),
+    );
     let mut run = Run {
         client,
         attempt,
@@ -88,7 +93,10 @@ pub async fn run(
         }
     };
     run.work(
-        Constraints { max_hosts: constraints.max_hosts.map(|wanted| wanted.min(most.max(1))), ..constraints },
+        Constraints {
+            max_hosts: constraints.max_hosts.map(|wanted| wanted.min(most.max(1))),
+            ..constraints
+        },
         &mut signals,
     )
     .await;
@@ -116,7 +124,11 @@ impl Run<'_> {
     }
 
     fn at(&self, stage: Stage) -> Vec<HostName> {
-        self.order.iter().filter(|host| self.hosts.get(*host) == Some(&stage)).cloned().collect()
+        self.order
+            .iter()
+            .filter(|host| self.hosts.get(*host) == Some(&stage))
+            .cloned()
+            .collect()
     }
 
     fn fail(&mut self, cause: String, code: u8) {
@@ -126,7 +138,11 @@ impl Run<'_> {
 
     /// Plain lines, since the commands share the terminal.
     fn notice(&mut self, text: String) {
-        if self.last_notice.as_ref().is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_NOTICES) {
+        if self
+            .last_notice
+            .as_ref()
+            .is_none_or(|(at, last)| *last != text && at.elapsed() >= BETWEEN_NOTICES)
+        {
             note(&text);
             self.last_notice = Some((tokio::time::Instant::now(), text));
         }
@@ -138,9 +154,17 @@ impl Run<'_> {
         loop {
             let request = Allocate {
                 response_id: 0,
-                asks: Some(if self.failure.is_none() { self.at(Stage::Wanted) } else { Vec::new() }),
+                asks: Some(if self.failure.is_none() {
+                    self.at(Stage::Wanted)
+                } else {
+                    Vec::new()
+                }),
                 releases: self.at(Stage::Ended),
-                constraints: if self.failure.is_none() { Some(constraints) } else { None },
+                constraints: if self.failure.is_none() {
+                    Some(constraints)
+                } else {
+                    None
+                },
                 progress: Some(self.succeeded as f64 / self.order.len() as f64),
             };
             let heartbeat = async {
@@ -172,8 +196,13 @@ impl Run<'_> {
 
     /// Not while a command has a host: the heartbeat stops until the person answers.
     async fn ask_about_downtime(&mut self, reply: &Allocation) {
-        let is_idle = self.children.is_empty() && reply.granted.is_empty() && self.failure.is_none();
-        let waits = reply.waiting.iter().filter(|_| is_idle).map(|wait| (&wait.host, &wait.block));
+        let is_idle =
+            self.children.is_empty() && reply.granted.is_empty() && self.failure.is_none();
+        let waits = reply
+            .waiting
+            .iter()
+            .filter(|_| is_idle)
+            .map(|wait| (&wait.host, &wait.block));
         if let Err(error) = self.downtime.settle(self.client, waits).await {
             self.fail(format!("{error:#}"), 1);
         }
@@ -181,29 +210,69 @@ impl Run<'_> {
 
     /// Gives whether every host has been done and is back.
     fn follow(&mut self, request: &Allocate, reply: Allocation) -> bool {
-        self.hosts.extend(request.releases.iter().map(|host| (host.clone(), Stage::Released)));
-        reply.completed.iter().for_each(|host| note(format!("{host}: back, and caught up")));
+        self.hosts.extend(
+            request
+                .releases
+                .iter()
+                .map(|host| (host.clone(), Stage::Released)),
+        );
+        reply
+            .completed
+            .iter()
+            .for_each(|host| note(format!("{host}: back, and caught up")));
         reply.granted.iter().for_each(|grant| self.start(grant));
-        let waits = reply.wanted_back.iter().map(|wait| ("is wanted back", wait));
-        let waits = waits.chain(reply.returning.iter().map(|wait| ("is on its way back", wait)));
-        let mut waits =
-            waits.chain(reply.waiting.iter().filter(|_| self.children.is_empty()).map(|wait| ("waits", wait)));
+        let waits = reply
+            .wanted_back
+            .iter()
+            .map(|wait| ("is wanted back", wait));
+        let waits = waits.chain(
+            reply
+                .returning
+                .iter()
+                .map(|wait| ("is on its way back", wait)),
+        );
+        let mut waits = waits.chain(
+            reply
+                .waiting
+                .iter()
+                .filter(|_| self.children.is_empty())
+                .map(|wait| ("waits", wait)),
+        );
         if let Some((what, wait)) = waits.next() {
-            self.notice(format!("{}/{} done; {} {what}: {}", self.succeeded, self.order.len(), wait.host, wait.block));
+            self.notice(format!(
+                "{}/{} done; {} {what}: {}",
+                self.succeeded,
+                self.order.len(),
+                wait.host,
+                wait.block
+            ));
         }
         let is_stuck = self.children.is_empty()
             && reply.returning.is_empty()
-            && reply.waiting.iter().all(|wait| super::is_hopeless(&wait.block));
+            && reply
+                .waiting
+                .iter()
+                .all(|wait| super::is_hopeless(&wait.block));
         if let Some(wait) = reply.waiting.first()
             && is_stuck
             && self.failure.is_none()
         {
             self.fail(format!("{} cannot be lent: {}", wait.host, wait.block), 1);
         }
-        request.asks.is_some() && reply.returning.is_empty() && self.at(Stage::Released).len() == self.order.len()
+        request.asks.is_some()
+            && reply.returning.is_empty()
+            && self.at(Stage::Released).len() == self.order.len()
     }
 
-    fn start(&mut self, Grant { host, hostname, ip, zone }: &Grant) {
+    fn start(
+        &mut self,
+        Grant {
+            host,
+            hostname,
+            ip,
+            zone,
+        }: &Grant,
+    ) {
         if self.hosts.get(host) != Some(&Stage::Wanted) {
             return;
         } else if self.failure.is_some() {
@@ -218,22 +287,30 @@ impl Run<'_> {
         ];
         let fill = |word: &OsString| {
             let filled = |text: &str| {
-                values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("{{{name}}}"), value))
+                values.iter().fold(text.to_owned(), |text, (name, value)| {
+                    text.replace(&format!("{{{name}}}"), value)
+                })
             };
-            word.to_str().map_or(word.clone(), |text| filled(text).into())
+            word.to_str()
+                .map_or(word.clone(), |text| filled(text).into())
         };
         let mut command = Command::new("setsid");
-        command
-            .arg("--")
-            .args(self.command.iter().map(fill))
-            .envs(values.iter().map(|(name, value)| (format!("ADM_{}", name.to_uppercase()), value)));
+        command.arg("--").args(self.command.iter().map(fill)).envs(
+            values
+                .iter()
+                .map(|(name, value)| (format!("ADM_{}", name.to_uppercase()), value)),
+        );
         note(format!("{host}: granted, with its instances stopped"));
         // In a session of its own it cannot wait for a prompt, and a signal reaches all that it has started.
         match command.stdin(Stdio::null()).spawn() {
             Ok(mut child) => {
-                let (pid, host) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), host.clone());
+                let (pid, host) = (
+                    child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)),
+                    host.clone(),
+                );
                 self.hosts.insert(host.clone(), Stage::Running(pid));
-                self.children.spawn(async move { (host, child.wait().await) });
+                self.children
+                    .spawn(async move { (host, child.wait().await) });
             }
             Err(cause) => self.ended(host.clone(), Err(cause)),
         }
@@ -243,22 +320,39 @@ impl Run<'_> {
         match status {
             Ok(status) if status.success() => {
                 self.succeeded += 1;
-                note(format!("{host}: the command succeeded ({}/{})", self.succeeded, self.order.len()));
+                note(format!(
+                    "{host}: the command succeeded ({}/{})",
+                    self.succeeded,
+                    self.order.len()
+                ));
             }
             Ok(status) => {
                 let code = status.code().or(status.signal().map(|signal| 128 + signal));
-                self.fail(format!("the command for {host} ended with {status}"), code.map_or(1, |code| code as u8));
+                self.fail(
+                    format!("the command for {host} ended with {status}"),
+                    code.map_or(1, |code| code as u8),
+                );
             }
-            Err(cause) => self.fail(format!("the command for {host} cannot be run: {cause}"), NOT_RUN),
+            Err(cause) => self.fail(
+                format!("the command for {host} cannot be run: {cause}"),
+                NOT_RUN,
+            ),
         }
         self.hosts.insert(host, Stage::Ended);
     }
 
     /// A host is given back only once its command has ended. A second signal kills the commands.
     fn interrupt(&mut self, signal: Signal) {
-        let is_second = self.failure.as_ref().is_some_and(|(cause, _)| cause == "interrupted");
-        self.failure =
-            Some(("interrupted".into(), self.failure.as_ref().map_or(128 + signal.as_raw() as u8, |(_, code)| *code)));
+        let is_second = self
+            .failure
+            .as_ref()
+            .is_some_and(|(cause, _)| cause == "interrupted");
+        self.failure = Some((
+            "interrupted".into(),
+            self.failure
+                .as_ref()
+                .map_or(128 + signal.as_raw() as u8, |(_, code)| *code),
+        ));
         for stage in self.hosts.values() {
             if let Stage::Running(Some(group)) = stage {
                 kill_process_group(*group, if is_second { Signal::KILL } else { signal }).ok();
@@ -269,13 +363,25 @@ impl Run<'_> {
 
     async fn conclude(mut self) -> Result<()> {
         let (status, diagnostics) = match &self.failure {
-            None => (FinalStatus::Succeeded, format!("the command succeeded on {}", count(self.succeeded, "host"))),
+            None => (
+                FinalStatus::Succeeded,
+                format!("the command succeeded on {}", count(self.succeeded, "host")),
+            ),
             Some((cause, _)) if cause == "interrupted" => (FinalStatus::Killed, cause.clone()),
             Some((cause, _)) => (FinalStatus::Failed, cause.clone()),
         };
         let id = self.attempt.operation;
-        if let Err(error) = self.attempt.finish(&Finish { status, diagnostics }).await {
-            note(format!("warning: operation {id} was not ended: {error:#}; run `adm op kill {id}`, or let it expire"));
+        if let Err(error) = self
+            .attempt
+            .finish(&Finish {
+                status,
+                diagnostics,
+            })
+            .await
+        {
+            note(format!(
+                "warning: operation {id} was not ended: {error:#}; run `adm op kill {id}`, or let it expire"
+            ));
         }
         let Some((_, code)) = self.failure else {
             return say(format!("{} done, and back.", count(self.succeeded, "host")));
@@ -284,7 +390,11 @@ impl Run<'_> {
         note(format!(
             "{} done. Not begun: {}.",
             count(self.succeeded, "host"),
-            if left.is_empty() { "none".into() } else { list(left) }
+            if left.is_empty() {
+                "none".into()
+            } else {
+                list(left)
+            }
         ));
         Err(Exited(code).into())
     }

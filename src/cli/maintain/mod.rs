@@ -29,7 +29,11 @@ use crate::api::{Client, LeaseRoute};
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, disable_help_subcommand = true)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    disable_help_subcommand = true
+)]
 pub struct Arguments {
     #[command(subcommand)]
     door: Option<Door>,
@@ -95,7 +99,10 @@ fn is_hopeless(block: &Block) -> bool {
 
 fn term(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').context("write KEY=VALUE")?;
-    Ok((key.trim().trim_start_matches("labels.").into(), value.trim().into()))
+    Ok((
+        key.trim().trim_start_matches("labels.").into(),
+        value.trim().into(),
+    ))
 }
 
 impl Run {
@@ -107,26 +114,63 @@ impl Run {
             _ => host.labels.get(key) == Some(value),
         };
         let named = |name: &String| {
-            let found = known.iter().find(|host| host.name.as_str() == name || host.ip.to_string() == *name);
+            let found = known
+                .iter()
+                .find(|host| host.name.as_str() == name || host.ip.to_string() == *name);
             found.with_context(|| {
-                format!("there is no host `{name}`; {}", suggest(name, known.iter().map(|host| host.name.as_str())))
+                format!(
+                    "there is no host `{name}`; {}",
+                    suggest(name, known.iter().map(|host| host.name.as_str()))
+                )
             })
         };
-        let selected =
-            known.iter().filter(|host| self.hosts.is_empty() && self.selector.iter().all(|term| has(host, term)));
-        let (hosts, mut seen) =
-            (self.hosts.iter().map(named).chain(selected.map(Ok)).collect::<Result<Vec<_>>>()?, BTreeSet::new());
-        ensure!(!hosts.is_empty(), "no host matches; `adm get hosts` lists them");
-        Ok(hosts.into_iter().map(|host| host.name.clone()).filter(|name| seen.insert(name.clone())).collect())
+        let selected = known.iter().filter(|host| {
+            self.hosts.is_empty() && self.selector.iter().all(|term| has(host, term))
+        });
+        let (hosts, mut seen) = (
+            self.hosts
+                .iter()
+                .map(named)
+                .chain(selected.map(Ok))
+                .collect::<Result<Vec<_>>>()?,
+            BTreeSet::new(),
+        );
+        ensure!(
+            !hosts.is_empty(),
+            "no host matches; `adm get hosts` lists them"
+        );
+        Ok(hosts
+            .into_iter()
+            .map(|host| host.name.clone())
+            .filter(|name| seen.insert(name.clone()))
+            .collect())
     }
 }
 
 pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<()> {
     match door {
-        Some(Door::Enter { host, placing: Placing { queue, priority }, downtime, timeout }) => {
+        Some(Door::Enter {
+            host,
+            placing: Placing { queue, priority },
+            downtime,
+            timeout,
+        }) => {
             let mut operation = None;
-            let enter = Enter { host, queue, priority };
-            match pass(client, LeaseRoute::Enter, &enter, timeout, downtime, &mut operation).await {
+            let enter = Enter {
+                host,
+                queue,
+                priority,
+            };
+            match pass(
+                client,
+                LeaseRoute::Enter,
+                &enter,
+                timeout,
+                downtime,
+                &mut operation,
+            )
+            .await
+            {
                 Ok(host) => say(format!(
                     "{host} is yours, with its instances stopped. `adm maintain exit {host}` gives it back."
                 )),
@@ -138,9 +182,22 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
                 }
             }
         }
-        Some(Door::Exit { host, force, timeout }) => {
+        Some(Door::Exit {
+            host,
+            force,
+            timeout,
+        }) => {
             // Only the first call is forced: whoever enters the host afterwards keeps it.
-            let first: Passage = client.lease(LeaseRoute::Exit, "", Some(&Exit { host: host.clone(), force })).await?;
+            let first: Passage = client
+                .lease(
+                    LeaseRoute::Exit,
+                    "",
+                    Some(&Exit {
+                        host: host.clone(),
+                        force,
+                    }),
+                )
+                .await?;
             if let Some(id) = first.lent_to {
                 bail!(
                     "{host} is lent to operation {id}, which is not yours; see `adm op show {id}`, or pass `--force`"
@@ -148,18 +205,41 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
             }
             say(format!(
                 "{} is back.",
-                pass(client, LeaseRoute::Exit, &Exit { host, force: false }, timeout, Downtime::default(), &mut None)
-                    .await?
+                pass(
+                    client,
+                    LeaseRoute::Exit,
+                    &Exit { host, force: false },
+                    timeout,
+                    Downtime::default(),
+                    &mut None
+                )
+                .await?
             ))
         }
         None => {
             let (hosts, Placing { queue, priority }) = (run.chosen(client).await?, run.placing);
-            let name = run.command.first().map(|program| program.display().to_string()).unwrap_or_default();
-            let (key, expiry_seconds) = (Some(uuid::Uuid::new_v4().to_string()), Some(run.expiry.as_secs()));
-            let constraints = Constraints { max_hosts: run.parallel, ..Constraints::default() };
+            let name = run
+                .command
+                .first()
+                .map(|program| program.display().to_string())
+                .unwrap_or_default();
+            let (key, expiry_seconds) = (
+                Some(uuid::Uuid::new_v4().to_string()),
+                Some(run.expiry.as_secs()),
+            );
+            let constraints = Constraints {
+                max_hosts: run.parallel,
+                ..Constraints::default()
+            };
             fleet::run(
                 client,
-                Submission { name, key, queue, priority, expiry_seconds },
+                Submission {
+                    name,
+                    key,
+                    queue,
+                    priority,
+                    expiry_seconds,
+                },
                 hosts,
                 constraints,
                 run.downtime,
@@ -179,7 +259,8 @@ async fn pass(
     mut downtime: Downtime,
     operation: &mut Option<u64>,
 ) -> Result<HostName> {
-    let (mut signals, mut progress, started) = (Signals::new()?, Progress::default(), Instant::now());
+    let (mut signals, mut progress, started) =
+        (Signals::new()?, Progress::default(), Instant::now());
     loop {
         let passage: Passage = client.lease(route, "", Some(body)).await?;
         if operation.is_some()
@@ -191,7 +272,9 @@ async fn pass(
             bail!("its operation was ended while it waited");
         }
         *operation = passage.operation;
-        let Some(wait) = passage.waits_for else { return Ok(passage.host) };
+        let Some(wait) = passage.waits_for else {
+            return Ok(passage.host);
+        };
         if wait.reason == Reason::AwaitingApproval {
             progress.clear();
             downtime.settle(client, [(&passage.host, &wait)]).await?;

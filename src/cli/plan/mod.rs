@@ -43,20 +43,54 @@ enum Format {
     Markdown,
 }
 
-pub async fn run(client: &Client, Arguments { folder, offline, format }: Arguments) -> Result<()> {
+pub async fn run(
+    client: &Client,
+    Arguments {
+        folder,
+        offline,
+        format,
+    }: Arguments,
+) -> Result<()> {
     let mut ledger = manifests::stored_or_new(client).await?;
     let (files, waits) = manifests::rehearse(&mut ledger, &folder.path)?;
     let outside = Surroundings::real(&folder.path);
-    let observed = if offline { Observed::default() } else { outside.look_around(&mut ledger).await };
-    diagnostics::warn(ledger.revision.as_ref().map_or(&[], |revision| &revision.diagnostics), &files);
+    let observed = if offline {
+        Observed::default()
+    } else {
+        outside.look_around(&mut ledger).await
+    };
+    diagnostics::warn(
+        ledger
+            .revision
+            .as_ref()
+            .map_or(&[], |revision| &revision.diagnostics),
+        &files,
+    );
     if offline {
-        diagnostics::warn(&ledger.blueprint().into_iter().flat_map(rules::not_evaluated).collect::<Vec<_>>(), &files);
+        diagnostics::warn(
+            &ledger
+                .blueprint()
+                .into_iter()
+                .flat_map(rules::not_evaluated)
+                .collect::<Vec<_>>(),
+            &files,
+        );
     }
-    let unseen = observed.hosts.iter().filter_map(|(host, seen)| Some((host, seen.value.as_ref().err()?)));
-    let unseen: Vec<_> =
-        unseen.map(|(host, fault)| format!("warning: the plan knows nothing of what is on {host}: {fault}")).collect();
+    let unseen = observed
+        .hosts
+        .iter()
+        .filter_map(|(host, seen)| Some((host, seen.value.as_ref().err()?)));
+    let unseen: Vec<_> = unseen
+        .map(|(host, fault)| {
+            format!("warning: the plan knows nothing of what is on {host}: {fault}")
+        })
+        .collect();
     unseen.iter().for_each(note);
-    let world = World { ledger: &ledger, observed: &observed, now: outside.clock.now() };
+    let world = World {
+        ledger: &ledger,
+        observed: &observed,
+        now: outside.clock.now(),
+    };
     let plan = Plan::preview(&world, waits);
     let format = match format {
         Some(Format::Markdown) => return say(markdown::of(&plan, &unseen)),
@@ -71,57 +105,109 @@ fn text(plan: &Plan) -> String {
     let steps = steps_text(plan);
     let mut text = steps.clone();
     text += &remarks(plan);
-    text += &if steps.is_empty() { "Nothing to do.".into() } else { format!("\nPlan {}: {}", plan.id, tally(plan)) };
-    let mut asked: String =
-        plan.waits.iter().map(|cause| format!("The revision needs approval, since {cause}.\n")).collect();
+    text += &if steps.is_empty() {
+        "Nothing to do.".into()
+    } else {
+        format!("\nPlan {}: {}", plan.id, tally(plan))
+    };
+    let mut asked: String = plan
+        .waits
+        .iter()
+        .map(|cause| format!("The revision needs approval, since {cause}.\n"))
+        .collect();
     asked += &approvals_text(&plan.approvals, &plan.downtime);
-    text.extend((!asked.is_empty()).then(|| format!("\n\n{asked}Run `adm approve {}` to agree.", plan.id)));
+    text.extend(
+        (!asked.is_empty()).then(|| format!("\n\n{asked}Run `adm approve {}` to agree.", plan.id)),
+    );
     text
 }
 
 fn remarks(plan: &Plan) -> String {
-    let warnings = plan.warnings.iter().map(|warning| format!("warning: {warning}\n"));
+    let warnings = plan
+        .warnings
+        .iter()
+        .map(|warning| format!("warning: {warning}\n"));
     let notes = plan.notes.iter().map(|note| format!("note: {note}\n"));
-    warnings.chain(problems::warnings_of(&plan.findings)).chain(notes).collect()
+    warnings
+        .chain(problems::warnings_of(&plan.findings))
+        .chain(notes)
+        .collect()
 }
 
 /// It holds no text from the manifests.
 fn tally(plan: &Plan) -> String {
     let mut tally = BTreeMap::new();
-    let actions = plan.steps.iter().map(|step| step.action).chain(plan.storage.iter().map(|step| step.action));
+    let actions = plan
+        .steps
+        .iter()
+        .map(|step| step.action)
+        .chain(plan.storage.iter().map(|step| step.action));
     actions.for_each(|action| *tally.entry(action.to_string()).or_insert(0) += 1);
-    let tally: Vec<_> = tally.iter().map(|(action, steps)| format!("{steps} to {action}")).collect();
+    let tally: Vec<_> = tally
+        .iter()
+        .map(|(action, steps)| format!("{steps} to {action}"))
+        .collect();
     let mut text = format!("{}.", tally.join(", "));
     let batches = plan.steps.iter().filter_map(|step| step.batch).max();
+    text.extend(batches.map(|batches| {
+        format!(
+            " Restarts take {batches} batch{}.",
+            if batches == 1 { "" } else { "es" }
+        )
+    }));
+    let estimate = plan
+        .estimated_seconds
+        .map(|seconds| seconds.div_ceil(60) as usize);
     text.extend(
-        batches.map(|batches| format!(" Restarts take {batches} batch{}.", if batches == 1 { "" } else { "es" })),
+        estimate.map(|minutes| format!(" It will take about {}.", count(minutes, "minute"))),
     );
-    let estimate = plan.estimated_seconds.map(|seconds| seconds.div_ceil(60) as usize);
-    text.extend(estimate.map(|minutes| format!(" It will take about {}.", count(minutes, "minute"))));
     let held = plan.steps.iter().filter(|step| step.is_held()).count()
-        + plan.storage.iter().flat_map(|step| &step.blocked).filter(|block| block.is_hold()).count();
+        + plan
+            .storage
+            .iter()
+            .flat_map(|step| &step.blocked)
+            .filter(|block| block.is_hold())
+            .count();
     text.extend((held > 0).then(|| format!(" {} held.", count(held, "step"))));
     text
 }
 
 /// What `adm apply` asks a person to agree to.
 pub fn question_text(status: &Status) -> String {
-    let waiting = status.waiting.iter().map(|waiting| format!("{}.\n", waiting.hold().message));
-    waiting.chain([approvals_text(&status.approvals, &status.downtime)]).collect()
+    let waiting = status
+        .waiting
+        .iter()
+        .map(|waiting| format!("{}.\n", waiting.hold().message));
+    waiting
+        .chain([approvals_text(&status.approvals, &status.downtime)])
+        .collect()
 }
 
 /// Each heading with what it applies to, if anything.
-fn approval_groups<'a>(approvals: &'a [String], downtime: &[String]) -> Vec<(&'static str, Vec<&'a str>)> {
-    let (noticed, irreversible) =
-        approvals.iter().map(String::as_str).partition(|what| downtime.iter().any(|it| it == what));
-    let groups: [(_, Vec<_>); 2] =
-        [("This cannot be undone:", irreversible), ("Applications will notice this:", noticed)];
-    groups.into_iter().filter(|(_, group)| !group.is_empty()).collect()
+fn approval_groups<'a>(
+    approvals: &'a [String],
+    downtime: &[String],
+) -> Vec<(&'static str, Vec<&'a str>)> {
+    let (noticed, irreversible) = approvals
+        .iter()
+        .map(String::as_str)
+        .partition(|what| downtime.iter().any(|it| it == what));
+    let groups: [(_, Vec<_>); 2] = [
+        ("This cannot be undone:", irreversible),
+        ("Applications will notice this:", noticed),
+    ];
+    groups
+        .into_iter()
+        .filter(|(_, group)| !group.is_empty())
+        .collect()
 }
 
 fn approvals_text(approvals: &[String], downtime: &[String]) -> String {
     let text = |(heading, group): (_, Vec<_>)| format!("{heading}\n  {}\n", group.join("\n  "));
-    approval_groups(approvals, downtime).into_iter().map(text).collect()
+    approval_groups(approvals, downtime)
+        .into_iter()
+        .map(text)
+        .collect()
 }
 
 fn steps_text(plan: &Plan) -> String {
@@ -131,13 +217,20 @@ fn steps_text(plan: &Plan) -> String {
             .chain(step.blocked.iter().map(block_text));
         lines.collect::<Vec<_>>().join("\n      ") + "\n"
     };
-    plan.steps.iter().map(step_text).chain(plan.storage.iter().map(of_storage)).collect()
+    plan.steps
+        .iter()
+        .map(step_text)
+        .chain(plan.storage.iter().map(of_storage))
+        .collect()
 }
 
 fn block_text(block: &Block) -> String {
     match block.reason {
         Reason::AwaitingApproval => "held: it needs approval".into(),
-        _ => format!("{}: {block}", if block.is_hold() { "held" } else { "waits" }),
+        _ => format!(
+            "{}: {block}",
+            if block.is_hold() { "held" } else { "waits" }
+        ),
     }
 }
 
@@ -158,23 +251,48 @@ fn heading(action: Action, subject: &str, cause: &str) -> String {
 }
 
 fn step_text(step: &Step) -> String {
-    let batch = step.batch.map_or(String::new(), |batch| format!("batch {batch}; "));
-    let mut lines = vec![heading(step.action, &step.label(), &format!("{batch}{}", step.cause))];
+    let batch = step
+        .batch
+        .map_or(String::new(), |batch| format!("batch {batch}; "));
+    let mut lines = vec![heading(
+        step.action,
+        &step.label(),
+        &format!("{batch}{}", step.cause),
+    )];
     for Change { key, from, to } in &step.diff {
         lines.extend(from.iter().map(|value| format!("- {key}: {value}")));
         lines.extend(to.iter().map(|value| format!("+ {key}: {value}")));
     }
-    if let Some(Moves { partitions, bytes, room_left }) = step.moves {
+    if let Some(Moves {
+        partitions,
+        bytes,
+        room_left,
+    }) = step.moves
+    {
         let room = room_left.map_or("the room left is not known yet".into(), |left| {
-            format!("{} of room is then {}", ByteSize(left.unsigned_abs()), if left < 0 { "lacking" } else { "left" })
+            format!(
+                "{} of room is then {}",
+                ByteSize(left.unsigned_abs()),
+                if left < 0 { "lacking" } else { "left" }
+            )
         });
-        lines.push(format!("moves {} with {}; {room}", count(partitions, "partition"), ByteSize(bytes)));
+        lines.push(format!(
+            "moves {} with {}; {room}",
+            count(partitions, "partition"),
+            ByteSize(bytes)
+        ));
     }
     if !step.volumes_at_risk.is_empty() {
-        lines.push(format!("volumes that would lose a quorum: {}", list(&step.volumes_at_risk)));
+        lines.push(format!(
+            "volumes that would lose a quorum: {}",
+            list(&step.volumes_at_risk)
+        ));
     }
     if !step.unwritable_volumes.is_empty() {
-        lines.push(format!("volumes that will refuse writes while it is down: {}", list(&step.unwritable_volumes)));
+        lines.push(format!(
+            "volumes that will refuse writes while it is down: {}",
+            list(&step.unwritable_volumes)
+        ));
     }
     lines.extend(step.preparation.iter().map(|what| format!("first: {what}")));
     lines.extend(step.blocked.iter().map(block_text));

@@ -39,8 +39,13 @@ impl FromStr for Url {
             return Err(Invalid::Text);
         }
         // To Git, it is a path unless a colon comes before the first slash.
-        let Some((first, rest)) = text.split_once(':').filter(|(first, _)| !first.contains('/')) else {
-            return Ok(Self::public(std::path::absolute(text)?.to_string_lossy().into()));
+        let Some((first, rest)) = text
+            .split_once(':')
+            .filter(|(first, _)| !first.contains('/'))
+        else {
+            return Ok(Self::public(
+                std::path::absolute(text)?.to_string_lossy().into(),
+            ));
         };
         match rest.strip_prefix("//") {
             Some(_) if first == "file" => Ok(Self::public(text.into())),
@@ -55,22 +60,48 @@ impl FromStr for Url {
 
 impl Url {
     fn public(whole: String) -> Self {
-        Self { shown: whole.clone(), whole, secrets: Vec::new() }
+        Self {
+            shown: whole.clone(),
+            whole,
+            secrets: Vec::new(),
+        }
     }
 
     /// A password may hold an unescaped `/` or `@`, so all up to the last `@` is hidden. Over HTTP, the user's name
     /// or the query may be a token too.
     fn with_credentials(scheme: &str, rest: &str) -> Self {
         let is_private = |(user, _): &(&str, &str)| scheme != "ssh" || user.contains(':');
-        let (user, place) = rest.rsplit_once('@').filter(is_private).unwrap_or(("", rest));
+        let (user, place) = rest
+            .rsplit_once('@')
+            .filter(is_private)
+            .unwrap_or(("", rest));
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
-        let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        let parts = user.split([':', '@', '/', '?', '#']).chain(values).filter(|part| !part.is_empty());
-        let mut secrets: Vec<String> =
-            parts.flat_map(|part| [part.into(), percent_decode_str(part).decode_utf8_lossy().into()]).collect();
+        let values = query
+            .split('&')
+            .map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let parts = user
+            .split([':', '@', '/', '?', '#'])
+            .chain(values)
+            .filter(|part| !part.is_empty());
+        let mut secrets: Vec<String> = parts
+            .flat_map(|part| {
+                [
+                    part.into(),
+                    percent_decode_str(part).decode_utf8_lossy().into(),
+                ]
+            })
+            .collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let user = if user.is_empty() { String::new() } else { format!("{MASK}@") };
-        Self { whole: format!("{scheme}://{rest}"), shown: format!("{scheme}://{user}{place}"), secrets }
+        let user = if user.is_empty() {
+            String::new()
+        } else {
+            format!("{MASK}@")
+        };
+        Self {
+            whole: format!("{scheme}://{rest}"),
+            shown: format!("{scheme}://{user}{place}"),
+            secrets,
+        }
     }
 
     /// For Git's command line only.
@@ -80,7 +111,9 @@ impl Url {
 
     /// Masks the credentials in what Git or a server has said.
     pub fn scrub(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| mask(&text, secret))
+        self.secrets
+            .iter()
+            .fold(text.into(), |text, secret| mask(&text, secret))
     }
 }
 
@@ -89,8 +122,8 @@ fn mask(text: &str, secret: &str) -> String {
     let (mut masked, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
-        let is_inside =
-            text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+        let is_inside = text[..start].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
         if secret.len() >= 8 || !is_inside {
             masked.extend([&text[copied..start], MASK]);
             copied = end;
@@ -114,7 +147,8 @@ impl FromStr for Ref {
 
     /// The rules are those of `git check-ref-format`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let is_bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
+        let is_bad_part =
+            |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
         let is_bad = text.starts_with('-')
             || text.ends_with('.')
             || text == "@"
@@ -122,7 +156,11 @@ impl FromStr for Ref {
             || text.contains("@{")
             || text.contains(|letter: char| letter.is_control() || " ~^:?*[\\".contains(letter))
             || text.split('/').any(is_bad_part);
-        if is_bad { Err(Invalid::Ref) } else { Ok(Self(text.into())) }
+        if is_bad {
+            Err(Invalid::Ref)
+        } else {
+            Ok(Self(text.into()))
+        }
     }
 }
 
@@ -138,7 +176,8 @@ impl Ref {
 
     /// If it could be a commit's id, or the start of one.
     pub(super) fn as_id(&self) -> Option<&str> {
-        (self.0.len() >= 7 && self.0.chars().all(|letter| letter.is_ascii_hexdigit())).then_some(&self.0)
+        (self.0.len() >= 7 && self.0.chars().all(|letter| letter.is_ascii_hexdigit()))
+            .then_some(&self.0)
     }
 }
 
@@ -156,11 +195,18 @@ impl FromStr for InnerPath {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let parts: Vec<_> = text
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
         if text.starts_with('/') || text.contains(char::is_control) || parts.contains(&"..") {
             return Err(Invalid::Path);
         }
-        Ok(Self(if parts.is_empty() { ".".into() } else { parts.join("/") }))
+        Ok(Self(if parts.is_empty() {
+            ".".into()
+        } else {
+            parts.join("/")
+        }))
     }
 }
 

@@ -35,7 +35,12 @@ struct InUse {
 
 impl Checkouts {
     pub(super) fn new(root: PathBuf) -> Self {
-        Self { link: root.join(LINK), root, in_use: watch::Sender::new(None), newest: Mutex::new(None) }
+        Self {
+            link: root.join(LINK),
+            root,
+            in_use: watch::Sender::new(None),
+            newest: Mutex::new(None),
+        }
     }
 
     pub(super) fn root(&self) -> &Path {
@@ -52,7 +57,10 @@ impl Checkouts {
 
     /// Only the operator's user may enter.
     pub(super) fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.root.join(TREES))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.root.join(TREES))?;
         fs::set_permissions(&self.root, PermissionsExt::from_mode(0o700))
     }
 
@@ -68,8 +76,13 @@ impl Checkouts {
 
     /// Moves the link at once, so that the engine's next job finds the files of the revision that it serves.
     pub fn follow(&self, ledger: &Ledger) {
-        let waiting = ledger.proposal().and_then(|proposal| proposal.origin.clone());
-        let now = Some(InUse { applied: ledger.cluster.commits.applied.clone(), waiting });
+        let waiting = ledger
+            .proposal()
+            .and_then(|proposal| proposal.origin.clone());
+        let now = Some(InUse {
+            applied: ledger.cluster.commits.applied.clone(),
+            waiting,
+        });
         if *self.in_use.borrow() != now {
             self.in_use.send_replace(now);
             // `tidy` tries again, and reports it.
@@ -82,7 +95,9 @@ impl Checkouts {
         let mut result = Ok(());
         // Under the channel's lock, since two tasks call this.
         self.in_use.send_if_modified(|in_use| {
-            if let Some(Origin { commit, path, .. }) = in_use.as_ref().and_then(|in_use| in_use.applied.as_ref()) {
+            if let Some(Origin { commit, path, .. }) =
+                in_use.as_ref().and_then(|in_use| in_use.applied.as_ref())
+            {
                 result = self.point_at(&Path::new(TREES).join(commit.as_str()).join(path));
             }
             false
@@ -103,7 +118,9 @@ impl Checkouts {
             let scratch = tempfile::tempdir_in(self.root.join(TREES))?;
             let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));
             fs::create_dir(&files)?;
-            Mirror::for_id(&self.root, commit.as_str()).check_out(commit, &files, &index).await?;
+            Mirror::for_id(&self.root, commit.as_str())
+                .check_out(commit, &files, &index)
+                .await?;
             fs::rename(files, &tree)?;
         }
         Ok(tree)
@@ -112,16 +129,33 @@ impl Checkouts {
     /// Restores the commits in use that the mirror has, and removes all others.
     pub(super) async fn tidy(&self) -> Result<(), Error> {
         let newest = self.newest.lock().await;
-        let Some(InUse { applied, waiting }) = self.in_use.borrow().clone() else { return Ok(()) };
-        let used: Vec<_> = applied.into_iter().chain(waiting).map(|origin| origin.commit).collect();
+        let Some(InUse { applied, waiting }) = self.in_use.borrow().clone() else {
+            return Ok(());
+        };
+        let used: Vec<_> = applied
+            .into_iter()
+            .chain(waiting)
+            .map(|origin| origin.commit)
+            .collect();
         for commit in used.iter().filter(|commit| !self.tree(commit).exists()) {
-            if Mirror::for_id(&self.root, commit.as_str()).commit(commit.as_str()).await?.is_some() {
+            if Mirror::for_id(&self.root, commit.as_str())
+                .commit(commit.as_str())
+                .await?
+                .is_some()
+            {
                 self.check_out(commit).await?;
             }
         }
         self.relink()?;
-        let kept: Vec<_> = used.iter().chain(&*newest).map(|commit| self.tree(commit)).collect();
-        for entry in fs::read_dir(self.root.join(TREES))?.flatten().filter(|entry| !kept.contains(&entry.path())) {
+        let kept: Vec<_> = used
+            .iter()
+            .chain(&*newest)
+            .map(|commit| self.tree(commit))
+            .collect();
+        for entry in fs::read_dir(self.root.join(TREES))?
+            .flatten()
+            .filter(|entry| !kept.contains(&entry.path()))
+        {
             // Half a commit must never lie under its name.
             let doomed = tempfile::tempdir_in(self.root.join(TREES))?.keep();
             fs::rename(entry.path(), doomed.join("files"))?;

@@ -49,7 +49,10 @@ pub enum Error {
     #[error("cannot run `git`: {0}")]
     NoGit(io::Error),
     #[error("{}", if complaint.is_empty() { format!("git ended with {status}") } else { complaint.clone() })]
-    Failed { status: ExitStatus, complaint: String },
+    Failed {
+        status: ExitStatus,
+        complaint: String,
+    },
     #[error("git did not finish within {}", humantime::format_duration(*.0))]
     TimedOut(Duration),
     #[error("git printed more than {} MiB", MAX_OUTPUT_BYTES >> 20)]
@@ -65,7 +68,11 @@ struct Group(Child);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(leader) = self
+            .0
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        {
             kill_process_group(leader, Signal::KILL).ok();
         }
     }
@@ -78,8 +85,14 @@ impl Git {
         for name in FOREIGN_VARIABLES {
             command.env_remove(name);
         }
-        command.env("GIT_DIR", repository).envs(NO_PROMPTS).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
+        command
+            .env("GIT_DIR", repository)
+            .envs(NO_PROMPTS)
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped());
         Self(command)
     }
 
@@ -97,34 +110,64 @@ impl Git {
     pub async fn run(mut self, deadline: Duration) -> Result<Vec<u8>, Error> {
         // Not a pipe, which a connection that ssh leaves open for sharing would keep from ending.
         let mut stderr = tempfile::tempfile()?;
-        let mut group = Group(self.0.stderr(stderr.try_clone()?).spawn().map_err(Error::NoGit)?);
+        let mut group = Group(
+            self.0
+                .stderr(stderr.try_clone()?)
+                .spawn()
+                .map_err(Error::NoGit)?,
+        );
         let mut output = Vec::new();
         let running = async {
             if let Some(stdout) = group.0.stdout.take() {
-                stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut output).await?;
+                stdout
+                    .take(MAX_OUTPUT_BYTES + 1)
+                    .read_to_end(&mut output)
+                    .await?;
             }
-            if output.len() as u64 > MAX_OUTPUT_BYTES { Err(Error::TooMuch) } else { Ok(group.0.wait().await?) }
+            if output.len() as u64 > MAX_OUTPUT_BYTES {
+                Err(Error::TooMuch)
+            } else {
+                Ok(group.0.wait().await?)
+            }
         };
-        let status = tokio::time::timeout(deadline, running).await.map_err(|_| Error::TimedOut(deadline))??;
+        let status = tokio::time::timeout(deadline, running)
+            .await
+            .map_err(|_| Error::TimedOut(deadline))??;
         if status.success() {
             return Ok(output);
         }
         let mut complaint = Vec::new();
         stderr.rewind()?;
-        stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
+        stderr
+            .take(MAX_COMPLAINT_BYTES)
+            .read_to_end(&mut complaint)?;
         let complaint = String::from_utf8_lossy(&complaint);
-        let lines = complaint.lines().filter(|line| !line.contains("askpass response from 'false'"));
-        Err(Error::Failed { status, complaint: lines.collect::<Vec<_>>().join("\n") })
+        let lines = complaint
+            .lines()
+            .filter(|line| !line.contains("askpass response from 'false'"));
+        Err(Error::Failed {
+            status,
+            complaint: lines.collect::<Vec<_>>().join("\n"),
+        })
     }
 
     pub async fn text(self, deadline: Duration) -> Result<String, Error> {
-        Ok(String::from_utf8_lossy(&self.run(deadline).await?).trim_end().into())
+        Ok(String::from_utf8_lossy(&self.run(deadline).await?)
+            .trim_end()
+            .into())
     }
 }
 
 /// Makes what a commit or a server says fit to show: one line of bounded length, with no control characters.
 pub fn one_line(text: &str, most_bytes: usize) -> String {
     let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
-    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    if line.len() > most_bytes { format!("{}…", &line[..line.floor_char_boundary(most_bytes)]) } else { line }
+    let line = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ");
+    if line.len() > most_bytes {
+        format!("{}…", &line[..line.floor_char_boundary(most_bytes)])
+    } else {
+        line
+    }
 }

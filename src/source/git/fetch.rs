@@ -21,7 +21,10 @@ const MAX_COMMIT_BYTES: u64 = 4 << 30;
 const LONGEST_COMPLAINT: usize = 600;
 /// The mirror's name for what was downloaded last.
 const FOLLOWED: &str = "refs/adm/followed";
-const EVERYTHING: [&str; 2] = ["+refs/heads/*:refs/adm/heads/*", "+refs/tags/*:refs/adm/tags/*"];
+const EVERYTHING: [&str; 2] = [
+    "+refs/heads/*:refs/adm/heads/*",
+    "+refs/tags/*:refs/adm/tags/*",
+];
 
 /// A ref of the remote.
 pub struct Advertised {
@@ -45,17 +48,34 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(settings: Settings, checkouts: Arc<Checkouts>) -> Self {
-        Self { settings, checkouts, last: None }
+        Self {
+            settings,
+            checkouts,
+            last: None,
+        }
     }
 
     /// Safe to cancel.
     pub async fn ask(&self) -> Result<Vec<Advertised>, Error> {
         let Settings { url, reference, .. } = &self.settings;
-        let patterns = if reference.as_id().is_some() { Vec::new() } else { reference.names() };
-        let git = Git::within(&self.checkouts.root().join("none")).args(["ls-remote", "--", url.with_secrets()]);
+        let patterns = if reference.as_id().is_some() {
+            Vec::new()
+        } else {
+            reference.names()
+        };
+        let git = Git::within(&self.checkouts.root().join("none")).args([
+            "ls-remote",
+            "--",
+            url.with_secrets(),
+        ]);
         let listing = git.args(patterns).text(ANSWER_WITHIN).await?;
         let lines = listing.lines().filter_map(|line| line.split_once('\t'));
-        Ok(lines.map(|(id, name)| Advertised { id: id.into(), name: name.into() }).collect())
+        Ok(lines
+            .map(|(id, name)| Advertised {
+                id: id.into(),
+                name: name.into(),
+            })
+            .collect())
     }
 
     pub async fn finish(&mut self, answer: Result<Vec<Advertised>, Error>) -> Fetched {
@@ -77,38 +97,70 @@ impl Fetcher {
         let known = match self.last.take().filter(|last| last.origin.commit == commit) {
             Some(known) => known,
             None => {
-                let (origin, history) = (mirror.origin(&commit, &self.settings.path).await?, mirror.history(&commit));
-                let (history, inventory) = (history.await?.into(), mirror.inventory(&commit).await?);
-                Known { origin, history, bytes: inventory.bytes, submodules: inventory.submodules.into() }
+                let (origin, history) = (
+                    mirror.origin(&commit, &self.settings.path).await?,
+                    mirror.history(&commit),
+                );
+                let (history, inventory) =
+                    (history.await?.into(), mirror.inventory(&commit).await?);
+                Known {
+                    origin,
+                    history,
+                    bytes: inventory.bytes,
+                    submodules: inventory.submodules.into(),
+                }
             }
         };
         self.checkouts.tidy().await?;
         let files = self.read(&mirror, &known).await?;
-        let Known { origin, history, .. } = self.last.insert(known);
-        Ok(Fetched::Commit { origin: origin.clone(), history: history.clone(), files })
+        let Known {
+            origin, history, ..
+        } = self.last.insert(known);
+        Ok(Fetched::Commit {
+            origin: origin.clone(),
+            history: history.clone(),
+            files,
+        })
     }
 
-    async fn download(&self, advertised: &[Advertised]) -> Result<Result<CommitId, Diagnostic>, Error> {
+    async fn download(
+        &self,
+        advertised: &[Advertised],
+    ) -> Result<Result<CommitId, Diagnostic>, Error> {
         let Settings { url, reference, .. } = &self.settings;
-        let unknown =
-            |message: String, help: &str| Diagnostic::error(Code::UnknownRef, &Position::folder(), message, help);
+        let unknown = |message: String, help: &str| {
+            Diagnostic::error(Code::UnknownRef, &Position::folder(), message, help)
+        };
         let names = reference.names();
-        let named: Vec<_> = advertised.iter().filter(|one| names.contains(&one.name)).collect();
-        let mirror = Mirror::for_id(self.checkouts.root(), advertised.first().map_or("", |one| &one.id));
+        let named: Vec<_> = advertised
+            .iter()
+            .filter(|one| names.contains(&one.name))
+            .collect();
+        let mirror = Mirror::for_id(
+            self.checkouts.root(),
+            advertised.first().map_or("", |one| &one.id),
+        );
         let commit = match (&named[..], reference.as_id()) {
             ([_, _, ..], _) => {
                 let help = format!("delete one, or give `--ref {}`", names.join("` or `--ref "));
-                return Ok(Err(unknown(format!("`{reference}` is both a branch and a tag of {url}"), &help)));
+                return Ok(Err(unknown(
+                    format!("`{reference}` is both a branch and a tag of {url}"),
+                    &help,
+                )));
             }
             ([Advertised { id, name }], _) => {
                 // A download that was cut off may have left the commit without its files, but then moved no ref.
                 let followed = mirror.commit(FOLLOWED).await?;
                 if followed.is_none() || followed != mirror.commit(id).await? {
-                    mirror.download(url, &[&format!("+{name}:{FOLLOWED}")]).await?;
+                    mirror
+                        .download(url, &[&format!("+{name}:{FOLLOWED}")])
+                        .await?;
                 }
                 mirror.commit(FOLLOWED).await?
             }
-            ([], Some(id)) if self.last.is_some() && mirror.commit(id).await?.is_some() => mirror.commit(id).await?,
+            ([], Some(id)) if self.last.is_some() && mirror.commit(id).await?.is_some() => {
+                mirror.commit(id).await?
+            }
             ([], Some(id)) if !advertised.is_empty() => {
                 mirror.download(url, &EVERYTHING).await?;
                 mirror.commit(id).await?
@@ -120,32 +172,77 @@ impl Fetcher {
     }
 
     /// Done at every fetch, since keys are revoked and the files that `fromFile` names change.
-    async fn read(&self, mirror: &Mirror, Known { origin, bytes, submodules, .. }: &Known) -> Result<Reading, Error> {
-        let refuse =
-            |code, message: String, help| Ok(Err(vec![Diagnostic::error(code, &Position::folder(), message, help)]));
+    async fn read(
+        &self,
+        mirror: &Mirror,
+        Known {
+            origin,
+            bytes,
+            submodules,
+            ..
+        }: &Known,
+    ) -> Result<Reading, Error> {
+        let refuse = |code, message: String, help| {
+            Ok(Err(vec![Diagnostic::error(
+                code,
+                &Position::folder(),
+                message,
+                help,
+            )]))
+        };
         let short = origin.commit.short();
         if let Some(signers) = &self.settings.signers
             && let Some(objection) = mirror.distrust(&origin.commit, signers).await?
         {
-            let detail = if objection.is_empty() { objection } else { format!(": {}", self.presentable(&objection)) };
-            let help = match signers {
-                Signers::Listed(_) => "push a commit that is signed by one of the `--allowed-signers`",
-                Signers::TrustedByGit => "push a signed commit, whose key the operator's user trusts fully",
+            let detail = if objection.is_empty() {
+                objection
+            } else {
+                format!(": {}", self.presentable(&objection))
             };
-            return refuse(Code::Untrusted, format!("commit {short} is not signed by a trusted key{detail}"), help);
+            let help = match signers {
+                Signers::Listed(_) => {
+                    "push a commit that is signed by one of the `--allowed-signers`"
+                }
+                Signers::TrustedByGit => {
+                    "push a signed commit, whose key the operator's user trusts fully"
+                }
+            };
+            return refuse(
+                Code::Untrusted,
+                format!("commit {short} is not signed by a trusted key{detail}"),
+                help,
+            );
         }
         if *bytes > MAX_COMMIT_BYTES {
-            let message = format!("commit {short} holds more than {} GiB", MAX_COMMIT_BYTES >> 30);
-            return refuse(Code::TooLarge, message, "keep the manifests in a smaller repository");
+            let message = format!(
+                "commit {short} holds more than {} GiB",
+                MAX_COMMIT_BYTES >> 30
+            );
+            return refuse(
+                Code::TooLarge,
+                message,
+                "keep the manifests in a smaller repository",
+            );
         }
         let tree = match self.checkouts.check_out_newest(&origin.commit).await {
             Err(error @ Error::Failed { .. }) => {
-                let message = format!("commit {short} cannot be checked out: {}", self.presentable(&error.to_string()));
-                return refuse(Code::Unreadable, message, "mend the commit, or make room in the state directory");
+                let message = format!(
+                    "commit {short} cannot be checked out: {}",
+                    self.presentable(&error.to_string())
+                );
+                return refuse(
+                    Code::Unreadable,
+                    message,
+                    "mend the commit, or make room in the state directory",
+                );
             }
             tree => tree?,
         };
         let (path, submodules) = (origin.path.clone(), submodules.clone());
-        Ok(tokio::task::spawn_blocking(move || tree::read(&tree, &path, &submodules)).await.map_err(io::Error::from)?)
+        Ok(
+            tokio::task::spawn_blocking(move || tree::read(&tree, &path, &submodules))
+                .await
+                .map_err(io::Error::from)?,
+        )
     }
 }

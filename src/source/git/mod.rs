@@ -65,11 +65,19 @@ struct Poller {
 impl GitWatch {
     /// Nothing is written or fetched before the first reading.
     pub fn new(settings: Settings, state: &StateDirectory) -> Self {
-        let checkouts = Arc::new(Checkouts::new(state.path().join(crate::store::StateDirectory::GIT)));
-        let earlier_folder = state
-            .folder()
-            .filter(|folder| !folder.ends_with(Path::new(crate::store::StateDirectory::GIT).join(checkouts::LINK)));
-        Self { settings, checkouts, earlier_folder, asked: watch::Sender::new(0), poller: None }
+        let checkouts = Arc::new(Checkouts::new(
+            state.path().join(crate::store::StateDirectory::GIT),
+        ));
+        let earlier_folder = state.folder().filter(|folder| {
+            !folder.ends_with(Path::new(crate::store::StateDirectory::GIT).join(checkouts::LINK))
+        });
+        Self {
+            settings,
+            checkouts,
+            earlier_folder,
+            asked: watch::Sender::new(0),
+            poller: None,
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -87,8 +95,16 @@ impl GitWatch {
         let ticket = *self.asked.borrow();
         // A copy waits, so that `changed` still tells of a result that this passes over.
         let mut results = self.results().clone();
-        let answered = timeout(SYNC_WITHIN, results.wait_for(|(answered, _)| *answered >= ticket)).await;
-        if answered.is_ok_and(|result| result.is_ok()) { self.latest() } else { self.offer(Fetched::NotYet) }
+        let answered = timeout(
+            SYNC_WITHIN,
+            results.wait_for(|(answered, _)| *answered >= ticket),
+        )
+        .await;
+        if answered.is_ok_and(|result| result.is_ok()) {
+            self.latest()
+        } else {
+            self.offer(Fetched::NotYet)
+        }
     }
 
     /// Returns when a fetch has ended. Safe to cancel.
@@ -104,8 +120,17 @@ impl GitWatch {
     }
 
     fn offer(&self, fetched: Fetched) -> Offer {
-        let Settings { url, reference, path, .. } = &self.settings;
-        let repository = Repository { url: url.to_string(), reference: reference.to_string(), path: path.to_string() };
+        let Settings {
+            url,
+            reference,
+            path,
+            ..
+        } = &self.settings;
+        let repository = Repository {
+            url: url.to_string(),
+            reference: reference.to_string(),
+            path: path.to_string(),
+        };
         Offer::Git(repository, fetched, self.checkouts.clone())
     }
 
@@ -118,11 +143,19 @@ impl GitWatch {
             }
             let (sender, results) = watch::channel((0, Fetched::NotYet));
             let fetcher = Fetcher::new(self.settings.clone(), checkouts.clone());
-            let polling = poll(fetcher, self.settings.interval, self.asked.subscribe(), sender);
+            let polling = poll(
+                fetcher,
+                self.settings.interval,
+                self.asked.subscribe(),
+                sender,
+            );
             let task = tokio::spawn(async move {
                 tokio::join!(polling, checkouts.keep_tidy());
             });
-            Poller { results, _task: AbortOnDropHandle::new(task) }
+            Poller {
+                results,
+                _task: AbortOnDropHandle::new(task),
+            }
         };
         &mut self.poller.get_or_insert_with(start).results
     }

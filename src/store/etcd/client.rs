@@ -32,21 +32,38 @@ impl Client {
 
     /// The same login over connections of its own, which belong to the runtime that first uses them.
     pub fn detached(&self) -> Self {
-        Self::with(self.location.clone(), self.login.clone(), self.favourite.load(Relaxed))
+        Self::with(
+            self.location.clone(),
+            self.login.clone(),
+            self.favourite.load(Relaxed),
+        )
     }
 
     fn with(location: Arc<EtcdLocation>, login: Arc<Mutex<Login>>, favourite: usize) -> Self {
-        let members = location.members.iter().map(|at| Member::new(at.clone(), location.clone(), login.clone()));
-        Self { members: members.collect(), location, login, favourite: favourite.into() }
+        let members = location
+            .members
+            .iter()
+            .map(|at| Member::new(at.clone(), location.clone(), login.clone()));
+        Self {
+            members: members.collect(),
+            location,
+            login,
+            favourite: favourite.into(),
+        }
     }
 
     /// `request` may be carried out more than once, even after this has returned.
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply, Fault> {
-        self.race(ANSWER_WITHIN, |member| member.call(request)).await
+        self.race(ANSWER_WITHIN, |member| member.call(request))
+            .await
     }
 
     /// Gives the first answer. Whenever a member fails or is slow, the next is asked as well.
-    pub async fn race<'a, T, F>(&'a self, within: Duration, ask: impl Fn(&'a Member) -> F) -> Result<T, Fault>
+    pub async fn race<'a, T, F>(
+        &'a self,
+        within: Duration,
+        ask: impl Fn(&'a Member) -> F,
+    ) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
@@ -54,7 +71,8 @@ impl Client {
         let mut idle: VecDeque<_> = (first..first + count).map(|index| index % count).collect();
         let (mut asked, mut faults) = (FuturesUnordered::new(), BTreeMap::new());
         let (mut ask_next_at, deadline) = (Instant::now(), Instant::now() + within);
-        let patience = (self.location.lease / 20).clamp(Duration::from_millis(200), Duration::from_secs(1));
+        let patience =
+            (self.location.lease / 20).clamp(Duration::from_millis(200), Duration::from_secs(1));
         loop {
             if ask_next_at <= Instant::now()
                 && let Some(index) = idle.pop_front()
@@ -94,12 +112,19 @@ impl Client {
     }
 
     fn sum_up(&self, faults: &BTreeMap<usize, Fault>) -> Fault {
-        let each = self.members.iter().enumerate().map(|(index, member)| match faults.get(&index) {
-            Some(fault) => format!("{}: {fault}", member.address),
-            None => format!("{}: silent", member.address),
-        });
+        let each =
+            self.members
+                .iter()
+                .enumerate()
+                .map(|(index, member)| match faults.get(&index) {
+                    Some(fault) => format!("{}: {fault}", member.address),
+                    None => format!("{}: silent", member.address),
+                });
         let text = each.collect::<Vec<_>>().join("; ");
-        if faults.values().any(|fault| matches!(fault, Fault::Untrusted(_))) {
+        if faults
+            .values()
+            .any(|fault| matches!(fault, Fault::Untrusted(_)))
+        {
             Fault::Untrusted(text)
         } else {
             Fault::Away(text)
@@ -108,7 +133,13 @@ impl Client {
 
     /// The caller picks the id, so that a repeated request makes no second lease.
     pub async fn grant(&self, lease: i64) -> Result<(), Fault> {
-        match self.call(&Grant { seconds: self.location.lease.as_secs(), lease }).await {
+        match self
+            .call(&Grant {
+                seconds: self.location.lease.as_secs(),
+                lease,
+            })
+            .await
+        {
             Err(Fault::LeaseExists) => Ok(()),
             result => result,
         }
@@ -116,9 +147,18 @@ impl Client {
 
     /// Returns once a key in `span` has changed since `revision`, and at the latest after `at_most`.
     pub async fn wait_for_change(&self, Span { key, end }: Span, revision: i64, at_most: Duration) {
-        let request = Watch { create: WatchCreate { key, end, start_revision: revision.saturating_add(1) } };
+        let request = Watch {
+            create: WatchCreate {
+                key,
+                end,
+                start_revision: revision.saturating_add(1),
+            },
+        };
         let watch = async {
-            if let Ok(mut replies) = self.members[self.favourite.load(Relaxed)].subscribe(request).await {
+            if let Ok(mut replies) = self.members[self.favourite.load(Relaxed)]
+                .subscribe(request)
+                .await
+            {
                 while let Ok(Some(reply)) = replies.message().await
                     && !reply.canceled
                 {

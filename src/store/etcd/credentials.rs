@@ -11,7 +11,9 @@ const PASSWORD_VARIABLE: &str = "ADM_ETCD_PASSWORD";
 
 /// `None` if the location names no user.
 pub fn login(location: &EtcdLocation) -> Result<Option<Authenticate>, Fault> {
-    let Some(user) = location.user.clone() else { return Ok(None) };
+    let Some(user) = location.user.clone() else {
+        return Ok(None);
+    };
     let password = match &location.password_file {
         Some(path) => {
             let text = files::read_small(path)
@@ -32,7 +34,10 @@ pub fn tls(location: &EtcdLocation) -> Result<Option<ClientConfig>, Fault> {
     if !location.tls {
         return Ok(None);
     }
-    let config = crate::tls::client(location.ca.as_deref(), location.cert.as_deref().zip(location.key.as_deref()));
+    let config = crate::tls::client(
+        location.ca.as_deref(),
+        location.cert.as_deref().zip(location.key.as_deref()),
+    );
     let mut config = config.map_err(|cause| Fault::Refused(format!("{cause:#}")))?;
     config.alpn_protocols = vec![b"h2".into()];
     Ok(Some(config))

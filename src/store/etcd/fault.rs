@@ -16,7 +16,9 @@ pub enum Fault {
     Refused(String),
     #[error("it did not accept its own token")]
     StaleToken,
-    #[error("it needs a user: write `USER@` before the members, or give a client certificate with a common name")]
+    #[error(
+        "it needs a user: write `USER@` before the members, or give a client certificate with a common name"
+    )]
     NoUser,
     #[error("authentication is not enabled")]
     OpenToAll,
@@ -30,7 +32,14 @@ pub enum Fault {
 
 impl Fault {
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Away(_) | Self::Untrusted(_) | Self::StaleToken | Self::Compacted | Self::LeaseGone)
+        matches!(
+            self,
+            Self::Away(_)
+                | Self::Untrusted(_)
+                | Self::StaleToken
+                | Self::Compacted
+                | Self::LeaseGone
+        )
     }
 }
 
@@ -40,18 +49,21 @@ impl From<Status> for Fault {
         let message = status.message().trim_start_matches("etcdserver: ");
         match (status.code(), message) {
             (Code::Unauthenticated, _) => Self::StaleToken,
-            (_, "revision of auth store is old" | "auth: revision in header is old") => Self::StaleToken,
+            (_, "revision of auth store is old" | "auth: revision in header is old") => {
+                Self::StaleToken
+            }
             (_, "user name is empty") => Self::NoUser,
             (_, "authentication is not enabled") => Self::OpenToAll,
             (_, "mvcc: required revision has been compacted") => Self::Compacted,
             (_, "lease already exists") => Self::LeaseExists,
             (_, "requested lease not found") => Self::LeaseGone,
-            (_, "mvcc: database space exceeded") => {
-                Self::Refused("it is full; run `etcdctl compact`, `etcdctl defrag` and `etcdctl alarm disarm`".into())
-            }
-            (Code::PermissionDenied, _) => {
-                Self::Refused("permission denied; the user needs a role with `readwrite` on the prefix".into())
-            }
+            (_, "mvcc: database space exceeded") => Self::Refused(
+                "it is full; run `etcdctl compact`, `etcdctl defrag` and `etcdctl alarm disarm`"
+                    .into(),
+            ),
+            (Code::PermissionDenied, _) => Self::Refused(
+                "permission denied; the user needs a role with `readwrite` on the prefix".into(),
+            ),
             (Code::InvalidArgument, _) => Self::Refused(message.into()),
             _ if std::error::Error::source(&status).is_some() => Self::Away(root_cause(&status)),
             _ => Self::Away(message.into()),

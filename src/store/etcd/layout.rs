@@ -112,10 +112,17 @@ impl Layout {
     }
 
     pub fn part(&self, key: &[u8]) -> Option<Part> {
-        let (record, rest) = str::from_utf8(key).ok()?.strip_prefix(&self.record(""))?.split_once('#')?;
+        let (record, rest) = str::from_utf8(key)
+            .ok()?
+            .strip_prefix(&self.record(""))?
+            .split_once('#')?;
         let (version, number) = rest.split_once('.')?;
         let record = percent_decode_str(record).decode_utf8().ok()?.into();
-        Some(Part { record, version: version.parse().ok()?, is_tombstone: number == TOMBSTONE })
+        Some(Part {
+            record,
+            version: version.parse().ok()?,
+            is_tombstone: number == TOMBSTONE,
+        })
     }
 }
 

@@ -44,24 +44,42 @@ impl Lease {
     /// Takes the lease `id` and sends `bid`, which must end by reading the leader's key. If that key then carries
     /// the lease, this gives the revision at which it was created.
     pub async fn bid(etcd: &Etcd, id: i64, bid: Txn) -> Result<Option<(Self, i64)>, Error> {
-        let (lease_timer, released) = (Arc::new(LeaseTimer::begin(etcd.location().lease)), CancellationToken::new());
+        let (lease_timer, released) = (
+            Arc::new(LeaseTimer::begin(etcd.location().lease)),
+            CancellationToken::new(),
+        );
         let ((heir, heirs), (report, outcome)) = (watch::channel(None), oneshot::channel());
-        let lease = Self { lease_timer: lease_timer.clone(), heir: heirs, released: released.clone() };
+        let lease = Self {
+            lease_timer: lease_timer.clone(),
+            heir: heirs,
+            released: released.clone(),
+        };
         let keeper = Keeper {
-            etcd: Etcd { client: etcd.client.detached().into(), ..etcd.clone() },
+            etcd: Etcd {
+                client: etcd.client.detached().into(),
+                ..etcd.clone()
+            },
             id,
             lease_timer,
             heir,
             released,
         };
-        let work = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        let work = move || match tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+        {
             Ok(runtime) => runtime.block_on(keeper.run(bid, report)),
             Err(cause) => drop(report.send(Err(Fault::Away(cause.to_string())))),
         };
         let failed = |cause: String| etcd.error(Fault::Away(cause));
-        std::thread::Builder::new().name("etcd-lease".into()).spawn(work).map_err(|cause| failed(cause.to_string()))?;
-        let elected_at =
-            outcome.await.map_err(|cause| failed(cause.to_string()))?.map_err(|fault| etcd.error(fault))?;
+        std::thread::Builder::new()
+            .name("etcd-lease".into())
+            .spawn(work)
+            .map_err(|cause| failed(cause.to_string()))?;
+        let elected_at = outcome
+            .await
+            .map_err(|cause| failed(cause.to_string()))?
+            .map_err(|fault| etcd.error(fault))?;
         Ok(elected_at.map(|revision| (lease, revision)))
     }
 
@@ -97,7 +115,11 @@ impl Keeper {
             self.released.cancelled().await;
         }
         let revoke = Revoke { lease: self.id };
-        self.etcd.client.race(REVOKE_WITHIN, |member| member.call(&revoke)).await.ok();
+        self.etcd
+            .client
+            .race(REVOKE_WITHIN, |member| member.call(&revoke))
+            .await
+            .ok();
     }
 
     async fn bid(&self, bid: &Txn) -> Result<Option<i64>, Fault> {
@@ -112,13 +134,20 @@ impl Keeper {
 
     /// Returns once etcd says that the lead is lost.
     async fn keep_alive(&self) {
-        let (client, layout, lease) = (&self.etcd.client, &self.etcd.layout, self.etcd.location().lease);
+        let (client, layout, lease) = (
+            &self.etcd.client,
+            &self.etcd.layout,
+            self.etcd.location().lease,
+        );
         loop {
             match client.race(lease / 4, |member| self.renew(member)).await {
                 Ok((sent, reply)) if self.elected_at(&reply).is_some() => {
                     self.lease_timer.renew(sent);
-                    self.heir.send_replace(decode(&reply, &layout.handover()).unwrap_or_default());
-                    client.wait_for_change(layout.election(), reply.header.revision, lease / 10).await;
+                    self.heir
+                        .send_replace(decode(&reply, &layout.handover()).unwrap_or_default());
+                    client
+                        .wait_for_change(layout.election(), reply.header.revision, lease / 10)
+                        .await;
                 }
                 Ok(_) | Err(Fault::LeaseGone) => return,
                 Err(_) => sleep(PAUSE_AFTER_FAULT).await,
@@ -133,6 +162,14 @@ impl Keeper {
         if member.call(&KeepAlive { lease: self.id }).await?.seconds <= 0 {
             return Err(Fault::LeaseGone);
         }
-        Ok((sent, member.call(&Txn::of([Op::get(&layout.leader()), Op::get(&layout.handover())])).await?))
+        Ok((
+            sent,
+            member
+                .call(&Txn::of([
+                    Op::get(&layout.leader()),
+                    Op::get(&layout.handover()),
+                ]))
+                .await?,
+        ))
     }
 }

@@ -36,7 +36,11 @@ pub struct LeaseTimer {
 impl LeaseTimer {
     /// The lease must not have been asked for yet.
     pub fn begin(lease: Duration) -> Self {
-        Self { span: lease * 2 / 3, since: Moment::now().into(), ended: CancellationToken::new() }
+        Self {
+            span: lease * 2 / 3,
+            since: Moment::now().into(),
+            ended: CancellationToken::new(),
+        }
     }
 
     /// etcd has acknowledged a keep-alive that was sent at `sent`. A lease_timer that is over stays over.
@@ -57,12 +61,16 @@ impl LeaseTimer {
     }
 
     fn left_since(&self, since: Moment) -> Option<Duration> {
-        self.span.checked_sub(Moment::now().0.checked_sub(since.0)?).filter(|_| !self.ended.is_cancelled())
+        self.span
+            .checked_sub(Moment::now().0.checked_sub(since.0)?)
+            .filter(|_| !self.ended.is_cancelled())
     }
 
     pub async fn over(&self) {
         while let Some(left) = self.left() {
-            tokio::time::timeout(left.min(LOOK_EVERY), self.ended.cancelled()).await.ok();
+            tokio::time::timeout(left.min(LOOK_EVERY), self.ended.cancelled())
+                .await
+                .ok();
         }
     }
 }
@@ -73,9 +81,16 @@ mod tests {
 
     #[test]
     fn it_counts_from_the_sending_and_a_late_answer_does_not_bring_it_back() {
-        let lease_timer = LeaseTimer { span: Duration::from_secs(1000), ..LeaseTimer::begin(Duration::ZERO) };
+        let lease_timer = LeaseTimer {
+            span: Duration::from_secs(1000),
+            ..LeaseTimer::begin(Duration::ZERO)
+        };
         lease_timer.renew(Moment(Moment::now().0 - Duration::from_secs(1)));
-        assert!(lease_timer.left().is_some_and(|left| left <= Duration::from_secs(999)));
+        assert!(
+            lease_timer
+                .left()
+                .is_some_and(|left| left <= Duration::from_secs(999))
+        );
 
         let lapsed = LeaseTimer::begin(Duration::from_secs(3));
         *locked(&lapsed.since) = Moment(Moment::now().0 - Duration::from_millis(2001));

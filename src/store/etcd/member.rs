@@ -41,7 +41,12 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Member {
     pub fn new(address: Address, location: Arc<EtcdLocation>, login: Arc<Mutex<Login>>) -> Self {
-        Self { address, location, login, channel: Mutex::default() }
+        Self {
+            address,
+            location,
+            login,
+            channel: Mutex::default(),
+        }
     }
 
     /// The next call makes a new connection. Calls under way keep the old one.
@@ -61,18 +66,37 @@ impl Member {
 
     /// Sends one request, and keeps the stream open for any number of replies.
     pub async fn subscribe<R: Request>(&self, request: R) -> Result<Streaming<R::Reply>, Fault> {
-        let request = with_metadata(stream::iter([request]).chain(stream::pending()), self.login().await?);
+        let request = with_metadata(
+            stream::iter([request]).chain(stream::pending()),
+            self.login().await?,
+        );
         let path = PathAndQuery::from_static(R::PATH);
-        Ok(self.grpc().await?.streaming(request, path, ProstCodec::default()).await?.into_inner())
+        Ok(self
+            .grpc()
+            .await?
+            .streaming(request, path, ProstCodec::default())
+            .await?
+            .into_inner())
     }
 
     /// A stream of one request and one reply looks the same, so this also serves for keep-alives.
     async fn call_as<R: Request>(&self, login: Login, request: &R) -> Result<R::Reply, Fault> {
-        let (request, path) = (with_metadata(request.clone(), login), PathAndQuery::from_static(R::PATH));
-        match self.grpc().await?.unary(request, path, ProstCodec::default()).await {
+        let (request, path) = (
+            with_metadata(request.clone(), login),
+            PathAndQuery::from_static(R::PATH),
+        );
+        match self
+            .grpc()
+            .await?
+            .unary(request, path, ProstCodec::default())
+            .await
+        {
             Ok(reply) => Ok(reply.into_inner()),
             Err(status) if !self.location.tls && std::error::Error::source(&status).is_some() => {
-                Err(Fault::Away(format!("{}; does it expect TLS?", Fault::from(status))))
+                Err(Fault::Away(format!(
+                    "{}; does it expect TLS?",
+                    Fault::from(status)
+                )))
             }
             Err(status) => Err(status.into()),
         }
@@ -88,7 +112,9 @@ impl Member {
             }
         };
         let mut grpc = Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
-        grpc.ready().await.map_err(|cause| Fault::Away(crate::http::root_cause(&cause)))?;
+        grpc.ready()
+            .await
+            .map_err(|cause| Fault::Away(crate::http::root_cause(&cause)))?;
         Ok(grpc)
     }
 
@@ -97,7 +123,9 @@ impl Member {
         if !matches!(known, Login::Due) {
             return Ok(known);
         }
-        let Some(request) = credentials::login(&self.location)? else { return Ok(Login::Needless) };
+        let Some(request) = credentials::login(&self.location)? else {
+            return Ok(Login::Needless);
+        };
         let login = match self.call_as(Login::Needless, &request).await {
             Ok(reply) => Login::Token(reply.token.parse().map_err(|_| Fault::StaleToken)?),
             Err(Fault::OpenToAll) => Login::Needless,
@@ -111,7 +139,9 @@ impl Member {
 fn with_metadata<T>(message: T, login: Login) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
     // A member that has no leader then says so, where it would otherwise wait for one.
-    request.metadata_mut().insert("hasleader", AsciiMetadataValue::from_static("true"));
+    request
+        .metadata_mut()
+        .insert("hasleader", AsciiMetadataValue::from_static("true"));
     if let Login::Token(token) = login {
         request.metadata_mut().insert("token", token);
     }

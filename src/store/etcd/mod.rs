@@ -36,14 +36,21 @@ pub struct Etcd {
 impl Etcd {
     /// Checks the files that `location` names. Nothing is sent.
     pub fn new(location: &EtcdLocation) -> Result<Self, Error> {
-        let etcd = Self { client: Client::new(location.clone().into()).into(), layout: Layout::new(&location.prefix) };
-        credentials::tls(location).and(credentials::login(location)).map_err(|fault| etcd.error(fault))?;
+        let etcd = Self {
+            client: Client::new(location.clone().into()).into(),
+            layout: Layout::new(&location.prefix),
+        };
+        credentials::tls(location)
+            .and(credentials::login(location))
+            .map_err(|fault| etcd.error(fault))?;
         Ok(etcd)
     }
 
     /// `None` until it has had a leader.
     pub async fn shared_name(&self) -> Result<Option<String>, Error> {
-        let reply = self.transact(&Txn::of([Op::get(&self.layout.label())])).await?;
+        let reply = self
+            .transact(&Txn::of([Op::get(&self.layout.label())]))
+            .await?;
         Ok(self.label(&reply)?.map(|label| self.name_of(&label)))
     }
 
@@ -56,7 +63,10 @@ impl Etcd {
     }
 
     async fn transact(&self, txn: &Txn) -> Result<TxnReply, Error> {
-        self.client.call(txn).await.map_err(|fault| self.error(fault))
+        self.client
+            .call(txn)
+            .await
+            .map_err(|fault| self.error(fault))
     }
 
     fn error(&self, fault: Fault) -> Error {
@@ -71,17 +81,24 @@ impl Etcd {
     /// Refuses a newer format.
     fn label(&self, reply: &TxnReply) -> Result<Option<Label>, Error> {
         match decode::<Label>(reply, &self.layout.label())? {
-            Some(Label { format: found, .. }) if found > FORMAT => {
-                Err(Error::TooNew { place: self.location().place().to_string(), found, known: FORMAT })
-            }
+            Some(Label { format: found, .. }) if found > FORMAT => Err(Error::TooNew {
+                place: self.location().place().to_string(),
+                found,
+                known: FORMAT,
+            }),
             label => Ok(label),
         }
     }
 }
 
 fn decode<T: DeserializeOwned>(reply: &TxnReply, key: &str) -> Result<Option<T>, Error> {
-    let value = reply.get(key).map(|found| serde_json::from_slice(&found.value));
-    value.transpose().map_err(|cause| Error::Damaged { key: key.into(), cause })
+    let value = reply
+        .get(key)
+        .map(|found| serde_json::from_slice(&found.value));
+    value.transpose().map_err(|cause| Error::Damaged {
+        key: key.into(),
+        cause,
+    })
 }
 
 fn encode(value: &impl serde::Serialize) -> String {

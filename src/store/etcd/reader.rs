@@ -33,31 +33,64 @@ pub struct Scan {
 
 impl Etcd {
     pub(super) async fn scan(&self, prefix: &str, want: Want) -> Result<Scan, Error> {
-        let (Span { key, end }, keys_only) = (self.layout.records_under(prefix), want == Want::Keys);
+        let (Span { key, end }, keys_only) =
+            (self.layout.records_under(prefix), want == Want::Keys);
         let limit = if keys_only { KEYS_A_PAGE } else { PARTS_A_PAGE };
-        let mut range = Range { key, end, limit, revision: 0, keys_only };
-        let first = [Op::get(&self.layout.label()), Op::get(&self.layout.head()), Op::range(range.clone())];
+        let mut range = Range {
+            key,
+            end,
+            limit,
+            revision: 0,
+            keys_only,
+        };
+        let first = [
+            Op::get(&self.layout.label()),
+            Op::get(&self.layout.head()),
+            Op::range(range.clone()),
+        ];
         let mut reply = self.transact(&Txn::of(first)).await?;
-        let (label, head) = (self.label(&reply)?, decode::<Head>(&reply, &self.layout.head())?);
+        let (label, head) = (
+            self.label(&reply)?,
+            decode::<Head>(&reply, &self.layout.head())?,
+        );
         let head_changed_at = reply.changed_at(&self.layout.head());
-        let (is_whole, mut records) = (label.is_some() && head.is_some(), BTreeMap::<_, BTreeMap<_, Packed>>::new());
+        let (is_whole, mut records) = (
+            label.is_some() && head.is_some(),
+            BTreeMap::<_, BTreeMap<_, Packed>>::new(),
+        );
         range.revision = reply.header.revision;
         loop {
             let page = reply.take_last_range();
             for found in &page.found {
-                let Some(Part { record, version, is_tombstone }) = self.layout.part(&found.key).filter(|_| is_whole)
+                let Some(Part {
+                    record,
+                    version,
+                    is_tombstone,
+                }) = self.layout.part(&found.key).filter(|_| is_whole)
                 else {
                     let key = String::from_utf8_lossy(&found.key);
-                    let cause = format!("the key {key} is not adm's, or the format or head beside it was deleted");
+                    let cause = format!(
+                        "the key {key} is not adm's, or the format or head beside it was deleted"
+                    );
                     return Err(self.error(Fault::Refused(cause)));
                 };
-                let packed = records.entry(record).or_default().entry(version).or_default();
+                let packed = records
+                    .entry(record)
+                    .or_default()
+                    .entry(version)
+                    .or_default();
                 if !is_tombstone {
-                    packed.get_or_insert_default().extend_from_slice(&found.value);
+                    packed
+                        .get_or_insert_default()
+                        .extend_from_slice(&found.value);
                 }
             }
             let Some(last) = page.found.last().filter(|_| page.more) else {
-                return Ok(Scan { head: head.unwrap_or_default(), head_changed_at, records });
+                return Ok(Scan {
+                    head: head.unwrap_or_default(),
+                    head_changed_at,
+                    records,
+                });
             };
             range.key = [&last.key[..], &[0]].concat();
             reply = self.transact(&Txn::of([Op::range(range.clone())])).await?;
@@ -70,8 +103,15 @@ impl Scan {
         let entries = self.records.into_iter().filter_map(|(key, versions)| {
             let (&version, packed) = versions.range(..=self.head.version).next_back()?;
             Some(match unpack(packed.as_ref()?) {
-                Ok(value) => Ok(Entry { key, version, value }),
-                Err(cause) => Err(Error::Damaged { key, cause: serde_json::Error::io(cause) }),
+                Ok(value) => Ok(Entry {
+                    key,
+                    version,
+                    value,
+                }),
+                Err(cause) => Err(Error::Damaged {
+                    key,
+                    cause: serde_json::Error::io(cause),
+                }),
             })
         });
         entries.collect()

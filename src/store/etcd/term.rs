@@ -17,7 +17,10 @@ pub struct EtcdTerm {
 }
 
 impl EtcdTerm {
-    async fn while_held<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn while_held<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let result = tokio::select! {
             biased;
             () = self.lost() => Err(Error::Deposed),
@@ -36,7 +39,9 @@ impl Store for EtcdTerm {
         let began = tokio::time::Instant::now();
         loop {
             match self.etcd.list(prefix).await {
-                Err(Error::Away { .. }) if self.is_held() && began.elapsed() < self.etcd.location().lease => {
+                Err(Error::Away { .. })
+                    if self.is_held() && began.elapsed() < self.etcd.location().lease =>
+                {
                     tokio::time::sleep(PAUSE_AFTER_FAULT).await
                 }
                 Err(Error::Away { .. }) if !self.is_held() => return Err(Error::Deposed),
@@ -65,7 +70,8 @@ impl Term for EtcdTerm {
     }
 
     async fn asked_to_yield(&self) {
-        let is_rival = |heir: &Option<Candidate>| heir.as_ref().is_some_and(|heir| *heir != self.holder);
+        let is_rival =
+            |heir: &Option<Candidate>| heir.as_ref().is_some_and(|heir| *heir != self.holder);
         if self.lease.heir.clone().wait_for(is_rival).await.is_err() {
             std::future::pending().await
         }

@@ -8,7 +8,9 @@ use super::wire::{Compact, Status};
 /// Compaction drops the history of every client of that etcd, so it waits until half of the quota is in use.
 /// Failures are let pass: the user may lack the right, or someone else may have compacted further.
 pub async fn compact_when_needed(client: &Client) -> Infallible {
-    let Some(history) = client.location.history else { return std::future::pending().await };
+    let Some(history) = client.location.history else {
+        return std::future::pending().await;
+    };
     let mut earlier = None;
     loop {
         if let Ok(status) = client.call(&Status {}).await

@@ -65,12 +65,18 @@ impl Span {
     }
 
     pub fn between(key: &str, end: &str) -> Self {
-        Self { key: key.into(), end: end.into() }
+        Self {
+            key: key.into(),
+            end: end.into(),
+        }
     }
 
     pub fn under(prefix: &str) -> Self {
         // No byte of UTF-8 is as high.
-        Self { key: prefix.into(), end: [prefix.as_bytes(), &[0xff]].concat() }
+        Self {
+            key: prefix.into(),
+            end: [prefix.as_bytes(), &[0xff]].concat(),
+        }
     }
 }
 
@@ -118,11 +124,17 @@ pub struct Op {
 
 impl Op {
     pub fn range(range: Range) -> Self {
-        Self { range: Some(range), ..Self::default() }
+        Self {
+            range: Some(range),
+            ..Self::default()
+        }
     }
 
     pub fn get(key: &str) -> Self {
-        Self::range(Range { key: key.into(), ..Range::default() })
+        Self::range(Range {
+            key: key.into(),
+            ..Range::default()
+        })
     }
 
     pub fn put(key: &str, value: impl Into<Vec<u8>>) -> Self {
@@ -130,11 +142,21 @@ impl Op {
     }
 
     pub fn put_leased(key: &str, value: impl Into<Vec<u8>>, lease: i64) -> Self {
-        Self { put: Some(Put { key: key.into(), value: value.into(), lease }), ..Self::default() }
+        Self {
+            put: Some(Put {
+                key: key.into(),
+                value: value.into(),
+                lease,
+            }),
+            ..Self::default()
+        }
     }
 
     pub fn delete(span: Span) -> Self {
-        Self { delete: Some(span), ..Self::default() }
+        Self {
+            delete: Some(span),
+            ..Self::default()
+        }
     }
 }
 
@@ -159,11 +181,21 @@ pub struct Compare {
 
 impl Compare {
     pub fn created_at(key: &str, revision: i64) -> Self {
-        Self { target: 1, key: key.into(), create_revision: Some(revision), mod_revision: None }
+        Self {
+            target: 1,
+            key: key.into(),
+            create_revision: Some(revision),
+            mod_revision: None,
+        }
     }
 
     pub fn changed_at(key: &str, revision: i64) -> Self {
-        Self { target: 2, key: key.into(), create_revision: None, mod_revision: Some(revision) }
+        Self {
+            target: 2,
+            key: key.into(),
+            create_revision: None,
+            mod_revision: Some(revision),
+        }
     }
 }
 
@@ -179,7 +211,10 @@ pub struct Txn {
 
 impl Txn {
     pub fn of(ops: impl Into<Vec<Op>>) -> Self {
-        Self { then: ops.into(), ..Self::default() }
+        Self {
+            then: ops.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -195,7 +230,11 @@ pub struct TxnReply {
 
 impl TxnReply {
     pub fn get(&self, key: &str) -> Option<&KeyValue> {
-        let mut found = self.replies.iter().flat_map(|reply| &reply.range).flat_map(|range| &range.found);
+        let mut found = self
+            .replies
+            .iter()
+            .flat_map(|reply| &reply.range)
+            .flat_map(|range| &range.found);
         found.find(|found| found.key == key.as_bytes())
     }
 
@@ -205,7 +244,10 @@ impl TxnReply {
     }
 
     pub fn take_last_range(&mut self) -> RangeReply {
-        self.replies.pop().and_then(|reply| reply.range).unwrap_or_default()
+        self.replies
+            .pop()
+            .and_then(|reply| reply.range)
+            .unwrap_or_default()
     }
 }
 

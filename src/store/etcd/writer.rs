@@ -56,7 +56,11 @@ impl From<Error> for Halt {
 
 impl Writer {
     pub fn new(etcd: Etcd, elected_at: i64) -> Self {
-        Self { etcd, elected_at, known: Mutex::default() }
+        Self {
+            etcd,
+            elected_at,
+            known: Mutex::default(),
+        }
     }
 
     /// Waits for etcd without end. Safe to cancel: the commit is then made whole or not at all.
@@ -66,7 +70,9 @@ impl Writer {
         loop {
             match self.try_commit(&mut slot, &changes).await {
                 Ok(version) => return Ok(version),
-                Err(Halt::Overtaken | Halt::Failed(Error::Away { .. })) => sleep(PAUSE_AFTER_FAULT).await,
+                Err(Halt::Overtaken | Halt::Failed(Error::Away { .. })) => {
+                    sleep(PAUSE_AFTER_FAULT).await
+                }
                 Err(Halt::Failed(error)) => return Err(error),
             }
         }
@@ -74,15 +80,34 @@ impl Writer {
 
     pub async fn erase(&self) -> Result<(), Error> {
         let layout = &self.etcd.layout;
-        let (then, otherwise) = (vec![Op::delete(layout.everything())], vec![Op::get(&layout.label())]);
-        let reply = self.insist(&Txn { when: vec![self.fence()], then, otherwise }).await?;
-        if reply.get(&layout.label()).is_none() { Ok(()) } else { Err(Error::Deposed) }
+        let (then, otherwise) = (
+            vec![Op::delete(layout.everything())],
+            vec![Op::get(&layout.label())],
+        );
+        let reply = self
+            .insist(&Txn {
+                when: vec![self.fence()],
+                then,
+                otherwise,
+            })
+            .await?;
+        if reply.get(&layout.label()).is_none() {
+            Ok(())
+        } else {
+            Err(Error::Deposed)
+        }
     }
 
     async fn pack_all(&self, writes: Vec<Write>) -> Result<Vec<Change>, Error> {
-        let one =
-            |Write { key, expect, value }| Ok(Change { key, expect, packed: value.as_deref().map(pack).transpose()? });
-        let packed = tokio::task::spawn_blocking(move || writes.into_iter().map(one).collect()).await;
+        let one = |Write { key, expect, value }| {
+            Ok(Change {
+                key,
+                expect,
+                packed: value.as_deref().map(pack).transpose()?,
+            })
+        };
+        let packed =
+            tokio::task::spawn_blocking(move || writes.into_iter().map(one).collect()).await;
         packed
             .unwrap_or_else(|cause| Err(std::io::Error::other(cause)))
             .map_err(|cause| self.etcd.error(Fault::Refused(cause.to_string())))
@@ -103,7 +128,8 @@ impl Writer {
                 return Err(conflict.into());
             }
         };
-        let (layout, mut parts, mut tombstones, mut sweep) = (&self.etcd.layout, Vec::new(), Vec::new(), Vec::new());
+        let (layout, mut parts, mut tombstones, mut sweep) =
+            (&self.etcd.layout, Vec::new(), Vec::new(), Vec::new());
         for (key, packed) in outcome {
             if let Some(packed) = packed {
                 parts.extend(layout.put_parts(key, version, packed));
@@ -132,14 +158,23 @@ impl Writer {
         let (scan, layout) = (self.etcd.scan("", Want::Keys).await?, &self.etcd.layout);
         let (mut versions, mut sweep) = (BTreeMap::new(), Vec::new());
         for (key, found) in scan.records {
-            let current = found.range(..=scan.head.version).next_back().filter(|(_, packed)| packed.is_some());
+            let current = found
+                .range(..=scan.head.version)
+                .next_back()
+                .filter(|(_, packed)| packed.is_some());
             let current = current.map(|(version, _)| *version);
             // Oldest first, so that a tombstone outlasts what it hides.
-            let dead = found.into_keys().filter(|version| Some(*version) != current);
+            let dead = found
+                .into_keys()
+                .filter(|version| Some(*version) != current);
             sweep.extend(dead.map(|version| Op::delete(layout.one_version(&key, version))));
             versions.extend(current.map(|version| (key, version)));
         }
-        let mut known = Known { version: scan.head.version, head_changed_at: scan.head_changed_at, versions };
+        let mut known = Known {
+            version: scan.head.version,
+            head_changed_at: scan.head_changed_at,
+            versions,
+        };
         if !sweep.is_empty() {
             self.advance(&mut known, sweep, None).await?;
         }
@@ -147,13 +182,20 @@ impl Writer {
     }
 
     /// Carries out `ops` in order. The last transaction also moves the head to `version`.
-    async fn advance(&self, known: &mut Known, ops: Vec<Op>, version: Option<i64>) -> Result<(), Halt> {
+    async fn advance(
+        &self,
+        known: &mut Known,
+        ops: Vec<Op>,
+        version: Option<i64>,
+    ) -> Result<(), Halt> {
         let mut rest = ops.into_iter();
         loop {
             let count = fitting(rest.as_slice().iter()).max(1);
             let batch = rest.by_ref().take(count).collect();
             if rest.len() == 0 {
-                return self.step(known, batch, version.unwrap_or(known.version)).await;
+                return self
+                    .step(known, batch, version.unwrap_or(known.version))
+                    .await;
             }
             self.step(known, batch, known.version).await?;
         }
@@ -161,15 +203,30 @@ impl Writer {
 
     async fn step(&self, known: &mut Known, mut then: Vec<Op>, version: i64) -> Result<(), Halt> {
         let (head_key, leader_key) = (self.etcd.layout.head(), self.etcd.layout.leader());
-        let head = Head { version, stamp: fastrand::u64(..) };
+        let head = Head {
+            version,
+            stamp: fastrand::u64(..),
+        };
         then.push(Op::put(&head_key, encode(&head)));
-        let when = vec![self.fence(), Compare::changed_at(&head_key, known.head_changed_at)];
-        let reply = self.insist(&Txn { when, then, otherwise: vec![Op::get(&head_key), Op::get(&leader_key)] }).await?;
+        let when = vec![
+            self.fence(),
+            Compare::changed_at(&head_key, known.head_changed_at),
+        ];
+        let reply = self
+            .insist(&Txn {
+                when,
+                then,
+                otherwise: vec![Op::get(&head_key), Op::get(&leader_key)],
+            })
+            .await?;
         known.head_changed_at = if reply.succeeded {
             reply.header.revision
         } else if decode(&reply, &head_key)? == Some(head) {
             reply.changed_at(&head_key)
-        } else if reply.get(&leader_key).is_some_and(|leader| leader.create_revision == self.elected_at) {
+        } else if reply
+            .get(&leader_key)
+            .is_some_and(|leader| leader.create_revision == self.elected_at)
+        {
             return Err(Halt::Overtaken);
         } else {
             return Err(Error::Deposed.into());
@@ -193,9 +250,18 @@ impl Writer {
 }
 
 /// What each record becomes, if the changes are made in order.
-fn outcome<'a>(known: &Known, changes: &'a [Change], version: i64) -> Result<BTreeMap<&'a str, &'a Packed>, Error> {
+fn outcome<'a>(
+    known: &Known,
+    changes: &'a [Change],
+    version: i64,
+) -> Result<BTreeMap<&'a str, &'a Packed>, Error> {
     let mut outcome = BTreeMap::new();
-    for Change { key, expect, packed } in changes {
+    for Change {
+        key,
+        expect,
+        packed,
+    } in changes
+    {
         let found = match outcome.insert(key.as_str(), packed) {
             Some(earlier) => earlier.as_ref().map(|_| version),
             None => known.versions.get(key).copied(),

@@ -30,14 +30,36 @@ fn a_commit_is_a_revision_that_status_history_and_events_name() {
     assert_eq!(team.until_applied(&third)["revision"], 2);
 
     let status = team.run(0, &["status"]);
-    assert_mentions(&status, &[&format!("Last applied: {} Leave the [2Jmanifests alone (Ada", &third[..12])]);
+    assert_mentions(
+        &status,
+        &[&format!(
+            "Last applied: {} Leave the [2Jmanifests alone (Ada",
+            &third[..12]
+        )],
+    );
     assert_mentions(&team.run(0, &["history"]), &[&first[..12], &second[..12]]);
-    assert_mentions(&team.run(0, &["events"]), &[&format!("revision 2, commit {second} by {}", Repository::AUTHOR)]);
+    assert_mentions(
+        &team.run(0, &["events"]),
+        &[&format!(
+            "revision 2, commit {second} by {}",
+            Repository::AUTHOR
+        )],
+    );
     assert_eq!(team.relative("../keys/note").unwrap(), "newer");
-    assert_eq!(team.path("state/git").metadata().unwrap().permissions().mode() & 0o777, 0o700);
-    eventually("old checkouts go", DEADLINE, || match team.path("state/git/commits").read_dir().unwrap().count() {
-        1 => Ok(()),
-        more => Err(format!("{more} are kept")),
+    assert_eq!(
+        team.path("state/git")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
+    eventually("old checkouts go", DEADLINE, || {
+        match team.path("state/git/commits").read_dir().unwrap().count() {
+            1 => Ok(()),
+            more => Err(format!("{more} are kept")),
+        }
     });
 }
 
@@ -46,15 +68,29 @@ fn an_outage_is_a_warning_that_fails_wait_and_outlasts_a_restart() {
     let (mut team, good) = serving();
     team.repository.take_offline();
     for _ in 0..2 {
-        assert_mentions(&team.run(1, &["wait"]), &["fetch-failed", "origin.git", "cannot tell"]);
-        let status = team.until("a warning", |status| status["warnings"].to_string().contains("cannot fetch"));
-        assert_eq!((&status["revision"], &status["source"]["applied"]["commit"]), (&json!(1), &json!(good)));
-        assert_ne!(status["resources"][0]["conditions"][0]["reason"], "InvalidManifests");
+        assert_mentions(
+            &team.run(1, &["wait"]),
+            &["fetch-failed", "origin.git", "cannot tell"],
+        );
+        let status = team.until("a warning", |status| {
+            status["warnings"].to_string().contains("cannot fetch")
+        });
+        assert_eq!(
+            (&status["revision"], &status["source"]["applied"]["commit"]),
+            (&json!(1), &json!(good))
+        );
+        assert_ne!(
+            status["resources"][0]["conditions"][0]["reason"],
+            "InvalidManifests"
+        );
         assert_eq!(team.relative("../keys/note").unwrap(), "good");
         team.serve(&[]);
     }
     // As a Git that was killed leaves it.
-    put(team.path("state/git/mirror-sha1/refs/adm/followed.lock"), "");
+    put(
+        team.path("state/git/mirror-sha1/refs/adm/followed.lock"),
+        "",
+    );
     team.repository.bring_back();
     team.until_applied(&team.publish_level("info"));
 }
@@ -67,12 +103,20 @@ fn the_operator_starts_while_git_hangs_and_wait_does_not_queue_behind_it() {
     team.serve_from(&url, &["--interval=1h"]);
     let (mut hanging, _) = silent.accept().unwrap();
     let status = team.until("a status", |_| true);
-    assert_eq!((&status["source"]["applied"]["commit"], &status["source"]["error"]), (&json!(good), &Json::Null));
+    assert_eq!(
+        (
+            &status["source"]["applied"]["commit"],
+            &status["source"]["error"]
+        ),
+        (&json!(good), &Json::Null)
+    );
 
     drop(silent);
     assert_mentions(&team.run(1, &["wait"]), &["fetch-failed", "connect"]);
     hanging.set_read_timeout(Some(DEADLINE)).unwrap();
-    hanging.read_to_end(&mut Vec::new()).expect("the first fetch has been ended");
+    hanging
+        .read_to_end(&mut Vec::new())
+        .expect("the first fetch has been ended");
 }
 
 #[test]
@@ -92,8 +136,14 @@ fn a_stale_mirror_never_takes_the_state_back() {
     team.repository.take_offline();
     team.serve(&[]);
     let status = team.until("the outage", |status| status["source"]["error"].is_string());
-    assert_eq!((&status["source"]["applied"]["commit"], &status["waiting"]), (&json!(newer), &Json::Null));
-    assert!(team.relative("../keys/note").is_err(), "it is another commit's");
+    assert_eq!(
+        (&status["source"]["applied"]["commit"], &status["waiting"]),
+        (&json!(newer), &Json::Null)
+    );
+    assert!(
+        team.relative("../keys/note").is_err(),
+        "it is another commit's"
+    );
 
     team.repository.write("keys/note", "bad");
     team.repository.bring_back();
@@ -109,27 +159,45 @@ fn a_bad_commit_is_refused_and_lends_no_file_to_the_revision_in_force() {
     let link = |target: &str, name: &str| symlink(target, repository.clone.join(name)).unwrap();
     let submodule = |name: &str| {
         fs::create_dir_all(repository.clone.join(name)).unwrap();
-        repository.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{good},{name}")]);
+        repository.git(&[
+            "update-index",
+            "--add",
+            "--cacheinfo",
+            &format!("160000,{good},{name}"),
+        ]);
     };
     let remove_folder = || drop(repository.git(&["rm", "-r", "prod"]));
     let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n";
-    let from_file = json!({"deploy": [{"host": "h1"}], "config": {"logLevel": {"fromFile": "level"}}});
+    let from_file =
+        json!({"deploy": [{"host": "h1"}], "config": {"logLevel": {"fromFile": "level"}}});
     let outside = team.path("author");
     let mistakes: [(&str, &dyn Fn()); 11] = [
         ("syntax", &|| repository.write("prod/Zone.yaml", "{")),
-        ("has become empty", &|| repository.write("prod/DataNode.yaml", "")),
+        ("has become empty", &|| {
+            repository.write("prod/DataNode.yaml", "")
+        }),
         ("has no folder `prod`", &remove_folder),
         ("it is a submodule", &|| submodule("prod/more")),
-        ("`prod` is a submodule", &|| (remove_folder(), submodule("prod")).1),
-        ("it is a submodule", &|| (submodule("vendor"), link("../vendor", "prod/more")).1),
+        ("`prod` is a submodule", &|| {
+            (remove_folder(), submodule("prod")).1
+        }),
+        ("it is a submodule", &|| {
+            (submodule("vendor"), link("../vendor", "prod/more")).1
+        }),
         ("leads nowhere", &|| link("../gone", "prod/more.d")),
-        ("leads out of the repository", &|| link(outside.to_str().unwrap(), "prod/more")),
-        ("LFS pointer", &|| repository.write("prod/DataNode.yaml", pointer)),
+        ("leads out of the repository", &|| {
+            link(outside.to_str().unwrap(), "prod/more")
+        }),
+        ("LFS pointer", &|| {
+            repository.write("prod/DataNode.yaml", pointer)
+        }),
         ("the file level: it is a Git LFS pointer", &|| {
             repository.write("prod/level", pointer);
             team.write("Master", from_file.clone());
         }),
-        ("larger than 4 MiB", &|| repository.write("prod/big.yaml", "#".repeat(5 << 20))),
+        ("larger than 4 MiB", &|| {
+            repository.write("prod/big.yaml", "#".repeat(5 << 20))
+        }),
     ];
     for (words, make) in mistakes {
         repository.git(&["reset", "--hard", &good]);
@@ -137,7 +205,9 @@ fn a_bad_commit_is_refused_and_lends_no_file_to_the_revision_in_force() {
         make();
         repository.write("keys/note", "bad");
         let bad = repository.publish(words);
-        team.until("the commit is seen", |status| status["source"]["seen"]["commit"] == bad);
+        team.until("the commit is seen", |status| {
+            status["source"]["seen"]["commit"] == bad
+        });
         team.until_refused(words, &good);
         assert_eq!(team.relative("../keys/note").unwrap(), "good");
     }
@@ -150,7 +220,10 @@ fn a_bad_commit_is_refused_and_lends_no_file_to_the_revision_in_force() {
 #[test]
 fn files_are_read_as_they_are_stored_and_no_hook_or_filter_runs() {
     let mut team = Team::new();
-    let (ran, hook) = (team.path("ran"), team.path("home/hooks/reference-transaction"));
+    let (ran, hook) = (
+        team.path("ran"),
+        team.path("home/hooks/reference-transaction"),
+    );
     put(&hook, format!("#!/bin/sh\ntouch {}\n", ran.display()));
     fs::set_permissions(&hook, PermissionsExt::from_mode(0o755)).unwrap();
     let (hooks, hook) = (hook.parent().unwrap().display(), hook.display());
@@ -158,15 +231,32 @@ fn files_are_read_as_they_are_stored_and_no_hook_or_filter_runs() {
         team.path("home/.gitconfig"),
         format!("[core]\nhooksPath={hooks}\nautocrlf=true\n[filter \"x\"]\nsmudge={hook}\n"),
     );
-    team.repository.write(".gitattributes", "* filter=x export-ignore eol=crlf\n");
+    team.repository
+        .write(".gitattributes", "* filter=x export-ignore eol=crlf\n");
     team.repository.write("keys/note", "one\n");
     team.repository.git(&["add", "."]);
     team.repository.git(&["mv", "prod/DataNode.yaml", "keys"]);
-    symlink("../keys/DataNode.yaml", team.repository.clone.join("prod/linked.yaml")).unwrap();
+    symlink(
+        "../keys/DataNode.yaml",
+        team.repository.clone.join("prod/linked.yaml"),
+    )
+    .unwrap();
     let commit = team.repository.publish("Begin");
     team.serve(&[]);
-    assert_eq!(team.until_applied(&commit)["instances"].as_array().unwrap().len(), 3);
-    assert_eq!((team.relative("../keys/note").unwrap().as_str(), ran.exists()), ("one\n", false));
+    assert_eq!(
+        team.until_applied(&commit)["instances"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
+    assert_eq!(
+        (
+            team.relative("../keys/note").unwrap().as_str(),
+            ran.exists()
+        ),
+        ("one\n", false)
+    );
 }
 
 #[test]
@@ -176,19 +266,33 @@ fn a_force_push_waits_across_restarts_for_the_plan_that_a_clone_shows() {
     let second = team.publish_level("info");
     team.until_applied(&second);
     team.repository.rewind(&first);
-    let status = team.until("it waits", |status| status["waiting"]["cause"] == "HistoryRewritten");
-    assert_eq!((&status["source"]["seen"]["commit"], &status["revision"]), (&json!(first), &json!(2)));
+    let status = team.until("it waits", |status| {
+        status["waiting"]["cause"] == "HistoryRewritten"
+    });
+    assert_eq!(
+        (&status["source"]["seen"]["commit"], &status["revision"]),
+        (&json!(first), &json!(2))
+    );
     assert_eq!(team.relative("../keys/note").unwrap(), "newer");
 
     let id = status["plan"].as_str().unwrap();
     let way_out = format!("`adm approve {id}`");
-    assert_mentions(&team.run(0, &["plan", "-f", "clone/prod", "--offline"]), &["force-push", &way_out]);
+    assert_mentions(
+        &team.run(0, &["plan", "-f", "clone/prod", "--offline"]),
+        &["force-push", &way_out],
+    );
     team.repository.take_offline();
     team.serve(&[]);
     assert_mentions(&team.run(0, &["status"]), &["force-push", &way_out]);
-    assert_mentions(&team.run(0, &["approve", id]), &[&format!("revision 3, commit {first}")]);
+    assert_mentions(
+        &team.run(0, &["approve", id]),
+        &[&format!("revision 3, commit {first}")],
+    );
     assert_eq!(team.relative("../keys/note").unwrap(), "good");
-    assert_mentions(&team.run(0, &["events", "manifests"]), &[&format!("revision 3, commit {first}")]);
+    assert_mentions(
+        &team.run(0, &["events", "manifests"]),
+        &[&format!("revision 3, commit {first}")],
+    );
 }
 
 #[test]
@@ -197,7 +301,9 @@ fn a_waiting_commit_can_be_approved_while_no_operator_runs() {
     team.write("Cluster", json!({"rollout": {"approval": "manual"}}));
     team.until_applied(&team.repository.publish("Ask first"));
     let commit = team.publish_level("info");
-    let status = team.until("it waits", |status| status["waiting"]["origin"]["commit"] == commit);
+    let status = team.until("it waits", |status| {
+        status["waiting"]["origin"]["commit"] == commit
+    });
     let id = status["plan"].as_str().unwrap();
     assert_mentions(&team.run(1, &["wait"]), &["approval: manual", id]);
     team.operator = None;

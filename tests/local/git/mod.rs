@@ -43,25 +43,42 @@ impl Team {
     }
 
     fn with_hash(hash: &str) -> Self {
-        let (temp, host) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (temp, host) = (
+            TempDir::new().unwrap(),
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+        );
         let repository = Repository::with_hash(temp.path(), hash);
-        let team = Self { operator: None, repository, environment: Vec::new(), host, temp };
+        let team = Self {
+            operator: None,
+            repository,
+            environment: Vec::new(),
+            host,
+            temp,
+        };
         let ssh = json!({"port": team.host.local_addr().unwrap().port(), "configFile": "none"});
         let hosts = json!([{"host": "h1", "hostname": "127.0.0.1", "ssh": ssh}]);
         team.write("Zone", json!({"nodesets": [{"name": "a", "hosts": hosts}]}));
         team.write("MetaNode", json!({"deploy": [{"host": "h1"}]}));
-        team.write("DataNode", json!({"deploy": [{"host": "h1"}], "disks": [{"path": "/disk0"}]}));
+        team.write(
+            "DataNode",
+            json!({"deploy": [{"host": "h1"}], "disks": [{"path": "/disk0"}]}),
+        );
         team.set_level("warn");
         team
     }
 
     fn write(&self, kind: &str, spec: Json) {
-        let text = format!("apiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec: {spec}\n");
+        let text = format!(
+            "apiVersion: cubefs.adm/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec: {spec}\n"
+        );
         self.repository.write(&format!("prod/{kind}.yaml"), text);
     }
 
     fn set_level(&self, level: &str) {
-        self.write("Master", json!({"deploy": [{"host": "h1"}], "config": {"logLevel": level}}));
+        self.write(
+            "Master",
+            json!({"deploy": [{"host": "h1"}], "config": {"logLevel": level}}),
+        );
     }
 
     fn publish_level(&self, level: &str) -> String {
@@ -81,8 +98,12 @@ impl Team {
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut adm = Command::new(env!("CARGO_BIN_EXE_adm"));
-        adm.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
-        adm.env("HOME", self.path("home")).env("ADM_STATE", self.path("state")).envs(self.environment.clone());
+        adm.env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("GIT_CONFIG_NOSYSTEM", "1");
+        adm.env("HOME", self.path("home"))
+            .env("ADM_STATE", self.path("state"))
+            .envs(self.environment.clone());
         adm.current_dir(self.temp.path()).args(arguments);
         adm
     }
@@ -94,16 +115,26 @@ impl Team {
     /// Replaces the operator, and returns once the new one answers.
     fn serve_from(&mut self, url: &str, flags: &[&str]) {
         self.operator = None;
-        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("log"))
+            .unwrap();
         let mut serve = self.command(&["serve", "--git", url, "--path", "prod"]);
         self.operator = Some(Process(serve.args(flags).stderr(log).spawn().unwrap()));
-        self.until("the operator answers", |status| status["operatorRunning"] == true);
+        self.until("the operator answers", |status| {
+            status["operatorRunning"] == true
+        });
     }
 
     /// Gives stdout and stderr of a command that must exit with `code`.
     #[track_caller]
     fn run(&self, code: i32, arguments: &[&str]) -> String {
-        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.command(arguments).output().unwrap();
         let text = String::from_utf8([stdout, stderr].concat()).unwrap();
         assert_eq!(status.code(), Some(code), "adm {arguments:?}:\n{text}");
         text
@@ -115,7 +146,11 @@ impl Team {
             let output = self.command(&["status", "-o", "json"]).output().unwrap();
             let status = serde_json::from_slice(&output.stdout).unwrap_or_default();
             let log = || fs::read_to_string(self.path("log")).unwrap_or_default();
-            if test(&status) { Ok(status) } else { Err(format!("{status:#}\n{}", log())) }
+            if test(&status) {
+                Ok(status)
+            } else {
+                Err(format!("{status:#}\n{}", log()))
+            }
         })
     }
 
@@ -123,24 +158,35 @@ impl Team {
     fn until_applied(&self, commit: &str) -> Json {
         self.until("the commit is applied", |status| {
             let source = &status["source"];
-            [&source["seen"], &source["applied"]].iter().all(|origin| origin["commit"] == commit)
+            [&source["seen"], &source["applied"]]
+                .iter()
+                .all(|origin| origin["commit"] == commit)
                 && source["error"].is_null()
-                && !status["diagnostics"].to_string().contains(r#""level":"error""#)
+                && !status["diagnostics"]
+                    .to_string()
+                    .contains(r#""level":"error""#)
         })
     }
 
     /// Waits for an error with these words, and checks that `good` is still in force.
     #[track_caller]
     fn until_refused(&self, words: &str, good: &str) {
-        let status = self.until(words, |status| status["diagnostics"].to_string().contains(words));
-        assert_eq!((&status["stalled"], &status["source"]["applied"]["commit"]), (&json!(true), &json!(good)));
+        let status = self.until(words, |status| {
+            status["diagnostics"].to_string().contains(words)
+        });
+        assert_eq!(
+            (&status["stalled"], &status["source"]["applied"]["commit"]),
+            (&json!(true), &json!(good))
+        );
         assert_eq!(status["instances"].as_array().unwrap().len(), 3);
     }
 }
 
 #[track_caller]
 fn assert_mentions(text: &str, words: &[&str]) {
-    words.iter().for_each(|word| assert!(text.contains(word), "`{word}` is not in:\n{text}"));
+    words
+        .iter()
+        .for_each(|word| assert!(text.contains(word), "`{word}` is not in:\n{text}"));
 }
 
 #[track_caller]
@@ -152,6 +198,10 @@ fn succeed(command: &mut Command) -> String {
 
 /// Gives its public half.
 fn generate_key(path: &std::path::Path) -> String {
-    succeed(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f"]).arg(path));
+    succeed(
+        Command::new("ssh-keygen")
+            .args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f"])
+            .arg(path),
+    );
     fs::read_to_string(path.with_added_extension("pub")).unwrap()
 }

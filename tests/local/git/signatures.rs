@@ -12,7 +12,12 @@ struct Keyring(PathBuf);
 
 impl Keyring {
     fn gpg(&self, arguments: &[&str]) -> String {
-        succeed(Command::new("gpg").env("GNUPGHOME", &self.0).arg("--batch").args(arguments))
+        succeed(
+            Command::new("gpg")
+                .env("GNUPGHOME", &self.0)
+                .arg("--batch")
+                .args(arguments),
+        )
     }
 
     fn new(home: PathBuf) -> Self {
@@ -23,7 +28,11 @@ impl Keyring {
 
 impl Drop for Keyring {
     fn drop(&mut self) {
-        Command::new("gpgconf").env("GNUPGHOME", &self.0).args(["--kill", "all"]).status().ok();
+        Command::new("gpgconf")
+            .env("GNUPGHOME", &self.0)
+            .args(["--kill", "all"])
+            .status()
+            .ok();
     }
 }
 
@@ -31,13 +40,23 @@ impl Team {
     fn publish_signed(&self, level: &str, format: &str, key: &str) -> String {
         self.set_level(level);
         self.repository.git(&["add", "--all"]);
-        self.repository.git(&["-c", &format!("gpg.format={format}"), "commit", &format!("-S{key}"), "-m", level]);
+        self.repository.git(&[
+            "-c",
+            &format!("gpg.format={format}"),
+            "commit",
+            &format!("-S{key}"),
+            "-m",
+            level,
+        ]);
         self.repository.push()
     }
 
     #[track_caller]
     fn until_distrusted(&self, commit: &str, good: &str) {
-        self.until_refused(&format!("commit {} is not signed by a trusted key", &commit[..12]), good);
+        self.until_refused(
+            &format!("commit {} is not signed by a trusted key", &commit[..12]),
+            good,
+        );
     }
 }
 
@@ -54,16 +73,29 @@ fn only_a_commit_by_an_allowed_signer_is_taken() {
     team.until_distrusted(&team.publish_level("info"), &good);
     let stranger = team.publish_signed("debug", "ssh", &other);
     team.until_distrusted(&stranger, &good);
-    put(team.path("signers"), format!("bob@example.com {other_half}"));
+    put(
+        team.path("signers"),
+        format!("bob@example.com {other_half}"),
+    );
     assert_eq!(team.until_applied(&stranger)["revision"], 2);
 }
 
 #[test]
 fn a_key_in_the_keyring_counts_once_it_is_trusted_and_never_beside_allowed_signers() {
     let mut team = Team::new();
-    let (author, operator) = (Keyring::new(team.repository.home.clone()), Keyring::new(team.path("home")));
+    let (author, operator) = (
+        Keyring::new(team.repository.home.clone()),
+        Keyring::new(team.path("home")),
+    );
     let (exported, trust) = (team.path("key.asc"), team.path("trust"));
-    author.gpg(&["--passphrase", "", "--quick-generate-key", "ada@example.com", "ed25519", "sign"]);
+    author.gpg(&[
+        "--passphrase",
+        "",
+        "--quick-generate-key",
+        "ada@example.com",
+        "ed25519",
+        "sign",
+    ]);
     put(&exported, author.gpg(&["--armor", "--export"]));
     put(&trust, author.gpg(&["--export-ownertrust"]));
     operator.gpg(&["--import", exported.to_str().unwrap()]);
@@ -79,5 +111,8 @@ fn a_key_in_the_keyring_counts_once_it_is_trusted_and_never_beside_allowed_signe
 
     put(team.path("signers"), "");
     team.serve(&["--allowed-signers", "signers"]);
-    team.until_distrusted(&team.publish_signed("debug", "openpgp", "ada@example.com"), &signed);
+    team.until_distrusted(
+        &team.publish_signed("debug", "openpgp", "ada@example.com"),
+        &signed,
+    );
 }

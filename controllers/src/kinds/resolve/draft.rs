@@ -12,7 +12,9 @@ use crate::model::reference::Reference;
 use crate::model::role::Role;
 use crate::model::schema;
 use crate::model::schema::as_text;
-use crate::spec::manifest::{ClusterSpec, Counters, DeployEntry, Files, Group, HostSpec, Input, Node, Reader, input};
+use crate::spec::manifest::{
+    ClusterSpec, Counters, DeployEntry, Files, Group, HostSpec, Input, Node, Reader, input,
+};
 
 const MAX_INSTANCES: usize = 100_000;
 /// Of what the manifests set, over all instances.
@@ -68,11 +70,18 @@ impl Draft<'_> {
 
     /// Meaningful once ports are assigned.
     pub fn key(&self) -> InstanceKey {
-        InstanceKey { role: self.role(), ip: self.ip(), listen: self.ports.get("listen").copied().unwrap_or(0) }
+        InstanceKey {
+            role: self.role(),
+            ip: self.ip(),
+            listen: self.ports.get("listen").copied().unwrap_or(0),
+        }
     }
 
     fn config_bytes(&self) -> usize {
-        let settings = self.settings.iter().map(|(key, setting)| key.len() + setting.value.to_string().len());
+        let settings = self
+            .settings
+            .iter()
+            .map(|(key, setting)| key.len() + setting.value.to_string().len());
         let disks = self.disks.iter().map(|disk| disk.path.as_str().len());
         settings.chain(disks).map(|bytes| bytes + ENTRY_BYTES).sum()
     }
@@ -83,7 +92,11 @@ impl Draft<'_> {
 
     /// A port that is spelt out, not counted by `auto_add`.
     pub fn explicit_port(&self, key: &str) -> Option<u16> {
-        if self.settings.get(key).is_some_and(|setting| setting.counted_from.is_none()) {
+        if self
+            .settings
+            .get(key)
+            .is_some_and(|setting| setting.counted_from.is_none())
+        {
             self.number(key)
         } else {
             None
@@ -103,13 +116,22 @@ pub fn expand<'a>(
     files: &Files,
     reader: &mut Reader,
 ) -> Option<Vec<Draft<'a>>> {
-    let entries = || groups.iter().flat_map(|group| group.entries.iter().map(move |entry| (group, entry)));
+    let entries = || {
+        groups
+            .iter()
+            .flat_map(|group| group.entries.iter().map(move |entry| (group, entry)))
+    };
     let mut total = 0;
     for (group, entry) in entries() {
         total += entry.hosts.len() * entry.replicas as usize;
         if total > MAX_INSTANCES {
             let message = format!("the manifests ask for more than {MAX_INSTANCES} instances");
-            reader.error(Code::TooLarge, &group.at, message, "lower `replica`, or choose fewer hosts");
+            reader.error(
+                Code::TooLarge,
+                &group.at,
+                message,
+                "lower `replica`, or choose fewer hosts",
+            );
             return None;
         }
     }
@@ -126,11 +148,22 @@ pub fn expand<'a>(
             for replica in 0..entry.replicas {
                 reader.scope = vars.for_instance(&facts, replica, counters);
                 let errors = reader.report.errors();
-                let image = entry.settings.image.and_then(|node| reader.image(node)).or(cluster.image_of(group.role));
+                let image = entry
+                    .settings
+                    .image
+                    .and_then(|node| reader.image(node))
+                    .or(cluster.image_of(group.role));
                 if image.is_none() {
-                    let (message, help) =
-                        ("the client's image cannot be told from the server's", "set `clientImage` in the Cluster");
-                    reader.report.add_once(Diagnostic::error(Code::MissingField, &group.at, message, help));
+                    let (message, help) = (
+                        "the client's image cannot be told from the server's",
+                        "set `clientImage` in the Cluster",
+                    );
+                    reader.report.add_once(Diagnostic::error(
+                        Code::MissingField,
+                        &group.at,
+                        message,
+                        help,
+                    ));
                 }
                 drafts.push(Draft {
                     group,
@@ -149,8 +182,16 @@ pub fn expand<'a>(
                 });
                 config_bytes += drafts.last().map_or(0, Draft::config_bytes);
                 if config_bytes > MAX_CONFIG_BYTES {
-                    let message = format!("the instances' configs come to more than {} MiB", MAX_CONFIG_BYTES >> 20);
-                    reader.error(Code::TooLarge, &group.at, message, "set fewer or shorter values");
+                    let message = format!(
+                        "the instances' configs come to more than {} MiB",
+                        MAX_CONFIG_BYTES >> 20
+                    );
+                    reader.error(
+                        Code::TooLarge,
+                        &group.at,
+                        message,
+                        "set fewer or shorter values",
+                    );
                     return None;
                 }
             }
@@ -168,29 +209,39 @@ fn evaluate_config<'a>(
 ) -> BTreeMap<&'a str, Setting<'a>> {
     let evaluate = |(&name, &(node, layer)): (&&'a str, &(&'a Node, Layer))| {
         counters.take_start();
-        let setting =
-            |value, secret| Setting { value, at: &node.at, layer, counted_from: counters.take_start(), secret };
-        let written =
-            match input::reference_at(name, node).map(|reference| (input::input_of(&reference, files), reference)) {
-                Some((Some(Input::Secret(print)), reference)) => {
-                    return Some((name, setting(print.placeholder(), Some((print, reference)))));
-                }
-                Some((Some(Input::Text(text)), _)) => text.into(),
-                Some((Some(Input::Fault { message, help }), _)) => return reader.invalid(node, message, help),
-                Some((None, reference)) => {
-                    return reader.invalid(
-                        node,
-                        format!("{} has not been read", reference.source),
-                        "read the folder again",
-                    );
-                }
-                // A null unsets what a lower layer gave.
-                None => reader.json(node).filter(|value| !value.is_null())?,
-            };
+        let setting = |value, secret| Setting {
+            value,
+            at: &node.at,
+            layer,
+            counted_from: counters.take_start(),
+            secret,
+        };
+        let written = match input::reference_at(name, node)
+            .map(|reference| (input::input_of(&reference, files), reference))
+        {
+            Some((Some(Input::Secret(print)), reference)) => {
+                return Some((name, setting(print.placeholder(), Some((print, reference)))));
+            }
+            Some((Some(Input::Text(text)), _)) => text.into(),
+            Some((Some(Input::Fault { message, help }), _)) => {
+                return reader.invalid(node, message, help);
+            }
+            Some((None, reference)) => {
+                return reader.invalid(
+                    node,
+                    format!("{} has not been read", reference.source),
+                    "read the folder again",
+                );
+            }
+            // A null unsets what a lower layer gave.
+            None => reader.json(node).filter(|value| !value.is_null())?,
+        };
         let value = match schema::key(role, name).map(|key| key.render(&written)) {
             None => written,
             Some(Ok(value)) => value,
-            Some(Err(help)) => return reader.invalid(node, format!("{written} is not a valid `{name}`"), help),
+            Some(Err(help)) => {
+                return reader.invalid(node, format!("{written} is not a valid `{name}`"), help);
+            }
         };
         Some((name, setting(value, None)))
     };
@@ -200,8 +251,14 @@ fn evaluate_config<'a>(
 fn evaluate_disks<'a>(entry: &DeployEntry<'a>, reader: &mut Reader) -> Vec<Disk<'a>> {
     let specs = entry.settings.disks.iter().flatten();
     let disks = specs.filter_map(|spec| {
-        let reserve = spec.reserve.map_or(Some(DEFAULT_RESERVE), |node| reader.size(node));
-        Some(Disk { path: reader.path(spec.path)?, reserve: reserve?, at: &spec.path.at })
+        let reserve = spec
+            .reserve
+            .map_or(Some(DEFAULT_RESERVE), |node| reader.size(node));
+        Some(Disk {
+            path: reader.path(spec.path)?,
+            reserve: reserve?,
+            at: &spec.path.at,
+        })
     });
     disks.collect()
 }

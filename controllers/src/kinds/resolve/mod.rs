@@ -53,7 +53,10 @@ impl Past<'_> {
     }
 
     pub(crate) fn known_version_of(&self, image: &ImageRef) -> Option<Version> {
-        self.pins.and_then(|pins| pins.get(image)).map(|pin| pin.version).or(Version::of_tag(image))
+        self.pins
+            .and_then(|pins| pins.get(image))
+            .map(|pin| pin.version)
+            .or(Version::of_tag(image))
     }
 }
 
@@ -64,9 +67,16 @@ pub struct Resolved {
 }
 
 pub fn resolve(files: &Files, past: &Past<'_>) -> Resolved {
-    let Resolved { blueprint, diagnostics } = resolve_loosely(files, past);
+    let Resolved {
+        blueprint,
+        diagnostics,
+    } = resolve_loosely(files, past);
     Resolved {
-        blueprint: if diagnostics.iter().all(|found| found.level != Level::Error) { blueprint } else { None },
+        blueprint: if diagnostics.iter().all(|found| found.level != Level::Error) {
+            blueprint
+        } else {
+            None
+        },
         diagnostics,
     }
 }
@@ -87,8 +97,14 @@ fn resolve_loosely(files: &Files, past: &Past<'_>) -> Resolved {
     let suspended = documents.suspended(reader);
 
     let is_readable = reader.report.has_none(Code::TooLarge);
-    let Some(mut drafts) = is_readable.then(|| draft::expand(&groups, &cluster, files, reader)).flatten() else {
-        return Resolved { blueprint: None, diagnostics: std::mem::take(&mut reader.report).finish() };
+    let Some(mut drafts) = is_readable
+        .then(|| draft::expand(&groups, &cluster, files, reader))
+        .flatten()
+    else {
+        return Resolved {
+            blueprint: None,
+            diagnostics: std::mem::take(&mut reader.report).finish(),
+        };
     };
     let report = &mut reader.report;
     leave_out_excluded(&mut drafts, past, report);
@@ -101,7 +117,8 @@ fn resolve_loosely(files: &Files, past: &Past<'_>) -> Resolved {
         .all(|draft| past.version_of(&draft.image) >= Version::DIFFERENT_RAFT_PORTS);
     let formation = master::formation(&cluster.name, &drafts, newest_feature);
     let in_force = past.committed.unwrap_or(&formation);
-    let render = |draft| Arc::new(render::render(draft, &cluster, in_force)).with_masters_as(draft.previous);
+    let render =
+        |draft| Arc::new(render::render(draft, &cluster, in_force)).with_masters_as(draft.previous);
     let mut instances: Vec<_> = drafts.iter().map(render).collect();
 
     lint::check_hosts(&drafts, &instances, report);
@@ -109,68 +126,132 @@ fn resolve_loosely(files: &Files, past: &Past<'_>) -> Resolved {
     for controller in Role::ALL.map(kinds::controller) {
         let of_role = |role: Role| role == controller.role();
         let own_groups = || groups.iter().filter(|group| of_role(group.role));
-        let counted_at = (documents.complete && own_groups().all(|group| group.complete))
-            .then(|| own_groups().next().map_or_else(|| documents.first_position(), |group| group.at.clone()));
-        let own = drafts.iter().filter(|draft| of_role(draft.role())).collect();
-        controller.check(&kinds::Review { own, all: &drafts, formation: in_force, past, counted_at }, report);
+        let counted_at =
+            (documents.complete && own_groups().all(|group| group.complete)).then(|| {
+                own_groups()
+                    .next()
+                    .map_or_else(|| documents.first_position(), |group| group.at.clone())
+            });
+        let own = drafts
+            .iter()
+            .filter(|draft| of_role(draft.role()))
+            .collect();
+        controller.check(
+            &kinds::Review {
+                own,
+                all: &drafts,
+                formation: in_force,
+                past,
+                counted_at,
+            },
+            report,
+        );
     }
 
     let zones = zone::zones(&fleet, &instances, report);
     if documents.complete && groups.iter().all(|group| group.complete) {
         placement::check(&storage, &documents, past, &instances, report);
         let allow_downtime = cluster.policy.rollout.allow_downtime;
-        let layout = Layout { instances: &instances, zones: &zones, storage: &storage, allow_downtime };
-        let position_of = |role| groups.iter().find(|group| group.role == role).map(|group| group.at.clone());
-        layout.warning(past, position_of).into_iter().for_each(|warning| report.add(warning));
+        let layout = Layout {
+            instances: &instances,
+            zones: &zones,
+            storage: &storage,
+            allow_downtime,
+        };
+        let position_of = |role| {
+            groups
+                .iter()
+                .find(|group| group.role == role)
+                .map(|group| group.at.clone())
+        };
+        layout
+            .warning(past, position_of)
+            .into_iter()
+            .for_each(|warning| report.add(warning));
     }
     instances.sort_by_key(|instance| instance.key);
-    let blueprint = report.has_only(&[Code::NoMaster, Code::NeverWritable, Code::Unplaceable]).then(|| Blueprint {
-        resources: resources(&documents, &cluster.name, past),
-        suspended,
-        formation,
-        policy: cluster.policy,
-        hosts: fleet.hosts.iter().map(|spec| (spec.host.ip, spec.host.clone())).collect(),
-        zones,
-        instances,
-        highest_master_id,
-        upgrade_settings: blueprint::Settings::default(),
-        data_root: cluster.data_root,
-        labels: fleet.hosts.iter().map(|spec| (spec.host.ip, spec.labels.clone())).collect(),
-        fleet_lock_ids: fleet
-            .hosts
-            .iter()
-            .filter_map(|spec| Some((spec.fleet_lock_id.clone()?, spec.host.ip)))
-            .collect(),
-        rules,
-        storage,
-        vars: cluster.vars,
-    });
-    blueprint.iter().for_each(|blueprint| rules::check(blueprint, report));
-    Resolved { blueprint, diagnostics: std::mem::take(report).finish() }
+    let blueprint = report
+        .has_only(&[Code::NoMaster, Code::NeverWritable, Code::Unplaceable])
+        .then(|| Blueprint {
+            resources: resources(&documents, &cluster.name, past),
+            suspended,
+            formation,
+            policy: cluster.policy,
+            hosts: fleet
+                .hosts
+                .iter()
+                .map(|spec| (spec.host.ip, spec.host.clone()))
+                .collect(),
+            zones,
+            instances,
+            highest_master_id,
+            upgrade_settings: blueprint::Settings::default(),
+            data_root: cluster.data_root,
+            labels: fleet
+                .hosts
+                .iter()
+                .map(|spec| (spec.host.ip, spec.labels.clone()))
+                .collect(),
+            fleet_lock_ids: fleet
+                .hosts
+                .iter()
+                .filter_map(|spec| Some((spec.fleet_lock_id.clone()?, spec.host.ip)))
+                .collect(),
+            rules,
+            storage,
+            vars: cluster.vars,
+        });
+    blueprint
+        .iter()
+        .for_each(|blueprint| rules::check(blueprint, report));
+    Resolved {
+        blueprint,
+        diagnostics: std::mem::take(report).finish(),
+    }
 }
 
 /// Drops the instances on hosts that the policy bars, or that have been declared lost.
 fn leave_out_excluded(drafts: &mut Vec<Draft<'_>>, past: &Past<'_>, report: &mut Report) {
-    let barred = drafts.extract_if(.., |draft| past.roster.is_some_and(|roster| roster.bars(&draft.host.host)));
-    for (host, at) in barred.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
-        let message = format!("the policy's node lists exclude {host}, so its instances count as removed");
+    let barred = drafts.extract_if(.., |draft| {
+        past.roster
+            .is_some_and(|roster| roster.bars(&draft.host.host))
+    });
+    for (host, at) in barred
+        .map(|draft| (&draft.host.host.name, draft.at))
+        .collect::<BTreeMap<_, _>>()
+    {
+        let message =
+            format!("the policy's node lists exclude {host}, so its instances count as removed");
         let help = "take the host out of the manifests, or allow it again and run `adm admin refresh-nodes`";
         report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
     }
     let lost = drafts.extract_if(.., |draft| past.lost_hosts.contains(&draft.ip()));
-    for (host, at) in lost.map(|draft| (&draft.host.host.name, draft.at)).collect::<BTreeMap<_, _>>() {
+    for (host, at) in lost
+        .map(|draft| (&draft.host.host.name, draft.at))
+        .collect::<BTreeMap<_, _>>()
+    {
         let message = format!("{host} has been declared lost, so its instances count as removed");
-        let help = format!("put another host in its place, or run `adm host forget {host}` to use it again");
+        let help = format!(
+            "put another host in its place, or run `adm host forget {host}` to use it again"
+        );
         report.add(Diagnostic::warning(Code::ExcludedHost, at, message, help));
     }
 }
 
 /// The Cluster is always among them, declared or not.
 fn resources(documents: &Documents, cluster: &ClusterName, past: &Past<'_>) -> Vec<Resource> {
-    let mut declared: BTreeMap<_, _> =
-        documents.by_id.iter().map(|(id, document)| (id.clone(), (document.at.clone(), document.digest()))).collect();
-    let implicit = ResourceId { kind: Kind::Cluster, name: cluster.as_str().into() };
-    declared.entry(implicit).or_insert_with(|| (Position::folder(), Digest::of(&())));
+    let mut declared: BTreeMap<_, _> = documents
+        .by_id
+        .iter()
+        .map(|(id, document)| (id.clone(), (document.at.clone(), document.digest())))
+        .collect();
+    let implicit = ResourceId {
+        kind: Kind::Cluster,
+        name: cluster.as_str().into(),
+    };
+    declared
+        .entry(implicit)
+        .or_insert_with(|| (Position::folder(), Digest::of(&())));
     let earlier: BTreeMap<_, _> = past
         .blueprint
         .iter()
@@ -178,9 +259,20 @@ fn resources(documents: &Documents, cluster: &ClusterName, past: &Past<'_>) -> V
         .map(|resource| (&resource.id, resource))
         .collect();
     let resource = |(id, (at, digest)): (ResourceId, (Position, Digest))| {
-        let generation = earlier.get(&id).map_or(1, |earlier| earlier.generation + u64::from(earlier.digest != digest));
-        let queue = documents.by_id.get(&id).and_then(|document| document.queue.clone());
-        Resource { id, queue, generation, at, digest }
+        let generation = earlier.get(&id).map_or(1, |earlier| {
+            earlier.generation + u64::from(earlier.digest != digest)
+        });
+        let queue = documents
+            .by_id
+            .get(&id)
+            .and_then(|document| document.queue.clone());
+        Resource {
+            id,
+            queue,
+            generation,
+            at,
+            digest,
+        }
     };
     declared.into_iter().map(resource).collect()
 }

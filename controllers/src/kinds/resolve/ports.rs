@@ -28,7 +28,10 @@ struct Ports<'r> {
 
 /// `departing` instances keep their ports out of new hands, since their removal may have to wait.
 pub fn assign(drafts: &mut [Draft<'_>], departing: &[&Instance], report: &mut Report) {
-    let mut ports = Ports { claims: BTreeMap::new(), report };
+    let mut ports = Ports {
+        claims: BTreeMap::new(),
+        report,
+    };
     for_each_open_port(drafts, |draft, key| {
         if let Some(port) = draft.explicit_port(key) {
             ports.take(draft, key, port, true);
@@ -41,19 +44,33 @@ pub fn assign(drafts: &mut [Draft<'_>], departing: &[&Instance], report: &mut Re
     });
     for old in departing {
         for (_, port) in old.opened_ports() {
-            ports.claims.entry((old.key.ip, port)).or_insert(Claim { role: old.role(), key: "listen", at: None });
+            ports.claims.entry((old.key.ip, port)).or_insert(Claim {
+                role: old.role(),
+                key: "listen",
+                at: None,
+            });
         }
     }
     for_each_open_port(drafts, |draft, key| {
         if let Some(counted) = draft.number(key) {
-            let asked_twice = ports.rival(draft, key, counted).is_some_and(|(_, claim)| claim.at.is_some());
-            let port = if asked_twice { counted } else { ports.first_free(&[draft], key, counted) };
+            let asked_twice = ports
+                .rival(draft, key, counted)
+                .is_some_and(|(_, claim)| claim.at.is_some());
+            let port = if asked_twice {
+                counted
+            } else {
+                ports.first_free(&[draft], key, counted)
+            };
             ports.take(draft, key, port, port == counted);
         }
     });
     for_each_open_port(drafts, |draft, key| {
         if key == "listen" {
-            let port = ports.first_free(&[draft], key, kinds::controller(draft.role()).default_listen());
+            let port = ports.first_free(
+                &[draft],
+                key,
+                kinds::controller(draft.role()).default_listen(),
+            );
             ports.take(draft, key, port, false);
         }
     });
@@ -65,10 +82,20 @@ pub fn assign(drafts: &mut [Draft<'_>], departing: &[&Instance], report: &mut Re
 }
 
 /// Visits each port that an instance needs and does not have yet.
-fn for_each_open_port<'a>(drafts: &mut [Draft<'a>], mut visit: impl FnMut(&mut Draft<'a>, &'static str)) {
+fn for_each_open_port<'a>(
+    drafts: &mut [Draft<'a>],
+    mut visit: impl FnMut(&mut Draft<'a>, &'static str),
+) {
     for draft in drafts {
-        let exporter = draft.settings.contains_key("exporterPort").then_some(&"exporterPort");
-        for key in ["listen"].iter().chain(kinds::controller(draft.role()).following_ports()).chain(exporter) {
+        let exporter = draft
+            .settings
+            .contains_key("exporterPort")
+            .then_some(&"exporterPort");
+        for key in ["listen"]
+            .iter()
+            .chain(kinds::controller(draft.role()).following_ports())
+            .chain(exporter)
+        {
             if !draft.ports.contains_key(key) {
                 visit(draft, key);
             }
@@ -79,26 +106,48 @@ fn for_each_open_port<'a>(drafts: &mut [Draft<'a>], mut visit: impl FnMut(&mut D
 /// The port that the instance had, unless it has moved or `auto_add` now counts from elsewhere.
 fn kept_port(draft: &Draft<'_>, key: &str) -> Option<u16> {
     let old = draft.previous?;
-    let start = draft.settings.get(key).and_then(|setting| setting.counted_from);
-    let recounted = start.is_some() && start != old.lineage.counted_from.get(key).copied().or(start);
+    let start = draft
+        .settings
+        .get(key)
+        .and_then(|setting| setting.counted_from);
+    let recounted =
+        start.is_some() && start != old.lineage.counted_from.get(key).copied().or(start);
     let moved = key != "listen" && draft.key().listen != old.key.listen;
-    if !recounted && !moved { old.ports.get(key).copied() } else { None }
+    if !recounted && !moved {
+        old.ports.get(key).copied()
+    } else {
+        None
+    }
 }
 
 fn following_listen(draft: &Draft<'_>, key: &str) -> u16 {
-    let mut offsets = kinds::controller(draft.role()).following_ports().iter().zip([10, 20, 30]);
-    draft.key().listen.saturating_add(offsets.find(|(name, _)| **name == key).map_or(0, |(_, offset)| offset))
+    let mut offsets = kinds::controller(draft.role())
+        .following_ports()
+        .iter()
+        .zip([10, 20, 30]);
+    draft.key().listen.saturating_add(
+        offsets
+            .find(|(name, _)| **name == key)
+            .map_or(0, |(_, offset)| offset),
+    )
 }
 
 /// A master dials its peers on its own raft port numbers, so all of them get the same.
 fn share_master_raft_ports(drafts: &mut [Draft<'_>], ports: &mut Ports<'_>) {
-    let mut masters: Vec<_> = drafts.iter_mut().filter(|draft| draft.role() == Role::Master).collect();
+    let mut masters: Vec<_> = drafts
+        .iter_mut()
+        .filter(|draft| draft.role() == Role::Master)
+        .collect();
     for key in SHARED_PORTS {
         let all: Vec<&Draft<'_>> = masters.iter().map(|draft| &**draft).collect();
         let Some(first) = all.first() else { return };
         let given = all.iter().find_map(|draft| draft.ports.get(key).copied());
-        let port = given.unwrap_or_else(|| ports.first_free(&all, key, following_listen(first, key)));
-        for draft in masters.iter_mut().filter(|draft| !draft.ports.contains_key(key)) {
+        let port =
+            given.unwrap_or_else(|| ports.first_free(&all, key, following_listen(first, key)));
+        for draft in masters
+            .iter_mut()
+            .filter(|draft| !draft.ports.contains_key(key))
+        {
             ports.take(draft, key, port, false);
         }
     }
@@ -106,7 +155,9 @@ fn share_master_raft_ports(drafts: &mut [Draft<'_>], ports: &mut Ports<'_>) {
 
 /// The ports that one config key opens. `None` lies beyond 65535.
 fn opened(draft: &Draft<'_>, key: &str, port: u16) -> impl Iterator<Item = Option<u16>> + use<> {
-    let side = (key == "listen").then(|| draft.role().side_port(draft.number("smuxPortShift"))).flatten();
+    let side = (key == "listen")
+        .then(|| draft.role().side_port(draft.number("smuxPortShift")))
+        .flatten();
     std::iter::once(Some(port)).chain(side.map(|(_, shift)| port.checked_add(shift)))
 }
 
@@ -117,8 +168,15 @@ impl Ports<'_> {
     }
 
     fn first_free(&self, drafts: &[&Draft<'_>], key: &str, from: u16) -> u16 {
-        let free = |port: &u16| drafts.iter().all(|draft| self.rival(draft, key, *port).is_none());
-        (from..=u16::MAX).chain(LOWEST..from).find(free).unwrap_or(from)
+        let free = |port: &u16| {
+            drafts
+                .iter()
+                .all(|draft| self.rival(draft, key, *port).is_none())
+        };
+        (from..=u16::MAX)
+            .chain(LOWEST..from)
+            .find(free)
+            .unwrap_or(from)
     }
 
     fn take(&mut self, draft: &mut Draft<'_>, key: &'static str, port: u16, asked: bool) {
@@ -129,23 +187,43 @@ impl Ports<'_> {
             if role == Role::Master && rival.role == Role::Master && rival.key == key {
                 return;
             }
-            let there = rival.at.as_ref().map_or(String::new(), |at| format!(" ({at})"));
+            let there = rival
+                .at
+                .as_ref()
+                .map_or(String::new(), |at| format!(" ({at})"));
             let message = format!(
                 "port {port} on {host} is needed by a {role}'s `{key}` and by a {}'s `{}`{there}",
                 rival.role, rival.key
             );
             let help = "choose another port, or leave it out and adm picks one; a port stays with the instance \
                         that has it, and a node's `listen` also opens that port plus 500";
-            let at = if asked { at } else { rival.at.as_ref().unwrap_or(at) };
+            let at = if asked {
+                at
+            } else {
+                rival.at.as_ref().unwrap_or(at)
+            };
             let diagnostic = Diagnostic::error(Code::PortClash, at, message, help);
             return self.report.add_once(diagnostic);
         }
         for opened in opened(draft, key, port) {
             let Some(opened) = opened else {
-                let message = format!("`listen` {port} leaves no room for the port that it opens above it");
-                return self.report.add_once(Diagnostic::error(Code::InvalidValue, at, message, "choose a lower port"));
+                let message =
+                    format!("`listen` {port} leaves no room for the port that it opens above it");
+                return self.report.add_once(Diagnostic::error(
+                    Code::InvalidValue,
+                    at,
+                    message,
+                    "choose a lower port",
+                ));
             };
-            self.claims.insert((draft.ip(), opened), Claim { role, key, at: asked.then(|| at.clone()) });
+            self.claims.insert(
+                (draft.ip(), opened),
+                Claim {
+                    role,
+                    key,
+                    at: asked.then(|| at.clone()),
+                },
+            );
         }
     }
 }

@@ -16,44 +16,89 @@ const LOG_CAPS: [(&str, u64); 2] = [("logRotateSize", 64 << 20), ("logRotateHead
 pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -> Instance {
     let key = draft.key();
     let controller = kinds::controller(key.role);
-    let home = cluster.data_root.join(cluster.name.as_str()).join(&format!("{}-{}", key.role, key.listen));
+    let home = cluster
+        .data_root
+        .join(cluster.name.as_str())
+        .join(&format!("{}-{}", key.role, key.listen));
 
-    let mut config: Config =
-        draft.settings.iter().map(|(name, setting)| ((*name).into(), setting.value.clone())).collect();
-    config.extend([("role".into(), json!(key.role)), ("localIP".into(), json!(key.ip))]);
+    let mut config: Config = draft
+        .settings
+        .iter()
+        .map(|(name, setting)| ((*name).into(), setting.value.clone()))
+        .collect();
+    config.extend([
+        ("role".into(), json!(key.role)),
+        ("localIP".into(), json!(key.ip)),
+    ]);
     for (name, port) in &draft.ports {
-        let rendered = schema::key(key.role, name).and_then(|known| known.render(&json!(port)).ok());
+        let rendered =
+            schema::key(key.role, name).and_then(|known| known.render(&json!(port)).ok());
         config.extend(rendered.map(|value| ((*name).into(), value)));
     }
     let mut directory = |name: &str, default: &str| -> HostPath {
-        config.entry(name.into()).or_insert_with(|| json!(home.join(default))).as_str().unwrap_or_default().into()
+        config
+            .entry(name.into())
+            .or_insert_with(|| json!(home.join(default)))
+            .as_str()
+            .unwrap_or_default()
+            .into()
     };
     let logs = directory("logDir", "log");
-    let stores =
-        controller.stores().iter().map(|&(name, default, kind)| Place { kind, path: directory(name, default) });
-    let disks = draft.disks.iter().map(|disk| Place { kind: PlaceKind::Disk, path: disk.path.clone() });
+    let stores = controller
+        .stores()
+        .iter()
+        .map(|&(name, default, kind)| Place {
+            kind,
+            path: directory(name, default),
+        });
+    let disks = draft.disks.iter().map(|disk| Place {
+        kind: PlaceKind::Disk,
+        path: disk.path.clone(),
+    });
     let places: Vec<_> = stores.chain(disks).collect();
     // CubeFS deletes only rotated logs, and by default keeps as little as a twentieth of a small disk free.
     for (name, value) in LOG_CAPS.into_iter().filter(|_| key.role.is_server()) {
         config.entry(name.into()).or_insert(value.into());
     }
     if key.role != Role::Master {
-        config.insert("masterAddr".into(), formation::addresses(formation, key.role));
+        config.insert(
+            "masterAddr".into(),
+            formation::addresses(formation, key.role),
+        );
     }
     controller.derive(draft, formation, &mut config);
 
     let directories = schema::keys(key.role).filter(|known| known.shape == Shape::Directory);
-    let directories = directories.filter_map(|known| Some(HostPath::from(config.get(known.name)?.as_str()?)));
+    let directories =
+        directories.filter_map(|known| Some(HostPath::from(config.get(known.name)?.as_str()?)));
     let mut mounts: Vec<_> = directories.filter(|path| !home.contains(path)).collect();
-    mounts.extend(draft.disks.iter().map(|disk| disk.path.clone()).chain([home.clone()]));
+    mounts.extend(
+        draft
+            .disks
+            .iter()
+            .map(|disk| disk.path.clone())
+            .chain([home.clone()]),
+    );
     mounts.sort();
     mounts.dedup();
     // CubeFS exits if the path of its audit log has any other character.
-    if !logs.as_str().chars().all(|letter| letter.is_ascii_alphanumeric() || "-_/.@".contains(letter)) {
-        config.insert("logDir".into(), json!(format!("/adm-log-{}", Digest::of(&logs).short())));
+    if !logs
+        .as_str()
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "-_/.@".contains(letter))
+    {
+        config.insert(
+            "logDir".into(),
+            json!(format!("/adm-log-{}", Digest::of(&logs).short())),
+        );
     }
 
-    let settings = || draft.settings.iter().map(|(name, setting)| (String::from(*name), setting));
+    let settings = || {
+        draft
+            .settings
+            .iter()
+            .map(|(name, setting)| (String::from(*name), setting))
+    };
     let mut instance = Instance {
         key,
         name: format!("{}-{}-{}", cluster.name, key.role, key.listen).into(),
@@ -63,20 +108,32 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
         image: draft.image.clone(),
         open_files: cluster.open_files,
         config,
-        ports: draft.ports.iter().map(|(name, port)| ((*name).into(), *port)).collect(),
+        ports: draft
+            .ports
+            .iter()
+            .map(|(name, port)| ((*name).into(), *port))
+            .collect(),
         master_id: draft.master_id,
         home,
         logs,
         places,
         mounts,
-        secrets: draft.settings.values().filter_map(|setting| setting.secret.clone()).collect(),
+        secrets: draft
+            .settings
+            .values()
+            .filter_map(|setting| setting.secret.clone())
+            .collect(),
         mount: draft.mount.clone(),
         hash: Digest::from(""),
         lineage: Lineage {
             replica: draft.replica,
             entry: draft.entry.fingerprint.clone(),
-            counted_from: settings().filter_map(|(name, setting)| Some((name, setting.counted_from?))).collect(),
-            sources: settings().map(|(name, setting)| (name, (setting.layer, setting.at.clone()))).collect(),
+            counted_from: settings()
+                .filter_map(|(name, setting)| Some((name, setting.counted_from?)))
+                .collect(),
+            sources: settings()
+                .map(|(name, setting)| (name, (setting.layer, setting.at.clone())))
+                .collect(),
             replaces: draft.previous.map(|old| old.key).filter(|old| *old != key),
         },
     };

@@ -15,8 +15,19 @@ type Likeness = fn(&Draft<'_>, &Instance) -> bool;
 /// Signs that two instances of a role on one host are the same, the surest first.
 const LIKENESSES: [Likeness; 8] = [
     |draft, old| draft.explicit_port("listen") == Some(old.key.listen),
-    |draft, old| draft.disks.iter().any(|disk| old.disks().any(|path| *path == disk.path)),
-    |draft, old| draft.mount.as_ref().zip(old.mount.as_ref()).is_some_and(|(new, old)| new.path == old.path),
+    |draft, old| {
+        draft
+            .disks
+            .iter()
+            .any(|disk| old.disks().any(|path| *path == disk.path))
+    },
+    |draft, old| {
+        draft
+            .mount
+            .as_ref()
+            .zip(old.mount.as_ref())
+            .is_some_and(|(new, old)| new.path == old.path)
+    },
     |draft, old| same_entry(draft, old) && draft.group.name == old.group,
     |draft, old| draft.replica == old.lineage.replica && draft.group.name == old.group,
     same_entry,
@@ -32,9 +43,17 @@ fn same_entry(draft: &Draft<'_>, old: &Instance) -> bool {
 /// Sets each draft's `previous`, and gives back the earlier instances that no draft continues.
 pub fn recognise<'a>(drafts: &mut [Draft<'a>], past: &Past<'a>) -> Vec<&'a Instance> {
     let mut earlier = past.applied.clone();
-    for wanted in past.blueprint.iter().flat_map(|blueprint| &blueprint.instances) {
+    for wanted in past
+        .blueprint
+        .iter()
+        .flat_map(|blueprint| &blueprint.instances)
+    {
         // While a change of address waits, the instance is still the one at the old address.
-        if !wanted.lineage.replaces.is_some_and(|old| past.applied.contains_key(&old)) {
+        if !wanted
+            .lineage
+            .replaces
+            .is_some_and(|old| past.applied.contains_key(&old))
+        {
             earlier.entry(wanted.key).or_insert(wanted);
         }
     }
@@ -49,7 +68,10 @@ fn pair<'a, H: Ord>(
 ) -> Vec<&'a Instance> {
     let mut candidates: BTreeMap<(Role, H), Vec<&Instance>> = BTreeMap::new();
     for old in earlier {
-        candidates.entry((old.role(), host_id(&old.host))).or_default().push(old);
+        candidates
+            .entry((old.role(), host_id(&old.host)))
+            .or_default()
+            .push(old);
     }
     for alike in LIKENESSES {
         for draft in drafts.iter_mut().filter(|draft| draft.previous.is_none()) {
@@ -65,18 +87,38 @@ fn pair<'a, H: Ord>(
 
 /// Gives each master its id, never one that was used before, and returns the highest used so far.
 pub fn assign_master_ids(drafts: &mut [Draft<'_>], past: &Past<'_>) -> MasterId {
-    let members = past.committed.iter().flat_map(|formation| &formation.members);
+    let members = past
+        .committed
+        .iter()
+        .flat_map(|formation| &formation.members);
     let members = members.filter(|(id, _)| !past.retired_masters.contains(id));
-    let mut masters: Vec<_> = drafts.iter_mut().filter(|draft| draft.role() == Role::Master).collect();
+    let mut masters: Vec<_> = drafts
+        .iter_mut()
+        .filter(|draft| draft.role() == Role::Master)
+        .collect();
     for draft in &mut masters {
-        draft.master_id = members.clone().find(|(_, key)| **key == draft.key()).map(|(id, _)| *id);
+        draft.master_id = members
+            .clone()
+            .find(|(_, key)| **key == draft.key())
+            .map(|(id, _)| *id);
     }
     let mut given: BTreeSet<_> = masters.iter().filter_map(|draft| draft.master_id).collect();
     let mut highest = past.highest_master_id;
-    for draft in masters.into_iter().filter(|draft| draft.master_id.is_none()) {
+    for draft in masters
+        .into_iter()
+        .filter(|draft| draft.master_id.is_none())
+    {
         let is_unspent = |id: &MasterId| past.committed.is_none() || *id > past.highest_member_id;
-        let earlier = [draft.previous, past.blueprint.and_then(|last| last.instance(draft.key())).map(Arc::as_ref)];
-        let kept = earlier.into_iter().filter_map(|old| old?.master_id).find(|id| is_unspent(id) && given.insert(*id));
+        let earlier = [
+            draft.previous,
+            past.blueprint
+                .and_then(|last| last.instance(draft.key()))
+                .map(Arc::as_ref),
+        ];
+        let kept = earlier
+            .into_iter()
+            .filter_map(|old| old?.master_id)
+            .find(|id| is_unspent(id) && given.insert(*id));
         draft.master_id = kept.or_else(|| {
             highest += 1;
             Some(highest)

@@ -55,7 +55,11 @@ pub(super) const fn key(name: &'static str, wire: Wire, shape: Shape, about: &'s
         shape,
         about,
         default: None,
-        unit: if matches!(shape, Shape::Bytes(_)) { Some("bytes") } else { None },
+        unit: if matches!(shape, Shape::Bytes(_)) {
+            Some("bytes")
+        } else {
+            None
+        },
         advised: None,
         step: None,
         overridable: true,
@@ -71,43 +75,74 @@ pub(super) const fn key(name: &'static str, wire: Wire, shape: Shape, about: &'s
 
 impl Key {
     pub(super) const fn or(self, default: &'static str) -> Self {
-        Self { default: Some(default), ..self }
+        Self {
+            default: Some(default),
+            ..self
+        }
     }
 
     pub(super) const fn unit(self, unit: &'static str) -> Self {
-        Self { unit: Some(unit), ..self }
+        Self {
+            unit: Some(unit),
+            ..self
+        }
     }
 
     pub(super) const fn advised(self, least: i64, most: i64) -> Self {
-        Self { advised: Some((least, most)), ..self }
+        Self {
+            advised: Some((least, most)),
+            ..self
+        }
     }
 
     pub(super) const fn step(self, step: i64) -> Self {
-        Self { step: Some(step), ..self }
+        Self {
+            step: Some(step),
+            ..self
+        }
     }
 
     pub(super) const fn uniform(self) -> Self {
-        Self { overridable: false, ..self }
+        Self {
+            overridable: false,
+            ..self
+        }
     }
 
     pub(super) const fn or_empty(self) -> Self {
-        Self { empty_allowed: true, ..self }
+        Self {
+            empty_allowed: true,
+            ..self
+        }
     }
 
     pub(super) const fn from(self, origin: &'static str) -> Self {
-        Self { derived_from: Some(origin), visible: false, ..self }
+        Self {
+            derived_from: Some(origin),
+            visible: false,
+            ..self
+        }
     }
 
     pub(super) const fn fixed(self) -> Self {
-        Self { fixed: true, ..self }
+        Self {
+            fixed: true,
+            ..self
+        }
     }
 
     pub(super) const fn unlisted(self) -> Self {
-        Self { visible: false, ..self }
+        Self {
+            visible: false,
+            ..self
+        }
     }
 
     pub(super) const fn secret(self) -> Self {
-        Self { keystore: true, ..self }
+        Self {
+            keystore: true,
+            ..self
+        }
     }
 
     pub(super) const fn after(self, depends_on: &'static [&'static str]) -> Self {
@@ -115,6 +150,9 @@ impl Key {
     }
 
     pub(super) const fn since(self, minor: u32, patch: u32) -> Self {
-        Self { since: Some(Version(3, minor, patch)), ..self }
+        Self {
+            since: Some(Version(3, minor, patch)),
+            ..self
+        }
     }
 }

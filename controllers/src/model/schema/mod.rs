@@ -33,7 +33,9 @@ pub fn dependents(changed: &str) -> BTreeSet<&'static str> {
     let (mut found, mut open) = (BTreeSet::new(), vec![changed]);
     while let Some(next) = open.pop() {
         open.extend(
-            all_keys().filter(|key| key.depends_on.contains(&next) && found.insert(key.name)).map(|key| key.name),
+            all_keys()
+                .filter(|key| key.depends_on.contains(&next) && found.insert(key.name))
+                .map(|key| key.name),
         );
     }
     found
@@ -42,23 +44,41 @@ pub fn dependents(changed: &str) -> BTreeSet<&'static str> {
 /// The secret key that `name` is, or is a slip for.
 pub fn secret_meant_by(role: Role, name: &str) -> Option<&'static str> {
     let secrets = all_keys().filter(|key| key.keystore).map(|key| key.name);
-    if key(role, name).is_none_or(|known| known.keystore) { nearest(name, secrets) } else { None }
+    if key(role, name).is_none_or(|known| known.keystore) {
+        nearest(name, secrets)
+    } else {
+        None
+    }
 }
 
 /// Whether a manifest may set `name`. An unknown key is passed through, with a warning.
 pub(crate) fn admit_key(role: Role, name: &str, at: &Position, report: &mut Report) -> bool {
     // A key that adm derives for one role is refused for all: setting it can only be a mistake.
-    let derived = all_keys().filter(|key| key.name == name).find_map(|key| key.derived_from);
+    let derived = all_keys()
+        .filter(|key| key.name == name)
+        .find_map(|key| key.derived_from);
     if let Some(origin) = derived {
         let message = format!("`{name}` cannot be set: adm derives it from {origin}");
-        report.add(Diagnostic::error(Code::DerivedKey, at, message, format!("remove it, and change {origin} instead")));
+        report.add(Diagnostic::error(
+            Code::DerivedKey,
+            at,
+            message,
+            format!("remove it, and change {origin} instead"),
+        ));
     } else if key(role, name).is_none() {
-        let message = format!("adm knows no {role} key `{name}`; it is passed to CubeFS as written");
-        let owner = Role::ALL.into_iter().find(|other| key(*other, name).is_some());
+        let message =
+            format!("adm knows no {role} key `{name}`; it is passed to CubeFS as written");
+        let owner = Role::ALL
+            .into_iter()
+            .find(|other| key(*other, name).is_some());
         let help = match (nearest(name, keys(role).map(|key| key.name)), owner) {
             (Some(known), _) => format!("did you mean `{known}`?"),
             (None, Some(owner)) => {
-                format!("it is a key of {}; `adm schema {}` lists this kind's", owner.kind(), role.kind())
+                format!(
+                    "it is a key of {}; `adm schema {}` lists this kind's",
+                    owner.kind(),
+                    role.kind()
+                )
             }
             (None, None) => "check its spelling and JSON type: CubeFS ignores a wrong one".into(),
         };
@@ -71,9 +91,15 @@ impl Key {
     /// The value as CubeFS reads it, or how to mend it.
     pub fn render(&self, value: &Json) -> Result<Json, String> {
         if !self.empty_allowed && value.as_str().is_some_and(|text| text.trim().is_empty()) {
-            return Err(format!("leave the key out, or give {}", self.shape.describe()));
+            return Err(format!(
+                "leave the key out, or give {}",
+                self.shape.describe()
+            ));
         }
-        let natural = self.shape.read(value).ok_or_else(|| self.shape.help(value))?;
+        let natural = self
+            .shape
+            .read(value)
+            .ok_or_else(|| self.shape.help(value))?;
         Ok(match (self.wire, natural) {
             (Wire::String, Json::Number(number)) => number.to_string().into(),
             (_, natural) => natural,

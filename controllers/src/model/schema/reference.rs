@@ -8,7 +8,11 @@ use crate::model::role::Role;
 impl Key {
     /// Every attribute, under Ambari's names in camel case.
     pub fn attributes(&self) -> Json {
-        let entries = if let Shape::Choice(entries) = self.shape { Some(entries) } else { None };
+        let entries = if let Shape::Choice(entries) = self.shape {
+            Some(entries)
+        } else {
+            None
+        };
         let cardinality = entries.map(|entries| match entries.cardinality {
             (least, usize::MAX) => format!("{least}+"),
             (least, most) if least == most => least.to_string(),
@@ -30,7 +34,11 @@ impl Key {
 
     /// What may be written, with its unit.
     pub fn values(&self) -> String {
-        let unit = if matches!(self.shape, Shape::Bytes(_)) { None } else { self.unit };
+        let unit = if matches!(self.shape, Shape::Bytes(_)) {
+            None
+        } else {
+            self.unit
+        };
         self.shape.describe() + &unit.map_or(String::new(), |unit| format!(" ({unit})"))
     }
 
@@ -38,17 +46,23 @@ impl Key {
     pub fn remarks(&self) -> Vec<String> {
         let when = |holds: bool, words: &str| holds.then(|| words.to_owned());
         let remarks = [
-            self.derived_from.map(|origin| format!("read-only, from {origin}")),
+            self.derived_from
+                .map(|origin| format!("read-only, from {origin}")),
             when(self.fixed, "install-only"),
             when(!self.overridable, "the same on all hosts"),
             when(self.keystore, "secret"),
-            when(self.empty_allowed && self.derived_from.is_none(), "may be empty"),
-            self.advised.map(|(least, most)| format!("advised from {least} to {most}")),
+            when(
+                self.empty_allowed && self.derived_from.is_none(),
+                "may be empty",
+            ),
+            self.advised
+                .map(|(least, most)| format!("advised from {least} to {most}")),
             self.step.map(|step| match self.shape {
                 Shape::Bytes(_) => format!("step {}", bytesize::ByteSize(step.unsigned_abs())),
                 _ => format!("step {step}"),
             }),
-            (!self.depends_on.is_empty()).then(|| format!("depends on `{}`", self.depends_on.join("`, `"))),
+            (!self.depends_on.is_empty())
+                .then(|| format!("depends on `{}`", self.depends_on.join("`, `"))),
             self.since.map(|version| format!("since {version}")),
         ];
         remarks.into_iter().flatten().collect()
@@ -78,17 +92,44 @@ pub fn markdown() -> String {
             .filter(|role| role.is_server())
             .all(|role| keys(*role).any(|other| (other.name, other.about) == (key.name, key.about)))
     };
-    let shared = ("Every server".to_owned(), keys(Role::Master).filter(is_shared).collect::<Vec<_>>());
-    let own = Role::ALL
-        .map(|role| (role.kind().to_string(), keys(role).filter(|key| !role.is_server() || !is_shared(key)).collect()));
+    let shared = (
+        "Every server".to_owned(),
+        keys(Role::Master).filter(is_shared).collect::<Vec<_>>(),
+    );
+    let own = Role::ALL.map(|role| {
+        (
+            role.kind().to_string(),
+            keys(role)
+                .filter(|key| !role.is_server() || !is_shared(key))
+                .collect(),
+        )
+    });
     let row = |key: &&Key| {
-        let default = key.default.map_or(String::new(), |default| format!("`{default}`"));
-        let values = if key.derived_from.is_some() { String::new() } else { key.values() };
-        format!("| `{}` | {} | {values} | {default} | {} |\n", key.name, key.about, key.remarks().join("; "))
+        let default = key
+            .default
+            .map_or(String::new(), |default| format!("`{default}`"));
+        let values = if key.derived_from.is_some() {
+            String::new()
+        } else {
+            key.values()
+        };
+        format!(
+            "| `{}` | {} | {values} | {default} | {} |\n",
+            key.name,
+            key.about,
+            key.remarks().join("; ")
+        )
     };
     let section = |(title, keys): (String, Vec<&Key>)| {
         let rows: String = keys.iter().map(row).collect();
-        format!("\n## {title}\n\n| Key | Meaning | Values | Default | Remarks |\n|---|---|---|---|---|\n{rows}")
+        format!(
+            "\n## {title}\n\n| Key | Meaning | Values | Default | Remarks |\n|---|---|---|---|---|\n{rows}"
+        )
     };
-    INTRODUCTION.to_owned() + &[shared].into_iter().chain(own).map(section).collect::<String>()
+    INTRODUCTION.to_owned()
+        + &[shared]
+            .into_iter()
+            .chain(own)
+            .map(section)
+            .collect::<String>()
 }

@@ -46,14 +46,23 @@ pub struct Entries {
 const SHORTEST_KEY: usize = 16;
 
 pub fn parse_bytes(text: &str) -> Option<u64> {
-    parse_size::parse_size(text).ok().filter(|bytes| i64::try_from(*bytes).is_ok())
+    parse_size::parse_size(text)
+        .ok()
+        .filter(|bytes| i64::try_from(*bytes).is_ok())
 }
 
 /// A list, or one text whose items are joined by commas.
 fn items(value: &Json) -> Option<Vec<String>> {
     match value {
         Json::Array(items) => items.iter().map(as_text).collect(),
-        _ => Some(as_text(value)?.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()),
+        _ => Some(
+            as_text(value)?
+                .split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(Into::into)
+                .collect(),
+        ),
     }
 }
 
@@ -64,12 +73,23 @@ impl Entries {
 
     fn read(self, value: &Json) -> Option<Json> {
         let pick = |item: String| {
-            let listed = self.listed.iter().find(|entry| entry.eq_ignore_ascii_case(item.trim()));
-            listed.map(|entry| json!(entry)).or_else(|| (self.open && !item.is_empty()).then(|| json!(item)))
+            let listed = self
+                .listed
+                .iter()
+                .find(|entry| entry.eq_ignore_ascii_case(item.trim()));
+            listed
+                .map(|entry| json!(entry))
+                .or_else(|| (self.open && !item.is_empty()).then(|| json!(item)))
         };
         let mut picked: Vec<_> = items(value)?.into_iter().map(pick).collect::<Option<_>>()?;
-        (self.cardinality.0..=self.cardinality.1).contains(&picked.len()).then_some(())?;
-        if self.is_single() { picked.pop() } else { Some(picked.into()) }
+        (self.cardinality.0..=self.cardinality.1)
+            .contains(&picked.len())
+            .then_some(())?;
+        if self.is_single() {
+            picked.pop()
+        } else {
+            Some(picked.into())
+        }
     }
 }
 
@@ -107,7 +127,9 @@ impl Shape {
         let text = as_text(value);
         let lower = text.as_ref().map(|text| text.trim().to_lowercase());
         let bounded = |number: i64| {
-            self.bounds().filter(|(least, most)| (*least..=*most).contains(&number)).map(|_| json!(number))
+            self.bounds()
+                .filter(|(least, most)| (*least..=*most).contains(&number))
+                .map(|_| json!(number))
         };
         let path = |text: &str| HostPath::parse(text).ok().map(|path| json!(path));
         match self {
@@ -118,18 +140,27 @@ impl Shape {
                 .iter()
                 .position(|word| Some(*word) == lower.as_deref())
                 .map(|at| json!(1 + at / 2)),
-            Self::Fraction => lower?.parse().ok().filter(|share: &f64| *share > 0.0 && *share <= 1.0).map(Json::from),
+            Self::Fraction => lower?
+                .parse()
+                .ok()
+                .filter(|share: &f64| *share > 0.0 && *share <= 1.0)
+                .map(Json::from),
             Self::Text => text.map(Json::from),
             Self::Directory => path(&text?),
             Self::Directories => items(value)?.iter().map(|item| path(item)).collect(),
-            Self::Content => {
-                text.map_or(Some(value.clone()), |text| serde_json::from_str(&text).ok()).filter(Json::is_object)
-            }
+            Self::Content => text
+                .map_or(Some(value.clone()), |text| serde_json::from_str(&text).ok())
+                .filter(Json::is_object),
             Self::Choice(entries) => entries.read(value),
-            Self::User => text.filter(|name| !name.is_empty() && !name.contains(char::is_whitespace)).map(Json::from),
+            Self::User => text
+                .filter(|name| !name.is_empty() && !name.contains(char::is_whitespace))
+                .map(Json::from),
             Self::Password => {
                 let key = text?.trim().to_owned();
-                STANDARD.decode(&key).is_ok_and(|bytes| bytes.len() >= SHORTEST_KEY).then(|| key.into())
+                STANDARD
+                    .decode(&key)
+                    .is_ok_and(|bytes| bytes.len() >= SHORTEST_KEY)
+                    .then(|| key.into())
             }
         }
     }
@@ -149,9 +180,17 @@ impl Shape {
             Self::Directory => "an absolute path with no `:` or `..`".into(),
             Self::Directories => "a list of absolute paths".into(),
             Self::Content => "a JSON object".into(),
-            Self::Choice(entries) if entries.is_single() => format!("one of `{}`", entries.listed.join("`, `")),
-            Self::Choice(Entries { listed, cardinality: (least, _), .. }) => {
-                let example = listed.first().map_or(String::new(), |entry| format!(", like `[{entry}]`"));
+            Self::Choice(entries) if entries.is_single() => {
+                format!("one of `{}`", entries.listed.join("`, `"))
+            }
+            Self::Choice(Entries {
+                listed,
+                cardinality: (least, _),
+                ..
+            }) => {
+                let example = listed
+                    .first()
+                    .map_or(String::new(), |entry| format!(", like `[{entry}]`"));
                 format!("a list of {least} or more texts{example}")
             }
             Self::User => "an account's name, without spaces".into(),

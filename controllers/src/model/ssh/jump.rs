@@ -17,22 +17,33 @@ impl Jump {
         if text.eq_ignore_ascii_case("none") {
             return Ok(Vec::new());
         }
-        let read = |hop: &str| Self::parse(hop.trim()).ok_or_else(|| format!("`{hop}` is not a jump host"));
+        let read = |hop: &str| {
+            Self::parse(hop.trim()).ok_or_else(|| format!("`{hop}` is not a jump host"))
+        };
         text.split(',').map(read).collect()
     }
 
     fn parse(text: &str) -> Option<Self> {
         let text = text.strip_prefix("ssh://").unwrap_or(text);
-        let (user, address) = text.rsplit_once('@').map_or((None, text), |(user, address)| (Some(user), address));
+        let (user, address) = text
+            .rsplit_once('@')
+            .map_or((None, text), |(user, address)| (Some(user), address));
         let (host, port) = match address.strip_prefix('[') {
             Some(bracketed) => bracketed.split_once(']')?,
             None => address.split_at(address.find(':').unwrap_or(address.len())),
         };
         let port = match port {
             "" => None,
-            port => Some(port.strip_prefix(':')?.parse().ok().filter(|port| *port != 0)?),
+            port => Some(
+                port.strip_prefix(':')?
+                    .parse()
+                    .ok()
+                    .filter(|port| *port != 0)?,
+            ),
         };
-        let is_word = |word: &str| !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c.is_control());
+        let is_word = |word: &str| {
+            !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c.is_control())
+        };
         (is_word(host) && user.is_none_or(is_word)).then(|| Self {
             user: user.map(Into::into),
             host: host.into(),

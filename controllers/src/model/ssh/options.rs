@@ -28,7 +28,10 @@ pub struct Destination<'a> {
 impl Destination<'_> {
     /// The lines to put after a config, where they count only if it has left them open.
     pub fn defaults(&self) -> String {
-        format!("\nHost *\nUser \"{}\"\nIdentityFile {UNSET}\nUserKnownHostsFile {UNSET}\n", self.default_user)
+        format!(
+            "\nHost *\nUser \"{}\"\nIdentityFile {UNSET}\nUserKnownHostsFile {UNSET}\n",
+            self.default_user
+        )
     }
 
     /// A config may hand these words to a shell. OpenSSH has refused the same ones since 9.6.
@@ -36,11 +39,18 @@ impl Destination<'_> {
         let is_unsafe = |word: &str, more: &str| {
             word.starts_with('-')
                 || word.ends_with('\\')
-                || word.contains(|c: char| c.is_control() || "'`\";&<>|(){}".contains(c) || more.contains(c))
+                || word.contains(|c: char| {
+                    c.is_control() || "'`\";&<>|(){}".contains(c) || more.contains(c)
+                })
         };
-        match [self.user.unwrap_or_default(), self.default_user].into_iter().find(|user| is_unsafe(user, "")) {
+        match [self.user.unwrap_or_default(), self.default_user]
+            .into_iter()
+            .find(|user| is_unsafe(user, ""))
+        {
             Some(user) => Err(format!("`{user}` is not a user's name")),
-            None if is_unsafe(self.name, "$\\ ") => Err(format!("`{}` is not a host's name", self.name)),
+            None if is_unsafe(self.name, "$\\ ") => {
+                Err(format!("`{}` is not a host's name", self.name))
+            }
             None => Ok(()),
         }
     }
@@ -58,13 +68,21 @@ impl Options {
     pub fn parse(output: &str) -> Self {
         let mut options = Self::default();
         for (name, value) in output.lines().filter_map(|line| line.split_once(' ')) {
-            options.values.entry(name.to_ascii_lowercase()).or_default().push(value.into());
+            options
+                .values
+                .entry(name.to_ascii_lowercase())
+                .or_default()
+                .push(value.into());
         }
         options
     }
 
     pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        let values = self.values.get(&name.to_ascii_lowercase()).into_iter().flatten();
+        let values = self
+            .values
+            .get(&name.to_ascii_lowercase())
+            .into_iter()
+            .flatten();
         values.map(String::as_str).filter(|value| *value != UNSET)
     }
 
@@ -74,7 +92,8 @@ impl Options {
 
     /// `none` counts as unset.
     pub(super) fn given(&self, name: &str) -> Option<&str> {
-        self.get(name).filter(|value| !value.eq_ignore_ascii_case("none"))
+        self.get(name)
+            .filter(|value| !value.eq_ignore_ascii_case("none"))
     }
 
     pub(super) fn is(&self, name: &str, values: &[&str]) -> bool {
@@ -90,7 +109,10 @@ impl Options {
         let mut files: Vec<String> = Vec::new();
         for word in self.get(name).into_iter().flat_map(|line| line.split(' ')) {
             let is_rooted = |path: &str| path.starts_with(['/', '~']);
-            match files.last_mut().filter(|last| is_rooted(last) && !is_rooted(word)) {
+            match files
+                .last_mut()
+                .filter(|last| is_rooted(last) && !is_rooted(word))
+            {
                 Some(last) => *last += &format!(" {word}"),
                 None => files.push(word.into()),
             }
@@ -99,7 +121,9 @@ impl Options {
     }
 
     pub(super) fn unfollowed(&self) -> impl Iterator<Item = String> {
-        let used = UNFOLLOWED.into_iter().filter(|(name, idle)| self.get(name).is_some_and(|value| value != *idle));
+        let used = UNFOLLOWED
+            .into_iter()
+            .filter(|(name, idle)| self.get(name).is_some_and(|value| value != *idle));
         used.map(|(name, _)| format!("adm cannot follow `{name}`"))
     }
 }

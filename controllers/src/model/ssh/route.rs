@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use super::jump::Jump;
 use super::options::{Destination, Options};
-use super::settings::{Agent, AgentSocket, Algorithms, DEFAULT_PORT, Family, Keys, Settings, Trust};
+use super::settings::{
+    Agent, AgentSocket, Algorithms, DEFAULT_PORT, Family, Keys, Settings, Trust,
+};
 use super::tokens::Tokens;
 use crate::model::host::SshAccess;
 
@@ -49,26 +51,49 @@ impl Client {
         match access.config_file.as_deref() {
             Some("none") => ConfigFiles::None,
             Some(path) => ConfigFiles::Only(self.path(path)),
-            None => ConfigFiles::Usual([self.path("~/.ssh/config"), self.system_config_file.clone()]),
+            None => {
+                ConfigFiles::Usual([self.path("~/.ssh/config"), self.system_config_file.clone()])
+            }
         }
     }
 
     pub fn route(&self, access: &SshAccess, ask: Ask) -> Result<Settings, String> {
         let (name, user) = (&access.hostname, access.user.as_deref());
-        let destination = Destination { name, user, port: access.port, default_user: DEFAULT_USER };
-        self.settings(&Hop { destination, jumps: access.proxy_jump.as_deref(), depth: 0 }, access, ask)
+        let destination = Destination {
+            name,
+            user,
+            port: access.port,
+            default_user: DEFAULT_USER,
+        };
+        self.settings(
+            &Hop {
+                destination,
+                jumps: access.proxy_jump.as_deref(),
+                depth: 0,
+            },
+            access,
+            ask,
+        )
     }
 
     fn path(&self, written: &str) -> PathBuf {
-        written.strip_prefix("~/").map_or_else(|| self.folder.join(written), |rest| self.home.join(rest))
+        written
+            .strip_prefix("~/")
+            .map_or_else(|| self.folder.join(written), |rest| self.home.join(rest))
     }
 
     /// Fills in each `${NAME}` that is set.
     fn with_variables(&self, text: &str) -> String {
         let mut pieces = text.split("${");
         let first = pieces.next().unwrap_or_default().to_owned();
-        let filled = |piece: &str| piece.split_once('}').and_then(|(name, rest)| Some((self.variable)(name)? + rest));
-        pieces.fold(first, |text, piece| text + &filled(piece).unwrap_or_else(|| format!("${{{piece}")))
+        let filled = |piece: &str| {
+            piece
+                .split_once('}')
+                .and_then(|(name, rest)| Some((self.variable)(name)? + rest))
+        };
+        pieces.fold(first, |text, piece| {
+            text + &filled(piece).unwrap_or_else(|| format!("${{{piece}"))
+        })
     }
 
     fn settings(&self, hop: &Hop, access: &SshAccess, ask: Ask) -> Result<Settings, String> {
@@ -76,13 +101,25 @@ impl Client {
         wanted.check()?;
         if hop.depth > MOST_JUMPS {
             let name = wanted.name;
-            return Err(format!("over {MOST_JUMPS} jump hosts, or a circle of them; give {name} `ProxyJump none`"));
+            return Err(format!(
+                "over {MOST_JUMPS} jump hosts, or a circle of them; give {name} `ProxyJump none`"
+            ));
         }
         let options = ask(wanted)?;
         let hostname = options.get("HostName").unwrap_or(wanted.name);
-        let port = wanted.port.or(options.get("Port").and_then(|port| port.parse().ok())).unwrap_or(DEFAULT_PORT);
-        let user = wanted.user.or(options.get("User")).unwrap_or(wanted.default_user);
-        let (alias, home, port_text) = (options.given("HostKeyAlias"), self.home.to_string_lossy(), port.to_string());
+        let port = wanted
+            .port
+            .or(options.get("Port").and_then(|port| port.parse().ok()))
+            .unwrap_or(DEFAULT_PORT);
+        let user = wanted
+            .user
+            .or(options.get("User"))
+            .unwrap_or(wanted.default_user);
+        let (alias, home, port_text) = (
+            options.given("HostKeyAlias"),
+            self.home.to_string_lossy(),
+            port.to_string(),
+        );
         let tokens = Tokens(&[
             ('d', &home),
             ('h', hostname),
@@ -100,7 +137,11 @@ impl Client {
             (None, Some(chain)) => Jump::chain(&tokens.expand(chain))?,
             (None, None) => Vec::new(),
         };
-        let proxy_command = if hop.jumps.is_none() { options.given("ProxyCommand") } else { None };
+        let proxy_command = if hop.jumps.is_none() {
+            options.given("ProxyCommand")
+        } else {
+            None
+        };
         if proxy_command.is_some() && options.is("ProxyUseFdpass", &["yes"]) {
             return Err("adm cannot follow `ProxyUseFdpass`".into());
         }
@@ -133,26 +174,74 @@ impl Client {
             algorithms: algorithms(&options),
             jump: self.last_jump(hop, &jumps, access, ask)?.map(Box::new),
             proxy_command: proxy_command.map(|command| tokens.expand(command)),
-            origin: options.blocks.iter().cloned().chain(options.unfollowed()).collect(),
+            origin: options
+                .blocks
+                .iter()
+                .cloned()
+                .chain(options.unfollowed())
+                .collect(),
         })
     }
 
-    fn last_jump(&self, hop: &Hop, jumps: &[Jump], access: &SshAccess, ask: Ask) -> Result<Option<Settings>, String> {
-        let Some((last, earlier)) = jumps.split_last() else { return Ok(None) };
+    fn last_jump(
+        &self,
+        hop: &Hop,
+        jumps: &[Jump],
+        access: &SshAccess,
+        ask: Ask,
+    ) -> Result<Option<Settings>, String> {
+        let Some((last, earlier)) = jumps.split_last() else {
+            return Ok(None);
+        };
         // ssh logs in to a jump host under the local name, and a config file counts on that.
-        let default_user = access.user.as_deref().filter(|_| access.proxy_jump.is_some()).unwrap_or(&self.user);
-        let destination = Destination { name: &last.host, user: last.user.as_deref(), port: last.port, default_user };
+        let default_user = access
+            .user
+            .as_deref()
+            .filter(|_| access.proxy_jump.is_some())
+            .unwrap_or(&self.user);
+        let destination = Destination {
+            name: &last.host,
+            user: last.user.as_deref(),
+            port: last.port,
+            default_user,
+        };
         let jumps = Some(earlier).filter(|earlier| !earlier.is_empty());
-        self.settings(&Hop { destination, jumps, depth: hop.depth + 1 }, access, ask).map(Some)
+        self.settings(
+            &Hop {
+                destination,
+                jumps,
+                depth: hop.depth + 1,
+            },
+            access,
+            ask,
+        )
+        .map(Some)
     }
 
-    fn keys(&self, hop: &Hop, access: &SshAccess, options: &Options, file: &dyn Fn(&str) -> PathBuf) -> Keys {
-        let listed = options.all("IdentityFile").filter(|name| *name != "none").map(file);
+    fn keys(
+        &self,
+        hop: &Hop,
+        access: &SshAccess,
+        options: &Options,
+        file: &dyn Fn(&str) -> PathBuf,
+    ) -> Keys {
+        let listed = options
+            .all("IdentityFile")
+            .filter(|name| *name != "none")
+            .map(file);
         let usual = USUAL_KEYS.map(|name| self.path(name));
-        let agent = |turn| if options.is("IdentitiesOnly", &["yes"]) { Agent::Never } else { turn };
+        let agent = |turn| {
+            if options.is("IdentitiesOnly", &["yes"]) {
+                Agent::Never
+            } else {
+                turn
+            }
+        };
         match access.key_file.as_deref().map(|name| self.path(name)) {
             Some(key) if hop.depth == 0 => Keys::Only(key),
-            _ if options.get("IdentityFile").is_some() => Keys::Any(listed.collect(), agent(Agent::Last)),
+            _ if options.get("IdentityFile").is_some() => {
+                Keys::Any(listed.collect(), agent(Agent::Last))
+            }
             Some(key) => Keys::Any([key].into_iter().chain(usual).collect(), agent(Agent::Last)),
             None => Keys::Any(usual.into(), agent(Agent::First)),
         }
@@ -163,7 +252,8 @@ impl Client {
             None | Some("SSH_AUTH_SOCK") => AgentSocket::Usual,
             Some("none") => AgentSocket::Off,
             Some(socket) => match socket.strip_prefix('$') {
-                Some(name) => (self.variable)(name).map_or(AgentSocket::Off, |path| AgentSocket::At(path.into())),
+                Some(name) => (self.variable)(name)
+                    .map_or(AgentSocket::Off, |path| AgentSocket::At(path.into())),
                 None => AgentSocket::At(self.path(socket)),
             },
         }
@@ -171,13 +261,25 @@ impl Client {
 
     /// The one that takes new keys, and the others.
     fn known_hosts_files(&self, access: &SshAccess, options: &Options) -> (PathBuf, Vec<PathBuf>) {
-        let own = match (&access.known_hosts_file, options.files("UserKnownHostsFile")) {
+        let own = match (
+            &access.known_hosts_file,
+            options.files("UserKnownHostsFile"),
+        ) {
             (Some(name), _) => vec![name.clone()],
             (None, listed) if listed.is_empty() => USUAL_KNOWN_HOSTS.map(Into::into).into(),
             (None, listed) => listed,
         };
-        let path = |name: String| if name == "none" { "/dev/null".into() } else { self.path(&name) };
-        let mut files = own.into_iter().chain(options.files("GlobalKnownHostsFile")).map(path);
+        let path = |name: String| {
+            if name == "none" {
+                "/dev/null".into()
+            } else {
+                self.path(&name)
+            }
+        };
+        let mut files = own
+            .into_iter()
+            .chain(options.files("GlobalKnownHostsFile"))
+            .map(path);
         (files.next().unwrap_or_default(), files.collect())
     }
 }
@@ -187,9 +289,10 @@ fn require_keys_allowed(options: &Options) -> Result<(), String> {
         return Err("`PubkeyAuthentication` is off, and adm logs in only with keys".into());
     }
     match options.list("PreferredAuthentications") {
-        Some(methods) if !methods.iter().any(|method| method == "publickey") => {
-            Err("`PreferredAuthentications` leaves out `publickey`, and adm logs in only with keys".into())
-        }
+        Some(methods) if !methods.iter().any(|method| method == "publickey") => Err(
+            "`PreferredAuthentications` leaves out `publickey`, and adm logs in only with keys"
+                .into(),
+        ),
         _ => Ok(()),
     }
 }
@@ -201,8 +304,13 @@ fn algorithms(options: &Options) -> Algorithms {
         macs: options.list("MACs"),
         host_keys: options.list("HostKeyAlgorithms"),
         // It had the second name before OpenSSH 8.5.
-        user_keys: options.list("PubkeyAcceptedAlgorithms").or(options.list("PubkeyAcceptedKeyTypes")),
+        user_keys: options
+            .list("PubkeyAcceptedAlgorithms")
+            .or(options.list("PubkeyAcceptedKeyTypes")),
         authority_signatures: options.list("CASignatureAlgorithms"),
-        least_rsa_bits: options.get("RequiredRSASize").and_then(|bits| bits.parse().ok()).unwrap_or(0),
+        least_rsa_bits: options
+            .get("RequiredRSASize")
+            .and_then(|bits| bits.parse().ok())
+            .unwrap_or(0),
     }
 }

@@ -99,11 +99,18 @@ impl Settings {
 
     /// The host as known_hosts spells it.
     pub fn known_as(&self) -> String {
-        self.trust.alias.as_ref().map_or_else(|| self.host(), |alias| alias.to_ascii_lowercase())
+        self.trust
+            .alias
+            .as_ref()
+            .map_or_else(|| self.host(), |alias| alias.to_ascii_lowercase())
     }
 
     /// The host as its certificate spells it.
     pub fn principal(&self) -> String {
-        self.trust.alias.as_ref().unwrap_or(&self.hostname).to_ascii_lowercase()
+        self.trust
+            .alias
+            .as_ref()
+            .unwrap_or(&self.hostname)
+            .to_ascii_lowercase()
     }
 }

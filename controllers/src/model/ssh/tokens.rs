@@ -8,7 +8,11 @@ impl Tokens<'_> {
         let mut expanded = String::new();
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
-            let token = self.0.iter().chain(&[('%', "%")]).find(|(name, _)| characters.peek() == Some(name));
+            let token = self
+                .0
+                .iter()
+                .chain(&[('%', "%")])
+                .find(|(name, _)| characters.peek() == Some(name));
             match token.filter(|_| character == '%') {
                 Some((_, value)) => {
                     expanded.push_str(value);

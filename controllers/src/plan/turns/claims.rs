@@ -7,7 +7,9 @@ use crate::model::names::{InstanceKey, QueueName};
 use crate::plan::step::Step;
 use crate::safety::stop;
 use crate::state::ledger::Ledger;
-use crate::state::operation::{Operation, OperationKind, OperationState, OperationStep, Purpose, StepState};
+use crate::state::operation::{
+    Operation, OperationKind, OperationState, OperationStep, Purpose, StepState,
+};
 use crate::state::queues::Priority;
 use crate::state::records::Record;
 use crate::state::world::World;
@@ -28,36 +30,90 @@ pub(crate) fn claimant_of(ledger: &Ledger, purpose: Purpose, key: InstanceKey) -
         Purpose::Requested(id) => ledger.operations.find(id).map(|operation| &operation.queue),
         _ => operations::declared_queue(ledger, key),
     };
-    (purpose, queue.filter(|queue| ledger.cluster.queues.is_leaf(queue)).cloned().unwrap_or_default())
+    (
+        purpose,
+        queue
+            .filter(|queue| ledger.cluster.queues.is_leaf(queue))
+            .cloned()
+            .unwrap_or_default(),
+    )
 }
 
 pub fn slots(world: &World<'_>) -> BTreeMap<Ipv4Addr, Slot> {
     let ledger = world.ledger;
-    let is_killed = ledger.operations.latest(Purpose::Drain).is_some_and(|drain| drain.state == OperationState::Killed);
-    let is_moving = |record: &&Record| !is_killed && record.batch().is_some_and(|batch| !batch.partitions.is_empty());
+    let is_killed = ledger
+        .operations
+        .latest(Purpose::Drain)
+        .is_some_and(|drain| drain.state == OperationState::Killed);
+    let is_moving = |record: &&Record| {
+        !is_killed
+            && record
+                .batch()
+                .is_some_and(|batch| !batch.partitions.is_empty())
+    };
     let draining = ledger
         .records
         .values()
         .filter(is_moving)
         .map(|record| record.applied.key)
         .filter(|key| !stop::is_down(world, *key));
-    let draining = draining
-        .map(|key| (key.ip, Slot { holder: "a drain".into(), claimant: claimant_of(ledger, Purpose::Drain, key) }));
-    let slot = |operation: &Operation, claimant| Slot { holder: format!("operation {}", operation.id), claimant };
-    let restarting = ledger
-        .operations
-        .gates()
-        .map(|(operation, step, _)| (step.key.ip, slot(operation, claimant_of(ledger, operation.purpose(), step.key))));
-    let lent = ledger.operations.loans().filter(|(_, ip, _)| ledger.records.servers_on(*ip).next().is_some());
-    let lent = lent.map(|(operation, ip, _)| (ip, slot(operation, (operation.purpose(), operation.queue.clone()))));
-    let stopped = ledger.records.values().filter(|record| record.stopped && record.applied.role().is_server());
-    let stopped = stopped.map(|it| {
-        (it.applied.key.ip, Slot { holder: "`adm stop`".into(), claimant: (Purpose::Repair, QueueName::default()) })
+    let draining = draining.map(|key| {
+        (
+            key.ip,
+            Slot {
+                holder: "a drain".into(),
+                claimant: claimant_of(ledger, Purpose::Drain, key),
+            },
+        )
     });
-    stopped.chain(draining).chain(restarting).chain(lent).collect()
+    let slot = |operation: &Operation, claimant| Slot {
+        holder: format!("operation {}", operation.id),
+        claimant,
+    };
+    let restarting = ledger.operations.gates().map(|(operation, step, _)| {
+        (
+            step.key.ip,
+            slot(
+                operation,
+                claimant_of(ledger, operation.purpose(), step.key),
+            ),
+        )
+    });
+    let lent = ledger
+        .operations
+        .loans()
+        .filter(|(_, ip, _)| ledger.records.servers_on(*ip).next().is_some());
+    let lent = lent.map(|(operation, ip, _)| {
+        (
+            ip,
+            slot(operation, (operation.purpose(), operation.queue.clone())),
+        )
+    });
+    let stopped = ledger
+        .records
+        .values()
+        .filter(|record| record.stopped && record.applied.role().is_server());
+    let stopped = stopped.map(|it| {
+        (
+            it.applied.key.ip,
+            Slot {
+                holder: "`adm stop`".into(),
+                claimant: (Purpose::Repair, QueueName::default()),
+            },
+        )
+    });
+    stopped
+        .chain(draining)
+        .chain(restarting)
+        .chain(lent)
+        .collect()
 }
 
-pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step]) -> (Vec<Claimant>, Vec<Claim>) {
+pub fn claims(
+    world: &World<'_>,
+    slots: &BTreeMap<Ipv4Addr, Slot>,
+    steps: &[Step],
+) -> (Vec<Claimant>, Vec<Claim>) {
     let ledger = world.ledger;
     let mut wanted: BTreeMap<Claimant, BTreeSet<Ipv4Addr>> = BTreeMap::new();
     for (step, purpose) in steps.iter().filter_map(|step| Some((step, step.purpose?))) {
@@ -66,12 +122,19 @@ pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step
             .or_default()
             .extend((!step.is_held()).then_some(step.key.ip));
     }
-    for operation in ledger.operations.open().filter(|operation| matches!(operation.purpose(), Purpose::Requested(_))) {
+    for operation in ledger
+        .operations
+        .open()
+        .filter(|operation| matches!(operation.purpose(), Purpose::Requested(_)))
+    {
         let asks = match &operation.program {
             Some(program) if operation.state != OperationState::Paused => &program.asks[..],
             _ => &[],
         };
-        wanted.entry((operation.purpose(), operation.queue.clone())).or_default().extend(asks);
+        wanted
+            .entry((operation.purpose(), operation.queue.clone()))
+            .or_default()
+            .extend(asks);
     }
     for (ip, slot) in slots {
         wanted.entry(slot.claimant.clone()).or_default().remove(ip);
@@ -80,19 +143,39 @@ pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step
 
     let next_id = ledger.operations.last().map_or(1, |last| last.id + 1);
     // One that this plan will open gets the id that it will have, and a rollout is opened before a drain.
-    let opens_rollout = wanted.keys().any(|(purpose, _)| *purpose == Purpose::Rollout)
-        && !ledger.operations.latest(Purpose::Rollout).is_some_and(Operation::is_open);
+    let opens_rollout = wanted
+        .keys()
+        .any(|(purpose, _)| *purpose == Purpose::Rollout)
+        && !ledger
+            .operations
+            .latest(Purpose::Rollout)
+            .is_some_and(Operation::is_open);
     let claim = |(claimant, hosts): (&Claimant, &BTreeSet<Ipv4Addr>)| {
-        let (purpose, used) = (claimant.0, slots.values().filter(|slot| slot.claimant == *claimant).count() as u64);
-        let operation = ledger.operations.latest(purpose).filter(|operation| operation.is_open() || used > 0);
-        let is_persons = operation
-            .filter(|it| matches!(it.kind, OperationKind::Restart | OperationKind::Stop | OperationKind::Maintenance));
+        let (purpose, used) = (
+            claimant.0,
+            slots
+                .values()
+                .filter(|slot| slot.claimant == *claimant)
+                .count() as u64,
+        );
+        let operation = ledger
+            .operations
+            .latest(purpose)
+            .filter(|operation| operation.is_open() || used > 0);
+        let is_persons = operation.filter(|it| {
+            matches!(
+                it.kind,
+                OperationKind::Restart | OperationKind::Stop | OperationKind::Maintenance
+            )
+        });
         let is_taken = |step: &OperationStep| {
             step.state != StepState::Pending && claimant_of(ledger, purpose, step.key) == *claimant
         };
         Claim {
-            operation: operation
-                .map_or(next_id + u64::from(purpose == Purpose::Drain && opens_rollout), |operation| operation.id),
+            operation: operation.map_or(
+                next_id + u64::from(purpose == Purpose::Drain && opens_rollout),
+                |operation| operation.id,
+            ),
             queue: claimant.1.clone(),
             user: is_persons.map(|operation| operation.owner.as_str().into()),
             group: operation.and_then(|operation| operation.group.clone()),
@@ -100,11 +183,15 @@ pub fn claims(world: &World<'_>, slots: &BTreeMap<Ipv4Addr, Slot>, steps: &[Step
             submitted: operation.map_or(world.now, |operation| operation.started),
             has_begun: used > 0
                 || operation.is_some_and(|it| {
-                    it.program.as_ref().is_some_and(|program| program.launched) || it.steps.iter().any(is_taken)
+                    it.program.as_ref().is_some_and(|program| program.launched)
+                        || it.steps.iter().any(is_taken)
                 }),
             used,
             wanted: hosts.len() as u64,
         }
     };
-    (wanted.keys().cloned().collect(), wanted.iter().map(claim).collect())
+    (
+        wanted.keys().cloned().collect(),
+        wanted.iter().map(claim).collect(),
+    )
 }

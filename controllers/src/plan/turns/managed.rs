@@ -19,18 +19,38 @@ pub fn sort(world: &World<'_>, steps: &mut [Step], order: &[Role]) {
     // Dead nodes go first, as the others wait for them; then empty ones, lest they be given what leaves another.
     // Then a drain that has begun is finished.
     let among_drains = |step: &Step| {
-        let record = if step.action == Action::Drain { world.ledger.records.get(&step.key) } else { None };
-        record.map(|record| (!stop::is_down(world, step.key), !record.holding.is_empty(), record.drain.is_none()))
+        let record = if step.action == Action::Drain {
+            world.ledger.records.get(&step.key)
+        } else {
+            None
+        };
+        record.map(|record| {
+            (
+                !stop::is_down(world, step.key),
+                !record.holding.is_empty(),
+                record.drain.is_none(),
+            )
+        })
     };
     let position = |step: &Step| order.iter().position(|role| *role == step.role);
-    steps.sort_by_key(|step| (step.purpose, position(step), Some(step.key) == leader, among_drains(step), step.key));
+    steps.sort_by_key(|step| {
+        (
+            step.purpose,
+            position(step),
+            Some(step.key) == leader,
+            among_drains(step),
+            step.key,
+        )
+    });
 }
 
 impl Turns<'_> {
     /// `claim` is `None` for a step that waits in no queue.
     pub(super) fn consider(&mut self, mut step: Step, claim: Option<usize>) {
         let handover = self.judge(&mut step, claim);
-        step.blocked.iter().for_each(|block| self.note_wait(claim, block));
+        step.blocked
+            .iter()
+            .for_each(|block| self.note_wait(claim, block));
         self.taken.extend(handover.into_iter().chain([step]));
     }
 
@@ -42,8 +62,11 @@ impl Turns<'_> {
             return None;
         }
         // A restart that waits for its own disks to drain may take days, and holds nobody back.
-        let drops_disks =
-            self.world.ledger.wanted(step.key).is_some_and(|new| record.applied.disks_beyond(new).count() > 0);
+        let drops_disks = self
+            .world
+            .ledger
+            .wanted(step.key)
+            .is_some_and(|new| record.applied.disks_beyond(new).count() > 0);
         let awaits_drain = step.action == Action::Restart && step.work.is_none() && drops_disks;
         let mut handover = None;
         if let Err(block) = self.verdict(step, purpose, claim, record) {
@@ -51,7 +74,8 @@ impl Turns<'_> {
         } else if step.work.is_some() {
             self.give_turn(step, purpose, claim);
             let replicas = self.replicas.get(&step.role)?;
-            if let Some((_, Work::Launch { heirs, .. } | Work::Stop { heirs, .. })) = &mut step.work {
+            if let Some((_, Work::Launch { heirs, .. } | Work::Stop { heirs, .. })) = &mut step.work
+            {
                 *heirs = heirs::of(&self.world, replicas, record);
             }
             handover = masters::hand_over_before(&self.world, step, replicas);
@@ -63,13 +87,24 @@ impl Turns<'_> {
         handover
     }
 
-    fn verdict(&mut self, step: &Step, purpose: Purpose, claim: Option<usize>, record: &Record) -> Result<(), Block> {
+    fn verdict(
+        &mut self,
+        step: &Step,
+        purpose: Purpose,
+        claim: Option<usize>,
+        record: &Record,
+    ) -> Result<(), Block> {
         let (world, key) = (self.world, step.key);
-        if step.work.is_some() && world.ledger.operations.loan(key.ip).is_none() && self.lent.contains(&key) {
+        if step.work.is_some()
+            && world.ledger.operations.loan(key.ip).is_none()
+            && self.lent.contains(&key)
+        {
             return Err(Block::after(format!("the loan of {}", step.host)));
         }
         let disturbance = match step.work.as_ref().map(|(_, work)| work.calls()) {
-            Some([Call::Drain { partitions, .. }]) if !partitions.is_empty() => Disturbance::Move(partitions),
+            Some([Call::Drain { partitions, .. }]) if !partitions.is_empty() => {
+                Disturbance::Move(partitions)
+            }
             _ if step.is_held()
                 || step.is_blocked_by(Reason::Lent)
                 || !matches!(step.action, Action::Restart | Action::Stop) =>
@@ -78,14 +113,20 @@ impl Turns<'_> {
             }
             _ => Disturbance::Restart,
         };
-        let replicas = self.replicas.get(&step.role).ok_or_else(|| Block::checking("the partitions"))?;
+        let replicas = self
+            .replicas
+            .get(&step.role)
+            .ok_or_else(|| Block::checking("the partitions"))?;
         let objections = stop::ok_to_stop(&world, replicas, record, disturbance).err();
-        let safety = objections.as_ref().map_or(Ok(()), |objections| Err(objections.block(&world, replicas)));
+        let safety = objections
+            .as_ref()
+            .map_or(Ok(()), |objections| Err(objections.block(&world, replicas)));
         if !safety.as_ref().is_err_and(Block::is_hold) {
             self.require_consent(&[key])?;
         }
         // One that is on its way back has its turn already, and an override takes it.
-        let has_turn = record.waived.is_some() || self.restarting.iter().any(|(_, other)| *other == key);
+        let has_turn =
+            record.waived.is_some() || self.restarting.iter().any(|(_, other)| *other == key);
         if safety.as_ref().is_err_and(Block::is_hold) || step.work.is_some() && has_turn {
             return safety.and_then(|()| self.pass_write_gate(step, purpose));
         } else if step.work.is_none() {
@@ -93,14 +134,24 @@ impl Turns<'_> {
         }
         // To replace what is dead is a repair, and takes nothing from anybody.
         let is_dead = stop::is_down(&world, key);
-        claim.filter(|_| !is_dead).map_or(Ok(()), |claim| self.schedule.require_admitted(claim))?;
-        if let Some(before) = self.comes_before(step, purpose).or_else(|| self.canary_before(record, purpose)) {
+        claim
+            .filter(|_| !is_dead)
+            .map_or(Ok(()), |claim| self.schedule.require_admitted(claim))?;
+        if let Some(before) = self
+            .comes_before(step, purpose)
+            .or_else(|| self.canary_before(record, purpose))
+        {
             let is_others = purpose == Purpose::Drain && !self.ahead.contains(&(purpose, before));
-            let objections = stop::Objections(vec![stop::Objection::ReplicaDown(before, Default::default())]);
+            let objections = stop::Objections(vec![stop::Objection::ReplicaDown(
+                before,
+                Default::default(),
+            )]);
             is_others.then(|| self.note_objections(purpose, claim, &[key], &objections));
             return Err(Block::after(world.ledger.records.label(before)));
         }
-        objections.iter().for_each(|objections| self.note_objections(purpose, claim, &[key], objections));
+        objections
+            .iter()
+            .for_each(|objections| self.note_objections(purpose, claim, &[key], objections));
         safety?;
         if is_dead {
             return Ok(());
@@ -113,7 +164,12 @@ impl Turns<'_> {
     }
 
     fn comes_before(&self, step: &Step, purpose: Purpose) -> Option<InstanceKey> {
-        let mut own = self.restarting.iter().chain(&self.ahead).filter(|(of, _)| *of == purpose).map(|(_, key)| *key);
+        let mut own = self
+            .restarting
+            .iter()
+            .chain(&self.ahead)
+            .filter(|(of, _)| *of == purpose)
+            .map(|(_, key)| *key);
         if purpose == Purpose::Drain {
             let mut others = own
                 .chain(self.restarting.iter().map(|(_, key)| *key))
@@ -121,8 +177,16 @@ impl Turns<'_> {
             return others.find(|other| stop::overlaps(&self.world, *other, step.key));
         }
         let position = |role| self.order.iter().position(|other| *other == role);
-        let leads = self.world.observed.masters().is_some_and(|masters| masters.leader == Some(step.key));
-        let fellows = self.restarting.iter().map(|(_, key)| *key).filter(|key| key.role == step.role);
+        let leads = self
+            .world
+            .observed
+            .masters()
+            .is_some_and(|masters| masters.leader == Some(step.key));
+        let fellows = self
+            .restarting
+            .iter()
+            .map(|(_, key)| *key)
+            .filter(|key| key.role == step.role);
         let is_earlier = |other: &InstanceKey| match purpose {
             _ if other.role == step.role => leads,
             Purpose::Repair => false,
@@ -145,23 +209,36 @@ impl Turns<'_> {
             .filter(|operation| operation.is_open())
             .into_iter()
             .flat_map(|it| &it.steps);
-        let through = steps.filter(|step| step.action == Action::Restart && step.state == StepState::Done);
+        let through =
+            steps.filter(|step| step.action == Action::Restart && step.state == StepState::Done);
         let is_trying = purpose == Purpose::Rollout
             && through.filter(|step| is_sibling(&step.key)).count() < self.world.rollout().canary;
-        self.restarting.iter().filter(|(of, _)| is_trying && *of == purpose).map(|(_, key)| *key).find(is_sibling)
+        self.restarting
+            .iter()
+            .filter(|(of, _)| is_trying && *of == purpose)
+            .map(|(_, key)| *key)
+            .find(is_sibling)
     }
 
     fn give_turn(&mut self, step: &mut Step, purpose: Purpose, claim: Option<usize>) {
         let moves_nothing = step.moves.is_some_and(|moves| moves.partitions == 0);
         if !moves_nothing && !stop::is_down(&self.world, step.key) {
             let claimant = claims::claimant_of(self.world.ledger, purpose, step.key);
-            step.charge = self.take_slot(claimant, claim, step.key.ip, format!("the next {}", step.action));
+            step.charge = self.take_slot(
+                claimant,
+                claim,
+                step.key.ip,
+                format!("the next {}", step.action),
+            );
         }
         match step.action {
             Action::Restart | Action::Stop => self.restarting.push((purpose, step.key)),
             _ => self.moving.extend((!moves_nothing).then_some(step.key)),
         }
-        self.replicas.get_mut(&step.role).into_iter().for_each(|replicas| replicas.stop(step.key));
+        self.replicas
+            .get_mut(&step.role)
+            .into_iter()
+            .for_each(|replicas| replicas.stop(step.key));
         self.writes.stop(step.key);
     }
 }

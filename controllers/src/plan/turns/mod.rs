@@ -78,14 +78,22 @@ pub fn take_turns(
     managed::sort(world, &mut steps, order);
     let slots = claims::slots(world);
     let (claimants, claims) = claims::claims(world, &slots, &steps);
-    let has_programs =
-        ledger.operations.programs().any(|(_, program)| !program.asks.is_empty() || !program.loans.is_empty());
-    let roles: BTreeSet<_> =
-        steps.iter().map(|step| step.role).chain(Role::ALL.into_iter().filter(|_| has_programs)).collect();
+    let has_programs = ledger
+        .operations
+        .programs()
+        .any(|(_, program)| !program.asks.is_empty() || !program.loans.is_empty());
+    let roles: BTreeSet<_> = steps
+        .iter()
+        .map(|step| step.role)
+        .chain(Role::ALL.into_iter().filter(|_| has_programs))
+        .collect();
     let mut turns = Turns {
         world: *world,
         order,
-        replicas: roles.into_iter().map(|role| (role, Replicas::of(world, role))).collect(),
+        replicas: roles
+            .into_iter()
+            .map(|role| (role, Replicas::of(world, role)))
+            .collect(),
         writes: Writes::of(world),
         missed: BTreeSet::new(),
         slots,
@@ -101,24 +109,38 @@ pub fn take_turns(
         ),
         claimants,
         reserved: BTreeMap::new(),
-        restarting: ledger.operations.gates().map(|(operation, step, _)| (operation.purpose(), step.key)).collect(),
+        restarting: ledger
+            .operations
+            .gates()
+            .map(|(operation, step, _)| (operation.purpose(), step.key))
+            .collect(),
         moving: Vec::new(),
         lent: ledger.lent_instances().collect(),
         ahead: Vec::new(),
         changing,
         taken: Vec::new(),
-        outcome: Outcome { memory: ledger.cluster.turns.clone(), ..Outcome::default() },
+        outcome: Outcome {
+            memory: ledger.cluster.turns.clone(),
+            ..Outcome::default()
+        },
     };
     turns.find_outages(&steps);
     turns.tend_programs();
-    let (mut urgent, steps): (Vec<_>, Vec<_>) =
-        steps.into_iter().partition(|step| step.purpose <= Some(Purpose::Repair) || is_overdue(world, step));
+    let (mut urgent, steps): (Vec<_>, Vec<_>) = steps
+        .into_iter()
+        .partition(|step| step.purpose <= Some(Purpose::Repair) || is_overdue(world, step));
     urgent.drain(..).for_each(|step| turns.consider(step, None));
     turns.follow_queues(steps);
     turns.keep_drains_steered();
 
-    let kept_waiting: Vec<_> = turns.kept_waiting.iter().map(|hosts| hosts.len() as u64).collect();
-    turns.schedule.remember(&kept_waiting, &mut turns.outcome.memory);
+    let kept_waiting: Vec<_> = turns
+        .kept_waiting
+        .iter()
+        .map(|hosts| hosts.len() as u64)
+        .collect();
+    turns
+        .schedule
+        .remember(&kept_waiting, &mut turns.outcome.memory);
     turns.outcome.queues = turns.schedule.report(&turns.first_waits);
     (turns.taken, turns.outcome)
 }
@@ -127,19 +149,34 @@ impl Turns<'_> {
     fn follow_queues(&mut self, steps: Vec<Step>) {
         let ledger = self.world.ledger;
         let mut lines: BTreeMap<Purpose, VecDeque<(Option<usize>, Want)>> = BTreeMap::new();
-        for (purpose, step) in steps.into_iter().filter_map(|step| Some((step.purpose?, step))) {
+        for (purpose, step) in steps
+            .into_iter()
+            .filter_map(|step| Some((step.purpose?, step)))
+        {
             let claim = self.claim_of(&claims::claimant_of(ledger, purpose, step.key));
-            lines.entry(purpose).or_default().push_back((claim, Want::Step(step.into())));
+            lines
+                .entry(purpose)
+                .or_default()
+                .push_back((claim, Want::Step(step.into())));
         }
         for (operation, program) in ledger.operations.programs() {
             let claim = self.claim_of(&(operation.purpose(), operation.queue.clone()));
-            let asks = program.asks.iter().filter(|ip| !program.loans.contains_key(ip));
-            lines.entry(operation.purpose()).or_default().extend(asks.map(|ip| (claim, Want::Host(*ip))));
+            let asks = program
+                .asks
+                .iter()
+                .filter(|ip| !program.loans.contains_key(ip));
+            lines
+                .entry(operation.purpose())
+                .or_default()
+                .extend(asks.map(|ip| (claim, Want::Host(*ip))));
         }
         let (mut order, mut slots) = (self.schedule.order(), self.slots.len());
         loop {
-            let mut next =
-                |claim: &usize| lines.get_mut(&self.claimants[*claim].0)?.pop_front_if(|(own, _)| *own == Some(*claim));
+            let mut next = |claim: &usize| {
+                lines
+                    .get_mut(&self.claimants[*claim].0)?
+                    .pop_front_if(|(own, _)| *own == Some(*claim))
+            };
             match order.iter().find_map(&mut next) {
                 Some((claim, Want::Step(step))) => self.consider(*step, claim),
                 Some((Some(claim), Want::Host(ip))) => self.consider_loan(claim, ip),
@@ -170,24 +207,52 @@ impl Turns<'_> {
             })
         };
         let others = self.reserved.iter().filter(|(of, _)| **of != purpose);
-        let reserved = others
-            .into_iter()
-            .find_map(|(of, reserved)| reserved.keys.iter().find(|key| clash(key, *of == Purpose::Drain)));
-        let first = reserved.or_else(|| self.moving.iter().find(|key| purpose != Purpose::Drain && clash(key, true)));
-        first.map_or(Ok(()), |key| Err(Block::after(world.ledger.records.label(*key))))
+        let reserved = others.into_iter().find_map(|(of, reserved)| {
+            reserved
+                .keys
+                .iter()
+                .find(|key| clash(key, *of == Purpose::Drain))
+        });
+        let first = reserved.or_else(|| {
+            self.moving
+                .iter()
+                .find(|key| purpose != Purpose::Drain && clash(key, true))
+        });
+        first.map_or(Ok(()), |key| {
+            Err(Block::after(world.ledger.records.label(*key)))
+        })
     }
 
     /// Passes if the host may be disturbed now, as far as the slots and the queues go.
-    fn require_slot(&mut self, purpose: Purpose, claim: Option<usize>, ip: Ipv4Addr) -> Result<(), Block> {
+    fn require_slot(
+        &mut self,
+        purpose: Purpose,
+        claim: Option<usize>,
+        ip: Ipv4Addr,
+    ) -> Result<(), Block> {
         let needs_slot = !self.slots.contains_key(&ip);
-        let kept = self.reserved.iter().filter(|(of, reserved)| **of != purpose && reserved.has_slot).count();
+        let kept = self
+            .reserved
+            .iter()
+            .filter(|(of, reserved)| **of != purpose && reserved.has_slot)
+            .count();
         let verdict = if needs_slot && self.slots.len() >= self.budget {
-            let holders = list(self.slots.iter().map(|(ip, slot)| format!("{} on {ip}", slot.holder)));
-            let message =
-                format!("waiting for a slot: {} of {} are taken, by {holders}", self.slots.len(), self.budget);
-            Err(Block::wait(Reason::NoSlot, message).with_hint("raise `rollout.maxUnavailable`, or run `adm op kill`"))
+            let holders = list(
+                self.slots
+                    .iter()
+                    .map(|(ip, slot)| format!("{} on {ip}", slot.holder)),
+            );
+            let message = format!(
+                "waiting for a slot: {} of {} are taken, by {holders}",
+                self.slots.len(),
+                self.budget
+            );
+            Err(Block::wait(Reason::NoSlot, message)
+                .with_hint("raise `rollout.maxUnavailable`, or run `adm op kill`"))
         } else if needs_slot && self.slots.len() + kept >= self.budget {
-            Err(Block::checking("whether an operation whose turn comes first can go"))
+            Err(Block::checking(
+                "whether an operation whose turn comes first can go",
+            ))
         } else {
             Ok(())
         };
@@ -200,13 +265,21 @@ impl Turns<'_> {
         verdict.and(permitted)
     }
 
-    fn take_slot(&mut self, claimant: Claimant, claim: Option<usize>, ip: Ipv4Addr, holder: String) -> Charge {
+    fn take_slot(
+        &mut self,
+        claimant: Claimant,
+        claim: Option<usize>,
+        ip: Ipv4Addr,
+        holder: String,
+    ) -> Charge {
         if self.slots.contains_key(&ip) {
             return Charge::default();
         }
         self.reserved.remove(&claimant.0);
         self.slots.insert(ip, Slot { holder, claimant });
-        claim.map(|claim| self.schedule.take(claim)).unwrap_or_default()
+        claim
+            .map(|claim| self.schedule.take(claim))
+            .unwrap_or_default()
     }
 
     /// Keeps the way clear for a stop that only other operations, or old evidence, prevent.
@@ -227,11 +300,17 @@ impl Turns<'_> {
             _ => false,
         };
         let is_on_purpose = |objection: &Objection| match objection {
-            Objection::ReplicaDown(peer, _) | Objection::Draining(peer, _) => self.slots.contains_key(&peer.ip),
+            Objection::ReplicaDown(peer, _) | Objection::Draining(peer, _) => {
+                self.slots.contains_key(&peer.ip)
+            }
             Objection::Unwell(_) | Objection::LastGateway => !self.slots.is_empty(),
             _ => false,
         };
-        if !objections.0.iter().all(|it| is_stale(it) || is_on_purpose(it)) {
+        if !objections
+            .0
+            .iter()
+            .all(|it| is_stale(it) || is_on_purpose(it))
+        {
             return;
         }
         let Some(first) = keys.first() else {
@@ -246,13 +325,20 @@ impl Turns<'_> {
             && claim.is_none_or(|claim| self.schedule.permit(claim, true).is_ok())
             && self.require_unreserved(purpose, keys).is_ok()
         {
-            self.reserved.entry(purpose).or_insert_with(|| Reservation { keys: keys.to_vec(), has_slot });
+            self.reserved.entry(purpose).or_insert_with(|| Reservation {
+                keys: keys.to_vec(),
+                has_slot,
+            });
         }
     }
 
     fn note_wait(&mut self, claim: Option<usize>, block: &Block) {
-        let Some(first) = claim.map(|claim| &mut self.first_waits[claim]) else { return };
-        if first.as_ref().is_none_or(|first| first.reason == Reason::AwaitingTurn && block.reason != first.reason) {
+        let Some(first) = claim.map(|claim| &mut self.first_waits[claim]) else {
+            return;
+        };
+        if first.as_ref().is_none_or(|first| {
+            first.reason == Reason::AwaitingTurn && block.reason != first.reason
+        }) {
             *first = Some(block.clone());
         }
     }

@@ -20,16 +20,29 @@ use crate::state::world::World;
 
 /// What is down already takes nothing away, though one lost probe does not show that. An override lifts the gate.
 fn is_gated(world: &World<'_>, record: &Record) -> bool {
-    record.waived.is_none() && !world.is_stopped(record) && !stop::is_down(world, record.applied.key)
+    record.waived.is_none()
+        && !world.is_stopped(record)
+        && !stop::is_down(world, record.applied.key)
 }
 
 impl Turns<'_> {
     fn is_gated_datanode(&self, key: InstanceKey) -> bool {
-        key.role == Role::DataNode && self.world.ledger.records.get(&key).is_some_and(|it| is_gated(&self.world, it))
+        key.role == Role::DataNode
+            && self
+                .world
+                .ledger
+                .records
+                .get(&key)
+                .is_some_and(|it| is_gated(&self.world, it))
     }
 
     fn gated_datanodes_on(&self, ip: Ipv4Addr) -> Vec<InstanceKey> {
-        let on_host = self.world.ledger.records.on_host(ip).map(|record| record.applied.key);
+        let on_host = self
+            .world
+            .ledger
+            .records
+            .on_host(ip)
+            .map(|record| record.applied.key);
         on_host.filter(|key| self.is_gated_datanode(*key)).collect()
     }
 
@@ -40,29 +53,49 @@ impl Turns<'_> {
         // A node that is on its way, or not seen, keeps its consent.
         for consent in &ledger.cluster.approved {
             if let Consent::Downtime(key) = consent
-                && ledger.records.get(key).is_some_and(|record| health::serving(&world, record).is_err())
+                && ledger
+                    .records
+                    .get(key)
+                    .is_some_and(|record| health::serving(&world, record).is_err())
             {
                 outages.entry(*key).or_default();
             }
         }
-        for step in steps.iter().filter(|step| step.role == Role::DataNode && step.disturbs()) {
+        for step in steps
+            .iter()
+            .filter(|step| step.role == Role::DataNode && step.disturbs())
+        {
             let is_due = !step.is_held() || step.is_blocked_by(Reason::AwaitingApproval);
             // Replicas that are down already are brought back without asking.
-            let lacks_replicas = world.track(step.key).is_some_and(|track| !track.missing().is_empty());
+            let lacks_replicas = world
+                .track(step.key)
+                .is_some_and(|track| !track.missing().is_empty());
             let is_due = is_due && !(step.purpose == Some(Purpose::Repair) && lacks_replicas);
-            let volumes = (is_due && self.is_gated_datanode(step.key)).then(|| self.writes.outage(&[step.key]));
-            outages.entry(step.key).or_default().extend(volumes.into_iter().flatten());
+            let volumes = (is_due && self.is_gated_datanode(step.key))
+                .then(|| self.writes.outage(&[step.key]));
+            outages
+                .entry(step.key)
+                .or_default()
+                .extend(volumes.into_iter().flatten());
         }
-        for ip in ledger.operations.programs().flat_map(|(_, program)| &program.asks) {
+        for ip in ledger
+            .operations
+            .programs()
+            .flat_map(|(_, program)| &program.asks)
+        {
             let leaving = self.gated_datanodes_on(*ip);
             let volumes = self.writes.outage(&leaving);
-            leaving.iter().for_each(|key| outages.entry(*key).or_default().extend(volumes.clone()));
+            leaving
+                .iter()
+                .for_each(|key| outages.entry(*key).or_default().extend(volumes.clone()));
         }
         self.outcome.outages = outages;
     }
 
     pub(super) fn require_consent(&self, leaving: &[InstanceKey]) -> Result<(), Block> {
-        leaving.iter().try_for_each(|key| outage::require_consent(&self.world, *key, &self.outcome.outages))
+        leaving
+            .iter()
+            .try_for_each(|key| outage::require_consent(&self.world, *key, &self.outcome.outages))
     }
 
     /// For a restart, a stop or a batch of moves. While it waits, it keeps its turn.
@@ -73,7 +106,10 @@ impl Turns<'_> {
         let leaving = [step.key];
         let verdict = match step.action {
             Action::Drain => self.require_steered(&leaving),
-            _ => self.writes.require_known_spares(&leaving).map_err(|lack| self.mend(&leaving, lack)),
+            _ => self
+                .writes
+                .require_known_spares(&leaving)
+                .map_err(|lack| self.mend(&leaving, lack)),
         };
         verdict.inspect_err(|_| self.keep_turn(purpose, &leaving))
     }
@@ -81,8 +117,13 @@ impl Turns<'_> {
     /// A loan begins once the spares are writable. The clients learn of them while the host is steered.
     pub(super) fn require_spares(&mut self, purpose: Purpose, ip: Ipv4Addr) -> Result<(), Block> {
         let leaving = self.gated_datanodes_on(ip);
-        let lack = if leaving.is_empty() { None } else { self.writes.require_spares(&leaving).err() };
-        lack.map_or(Ok(()), |lack| Err(self.mend(&leaving, lack))).inspect_err(|_| self.keep_turn(purpose, &leaving))
+        let lack = if leaving.is_empty() {
+            None
+        } else {
+            self.writes.require_spares(&leaving).err()
+        };
+        lack.map_or(Ok(()), |lack| Err(self.mend(&leaving, lack)))
+            .inspect_err(|_| self.keep_turn(purpose, &leaving))
     }
 
     /// Passes once the host may fall silent: no client writes to its nodes, or takes one of them for a leader.
@@ -93,15 +134,28 @@ impl Turns<'_> {
         if !self.writes.outage(&leaving).is_empty() {
             return verdict;
         }
-        let nodes = world.ledger.records.on_host(ip).filter(|it| it.applied.role().is_node() && is_gated(&world, it));
+        let nodes = world
+            .ledger
+            .records
+            .on_host(ip)
+            .filter(|it| it.applied.role().is_node() && is_gated(&world, it));
         for record in nodes {
             let (node, replicas) = (&record.applied, self.replicas.get(&record.applied.role()));
             if leaders::must_hand_over(&world, node.key) {
-                let work = Work::HandOver { heirs: replicas.and_then(|it| heirs::of(&world, it, record)) };
-                self.taken.push(Step::new(Action::Handover, node, "it leads partitions", Ok(work)));
+                let work = Work::HandOver {
+                    heirs: replicas.and_then(|it| heirs::of(&world, it, record)),
+                };
+                self.taken.push(Step::new(
+                    Action::Handover,
+                    node,
+                    "it leads partitions",
+                    Ok(work),
+                ));
             }
             verdict = match (verdict, leaders::require_forgotten(&world, node.key, since)) {
-                (Err(first), Err(second)) if first.left.is_some() && second.left > first.left => Err(second),
+                (Err(first), Err(second)) if first.left.is_some() && second.left > first.left => {
+                    Err(second)
+                }
                 (first, second) => first.and(second),
             };
         }
@@ -113,18 +167,29 @@ impl Turns<'_> {
         if leaving.is_empty() {
             return Ok(());
         }
-        self.writes.require_spares(leaving).map(drop).map_err(|lack| self.mend(leaving, lack))?;
+        self.writes
+            .require_spares(leaving)
+            .map(drop)
+            .map_err(|lack| self.mend(leaving, lack))?;
         if self.writes.can_steer(leaving) {
             self.outcome.steered.extend(leaving);
             leaving.iter().for_each(|key| self.writes.stop(*key));
-            let steps: Vec<_> = leaving.iter().filter_map(|key| preparation::steer(&self.world, *key)).collect();
+            let steps: Vec<_> = leaving
+                .iter()
+                .filter_map(|key| preparation::steer(&self.world, *key))
+                .collect();
             if !steps.is_empty() {
                 self.taken.extend(steps);
-                return Err(Block::wait(Reason::AwaitingClients, "writes are being steered off it"));
+                return Err(Block::wait(
+                    Reason::AwaitingClients,
+                    "writes are being steered off it",
+                ));
             }
             self.writes.require_forgotten(leaving)?;
         }
-        self.writes.require_known_spares(leaving).map_err(|lack| self.mend(leaving, lack))
+        self.writes
+            .require_known_spares(leaving)
+            .map_err(|lack| self.mend(leaving, lack))
     }
 
     /// Takes the step that ends `lack`, if there is one. Gives what to wait for.
@@ -137,36 +202,67 @@ impl Turns<'_> {
             }
             // Two hosts that are read-only at once may leave too few for a partition.
             Lack::Partitions(_)
-                if self.taken.iter().any(|step| step.action == Action::Prepare && step.work.is_some()) =>
+                if self
+                    .taken
+                    .iter()
+                    .any(|step| step.action == Action::Prepare && step.work.is_some()) =>
             {
                 Block::wait(Reason::AwaitingClients, "other nodes are being prepared")
             }
             Lack::Partitions(additions) => {
                 let step = preparation::add(&self.world, &self.writes, leaving, additions);
-                let wait =
-                    step.as_ref().and_then(|step| step.blocked.clone()).filter(|it| it.reason != Reason::InProgress);
+                let wait = step
+                    .as_ref()
+                    .and_then(|step| step.blocked.clone())
+                    .filter(|it| it.reason != Reason::InProgress);
                 if wait.is_some() {
-                    let steered = self.world.ledger.records.of_role(Role::DataNode).filter(|record| record.steered);
-                    self.missed.extend(steered.map(|record| record.applied.key).filter(|key| !leaving.contains(key)));
+                    let steered = self
+                        .world
+                        .ledger
+                        .records
+                        .of_role(Role::DataNode)
+                        .filter(|record| record.steered);
+                    self.missed.extend(
+                        steered
+                            .map(|record| record.applied.key)
+                            .filter(|key| !leaving.contains(key)),
+                    );
                 }
                 self.taken.extend(step);
-                wait.unwrap_or_else(|| Block::wait(Reason::AwaitingClients, "partitions that avoid it are being added"))
+                wait.unwrap_or_else(|| {
+                    Block::wait(
+                        Reason::AwaitingClients,
+                        "partitions that avoid it are being added",
+                    )
+                })
             }
         }
     }
 
     fn keep_turn(&mut self, purpose: Purpose, leaving: &[InstanceKey]) {
         let has_slot = leaving.iter().any(|key| !self.slots.contains_key(&key.ip));
-        self.reserved.entry(purpose).or_insert_with(|| Reservation { keys: leaving.to_vec(), has_slot });
+        self.reserved.entry(purpose).or_insert_with(|| Reservation {
+            keys: leaving.to_vec(),
+            has_slot,
+        });
     }
 
     /// A node stays steered between the batches of its drain, unless that is halted or another stop needs its partitions.
     pub(super) fn keep_drains_steered(&mut self) {
         let ledger = self.world.ledger;
-        for step in self.taken.iter().filter(|step| step.action == Action::Drain) {
-            let is_moving = ledger.records.get(&step.key).is_some_and(|record| record.batch().is_some());
-            let is_halted =
-                step.is_held() || [Reason::Queued, Reason::OutsideWindow].iter().any(|it| step.is_blocked_by(*it));
+        for step in self
+            .taken
+            .iter()
+            .filter(|step| step.action == Action::Drain)
+        {
+            let is_moving = ledger
+                .records
+                .get(&step.key)
+                .is_some_and(|record| record.batch().is_some());
+            let is_halted = step.is_held()
+                || [Reason::Queued, Reason::OutsideWindow]
+                    .iter()
+                    .any(|it| step.is_blocked_by(*it));
             let yields = self.missed.contains(&step.key) && !step.is_blocked_by(Reason::Checking);
             if is_moving || !(is_halted || yields) {
                 self.outcome.steered.insert(step.key);

@@ -53,9 +53,16 @@ pub fn summarise(
     members: &[&InstanceStatus],
     generation: u64,
 ) -> Vec<Condition> {
-    let condition =
-        |kind, status, reason, message| Condition { kind, status, reason, message, observed_generation: generation };
-    let blocked = members.iter().filter_map(|instance| Some((Some(*instance), instance.block.as_ref()?)));
+    let condition = |kind, status, reason, message| Condition {
+        kind,
+        status,
+        reason,
+        message,
+        observed_generation: generation,
+    };
+    let blocked = members
+        .iter()
+        .filter_map(|instance| Some((Some(*instance), instance.block.as_ref()?)));
     let telling = own
         .iter()
         .map(|block| (None, block))
@@ -69,10 +76,21 @@ pub fn summarise(
             format!("{0} of {0} instances are ready", members.len()),
         )],
         Some((instance, block)) => {
-            let message = instance.map_or(block.to_string(), |instance| format!("{}: {block}", instance.label()));
-            let cause = if block.is_hold() { ConditionType::Stalled } else { ConditionType::Reconciling };
+            let message = instance.map_or(block.to_string(), |instance| {
+                format!("{}: {block}", instance.label())
+            });
+            let cause = if block.is_hold() {
+                ConditionType::Stalled
+            } else {
+                ConditionType::Reconciling
+            };
             vec![
-                condition(ConditionType::Ready, ConditionStatus::False, block.reason, message.clone()),
+                condition(
+                    ConditionType::Ready,
+                    ConditionStatus::False,
+                    block.reason,
+                    message.clone(),
+                ),
                 condition(cause, ConditionStatus::True, block.reason, message),
             ]
         }
@@ -86,25 +104,43 @@ pub fn summarise(
     });
     let mut first_of_kind = BTreeMap::new();
     for (kind, message) in of_members.chain(alerts) {
-        first_of_kind.entry(ConditionType::Degraded).or_insert_with(|| message.clone());
+        first_of_kind
+            .entry(ConditionType::Degraded)
+            .or_insert_with(|| message.clone());
         first_of_kind.entry(kind).or_insert(message);
     }
     conditions.extend(
-        first_of_kind
-            .into_iter()
-            .map(|(kind, message)| condition(kind, ConditionStatus::True, Reason::Degraded, message)),
+        first_of_kind.into_iter().map(|(kind, message)| {
+            condition(kind, ConditionStatus::True, Reason::Degraded, message)
+        }),
     );
     conditions
 }
 
 /// From what to tell of a user or a volume, with a warning; or why it is not as declared.
-pub fn of_storage(standing: Result<(String, Option<String>), Block>, generation: u64) -> Vec<Condition> {
+pub fn of_storage(
+    standing: Result<(String, Option<String>), Block>,
+    generation: u64,
+) -> Vec<Condition> {
     let mut conditions = summarise(standing.clone().err(), Vec::new(), &[], generation);
-    if let Some(((summary, warning), ready)) = standing.ok().zip(conditions.pop_if(|it| it.holds(ConditionType::Ready)))
+    if let Some(((summary, warning), ready)) = standing
+        .ok()
+        .zip(conditions.pop_if(|it| it.holds(ConditionType::Ready)))
     {
-        let degraded =
-            |message| Condition { kind: ConditionType::Degraded, reason: Reason::Degraded, message, ..ready.clone() };
-        conditions.extend([Condition { message: summary, ..ready.clone() }].into_iter().chain(warning.map(degraded)));
+        let degraded = |message| Condition {
+            kind: ConditionType::Degraded,
+            reason: Reason::Degraded,
+            message,
+            ..ready.clone()
+        };
+        conditions.extend(
+            [Condition {
+                message: summary,
+                ..ready.clone()
+            }]
+            .into_iter()
+            .chain(warning.map(degraded)),
+        );
     }
     conditions
 }

@@ -69,10 +69,21 @@ pub fn all(world: &World<'_>, plan: &Plan) -> Vec<InstanceStatus> {
         steps.entry(step.key).or_default().push(step);
     }
     // What exists is shown as it is, not as it is wanted.
-    let instances: BTreeMap<_, _> = world.ledger.instances().map(|instance| (instance.key, instance)).collect();
+    let instances: BTreeMap<_, _> = world
+        .ledger
+        .instances()
+        .map(|instance| (instance.key, instance))
+        .collect();
     instances
         .values()
-        .map(|instance| one(world, plan, instance, steps.get(&instance.key).map_or(&[], Vec::as_slice)))
+        .map(|instance| {
+            one(
+                world,
+                plan,
+                instance,
+                steps.get(&instance.key).map_or(&[], Vec::as_slice),
+            )
+        })
         .collect()
 }
 
@@ -81,59 +92,102 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
     let record = ledger.records.get(&key);
     let readiness = record.map(|record| health::ready(world, record));
     let ready = matches!(readiness, Some(Ok(())));
-    let has_lost_directory = matches!(&readiness, Some(Err(block)) if block.reason == Reason::DirectoryLost);
-    let (alerts, warnings) = record.into_iter().flat_map(|record| alerts::of(world, record)).unzip();
+    let has_lost_directory =
+        matches!(&readiness, Some(Err(block)) if block.reason == Reason::DirectoryLost);
+    let (alerts, warnings) = record
+        .into_iter()
+        .flat_map(|record| alerts::of(world, record))
+        .unzip();
 
     let failure = world.observed.steps.get(&key).and_then(Attempts::failure);
-    let retrying = world.observed.unsettled.contains(&key) || steps.iter().any(|step| step.work.is_some());
+    let retrying =
+        world.observed.unsettled.contains(&key) || steps.iter().any(|step| step.work.is_some());
     let due = steps.iter().map(|step| {
-        step.blocked
-            .clone()
-            .unwrap_or_else(|| Block::wait(Reason::InProgress, format!("{}: {}", step.action, step.cause)))
+        step.blocked.clone().unwrap_or_else(|| {
+            Block::wait(
+                Reason::InProgress,
+                format!("{}: {}", step.action, step.cause),
+            )
+        })
     });
     let new_way = ledger
         .blueprint()
         .and_then(|blueprint| blueprint.hosts.get(&key.ip))
         .filter(|host| host.access != instance.host.access);
-    let is_breach = |found: &&Finding| (found.check, found.level, found.key) == (Check::Rule, Level::Error, Some(key));
+    let is_breach = |found: &&Finding| {
+        (found.check, found.level, found.key) == (Check::Rule, Level::Error, Some(key))
+    };
     let broken_rule = plan.findings.iter().find(is_breach);
     let returning = rollout::unfinished(world, key);
     // A crash loop needs no person while its container is about to be replaced.
-    let replaced = steps.iter().any(|step| !step.is_held() && step.action != Action::Repair);
+    let replaced = steps
+        .iter()
+        .any(|step| !step.is_held() && step.action != Action::Repair);
     // Nor does it matter how one is that leaves.
-    let is_passing = steps.iter().any(|step| step.action == Action::Delete && !step.is_held());
+    let is_passing = steps
+        .iter()
+        .any(|step| step.action == Action::Delete && !step.is_held());
     let is_excused = |block: &Block| match block.reason {
         Reason::CrashLoop => {
             replaced
-                && !steps.iter().all(|step| step.action == Action::Join || step.is_blocked_by(Reason::MastersChanging))
+                && !steps.iter().all(|step| {
+                    step.action == Action::Join || step.is_blocked_by(Reason::MastersChanging)
+                })
         }
         _ => is_passing,
     };
-    let unready = readiness.and_then(Result::err).filter(|block| !is_excused(block));
+    let unready = readiness
+        .and_then(Result::err)
+        .filter(|block| !is_excused(block));
     let (unready, due): (Vec<_>, Vec<_>) = (unready.into_iter().collect(), due.collect());
     // "Its container does not exist" says less than why it is not being created.
-    let explained = unready.iter().all(|block| block.reason == Reason::NotRunning);
+    let explained = unready
+        .iter()
+        .all(|block| block.reason == Reason::NotRunning);
     let blocks: Vec<_> = failure
         .filter(|_| retrying)
         .into_iter()
-        .chain(if explained { [due, unready] } else { [unready, due] }.concat())
-        .chain(new_way.map(|host| world.view(host).err().unwrap_or_else(|| Block::checking(&host.name))))
+        .chain(
+            if explained {
+                [due, unready]
+            } else {
+                [unready, due]
+            }
+            .concat(),
+        )
+        .chain(new_way.map(|host| {
+            world
+                .view(host)
+                .err()
+                .unwrap_or_else(|| Block::checking(&host.name))
+        }))
         .chain(returning)
         .chain(broken_rule.map(Finding::hold))
         .collect();
     // Whatever becomes of a lent host is its borrower's business, once it has been prepared.
-    let preparing = blocks.iter().find(|block| block.reason == Reason::AwaitingClients).cloned();
-    let blocks = ledger.operations.lent(key.ip).map_or(blocks, |lent| vec![preparing.unwrap_or(lent)]);
-    let is_at_rest = |record: &&Record| world.is_stopped(record) || world.view(&instance.host).is_err();
+    let preparing = blocks
+        .iter()
+        .find(|block| block.reason == Reason::AwaitingClients)
+        .cloned();
+    let blocks = ledger
+        .operations
+        .lent(key.ip)
+        .map_or(blocks, |lent| vec![preparing.unwrap_or(lent)]);
+    let is_at_rest =
+        |record: &&Record| world.is_stopped(record) || world.view(&instance.host).is_err();
     let blocks = record
         .filter(is_at_rest)
         .and_then(Record::stoppage)
         .filter(|_| !is_passing)
         .map_or(blocks, |stopped| vec![stopped]);
-    let block = blocks.iter().min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn)).cloned();
+    let block = blocks
+        .iter()
+        .min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn))
+        .cloned();
 
-    let container =
-        record.filter(|record| !ready && !world.is_stopped(record)).and_then(|it| world.sight(it).ok()?.container);
+    let container = record
+        .filter(|record| !ready && !world.is_stopped(record))
+        .and_then(|it| world.sight(it).ok()?.container);
     InstanceStatus {
         name: instance.name.clone(),
         role: key.role,
@@ -148,10 +202,14 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         image: instance.image.clone(),
         block,
         since: None,
-        moving: blocks.iter().any(|block| !block.is_hold() && block.reason.is_motion()),
+        moving: blocks
+            .iter()
+            .any(|block| !block.is_hold() && block.reason.is_motion()),
         warnings,
         alerts,
         has_lost_directory,
-        last_words: container.map(|container| container.last_words.clone()).unwrap_or_default(),
+        last_words: container
+            .map(|container| container.last_words.clone())
+            .unwrap_or_default(),
     }
 }

@@ -136,31 +136,48 @@ impl Status {
             Some(revision) if observed.source_faults.is_empty() => revision.diagnostics.clone(),
             _ => observed.source_faults.clone(),
         };
-        let (mut instances, mut dating) = (instances::all(world, plan), Dating::new(world, std::mem::take(waits)));
+        let (mut instances, mut dating) = (
+            instances::all(world, plan),
+            Dating::new(world, std::mem::take(waits)),
+        );
         for instance in &mut instances {
-            let Some(block) = &mut instance.block else { continue };
+            let Some(block) = &mut instance.block else {
+                continue;
+            };
             let was_held = block.is_hold();
             instance.since = Some(dating.date(Waiter::Instance(instance.key), block));
             instance.moving &= was_held || !block.is_hold();
         }
         let refusals = refusal::all(world);
-        let resources = resources(world, plan, &instances, &diagnostics, &refusals, &mut dating);
+        let resources = resources(
+            world,
+            plan,
+            &instances,
+            &diagnostics,
+            &refusals,
+            &mut dating,
+        );
         *waits = dating.waits;
         let has = |wanted: ConditionType| {
-            move |resource: &ResourceStatus| resource.conditions.iter().any(|condition| condition.holds(wanted))
+            move |resource: &ResourceStatus| {
+                resource
+                    .conditions
+                    .iter()
+                    .any(|condition| condition.holds(wanted))
+            }
         };
-        let suspensions =
-            suspension::resources(ledger).map(|id| format!("{id} is suspended: adm takes no action on its instances"));
+        let suspensions = suspension::resources(ledger)
+            .map(|id| format!("{id} is suspended: adm takes no action on its instances"));
         let outage = observed.git.as_ref().and_then(Contact::warning);
         let waiting = ledger.proposal();
         Self {
             ready: resources.iter().all(has(ConditionType::Ready)),
             stalled: resources.iter().any(has(ConditionType::Stalled)),
             revision: ledger.revision_number(),
-            source: observed
-                .git
-                .clone()
-                .map(|contact| SourceStatus { contact, commits: ledger.cluster.commits.clone() }),
+            source: observed.git.clone().map(|contact| SourceStatus {
+                contact,
+                commits: ledger.cluster.commits.clone(),
+            }),
             waiting: waiting.cloned(),
             cluster: ledger
                 .cluster
@@ -172,8 +189,14 @@ impl Status {
             hosts: hosts(world),
             operations: ledger.operations.open().cloned().collect(),
             plan: waiting.map_or(&plan.id, |waiting| &waiting.plan).clone(),
-            approvals: waiting.map_or(&plan.approvals, |waiting| &waiting.approvals).clone(),
-            downtime: if waiting.is_some() { Vec::new() } else { plan.downtime.clone() },
+            approvals: waiting
+                .map_or(&plan.approvals, |waiting| &waiting.approvals)
+                .clone(),
+            downtime: if waiting.is_some() {
+                Vec::new()
+            } else {
+                plan.downtime.clone()
+            },
             unwritable_volumes: refusals,
             unhealthy_partitions: observed.partitions.unhealthy(),
             warnings: outage
@@ -186,7 +209,10 @@ impl Status {
             queues: plan.turns.queues.clone(),
             last_backup: ledger.cluster.last_backup.clone(),
             removed: (ledger.cluster.leftovers.iter())
-                .map(|kept| Removed { instance: kept.instance.label(), paths: kept.paths.clone() })
+                .map(|kept| Removed {
+                    instance: kept.instance.label(),
+                    paths: kept.paths.clone(),
+                })
                 .collect(),
             resources,
             instances,
@@ -202,31 +228,56 @@ impl Status {
     /// Whether anything is under way that no hold keeps back.
     pub fn is_moving(&self) -> bool {
         self.instances.iter().any(|instance| instance.moving)
-            || self.storage_conditions().any(|(_, it)| it.holds(ConditionType::Reconciling) && it.reason.is_motion())
+            || self
+                .storage_conditions()
+                .any(|(_, it)| it.holds(ConditionType::Reconciling) && it.reason.is_motion())
     }
 
     /// What is amiss with users and volumes.
     pub fn storage_conditions(&self) -> impl Iterator<Item = (&ResourceId, &Condition)> {
-        let storage = self.resources.iter().filter(|resource| resource.id.kind.is_storage());
-        storage.flat_map(|resource| resource.conditions.iter().skip(1).map(|condition| (&resource.id, condition)))
+        let storage = self
+            .resources
+            .iter()
+            .filter(|resource| resource.id.kind.is_storage());
+        storage.flat_map(|resource| {
+            resource
+                .conditions
+                .iter()
+                .skip(1)
+                .map(|condition| (&resource.id, condition))
+        })
     }
 
     /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
     pub fn events_since(&self, earlier: &Self, now: Timestamp) -> Vec<Event> {
-        let before: BTreeMap<_, _> = earlier.instances.iter().map(|instance| (instance.key, instance)).collect();
+        let before: BTreeMap<_, _> = earlier
+            .instances
+            .iter()
+            .map(|instance| (instance.key, instance))
+            .collect();
         let event = |instance: &InstanceStatus| {
             let old = before.get(&instance.key);
             let was_ready = old.is_some_and(|old| old.ready);
             let hold = |instance: &InstanceStatus| {
-                instance.block.as_ref().filter(|block| block.is_hold()).map(|block| block.reason)
+                instance
+                    .block
+                    .as_ref()
+                    .filter(|block| block.is_hold())
+                    .map(|block| block.reason)
             };
             let is_same_wait = old.is_some_and(|old| {
-                old.since == instance.since && old.block.as_ref().is_some_and(|it| it.reason == Reason::Checking)
+                old.since == instance.since
+                    && old
+                        .block
+                        .as_ref()
+                        .is_some_and(|it| it.reason == Reason::Checking)
             }) && hold(instance) != Some(Reason::Checking);
             match &instance.block {
                 // It was held before a fresh look, too.
                 Some(block) if block.is_hold() && is_same_wait => None,
-                Some(block) if block.is_hold() && old.is_none_or(|old| hold(old) != hold(instance)) => {
+                Some(block)
+                    if block.is_hold() && old.is_none_or(|old| hold(old) != hold(instance)) =>
+                {
                     Some((block.reason, block.to_string()))
                 }
                 _ if instance.ready && !was_ready => Some((Reason::Ready, "it is ready".into())),
@@ -255,13 +306,24 @@ pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
         .map(|instance| &instance.host)
         .chain(recovery::further_searches(ledger).map(|(host, _)| host));
     let surveys = hosts.map(|host| observed.hosts.get(&host.access).map(|seen| seen.at));
-    let reachable = ledger.records.values().filter(|record| observed.view(&record.applied.host.access).is_some());
-    let probes = reachable.map(|record| observed.tracks.get(&record.applied.key).map(|seen| seen.at));
-    let masters = (!ledger.records.is_empty()).then(|| observed.masters.as_ref().map(|seen| seen.at));
+    let reachable = ledger
+        .records
+        .values()
+        .filter(|record| observed.view(&record.applied.host.access).is_some());
+    let probes =
+        reachable.map(|record| observed.tracks.get(&record.applied.key).map(|seen| seen.at));
+    let masters =
+        (!ledger.records.is_empty()).then(|| observed.masters.as_ref().map(|seen| seen.at));
     let catalog = (observed.masters().is_some() && !provided::storage_ids(ledger).is_empty())
         .then(|| observed.catalog.as_ref().map(|seen| seen.at));
     let volumes = observed.masters().map(|_| observed.volumes.asked());
-    surveys.chain(probes).chain(masters).chain(catalog).chain(volumes).min().unwrap_or(Some(world.now))
+    surveys
+        .chain(probes)
+        .chain(masters)
+        .chain(catalog)
+        .chain(volumes)
+        .min()
+        .unwrap_or(Some(world.now))
 }
 
 fn resources(
@@ -273,32 +335,66 @@ fn resources(
     dating: &mut Dating<'_>,
 ) -> Vec<ResourceStatus> {
     let mut standings = plan.standings.clone();
-    for (id, block) in standings.iter_mut().filter_map(|(id, standing)| Some((id, standing.as_mut().err()?))) {
+    for (id, block) in standings
+        .iter_mut()
+        .filter_map(|(id, standing)| Some((id, standing.as_mut().err()?)))
+    {
         dating.date(Waiter::Resource(id.clone()), block);
     }
-    let declared = world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.resources);
-    let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> =
-        declared.map(|resource| (resource.id.clone(), (resource.generation, Vec::new()))).collect();
-    let cluster = members.keys().next().cloned().unwrap_or(ResourceId { kind: Kind::Cluster, name: "cubefs".into() });
+    let declared = world
+        .ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|blueprint| &blueprint.resources);
+    let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> = declared
+        .map(|resource| (resource.id.clone(), (resource.generation, Vec::new())))
+        .collect();
+    let cluster = members.keys().next().cloned().unwrap_or(ResourceId {
+        kind: Kind::Cluster,
+        name: "cubefs".into(),
+    });
     for id in plan.standings.keys().chain([&cluster]) {
         members.entry(id.clone()).or_default();
     }
     for instance in instances {
-        let zone = ResourceId { kind: Kind::Zone, name: instance.zone.clone() };
+        let zone = ResourceId {
+            kind: Kind::Zone,
+            name: instance.zone.clone(),
+        };
         // A group that has left the manifests is listed for as long as it has instances.
-        for id in [cluster.clone(), zone, ResourceId { kind: instance.role.kind(), name: instance.group.clone() }] {
+        for id in [
+            cluster.clone(),
+            zone,
+            ResourceId {
+                kind: instance.role.kind(),
+                name: instance.group.clone(),
+            },
+        ] {
             members.entry(id).or_default().1.push(instance);
         }
     }
-    let invalid = diagnostics.iter().find(|diagnostic| diagnostic.level == Level::Error).map(|first| {
-        let remedy = match first.code {
-            Code::UnknownRef | Code::Untrusted => &first.help,
-            _ => "mend them (`adm validate` lists every mistake)",
-        };
-        Block::hold(Reason::InvalidManifests, format!("the manifests are ignored: {first}"), remedy)
-    });
+    let invalid = diagnostics
+        .iter()
+        .find(|diagnostic| diagnostic.level == Level::Error)
+        .map(|first| {
+            let remedy = match first.code {
+                Code::UnknownRef | Code::Untrusted => &first.help,
+                _ => "mend them (`adm validate` lists every mistake)",
+            };
+            Block::hold(
+                Reason::InvalidManifests,
+                format!("the manifests are ignored: {first}"),
+                remedy,
+            )
+        });
     let held = invalid.or_else(|| world.ledger.proposal().map(Proposal::hold));
-    let unread = || world.ledger.revision.is_none().then(|| Block::wait(Reason::NoManifests, "waiting for manifests"));
+    let unread = || {
+        world
+            .ledger
+            .revision
+            .is_none()
+            .then(|| Block::wait(Reason::NoManifests, "waiting for manifests"))
+    };
     let unleased = || match lease::status(world) {
         LeaseStatus::Waiting(block) => Some(block),
         LeaseStatus::Lost(cause) => Some(Block::wait(Reason::NoLease, cause)),
@@ -309,16 +405,31 @@ fn resources(
         Some(Block::wait(Reason::NotWritable, refusal.message()))
     };
     let operating = || {
-        let operation =
-            world.ledger.operations.open().find(|it| it.program.is_none() && it.kind != OperationKind::Backup)?;
-        Some(Block::wait(Reason::AwaitingTurn, format!("operation {}: {}", operation.id, operation.tally())))
+        let operation = world
+            .ledger
+            .operations
+            .open()
+            .find(|it| it.program.is_none() && it.kind != OperationKind::Backup)?;
+        Some(Block::wait(
+            Reason::AwaitingTurn,
+            format!("operation {}: {}", operation.id, operation.tally()),
+        ))
     };
     // A user or a volume that only waits is less telling than the instances that it waits for.
     let unprovided = || {
-        let blocks = standings.iter().filter_map(|(id, standing)| Some((id, standing.as_ref().err()?)));
-        let is_telling = |block: &Block| block.is_hold() || instances.iter().all(|instance| instance.block.is_none());
-        let (id, block) = blocks.filter(|(_, block)| is_telling(block)).min_by_key(|(_, block)| !block.is_hold())?;
-        Some(Block { message: format!("{id}: {}", block.message), ..block.clone() })
+        let blocks = standings
+            .iter()
+            .filter_map(|(id, standing)| Some((id, standing.as_ref().err()?)));
+        let is_telling = |block: &Block| {
+            block.is_hold() || instances.iter().all(|instance| instance.block.is_none())
+        };
+        let (id, block) = blocks
+            .filter(|(_, block)| is_telling(block))
+            .min_by_key(|(_, block)| !block.is_hold())?;
+        Some(Block {
+            message: format!("{id}: {}", block.message),
+            ..block.clone()
+        })
     };
     let mut own = (held.or_else(unread).or_else(unleased))
         .or_else(|| unprovided().filter(Block::is_hold))
@@ -333,8 +444,11 @@ fn resources(
             let unplanned = Err(Block::wait(Reason::AwaitingTurn, "waiting for the cluster"));
             conditions::of_storage(standings.get(&id).cloned().unwrap_or(unplanned), generation)
         } else {
-            let (own, alerts) =
-                if id.kind == Kind::Cluster { (own.clone(), alerts(world)) } else { Default::default() };
+            let (own, alerts) = if id.kind == Kind::Cluster {
+                (own.clone(), alerts(world))
+            } else {
+                Default::default()
+            };
             conditions::summarise(own, alerts, &members, generation)
         };
         ResourceStatus {
@@ -352,19 +466,44 @@ fn resources(
 /// The warnings of the cluster as a whole.
 fn alerts(world: &World<'_>) -> Vec<(ConditionType, String)> {
     let unhealthy = world.observed.partitions.unhealthy().into_iter();
-    let unhealthy = unhealthy.map(|partitions| (ConditionType::UnhealthyPartitions, partitions.to_string()));
-    unhealthy.chain(rescue::backup::staleness(world).map(|message| (ConditionType::StaleBackup, message))).collect()
+    let unhealthy =
+        unhealthy.map(|partitions| (ConditionType::UnhealthyPartitions, partitions.to_string()));
+    unhealthy
+        .chain(
+            rescue::backup::staleness(world).map(|message| (ConditionType::StaleBackup, message)),
+        )
+        .collect()
 }
 
 fn hosts(world: &World<'_>) -> Vec<HostStatus> {
-    let mut hosts: BTreeMap<_, _> =
-        world.ledger.records.values().map(|record| (record.applied.key.ip, &record.applied.host)).collect();
-    hosts.extend(world.ledger.cluster.tombstones.iter().map(|(ip, tombstone)| (*ip, &tombstone.host)));
+    let mut hosts: BTreeMap<_, _> = world
+        .ledger
+        .records
+        .values()
+        .map(|record| (record.applied.key.ip, &record.applied.host))
+        .collect();
     hosts.extend(
-        world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.hosts).map(|(ip, host)| (*ip, host)),
+        world
+            .ledger
+            .cluster
+            .tombstones
+            .iter()
+            .map(|(ip, tombstone)| (*ip, &tombstone.host)),
+    );
+    hosts.extend(
+        world
+            .ledger
+            .blueprint()
+            .into_iter()
+            .flat_map(|blueprint| &blueprint.hosts)
+            .map(|(ip, host)| (*ip, host)),
     );
     let status = |host: &Host| {
-        let seen = world.observed.hosts.get(&host.access).map(|seen| seen.value.as_ref());
+        let seen = world
+            .observed
+            .hosts
+            .get(&host.access)
+            .map(|seen| seen.value.as_ref());
         HostStatus {
             name: host.name.clone(),
             ip: host.ip,

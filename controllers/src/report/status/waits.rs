@@ -56,27 +56,50 @@ fn patience(world: &World<'_>, reason: Reason) -> Option<Duration> {
 
 impl<'a> Dating<'a> {
     pub fn new(world: &World<'a>, earlier: Waits) -> Self {
-        Self { world: *world, earlier, waits: Waits::default() }
+        Self {
+            world: *world,
+            earlier,
+            waits: Waits::default(),
+        }
     }
 
     /// Gives when the wait began, which a fresh look does not change. Makes `block` a hold if it is overdue.
     pub fn date(&mut self, waiter: Waiter, block: &mut Block) -> Timestamp {
         let (now, is_checking) = (self.world.now, block.reason == Reason::Checking);
-        let same = self.earlier.0.remove(&waiter).filter(|wait| wait.reason == block.reason || is_checking);
-        let mut wait = same.unwrap_or(Wait { reason: block.reason, since: now, moved: None, checking_since: None });
+        let same = self
+            .earlier
+            .0
+            .remove(&waiter)
+            .filter(|wait| wait.reason == block.reason || is_checking);
+        let mut wait = same.unwrap_or(Wait {
+            reason: block.reason,
+            since: now,
+            moved: None,
+            checking_since: None,
+        });
         wait.checking_since = is_checking.then(|| wait.checking_since.unwrap_or(now));
-        let is_flat = |(_, left): &(Timestamp, _)| is_checking || block.left.is_none() || *left == block.left;
-        let (moved, _) = *wait.moved.insert(wait.moved.filter(is_flat).unwrap_or((now, block.left)));
+        let is_flat =
+            |(_, left): &(Timestamp, _)| is_checking || block.left.is_none() || *left == block.left;
+        let (moved, _) = *wait
+            .moved
+            .insert(wait.moved.filter(is_flat).unwrap_or((now, block.left)));
         self.waits.0.insert(waiter, wait);
 
         let flat_for = now.since(wait.checking_since.unwrap_or(moved));
-        let limit = patience(&self.world, block.reason).filter(|limit| flat_for > *limit && !block.is_hold());
+        let limit = patience(&self.world, block.reason)
+            .filter(|limit| flat_for > *limit && !block.is_hold());
         if let Some(limit) = limit
             && now.gap(self.world.observed.demanded) > AFTER_DEMAND
         {
-            block.message += &format!("; that has not changed in over {}", humantime::format_duration(limit));
+            block.message += &format!(
+                "; that has not changed in over {}",
+                humantime::format_duration(limit)
+            );
             let look = "look for the cause with `adm check`, `adm events` and `adm logs`";
-            block.remedy = Some(format!("{}; adm keeps trying", block.hint.as_deref().unwrap_or(look)));
+            block.remedy = Some(format!(
+                "{}; adm keeps trying",
+                block.hint.as_deref().unwrap_or(look)
+            ));
         }
         wait.since
     }
@@ -86,8 +109,12 @@ impl Status {
     /// For the next operator.
     pub fn waits(&self) -> Waits {
         let waits = self.instances.iter().filter_map(|one| {
-            let wait =
-                Wait { reason: one.block.as_ref()?.reason, since: one.since?, moved: None, checking_since: None };
+            let wait = Wait {
+                reason: one.block.as_ref()?.reason,
+                since: one.since?,
+                moved: None,
+                checking_since: None,
+            };
             Some((Waiter::Instance(one.key), wait))
         });
         Waits(waits.collect())

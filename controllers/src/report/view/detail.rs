@@ -51,28 +51,56 @@ pub enum Origin {
 impl InstanceDetail {
     /// `label` is `HOST/NAME`.
     pub fn of(world: &World<'_>, status: &Status, label: &str) -> Option<Self> {
-        let own = status.instances.iter().find(|instance| instance.label() == label)?;
-        let (applied, wanted) =
-            (world.ledger.records.get(&own.key).map(|it| &it.applied), world.ledger.wanted(own.key));
+        let own = status
+            .instances
+            .iter()
+            .find(|instance| instance.label() == label)?;
+        let (applied, wanted) = (
+            world.ledger.records.get(&own.key).map(|it| &it.applied),
+            world.ledger.wanted(own.key),
+        );
         // Where nothing changes, the revision in force knows better on which lines the keys are set.
-        let instance = applied.filter(|old| wanted.is_none_or(|new| new.hash != old.hash)).or(wanted)?;
-        let concerns_it = |finding: &&Finding| finding.key.map_or(finding.host == own.host, |key| key == own.key);
+        let instance = applied
+            .filter(|old| wanted.is_none_or(|new| new.hash != old.hash))
+            .or(wanted)?;
+        let concerns_it = |finding: &&Finding| {
+            finding
+                .key
+                .map_or(finding.host == own.host, |key| key == own.key)
+        };
         Some(Self {
             status: own.clone(),
             state: State::of(own),
             home: instance.home.clone(),
             usage: Usage::of(world, own.key),
-            config: instance.config.iter().map(|(key, value)| Setting::of(instance, key, value)).collect(),
-            changes: wanted.map(|wanted| instance.changes_to(wanted)).unwrap_or_default(),
-            findings: status.findings.iter().filter(concerns_it).cloned().collect(),
+            config: instance
+                .config
+                .iter()
+                .map(|(key, value)| Setting::of(instance, key, value))
+                .collect(),
+            changes: wanted
+                .map(|wanted| instance.changes_to(wanted))
+                .unwrap_or_default(),
+            findings: status
+                .findings
+                .iter()
+                .filter(concerns_it)
+                .cloned()
+                .collect(),
         })
     }
 }
 
 impl Setting {
     fn of(instance: &Instance, key: &str, value: &Json) -> Self {
-        let (known, source) = (schema::key(instance.role(), key), instance.lineage.sources.get(key));
-        let is_secret = instance.secrets.values().any(|reference| reference.key == key);
+        let (known, source) = (
+            schema::key(instance.role(), key),
+            instance.lineage.sources.get(key),
+        );
+        let is_secret = instance
+            .secrets
+            .values()
+            .any(|reference| reference.key == key);
         Self {
             key: key.into(),
             value: (!is_secret).then(|| value.clone()),

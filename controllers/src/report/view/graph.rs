@@ -46,7 +46,9 @@ pub struct Edge {
 impl Graph {
     /// The current change is the difference between the revision in force and what was applied.
     pub fn of(ledger: &Ledger) -> Self {
-        let Some(wanted) = ledger.blueprint() else { return Self::default() };
+        let Some(wanted) = ledger.blueprint() else {
+            return Self::default();
+        };
         let (impact, links) = (Impact::of(wanted, ledger), impact::links(wanted, ledger));
         let mut dag: DiGraphMap<_, ()> = links.iter().map(|(from, _, to)| (from, to)).collect();
         for id in impact.events.iter().map(|event| &event.resource) {
@@ -55,25 +57,53 @@ impl Graph {
         let mut depths: BTreeMap<&ResourceId, usize> = BTreeMap::new();
         // Edges lead only from one kind to a later one, so there is no cycle.
         for id in toposort(&dag, None).unwrap_or_default() {
-            let before = dag.neighbors_directed(id, petgraph::Incoming).filter_map(|earlier| depths.get(earlier));
+            let before = dag
+                .neighbors_directed(id, petgraph::Incoming)
+                .filter_map(|earlier| depths.get(earlier));
             depths.insert(id, before.max().map_or(0, |depth| depth + 1));
         }
         let node = |(id, depth): (&ResourceId, usize)| Node {
             id: id.clone(),
             depth,
-            events: impact.events.iter().filter(|event| event.resource == *id).map(|event| event.kind).collect(),
+            events: impact
+                .events
+                .iter()
+                .filter(|event| event.resource == *id)
+                .map(|event| event.kind)
+                .collect(),
             reached: impact.reached.contains_key(id),
         };
         let mut nodes: Vec<_> = depths.into_iter().map(node).collect();
         nodes.sort_by_key(|node| node.depth);
-        let places: BTreeMap<_, _> = nodes.iter().enumerate().map(|(place, node)| (&node.id, (place, node))).collect();
+        let places: BTreeMap<_, _> = nodes
+            .iter()
+            .enumerate()
+            .map(|(place, node)| (&node.id, (place, node)))
+            .collect();
         let edge = |(from, on, to): &(ResourceId, &'static [EventKind], ResourceId)| {
             let ((from, source), (to, _)) = (*places.get(from)?, *places.get(to)?);
-            Some(Edge { from, to, on, carries: source.events.iter().copied().filter(|it| on.contains(it)).collect() })
+            Some(Edge {
+                from,
+                to,
+                on,
+                carries: source
+                    .events
+                    .iter()
+                    .copied()
+                    .filter(|it| on.contains(it))
+                    .collect(),
+            })
         };
         let mut edges: Vec<_> = links.iter().filter_map(edge).collect();
         edges.sort_by_key(|edge| (edge.from, edge.to));
-        let order = impact.order.into_iter().filter(|role| nodes.iter().any(|node| node.id.kind == role.kind()));
-        Self { order: order.collect(), nodes, edges }
+        let order = impact
+            .order
+            .into_iter()
+            .filter(|role| nodes.iter().any(|node| node.id.kind == role.kind()));
+        Self {
+            order: order.collect(),
+            nodes,
+            edges,
+        }
     }
 }

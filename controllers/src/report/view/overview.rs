@@ -97,10 +97,20 @@ pub struct OperationSummary {
 
 impl Overview {
     pub fn of(world: &World<'_>, plan: &Plan, status: &Status) -> Self {
-        let (open, ended): (Vec<_>, Vec<_>) = world.ledger.operations.iter().rev().partition(|it| it.is_open());
-        let operations = open.into_iter().chain(ended.into_iter().take(ENDED_OPERATIONS_SHOWN));
+        let (open, ended): (Vec<_>, Vec<_>) = world
+            .ledger
+            .operations
+            .iter()
+            .rev()
+            .partition(|it| it.is_open());
+        let operations = open
+            .into_iter()
+            .chain(ended.into_iter().take(ENDED_OPERATIONS_SHOWN));
         // A host that does not answer is among the troubles.
-        let findings = status.findings.iter().filter(|finding| finding.check != Check::Access);
+        let findings = status
+            .findings
+            .iter()
+            .filter(|finding| finding.check != Check::Access);
         Self {
             cluster: status.cluster.clone(),
             revision: status.revision,
@@ -108,7 +118,12 @@ impl Overview {
             stalled: status.stalled,
             summary: status.summary().cloned(),
             asks_approval: status.asks_approval(),
-            errors: status.diagnostics.iter().filter(|it| it.level == Level::Error).cloned().collect(),
+            errors: status
+                .diagnostics
+                .iter()
+                .filter(|it| it.level == Level::Error)
+                .cloned()
+                .collect(),
             warnings: (status.unhealthy_partitions.iter().map(ToString::to_string))
                 .chain(status.warnings.iter().cloned())
                 .chain(findings.map(ToString::to_string))
@@ -118,8 +133,15 @@ impl Overview {
             next_steps: next_steps(plan),
             steps: plan.steps.len() + plan.storage.len(),
             zones: zones(status, |key| Usage::of(world, key)),
-            storage: status.resources.iter().filter(|resource| resource.id.kind.is_storage()).cloned().collect(),
-            operations: operations.map(|operation| OperationSummary::of(operation, status)).collect(),
+            storage: status
+                .resources
+                .iter()
+                .filter(|resource| resource.id.kind.is_storage())
+                .cloned()
+                .collect(),
+            operations: operations
+                .map(|operation| OperationSummary::of(operation, status))
+                .collect(),
             queues: status.queues.clone(),
         }
     }
@@ -131,20 +153,37 @@ fn troubles(status: &Status) -> Vec<Trouble> {
         let state = State::of(instance);
         let block = match state {
             State::Degraded => Some(Block::wait(Reason::Degraded, instance.warnings.join("; "))),
-            State::Down | State::Stalled | State::Working | State::Lent | State::Stopped => instance.block.clone(),
+            State::Down | State::Stalled | State::Working | State::Lent | State::Stopped => {
+                instance.block.clone()
+            }
             State::Empty | State::Ready | State::Pending | State::Lost => None,
         };
         let Some(block) = block else { continue };
         let key = (Reverse(state), block.reason.to_string());
-        let new = Trouble { state, block, since: instance.since, instances: Vec::new() };
-        found.entry(key).or_insert(new).instances.push(instance.label());
+        let new = Trouble {
+            state,
+            block,
+            since: instance.since,
+            instances: Vec::new(),
+        };
+        found
+            .entry(key)
+            .or_insert(new)
+            .instances
+            .push(instance.label());
     }
     found.into_values().collect()
 }
 
 fn next_steps(plan: &Plan) -> Vec<NextStep> {
-    let of_instances = plan.steps.iter().map(|step| (step.action, step.label(), &step.cause, &step.blocked));
-    let of_storage = plan.storage.iter().map(|step| (step.action, step.id.to_string(), &step.cause, &step.blocked));
+    let of_instances = plan
+        .steps
+        .iter()
+        .map(|step| (step.action, step.label(), &step.cause, &step.blocked));
+    let of_storage = plan
+        .storage
+        .iter()
+        .map(|step| (step.action, step.id.to_string(), &step.cause, &step.blocked));
     let steps = of_instances.chain(of_storage).take(STEPS_SHOWN);
     steps
         .map(|(action, subject, cause, blocked)| NextStep {
@@ -158,13 +197,29 @@ fn next_steps(plan: &Plan) -> Vec<NextStep> {
 
 impl OperationSummary {
     fn of(operation: &Operation, status: &Status) -> Self {
-        let (program, done, total) = (operation.program.as_ref(), operation.done(), operation.total());
-        let open_steps = || operation.steps.iter().filter(|step| operation.is_open() && step.is_open());
+        let (program, done, total) = (
+            operation.program.as_ref(),
+            operation.done(),
+            operation.total(),
+        );
+        let open_steps = || {
+            operation
+                .steps
+                .iter()
+                .filter(|step| operation.is_open() && step.is_open())
+        };
         let mut members = status.queues.iter().flat_map(|queue| &queue.operations);
-        let turn = members.find(|member| member.id == operation.id).and_then(|member| member.waits_for.clone());
+        let turn = members
+            .find(|member| member.id == operation.id)
+            .and_then(|member| member.waits_for.clone());
         let of_step = || {
             let key = open_steps().next()?.key;
-            status.instances.iter().find(|instance| instance.key == key)?.block.clone()
+            status
+                .instances
+                .iter()
+                .find(|instance| instance.key == key)?
+                .block
+                .clone()
         };
         Self {
             id: operation.id,
@@ -186,10 +241,20 @@ impl OperationSummary {
             tracking_url: program
                 .and_then(|program| Some(program.registration.as_ref()?.tracking_url.clone()))
                 .filter(|url| !url.is_empty()),
-            active: open_steps().filter(|it| it.state == StepState::Active).map(|it| it.instance.clone()).collect(),
-            borrowed: program.iter().flat_map(|program| program.loans.values()).map(|loan| loan.host.clone()).collect(),
+            active: open_steps()
+                .filter(|it| it.state == StepState::Active)
+                .map(|it| it.instance.clone())
+                .collect(),
+            borrowed: program
+                .iter()
+                .flat_map(|program| program.loans.values())
+                .map(|loan| loan.host.clone())
+                .collect(),
             waits_for: turn.or_else(of_step),
-            message: operation.history.last().map(|transition| transition.message.clone()),
+            message: operation
+                .history
+                .last()
+                .map(|transition| transition.message.clone()),
         }
     }
 }

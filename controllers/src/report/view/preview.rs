@@ -20,8 +20,17 @@ impl Preview {
         let mut trial = world.ledger.clone();
         let plan = match waiting::rehearse_waiting(&mut trial, world.now) {
             None => in_force,
-            waits => Plan::preview(&World { ledger: &trial, ..*world }, waits),
+            waits => Plan::preview(
+                &World {
+                    ledger: &trial,
+                    ..*world
+                },
+                waits,
+            ),
         };
-        Self { plan, graph: Graph::of(&trial) }
+        Self {
+            plan,
+            graph: Graph::of(&trial),
+        }
     }
 }

@@ -79,14 +79,20 @@ impl State {
             Some(block) if block.reason == Reason::Lent => Self::Lent,
             Some(block) if block.reason == Reason::Stopped => Self::Stopped,
             Some(block)
-                if block.is_hold() && (instance.ready || !matches!(block.reason, CrashLoop | HostUnreachable)) =>
+                if block.is_hold()
+                    && (instance.ready || !matches!(block.reason, CrashLoop | HostUnreachable)) =>
             {
                 Self::Stalled
             }
             _ if instance.ready && !instance.warnings.is_empty() => Self::Degraded,
             Some(_) if instance.ready => Self::Pending,
             None if instance.ready => Self::Ready,
-            Some(block) if matches!(block.reason, CrashLoop | HostUnreachable | Inactive | NotRunning | StepFailed) => {
+            Some(block)
+                if matches!(
+                    block.reason,
+                    CrashLoop | HostUnreachable | Inactive | NotRunning | StepFailed
+                ) =>
+            {
                 Self::Down
             }
             _ => Self::Working,
@@ -97,8 +103,13 @@ impl State {
 impl Usage {
     /// `None` until the node has told the masters.
     pub fn of(world: &World<'_>, key: InstanceKey) -> Option<Self> {
-        let standing = world.standing(key).filter(|standing| standing.capacity > 0)?;
-        Some(Self { used: standing.used, capacity: standing.capacity })
+        let standing = world
+            .standing(key)
+            .filter(|standing| standing.capacity > 0)?;
+        Some(Self {
+            used: standing.used,
+            capacity: standing.capacity,
+        })
     }
 }
 
@@ -106,25 +117,46 @@ impl Usage {
 pub fn zones(status: &Status, usage: impl Fn(InstanceKey) -> Option<Usage>) -> Vec<Zone> {
     let mut on_host: BTreeMap<Ipv4Addr, Vec<InstanceTile>> = BTreeMap::new();
     for instance in &status.instances {
-        on_host.entry(instance.key.ip).or_default().push(InstanceTile {
-            name: instance.name.clone(),
-            role: instance.role,
-            port: instance.key.listen,
-            ready: instance.ready,
-            state: State::of(instance),
-            reason: instance.block.as_ref().map(|block| block.reason),
-            usage: usage(instance.key),
-        });
+        on_host
+            .entry(instance.key.ip)
+            .or_default()
+            .push(InstanceTile {
+                name: instance.name.clone(),
+                role: instance.role,
+                port: instance.key.listen,
+                ready: instance.ready,
+                state: State::of(instance),
+                reason: instance.block.as_ref().map(|block| block.reason),
+                usage: usage(instance.key),
+            });
     }
-    let mut zones: BTreeMap<&ResourceName, BTreeMap<&ResourceName, Vec<HostTile>>> = BTreeMap::new();
+    let mut zones: BTreeMap<&ResourceName, BTreeMap<&ResourceName, Vec<HostTile>>> =
+        BTreeMap::new();
     for host in &status.hosts {
         let instances = on_host.remove(&host.ip).unwrap_or_default();
-        let state = instances.iter().map(|instance| instance.state).max().unwrap_or(State::Empty);
+        let state = instances
+            .iter()
+            .map(|instance| instance.state)
+            .max()
+            .unwrap_or(State::Empty);
         let state = if host.lost { State::Lost } else { state };
-        let tile = HostTile { name: host.name.clone(), ip: host.ip, state, instances };
-        zones.entry(&host.zone).or_default().entry(&host.nodeset).or_default().push(tile);
+        let tile = HostTile {
+            name: host.name.clone(),
+            ip: host.ip,
+            state,
+            instances,
+        };
+        zones
+            .entry(&host.zone)
+            .or_default()
+            .entry(&host.nodeset)
+            .or_default()
+            .push(tile);
     }
-    let nodeset = |(name, hosts): (&ResourceName, _)| Nodeset { name: name.clone(), hosts };
+    let nodeset = |(name, hosts): (&ResourceName, _)| Nodeset {
+        name: name.clone(),
+        hosts,
+    };
     let zone = |(name, nodesets): (&ResourceName, BTreeMap<_, _>)| Zone {
         name: name.clone(),
         nodesets: nodesets.into_iter().map(nodeset).collect(),

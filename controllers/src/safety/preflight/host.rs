@@ -36,19 +36,27 @@ impl Subject<'_> {
 
     fn check_docker(&mut self) {
         let version = self.facts.docker_version.as_ref();
-        let major = version.and_then(|version| Some((version, version.split('.').next()?.parse::<u32>().ok()?)));
+        let major = version
+            .and_then(|version| Some((version, version.split('.').next()?.parse::<u32>().ok()?)));
         if let Some((version, ..OLDEST_DOCKER)) =
             self.known(Check::DockerVersion, major, "Docker gave no version number")
         {
-            let message = format!("Docker {version} is older than {OLDEST_DOCKER}.10, the oldest that adm supports");
+            let message = format!(
+                "Docker {version} is older than {OLDEST_DOCKER}.10, the oldest that adm supports"
+            );
             self.note(Error, Check::DockerVersion, None, message, "upgrade Docker");
         }
-        if let Some(asked) =
-            self.instances.iter().map(|one| one.open_files).min().filter(|asked| *asked < DEFAULT_OPEN_FILES)
+        if let Some(asked) = self
+            .instances
+            .iter()
+            .map(|one| one.open_files)
+            .min()
+            .filter(|asked| *asked < DEFAULT_OPEN_FILES)
             && self.has_new()
         {
-            let message =
-                format!("`openFiles` is {asked}, and a stock cfs-server exits with less than {DEFAULT_OPEN_FILES}");
+            let message = format!(
+                "`openFiles` is {asked}, and a stock cfs-server exits with less than {DEFAULT_OPEN_FILES}"
+            );
             self.note(
                 Warning,
                 Check::OpenFiles,
@@ -61,9 +69,22 @@ impl Subject<'_> {
 
     fn check_address(&mut self) {
         let (ip, facts) = (self.host.ip, self.facts);
-        if self.known(Check::Address, has_address(facts, ip), "its addresses cannot be read") == Some(false) {
-            let own = list(facts.addresses.iter().flatten().filter(|address| !address.is_loopback()));
-            let message = format!("no interface has the address {ip}, on which raft must listen; it has {own}");
+        if self.known(
+            Check::Address,
+            has_address(facts, ip),
+            "its addresses cannot be read",
+        ) == Some(false)
+        {
+            let own = list(
+                facts
+                    .addresses
+                    .iter()
+                    .flatten()
+                    .filter(|address| !address.is_loopback()),
+            );
+            let message = format!(
+                "no interface has the address {ip}, on which raft must listen; it has {own}"
+            );
             self.note(
                 Error,
                 Check::Address,
@@ -77,38 +98,61 @@ impl Subject<'_> {
     fn check_clock(&mut self) {
         let skew = self.known(Check::Clock, self.facts.skew, "its clock cannot be read");
         if let Some(skew) = skew.filter(|skew| skew.unsigned_abs() > SKEW.0) {
-            let level = if skew.unsigned_abs() > SKEW.1 { Error } else { Warning };
+            let level = if skew.unsigned_abs() > SKEW.1 {
+                Error
+            } else {
+                Warning
+            };
             let message = format!(
                 "its clock is {} s {} adm's",
                 skew.unsigned_abs(),
                 if skew > 0 { "ahead of" } else { "behind" }
             );
-            self.note(level, Check::Clock, None, message, "synchronise both with NTP");
+            self.note(
+                level,
+                Check::Clock,
+                None,
+                message,
+                "synchronise both with NTP",
+            );
         }
     }
 
     /// A peer that is at fault itself says nothing against this host, and nor does one of several.
     fn check_reach(&mut self) {
-        if self.blueprint.instances.iter().all(|one| one.key.ip == self.host.ip) {
+        if self
+            .blueprint
+            .instances
+            .iter()
+            .all(|one| one.key.ip == self.host.ip)
+        {
             return;
         }
-        let Some(tried) = self.known(Check::Reach, self.facts.reaches.as_ref(), "it lacks `bash` or `timeout`") else {
+        let Some(tried) = self.known(
+            Check::Reach,
+            self.facts.reaches.as_ref(),
+            "it lacks `bash` or `timeout`",
+        ) else {
             return;
         };
         let sound = |(ip, reached): (&Ipv4Addr, &bool)| {
             let host = self.blueprint.hosts.get(ip)?;
             let facts = &self.world.observed.view(&host.access)?.facts;
             // One that reaches nobody is the likelier culprit.
-            let is_cut_off =
-                facts.reaches.as_ref().is_some_and(|all| all.len() > 1 && !all.values().any(|reached| *reached));
+            let is_cut_off = facts
+                .reaches
+                .as_ref()
+                .is_some_and(|all| all.len() > 1 && !all.values().any(|reached| *reached));
             (has_address(facts, *ip) != Some(false)).then_some((&host.name, *reached, is_cut_off))
         };
         let peers: Vec<_> = tried.iter().filter_map(sound).collect();
         let missed: Vec<_> = peers.iter().filter(|(_, reached, _)| !reached).collect();
         if !missed.is_empty() {
             let is_isolated = missed.len() == peers.len() && !(missed.len() == 1 && missed[0].2);
-            let message =
-                format!("CubeFS's ports on {} cannot be reached from it", list(missed.iter().map(|(name, ..)| name)));
+            let message = format!(
+                "CubeFS's ports on {} cannot be reached from it",
+                list(missed.iter().map(|(name, ..)| name))
+            );
             self.note(
                 if is_isolated { Error } else { Warning },
                 Check::Reach,
@@ -122,43 +166,88 @@ impl Subject<'_> {
     /// The masters dial every node. A master that reaches nobody says nothing against this host.
     fn check_reached(&mut self) {
         let ip = self.host.ip;
-        let is_sound = |tried: &BTreeMap<_, bool>| tried.len() == 1 || tried.values().any(|reached| *reached);
+        let is_sound =
+            |tried: &BTreeMap<_, bool>| tried.len() == 1 || tried.values().any(|reached| *reached);
         let trials = masters_trials(&self.world, ip).filter(|(_, tried)| is_sound(tried));
-        let trials: Vec<_> = trials.filter_map(|(master, tried)| Some((&master.name, *tried.get(&ip)?))).collect();
-        let is_reported = self.findings.iter().any(|found| found.host == self.host.name && found.level == Error);
+        let trials: Vec<_> = trials
+            .filter_map(|(master, tried)| Some((&master.name, *tried.get(&ip)?)))
+            .collect();
+        let is_reported = self
+            .findings
+            .iter()
+            .any(|found| found.host == self.host.name && found.level == Error);
         if !trials.is_empty() && trials.iter().all(|(_, reached)| !reached) && !is_reported {
-            let message =
-                format!("CubeFS's ports cannot be reached from {}", list(trials.iter().map(|(name, _)| name)));
-            self.note(Error, Check::Reach, None, message, "open its firewall to the other hosts");
+            let message = format!(
+                "CubeFS's ports cannot be reached from {}",
+                list(trials.iter().map(|(name, _)| name))
+            );
+            self.note(
+                Error,
+                Check::Reach,
+                None,
+                message,
+                "open its firewall to the other hosts",
+            );
         }
     }
 
     fn check_sharing(&mut self) {
         let mut by_device: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for disk in self.instances.iter().flat_map(|instance| instance.disks()) {
-            self.facts
-                .paths
-                .get(disk)
-                .into_iter()
-                .for_each(|storage| by_device.entry(storage.device).or_default().push((disk, storage)));
+            self.facts.paths.get(disk).into_iter().for_each(|storage| {
+                by_device
+                    .entry(storage.device)
+                    .or_default()
+                    .push((disk, storage))
+            });
         }
         for disks in by_device.values() {
             let paths = list(disks.iter().map(|(path, _)| path));
-            if disks.iter().any(|(_, storage)| self.facts.is_on_root(storage)) {
-                let message = format!("{paths} is on the root file system, which its partitions can fill");
-                self.note(Warning, Check::RootDisk, None, message, "mount a disk of its own there");
+            if disks
+                .iter()
+                .any(|(_, storage)| self.facts.is_on_root(storage))
+            {
+                let message =
+                    format!("{paths} is on the root file system, which its partitions can fill");
+                self.note(
+                    Warning,
+                    Check::RootDisk,
+                    None,
+                    message,
+                    "mount a disk of its own there",
+                );
             }
             if disks.len() > 1 {
-                let message = format!("{paths} are on one file system, whose room CubeFS counts {} times", disks.len());
-                self.note(Warning, Check::SharedDisk, None, message, "give each a file system of its own");
+                let message = format!(
+                    "{paths} are on one file system, whose room CubeFS counts {} times",
+                    disks.len()
+                );
+                self.note(
+                    Warning,
+                    Check::SharedDisk,
+                    None,
+                    message,
+                    "give each a file system of its own",
+                );
             }
         }
-        let Some(memory) = self.facts.memory else { return };
-        let claims: Vec<_> = self.instances.iter().filter_map(|one| instance::metanode_memory(one, memory)).collect();
-        let claimed = claims.iter().fold(0, |sum: u64, claim| sum.saturating_add(*claim));
+        let Some(memory) = self.facts.memory else {
+            return;
+        };
+        let claims: Vec<_> = self
+            .instances
+            .iter()
+            .filter_map(|one| instance::metanode_memory(one, memory))
+            .collect();
+        let claimed = claims
+            .iter()
+            .fold(0, |sum: u64, claim| sum.saturating_add(*claim));
         if claims.len() > 1 && claimed > memory {
-            let message =
-                format!("its metanodes may fill {} together, and it has {}", ByteSize(claimed), ByteSize(memory));
+            let message = format!(
+                "its metanodes may fill {} together, and it has {}",
+                ByteSize(claimed),
+                ByteSize(memory)
+            );
             self.note(
                 Warning,
                 Check::Memory,

@@ -16,12 +16,20 @@ pub(crate) const WRITABLE_ABOVE: u64 = 10 * GIB;
 
 /// What a metanode may fill on a host with this much memory.
 pub(crate) fn metanode_memory(instance: &Instance, host_memory: u64) -> Option<u64> {
-    instance.number("memRatio").map(|ratio| host_memory / 100 * ratio).or(instance.number("totalMem"))
+    instance
+        .number("memRatio")
+        .map(|ratio| host_memory / 100 * ratio)
+        .or(instance.number("totalMem"))
 }
 
 impl Subject<'_> {
     pub(super) fn check_instance(&mut self, instance: &Instance) {
-        let old = self.world.ledger.records.get(&instance.key).map(|record| &record.applied);
+        let old = self
+            .world
+            .ledger
+            .records
+            .get(&instance.key)
+            .map(|record| &record.applied);
         if old.is_some_and(|old| old.hash == instance.hash) {
             return;
         }
@@ -35,10 +43,16 @@ impl Subject<'_> {
         self.check_mounts(instance);
         // adm makes what lies in its own directory. Anything else that is missing is likely not mounted.
         let is_given = |disk: &&_| {
-            !instance.home.parent().parent().contains(disk) && old.is_none_or(|old| !old.mounts.contains(disk))
+            !instance.home.parent().parent().contains(disk)
+                && old.is_none_or(|old| !old.mounts.contains(disk))
         };
         for disk in instance.disks().filter(is_given) {
-            if self.facts.paths.get(disk).is_some_and(|storage| !storage.exists) {
+            if self
+                .facts
+                .paths
+                .get(disk)
+                .is_some_and(|storage| !storage.exists)
+            {
                 let help = format!("mount a disk there, or run `mkdir -p {disk}`");
                 self.note(
                     Error,
@@ -54,16 +68,26 @@ impl Subject<'_> {
                 .find(|(own, _)| *own == disk)
                 .map(|(_, reserve)| reserve.max(node.number("diskRdonlySpace").unwrap_or(0)))
         };
-        let keeps_more = |old: &Instance| old.disks().any(|disk| kept_on(instance, disk) > kept_on(old, disk));
+        let keeps_more = |old: &Instance| {
+            old.disks()
+                .any(|disk| kept_on(instance, disk) > kept_on(old, disk))
+        };
         if old.is_none_or(|old| keeps_more(old)) && instance.role() == Role::DataNode {
             self.check_room(instance);
         }
     }
 
     fn check_open_files(&mut self, instance: &Instance) {
-        let most = self.known(Check::OpenFiles, self.facts.open_files, "its limits cannot be read");
+        let most = self.known(
+            Check::OpenFiles,
+            self.facts.open_files,
+            "its limits cannot be read",
+        );
         if let Some(most) = most.filter(|most| *most < instance.open_files.into()) {
-            let message = format!("Docker can grant {most} open files, and `openFiles` is {}", instance.open_files);
+            let message = format!(
+                "Docker can grant {most} open files, and `openFiles` is {}",
+                instance.open_files
+            );
             self.note(
                 Error,
                 Check::OpenFiles,
@@ -76,31 +100,67 @@ impl Subject<'_> {
 
     fn check_ports(&mut self, instance: &Instance, old: Option<&Instance>) {
         // A private network has ports of its own.
-        let listening = self.known(Check::Ports, self.facts.listening.as_ref(), "its sockets cannot be read");
+        let listening = self.known(
+            Check::Ports,
+            self.facts.listening.as_ref(),
+            "its sockets cannot be read",
+        );
         if instance.host.network != Network::Host {
             return;
         }
         let Some(listening) = listening else { return };
         let is_own = |port| old.is_some_and(|old| old.opened_ports().any(|(_, had)| had == port));
-        let taken: Vec<_> =
-            instance.opened_ports().filter(|(_, port)| listening.contains(port) && !is_own(*port)).collect();
+        let taken: Vec<_> = instance
+            .opened_ports()
+            .filter(|(_, port)| listening.contains(port) && !is_own(*port))
+            .collect();
         if !taken.is_empty() {
             let ports = list(taken.iter().map(|(what, port)| format!("{port} ({what})")));
-            let message = format!("something listens already on port {ports}, which {} needs", instance.name);
-            self.note(Error, Check::Ports, Some(instance.key), message, "stop that, or choose another port");
+            let message = format!(
+                "something listens already on port {ports}, which {} needs",
+                instance.name
+            );
+            self.note(
+                Error,
+                Check::Ports,
+                Some(instance.key),
+                message,
+                "stop that, or choose another port",
+            );
         }
     }
 
     fn check_memory(&mut self, instance: &Instance) {
-        let Some(memory) = self.known(Check::Memory, self.facts.memory, "its memory cannot be read") else { return };
-        let Some(claimed) = metanode_memory(instance, memory) else { return };
-        let key = instance.number("memRatio").map_or("`totalMem`".into(), |ratio| format!("`memRatio` {ratio}"));
-        let masters = self.blueprint.instances.iter().take_while(|other| other.role() == Role::Master);
-        let reserve = masters.filter_map(|master| master.number("metaNodeReservedMem")).max().unwrap_or(GIB);
-        let [claim, all, most, kept] = [claimed, memory, memory.saturating_sub(GIB), reserve].map(ByteSize);
+        let Some(memory) = self.known(
+            Check::Memory,
+            self.facts.memory,
+            "its memory cannot be read",
+        ) else {
+            return;
+        };
+        let Some(claimed) = metanode_memory(instance, memory) else {
+            return;
+        };
+        let key = instance
+            .number("memRatio")
+            .map_or("`totalMem`".into(), |ratio| format!("`memRatio` {ratio}"));
+        let masters = self
+            .blueprint
+            .instances
+            .iter()
+            .take_while(|other| other.role() == Role::Master);
+        let reserve = masters
+            .filter_map(|master| master.number("metaNodeReservedMem"))
+            .max()
+            .unwrap_or(GIB);
+        let [claim, all, most, kept] =
+            [claimed, memory, memory.saturating_sub(GIB), reserve].map(ByteSize);
         let (message, help) = if claim > most {
             (
-                format!("{key} gives {} {claim}, and it exits above {all} of memory - 1 GiB = {most}", instance.name),
+                format!(
+                    "{key} gives {} {claim}, and it exits above {all} of memory - 1 GiB = {most}",
+                    instance.name
+                ),
                 format!("set `totalMem` to {most} at most; `adm advise config` gives a value"),
             )
         } else if claim <= kept {
@@ -119,23 +179,49 @@ impl Subject<'_> {
 
     fn check_room(&mut self, instance: &Instance) {
         let kept = instance.number("diskRdonlySpace").unwrap_or_default();
-        let disks = instance.reserves().map(|(disk, reserve)| Some((disk, reserve, self.facts.paths.get(disk)?.free)));
+        let disks = instance
+            .reserves()
+            .map(|(disk, reserve)| Some((disk, reserve, self.facts.paths.get(disk)?.free)));
         let lack = "`stat` tells nothing of its disks";
-        let Some(disks) = self.known(Check::DiskRoom, disks.collect::<Option<Vec<_>>>(), lack) else { return };
+        let Some(disks) = self.known(Check::DiskRoom, disks.collect::<Option<Vec<_>>>(), lack)
+        else {
+            return;
+        };
         let (mut usable, mut terms) = (0u64, Vec::new());
         for (disk, reserve, free) in disks {
-            let (why, kept) = if reserve > kept { ("`reserve`", reserve) } else { ("`diskRdonlySpace`", kept) };
+            let (why, kept) = if reserve > kept {
+                ("`reserve`", reserve)
+            } else {
+                ("`diskRdonlySpace`", kept)
+            };
             if free <= kept {
-                let message = format!("{disk} has {} free, all within its {why} of {}", ByteSize(free), ByteSize(kept));
-                self.note(Warning, Check::DiskRoom, Some(instance.key), message, "lower that, or free some room");
+                let message = format!(
+                    "{disk} has {} free, all within its {why} of {}",
+                    ByteSize(free),
+                    ByteSize(kept)
+                );
+                self.note(
+                    Warning,
+                    Check::DiskRoom,
+                    Some(instance.key),
+                    message,
+                    "lower that, or free some room",
+                );
             }
             usable = usable.saturating_add(free.saturating_sub(kept));
-            terms.push(format!("{} free on {disk} - {} {why}", ByteSize(free), ByteSize(kept)));
+            terms.push(format!(
+                "{} free on {disk} - {} {why}",
+                ByteSize(free),
+                ByteSize(kept)
+            ));
         }
         if usable <= WRITABLE_ABOVE {
-            let (sum, [usable, least]) = (terms.join(" + "), [usable, WRITABLE_ABOVE].map(ByteSize));
-            let message =
-                format!("{} would never be writable: {sum} = {usable}, and it takes over {least}", instance.name);
+            let (sum, [usable, least]) =
+                (terms.join(" + "), [usable, WRITABLE_ABOVE].map(ByteSize));
+            let message = format!(
+                "{} would never be writable: {sum} = {usable}, and it takes over {least}",
+                instance.name
+            );
             self.note(
                 Error,
                 Check::DiskRoom,

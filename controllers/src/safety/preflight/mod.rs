@@ -49,7 +49,10 @@ impl Finding {
             check => Block::hold(
                 Reason::PreflightFailed,
                 format!("on {}, {}", self.host, self.message),
-                format!("{}, then run `adm wait`; or add `{check}` to the Cluster's `preflight.ignore`", self.help),
+                format!(
+                    "{}, then run `adm wait`; or add `{check}` to the Cluster's `preflight.ignore`",
+                    self.help
+                ),
             ),
         }
     }
@@ -66,16 +69,36 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn note(&mut self, level: Level, check: Check, key: Option<InstanceKey>, message: String, help: impl Into<String>) {
+    fn note(
+        &mut self,
+        level: Level,
+        check: Check,
+        key: Option<InstanceKey>,
+        message: String,
+        help: impl Into<String>,
+    ) {
         if !self.blueprint.policy.ignored_checks.contains(&check) {
-            self.findings.push(Finding { level, check, host: self.host.name.clone(), key, message, help: help.into() });
+            self.findings.push(Finding {
+                level,
+                check,
+                host: self.host.name.clone(),
+                key,
+                message,
+                help: help.into(),
+            });
         }
     }
 
     /// A check that could not be made is said, while it matters, and not taken as passed or failed.
     fn known<T>(&mut self, check: Check, fact: Option<T>, lack: &str) -> Option<T> {
         if fact.is_none() && self.has_new() {
-            self.note(Level::Warning, check, None, format!("`{check}` was not checked, as {lack}"), "check it by hand");
+            self.note(
+                Level::Warning,
+                check,
+                None,
+                format!("`{check}` was not checked, as {lack}"),
+                "check it by hand",
+            );
         }
         fact
     }
@@ -91,25 +114,62 @@ impl Subject<'_> {
 
 /// For every host that has answered, and every instance that is wanted on it.
 pub fn findings(world: &World<'_>) -> Vec<Finding> {
-    let Some(blueprint) = world.ledger.blueprint() else { return Vec::new() };
+    let Some(blueprint) = world.ledger.blueprint() else {
+        return Vec::new();
+    };
     let mut by_host: BTreeMap<Ipv4Addr, Vec<&Instance>> = BTreeMap::new();
-    blueprint.instances.iter().for_each(|instance| by_host.entry(instance.key.ip).or_default().push(instance));
+    blueprint
+        .instances
+        .iter()
+        .for_each(|instance| by_host.entry(instance.key.ip).or_default().push(instance));
     let (mut findings, mut judge) = (Vec::new(), Judge::new(blueprint));
-    for (host, instances) in by_host.iter().filter_map(|(ip, instances)| Some((blueprint.hosts.get(ip)?, instances))) {
-        let facts = match world.observed.hosts.get(&host.access).map(|seen| &seen.value) {
+    for (host, instances) in by_host
+        .iter()
+        .filter_map(|(ip, instances)| Some((blueprint.hosts.get(ip)?, instances)))
+    {
+        let facts = match world
+            .observed
+            .hosts
+            .get(&host.access)
+            .map(|seen| &seen.value)
+        {
             None => continue,
             Some(Ok(view)) => &view.facts,
             Some(Err(fault)) => {
-                let (host, message, help) = (host.name.clone(), fault.to_string(), "mend the way to the host".into());
-                findings.push(Finding { level: Level::Error, check: Check::Access, host, key: None, message, help });
+                let (host, message, help) = (
+                    host.name.clone(),
+                    fault.to_string(),
+                    "mend the way to the host".into(),
+                );
+                findings.push(Finding {
+                    level: Level::Error,
+                    check: Check::Access,
+                    host,
+                    key: None,
+                    message,
+                    help,
+                });
                 continue;
             }
         };
-        let mut subject = Subject { world: *world, blueprint, host, facts, instances, findings };
+        let mut subject = Subject {
+            world: *world,
+            blueprint,
+            host,
+            facts,
+            instances,
+            findings,
+        };
         subject.check_host();
-        instances.iter().for_each(|instance| subject.check_instance(instance));
+        instances
+            .iter()
+            .for_each(|instance| subject.check_instance(instance));
         findings = subject.findings;
-        findings.extend(instances.iter().flat_map(|instance| judge.findings(instance, facts)));
+        findings.extend(
+            instances
+                .iter()
+                .flat_map(|instance| judge.findings(instance, facts)),
+        );
     }
     findings
 }
@@ -119,32 +179,62 @@ fn masters_trials<'a>(
     world: &World<'a>,
     except: Ipv4Addr,
 ) -> impl Iterator<Item = (&'a Host, &'a BTreeMap<Ipv4Addr, bool>)> {
-    let (wanted, observed) =
-        (world.ledger.blueprint().into_iter().flat_map(|blueprint| &blueprint.instances), world.observed);
-    let masters =
-        wanted.take_while(|instance| instance.role() == Role::Master).filter(move |master| master.key.ip != except);
-    masters.filter_map(|master| Some((&master.host, observed.view(&master.host.access)?.facts.reaches.as_ref()?)))
+    let (wanted, observed) = (
+        world
+            .ledger
+            .blueprint()
+            .into_iter()
+            .flat_map(|blueprint| &blueprint.instances),
+        world.observed,
+    );
+    let masters = wanted
+        .take_while(|instance| instance.role() == Role::Master)
+        .filter(move |master| master.key.ip != except);
+    masters.filter_map(|master| {
+        Some((
+            &master.host,
+            observed.view(&master.host.access)?.facts.reaches.as_ref()?,
+        ))
+    })
 }
 
 /// Passes if nothing stands against giving `wanted` its settings. What concerns the whole host holds only new instances.
-pub fn require_passed(world: &World<'_>, findings: &[Finding], wanted: &Instance) -> Result<(), Block> {
+pub fn require_passed(
+    world: &World<'_>,
+    findings: &[Finding],
+    wanted: &Instance,
+) -> Result<(), Block> {
     let (ledger, host) = (world.ledger, &wanted.host);
     let facts = &world.view(host)?.facts;
     let is_new = !ledger.records.contains_key(&wanted.key);
-    let concerns =
-        |finding: &&Finding| finding.host == host.name && finding.key.map_or(is_new, |key| key == wanted.key);
-    let error = findings.iter().filter(concerns).find(|finding| finding.level == Level::Error);
+    let concerns = |finding: &&Finding| {
+        finding.host == host.name && finding.key.map_or(is_new, |key| key == wanted.key)
+    };
+    let error = findings
+        .iter()
+        .filter(concerns)
+        .find(|finding| finding.level == Level::Error);
     // A container that has just been removed may still show in the facts, with its ports.
-    let is_current =
-        world.observed.hosts.get(&host.access).is_some_and(|seen| seen.at >= world.observed.demanded.min(world.now))
-            && world.observed.unsettled.iter().all(|key| key.ip != host.ip);
+    let is_current = world
+        .observed
+        .hosts
+        .get(&host.access)
+        .is_some_and(|seen| seen.at >= world.observed.demanded.min(world.now))
+        && world.observed.unsettled.iter().all(|key| key.ip != host.ip);
     let mut trials = masters_trials(world, host.ip).peekable();
-    let is_untried = is_new && trials.peek().is_some() && trials.all(|(_, tried)| !tried.contains_key(&host.ip));
+    let is_untried =
+        is_new && trials.peek().is_some() && trials.all(|(_, tried)| !tried.contains_key(&host.ip));
     match error {
         Some(finding) if is_current => Err(finding.hold()),
         _ if is_untried => Err(Block::checking(format!("the way to {}", host.name))),
-        _ if mounts::awaits_fellows(world, wanted) => Err(Block::checking("the other hosts of its group")),
-        None if wanted.disks().all(|disk| facts.paths.contains_key(disk)) || facts.paths.is_empty() => Ok(()),
+        _ if mounts::awaits_fellows(world, wanted) => {
+            Err(Block::checking("the other hosts of its group"))
+        }
+        None if wanted.disks().all(|disk| facts.paths.contains_key(disk))
+            || facts.paths.is_empty() =>
+        {
+            Ok(())
+        }
         _ => Err(Block::checking(&host.name)),
     }
 }

@@ -22,22 +22,52 @@ pub enum Extra {
     MediaType,
 }
 
-const META_FIRST: [Role; Role::ALL.len()] = [Master, MetaNode, DataNode, ObjectNode, LcNode, Client];
-const DATA_FIRST: [Role; Role::ALL.len()] = [Master, DataNode, MetaNode, ObjectNode, LcNode, Client];
+const META_FIRST: [Role; Role::ALL.len()] =
+    [Master, MetaNode, DataNode, ObjectNode, LcNode, Client];
+const DATA_FIRST: [Role; Role::ALL.len()] =
+    [Master, DataNode, MetaNode, ObjectNode, LcNode, Client];
 
-const fn release(version: Version, from: Version, order: [Role; Role::ALL.len()], extra: Option<Extra>) -> Release {
-    Release { version, from, order, extra, note: None }
+const fn release(
+    version: Version,
+    from: Version,
+    order: [Role; Role::ALL.len()],
+    extra: Option<Extra>,
+) -> Release {
+    Release {
+        version,
+        from,
+        order,
+        extra,
+        note: None,
+    }
 }
 
 /// Oldest first. A row also stands for the versions up to the next, and the last for the rest of its series.
 pub static RELEASES: [Release; 7] = [
-    release(Version(3, 3, 0), Version(0, 0, 0), META_FIRST, Some(Extra::OldSnapshotFormat)),
-    release(Version(3, 4, 0), Version(3, 3, 0), META_FIRST, Some(Extra::OldSnapshotFormat)),
-    release(Version(3, 5, 0), Version(3, 4, 0), DATA_FIRST, Some(Extra::MediaType)),
+    release(
+        Version(3, 3, 0),
+        Version(0, 0, 0),
+        META_FIRST,
+        Some(Extra::OldSnapshotFormat),
+    ),
+    release(
+        Version(3, 4, 0),
+        Version(3, 3, 0),
+        META_FIRST,
+        Some(Extra::OldSnapshotFormat),
+    ),
+    release(
+        Version(3, 5, 0),
+        Version(3, 4, 0),
+        DATA_FIRST,
+        Some(Extra::MediaType),
+    ),
     release(Version(3, 5, 1), Version(3, 5, 0), META_FIRST, None),
     release(Version(3, 5, 2), Version(3, 5, 0), META_FIRST, None),
     Release {
-        note: Some("from v3.5.3 a deleted volume is kept for 48 hours, unless the masters set `enableDirectDeleteVol`"),
+        note: Some(
+            "from v3.5.3 a deleted volume is kept for 48 hours, unless the masters set `enableDirectDeleteVol`",
+        ),
         ..release(Version(3, 5, 3), Version(3, 5, 0), DATA_FIRST, None)
     },
     release(Version(3, 6, 0), Version(3, 5, 0), META_FIRST, None),
@@ -48,7 +78,10 @@ pub fn newest() -> Version {
 }
 
 pub fn row(version: Version) -> &'static Release {
-    RELEASES.iter().rfind(|release| release.version <= version).unwrap_or(&RELEASES[0])
+    RELEASES
+        .iter()
+        .rfind(|release| release.version <= version)
+        .unwrap_or(&RELEASES[0])
 }
 
 /// The versions to pass through between `from` and `to`; none if the upgrade may go straight.
@@ -61,12 +94,18 @@ pub fn hops(from: Version, to: Version) -> Vec<Version> {
 
 pub fn needs(extra: Extra, from: Version, to: Version) -> bool {
     let crossed = |release: &&Release| from < release.version && release.version <= to;
-    RELEASES.iter().filter(crossed).any(|release| release.extra == Some(extra))
+    RELEASES
+        .iter()
+        .filter(crossed)
+        .any(|release| release.extra == Some(extra))
 }
 
 #[test]
 fn a_skipped_hop_gives_the_whole_path() {
-    assert_eq!(hops(Version(3, 2, 1), Version(3, 5, 3)), [Version(3, 3, 0), Version(3, 4, 0), Version(3, 5, 0)]);
+    assert_eq!(
+        hops(Version(3, 2, 1), Version(3, 5, 3)),
+        [Version(3, 3, 0), Version(3, 4, 0), Version(3, 5, 0)]
+    );
     assert_eq!(hops(Version(3, 4, 0), Version(3, 5, 1)), [Version(3, 5, 0)]);
     assert_eq!(hops(Version(3, 3, 2), Version(3, 4, 0)), []);
     assert_eq!(hops(Version(3, 5, 0), Version(3, 5, 9)), []);

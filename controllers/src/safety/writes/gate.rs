@@ -24,13 +24,18 @@ impl Writes<'_> {
     /// Passes if `leaving`, which are on one host, may stop now. Volumes that can have no spares are left to
     /// [`Writes::outage`].
     pub fn require_known_spares(&self, leaving: &[InstanceKey]) -> Result<(), Lack> {
-        let Some((volume, left)) = self.require_spares(leaving)? else { return Ok(()) };
+        let Some((volume, left)) = self.require_spares(leaving)? else {
+            return Ok(());
+        };
         let what = format!("the clients of {volume} to learn of partitions that avoid it");
         Err(Lack::Time(awaiting_clients(&what, left)))
     }
 
     /// Passes once the spares are writable. Gives the volume whose clients will be the last to know them, and when.
-    pub fn require_spares(&self, leaving: &[InstanceKey]) -> Result<Option<(&ResourceName, Duration)>, Lack> {
+    pub fn require_spares(
+        &self,
+        leaving: &[InstanceKey],
+    ) -> Result<Option<(&ResourceName, Duration)>, Lack> {
         fresh_views(&self.world).map_err(Lack::Time)?;
         let additions = self.additions(leaving);
         if !additions.is_empty() {
@@ -62,12 +67,23 @@ impl Writes<'_> {
         }
         open.sort();
         let Some(last_needed) = SPARES.min(open.len() + pending.len()).checked_sub(1) else {
-            let is_allowed = leaving.iter().all(|node| outage::allows_downtime(world.ledger, *node));
-            let lacked = if is_allowed { None } else { self.lacked_node(view, leaving) };
-            return lacked.map_or(Ok(Duration::ZERO), |node| Err(Lack::Holder(node, self.wait_for(node, name))));
+            let is_allowed = leaving
+                .iter()
+                .all(|node| outage::allows_downtime(world.ledger, *node));
+            let lacked = if is_allowed {
+                None
+            } else {
+                self.lacked_node(view, leaving)
+            };
+            return lacked.map_or(Ok(Duration::ZERO), |node| {
+                Err(Lack::Holder(node, self.wait_for(node, name)))
+            });
         };
         if let Some(since) = open.get(last_needed) {
-            return Ok(world.rollout().clients_learn_within().saturating_sub(world.now.since(*since)));
+            return Ok(world
+                .rollout()
+                .clients_learn_within()
+                .saturating_sub(world.now.since(*since)));
         }
         Err(match pending.into_iter().min().flatten() {
             Some(holder) => Lack::Holder(holder, self.wait_for(holder, name)),
@@ -80,14 +96,21 @@ impl Writes<'_> {
 
     /// Whether every volume has spares that avoid all of `leaving` at once.
     pub fn has_spares(&self, leaving: &[InstanceKey]) -> bool {
-        self.at_stake(leaving).iter().all(|(_, view)| self.avoiding(view, leaving).nth(SPARES - 1).is_some())
+        self.at_stake(leaving)
+            .iter()
+            .all(|(_, view)| self.avoiding(view, leaving).nth(SPARES - 1).is_some())
     }
 
     /// Why a step must wait for `node`, which is away.
     pub(super) fn wait_for(&self, node: InstanceKey, volume: &ResourceName) -> Block {
         let (world, ledger) = (&self.world, self.world.ledger);
-        let label = ledger.wanted(node).map_or_else(|| ledger.records.label(node), |wanted| wanted.label());
-        let trouble = ledger.records.get(&node).map(|record| health::serving(world, record).err());
+        let label = ledger
+            .wanted(node)
+            .map_or_else(|| ledger.records.label(node), |wanted| wanted.label());
+        let trouble = ledger
+            .records
+            .get(&node)
+            .map(|record| health::serving(world, record).err());
         match trouble {
             Some(None) => Block::after(label),
             Some(Some(trouble)) if trouble.reason == Reason::Checking => trouble,
@@ -95,7 +118,9 @@ impl Writes<'_> {
                 Reason::PeerDown,
                 format!("waiting for {label}, without which {volume} would refuse writes"),
             )
-            .with_hint(format!("bring {label} back, or set `rollout.allowDowntime: true`")),
+            .with_hint(format!(
+                "bring {label} back, or set `rollout.allowDowntime: true`"
+            )),
         }
     }
 }

@@ -15,8 +15,15 @@ const META_REFRESHES: u32 = 5;
 
 /// How long clients may go on asking a node of this role after it has handed over.
 fn remembered_for(world: &World<'_>, role: Role) -> Duration {
-    let further = if role == Role::MetaNode { META_REFRESHES - 1 } else { 0 };
-    world.rollout().clients_learn_within().saturating_add(world.rollout().client_refresh.saturating_mul(further))
+    let further = if role == Role::MetaNode {
+        META_REFRESHES - 1
+    } else {
+        0
+    };
+    world
+        .rollout()
+        .clients_learn_within()
+        .saturating_add(world.rollout().client_refresh.saturating_mul(further))
 }
 
 /// The most that a loan waits for its nodes to be forgotten.
@@ -31,21 +38,38 @@ pub fn longest_wait(world: &World<'_>) -> Duration {
 /// Whether it should be asked to hand over now. The masters need a while to show the last handover.
 pub fn must_hand_over(world: &World<'_>, node: InstanceKey) -> bool {
     let (watch, attempts) = (&world.observed.volumes, world.observed.steps.get(&node));
-    let stepped = attempts.and_then(|attempts| attempts.finished).unwrap_or_default();
-    watch.views.values().any(|view| view.leaders.contains(&node))
-        && watch.answered.is_some_and(|at| at.since(stepped) >= world.rollout().client_refresh / 4)
+    let stepped = attempts
+        .and_then(|attempts| attempts.finished)
+        .unwrap_or_default();
+    watch
+        .views
+        .values()
+        .any(|view| view.leaders.contains(&node))
+        && watch
+            .answered
+            .is_some_and(|at| at.since(stepped) >= world.rollout().client_refresh / 4)
 }
 
 /// Passes once no client takes `node` for a leader. One that has not let go since `asked` is not waited for for ever.
-pub fn require_forgotten(world: &World<'_>, node: InstanceKey, asked: Timestamp) -> Result<(), Block> {
+pub fn require_forgotten(
+    world: &World<'_>,
+    node: InstanceKey,
+    asked: Timestamp,
+) -> Result<(), Block> {
     let takes_part = fresh_views(world)?.values().any(|view| {
         let holders = view.data.values().map(|partition| &partition.holders);
-        holders.chain(view.meta.values()).any(|holders| holders.contains(&node))
+        holders
+            .chain(view.meta.values())
+            .any(|holders| holders.contains(&node))
     });
-    let left = remembered_for(world, node.role).saturating_sub(world.now.since(world.observed.volumes.last_led(node)));
+    let left = remembered_for(world, node.role)
+        .saturating_sub(world.now.since(world.observed.volumes.last_led(node)));
     let left = left.min(longest_wait(world).saturating_sub(world.now.since(asked)));
     match takes_part && !left.is_zero() {
-        true => Err(awaiting_clients(&format!("the clients to learn that its {} leads nothing", node.role), left)),
+        true => Err(awaiting_clients(
+            &format!("the clients to learn that its {} leads nothing", node.role),
+            left,
+        )),
         false => Ok(()),
     }
 }

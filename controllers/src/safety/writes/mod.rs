@@ -67,10 +67,19 @@ fn presence(world: &World<'_>, record: &Record) -> Presence {
 /// The latest of all that may have taken the partition off a client's list, or put it back.
 fn last_change(world: &World<'_>, id: PartitionId, partition: &DataPartition) -> Timestamp {
     let changes = partition.holders.iter().flat_map(|holder| {
-        let stepped = world.observed.steps.get(holder).and_then(|attempts| attempts.finished);
-        [stepped, world.track(*holder).and_then(|track| track.answers_since)]
+        let stepped = world
+            .observed
+            .steps
+            .get(holder)
+            .and_then(|attempts| attempts.finished);
+        [
+            stepped,
+            world.track(*holder).and_then(|track| track.answers_since),
+        ]
     });
-    changes.flatten().fold(world.observed.volumes.since(id), Timestamp::max)
+    changes
+        .flatten()
+        .fold(world.observed.volumes.since(id), Timestamp::max)
 }
 
 /// Whether the masters may not have shown that change yet.
@@ -82,10 +91,15 @@ fn has_just_changed(world: &World<'_>, id: PartitionId, partition: &DataPartitio
 fn fresh_views<'a>(world: &World<'a>) -> Result<&'a ClientViews, Block> {
     let (watch, leader) = (&world.observed.volumes, world.masters()?.leader);
     match &watch.failure {
-        _ if watch.leader == leader && watch.answered.is_some_and(|at| world.is_fresh(at)) => Ok(&watch.views),
+        _ if watch.leader == leader && watch.answered.is_some_and(|at| world.is_fresh(at)) => {
+            Ok(&watch.views)
+        }
         Some(failure) => Err(Block::wait(
             Reason::NoMasters,
-            format!("waiting for the masters to list the volumes: {}", failure.value),
+            format!(
+                "waiting for the masters to list the volumes: {}",
+                failure.value
+            ),
         )),
         None => Err(Block::checking("the volumes")),
     }
@@ -100,15 +114,32 @@ impl<'a> Writes<'a> {
                 volumes_on.entry(*holder).or_default().insert(name);
             }
         }
-        let datanodes = ledger.records.of_role(Role::DataNode).filter(|_| !volumes_on.is_empty());
-        let nodes = datanodes.map(|record| (record.applied.key, presence(world, record))).collect();
-        let mut writes = Self { world: *world, nodes, volumes_on };
-        let restarting =
-            ledger.operations.gates().filter(|(_, _, gate)| gate.back.is_none()).map(|(_, step, _)| step.key);
+        let datanodes = ledger
+            .records
+            .of_role(Role::DataNode)
+            .filter(|_| !volumes_on.is_empty());
+        let nodes = datanodes
+            .map(|record| (record.applied.key, presence(world, record)))
+            .collect();
+        let mut writes = Self {
+            world: *world,
+            nodes,
+            volumes_on,
+        };
+        let restarting = ledger
+            .operations
+            .gates()
+            .filter(|(_, _, gate)| gate.back.is_none())
+            .map(|(_, step, _)| step.key);
         restarting.for_each(|key| writes.stop(key));
         // A lent host is expected back even while it is switched off.
-        let lent: Vec<_> = ledger.lent_instances().filter(|key| writes.nodes.contains_key(key)).collect();
-        writes.nodes.extend(lent.into_iter().map(|key| (key, Presence::Away)));
+        let lent: Vec<_> = ledger
+            .lent_instances()
+            .filter(|key| writes.nodes.contains_key(key))
+            .collect();
+        writes
+            .nodes
+            .extend(lent.into_iter().map(|key| (key, Presence::Away)));
         writes
     }
 
@@ -143,21 +174,42 @@ impl<'a> Writes<'a> {
     }
 
     /// Of the volume's partitions that are not closed, and have no replica on `leaving`.
-    fn avoiding(&self, view: &ClientView, leaving: &[InstanceKey]) -> impl Iterator<Item = Fitness> {
-        let avoiding = view.data.iter().filter(|(_, it)| !it.holders.iter().any(|holder| leaving.contains(holder)));
-        avoiding.map(|(id, partition)| self.fitness(*id, partition)).filter(|fitness| *fitness != Fitness::Closed)
+    fn avoiding(
+        &self,
+        view: &ClientView,
+        leaving: &[InstanceKey],
+    ) -> impl Iterator<Item = Fitness> {
+        let avoiding = view
+            .data
+            .iter()
+            .filter(|(_, it)| !it.holders.iter().any(|holder| leaving.contains(holder)));
+        avoiding
+            .map(|(id, partition)| self.fitness(*id, partition))
+            .filter(|fitness| *fitness != Fitness::Closed)
     }
 
     /// The volumes with a partition on `leaving` that can be written, or soon will. No stop harms the others.
     fn at_stake(&self, leaving: &[InstanceKey]) -> Vec<(&'a ResourceName, &'a ClientView)> {
-        let names: BTreeSet<_> = leaving.iter().filter_map(|key| self.volumes_on.get(key)).flatten().collect();
-        let views = names.into_iter().filter_map(|name| self.world.observed.volumes.views.get_key_value(*name));
-        views.filter(|(_, view)| self.avoiding(view, &[]).next().is_some()).collect()
+        let names: BTreeSet<_> = leaving
+            .iter()
+            .filter_map(|key| self.volumes_on.get(key))
+            .flatten()
+            .collect();
+        let views = names
+            .into_iter()
+            .filter_map(|name| self.world.observed.volumes.views.get_key_value(*name));
+        views
+            .filter(|(_, view)| self.avoiding(view, &[]).next().is_some())
+            .collect()
     }
 }
 
 /// A wait for clients, with the time left rounded up so that the message seldom changes.
 fn awaiting_clients(what: &str, left: Duration) -> Block {
     let seconds = (left.as_millis().div_ceil(10_000) * 10) as usize;
-    Block::wait(Reason::AwaitingClients, format!("waiting up to {seconds} s for {what}")).with_left(seconds)
+    Block::wait(
+        Reason::AwaitingClients,
+        format!("waiting up to {seconds} s for {what}"),
+    )
+    .with_left(seconds)
 }

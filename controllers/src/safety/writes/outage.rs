@@ -15,25 +15,44 @@ pub type Outages = BTreeMap<InstanceKey, BTreeSet<ResourceName>>;
 impl Writes<'_> {
     /// The volumes that have no partition which avoids `leaving`, and can get none even once all nodes are back.
     pub fn outage(&self, leaving: &[InstanceKey]) -> BTreeSet<ResourceName> {
-        let stranded =
-            self.at_stake(leaving).into_iter().filter(|(_, view)| self.avoiding(view, leaving).next().is_none());
+        let stranded = self
+            .at_stake(leaving)
+            .into_iter()
+            .filter(|(_, view)| self.avoiding(view, leaving).next().is_none());
         stranded
-            .filter(|(_, view)| !self.can_add(view, leaving) && self.lacked_node(view, leaving).is_none())
+            .filter(|(_, view)| {
+                !self.can_add(view, leaving) && self.lacked_node(view, leaving).is_none()
+            })
             .map(|(name, _)| name.clone())
             .collect()
     }
 }
 
 pub fn describe(label: &str, volumes: &BTreeSet<ResourceName>) -> String {
-    let (noun, verb) = if volumes.len() == 1 { ("volume", "refuses") } else { ("volumes", "refuse") };
-    format!("take {label} down, so that the {noun} {} {verb} writes until it is back", list(volumes))
+    let (noun, verb) = if volumes.len() == 1 {
+        ("volume", "refuses")
+    } else {
+        ("volumes", "refuse")
+    };
+    format!(
+        "take {label} down, so that the {noun} {} {verb} writes until it is back",
+        list(volumes)
+    )
 }
 
 /// Passes if stopping `node` costs no volume its writes, or someone has agreed that it may.
-pub fn require_consent(world: &World<'_>, node: InstanceKey, outages: &Outages) -> Result<(), Block> {
+pub fn require_consent(
+    world: &World<'_>,
+    node: InstanceKey,
+    outages: &Outages,
+) -> Result<(), Block> {
     let ledger = world.ledger;
-    let asked = outages.get(&node).filter(|volumes| !volumes.is_empty() && !allows_downtime(ledger, node));
-    let Some((volumes, revision)) = asked.zip(ledger.revision.as_ref()) else { return Ok(()) };
+    let asked = outages
+        .get(&node)
+        .filter(|volumes| !volumes.is_empty() && !allows_downtime(ledger, node));
+    let Some((volumes, revision)) = asked.zip(ledger.revision.as_ref()) else {
+        return Ok(());
+    };
     Err(Block::hold(
         Reason::AwaitingApproval,
         format!(
@@ -48,7 +67,12 @@ pub fn require_consent(world: &World<'_>, node: InstanceKey, outages: &Outages) 
 }
 
 pub(crate) fn allows_downtime(ledger: &Ledger, node: InstanceKey) -> bool {
-    ledger.blueprint().is_some_and(|wanted| wanted.policy.rollout.allow_downtime)
+    ledger
+        .blueprint()
+        .is_some_and(|wanted| wanted.policy.rollout.allow_downtime)
         || ledger.cluster.approved.contains(&Consent::Downtime(node))
-        || ledger.records.get(&node).is_some_and(|record| record.waived.is_some())
+        || ledger
+            .records
+            .get(&node)
+            .is_some_and(|record| record.waived.is_some())
 }

@@ -27,25 +27,48 @@ pub fn refreshes_to_forget(mut held: usize, writable: usize) -> u32 {
 
 /// Whether the masters count it as read-only, or `None` while their word is older than the last step on it.
 pub fn is_read_only(world: &World<'_>, node: InstanceKey) -> Option<bool> {
-    world.masters_after_step(node).ok().and(world.standing(node)).map(|standing| standing.read_only)
+    world
+        .masters_after_step(node)
+        .ok()
+        .and(world.standing(node))
+        .map(|standing| standing.read_only)
 }
 
 /// Finds a note that the ledger does not know of, and forgets the flag of a node that the masters have dropped.
 pub fn learn(world: &World<'_>, record: &Record) -> Option<Record> {
     let (observed, node) = (world.observed, &record.applied);
-    let is_known = world.track(node.key)?.probe.standing.as_ref().ok()?.is_some();
-    let (surveyed, attempts) = (observed.hosts.get(&node.host.access)?.at, observed.steps.get(&node.key));
-    let is_current = attempts.is_none_or(|attempts| !attempts.is_running() && attempts.finished < Some(surveyed));
-    let has_note = is_current && world.sight(record).is_ok_and(|seen| seen.home().is_some_and(|home| home.is_steered));
+    let is_known = world
+        .track(node.key)?
+        .probe
+        .standing
+        .as_ref()
+        .ok()?
+        .is_some();
+    let (surveyed, attempts) = (
+        observed.hosts.get(&node.host.access)?.at,
+        observed.steps.get(&node.key),
+    );
+    let is_current = attempts
+        .is_none_or(|attempts| !attempts.is_running() && attempts.finished < Some(surveyed));
+    let has_note = is_current
+        && world
+            .sight(record)
+            .is_ok_and(|seen| seen.home().is_some_and(|home| home.is_steered));
     let steered = is_known && (record.steered || has_note);
-    (steered != record.steered).then(|| Record { steered, ..record.clone() })
+    (steered != record.steered).then(|| Record {
+        steered,
+        ..record.clone()
+    })
 }
 
 impl Writes<'_> {
     /// Whether steering writes off `leaving` helps some volume, and leaves each a partition to write to.
     pub fn can_steer(&self, leaving: &[InstanceKey]) -> bool {
         let at_stake = self.at_stake(leaving);
-        !at_stake.is_empty() && at_stake.iter().all(|(_, view)| self.avoiding(view, leaving).next().is_some())
+        !at_stake.is_empty()
+            && at_stake
+                .iter()
+                .all(|(_, view)| self.avoiding(view, leaving).next().is_some())
     }
 
     /// Passes once no client can still hold a partition of `leaving`, which are read-only.
@@ -54,14 +77,18 @@ impl Writes<'_> {
         let mut slowest = (Duration::ZERO, None);
         for (name, view) in self.at_stake(leaving) {
             let left = self.time_until_forgotten(view, leaving).ok_or_else(|| {
-                Block::wait(Reason::AwaitingClients, format!("waiting for the masters to steer {name} off it"))
+                Block::wait(
+                    Reason::AwaitingClients,
+                    format!("waiting for the masters to steer {name} off it"),
+                )
             })?;
             slowest = slowest.max((left, Some(name)));
         }
         match slowest {
-            (left, Some(name)) if !left.is_zero() => {
-                Err(awaiting_clients(&format!("the clients of {name} to stop writing to it"), left))
-            }
+            (left, Some(name)) if !left.is_zero() => Err(awaiting_clients(
+                &format!("the clients of {name} to stop writing to it"),
+                left,
+            )),
             _ => Ok(()),
         }
     }
@@ -69,19 +96,43 @@ impl Writes<'_> {
     /// `None` while the masters still offer a partition on `leaving`, or no other.
     fn time_until_forgotten(&self, view: &ClientView, leaving: &[InstanceKey]) -> Option<Duration> {
         let (world, watch) = (&self.world, &self.world.observed.volumes);
-        let own = view.data.iter().filter(|(_, it)| it.holders.iter().any(|holder| leaving.contains(holder)));
-        let closings: Option<Vec<Timestamp>> = own.map(|(id, it)| (!it.writable).then(|| watch.since(*id))).collect();
+        let own = view
+            .data
+            .iter()
+            .filter(|(_, it)| it.holders.iter().any(|holder| leaving.contains(holder)));
+        let closings: Option<Vec<Timestamp>> = own
+            .map(|(id, it)| (!it.writable).then(|| watch.since(*id)))
+            .collect();
         let closed = closings?.into_iter().max()?;
-        let opened = |fitness| if let Fitness::Open(since) = fitness { Some(since) } else { None };
+        let opened = |fitness| {
+            if let Fitness::Open(since) = fitness {
+                Some(since)
+            } else {
+                None
+            }
+        };
         let mut openings: Vec<_> = self.avoiding(view, leaving).filter_map(opened).collect();
         openings.sort();
         // A list may still hold whatever closed lately, be it on these nodes or on one that was steered before.
-        let lately = world.rollout().client_refresh.saturating_mul(refreshes_to_forget(view.data.len(), 1) + 1);
-        let held = view.data.iter().filter(|(id, it)| it.writable || closed.since(watch.since(**id)) < lately).count();
+        let lately = world
+            .rollout()
+            .client_refresh
+            .saturating_mul(refreshes_to_forget(view.data.len(), 1) + 1);
+        let held = view
+            .data
+            .iter()
+            .filter(|(id, it)| it.writable || closed.since(watch.since(**id)) < lately)
+            .count();
         // Partitions that open later make the list shrink in fewer fetches, though only from then on.
         let left = |(opened, writable): (Timestamp, usize)| {
-            let further = world.rollout().client_refresh.saturating_mul(refreshes_to_forget(held, writable) - 1);
-            let takes = world.rollout().clients_learn_within().saturating_add(further);
+            let further = world
+                .rollout()
+                .client_refresh
+                .saturating_mul(refreshes_to_forget(held, writable) - 1);
+            let takes = world
+                .rollout()
+                .clients_learn_within()
+                .saturating_add(further);
             takes.saturating_sub(world.now.since(opened.max(closed)))
         };
         openings.into_iter().zip(1..).map(left).min()
@@ -90,11 +141,21 @@ impl Writes<'_> {
     /// How long [`Writes::require_forgotten`] would wait if `leaving` were steered now.
     pub fn time_to_steer(&self, leaving: &[InstanceKey]) -> Duration {
         let refreshes = |(_, view): (_, &ClientView)| {
-            refreshes_to_forget(self.avoiding(view, &[]).count(), self.avoiding(view, leaving).count().max(1))
+            refreshes_to_forget(
+                self.avoiding(view, &[]).count(),
+                self.avoiding(view, leaving).count().max(1),
+            )
         };
-        let (rollout, most) = (self.world.rollout(), self.at_stake(leaving).into_iter().map(refreshes).max());
-        let takes =
-            |most: u32| rollout.client_refresh.saturating_mul(most - 1).saturating_add(rollout.clients_learn_within());
+        let (rollout, most) = (
+            self.world.rollout(),
+            self.at_stake(leaving).into_iter().map(refreshes).max(),
+        );
+        let takes = |most: u32| {
+            rollout
+                .client_refresh
+                .saturating_mul(most - 1)
+                .saturating_add(rollout.clients_learn_within())
+        };
         most.map_or(Duration::ZERO, takes)
     }
 }

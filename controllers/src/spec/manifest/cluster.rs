@@ -65,11 +65,18 @@ impl ClusterSpec {
     /// CubeFS tags its two images alike. `None` if the server's name says nothing of the client's.
     pub fn image_of(&self, role: Role) -> Option<ImageRef> {
         let twin = || {
-            let (repository, tag) =
-                self.image.as_str().rsplit_once("cfs-server").filter(|(_, tag)| !tag.contains('@'))?;
+            let (repository, tag) = self
+                .image
+                .as_str()
+                .rsplit_once("cfs-server")
+                .filter(|(_, tag)| !tag.contains('@'))?;
             Some(format!("{repository}cfs-client{tag}").into())
         };
-        if role.is_server() { Some(self.image.clone()) } else { self.client_image.clone().or_else(twin) }
+        if role.is_server() {
+            Some(self.image.clone())
+        } else {
+            self.client_image.clone().or_else(twin)
+        }
     }
 
     /// Also gives the reader the cluster's `vars`.
@@ -102,51 +109,101 @@ impl ClusterSpec {
         if let Some(image) = fields.get("image").and_then(|node| reader.image(node)) {
             self.image = image;
         }
-        self.client_image = fields.get("clientImage").and_then(|node| reader.image(node));
+        self.client_image = fields
+            .get("clientImage")
+            .and_then(|node| reader.image(node));
         if let Some(root) = fields.get("dataRoot").and_then(|node| reader.path(node)) {
             self.data_root = root;
         }
-        if let Some(limit) = fields.get("openFiles").and_then(|node| reader.number(node, 1024..=1 << 30)) {
+        if let Some(limit) = fields
+            .get("openFiles")
+            .and_then(|node| reader.number(node, 1024..=1 << 30))
+        {
             self.open_files = limit;
         }
         self.ssh = self.ssh.below(fields.get("ssh"), reader);
-        let policies = [("IfNotPresent", PullPolicy::IfNotPresent), ("Never", PullPolicy::Never)];
-        let limit = fields.get("prune").and_then(|node| reader.fields(node, "`prune`", &["limit"]).get("limit"));
-        let ignored =
-            fields.get("preflight").and_then(|node| reader.fields(node, "`preflight`", &["ignore"]).get("ignore"));
+        let policies = [
+            ("IfNotPresent", PullPolicy::IfNotPresent),
+            ("Never", PullPolicy::Never),
+        ];
+        let limit = fields
+            .get("prune")
+            .and_then(|node| reader.fields(node, "`prune`", &["limit"]).get("limit"));
+        let ignored = fields.get("preflight").and_then(|node| {
+            reader
+                .fields(node, "`preflight`", &["ignore"])
+                .get("ignore")
+        });
         let names = Check::IGNORABLE.map(|check| check.to_string());
-        let checks: Vec<_> = names.iter().map(String::as_str).zip(Check::IGNORABLE).collect();
+        let checks: Vec<_> = names
+            .iter()
+            .map(String::as_str)
+            .zip(Check::IGNORABLE)
+            .collect();
         let ignored = ignored.map(|node| reader.items(node)).unwrap_or_default();
         self.policy = Policy {
-            ignored_checks: ignored.iter().filter_map(|node| reader.choice(node, &checks)).collect(),
+            ignored_checks: ignored
+                .iter()
+                .filter_map(|node| reader.choice(node, &checks))
+                .collect(),
             smoke: None,
-            backup: fields.get("backup").map(|node| read_backup(node, reader)).unwrap_or_default(),
-            pull: fields.get("pullPolicy").and_then(|node| reader.choice(node, &policies)).unwrap_or_default(),
-            image_archive: fields.get("imageArchive").and_then(|node| reader.text(node)),
-            rollout: fields.get("rollout").map(|node| Rollout::read(node, reader)).unwrap_or_default(),
-            prune_limit: limit.and_then(|node| reader.number(node, 0..=1_000_000)).unwrap_or(0),
+            backup: fields
+                .get("backup")
+                .map(|node| read_backup(node, reader))
+                .unwrap_or_default(),
+            pull: fields
+                .get("pullPolicy")
+                .and_then(|node| reader.choice(node, &policies))
+                .unwrap_or_default(),
+            image_archive: fields
+                .get("imageArchive")
+                .and_then(|node| reader.text(node)),
+            rollout: fields
+                .get("rollout")
+                .map(|node| Rollout::read(node, reader))
+                .unwrap_or_default(),
+            prune_limit: limit
+                .and_then(|node| reader.number(node, 0..=1_000_000))
+                .unwrap_or(0),
         };
     }
 }
 
 fn read_backup(node: &Node, reader: &mut Reader) -> backup::Policy {
     let known = ["directory", "every", "keep", "beforeUpgrade"];
-    let (fields, default) = (reader.fields(node, "`backup`", &known), backup::Policy::default());
+    let (fields, default) = (
+        reader.fields(node, "`backup`", &known),
+        backup::Policy::default(),
+    );
     let [directory, every, keep, before_upgrade] = known.map(|name| fields.get(name));
     let directory = directory.and_then(|node| match reader.text(node)? {
         path if path.starts_with('/') || path.starts_with("~/") => Some(path),
-        path => reader.invalid(node, format!("`{path}` is a relative path"), "begin it with `/` or `~/`"),
+        path => reader.invalid(
+            node,
+            format!("`{path}` is a relative path"),
+            "begin it with `/` or `~/`",
+        ),
     });
     let every = every.map_or(default.every, |node| match reader.text(node)?.as_str() {
         "never" => None,
-        _ => Some(reader.duration(node)?).filter(|every| every.as_secs() >= 10).or_else(|| {
-            reader.invalid(node, "that is too often for a backup".into(), "give `10s` or more, or `never`")
-        }),
+        _ => Some(reader.duration(node)?)
+            .filter(|every| every.as_secs() >= 10)
+            .or_else(|| {
+                reader.invalid(
+                    node,
+                    "that is too often for a backup".into(),
+                    "give `10s` or more, or `never`",
+                )
+            }),
     });
     backup::Policy {
         directory,
         every,
-        keep: keep.and_then(|node| reader.number(node, 1..=100_000)).unwrap_or(default.keep),
-        before_upgrade: before_upgrade.and_then(|node| reader.flag(node)).unwrap_or(default.before_upgrade),
+        keep: keep
+            .and_then(|node| reader.number(node, 1..=100_000))
+            .unwrap_or(default.keep),
+        before_upgrade: before_upgrade
+            .and_then(|node| reader.flag(node))
+            .unwrap_or(default.before_upgrade),
     }
 }

@@ -31,8 +31,16 @@ impl Scope {
         let counters = counters.clone();
         let auto_add = Value::from_function(move |counter: String, start: String| {
             // Taken as text, since a var may quote its number.
-            let refusal = |_| Error::new(ErrorKind::InvalidOperation, format!("cannot count from `{start}`"));
-            start.parse().map(|start| counters.next(counter, start)).map_err(refusal)
+            let refusal = |_| {
+                Error::new(
+                    ErrorKind::InvalidOperation,
+                    format!("cannot count from `{start}`"),
+                )
+            };
+            start
+                .parse()
+                .map(|start| counters.next(counter, start))
+                .map_err(refusal)
         });
         Self(context! { host, replica, auto_add, ..self.0.clone() })
     }
@@ -45,9 +53,21 @@ impl Scope {
         paths.into_iter().find_map(|path| {
             let mut inside = self.0.clone();
             for part in path.split('.') {
-                let Some(next) = inside.get_attr(part).ok().filter(|next| !next.is_undefined()) else {
-                    let known: Vec<_> = inside.try_iter().into_iter().flatten().map(|key| key.to_string()).collect();
-                    return Some((path.clone(), suggest(part, known.iter().map(String::as_str))));
+                let Some(next) = inside
+                    .get_attr(part)
+                    .ok()
+                    .filter(|next| !next.is_undefined())
+                else {
+                    let known: Vec<_> = inside
+                        .try_iter()
+                        .into_iter()
+                        .flatten()
+                        .map(|key| key.to_string())
+                        .collect();
+                    return Some((
+                        path.clone(),
+                        suggest(part, known.iter().map(String::as_str)),
+                    ));
                 };
                 inside = next;
             }
@@ -77,7 +97,11 @@ impl Counters {
 
     /// The `start` of the last `auto_add` since this was last asked, if there was one.
     pub fn take_start(&self) -> Option<i64> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).last_start.take()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .last_start
+            .take()
     }
 }
 
@@ -90,7 +114,9 @@ pub struct Evaluator {
 impl Evaluator {
     /// A value that is one expression keeps its type; otherwise the pieces are joined as text.
     pub fn expand(&mut self, text: &str, at: &Position, scope: &Scope) -> Result<Json, Diagnostic> {
-        let fault = |(message, help): (String, String)| Diagnostic::error(Code::Expression, at, message, help);
+        let fault = |(message, help): (String, String)| {
+            Diagnostic::error(Code::Expression, at, message, help)
+        };
         let mut joined = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
@@ -99,8 +125,12 @@ impl Evaluator {
                 rest = after;
                 continue;
             }
-            let unclosed =
-                || ("an expression has no closing `}`".into(), "close it, or write `$${` for a literal `${`".into());
+            let unclosed = || {
+                (
+                    "an expression has no closing `}`".into(),
+                    "close it, or write `$${` for a literal `${`".into(),
+                )
+            };
             let (source, after) = split_at_closing_brace(after).ok_or_else(|| fault(unclosed()))?;
             let value = self.evaluate(source.trim(), scope).map_err(fault)?;
             if rest.len() == text.len() && before.is_empty() && after.is_empty() {
@@ -108,7 +138,10 @@ impl Evaluator {
             }
             let not_text = || {
                 (
-                    format!("`{}` gives {value}, which cannot be part of a text", source.trim()),
+                    format!(
+                        "`{}` gives {value}, which cannot be part of a text",
+                        source.trim()
+                    ),
                     "give a text or a number".into(),
                 )
             };
@@ -120,7 +153,9 @@ impl Evaluator {
 
     /// Finds the mistakes of a text without evaluating it, since a branch of it may not be taken for months.
     pub fn inspect(text: &str, at: &Position, scope: Option<&Scope>) -> Result<(), Diagnostic> {
-        let fault = |message: String, help: String| Err(Diagnostic::error(Code::Expression, at, message, help));
+        let fault = |message: String, help: String| {
+            Err(Diagnostic::error(Code::Expression, at, message, help))
+        };
         for source in sources(text).filter(|source| source.len() <= MAX_LENGTH) {
             let expression = match compile(source) {
                 Ok(expression) => expression,
@@ -132,7 +167,8 @@ impl Evaluator {
                     );
                 }
             };
-            let is_size = |quoted: &&str| !quoted.contains('.') && schema::parse_bytes(quoted).is_some();
+            let is_size =
+                |quoted: &&str| !quoted.contains('.') && schema::parse_bytes(quoted).is_some();
             if let Some(size) = source.split(['"', '\'']).skip(1).step_by(2).find(is_size)
                 && source.contains(['<', '>'])
             {
@@ -141,8 +177,13 @@ impl Evaluator {
                     "write it like `4 * GiB`".into(),
                 );
             }
-            let is_guarded = ["defined", "default"].iter().any(|word| source.contains(word));
-            if let Some((name, help)) = scope.filter(|_| !is_guarded).and_then(|scope| scope.missing(&expression)) {
+            let is_guarded = ["defined", "default"]
+                .iter()
+                .any(|word| source.contains(word));
+            if let Some((name, help)) = scope
+                .filter(|_| !is_guarded)
+                .and_then(|scope| scope.missing(&expression))
+            {
                 return fault(format!("`{name}` is not defined here"), help);
             }
         }
@@ -152,9 +193,16 @@ impl Evaluator {
     fn evaluate(&mut self, source: &str, scope: &Scope) -> Result<Json, (String, String)> {
         let failed = |cause: &dyn std::fmt::Display| {
             let help = "an expression looks like `vars.level`, `17310 + replica` or `auto_add(\"port\", 17310)`";
-            (format!("the expression `{source}` failed: {cause}"), help.to_owned())
+            (
+                format!("the expression `{source}` failed: {cause}"),
+                help.to_owned(),
+            )
         };
-        let cause_of = |error: minijinja::Error| error.detail().map_or(error.kind().to_string(), String::from);
+        let cause_of = |error: minijinja::Error| {
+            error
+                .detail()
+                .map_or(error.kind().to_string(), String::from)
+        };
         if source.len() > MAX_LENGTH {
             return Err((
                 format!("an expression is longer than {MAX_LENGTH} bytes"),
@@ -162,7 +210,10 @@ impl Evaluator {
             ));
         }
         if !self.compiled.contains_key(source) {
-            self.compiled.insert(source.into(), compile(source).map_err(|error| failed(&cause_of(error)))?);
+            self.compiled.insert(
+                source.into(),
+                compile(source).map_err(|error| failed(&cause_of(error)))?,
+            );
         }
         let expression = &self.compiled[source];
         let cause = match expression.eval(&scope.0).and_then(|value| to_json(&value)) {
@@ -184,7 +235,9 @@ fn compile(source: &str) -> Result<Expression<'static, 'static>, Error> {
 /// The source of each expression in `text`.
 fn sources(text: &str) -> impl Iterator<Item = &str> {
     let is_escaped = |at: usize| text[..at].ends_with('$');
-    let starts = text.match_indices("${").filter(move |(at, _)| !is_escaped(*at));
+    let starts = text
+        .match_indices("${")
+        .filter(move |(at, _)| !is_escaped(*at));
     starts.filter_map(|(at, _)| Some(split_at_closing_brace(&text[at + 2..])?.0.trim()))
 }
 
@@ -192,7 +245,9 @@ fn sources(text: &str) -> impl Iterator<Item = &str> {
 pub fn names_in(text: &str) -> BTreeSet<String> {
     let short = sources(text).filter(|source| source.len() <= MAX_LENGTH);
     let compiled = short.flat_map(compile);
-    compiled.flat_map(|expression| expression.undeclared_variables(true)).collect()
+    compiled
+        .flat_map(|expression| expression.undeclared_variables(true))
+        .collect()
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {

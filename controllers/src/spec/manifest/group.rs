@@ -59,34 +59,74 @@ impl<'a> Group<'a> {
         fleet: &'a Fleet,
         reader: &mut Reader,
     ) -> (Self, Fields<'a>) {
-        let own = if role.is_server() { &[][..] } else { &MOUNT_FIELDS };
-        let fields = reader.fields(spec, "the spec", &field_names(role, &[&["deploy", "suspend"], own].concat()));
+        let own = if role.is_server() {
+            &[][..]
+        } else {
+            &MOUNT_FIELDS
+        };
+        let fields = reader.fields(
+            spec,
+            "the spec",
+            &field_names(role, &[&["deploy", "suspend"], own].concat()),
+        );
         let shared = Settings::default().below(role, &fields, Layer::Role, reader);
         let deploy = fields.require("deploy", reader);
         let items = deploy.map(|node| reader.items(node)).unwrap_or_default();
         let mut complete = deploy.is_some_and(|node| matches!(node.value, Value::List(_)));
         let mut entries = Vec::new();
         for item in items {
-            let fields =
-                reader.fields(item, "a deploy entry", &field_names(role, &["host", "hosts", "selector", "replica"]));
-            let settings = shared.clone().below(role, &fields, Layer::DeployEntry, reader);
-            let replicas = fields.get("replica").map_or(Some(1), |node| reader.number(node, 0..=MAX_REPLICAS));
+            let fields = reader.fields(
+                item,
+                "a deploy entry",
+                &field_names(role, &["host", "hosts", "selector", "replica"]),
+            );
+            let settings = shared
+                .clone()
+                .below(role, &fields, Layer::DeployEntry, reader);
+            let replicas = fields
+                .get("replica")
+                .map_or(Some(1), |node| reader.number(node, 0..=MAX_REPLICAS));
             let chosen = choose_hosts(item, &fields, fleet, reader);
             complete &= replicas.is_some() && chosen.iter().all(Option::is_some);
             if role == Role::DataNode && settings.disks.is_none() {
                 let help = "add `disks: [{path: /data/disk0}]` to the spec or to this entry";
-                reader.error(Code::MissingField, &item.at, "a datanode has no `disks`", help);
+                reader.error(
+                    Code::MissingField,
+                    &item.at,
+                    "a datanode has no `disks`",
+                    help,
+                );
             }
-            let fingerprint = Digest::of(&["config", "image"].map(|name| item.get(name).map(Node::verbatim)));
+            let fingerprint =
+                Digest::of(&["config", "image"].map(|name| item.get(name).map(Node::verbatim)));
             let hosts = chosen.into_iter().flatten().collect();
-            entries.push(DeployEntry { hosts, replicas: replicas.unwrap_or(1), settings, fingerprint });
+            entries.push(DeployEntry {
+                hosts,
+                replicas: replicas.unwrap_or(1),
+                settings,
+                fingerprint,
+            });
         }
-        (Self { role, name, at: at.clone(), entries, complete, mount: None }, fields)
+        (
+            Self {
+                role,
+                name,
+                at: at.clone(),
+                entries,
+                complete,
+                mount: None,
+            },
+            fields,
+        )
     }
 }
 
 fn field_names(role: Role, own: &[&'static str]) -> Vec<&'static str> {
-    let disks: &[&str] = if role == Role::DataNode { &["disks"] } else { &[] };
+    let disks: &[&str] = if role == Role::DataNode {
+        &["disks"]
+    } else {
+        &[]
+    };
     [own, &["image", "config"], disks].concat()
 }
 
@@ -94,22 +134,31 @@ impl<'a> Settings<'a> {
     /// Config merges key by key; `image` and `disks` are replaced whole.
     fn below(mut self, role: Role, fields: &Fields<'a>, layer: Layer, reader: &mut Reader) -> Self {
         self.image = fields.get("image").or(self.image);
-        let mut config = fields.get("config").map(|node| reader.entries(node)).unwrap_or_default();
+        let mut config = fields
+            .get("config")
+            .map(|node| reader.entries(node))
+            .unwrap_or_default();
         if let Some(extra) = config.get(MAX_CONFIG_KEYS) {
             let message = format!("`config` has more than {MAX_CONFIG_KEYS} keys");
-            reader.error(Code::TooLarge, &extra.at, message, "`adm schema` lists those that CubeFS reads");
+            reader.error(
+                Code::TooLarge,
+                &extra.at,
+                message,
+                "`adm schema` lists those that CubeFS reads",
+            );
             config = &[];
         }
         for entry in config {
             if reader.report.is_full() {
                 break;
             }
-            let is_written =
-                !matches!(entry.node.value, Value::Null) && input::reference_at(&entry.key, &entry.node).is_none();
+            let is_written = !matches!(entry.node.value, Value::Null)
+                && input::reference_at(&entry.key, &entry.node).is_none();
             if let Some(secret) = schema::secret_meant_by(role, &entry.key)
                 && is_written
             {
-                let message = format!("`{secret}` is a secret, and must not be written in a manifest");
+                let message =
+                    format!("`{secret}` is a secret, and must not be written in a manifest");
                 let help = format!("write `{secret}: {{fromFile: PATH}}` or `{{fromEnv: NAME}}`");
                 reader.error(Code::InlineSecret, &entry.node.at, message, help);
             } else if schema::admit_key(role, &entry.key, &entry.at, &mut reader.report) {
@@ -131,10 +180,17 @@ impl<'a> Settings<'a> {
                 if let Value::Text(text) = &item.value {
                     let (path, reserve) = text.rsplit_once(':').unwrap_or((text, "5GiB"));
                     let help = format!("write `{{path: {path}, reserve: {reserve}}}`");
-                    return reader.invalid(item, "a disk is a mapping with `path` and `reserve`".into(), help);
+                    return reader.invalid(
+                        item,
+                        "a disk is a mapping with `path` and `reserve`".into(),
+                        help,
+                    );
                 }
                 let fields = reader.fields(item, "a disk", &["path", "reserve"]);
-                Some(DiskSpec { path: fields.require("path", reader)?, reserve: fields.get("reserve") })
+                Some(DiskSpec {
+                    path: fields.require("path", reader)?,
+                    reserve: fields.get("reserve"),
+                })
             }));
             self.disks = Some(disks.unwrap_or_default());
         } else if fields.is_excused("disks") {
@@ -147,12 +203,21 @@ impl<'a> Settings<'a> {
 type Choice<'a> = Option<(&'a HostSpec, &'a Position)>;
 
 /// The hosts of an entry, with `None` for any that could not be found.
-fn choose_hosts<'a>(entry: &'a Node, fields: &Fields<'a>, fleet: &'a Fleet, reader: &mut Reader) -> Vec<Choice<'a>> {
+fn choose_hosts<'a>(
+    entry: &'a Node,
+    fields: &Fields<'a>,
+    fleet: &'a Fleet,
+    reader: &mut Reader,
+) -> Vec<Choice<'a>> {
     let ways = ["host", "hosts", "selector"];
     match ways.map(|way| fields.get(way)) {
         [Some(host), None, None] => vec![find_host(host, fleet, reader)],
         [None, Some(hosts), None] => {
-            let mut chosen: Vec<_> = reader.items(hosts).iter().map(|host| find_host(host, fleet, reader)).collect();
+            let mut chosen: Vec<_> = reader
+                .items(hosts)
+                .iter()
+                .map(|host| find_host(host, fleet, reader))
+                .collect();
             chosen.extend((!matches!(hosts.value, Value::List(_))).then_some(None));
             chosen
         }
@@ -160,7 +225,12 @@ fn choose_hosts<'a>(entry: &'a Node, fields: &Fields<'a>, fleet: &'a Fleet, read
         [None, None, None] if ways.iter().any(|way| fields.is_excused(way)) => vec![None],
         _ => {
             let message = "a deploy entry needs exactly one of `host`, `hosts` and `selector`";
-            reader.error(Code::MissingField, &entry.at, message, "say in one way where it runs, as in `host: h1`");
+            reader.error(
+                Code::MissingField,
+                &entry.at,
+                message,
+                "say in one way where it runs, as in `host: h1`",
+            );
             vec![None]
         }
     }
@@ -169,9 +239,21 @@ fn choose_hosts<'a>(entry: &'a Node, fields: &Fields<'a>, fleet: &'a Fleet, read
 fn find_host<'a>(node: &'a Node, fleet: &'a Fleet, reader: &mut Reader) -> Choice<'a> {
     let name = HostName::from(reader.text(node)?);
     let found = fleet.get(&name);
-    if found.is_none() && !fleet.incomplete && !fleet.faulty.contains(&name) && !reader.report.is_full() {
-        let help = suggest(name.as_str(), fleet.hosts.iter().map(|spec| spec.host.name.as_str()));
-        reader.error(Code::UnknownHost, &node.at, format!("no Zone lists a host `{name}`"), help);
+    if found.is_none()
+        && !fleet.incomplete
+        && !fleet.faulty.contains(&name)
+        && !reader.report.is_full()
+    {
+        let help = suggest(
+            name.as_str(),
+            fleet.hosts.iter().map(|spec| spec.host.name.as_str()),
+        );
+        reader.error(
+            Code::UnknownHost,
+            &node.at,
+            format!("no Zone lists a host `{name}`"),
+            help,
+        );
     }
     Some((found?, &node.at))
 }
@@ -179,23 +261,39 @@ fn find_host<'a>(node: &'a Node, fleet: &'a Fleet, reader: &mut Reader) -> Choic
 fn select<'a>(node: &'a Node, fleet: &'a Fleet, reader: &mut Reader) -> Vec<Choice<'a>> {
     let errors = reader.report.errors();
     let fields = reader.fields(node, "a selector", &["zone", "nodeset", "labels"]);
-    let [zone, nodeset] = ["zone", "nodeset"].map(|name| fields.get(name).and_then(|node| reader.text(node)));
+    let [zone, nodeset] =
+        ["zone", "nodeset"].map(|name| fields.get(name).and_then(|node| reader.text(node)));
     let labels = reader.labels(fields.get("labels"));
     if reader.report.errors() > errors {
         return vec![None];
     }
     let matches = |spec: &&HostSpec| {
-        zone.as_ref().is_none_or(|zone| zone == spec.host.zone.as_str())
-            && nodeset.as_ref().is_none_or(|nodeset| nodeset == spec.host.nodeset.as_str())
-            && labels.iter().all(|(key, value)| spec.labels.get(key) == Some(value))
+        zone.as_ref()
+            .is_none_or(|zone| zone == spec.host.zone.as_str())
+            && nodeset
+                .as_ref()
+                .is_none_or(|nodeset| nodeset == spec.host.nodeset.as_str())
+            && labels
+                .iter()
+                .all(|(key, value)| spec.labels.get(key) == Some(value))
     };
-    let mut chosen: Vec<_> = fleet.hosts.iter().filter(matches).map(|spec| Some((spec, &node.at))).collect();
+    let mut chosen: Vec<_> = fleet
+        .hosts
+        .iter()
+        .filter(matches)
+        .map(|spec| Some((spec, &node.at)))
+        .collect();
     if fleet.incomplete || !fleet.faulty.is_empty() {
         chosen.push(None);
     } else if chosen.is_empty() {
         let message = format!("the selector {} matches no host", node.verbatim());
         let help = "compare it with the zones, nodesets and labels in the Zone manifests";
-        reader.report.add(Diagnostic::error(Code::EmptySelection, &node.at, message, help));
+        reader.report.add(Diagnostic::error(
+            Code::EmptySelection,
+            &node.at,
+            message,
+            help,
+        ));
         chosen.push(None);
     }
     chosen

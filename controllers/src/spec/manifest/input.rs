@@ -43,16 +43,24 @@ pub fn is_input(name: &FileName) -> bool {
 }
 
 pub(crate) fn fingerprints(files: &Files) -> impl Iterator<Item = Fingerprint> {
-    files.iter().filter(|(name, _)| is_input(name)).filter_map(|(_, text)| match serde_json::from_str(text) {
-        Ok(Input::Secret(print)) => Some(print),
-        _ => None,
-    })
+    files
+        .iter()
+        .filter(|(name, _)| is_input(name))
+        .filter_map(|(_, text)| match serde_json::from_str(text) {
+            Ok(Input::Secret(print)) => Some(print),
+            _ => None,
+        })
 }
 
 /// `None` unless `node` is a mapping of just `fromFile` or `fromEnv`.
 pub(crate) fn reference_at(key: &str, node: &Node) -> Option<Reference> {
-    let Value::Map(_) = &node.value else { return None };
-    Some(Reference { key: key.into(), source: serde_json::from_value(node.verbatim()).ok()? })
+    let Value::Map(_) = &node.value else {
+        return None;
+    };
+    Some(Reference {
+        key: key.into(),
+        source: serde_json::from_value(node.verbatim()).ok()?,
+    })
 }
 
 fn entry_name(reference: &Reference) -> FileName {
@@ -62,15 +70,22 @@ fn entry_name(reference: &Reference) -> FileName {
 /// Checks a secret as its key's type. The error says how to mend it, and never quotes it.
 pub fn reveal(reference: &Reference, content: &str) -> Result<Revealed, String> {
     let text = content.trim_end_matches(['\r', '\n']);
-    let is_misfit = |length| text.len() != length || !text.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    if let Some((_, length)) = KEY_LENGTHS.into_iter().find(|(key, length)| *key == reference.key && is_misfit(*length))
+    let is_misfit =
+        |length| text.len() != length || !text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if let Some((_, length)) = KEY_LENGTHS
+        .into_iter()
+        .find(|(key, length)| *key == reference.key && is_misfit(*length))
     {
         return Err(format!("give exactly {length} ASCII letters and digits"));
     }
     let text = Json::from(text);
-    let value =
-        schema::all_keys().find(|key| key.name == reference.key).map_or(Ok(text.clone()), |key| key.render(&text))?;
-    Ok(Revealed { fingerprint: key_fingerprint(&reference.key, &value), json: value.to_string() })
+    let value = schema::all_keys()
+        .find(|key| key.name == reference.key)
+        .map_or(Ok(text.clone()), |key| key.render(&text))?;
+    Ok(Revealed {
+        fingerprint: key_fingerprint(&reference.key, &value),
+        json: value.to_string(),
+    })
 }
 
 /// The entry of [`Files`] for what reading the source gave.
@@ -79,11 +94,15 @@ pub fn entry_of(reference: &Reference, content: Result<String, String>) -> (File
     let input = match content {
         Err(cause) => Input::Fault {
             message: format!("`{key}` cannot be read from {source}: {cause}"),
-            help: "provide it where adm runs; a relative path starts at the folder of manifests".into(),
+            help: "provide it where adm runs; a relative path starts at the folder of manifests"
+                .into(),
         },
         Ok(content) if reference.is_secret() => match reveal(reference, &content) {
             Ok(revealed) => Input::Secret(revealed.fingerprint),
-            Err(help) => Input::Fault { message: format!("{source} holds no valid `{key}`"), help },
+            Err(help) => Input::Fault {
+                message: format!("{source} holds no valid `{key}`"),
+                help,
+            },
         },
         Ok(content) => Input::Text(content.trim_end_matches(['\r', '\n']).into()),
     };
@@ -96,19 +115,39 @@ pub(crate) fn input_of(reference: &Reference, files: &Files) -> Option<Input> {
 
 /// Every reference in a `config` of the manifests, or as a User's key.
 pub fn references(files: &Files) -> BTreeSet<Reference> {
-    let mentions = files.iter().filter(|(_, text)| text.contains("fromFile") || text.contains("fromEnv"));
-    let documents: Vec<_> =
-        mentions.filter_map(|(name, text)| yaml::parse(name, text, &mut Report::default())).flatten().collect();
+    let mentions = files
+        .iter()
+        .filter(|(_, text)| text.contains("fromFile") || text.contains("fromEnv"));
+    let documents: Vec<_> = mentions
+        .filter_map(|(name, text)| yaml::parse(name, text, &mut Report::default()))
+        .flatten()
+        .collect();
     let mut found = BTreeSet::new();
     for spec in documents.iter().filter_map(|document| document.get("spec")) {
-        found.extend(KEY_LENGTHS.iter().filter_map(|(key, _)| reference_at(key, spec.get(key)?)));
-        let entries = spec.get("deploy").into_iter().flat_map(|deploy| match &deploy.value {
-            Value::List(entries) => &entries[..],
-            _ => &[],
-        });
-        for config in entries.chain([spec]).filter_map(|layer| layer.get("config")) {
-            let Value::Map(settings) = &config.value else { continue };
-            found.extend(settings.iter().filter_map(|setting| reference_at(&setting.key, &setting.node)));
+        found.extend(
+            KEY_LENGTHS
+                .iter()
+                .filter_map(|(key, _)| reference_at(key, spec.get(key)?)),
+        );
+        let entries = spec
+            .get("deploy")
+            .into_iter()
+            .flat_map(|deploy| match &deploy.value {
+                Value::List(entries) => &entries[..],
+                _ => &[],
+            });
+        for config in entries
+            .chain([spec])
+            .filter_map(|layer| layer.get("config"))
+        {
+            let Value::Map(settings) = &config.value else {
+                continue;
+            };
+            found.extend(
+                settings
+                    .iter()
+                    .filter_map(|setting| reference_at(&setting.key, &setting.node)),
+            );
         }
     }
     found

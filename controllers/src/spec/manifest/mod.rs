@@ -42,7 +42,8 @@ use crate::spec::storage::Declared;
 pub(crate) const API_VERSION: &str = "cubefs.adm/v1";
 const MAX_RULES: usize = 100;
 const HEADER: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
-const IGNORE_IT: &str = "if it is another tool's, name it in `.admignore`, or move it out of the folder";
+const IGNORE_IT: &str =
+    "if it is another tool's, name it in `.admignore`, or move it out of the folder";
 
 /// The manifests of one folder as text, and the [inputs](references) that they name.
 pub type Files = BTreeMap<FileName, String>;
@@ -68,14 +69,23 @@ pub(crate) struct Documents {
 
 impl Documents {
     pub fn read(files: &Files, reader: &mut Reader) -> Self {
-        let mut documents = Self { by_id: BTreeMap::new(), complete: true };
+        let mut documents = Self {
+            by_id: BTreeMap::new(),
+            complete: true,
+        };
         for (file, text) in files.iter().filter(|(name, _)| !is_input(name)) {
             let nodes = yaml::parse(file, text, &mut reader.report);
             documents.complete &= nodes.is_some();
             for node in nodes.unwrap_or_default() {
                 if is_foreign(&node) {
-                    let help = format!("{IGNORE_IT}; a manifest begins with `apiVersion: {API_VERSION}`");
-                    reader.error(Code::NotAManifest, &node.at, "this is no manifest of adm's", help);
+                    let help =
+                        format!("{IGNORE_IT}; a manifest begins with `apiVersion: {API_VERSION}`");
+                    reader.error(
+                        Code::NotAManifest,
+                        &node.at,
+                        "this is no manifest of adm's",
+                        help,
+                    );
                     documents.complete = false;
                     break;
                 }
@@ -87,7 +97,12 @@ impl Documents {
         }
         if documents.complete && documents.by_id.is_empty() {
             let help = "add `.yaml` files with Zone, Master, MetaNode and DataNode manifests";
-            reader.error(Code::NoManifests, &Position::folder(), "the folder holds no manifests", help);
+            reader.error(
+                Code::NoManifests,
+                &Position::folder(),
+                "the folder holds no manifests",
+                help,
+            );
             documents.complete = false;
         }
         documents
@@ -113,7 +128,10 @@ impl Documents {
 
     /// Where to report that something is missing from all of them.
     pub fn first_position(&self) -> Position {
-        self.by_id.values().next().map_or_else(Position::folder, |document| document.at.clone())
+        self.by_id
+            .values()
+            .next()
+            .map_or_else(Position::folder, |document| document.at.clone())
     }
 
     pub fn cluster(&self, reader: &mut Reader) -> ClusterSpec {
@@ -162,8 +180,13 @@ impl Documents {
                 "join some with `or`",
             );
         }
-        let read = |(id, document): (&ResourceId, &Document)| Rule::read(&id.name, document.spec.as_ref()?, reader);
-        self.of(Kind::AdvisorRule).take(MAX_RULES).filter_map(read).collect()
+        let read = |(id, document): (&ResourceId, &Document)| {
+            Rule::read(&id.name, document.spec.as_ref()?, reader)
+        };
+        self.of(Kind::AdvisorRule)
+            .take(MAX_RULES)
+            .filter_map(read)
+            .collect()
     }
 
     pub fn suspended(&self, reader: &mut Reader) -> BTreeSet<ResourceId> {
@@ -174,11 +197,19 @@ impl Documents {
         self.by_id.iter().filter_map(read).collect()
     }
 
-    pub fn groups<'a>(&'a self, fleet: &'a Fleet, storage: &Declared, reader: &mut Reader) -> Vec<Group<'a>> {
+    pub fn groups<'a>(
+        &'a self,
+        fleet: &'a Fleet,
+        storage: &Declared,
+        reader: &mut Reader,
+    ) -> Vec<Group<'a>> {
         let read = |(id, document): (&ResourceId, &'a Document)| {
             let (role, spec) = (id.kind.role()?, document.spec.as_ref()?);
-            let (mut group, fields) = Group::read(role, id.name.clone(), &document.at, spec, fleet, reader);
-            group.mount = (!role.is_server()).then(|| self.mount(&fields, storage, reader)).flatten();
+            let (mut group, fields) =
+                Group::read(role, id.name.clone(), &document.at, spec, fleet, reader);
+            group.mount = (!role.is_server())
+                .then(|| self.mount(&fields, storage, reader))
+                .flatten();
             Some(group)
         };
         self.by_id.iter().filter_map(read).collect()
@@ -187,15 +218,23 @@ impl Documents {
 
 /// Whether a document is meant for another program. One of adm's with a slip in its header is not.
 fn is_foreign(document: &Node) -> bool {
-    let Value::Map(entries) = &document.value else { return true };
+    let Value::Map(entries) = &document.value else {
+        return true;
+    };
     let text = |key| as_text(&document.get(key)?.verbatim());
     let kinds = Kind::ALL.map(|kind| kind.to_string());
-    let has_own_kind = text("kind").is_some_and(|kind| nearest(&kind, kinds.iter().map(String::as_str)).is_some());
+    let has_own_kind =
+        text("kind").is_some_and(|kind| nearest(&kind, kinds.iter().map(String::as_str)).is_some());
     match text("apiVersion") {
         Some(version) if version.contains("adm") && version.contains("cubefs") => false,
         Some(version) if nearest(&version, [API_VERSION]).is_some() => false,
         Some(version) => version.contains('/') || !has_own_kind,
-        None => !has_own_kind && entries.iter().any(|entry| nearest(&entry.key, HEADER).is_none()),
+        None => {
+            !has_own_kind
+                && entries
+                    .iter()
+                    .any(|entry| nearest(&entry.key, HEADER).is_none())
+        }
     }
 }
 
@@ -204,17 +243,33 @@ fn read_header(node: &Node, reader: &mut Reader) -> Option<(ResourceId, Document
     if let Some(version) = fields.require("apiVersion", reader) {
         reader.choice(version, &[(API_VERSION, ())]);
     }
-    let kind = fields.require("kind", reader).and_then(|node| read_kind(node, reader));
+    let kind = fields
+        .require("kind", reader)
+        .and_then(|node| read_kind(node, reader));
     let metadata = fields.require("metadata", reader);
     let metadata = metadata.map(|node| reader.fields(node, "`metadata`", &["name", "queue"]));
-    let name = metadata.as_ref().and_then(|fields| fields.require("name", reader)).and_then(|node| reader.name(node));
-    let queue =
-        metadata.and_then(|fields| reader.name::<String>(fields.get("queue")?)).map(|name| QueueName::parse(&name));
+    let name = metadata
+        .as_ref()
+        .and_then(|fields| fields.require("name", reader))
+        .and_then(|node| reader.name(node));
+    let queue = metadata
+        .and_then(|fields| reader.name::<String>(fields.get("queue")?))
+        .map(|name| QueueName::parse(&name));
     let spec = match kind? {
         Kind::Cluster | Kind::User => fields.get("spec"),
         _ => Some(fields.require("spec", reader)?),
     };
-    Some((ResourceId { kind: kind?, name: name? }, Document { at: node.at.clone(), queue, spec: spec.cloned() }))
+    Some((
+        ResourceId {
+            kind: kind?,
+            name: name?,
+        },
+        Document {
+            at: node.at.clone(),
+            queue,
+            spec: spec.cloned(),
+        },
+    ))
 }
 
 fn read_kind(node: &Node, reader: &mut Reader) -> Option<Kind> {
@@ -223,7 +278,12 @@ fn read_kind(node: &Node, reader: &mut Reader) -> Option<Kind> {
     if kind.is_none() {
         let names = Kind::ALL.map(|kind| kind.to_string());
         let help = suggest(&text, names.iter().map(String::as_str));
-        reader.error(Code::UnknownKind, &node.at, format!("there is no kind `{text}`"), help);
+        reader.error(
+            Code::UnknownKind,
+            &node.at,
+            format!("there is no kind `{text}`"),
+            help,
+        );
     }
     kind
 }

@@ -30,7 +30,9 @@ pub struct Entry {
 impl Node {
     /// The value under `key`, unless it is null.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let Value::Map(entries) = &self.value else { return None };
+        let Value::Map(entries) = &self.value else {
+            return None;
+        };
         let node = &entries.iter().find(|entry| entry.key == key)?.node;
         (!matches!(node.value, Value::Null)).then_some(node)
     }
@@ -43,7 +45,9 @@ impl Node {
             Value::Text(value) => text(value, &self.at),
             Value::List(items) => all(items.iter().map(|item| item.to_json(text))).map(Json::Array),
             Value::Map(entries) => {
-                let pairs = entries.iter().map(|entry| Some((entry.key.clone(), entry.node.to_json(text)?)));
+                let pairs = entries
+                    .iter()
+                    .map(|entry| Some((entry.key.clone(), entry.node.to_json(text)?)));
                 all(pairs).map(|pairs| Json::Object(pairs.into_iter().collect()))
             }
         }
@@ -51,14 +55,17 @@ impl Node {
 
     /// The value as written, expressions and all.
     pub fn verbatim(&self) -> Json {
-        self.to_json(&mut |text, _| Some(text.into())).unwrap_or_default()
+        self.to_json(&mut |text, _| Some(text.into()))
+            .unwrap_or_default()
     }
 
     /// What sort of value this is, for a message.
     pub fn describe(&self) -> String {
         match &self.value {
             Value::Null => "nothing".into(),
-            Value::Text(text) if text.contains('\u{a0}') => format!("`{text}`, with a no-break space (U+00A0) in it"),
+            Value::Text(text) if text.contains('\u{a0}') => {
+                format!("`{text}`, with a no-break space (U+00A0) in it")
+            }
             Value::Literal(_, text) | Value::Text(text) => format!("`{text}`"),
             Value::List(_) => "a list".into(),
             Value::Map(_) => "a mapping".into(),

@@ -11,7 +11,10 @@ fn token_length(rest: &str) -> usize {
         let is_exponent = first.is_ascii_digit() && "eE".contains(previous) && "+-".contains(*next);
         let is_end = match first {
             '"' | '\'' => previous == first && !escaped,
-            _ => !(first.is_alphanumeric() || first == '_') || !(next.is_alphanumeric() || *next == '_' || is_exponent),
+            _ => {
+                !(first.is_alphanumeric() || first == '_')
+                    || !(next.is_alphanumeric() || *next == '_' || is_exponent)
+            }
         };
         (escaped, previous) = (previous == '\\' && !escaped, *next);
         is_end
@@ -19,7 +22,10 @@ fn token_length(rest: &str) -> usize {
     if rest.starts_with("**") {
         2
     } else {
-        rest.char_indices().skip(1).find(ends_before).map_or(rest.len(), |(at, _)| at)
+        rest.char_indices()
+            .skip(1)
+            .find(ends_before)
+            .map_or(rest.len(), |(at, _)| at)
     }
 }
 
@@ -52,10 +58,15 @@ pub fn confine(source: &str) -> String {
             _ => {}
         }
         confined.push_str(token);
-        after_operand = !(is_keyword || is_operator || matches!(token, "(" | "[" | "{" | "**" | "|" | "."));
+        after_operand =
+            !(is_keyword || is_operator || matches!(token, "(" | "[" | "{" | "**" | "|" | "."));
         previous = token;
     }
-    if open.last() == Some(&true) { format!("{confined}|{NUMBER}") } else { confined }
+    if open.last() == Some(&true) {
+        format!("{confined}|{NUMBER}")
+    } else {
+        confined
+    }
 }
 
 #[test]
@@ -66,7 +77,10 @@ fn both_operands_of_every_product_are_checked_and_nothing_else_changes() {
             "a*-b.in|f(c*d, *e) if 2*1e-3 else 'x*\\'y' ~ \"*\"",
             "a|N *-b.in|f(c|N *d|N , *e) |N if 2|N *1e-3 |N else 'x*\\'y' ~ \"*\"",
         ),
-        ("(a + b)*c*[d]>'\\\\'*é", "(a + b)|N *c|N *[d]|N >'\\\\'|N *é|N"),
+        (
+            "(a + b)*c*[d]>'\\\\'*é",
+            "(a + b)|N *c|N *[d]|N >'\\\\'|N *é|N",
+        ),
     ] {
         assert_eq!(confine(source), expected.replace('N', NUMBER));
     }

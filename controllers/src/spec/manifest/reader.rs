@@ -67,24 +67,48 @@ impl Default for Reader {
 }
 
 impl Reader {
-    pub fn error(&mut self, code: Code, at: &Position, message: impl Into<String>, help: impl Into<String>) {
+    pub fn error(
+        &mut self,
+        code: Code,
+        at: &Position,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
         self.report.add(Diagnostic::error(code, at, message, help));
     }
 
-    pub fn invalid<T>(&mut self, node: &Node, message: String, help: impl Into<String>) -> Option<T> {
-        self.report.add_once(Diagnostic::error(Code::InvalidValue, &node.at, message, help));
+    pub fn invalid<T>(
+        &mut self,
+        node: &Node,
+        message: String,
+        help: impl Into<String>,
+    ) -> Option<T> {
+        self.report.add_once(Diagnostic::error(
+            Code::InvalidValue,
+            &node.at,
+            message,
+            help,
+        ));
         None
     }
 
     fn expected<T>(&mut self, node: &Node, sort: &str, help: &str) -> Option<T> {
-        self.invalid(node, format!("expected {sort}, found {}", node.describe()), help)
+        self.invalid(
+            node,
+            format!("expected {sort}, found {}", node.describe()),
+            help,
+        )
     }
 
     pub fn entries<'a>(&mut self, node: &'a Node) -> &'a [Entry] {
         match &node.value {
             Value::Map(entries) => entries,
             _ => self
-                .expected(node, "a mapping", "write `key: value` lines, with a space after the colon")
+                .expected(
+                    node,
+                    "a mapping",
+                    "write `key: value` lines, with a space after the colon",
+                )
                 .unwrap_or(&[]),
         }
     }
@@ -92,21 +116,49 @@ impl Reader {
     pub fn items<'a>(&mut self, node: &'a Node) -> &'a [Node] {
         match &node.value {
             Value::List(items) => items,
-            _ => self.expected(node, "a list", "start each item with `- `, or write `[a, b]`").unwrap_or(&[]),
+            _ => self
+                .expected(
+                    node,
+                    "a list",
+                    "start each item with `- `, or write `[a, b]`",
+                )
+                .unwrap_or(&[]),
         }
     }
 
-    pub fn fields<'a>(&mut self, node: &'a Node, what: &'static str, known: &[&'static str]) -> Fields<'a> {
-        let mut excused = if matches!(node.value, Value::Map(_)) { Vec::new() } else { known.to_vec() };
-        for entry in self.entries(node).iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+    pub fn fields<'a>(
+        &mut self,
+        node: &'a Node,
+        what: &'static str,
+        known: &[&'static str],
+    ) -> Fields<'a> {
+        let mut excused = if matches!(node.value, Value::Map(_)) {
+            Vec::new()
+        } else {
+            known.to_vec()
+        };
+        for entry in self
+            .entries(node)
+            .iter()
+            .filter(|entry| !known.contains(&entry.key.as_str()))
+        {
             if self.report.is_full() {
                 break;
             }
             excused.extend(nearest(&entry.key, known.iter().copied()));
             let help = suggest(&entry.key, known.iter().copied());
-            self.error(Code::UnknownField, &entry.at, format!("{what} has no field `{}`", entry.key), help);
+            self.error(
+                Code::UnknownField,
+                &entry.at,
+                format!("{what} has no field `{}`", entry.key),
+                help,
+            );
         }
-        Fields { node, what, excused }
+        Fields {
+            node,
+            what,
+            excused,
+        }
     }
 
     /// The value with its expressions evaluated.
@@ -115,7 +167,10 @@ impl Reader {
             if self.vars_unknown && text.contains("${") && text.contains("vars") {
                 return None;
             }
-            self.evaluator.expand(text, at, &self.scope).map_err(|fault| self.report.add_once(fault)).ok()
+            self.evaluator
+                .expand(text, at, &self.scope)
+                .map_err(|fault| self.report.add_once(fault))
+                .ok()
         })
     }
 
@@ -123,10 +178,16 @@ impl Reader {
         if let Value::Literal(_, spelling) = &node.value {
             return Some(spelling.clone());
         }
-        let text = as_text(&self.json(node)?).or_else(|| self.expected(node, "a text", "give one plain value"))?;
+        let text = as_text(&self.json(node)?)
+            .or_else(|| self.expected(node, "a text", "give one plain value"))?;
         if text.len() > MAX_TEXT_BYTES {
             let message = format!("the text is longer than {MAX_TEXT_BYTES} bytes");
-            self.report.add_once(Diagnostic::error(Code::TooLarge, &node.at, message, "shorten it"));
+            self.report.add_once(Diagnostic::error(
+                Code::TooLarge,
+                &node.at,
+                message,
+                "shorten it",
+            ));
             return None;
         }
         Some(text)
@@ -134,10 +195,13 @@ impl Reader {
 
     pub fn flag(&mut self, node: &Node) -> Option<bool> {
         let text = self.text(node)?;
-        text.to_lowercase()
-            .parse()
-            .ok()
-            .or_else(|| self.invalid(node, format!("`{text}` is not a boolean"), "use `true` or `false`"))
+        text.to_lowercase().parse().ok().or_else(|| {
+            self.invalid(
+                node,
+                format!("`{text}` is not a boolean"),
+                "use `true` or `false`",
+            )
+        })
     }
 
     pub fn number<T>(&mut self, node: &Node, range: RangeInclusive<T>) -> Option<T>
@@ -145,28 +209,58 @@ impl Reader {
         T: std::str::FromStr + PartialOrd + std::fmt::Display,
     {
         let text = self.text(node)?;
-        text.parse().ok().filter(|number| range.contains(number)).or_else(|| {
-            let help = format!("use a whole number from {} to {}", range.start(), range.end());
-            self.invalid(node, format!("`{text}` is not a number that fits here"), help)
-        })
+        text.parse()
+            .ok()
+            .filter(|number| range.contains(number))
+            .or_else(|| {
+                let help = format!(
+                    "use a whole number from {} to {}",
+                    range.start(),
+                    range.end()
+                );
+                self.invalid(
+                    node,
+                    format!("`{text}` is not a number that fits here"),
+                    help,
+                )
+            })
     }
 
     pub fn size(&mut self, node: &Node) -> Option<u64> {
         let text = self.text(node)?;
         let size = schema::parse_bytes(&text);
-        size.or_else(|| self.invalid(node, format!("`{text}` is not a size"), "write it like `20GiB` or `500MB`"))
+        size.or_else(|| {
+            self.invalid(
+                node,
+                format!("`{text}` is not a size"),
+                "write it like `20GiB` or `500MB`",
+            )
+        })
     }
 
     /// A bare number counts as seconds.
     pub fn duration(&mut self, node: &Node) -> Option<Duration> {
         let text = self.text(node)?;
-        let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text)).ok();
-        duration.or_else(|| self.invalid(node, format!("`{text}` is not a duration"), "write it like `30s` or `5m`"))
+        let duration = text
+            .parse()
+            .map(Duration::from_secs)
+            .or_else(|_| humantime::parse_duration(&text))
+            .ok();
+        duration.or_else(|| {
+            self.invalid(
+                node,
+                format!("`{text}` is not a duration"),
+                "write it like `30s` or `5m`",
+            )
+        })
     }
 
     pub fn choice<T: Copy>(&mut self, node: &Node, choices: &[(&str, T)]) -> Option<T> {
         let text = self.text(node)?;
-        let found = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
+        let found = choices
+            .iter()
+            .find(|(name, _)| *name == text)
+            .map(|(_, value)| *value);
         let help = || suggest(&text, choices.iter().map(|(name, _)| *name));
         found.or_else(|| self.invalid(node, format!("`{text}` is not allowed here"), help()))
     }
@@ -177,7 +271,8 @@ impl Reader {
         if is_word(&text, "-_.") && text.len() <= 63 {
             return Some(text.into());
         }
-        let help = "use up to 63 ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit";
+        let help =
+            "use up to 63 ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit";
         self.invalid(node, format!("`{text}` is not a valid name"), help)
     }
 
@@ -197,19 +292,26 @@ impl Reader {
         let text = self.text(node)?;
         match HostPath::parse(&text) {
             Ok(path) => Some(path),
-            Err(cause) => {
-                self.invalid(node, format!("the path `{text}` {cause}"), "name a directory like `/data/disk0`")
-            }
+            Err(cause) => self.invalid(
+                node,
+                format!("the path `{text}` {cause}"),
+                "name a directory like `/data/disk0`",
+            ),
         }
     }
 
     pub fn labels(&mut self, node: Option<&Node>) -> BTreeMap<String, String> {
         let entries = node.map(|node| self.entries(node)).unwrap_or_default();
-        entries.iter().filter_map(|entry| Some((entry.key.clone(), self.text(&entry.node)?))).collect()
+        entries
+            .iter()
+            .filter_map(|entry| Some((entry.key.clone(), self.text(&entry.node)?)))
+            .collect()
     }
 }
 
 pub fn is_word(text: &str, punctuation: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.chars().all(|character| character.is_ascii_alphanumeric() || punctuation.contains(character))
+        && text
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || punctuation.contains(character))
 }

@@ -72,19 +72,53 @@ impl Rollout {
     }
 
     pub(super) fn read(node: &Node, reader: &mut Reader) -> Self {
-        let known =
-            ["maxUnavailable", "allowDowntime", "canary", "soak", "timeout", "approval", "clientRefresh", "smoke"];
+        let known = [
+            "maxUnavailable",
+            "allowDowntime",
+            "canary",
+            "soak",
+            "timeout",
+            "approval",
+            "clientRefresh",
+            "smoke",
+        ];
         let (fields, default) = (reader.fields(node, "`rollout`", &known), Self::default());
-        let [budget, downtime, canary, soak, timeout, approval, refresh, _] = known.map(|name| fields.get(name));
-        let approvals = [("automatic", Approval::Automatic), ("manual", Approval::Manual)];
+        let [
+            budget,
+            downtime,
+            canary,
+            soak,
+            timeout,
+            approval,
+            refresh,
+            _,
+        ] = known.map(|name| fields.get(name));
+        let approvals = [
+            ("automatic", Approval::Automatic),
+            ("manual", Approval::Manual),
+        ];
         Self {
-            max_unavailable: budget.and_then(|node| read_budget(node, reader)).unwrap_or(default.max_unavailable),
-            allow_downtime: downtime.and_then(|node| reader.flag(node)).unwrap_or(default.allow_downtime),
-            canary: canary.and_then(|node| reader.number(node, 0..=100_000)).unwrap_or(default.canary),
-            soak: soak.and_then(|node| reader.duration(node)).unwrap_or(default.soak),
-            timeout: timeout.and_then(|node| read_timeout(node, reader)).unwrap_or(default.timeout),
-            approval: approval.and_then(|node| reader.choice(node, &approvals)).unwrap_or(default.approval),
-            client_refresh: refresh.and_then(|node| read_refresh(node, reader)).unwrap_or(default.client_refresh),
+            max_unavailable: budget
+                .and_then(|node| read_budget(node, reader))
+                .unwrap_or(default.max_unavailable),
+            allow_downtime: downtime
+                .and_then(|node| reader.flag(node))
+                .unwrap_or(default.allow_downtime),
+            canary: canary
+                .and_then(|node| reader.number(node, 0..=100_000))
+                .unwrap_or(default.canary),
+            soak: soak
+                .and_then(|node| reader.duration(node))
+                .unwrap_or(default.soak),
+            timeout: timeout
+                .and_then(|node| read_timeout(node, reader))
+                .unwrap_or(default.timeout),
+            approval: approval
+                .and_then(|node| reader.choice(node, &approvals))
+                .unwrap_or(default.approval),
+            client_refresh: refresh
+                .and_then(|node| read_refresh(node, reader))
+                .unwrap_or(default.client_refresh),
         }
     }
 }
@@ -92,20 +126,43 @@ impl Rollout {
 fn read_budget(node: &Node, reader: &mut Reader) -> Option<Budget> {
     let text = reader.text(node)?;
     let budget = match text.strip_suffix('%') {
-        Some(share) => share.trim().parse().ok().filter(|share| (1..=100).contains(share)).map(Budget::Percent),
-        None => text.trim().parse().ok().filter(|count| *count > 0).map(Budget::Hosts),
+        Some(share) => share
+            .trim()
+            .parse()
+            .ok()
+            .filter(|share| (1..=100).contains(share))
+            .map(Budget::Percent),
+        None => text
+            .trim()
+            .parse()
+            .ok()
+            .filter(|count| *count > 0)
+            .map(Budget::Hosts),
     };
     let help = "give a number of hosts from 1, or a share from `1%` to `100%`";
-    budget.or_else(|| reader.invalid(node, format!("`{text}` is not a valid `maxUnavailable`"), help))
+    budget.or_else(|| {
+        reader.invalid(
+            node,
+            format!("`{text}` is not a valid `maxUnavailable`"),
+            help,
+        )
+    })
 }
 
 fn read_refresh(node: &Node, reader: &mut Reader) -> Option<Duration> {
-    let refresh = Some(reader.duration(node)?).filter(|refresh| (1..=3600).contains(&refresh.as_secs()));
+    let refresh =
+        Some(reader.duration(node)?).filter(|refresh| (1..=3600).contains(&refresh.as_secs()));
     let help = "give a `clientRefresh` from `1s` to `1h`; CubeFS's own clients take `1m`";
     refresh.or_else(|| reader.invalid(node, "no client refreshes at that pace".into(), help))
 }
 
 fn read_timeout(node: &Node, reader: &mut Reader) -> Option<Duration> {
     let timeout = Some(reader.duration(node)?).filter(|timeout| !timeout.is_zero());
-    timeout.or_else(|| reader.invalid(node, "no server starts in no time".into(), "give a `timeout` like `15m`"))
+    timeout.or_else(|| {
+        reader.invalid(
+            node,
+            "no server starts in no time".into(),
+            "give a `timeout` like `15m`",
+        )
+    })
 }

@@ -30,23 +30,46 @@ pub struct Rule {
 fn template(node: &Node, reader: &mut Reader) -> Option<String> {
     match &node.value {
         Value::Text(text) | Value::Literal(_, text) => Some(text.trim().into()),
-        _ => reader.invalid(node, format!("expected a text, found {}", node.describe()), "put it in quotes"),
+        _ => reader.invalid(
+            node,
+            format!("expected a text, found {}", node.describe()),
+            "put it in quotes",
+        ),
     }
 }
 
 impl Rule {
     pub(super) fn read(name: &ResourceName, spec: &Node, reader: &mut Reader) -> Option<Self> {
-        let fields = reader.fields(spec, "an AdvisorRule's spec", &["role", "when", "level", "message", "recommend"]);
+        let fields = reader.fields(
+            spec,
+            "an AdvisorRule's spec",
+            &["role", "when", "level", "message", "recommend"],
+        );
         let kinds = Role::ALL.map(|role| role.kind().to_string());
-        let spellings =
-            Role::ALL.iter().zip(&kinds).flat_map(|(role, kind)| [(role.as_str(), *role), (kind.as_str(), *role)]);
-        let role = fields.get("role").map(|node| reader.choice(node, &spellings.collect::<Vec<_>>()));
+        let spellings = Role::ALL
+            .iter()
+            .zip(&kinds)
+            .flat_map(|(role, kind)| [(role.as_str(), *role), (kind.as_str(), *role)]);
+        let role = fields
+            .get("role")
+            .map(|node| reader.choice(node, &spellings.collect::<Vec<_>>()));
         let levels = [("warning", Level::Warning), ("error", Level::Error)];
-        let level = fields.get("level").map_or(Some(Level::Warning), |node| reader.choice(node, &levels));
-        let [when, message] = ["when", "message"].map(|name| template(fields.require(name, reader)?, reader));
-        let recommend = fields.get("recommend").map(|node| read_recommendation(node, role.flatten(), reader));
+        let level = fields
+            .get("level")
+            .map_or(Some(Level::Warning), |node| reader.choice(node, &levels));
+        let [when, message] =
+            ["when", "message"].map(|name| template(fields.require(name, reader)?, reader));
+        let recommend = fields
+            .get("recommend")
+            .map(|node| read_recommendation(node, role.flatten(), reader));
         let value = recommend.iter().flatten().map(|(_, value)| value);
-        let when = when.map(|when| if when.contains("${") { when } else { format!("${{ {when} }}") });
+        let when = when.map(|when| {
+            if when.contains("${") {
+                when
+            } else {
+                format!("${{ {when} }}")
+            }
+        });
         Some(Self {
             needs_facts: when
                 .iter()
@@ -71,7 +94,11 @@ impl Rule {
     }
 }
 
-fn read_recommendation(node: &Node, role: Option<Role>, reader: &mut Reader) -> Option<(String, String)> {
+fn read_recommendation(
+    node: &Node,
+    role: Option<Role>,
+    reader: &mut Reader,
+) -> Option<(String, String)> {
     let fields = reader.fields(node, "`recommend`", &["key", "value"]);
     let [key, value] = ["key", "value"].map(|name| template(fields.require(name, reader)?, reader));
     let has_it = |name: &&str| {
@@ -80,11 +107,14 @@ fn read_recommendation(node: &Node, role: Option<Role>, reader: &mut Reader) -> 
             .filter(|it| role.map_or(it.is_server(), |role| role == **it))
             .all(|it| schema::key(*it, name).is_some())
     };
-    let settable =
-        schema::all_keys().filter(|key| key.derived_from.is_none() && !key.keystore).map(|key| key.name).filter(has_it);
+    let settable = schema::all_keys()
+        .filter(|key| key.derived_from.is_none() && !key.keystore)
+        .map(|key| key.name)
+        .filter(has_it);
     let (key, settable): (_, std::collections::BTreeSet<_>) = (key?, settable.collect());
     if !settable.contains(key.as_str()) {
-        let message = format!("`{key}` is no key that can be recommended for every instance of this rule");
+        let message =
+            format!("`{key}` is no key that can be recommended for every instance of this rule");
         return reader.invalid(
             fields.get("key")?,
             message,

@@ -33,10 +33,14 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     for (name, shift) in [("KiB", 10), ("MiB", 20), ("GiB", 30), ("TiB", 40)] {
         environment.add_global(name, 1u64 << shift);
     }
-    REMOVED.into_iter().for_each(|name| environment.remove_filter(name));
+    REMOVED
+        .into_iter()
+        .for_each(|name| environment.remove_filter(name));
     for name in MEASURED.split_whitespace() {
         environment.add_filter(name, move |arguments: Rest<Value>| {
-            arguments.iter().try_for_each(|argument| measure(argument, &mut 0))?;
+            arguments
+                .iter()
+                .try_for_each(|argument| measure(argument, &mut 0))?;
             if name == "format" && arguments.first().is_some_and(has_huge_width) {
                 return Err(too_large());
             }
@@ -57,10 +61,14 @@ fn measure(value: &Value, size: &mut usize) -> Result<(), Error> {
     match value.kind() {
         _ if *size > MAX_SIZE => Err(too_large()),
         ValueKind::Undefined => Err(refusal("it has no value")),
-        ValueKind::Number if f64::try_from(value.clone()).is_ok_and(|number| !number.is_finite()) => {
+        ValueKind::Number
+            if f64::try_from(value.clone()).is_ok_and(|number| !number.is_finite()) =>
+        {
             Err(refusal("the number is not finite"))
         }
-        ValueKind::Seq | ValueKind::Iterable => value.try_iter()?.try_for_each(|item| measure(&item, size)),
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.try_for_each(|item| measure(&item, size))
+        }
         ValueKind::Map => value.try_iter()?.try_for_each(|key| {
             measure(&key, size)?;
             measure(&value.get_item(&key)?, size)
@@ -70,11 +78,16 @@ fn measure(value: &Value, size: &mut usize) -> Result<(), Error> {
 }
 
 fn has_huge_width(pattern: &Value) -> bool {
-    pattern.to_string().split(|character: char| !character.is_ascii_digit()).any(|digits| digits.len() > 5)
+    pattern
+        .to_string()
+        .split(|character: char| !character.is_ascii_digit())
+        .any(|digits| digits.len() > 5)
 }
 
 fn too_large() -> Error {
-    refusal(&format!("a value is too large: the limit is {MAX_SIZE} items and bytes"))
+    refusal(&format!(
+        "a value is too large: the limit is {MAX_SIZE} items and bytes"
+    ))
 }
 
 fn refusal(cause: &str) -> Error {

@@ -26,15 +26,26 @@ pub struct Span {
 
 /// One tree for each document.
 pub fn find(file: &FileName, text: &str) -> Result<Vec<Rc<Span>>, Diagnostic> {
-    let position = |mark: &Marker| Position { file: file.clone(), line: mark.line(), column: mark.col() + 1 };
+    let position = |mark: &Marker| Position {
+        file: file.clone(),
+        line: mark.line(),
+        column: mark.col() + 1,
+    };
     let mut documents = Vec::new();
     let mut anchors: BTreeMap<usize, Rc<Span>> = BTreeMap::new();
     let mut open: Vec<(usize, Span)> = Vec::new();
     let mut values = 0;
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| syntax_error(&position(error.marker()), error.info(), text))?;
+        let (event, span) =
+            event.map_err(|error| syntax_error(&position(error.marker()), error.info(), text))?;
         let at = position(&span.start);
-        let leaf = |spelling| Span { at: at.clone(), spelling, children: Vec::new(), values: 1, depth: 0 };
+        let leaf = |spelling| Span {
+            at: at.clone(),
+            spelling,
+            children: Vec::new(),
+            values: 1,
+            depth: 0,
+        };
         let (anchor, done) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 open.push((anchor, leaf(String::new())));
@@ -47,15 +58,28 @@ pub fn find(file: &FileName, text: &str) -> Result<Vec<Rc<Span>>, Diagnostic> {
             },
             Event::Scalar(spelling, ..) if spelling.len() > MAX_SCALAR_BYTES => {
                 let message = format!("the value is longer than {} KiB", MAX_SCALAR_BYTES >> 10);
-                return Err(Diagnostic::error(Code::TooLarge, &at, message, "shorten it"));
+                return Err(Diagnostic::error(
+                    Code::TooLarge,
+                    &at,
+                    message,
+                    "shorten it",
+                ));
             }
             Event::Scalar(spelling, _, anchor, _) => {
                 let extra = spelling.len() / BYTES_PER_VALUE;
                 values += extra;
-                (anchor, Rc::new(Span { values: 1 + extra, ..leaf(spelling.into_owned()) }))
+                (
+                    anchor,
+                    Rc::new(Span {
+                        values: 1 + extra,
+                        ..leaf(spelling.into_owned())
+                    }),
+                )
             }
             Event::Alias(anchor) => {
-                let target = anchors.get(&anchor).ok_or_else(|| syntax_error(&at, "an alias contains itself", text))?;
+                let target = anchors
+                    .get(&anchor)
+                    .ok_or_else(|| syntax_error(&at, "an alias contains itself", text))?;
                 values += target.values;
                 (0, target.clone())
             }
@@ -81,17 +105,27 @@ pub fn find(file: &FileName, text: &str) -> Result<Vec<Rc<Span>>, Diagnostic> {
 
 fn check_limits(at: &Position, values: usize, depth: usize) -> Result<(), Diagnostic> {
     let message = if values > MAX_VALUES {
-        format!("the file holds more than {MAX_VALUES} values, or as much text, once its aliases are expanded")
+        format!(
+            "the file holds more than {MAX_VALUES} values, or as much text, once its aliases are expanded"
+        )
     } else if depth > MAX_DEPTH {
         format!("values are nested more than {MAX_DEPTH} deep")
     } else {
         return Ok(());
     };
-    Err(Diagnostic::error(Code::TooLarge, at, message, "split the file, or use fewer aliases and levels"))
+    Err(Diagnostic::error(
+        Code::TooLarge,
+        at,
+        message,
+        "split the file, or use fewer aliases and levels",
+    ))
 }
 
 pub fn syntax_error(at: &Position, cause: &str, text: &str) -> Diagnostic {
-    let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
+    let line = text
+        .lines()
+        .nth(at.line.saturating_sub(1))
+        .unwrap_or_default();
     // The parser stumbles only on the line after a no-break space.
     let mut nearby = text.lines().take(at.line).skip(at.line.saturating_sub(2));
     let help = if !text.contains("apiVersion") && text.lines().nth(1).is_some() {
@@ -105,5 +139,10 @@ pub fn syntax_error(at: &Position, cause: &str, text: &str) -> Diagnostic {
     } else {
         "check the indentation, quotes and brackets here and on the line before"
     };
-    Diagnostic::error(Code::Syntax, at, format!("this is not valid YAML: {cause}"), help)
+    Diagnostic::error(
+        Code::Syntax,
+        at,
+        format!("this is not valid YAML: {cause}"),
+        help,
+    )
 }

@@ -26,7 +26,9 @@ pub struct MountSpec<'a> {
 }
 
 fn user_name_fault(name: &str) -> Option<&'static str> {
-    let is_fit = name.len() <= 21 && name.starts_with(|first: char| first.is_ascii_alphabetic()) && is_word(name, "_");
+    let is_fit = name.len() <= 21
+        && name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && is_word(name, "_");
     (!is_fit).then_some("CubeFS takes a letter, and then up to 20 letters, digits and `_`; no `-`")
 }
 
@@ -44,7 +46,9 @@ impl Documents {
             let (name, spec) = (&id.name, document.spec.as_ref());
             let fault = match id.kind {
                 Kind::Volume => volume_name_fault(name.as_str()),
-                _ if name.as_str() == "root" => Some("CubeFS makes that user itself, and lets nobody change it"),
+                _ if name.as_str() == "root" => {
+                    Some("CubeFS makes that user itself, and lets nobody change it")
+                }
                 _ => user_name_fault(name.as_str()),
             };
             if let Some(help) = fault {
@@ -56,10 +60,14 @@ impl Documents {
                 );
             }
             if id.kind == Kind::Volume {
-                declared.volumes.extend(spec.and_then(|spec| Some((name.clone(), read_volume(spec, fleet, reader)?))));
+                declared.volumes.extend(
+                    spec.and_then(|spec| Some((name.clone(), read_volume(spec, fleet, reader)?))),
+                );
                 continue;
             }
-            let user = spec.map(|spec| read_user(name, spec, &declared, files, reader)).unwrap_or_default();
+            let user = spec
+                .map(|spec| read_user(name, spec, &declared, files, reader))
+                .unwrap_or_default();
             declared.users.insert(name.clone(), user);
         }
         declared
@@ -67,21 +75,46 @@ impl Documents {
 
     /// `None`, with an error, unless `node` names a declared Volume.
     pub fn volume_named(&self, node: &Node, reader: &mut Reader) -> Option<ResourceName> {
-        let (name, names) = (reader.text(node)?, || self.of(Kind::Volume).map(|(id, _)| id.name.as_str()));
+        let (name, names) = (reader.text(node)?, || {
+            self.of(Kind::Volume).map(|(id, _)| id.name.as_str())
+        });
         if self.complete && names().all(|known| known != name) {
-            return reader.invalid(node, format!("no Volume `{name}` is declared"), suggest(&name, names()));
+            return reader.invalid(
+                node,
+                format!("no Volume `{name}` is declared"),
+                suggest(&name, names()),
+            );
         }
         Some(name.into())
     }
 
-    pub fn mount<'a>(&self, spec: &Fields<'a>, declared: &Declared, reader: &mut Reader) -> Option<MountSpec<'a>> {
-        let volume = spec.require("volume", reader).and_then(|node| self.volume_named(node, reader));
-        let read_only = spec.get("readOnly").and_then(|node| reader.flag(node)).unwrap_or(false);
+    pub fn mount<'a>(
+        &self,
+        spec: &Fields<'a>,
+        declared: &Declared,
+        reader: &mut Reader,
+    ) -> Option<MountSpec<'a>> {
+        let volume = spec
+            .require("volume", reader)
+            .and_then(|node| self.volume_named(node, reader));
+        let read_only = spec
+            .get("readOnly")
+            .and_then(|node| reader.flag(node))
+            .unwrap_or(false);
         let choices = [("Wait", false), ("Interrupt", true)];
-        let interruptible = spec.get("whenInUse").and_then(|node| reader.choice(node, &choices)).unwrap_or(false);
+        let interruptible = spec
+            .get("whenInUse")
+            .and_then(|node| reader.choice(node, &choices))
+            .unwrap_or(false);
         let path = spec.require("path", reader)?;
         let owner = declared.volumes.get(volume.as_ref()?)?.owner.clone();
-        Some(MountSpec { volume: volume?, owner, path, read_only, interruptible })
+        Some(MountSpec {
+            volume: volume?,
+            owner,
+            path,
+            read_only,
+            interruptible,
+        })
     }
 }
 
@@ -90,22 +123,42 @@ impl MountSpec<'_> {
     pub fn evaluate(&self, reader: &mut Reader) -> Option<Mount> {
         let path = reader.path(self.path)?;
         // Its parent is shared with the container, and must not bring Docker's own mounts along.
-        if path.parent().contains(&HostPath::from("/var/lib/docker")) || path.as_str().contains(['"', '\\']) {
-            let help =
-                "use a path like `/mnt/photos`: not directly in /, /var or /var/lib, and without quotes or backslashes";
-            return reader.invalid(self.path, format!("a volume cannot be mounted at {path}"), help);
+        if path.parent().contains(&HostPath::from("/var/lib/docker"))
+            || path.as_str().contains(['"', '\\'])
+        {
+            let help = "use a path like `/mnt/photos`: not directly in /, /var or /var/lib, and without quotes or backslashes";
+            return reader.invalid(
+                self.path,
+                format!("a volume cannot be mounted at {path}"),
+                help,
+            );
         }
-        Some(Mount { volume: self.volume.clone(), path, interruptible: self.interruptible })
+        Some(Mount {
+            volume: self.volume.clone(),
+            path,
+            interruptible: self.interruptible,
+        })
     }
 }
 
 fn read_deletion(fields: &Fields<'_>, reader: &mut Reader) -> Deletion {
     let choices = [("Retain", Deletion::Retain), ("Delete", Deletion::Delete)];
-    fields.get("deletionPolicy").and_then(|node| reader.choice(node, &choices)).unwrap_or_default()
+    fields
+        .get("deletionPolicy")
+        .and_then(|node| reader.choice(node, &choices))
+        .unwrap_or_default()
 }
 
 fn read_volume(spec: &Node, fleet: &Fleet, reader: &mut Reader) -> Option<Volume> {
-    let known = ["owner", "capacity", "replicas", "zones", "storageClass", "deletionPolicy", "suspend"];
+    let known = [
+        "owner",
+        "capacity",
+        "replicas",
+        "zones",
+        "storageClass",
+        "deletionPolicy",
+        "suspend",
+    ];
     let fields = reader.fields(spec, "a Volume's spec", &known);
     let owner = fields.require("owner", reader).and_then(|node| {
         let name = reader.text(node)?;
@@ -113,21 +166,38 @@ fn read_volume(spec: &Node, fleet: &Fleet, reader: &mut Reader) -> Option<Volume
             reader.invalid(node, format!("`{name}` cannot be an owner"), help)
         })
     });
-    let gibibytes = fields.require("capacity", reader).and_then(|node| match reader.size(node)? {
-        // Such a figure has most likely lost its unit.
-        bytes if bytes < 1_000_000 => {
-            reader.invalid(node, format!("a capacity of {bytes} bytes is too small"), "write it like `10GiB`")
-        }
-        bytes => Some(bytes.div_ceil(GIB)),
-    });
+    let gibibytes =
+        fields
+            .require("capacity", reader)
+            .and_then(|node| match reader.size(node)? {
+                // Such a figure has most likely lost its unit.
+                bytes if bytes < 1_000_000 => reader.invalid(
+                    node,
+                    format!("a capacity of {bytes} bytes is too small"),
+                    "write it like `10GiB`",
+                ),
+                bytes => Some(bytes.div_ceil(GIB)),
+            });
     let replicas = fields.get("replicas").map_or(Some(3), |node| {
         let replicas = reader.number(node, 1..=3)?;
-        let message = format!("with {replicas} of 3 replicas, the volume is down whenever one of its datanodes is");
+        let message = format!(
+            "with {replicas} of 3 replicas, the volume is down whenever one of its datanodes is"
+        );
         let help = "use 3; with fewer, restarting a datanode takes `rollout.allowDowntime`";
-        (replicas < 3).then(|| reader.report.add(Diagnostic::warning(Code::NotAdvised, &node.at, message, help)));
+        (replicas < 3).then(|| {
+            reader.report.add(Diagnostic::warning(
+                Code::NotAdvised,
+                &node.at,
+                message,
+                help,
+            ))
+        });
         Some(replicas)
     });
-    let zones = fields.get("zones").map(|node| reader.items(node)).unwrap_or_default();
+    let zones = fields
+        .get("zones")
+        .map(|node| reader.items(node))
+        .unwrap_or_default();
     let zones = node::all(zones.iter().map(|node| {
         let name = ResourceName::from(reader.text(node)?);
         let help = || suggest(name.as_str(), fleet.zones.keys().map(ResourceName::as_str));
@@ -136,35 +206,83 @@ fn read_volume(spec: &Node, fleet: &Fleet, reader: &mut Reader) -> Option<Volume
             false => reader.invalid(node, format!("there is no Zone `{name}`"), help()),
         }
     }));
-    let classes = [("SSD", 1), ("HDD", 2), ("ssd", 1), ("hdd", 2), ("1", 1), ("2", 2)];
-    let storage_class = fields.get("storageClass").and_then(|node| reader.choice(node, &classes));
+    let classes = [
+        ("SSD", 1),
+        ("HDD", 2),
+        ("ssd", 1),
+        ("hdd", 2),
+        ("1", 1),
+        ("2", 2),
+    ];
+    let storage_class = fields
+        .get("storageClass")
+        .and_then(|node| reader.choice(node, &classes));
     let (zones, deletion) = (zones?.into_iter().collect(), read_deletion(&fields, reader));
-    Some(Volume { owner: owner?, gibibytes: gibibytes?, replicas: replicas?, zones, storage_class, deletion })
+    Some(Volume {
+        owner: owner?,
+        gibibytes: gibibytes?,
+        replicas: replicas?,
+        zones,
+        storage_class,
+        deletion,
+    })
 }
 
-fn read_key(fields: &Fields<'_>, name: &str, files: &Files, reader: &mut Reader) -> Option<(Fingerprint, Reference)> {
+fn read_key(
+    fields: &Fields<'_>,
+    name: &str,
+    files: &Files,
+    reader: &mut Reader,
+) -> Option<(Fingerprint, Reference)> {
     let node = fields.get(name)?;
     let Some(reference) = input::reference_at(name, node) else {
-        let help =
-            format!("write `{name}: {{fromFile: PATH}}` or `{{fromEnv: NAME}}`, or leave it out and adm generates one");
-        reader.error(Code::InlineSecret, &node.at, format!("`{name}` must not be written in a manifest"), help);
+        let help = format!(
+            "write `{name}: {{fromFile: PATH}}` or `{{fromEnv: NAME}}`, or leave it out and adm generates one"
+        );
+        reader.error(
+            Code::InlineSecret,
+            &node.at,
+            format!("`{name}` must not be written in a manifest"),
+            help,
+        );
         return None;
     };
     match input::input_of(&reference, files) {
         Some(Input::Secret(print)) => Some((print, reference)),
         Some(Input::Fault { message, help }) => reader.invalid(node, message, help),
-        _ => reader.invalid(node, format!("{} has not been read", reference.source), "read the folder again"),
+        _ => reader.invalid(
+            node,
+            format!("{} has not been read", reference.source),
+            "read the folder again",
+        ),
     }
 }
 
 /// `declared` has all volumes, and the users before this one.
-fn read_user(name: &ResourceName, spec: &Node, declared: &Declared, files: &Files, reader: &mut Reader) -> User {
-    let known = ["accessKey", "secretKey", "keyGeneration", "grants", "deletionPolicy", "suspend"];
+fn read_user(
+    name: &ResourceName,
+    spec: &Node,
+    declared: &Declared,
+    files: &Files,
+    reader: &mut Reader,
+) -> User {
+    let known = [
+        "accessKey",
+        "secretKey",
+        "keyGeneration",
+        "grants",
+        "deletionPolicy",
+        "suspend",
+    ];
     let fields = reader.fields(spec, "a User's spec", &known);
-    let [access_key, secret_key] = ["accessKey", "secretKey"].map(|key| read_key(&fields, key, files, reader));
-    let print = |key: &Option<(Fingerprint, Reference)>| key.as_ref().map(|(print, _)| print.clone());
-    if let Some((twin, _)) =
-        declared.users.iter().find(|(_, other)| access_key.is_some() && print(&other.access_key) == print(&access_key))
+    let [access_key, secret_key] =
+        ["accessKey", "secretKey"].map(|key| read_key(&fields, key, files, reader));
+    let print =
+        |key: &Option<(Fingerprint, Reference)>| key.as_ref().map(|(print, _)| print.clone());
+    if let Some((twin, _)) = declared
+        .users
+        .iter()
+        .find(|(_, other)| access_key.is_some() && print(&other.access_key) == print(&access_key))
     {
         reader.error(
             Code::InvalidValue,
@@ -174,17 +292,47 @@ fn read_user(name: &ResourceName, spec: &Node, declared: &Declared, files: &File
         );
     }
     let mut grants = BTreeMap::new();
-    for entry in fields.get("grants").map(|node| reader.entries(node)).unwrap_or_default() {
-        let (volume, rights) =
-            (ResourceName::from(entry.key.as_str()), [("ReadOnly", Right::ReadOnly), ("ReadWrite", Right::ReadWrite)]);
-        let is_own = declared.volumes.get(&volume).is_some_and(|it| it.owner == *name);
-        if let Some(help) = volume_name_fault(&entry.key).or(is_own.then_some("its owner has all rights; leave it out"))
+    for entry in fields
+        .get("grants")
+        .map(|node| reader.entries(node))
+        .unwrap_or_default()
+    {
+        let (volume, rights) = (
+            ResourceName::from(entry.key.as_str()),
+            [
+                ("ReadOnly", Right::ReadOnly),
+                ("ReadWrite", Right::ReadWrite),
+            ],
+        );
+        let is_own = declared
+            .volumes
+            .get(&volume)
+            .is_some_and(|it| it.owner == *name);
+        if let Some(help) = volume_name_fault(&entry.key)
+            .or(is_own.then_some("its owner has all rights; leave it out"))
         {
-            reader.error(Code::InvalidValue, &entry.at, format!("{name} cannot be granted `{volume}`"), help);
+            reader.error(
+                Code::InvalidValue,
+                &entry.at,
+                format!("{name} cannot be granted `{volume}`"),
+                help,
+            );
         }
-        grants.extend(reader.choice(&entry.node, &rights).map(|right| (volume, right)));
+        grants.extend(
+            reader
+                .choice(&entry.node, &rights)
+                .map(|right| (volume, right)),
+        );
     }
-    let key_generation =
-        fields.get("keyGeneration").and_then(|node| reader.number(node, 0..=u64::from(u32::MAX))).unwrap_or(0);
-    User { access_key, secret_key, key_generation, grants, deletion: read_deletion(&fields, reader) }
+    let key_generation = fields
+        .get("keyGeneration")
+        .and_then(|node| reader.number(node, 0..=u64::from(u32::MAX)))
+        .unwrap_or(0);
+    User {
+        access_key,
+        secret_key,
+        key_generation,
+        grants,
+        deletion: read_deletion(&fields, reader),
+    }
 }

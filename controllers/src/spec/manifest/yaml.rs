@@ -12,7 +12,9 @@ use crate::model::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::model::names::FileName;
 
 /// Writes `value` as YAML.
-pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
+pub fn to_yaml(
+    value: &impl serde::Serialize,
+) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
     serde_yaml::to_string(value)
 }
 
@@ -20,19 +22,26 @@ pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error:
 pub fn parse(file: &FileName, text: &str, report: &mut Report) -> Option<Vec<Node>> {
     // Some editors begin a file with a byte order mark, which the two parsers read differently.
     // Joining such files leaves one at the start of a later line.
-    let text = &text.strip_prefix('\u{feff}').unwrap_or(text).replace("\n\u{feff}", "\n");
-    let spans = spans::find(file, text).map_err(|fault| report.add(fault)).ok()?;
+    let text = &text
+        .strip_prefix('\u{feff}')
+        .unwrap_or(text)
+        .replace("\n\u{feff}", "\n");
+    let spans = spans::find(file, text)
+        .map_err(|fault| report.add(fault))
+        .ok()?;
     let mut documents = Vec::new();
     for (document, span) in serde_yaml::Deserializer::from_str(text).zip(&spans) {
         match Raw::deserialize(document) {
             Ok(Raw::Scalar(Json::Null)) => {}
             Ok(raw) => documents.push(locate(raw, span, report)),
             Err(error) => {
-                let at = error.location().map_or(span.at.clone(), |location| Position {
-                    file: file.clone(),
-                    line: location.line(),
-                    column: location.column(),
-                });
+                let at = error
+                    .location()
+                    .map_or(span.at.clone(), |location| Position {
+                        file: file.clone(),
+                        line: location.line(),
+                        column: location.column(),
+                    });
                 report.add(spans::syntax_error(&at, &error.to_string(), text));
                 return None;
             }
@@ -42,23 +51,33 @@ pub fn parse(file: &FileName, text: &str, report: &mut Report) -> Option<Vec<Nod
 }
 
 fn locate(raw: Raw, span: &Span, report: &mut Report) -> Node {
-    let value = match raw {
-        Raw::Scalar(Json::Null) => Value::Null,
-        Raw::Scalar(Json::String(text)) => Value::Text(text),
-        Raw::Scalar(literal) => Value::Literal(literal, span.spelling.clone()),
-        Raw::List(items) => {
-            Value::List(items.into_iter().zip(&span.children).map(|(item, span)| locate(item, span, report)).collect())
-        }
-        Raw::Map(values) => {
-            let entries = values.into_iter().zip(span.children.as_chunks().0).map(|(raw, [key, value])| Entry {
-                key: key.spelling.clone(),
-                at: key.at.clone(),
-                node: locate(raw, value, report),
-            });
-            Value::Map(merge(entries.collect(), report))
-        }
-    };
-    Node { at: span.at.clone(), value }
+    let value =
+        match raw {
+            Raw::Scalar(Json::Null) => Value::Null,
+            Raw::Scalar(Json::String(text)) => Value::Text(text),
+            Raw::Scalar(literal) => Value::Literal(literal, span.spelling.clone()),
+            Raw::List(items) => Value::List(
+                items
+                    .into_iter()
+                    .zip(&span.children)
+                    .map(|(item, span)| locate(item, span, report))
+                    .collect(),
+            ),
+            Raw::Map(values) => {
+                let entries = values.into_iter().zip(span.children.as_chunks().0).map(
+                    |(raw, [key, value])| Entry {
+                        key: key.spelling.clone(),
+                        at: key.at.clone(),
+                        node: locate(raw, value, report),
+                    },
+                );
+                Value::Map(merge(entries.collect(), report))
+            }
+        };
+    Node {
+        at: span.at.clone(),
+        value,
+    }
 }
 
 /// Applies merge keys (`<<`), and reports keys that are given twice.
@@ -68,8 +87,16 @@ fn merge(written: Vec<Entry>, report: &mut Report) -> Vec<Entry> {
     let mut entries = Vec::new();
     for entry in own {
         if let Some(first) = first_at.get(&entry.key) {
-            let message = format!("`{}` is given twice, here and on line {}", entry.key, first.line);
-            report.add(Diagnostic::error(Code::DuplicateKey, &entry.at, message, "remove one of the two"));
+            let message = format!(
+                "`{}` is given twice, here and on line {}",
+                entry.key, first.line
+            );
+            report.add(Diagnostic::error(
+                Code::DuplicateKey,
+                &entry.at,
+                message,
+                "remove one of the two",
+            ));
         } else {
             first_at.insert(entry.key.clone(), entry.at.clone());
             entries.push(entry);
@@ -82,12 +109,19 @@ fn merge(written: Vec<Entry>, report: &mut Report) -> Vec<Entry> {
     for source in sources {
         let Value::Map(inherited) = source.value else {
             let help = "give it an alias of a mapping, as in `<<: *defaults`";
-            report.add(Diagnostic::error(Code::InvalidValue, &source.at, "`<<` can only merge mappings", help));
+            report.add(Diagnostic::error(
+                Code::InvalidValue,
+                &source.at,
+                "`<<` can only merge mappings",
+                help,
+            ));
             continue;
         };
-        entries.extend(
-            inherited.into_iter().filter(|entry| first_at.insert(entry.key.clone(), entry.at.clone()).is_none()),
-        );
+        entries.extend(inherited.into_iter().filter(|entry| {
+            first_at
+                .insert(entry.key.clone(), entry.at.clone())
+                .is_none()
+        }));
     }
     entries
 }
@@ -123,10 +157,16 @@ impl<'de> Visitor<'de> for RawVisitor {
         f.write_str("a value with no `!tag`, and no number beyond 64 bits")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str));
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_str(&str)
+    );
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Raw, E> {
-        let number = serde_json::Number::from_f64(value).ok_or_else(|| E::custom("the number is not finite"))?;
+        let number = serde_json::Number::from_f64(value)
+            .ok_or_else(|| E::custom("the number is not finite"))?;
         Ok(Raw::Scalar(number.into()))
     }
 
@@ -139,11 +179,16 @@ impl<'de> Visitor<'de> for RawVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| seq.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
+        std::iter::from_fn(|| seq.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Raw::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Raw, A::Error> {
         let entries = std::iter::from_fn(|| map.next_entry::<String, Raw>().transpose());
-        entries.map(|entry| Ok(entry?.1)).collect::<Result<_, _>>().map(Raw::Map)
+        entries
+            .map(|entry| Ok(entry?.1))
+            .collect::<Result<_, _>>()
+            .map(Raw::Map)
     }
 }

@@ -43,6 +43,8 @@ impl Observed {
     /// Whether the catalog may show a change half made. The masters list a volume long before it has partitions.
     pub(crate) fn is_being_provided(&self, id: &ResourceId) -> bool {
         let looked = self.catalog.as_ref().map(|seen| seen.at);
-        self.provisions.get(id).is_some_and(|attempts| attempts.progress.is_some() || looked <= attempts.finished)
+        self.provisions
+            .get(id)
+            .is_some_and(|attempts| attempts.progress.is_some() || looked <= attempts.finished)
     }
 }

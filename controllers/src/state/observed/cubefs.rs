@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::host::MountState;
 use super::partitions::PartitionFault;
 use crate::model::names::{
-    ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName, RunId,
+    ClusterName, HostPath, InstanceKey, MasterId, NodeId, NodesetId, PartitionId, ResourceName,
+    RunId,
 };
 use crate::model::role::Role;
 use crate::model::time::Timestamp;
@@ -47,7 +48,10 @@ pub struct ZoneView {
 
 impl ZoneView {
     pub fn nodeset_of(&self, node: InstanceKey) -> Option<NodesetId> {
-        self.nodesets.iter().find(|(_, nodes)| nodes.contains(&node)).map(|(id, _)| *id)
+        self.nodesets
+            .iter()
+            .find(|(_, nodes)| nodes.contains(&node))
+            .map(|(id, _)| *id)
     }
 }
 
@@ -157,9 +161,17 @@ impl Track {
         let mut track = match earlier.filter(|earlier| earlier.probe.run == probe.run) {
             Some(earlier) => {
                 let lacks = |(id, now): (_, &RaftProgress)| {
-                    earlier.probe.raft.get(id).is_some_and(|then| now.applied < then.leader_commit)
+                    earlier
+                        .probe
+                        .raft
+                        .get(id)
+                        .is_some_and(|then| now.applied < then.leader_commit)
                 };
-                Self { falls_behind: probe.raft.iter().any(lacks), probe, ..earlier }
+                Self {
+                    falls_behind: probe.raft.iter().any(lacks),
+                    probe,
+                    ..earlier
+                }
             }
             None => Self {
                 probe,
@@ -176,27 +188,39 @@ impl Track {
             },
         };
         if let (Ok(_), Ok(Some(standing))) = (&track.probe.loaded, &track.probe.standing) {
-            let advanced = standing
-                .heard
-                .as_ref()
-                .is_none_or(|heard| track.first_heard.get_or_insert_with(|| heard.clone()) != heard);
+            let advanced = standing.heard.as_ref().is_none_or(|heard| {
+                track.first_heard.get_or_insert_with(|| heard.clone()) != heard
+            });
             track.heard_from |= standing.active && advanced;
-            let unlisted = track.loaded().map(|(id, _)| *id).filter(|id| !standing.partitions.contains(id));
-            track.unlisted = unlisted.map(|id| (id, track.unlisted.get(&id).copied().unwrap_or(at))).collect();
+            let unlisted = track
+                .loaded()
+                .map(|(id, _)| *id)
+                .filter(|id| !standing.partitions.contains(id));
+            track.unlisted = unlisted
+                .map(|id| (id, track.unlisted.get(&id).copied().unwrap_or(at)))
+                .collect();
         }
         let is_new = at.gap(track.since) < MEASURES_WITHIN;
         track.is_measuring = track.standing().is_some_and(|it| {
-            let has_hidden_room = it.room == 0 && it.capacity.saturating_sub(it.used) > LEAST_UNUSED;
+            let has_hidden_room =
+                it.room == 0 && it.capacity.saturating_sub(it.used) > LEAST_UNUSED;
             it.capacity == 0 || is_new && has_hidden_room && it.closed_disks.is_empty()
         });
-        if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active) {
-            (track.was_away, track.targets, track.reached) = (true, BTreeMap::new(), BTreeSet::new());
+        if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active)
+        {
+            (track.was_away, track.targets, track.reached) =
+                (true, BTreeMap::new(), BTreeSet::new());
             track.answers_since = None;
             return track;
         }
         track.answers_since.get_or_insert(at);
         for (partition, progress) in &track.probe.raft {
-            if progress.applied >= *track.targets.entry(*partition).or_insert(progress.leader_commit) {
+            if progress.applied
+                >= *track
+                    .targets
+                    .entry(*partition)
+                    .or_insert(progress.leader_commit)
+            {
                 track.reached.insert(*partition);
             }
         }
@@ -232,16 +256,31 @@ impl Track {
     }
 
     fn expected(&self, loaded: bool) -> BTreeSet<PartitionId> {
-        let expected = self.standing().into_iter().flat_map(|standing| &standing.partitions);
-        let is_loaded =
-            |partition: &PartitionId| self.probe.loaded.as_ref().is_ok_and(|all| all.contains_key(partition));
-        expected.copied().filter(|partition| is_loaded(partition) == loaded).collect()
+        let expected = self
+            .standing()
+            .into_iter()
+            .flat_map(|standing| &standing.partitions);
+        let is_loaded = |partition: &PartitionId| {
+            self.probe
+                .loaded
+                .as_ref()
+                .is_ok_and(|all| all.contains_key(partition))
+        };
+        expected
+            .copied()
+            .filter(|partition| is_loaded(partition) == loaded)
+            .collect()
     }
 
     /// It answers, and has not loaded this partition although the masters expect it to.
     pub fn lacks(&self, partition: PartitionId) -> bool {
-        self.standing().is_some_and(|standing| standing.partitions.contains(&partition))
-            && self.probe.loaded.as_ref().is_ok_and(|loaded| !loaded.contains_key(&partition))
+        self.standing()
+            .is_some_and(|standing| standing.partitions.contains(&partition))
+            && self
+                .probe
+                .loaded
+                .as_ref()
+                .is_ok_and(|loaded| !loaded.contains_key(&partition))
     }
 
     /// Expected by the masters, and not loaded.

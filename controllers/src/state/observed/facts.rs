@@ -61,14 +61,21 @@ impl Facts {
 
     /// The innermost mount point above `path`, or at it.
     pub fn mount_of(&self, path: &HostPath) -> Option<&HostPath> {
-        self.mount_points.as_ref()?.iter().rfind(|point| point.contains(self.real_path(path)))
+        self.mount_points
+            .as_ref()?
+            .iter()
+            .rfind(|point| point.contains(self.real_path(path)))
     }
 
     /// One that is declared above `path`, or at it, and is not there.
     pub fn missing_mount(&self, path: &HostPath) -> Option<&HostPath> {
-        self.declared_mounts.difference(self.mount_points.as_ref()?).find(|point| point.contains(self.real_path(path)))
+        self.declared_mounts
+            .difference(self.mount_points.as_ref()?)
+            .find(|point| point.contains(self.real_path(path)))
     }
     pub fn is_on_root(&self, storage: &Storage) -> bool {
-        self.paths.get(&"/".into()).is_some_and(|root| root.device == storage.device)
+        self.paths
+            .get(&"/".into())
+            .is_some_and(|root| root.device == storage.device)
     }
 }

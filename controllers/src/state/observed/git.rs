@@ -51,7 +51,11 @@ impl Fetched {
     /// For whoever asked for the fetch: why adm cannot say that it has the newest commit.
     pub fn doubt(&self, Repository { url, .. }: &Repository) -> Option<Diagnostic> {
         let (code, message, help) = match self {
-            Self::NotYet => (Code::StillFetching, format!("the fetch from {url} has not ended"), "adm goes on with it"),
+            Self::NotYet => (
+                Code::StillFetching,
+                format!("the fetch from {url} has not ended"),
+                "adm goes on with it",
+            ),
             Self::Failed(cause) => (
                 Code::FetchFailed,
                 format!("cannot fetch {url}: {cause}"),
@@ -73,14 +77,23 @@ impl Contact {
         };
         let had_failed = std::mem::replace(&mut self.error, error).is_some();
         match (had_failed, self.warning()) {
-            (false, Some(warning)) => Some(Event::new(now, "git", "FetchFailed", warning).warn_if(true)),
-            (true, None) => Some(Event::new(now, "git", "Fetched", format!("{} answers again", self.repository.url))),
+            (false, Some(warning)) => {
+                Some(Event::new(now, "git", "FetchFailed", warning).warn_if(true))
+            }
+            (true, None) => Some(Event::new(
+                now,
+                "git",
+                "Fetched",
+                format!("{} answers again", self.repository.url),
+            )),
             _ => None,
         }
     }
 
     pub fn warning(&self) -> Option<String> {
         let (url, cause) = (&self.repository.url, self.error.as_ref()?);
-        Some(format!("cannot fetch {url}, so no newer commit is seen: {cause}"))
+        Some(format!(
+            "cannot fetch {url}, so no newer commit is seen: {cause}"
+        ))
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::facts::{Facts, Questions};
 use crate::model::image::Pin;
 use crate::model::names::{
-    ClusterUuid, ContainerId, ContainerName, Digest, HostPath, ImageRef, InstanceId, PartitionId, RunId,
+    ClusterUuid, ContainerId, ContainerName, Digest, HostPath, ImageRef, InstanceId, PartitionId,
+    RunId,
 };
 use crate::state::mark::{self, Mark};
 
@@ -152,8 +153,12 @@ impl Directory {
         self.occupant.get_or_insert_with(|| name.into());
         self.has_store |= name == STORE_FILE;
         self.has_held_data |= name.contains("partition_");
-        let numbered = name.strip_prefix("data").unwrap_or(name).strip_prefix("partition_");
-        self.partitions.extend(numbered.and_then(|rest| rest.split('_').next()?.parse::<PartitionId>().ok()));
+        let numbered = name
+            .strip_prefix("data")
+            .unwrap_or(name)
+            .strip_prefix("partition_");
+        self.partitions
+            .extend(numbered.and_then(|rest| rest.split('_').next()?.parse::<PartitionId>().ok()));
     }
 }
 
@@ -163,7 +168,9 @@ impl HostView {
         self.took.saturating_sub(Duration::from_secs(1))
     }
     pub fn container_of(&self, id: &InstanceId) -> Option<&Container> {
-        self.containers.iter().find(|container| container.instance == *id)
+        self.containers
+            .iter()
+            .find(|container| container.instance == *id)
     }
 }
 

@@ -27,7 +27,9 @@ impl Observed {
     pub fn note_lease(&mut self, host: Access, Seen { at, value }: Seen<Answer>) {
         let answers = self.leases.get_or_insert_default();
         let value = match (answers.get(&host).map(|seen| &seen.value), value) {
-            (Some(Answer::Held { until: before, .. }), Answer::Held { by, until }) if until > *before => {
+            (Some(Answer::Held { until: before, .. }), Answer::Held { by, until })
+                if until > *before =>
+            {
                 Answer::Renewed { by }
             }
             (Some(Answer::Renewed { .. }), Answer::Held { by, .. }) => Answer::Renewed { by },

@@ -13,12 +13,13 @@ mod volumes;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use cubefs::{
-    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report, Standing, Track, ZoneView,
+    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report,
+    Standing, Track, ZoneView,
 };
 pub use facts::{Facts, Questions, Storage};
 pub use host::{
-    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, Openness, STEERING_NOTE,
-    STORE_FILE, State, Survey,
+    ASIDE_PREFIX, Container, Directory, HostFault, HostView, LocalImage, MountState, Openness,
+    STEERING_NOTE, STORE_FILE, State, Survey,
 };
 pub use partitions::{PartitionFault, PartitionWatch, UnhealthyPartitions};
 pub use volumes::{ClientView, ClientViews, DataPartition, VolumeWatch};
@@ -89,8 +90,17 @@ pub struct Attempts {
 
 impl Attempts {
     pub fn finish(&mut self, error: Option<String>, now: Timestamp) {
-        let failures = if error.is_some() { self.failures.saturating_add(1) } else { 0 };
-        *self = Self { failures, error, finished: Some(now), progress: None };
+        let failures = if error.is_some() {
+            self.failures.saturating_add(1)
+        } else {
+            0
+        };
+        *self = Self {
+            failures,
+            error,
+            finished: Some(now),
+            progress: None,
+        };
     }
 
     pub fn is_running(&self) -> bool {
@@ -100,7 +110,11 @@ impl Attempts {
     pub fn failure(&self) -> Option<Block> {
         let error = self.error.as_ref()?;
         Some(if self.failures >= PERSISTENT {
-            Block::hold(Reason::StepFailed, error, "mend that; adm keeps trying, and `adm wait` tries at once")
+            Block::hold(
+                Reason::StepFailed,
+                error,
+                "mend that; adm keeps trying, and `adm wait` tries at once",
+            )
         } else {
             Block::wait(Reason::StepFailed, error)
         })
@@ -110,7 +124,13 @@ impl Attempts {
 impl Observed {
     pub fn note_probe(&mut self, key: InstanceKey, Seen { at, value: probe }: Seen<Probe>) {
         let earlier = self.tracks.remove(&key).map(|seen| seen.value);
-        self.tracks.insert(key, Seen { at, value: Track::follow(earlier, probe, at) });
+        self.tracks.insert(
+            key,
+            Seen {
+                at,
+                value: Track::follow(earlier, probe, at),
+            },
+        );
     }
 
     pub fn view(&self, access: &Access) -> Option<&HostView> {
@@ -118,8 +138,18 @@ impl Observed {
     }
 
     /// To put in what a step has just done, ahead of the next survey.
-    pub(crate) fn directory_mut(&mut self, access: &Access, path: &HostPath) -> Option<&mut Directory> {
-        self.hosts.get_mut(access)?.value.as_mut().ok()?.directories.get_mut(path)
+    pub(crate) fn directory_mut(
+        &mut self,
+        access: &Access,
+        path: &HostPath,
+    ) -> Option<&mut Directory> {
+        self.hosts
+            .get_mut(access)?
+            .value
+            .as_mut()
+            .ok()?
+            .directories
+            .get_mut(path)
     }
 
     pub fn catalog(&self) -> Option<&Catalog> {
@@ -133,10 +163,22 @@ impl Observed {
     /// Where the client was last started to mount, which during a change is not yet where it has been told to.
     pub fn mount_point(&self, client: &Instance) -> Option<HostPath> {
         let started = || {
-            let home = self.view(&client.host.access)?.directories.get(&client.home)?;
+            let home = self
+                .view(&client.host.access)?
+                .directories
+                .get(&client.home)?;
             let config: Config = serde_json::from_str(home.started_with.as_ref()?).ok()?;
-            Some(config.get("mountPoint")?.as_str()?.strip_prefix(HOST_ROOT)?.into())
+            Some(
+                config
+                    .get("mountPoint")?
+                    .as_str()?
+                    .strip_prefix(HOST_ROOT)?
+                    .into(),
+            )
         };
-        client.mount.as_ref().map(|mount| started().unwrap_or(mount.path.clone()))
+        client
+            .mount
+            .as_ref()
+            .map(|mount| started().unwrap_or(mount.path.clone()))
     }
 }

@@ -44,13 +44,19 @@ pub struct UnhealthyPartitions {
 
 impl UnhealthyPartitions {
     pub fn remedy(&self) -> String {
-        let kind = if self.role == Role::MetaNode { "metapartition" } else { "datapartition" };
+        let kind = if self.role == Role::MetaNode {
+            "metapartition"
+        } else {
+            "datapartition"
+        };
         match self.fault {
             PartitionFault::NoLeader => {
                 "bring back the nodes that are down; a leader needs most of the replicas".into()
             }
             PartitionFault::LacksReplica => {
-                format!("bring back the nodes that are down; if all are up, use CubeFS's `cfs-cli {kind} add-replica`")
+                format!(
+                    "bring back the nodes that are down; if all are up, use CubeFS's `cfs-cli {kind} add-replica`"
+                )
             }
             PartitionFault::ExtraReplica => {
                 format!("unless a move is under way, use CubeFS's `cfs-cli {kind} del-replica`")
@@ -61,14 +67,29 @@ impl UnhealthyPartitions {
 
 impl fmt::Display for UnhealthyPartitions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (count, kind) = (self.partitions.len(), if self.role == Role::MetaNode { "meta" } else { "data" });
+        let (count, kind) = (
+            self.partitions.len(),
+            if self.role == Role::MetaNode {
+                "meta"
+            } else {
+                "data"
+            },
+        );
         let (one, several) = match self.fault {
             PartitionFault::NoLeader => ("has no leader", "have no leader"),
             PartitionFault::LacksReplica => ("lacks a replica", "lack a replica"),
             PartitionFault::ExtraReplica => ("has a replica too many", "have a replica too many"),
         };
-        let (ending, fault) = if count == 1 { ("", one) } else { ("s", several) };
-        write!(f, "{count} {kind} partition{ending} {fault}: {}", list(&self.partitions))
+        let (ending, fault) = if count == 1 {
+            ("", one)
+        } else {
+            ("s", several)
+        };
+        write!(
+            f,
+            "{count} {kind} partition{ending} {fault}: {}",
+            list(&self.partitions)
+        )
     }
 }
 
@@ -80,7 +101,8 @@ pub struct PartitionWatch {
 
 impl PartitionWatch {
     pub fn is_due(&self, now: Timestamp) -> bool {
-        self.diagnosed.is_none_or(|at| now.gap(at) >= DIAGNOSE_EVERY)
+        self.diagnosed
+            .is_none_or(|at| now.gap(at) >= DIAGNOSE_EVERY)
     }
 
     /// The faults that have lasted, as of the last diagnosis.
@@ -91,26 +113,64 @@ impl PartitionWatch {
                 found.entry((*fault, *role)).or_default().insert(*id);
             }
         }
-        found.into_iter().map(|((fault, role), partitions)| UnhealthyPartitions { role, fault, partitions }).collect()
+        found
+            .into_iter()
+            .map(|((fault, role), partitions)| UnhealthyPartitions {
+                role,
+                fault,
+                partitions,
+            })
+            .collect()
     }
 }
 
 impl Observed {
     pub fn note_masters(&mut self, seen: Seen<Result<MastersView, String>>) {
-        if let Some(diagnoses) = seen.value.as_ref().ok().and_then(|masters| masters.diagnoses.as_ref()) {
-            let told = diagnoses.iter().flat_map(|(role, it)| it.faults.iter().map(|(fault, id)| (*role, *fault, *id)));
+        if let Some(diagnoses) = seen
+            .value
+            .as_ref()
+            .ok()
+            .and_then(|masters| masters.diagnoses.as_ref())
+        {
+            let told = diagnoses
+                .iter()
+                .flat_map(|(role, it)| it.faults.iter().map(|(fault, id)| (*role, *fault, *id)));
             // The masters take five minutes to miss a data replica.
-            let absent = self.tracks.iter().filter(|(key, _)| key.role.is_node()).flat_map(|(key, track)| {
-                let is_active = track.value.standing().is_some_and(|standing| standing.active);
-                let is_absent = move |id: &PartitionId| !is_active || track.value.lacks(*id);
-                let listed = track.value.standing().into_iter().flat_map(|standing| &standing.partitions);
-                listed.copied().filter(is_absent).map(|id| (key.role, PartitionFault::LacksReplica, id))
-            });
+            let absent = self
+                .tracks
+                .iter()
+                .filter(|(key, _)| key.role.is_node())
+                .flat_map(|(key, track)| {
+                    let is_active = track
+                        .value
+                        .standing()
+                        .is_some_and(|standing| standing.active);
+                    let is_absent = move |id: &PartitionId| !is_active || track.value.lacks(*id);
+                    let listed = track
+                        .value
+                        .standing()
+                        .into_iter()
+                        .flat_map(|standing| &standing.partitions);
+                    listed
+                        .copied()
+                        .filter(is_absent)
+                        .map(|id| (key.role, PartitionFault::LacksReplica, id))
+                });
             // They do not call a data replica extra once it has been added by hand.
             let offered = self.volumes.views.values().flat_map(|view| &view.data);
-            let extra = offered.filter(|(_, partition)| partition.holders.len() > partition.replicas);
+            let extra =
+                offered.filter(|(_, partition)| partition.holders.len() > partition.replicas);
             let extra = extra.map(|(id, _)| (Role::DataNode, PartitionFault::ExtraReplica, *id));
-            let dated = |fault| (fault, self.partitions.since.get(&fault).copied().unwrap_or(seen.at));
+            let dated = |fault| {
+                (
+                    fault,
+                    self.partitions
+                        .since
+                        .get(&fault)
+                        .copied()
+                        .unwrap_or(seen.at),
+                )
+            };
             self.partitions = PartitionWatch {
                 diagnosed: Some(seen.at),
                 since: told.chain(absent).chain(extra).map(dated).collect(),

@@ -63,13 +63,28 @@ pub struct GatewayResult {
 impl Observed {
     pub fn note_try(&mut self, gateway: InstanceKey, of: Try, outcome: Outcome, at: Timestamp) {
         let key = (gateway, of.subject.clone());
-        let first = self.proofs.get(&key).filter(|earlier| earlier.of == of).map_or(at, |earlier| earlier.first);
-        self.proofs.insert(key, Proof { of, first, last: at, outcome });
+        let first = self
+            .proofs
+            .get(&key)
+            .filter(|earlier| earlier.of == of)
+            .map_or(at, |earlier| earlier.first);
+        self.proofs.insert(
+            key,
+            Proof {
+                of,
+                first,
+                last: at,
+                outcome,
+            },
+        );
     }
 }
 
 impl Results {
     pub fn failures(&self) -> Vec<String> {
-        self.gateways.iter().filter_map(|one| Some(format!("{}: {}", one.gateway, one.error.as_ref()?))).collect()
+        self.gateways
+            .iter()
+            .filter_map(|one| Some(format!("{}: {}", one.gateway, one.error.as_ref()?)))
+            .collect()
     }
 }

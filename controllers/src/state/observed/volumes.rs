@@ -50,28 +50,57 @@ pub struct VolumeWatch {
 
 impl VolumeWatch {
     /// A new leader shows nothing as writable until the nodes have reported, so its term begins every count anew.
-    pub fn note(&mut self, Seen { at, value }: Seen<Result<ClientViews, String>>, leader: Option<InstanceKey>) {
+    pub fn note(
+        &mut self,
+        Seen { at, value }: Seen<Result<ClientViews, String>>,
+        leader: Option<InstanceKey>,
+    ) {
         let views = match value {
             Ok(views) => views,
             Err(cause) => return self.failure = Some(Seen { at, value: cause }),
         };
-        let is_unbroken = self.leader == leader && self.answered.is_some_and(|last| at.gap(last) < LONGEST_GAP);
+        let is_unbroken =
+            self.leader == leader && self.answered.is_some_and(|last| at.gap(last) < LONGEST_GAP);
         let mut since = BTreeMap::new();
         for (name, view) in &views {
-            let earlier = if is_unbroken { self.views.get(name) } else { None };
+            let earlier = if is_unbroken {
+                self.views.get(name)
+            } else {
+                None
+            };
             for (id, partition) in &view.data {
                 let is_same = earlier.and_then(|earlier| earlier.data.get(id)) == Some(partition);
-                since.insert(*id, self.since.get(id).copied().filter(|_| is_same).unwrap_or(at));
+                since.insert(
+                    *id,
+                    self.since
+                        .get(id)
+                        .copied()
+                        .filter(|_| is_same)
+                        .unwrap_or(at),
+                );
             }
         }
-        self.led.extend(views.values().flat_map(|view| &view.leaders).map(|node| (*node, at)));
+        self.led.extend(
+            views
+                .values()
+                .flat_map(|view| &view.leaders)
+                .map(|node| (*node, at)),
+        );
         self.watched = if is_unbroken { self.watched } else { at };
-        (self.views, self.answered, self.failure, self.leader, self.since) = (views, Some(at), None, leader, since);
+        (
+            self.views,
+            self.answered,
+            self.failure,
+            self.leader,
+            self.since,
+        ) = (views, Some(at), None, leader, since);
     }
 
     /// The last moment at which a client may have been told that `node` leads a partition.
     pub fn last_led(&self, node: InstanceKey) -> Timestamp {
-        self.led.get(&node).map_or(self.watched, |at| self.watched.max(*at))
+        self.led
+            .get(&node)
+            .map_or(self.watched, |at| self.watched.max(*at))
     }
 
     pub fn since(&self, partition: PartitionId) -> Timestamp {
@@ -80,6 +109,9 @@ impl VolumeWatch {
 
     /// When the masters were last asked, whatever came of it.
     pub fn asked(&self) -> Option<Timestamp> {
-        self.failure.as_ref().map(|failure| failure.at).or(self.answered)
+        self.failure
+            .as_ref()
+            .map(|failure| failure.at)
+            .or(self.answered)
     }
 }

@@ -27,13 +27,16 @@ pub struct Charge(pub(crate) Vec<(Party, f64)>);
 
 impl Memory {
     pub(crate) fn credit(&self, party: &Party) -> f64 {
-        self.credits.get(party).map_or(0.0, |millionths| *millionths as f64 / 1e6)
+        self.credits
+            .get(party)
+            .map_or(0.0, |millionths| *millionths as f64 / 1e6)
     }
 
     pub fn apply(&mut self, charge: &Charge) {
         for (party, change) in &charge.0 {
             let credit = (self.credit(party) + change).clamp(-MOST_CREDIT, MOST_CREDIT);
-            self.credits.insert(party.clone(), (credit * 1e6).round() as i64);
+            self.credits
+                .insert(party.clone(), (credit * 1e6).round() as i64);
         }
     }
 

@@ -85,7 +85,13 @@ pub struct Queues {
 }
 
 impl Priority {
-    pub const ALL: [Self; 5] = [Self::VeryLow, Self::Low, Self::Normal, Self::High, Self::VeryHigh];
+    pub const ALL: [Self; 5] = [
+        Self::VeryLow,
+        Self::Low,
+        Self::Normal,
+        Self::High,
+        Self::VeryHigh,
+    ];
 
     pub(crate) fn weight(self) -> f64 {
         2f64.powi(self as i32 - Self::Normal as i32)
@@ -121,7 +127,11 @@ impl Default for Queue {
 impl Queue {
     /// The services' ACLs come first, so an open root lets no stranger in.
     pub(crate) fn root() -> Self {
-        Self { submit: Acl::parse("*"), administer: Acl::parse("*"), ..Self::default() }
+        Self {
+            submit: Acl::parse("*"),
+            administer: Acl::parse("*"),
+            ..Self::default()
+        }
     }
 }
 
@@ -133,18 +143,25 @@ impl Default for Queues {
             placement: Vec::new(),
             max_running_per_user: None,
             max_running_of_users: BTreeMap::new(),
-            all: [(ROOT.into(), Queue::root()), (DEFAULT.into(), Queue::default())].into(),
+            all: [
+                (ROOT.into(), Queue::root()),
+                (DEFAULT.into(), Queue::default()),
+            ]
+            .into(),
         }
     }
 }
 
 impl Queues {
     pub(crate) fn lineage(&self, name: &QueueName) -> impl Iterator<Item = (&QueueName, &Queue)> {
-        name.lineage().filter_map(|above| self.all.get_key_value(&above))
+        name.lineage()
+            .filter_map(|above| self.all.get_key_value(&above))
     }
 
     pub(crate) fn children(&self, name: &QueueName) -> impl Iterator<Item = (&QueueName, &Queue)> {
-        self.all.iter().filter(move |(child, _)| child.parent().as_ref() == Some(name))
+        self.all
+            .iter()
+            .filter(move |(child, _)| child.parent().as_ref() == Some(name))
     }
 
     /// Only such a queue takes operations.
@@ -154,37 +171,59 @@ impl Queues {
 
     /// An ACL reaches all queues below its own.
     pub fn may_administer(&self, name: &QueueName, caller: &Caller) -> bool {
-        caller.admin || self.lineage(name).any(|(_, queue)| caller.is_on(&queue.administer))
+        caller.admin
+            || self
+                .lineage(name)
+                .any(|(_, queue)| caller.is_on(&queue.administer))
     }
 
     pub fn may_submit(&self, name: &QueueName, caller: &Caller) -> bool {
-        self.may_administer(name, caller) || self.lineage(name).any(|(_, queue)| caller.is_on(&queue.submit))
+        self.may_administer(name, caller)
+            || self
+                .lineage(name)
+                .any(|(_, queue)| caller.is_on(&queue.submit))
     }
 
     /// The queue or the ancestor that is stopped.
     pub fn stopper(&self, name: &QueueName) -> Option<&QueueName> {
-        self.lineage(name).find_map(|(name, queue)| queue.stopped.then_some(name))
+        self.lineage(name)
+            .find_map(|(name, queue)| queue.stopped.then_some(name))
     }
 
     /// When a turn may next begin, which is `now` while the queue and its ancestors are all in a window.
     pub fn opens(&self, name: &QueueName, now: Timestamp) -> Timestamp {
         let next = |queue: &Queue| queue.windows.iter().map(|window| window.opens(now)).min();
-        self.lineage(name).filter_map(|(_, queue)| next(queue)).max().unwrap_or(now)
+        self.lineage(name)
+            .filter_map(|(_, queue)| next(queue))
+            .max()
+            .unwrap_or(now)
     }
 
     /// The share of all slots that the capacity scheduler guarantees it; at least one, or it could never act.
     pub(crate) fn guarantee(&self, name: &QueueName, budget: u64) -> u64 {
-        slots(self.lineage(name).filter(|(name, _)| name.as_str() != ROOT).map(|(_, queue)| queue.weight), budget)
+        slots(
+            self.lineage(name)
+                .filter(|(name, _)| name.as_str() != ROOT)
+                .map(|(_, queue)| queue.weight),
+            budget,
+        )
     }
 
     /// The most slots that it may hold.
     pub fn most(&self, name: &QueueName, budget: u64) -> u64 {
-        let capacity = slots(self.lineage(name).map(|(_, queue)| queue.max_capacity), budget);
-        self.lineage(name).filter_map(|(_, queue)| queue.max).fold(capacity, u64::min)
+        let capacity = slots(
+            self.lineage(name).map(|(_, queue)| queue.max_capacity),
+            budget,
+        );
+        self.lineage(name)
+            .filter_map(|(_, queue)| queue.max)
+            .fold(capacity, u64::min)
     }
 }
 
 fn slots(percentages: impl Iterator<Item = f64>, budget: u64) -> u64 {
-    let exact = percentages.fold(budget as f64, |slots, percentage| slots * percentage / 100.0);
+    let exact = percentages.fold(budget as f64, |slots, percentage| {
+        slots * percentage / 100.0
+    });
     ((exact + 1e-9) as u64).max(1)
 }

@@ -35,12 +35,24 @@ pub enum Rejection {
 impl Placement {
     fn queues_for(&self, caller: &Caller) -> Vec<QueueName> {
         let applies = self.user.as_ref().is_none_or(|user| *user == caller.user)
-            && self.group.as_ref().is_none_or(|group| caller.groups.contains(group));
+            && self
+                .group
+                .as_ref()
+                .is_none_or(|group| caller.groups.contains(group));
         let part = |name: &str| name.replace('.', "_dot_");
         let pattern = self.queue.replace("%user", &part(caller.user.as_str()));
-        let groups = self.group.iter().chain(&caller.primary_group).chain(&caller.groups);
-        let filled = groups.map(|group| pattern.replace("%group", &part(group.as_str()))).chain([pattern.clone()]);
-        filled.filter(|_| applies).map(|name| QueueName::parse(&name)).collect()
+        let groups = self
+            .group
+            .iter()
+            .chain(&caller.primary_group)
+            .chain(&caller.groups);
+        let filled = groups
+            .map(|group| pattern.replace("%group", &part(group.as_str())))
+            .chain([pattern.clone()]);
+        filled
+            .filter(|_| applies)
+            .map(|name| QueueName::parse(&name))
+            .collect()
     }
 }
 
@@ -52,23 +64,47 @@ impl Queues {
         caller: &Caller,
         open: &[&QueueName],
     ) -> Result<QueueName, Rejection> {
-        let by_rule = || self.placement.iter().flat_map(|rule| rule.queues_for(caller)).find(|name| self.is_leaf(name));
-        let name = asked.map(|name| QueueName::parse(name.as_str())).or_else(by_rule).unwrap_or_default();
+        let by_rule = || {
+            self.placement
+                .iter()
+                .flat_map(|rule| rule.queues_for(caller))
+                .find(|name| self.is_leaf(name))
+        };
+        let name = asked
+            .map(|name| QueueName::parse(name.as_str()))
+            .or_else(by_rule)
+            .unwrap_or_default();
         if !self.is_leaf(&name) {
-            let leaves: Vec<_> = self.all.keys().filter(|name| self.is_leaf(name)).map(QueueName::as_str).collect();
-            return Err(Rejection::NoQueue(name.clone(), suggest(name.as_str(), leaves)));
+            let leaves: Vec<_> = self
+                .all
+                .keys()
+                .filter(|name| self.is_leaf(name))
+                .map(QueueName::as_str)
+                .collect();
+            return Err(Rejection::NoQueue(
+                name.clone(),
+                suggest(name.as_str(), leaves),
+            ));
         } else if !self.may_submit(&name, caller) {
             return Err(Rejection::NotAllowed(caller.user.clone(), name));
         } else if let Some(stopped) = self.stopper(&name) {
             return Err(Rejection::Stopped(stopped.clone()));
         }
         let inside = |above: &QueueName| open.iter().filter(|queue| above.contains(queue)).count();
-        let full = self.lineage(&name).find(|(above, queue)| inside(above) >= queue.max_operations);
-        full.map_or(Ok(name.clone()), |(above, queue)| Err(Rejection::Full(above.clone(), queue.max_operations)))
+        let full = self
+            .lineage(&name)
+            .find(|(above, queue)| inside(above) >= queue.max_operations);
+        full.map_or(Ok(name.clone()), |(above, queue)| {
+            Err(Rejection::Full(above.clone(), queue.max_operations))
+        })
     }
 
     pub fn summary(&self) -> String {
-        let scheduler = if self.scheduler == Scheduler::Fair { "fair" } else { "capacity" };
+        let scheduler = if self.scheduler == Scheduler::Fair {
+            "fair"
+        } else {
+            "capacity"
+        };
         let leaves = names::list(self.all.keys().filter(|name| self.is_leaf(name)));
         format!("{leaves}, under the {scheduler} scheduler")
     }

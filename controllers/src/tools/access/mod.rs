@@ -73,9 +73,17 @@ impl AccessPolicy {
 
     /// Nobody becomes a superuser this way, not even under `"*"`.
     pub fn permit_proxy(&self, proxy: &Caller, user: &Caller) -> Result<(), Denial> {
-        let is_listed = self.proxy_users.get(&proxy.user).is_some_and(|acl| user.is_on(acl));
-        let refusal = || Denial::NoProxy { proxy: proxy.user.clone(), user: user.user.clone() };
-        (proxy.superuser || is_listed && !user.superuser).then_some(()).ok_or_else(refusal)
+        let is_listed = self
+            .proxy_users
+            .get(&proxy.user)
+            .is_some_and(|acl| user.is_on(acl));
+        let refusal = || Denial::NoProxy {
+            proxy: proxy.user.clone(),
+            user: user.user.clone(),
+        };
+        (proxy.superuser || is_listed && !user.superuser)
+            .then_some(())
+            .ok_or_else(refusal)
     }
 
     pub fn take(&mut self, section: Section, from: Self) {

@@ -69,14 +69,24 @@ type Proposal = (&'static str, Json, String);
 
 impl Advisor<'_> {
     fn on_host<'a>(&'a self, instance: &'a Instance) -> impl Iterator<Item = &'a Instance> {
-        self.blueprint.instances.iter().map(|other| &**other).filter(|other| other.key.ip == instance.key.ip)
+        self.blueprint
+            .instances
+            .iter()
+            .map(|other| &**other)
+            .filter(|other| other.key.ip == instance.key.ip)
     }
 
     /// What is advised for it, and what its host has.
     fn memory(&self, metanode: &Instance) -> Option<(u64, u64)> {
         let memory = self.facts.get(&metanode.key.ip)?.memory?;
-        let (metanodes, others): (Vec<_>, Vec<_>) = self.on_host(metanode).partition(|it| it.role() == Role::MetaNode);
-        Some((metanode_memory(memory, metanodes.len(), others.len()), memory)).filter(|(advised, _)| *advised > 0)
+        let (metanodes, others): (Vec<_>, Vec<_>) = self
+            .on_host(metanode)
+            .partition(|it| it.role() == Role::MetaNode);
+        Some((
+            metanode_memory(memory, metanodes.len(), others.len()),
+            memory,
+        ))
+        .filter(|(advised, _)| *advised > 0)
     }
 
     /// What each metanode will have once the advice that is asked for has been taken.
@@ -86,7 +96,12 @@ impl Advisor<'_> {
             Some((_, memory)) => preflight::metanode_memory(metanode, memory),
             None => metanode.number("totalMem"),
         };
-        self.blueprint.instances.iter().filter(|it| it.role() == Role::MetaNode).filter_map(|it| has(it)).min()
+        self.blueprint
+            .instances
+            .iter()
+            .filter(|it| it.role() == Role::MetaNode)
+            .filter_map(|it| has(it))
+            .min()
     }
 
     fn is_asked(&self, key: &str) -> bool {
@@ -101,7 +116,11 @@ impl Advisor<'_> {
                     "the smallest metanode has {}, and is writable only with more than this free",
                     ByteSize(smallest)
                 );
-                Some(("metaNodeReservedMem", size(metanode_reserve(smallest)?).into(), reason))
+                Some((
+                    "metaNodeReservedMem",
+                    size(metanode_reserve(smallest)?).into(),
+                    reason,
+                ))
             }
             Role::MetaNode => {
                 let (advised, memory) = self.memory(instance)?;
@@ -111,7 +130,11 @@ impl Advisor<'_> {
                     ByteSize(memory)
                 );
                 Some(match instance.lineage.sources.contains_key("memRatio") {
-                    true => ("memRatio", json!((advised / (memory / 100).max(1)).max(1)), reason),
+                    true => (
+                        "memRatio",
+                        json!((advised / (memory / 100).max(1)).max(1)),
+                        reason,
+                    ),
                     false => ("totalMem", size(advised).into(), reason),
                 })
             }
@@ -123,7 +146,11 @@ impl Advisor<'_> {
         let zones = self.summary.zones;
         let proposals = match (feature, instance.role()) {
             (Feature::Metrics, Role::Master) => {
-                vec![("exporterEnable", json!(true), "a master serves `/metrics` on its `listen` port")]
+                vec![(
+                    "exporterEnable",
+                    json!(true),
+                    "a master serves `/metrics` on its `listen` port",
+                )]
             }
             (Feature::Metrics, _) if instance.config.contains_key("exporterPort") => {
                 vec![("exporterEnable", json!(true), "it collects the metrics")]
@@ -137,8 +164,16 @@ impl Advisor<'_> {
                 ),
             ],
             (Feature::FaultDomains, Role::Master) => vec![
-                ("faultDomain", json!(true), "it groups nodesets across zones; set it before the first node registers"),
-                ("faultDomainGrpBatchCnt", json!(zones.clamp(1, 3)), "a group can span no more zones than there are"),
+                (
+                    "faultDomain",
+                    json!(true),
+                    "it groups nodesets across zones; set it before the first node registers",
+                ),
+                (
+                    "faultDomainGrpBatchCnt",
+                    json!(zones.clamp(1, 3)),
+                    "a group can span no more zones than there are",
+                ),
                 (
                     "faultDomainBuildAsPossible",
                     json!(zones < 3),
@@ -151,22 +186,45 @@ impl Advisor<'_> {
                     json!(false),
                     "a deleted volume is then kept for 48 hours, whatever the version",
                 ),
-                ("volForceDeletion", json!(false), "a volume that is not empty can then not be deleted"),
+                (
+                    "volForceDeletion",
+                    json!(false),
+                    "a volume that is not empty can then not be deleted",
+                ),
             ],
             _ => Vec::new(),
         };
-        proposals.into_iter().map(|(key, value, reason)| (key, value, reason.into())).collect()
+        proposals
+            .into_iter()
+            .map(|(key, value, reason)| (key, value, reason.into()))
+            .collect()
     }
 
     /// A key for which a site's rule recommends values is left to that rule.
-    fn proposals(&self, instance: &Instance, judge: &mut Judge<'_>) -> BTreeMap<&'static str, (Json, String)> {
+    fn proposals(
+        &self,
+        instance: &Instance,
+        judge: &mut Judge<'_>,
+    ) -> BTreeMap<&'static str, (Json, String)> {
         let (facts, unknown) = (self.facts.get(&instance.key.ip), Facts::default());
-        let of_rules =
-            self.blueprint.rules.iter().filter(|rule| facts.is_some() || !rule.needs_facts).filter_map(|rule| {
-                let breach = judge.breach(rule, instance, facts.unwrap_or(&unknown)).ok()??;
-                breach.recommended.map(|(key, value)| (key, value, breach.message))
+        let of_rules = self
+            .blueprint
+            .rules
+            .iter()
+            .filter(|rule| facts.is_some() || !rule.needs_facts)
+            .filter_map(|rule| {
+                let breach = judge
+                    .breach(rule, instance, facts.unwrap_or(&unknown))
+                    .ok()??;
+                breach
+                    .recommended
+                    .map(|(key, value)| (key, value, breach.message))
             });
-        let ruled = self.blueprint.rules.iter().filter_map(|rule| rule.recommend.as_ref());
+        let ruled = self
+            .blueprint
+            .rules
+            .iter()
+            .filter_map(|rule| rule.recommend.as_ref());
         let is_ruled = |key: &str| ruled.clone().any(|(other, _)| other == key);
         let proposals = match self.focus {
             Focus::Feature(feature) => self.for_feature(feature, instance),
@@ -178,28 +236,48 @@ impl Advisor<'_> {
                 .filter(|(key, ..)| self.is_asked(key))
                 .collect(),
         };
-        proposals.into_iter().map(|(key, value, reason)| (key, (value, reason))).collect()
+        proposals
+            .into_iter()
+            .map(|(key, value, reason)| (key, (value, reason)))
+            .collect()
     }
 
     fn notes(&self) -> Vec<String> {
         let silent = !matches!(self.focus, Focus::Feature(_))
-            && self.blueprint.instances.iter().any(|one| !self.facts.contains_key(&one.key.ip));
-        let unknown =
-            silent.then(|| "the facts of some hosts are not known, so what rests on them is left out".to_owned());
-        let counts = [(Role::MetaNode, self.summary.metanodes), (Role::DataNode, self.summary.datanodes)];
-        let tight = counts.into_iter().filter(|(_, count)| *count == 3 && matches!(self.focus, Focus::All));
+            && self
+                .blueprint
+                .instances
+                .iter()
+                .any(|one| !self.facts.contains_key(&one.key.ip));
+        let unknown = silent.then(|| {
+            "the facts of some hosts are not known, so what rests on them is left out".to_owned()
+        });
+        let counts = [
+            (Role::MetaNode, self.summary.metanodes),
+            (Role::DataNode, self.summary.datanodes),
+        ];
+        let tight = counts
+            .into_iter()
+            .filter(|(_, count)| *count == 3 && matches!(self.focus, Focus::All));
         unknown
             .into_iter()
-            .chain(tight.map(|(role, _)| format!("with three {role}s, none can be drained; a fourth is a spare")))
+            .chain(tight.map(|(role, _)| {
+                format!("with three {role}s, none can be drained; a fourth is a spare")
+            }))
             .collect()
     }
 }
 
 fn as_yaml(key: &Key, value: &Json) -> String {
-    let is_plain = |text: &&str| text.chars().all(|letter| letter.is_ascii_alphanumeric()) && text.ends_with("iB");
+    let is_plain = |text: &&str| {
+        text.chars().all(|letter| letter.is_ascii_alphanumeric()) && text.ends_with("iB")
+    };
     match value.as_u64() {
         Some(bytes) if matches!(key.shape, Shape::Bytes(_)) => size(bytes),
-        _ => value.as_str().filter(is_plain).map_or(value.to_string(), String::from),
+        _ => value
+            .as_str()
+            .filter(is_plain)
+            .map_or(value.to_string(), String::from),
     }
 }
 
@@ -211,12 +289,19 @@ fn changes_only(before: &Blueprint, after: &Blueprint, advised: &Recommendation)
     };
     let mut pairs = before.instances.iter().zip(&after.instances);
     before.instances.len() == after.instances.len()
-        && pairs.all(|(old, new)| old.changes_to(new).iter().all(|change| is_meant(old, &change.key)))
+        && pairs.all(|(old, new)| {
+            old.changes_to(new)
+                .iter()
+                .all(|change| is_meant(old, &change.key))
+        })
 }
 
 fn write(files: &Files, advised: &Recommendation) -> Option<Files> {
     let before = resolve::sketch(files)?;
-    let instance = before.instances.iter().find(|instance| advised.instances.first() == Some(&instance.label()))?;
+    let instance = before
+        .instances
+        .iter()
+        .find(|instance| advised.instances.first() == Some(&instance.label()))?;
     let value = as_yaml(schema::key(instance.role(), advised.key)?, &advised.to);
     let edited = match instance.lineage.sources.get(advised.key) {
         Some((_, at)) => edit::replace(files, at, &value)?,
@@ -227,35 +312,71 @@ fn write(files: &Files, advised: &Recommendation) -> Option<Files> {
 
 /// Instances that get a key from one place get one value: of several sizes, the smallest.
 pub fn advise(files: &Files, blueprint: &Blueprint, facts: &HostFacts, focus: Focus<'_>) -> Advice {
-    let advisor = Advisor { blueprint, facts, summary: Summary::of(blueprint), focus };
+    let advisor = Advisor {
+        blueprint,
+        facts,
+        summary: Summary::of(blueprint),
+        focus,
+    };
     let (mut judge, mut by_place) = (Judge::new(blueprint), BTreeMap::new());
     for instance in &blueprint.instances {
         for (name, (to, reason)) in advisor.proposals(instance, &mut judge) {
-            let Some(key) = schema::key(instance.role(), name) else { continue };
+            let Some(key) = schema::key(instance.role(), name) else {
+                continue;
+            };
             let at = instance.lineage.sources.get(name).map(|(_, at)| at.clone());
-            let (group, from) = (instance.resource(), key.effective(instance.config.get(name)));
-            let new = Recommendation { group, key: name, from, to, reason, instances: Vec::new(), at, written: false };
-            let amount = |one: &Recommendation| key.shape.read(&one.to).and_then(|value| value.as_u64());
-            let (_, old) =
-                by_place.entry((new.group.clone(), name, new.at.clone())).or_insert_with(|| (key, new.clone()));
+            let (group, from) = (
+                instance.resource(),
+                key.effective(instance.config.get(name)),
+            );
+            let new = Recommendation {
+                group,
+                key: name,
+                from,
+                to,
+                reason,
+                instances: Vec::new(),
+                at,
+                written: false,
+            };
+            let amount =
+                |one: &Recommendation| key.shape.read(&one.to).and_then(|value| value.as_u64());
+            let (_, old) = by_place
+                .entry((new.group.clone(), name, new.at.clone()))
+                .or_insert_with(|| (key, new.clone()));
             if amount(&new) < amount(old) {
                 (old.to, old.reason) = (new.to, new.reason);
             }
             old.instances.push(instance.label());
         }
     }
-    let due = by_place.into_values().filter(|(key, one)| key.shape.read(&one.to).is_none_or(|to| Some(to) != one.from));
-    let (mut recommendations, mut edited): (Vec<_>, _) = (due.map(|(_, one)| one).collect(), files.clone());
+    let due = by_place.into_values().filter(|(key, one)| {
+        key.shape
+            .read(&one.to)
+            .is_none_or(|to| Some(to) != one.from)
+    });
+    let (mut recommendations, mut edited): (Vec<_>, _) =
+        (due.map(|(_, one)| one).collect(), files.clone());
     for one in &mut recommendations {
         if let Some(next) = write(&edited, one) {
             (edited, one.written) = (next, true);
         }
     }
     let mut notes = advisor.notes();
-    if resolve::resolve(&edited, &Past::default()).blueprint.is_none() && edited != *files {
+    if resolve::resolve(&edited, &Past::default())
+        .blueprint
+        .is_none()
+        && edited != *files
+    {
         notes.push("the manifests would not be valid with these values, so none is written".into());
-        recommendations.iter_mut().for_each(|one| one.written = false);
+        recommendations
+            .iter_mut()
+            .for_each(|one| one.written = false);
         edited = files.clone();
     }
-    Advice { recommendations, notes, files: edited }
+    Advice {
+        recommendations,
+        notes,
+        files: edited,
+    }
 }

@@ -31,7 +31,14 @@ pub fn convert(input: &Files) -> Converted {
     });
     let mut report = source.report;
     // What follows from a mistake that is already reported would only mislead.
-    let manifests = if report.errors() == 0 { manifests } else { None };
+    let manifests = if report.errors() == 0 {
+        manifests
+    } else {
+        None
+    };
     let manifests = manifests.and_then(|manifests| write::checked(&manifests, &mut report));
-    Converted { manifests, diagnostics: report.finish() }
+    Converted {
+        manifests,
+        diagnostics: report.finish(),
+    }
 }

@@ -17,9 +17,15 @@ pub fn checked(manifests: &[Manifest], report: &mut Report) -> Option<Files> {
     let mut by_file: BTreeMap<FileName, Vec<&Node>> = BTreeMap::new();
     for Manifest { kind, document } in manifests {
         let plural = if *kind == Kind::Cluster { "" } else { "s" };
-        by_file.entry(format!("{kind}{plural}.yaml").to_lowercase().into()).or_default().push(document);
+        by_file
+            .entry(format!("{kind}{plural}.yaml").to_lowercase().into())
+            .or_default()
+            .push(document);
     }
-    let mut origins = Origins { places: BTreeMap::new(), start: &manifests.first()?.document.at };
+    let mut origins = Origins {
+        places: BTreeMap::new(),
+        start: &manifests.first()?.document.at,
+    };
     let mut files = Files::new();
     for (file, documents) in by_file {
         let plain: Vec<_> = documents.iter().map(|document| Plain(document)).collect();
@@ -27,19 +33,35 @@ pub fn checked(manifests: &[Manifest], report: &mut Report) -> Option<Files> {
             Ok(texts) => texts.join("---\n"),
             Err(cause) => {
                 let message = format!("cannot write {file}: {cause}");
-                report.add(Diagnostic::error(Code::InvalidValue, origins.start, message, "simplify the input"));
+                report.add(Diagnostic::error(
+                    Code::InvalidValue,
+                    origins.start,
+                    message,
+                    "simplify the input",
+                ));
                 return None;
             }
         };
         // Validation reports whatever goes wrong here.
         let written = yaml::parse(&file, &text, &mut Report::default()).unwrap_or_default();
-        written.iter().zip(documents).for_each(|(written, meant)| origins.learn(written, meant));
+        written
+            .iter()
+            .zip(documents)
+            .for_each(|(written, meant)| origins.learn(written, meant));
         files.insert(file, text);
     }
-    let Resolved { blueprint, diagnostics } = resolve::resolve(&files, &Past::default());
+    let Resolved {
+        blueprint,
+        diagnostics,
+    } = resolve::resolve(&files, &Past::default());
     for found in diagnostics {
         let [message, help] = [&found.message, &found.help].map(|text| origins.replace_in(text));
-        report.add(Diagnostic { at: origins.of(&found.at), message, help, ..found });
+        report.add(Diagnostic {
+            at: origins.of(&found.at),
+            message,
+            help,
+            ..found
+        });
     }
     blueprint.map(|_| files)
 }
@@ -57,7 +79,10 @@ impl<'a> Origins<'a> {
         self.places.insert(written.at.to_string(), &meant.at);
         match (&written.value, &meant.value) {
             (Value::List(written), Value::List(meant)) => {
-                written.iter().zip(meant).for_each(|(written, meant)| self.learn(written, meant));
+                written
+                    .iter()
+                    .zip(meant)
+                    .for_each(|(written, meant)| self.learn(written, meant));
             }
             (Value::Map(written), Value::Map(meant)) => {
                 for (written, meant) in written.iter().zip(meant) {
@@ -70,14 +95,20 @@ impl<'a> Origins<'a> {
     }
 
     fn of(&self, at: &Position) -> Position {
-        self.places.get(&at.to_string()).copied().unwrap_or(self.start).clone()
+        self.places
+            .get(&at.to_string())
+            .copied()
+            .unwrap_or(self.start)
+            .clone()
     }
 
     /// A message about a clash also names the other place.
     fn replace_in(&self, text: &str) -> String {
         let replace = |word: &str| {
             let place = word.trim_matches(|letter: char| !letter.is_ascii_alphanumeric());
-            self.places.get(place).map_or(word.into(), |origin| word.replace(place, &origin.to_string()))
+            self.places.get(place).map_or(word.into(), |origin| {
+                word.replace(place, &origin.to_string())
+            })
         };
         text.split(' ').map(replace).collect::<Vec<_>>().join(" ")
     }
@@ -93,7 +124,9 @@ impl Serialize for Plain<'_> {
             Value::Literal(value, _) => value.serialize(serializer),
             Value::Text(text) => serializer.serialize_str(text),
             Value::List(items) => serializer.collect_seq(items.iter().map(Plain)),
-            Value::Map(entries) => serializer.collect_map(entries.iter().map(|entry| (&entry.key, Plain(&entry.node)))),
+            Value::Map(entries) => {
+                serializer.collect_map(entries.iter().map(|entry| (&entry.key, Plain(&entry.node))))
+            }
         }
     }
 }

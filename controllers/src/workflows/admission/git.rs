@@ -13,11 +13,24 @@ pub fn admit_fetched(ledger: &mut Ledger, fetched: Fetched, now: Timestamp) -> O
             None
         }
         Fetched::NoCommit(fault) => Some(super::admit_reading(ledger, Err(vec![fault]), now)),
-        Fetched::Commit { origin, history, files } => {
+        Fetched::Commit {
+            origin,
+            history,
+            files,
+        } => {
             let commits = &mut ledger.cluster.commits;
-            let rewritten = commits.applied.as_ref().is_some_and(|applied| !history.contains(&applied.commit));
+            let rewritten = commits
+                .applied
+                .as_ref()
+                .is_some_and(|applied| !history.contains(&applied.commit));
             commits.seen = Some(origin.clone());
-            Some(super::admit_from(ledger, files, Some(origin), rewritten, now))
+            Some(super::admit_from(
+                ledger,
+                files,
+                Some(origin),
+                rewritten,
+                now,
+            ))
         }
     }
 }

@@ -47,7 +47,11 @@ pub fn admit(ledger: &mut Ledger, files: Files, now: Timestamp) -> Admission {
 }
 
 /// For a folder, which may not have been readable.
-pub fn admit_reading(ledger: &mut Ledger, reading: Result<Files, Vec<Diagnostic>>, now: Timestamp) -> Admission {
+pub fn admit_reading(
+    ledger: &mut Ledger,
+    reading: Result<Files, Vec<Diagnostic>>,
+    now: Timestamp,
+) -> Admission {
     admit_from(ledger, reading, None, false, now)
 }
 
@@ -60,7 +64,11 @@ pub(crate) fn admit_from(
     now: Timestamp,
 ) -> Admission {
     // A new revision would void approvals and retry a failed rollout, which a commit to other files must not do.
-    if ledger.revision.as_ref().is_some_and(|last| reading.as_ref() == Ok(&last.files)) {
+    if ledger
+        .revision
+        .as_ref()
+        .is_some_and(|last| reading.as_ref() == Ok(&last.files))
+    {
         ledger.waiting = None;
         ledger.cluster.commits.applied = origin.or(ledger.cluster.commits.applied.take());
         return Admission::Unchanged;
@@ -80,25 +88,58 @@ pub(crate) fn admit_from(
     Admission::Accepted
 }
 
-pub(crate) fn candidate(ledger: &Ledger, files: Files, origin: Option<Origin>) -> Result<Candidate, Vec<Diagnostic>> {
-    let emptied = ledger.revision.as_ref().map(|last| emptied_files(&last.files, &files)).unwrap_or_default();
+pub(crate) fn candidate(
+    ledger: &Ledger,
+    files: Files,
+    origin: Option<Origin>,
+) -> Result<Candidate, Vec<Diagnostic>> {
+    let emptied = ledger
+        .revision
+        .as_ref()
+        .map(|last| emptied_files(&last.files, &files))
+        .unwrap_or_default();
     if !emptied.is_empty() {
         return Err(emptied);
     }
-    let Resolved { blueprint, diagnostics } = resolve(ledger, &files, ledger.blueprint());
-    let Some(blueprint) = blueprint else { return Err(diagnostics) };
-    Ok(Candidate { plan_id: plan_id(ledger, &files, &blueprint), files, origin, blueprint, diagnostics })
+    let Resolved {
+        blueprint,
+        diagnostics,
+    } = resolve(ledger, &files, ledger.blueprint());
+    let Some(blueprint) = blueprint else {
+        return Err(diagnostics);
+    };
+    Ok(Candidate {
+        plan_id: plan_id(ledger, &files, &blueprint),
+        files,
+        origin,
+        blueprint,
+        diagnostics,
+    })
 }
 
 /// Makes it the revision in force, in place of any that waits.
 pub(crate) fn enact(ledger: &mut Ledger, candidate: Candidate, now: Timestamp) {
-    let Candidate { plan_id, files, origin, blueprint, diagnostics } = candidate;
+    let Candidate {
+        plan_id,
+        files,
+        origin,
+        blueprint,
+        diagnostics,
+    } = candidate;
     if ledger.revision.is_none() {
         ledger.cluster.state_born = now;
     }
     let (number, admitted) = (ledger.revision_number() + 1, now);
     (ledger.waiting, ledger.cluster.commits.applied) = (None, origin.clone());
-    ledger.revision = Some(Arc::new(Revision { number, admitted, plan_id, files, origin, blueprint, diagnostics }));
+    ledger.revision = Some(Arc::new(Revision {
+        number,
+        admitted,
+        plan_id,
+        files,
+        origin,
+        blueprint,
+        diagnostics,
+    }));
     storage::follow_deletion_policies(ledger);
     reset_consents(ledger);
     drop_unused_pins(ledger);
@@ -106,9 +147,21 @@ pub(crate) fn enact(ledger: &mut Ledger, candidate: Candidate, now: Timestamp) {
 
 /// Makes the files in force a new revision, since the hosts that they may use have changed. Gives the errors otherwise.
 pub(crate) fn readmit(ledger: &mut Ledger, now: Timestamp) -> Result<(), Vec<Diagnostic>> {
-    let Some(last) = ledger.revision.clone() else { return Ok(()) };
-    let errors = |found: Vec<Diagnostic>| found.into_iter().filter(|it| it.level == Level::Error).collect::<Vec<_>>();
-    let candidate = candidate(ledger, last.files.clone(), ledger.cluster.commits.applied.clone()).map_err(errors)?;
+    let Some(last) = ledger.revision.clone() else {
+        return Ok(());
+    };
+    let errors = |found: Vec<Diagnostic>| {
+        found
+            .into_iter()
+            .filter(|it| it.level == Level::Error)
+            .collect::<Vec<_>>()
+    };
+    let candidate = candidate(
+        ledger,
+        last.files.clone(),
+        ledger.cluster.commits.applied.clone(),
+    )
+    .map_err(errors)?;
     let waiting = ledger.waiting.take();
     enact(ledger, candidate, now);
     ledger.waiting = waiting;
@@ -123,20 +176,35 @@ pub fn pin(ledger: &mut Ledger, image: ImageRef, pin: Pin) {
 }
 
 pub(crate) fn drop_unused_pins(ledger: &mut Ledger) {
-    let fallbacks = ledger.records.values().filter_map(|record| record.fallback.as_ref());
-    let used: BTreeSet<_> = ledger.instances().chain(fallbacks).map(|instance| instance.image.clone()).collect();
+    let fallbacks = ledger
+        .records
+        .values()
+        .filter_map(|record| record.fallback.as_ref());
+    let used: BTreeSet<_> = ledger
+        .instances()
+        .chain(fallbacks)
+        .map(|instance| instance.image.clone())
+        .collect();
     ledger.cluster.pins.retain(|image, _| used.contains(image));
 }
 
 /// Renders the revision anew, after something that it rests on has been learnt, or by another release of adm.
 pub fn resolve_again(ledger: &mut Ledger) {
-    let Some(revision) = ledger.revision.clone() else { return };
-    replace_rendering(ledger, &revision, resolve(ledger, &revision.files, Some(&revision.blueprint)));
+    let Some(revision) = ledger.revision.clone() else {
+        return;
+    };
+    replace_rendering(
+        ledger,
+        &revision,
+        resolve(ledger, &revision.files, Some(&revision.blueprint)),
+    );
 }
 
 /// Likewise, forgetting the ports and ids that were given to instances which do not exist.
 pub(crate) fn resolve_from_records(ledger: &mut Ledger) {
-    let Some(mut revision) = ledger.revision.clone() else { return };
+    let Some(mut revision) = ledger.revision.clone() else {
+        return;
+    };
     let resolved = resolve(ledger, &revision.files, None);
     if let Some(blueprint) = &resolved.blueprint {
         Arc::make_mut(&mut revision).plan_id = plan_id(ledger, &revision.files, blueprint);
@@ -144,14 +212,34 @@ pub(crate) fn resolve_from_records(ledger: &mut Ledger) {
     replace_rendering(ledger, &revision, resolved);
 }
 
-fn replace_rendering(ledger: &mut Ledger, revision: &Revision, Resolved { blueprint, diagnostics }: Resolved) {
+fn replace_rendering(
+    ledger: &mut Ledger,
+    revision: &Revision,
+    Resolved {
+        blueprint,
+        diagnostics,
+    }: Resolved,
+) {
     let blueprint = blueprint.unwrap_or_else(|| revision.blueprint.clone());
-    let (files, plan_id, origin) = (revision.files.clone(), revision.plan_id.clone(), revision.origin.clone());
-    ledger.revision = Some(Arc::new(Revision { blueprint, diagnostics, files, plan_id, origin, ..*revision }));
+    let (files, plan_id, origin) = (
+        revision.files.clone(),
+        revision.plan_id.clone(),
+        revision.origin.clone(),
+    );
+    ledger.revision = Some(Arc::new(Revision {
+        blueprint,
+        diagnostics,
+        files,
+        plan_id,
+        origin,
+        ..*revision
+    }));
 }
 
 fn plan_id(ledger: &Ledger, files: &Files, blueprint: &Blueprint) -> String {
-    Digest::of(&(files, consent::removals(ledger, blueprint))).short().into()
+    Digest::of(&(files, consent::removals(ledger, blueprint)))
+        .short()
+        .into()
 }
 
 fn resolve(ledger: &Ledger, files: &Files, earlier: Option<&Blueprint>) -> Resolved {
@@ -168,26 +256,37 @@ fn resolve(ledger: &Ledger, files: &Files, earlier: Option<&Blueprint>) -> Resol
         retired_masters: ledger.cluster.membership.retired.clone(),
     };
     let mut resolved = resolve::resolve(files, &past);
-    resolved.blueprint.iter_mut().for_each(|blueprint| upgrade::add_settings(ledger, blueprint));
+    resolved
+        .blueprint
+        .iter_mut()
+        .for_each(|blueprint| upgrade::add_settings(ledger, blueprint));
     resolved
 }
 
 /// Saving in place empties a file first, and the rest of the folder may well be valid without it.
 fn emptied_files(before: &Files, after: &Files) -> Vec<Diagnostic> {
     let is_blank = |text: &str| text.trim().is_empty();
-    let emptied =
-        after.iter().filter(|(file, text)| is_blank(text) && before.get(*file).is_some_and(|old| !is_blank(old)));
+    let emptied = after.iter().filter(|(file, text)| {
+        is_blank(text) && before.get(*file).is_some_and(|old| !is_blank(old))
+    });
     let help = "finish writing it, or delete it if its manifests are meant to go";
     emptied
         .map(|(file, _)| {
-            Diagnostic::error(Code::HalfWritten, &Position::start_of(file), "the file has become empty", help)
+            Diagnostic::error(
+                Code::HalfWritten,
+                &Position::start_of(file),
+                "the file has become empty",
+                help,
+            )
         })
         .collect()
 }
 
 /// A new revision voids what was agreed to and has not begun, and `prune.limit` may agree anew.
 fn reset_consents(ledger: &mut Ledger) {
-    let Some(revision) = ledger.revision.clone() else { return };
+    let Some(revision) = ledger.revision.clone() else {
+        return;
+    };
     let (wanted, records) = (&revision.blueprint, &mut ledger.records);
     records.values_mut().for_each(|record| record.waived = None);
     let mut removals = consent::removals(ledger, wanted);
@@ -197,11 +296,16 @@ fn reset_consents(ledger: &mut Ledger) {
             Consent::DiskRemoval(_, disk) => drain.disks.contains(disk),
             _ => drain.whole,
         };
-        removals.contains(consent) && record_of(consent).and_then(|record| record.drain.as_ref()).is_some_and(has_begun)
+        removals.contains(consent)
+            && record_of(consent)
+                .and_then(|record| record.drain.as_ref())
+                .is_some_and(has_begun)
     });
     removals.retain(|consent| consent::lacks(ledger, consent));
     if removals.len() <= wanted.policy.prune_limit {
-        removals.retain(|consent| record_of(consent).is_some_and(|it| wanted.declares(&it.applied.resource())));
+        removals.retain(|consent| {
+            record_of(consent).is_some_and(|it| wanted.declares(&it.applied.resource()))
+        });
         ledger.cluster.approved.extend(removals);
     }
 }

@@ -13,13 +13,23 @@ use crate::state::ledger::Ledger;
 use crate::state::revision::{Cause, Proposal, Waiting};
 
 /// Only the revision in force is asked, so no revision can let itself in.
-pub(crate) fn cause_to_wait(ledger: &Ledger, candidate: &Candidate, rewritten: bool) -> Option<Cause> {
+pub(crate) fn cause_to_wait(
+    ledger: &Ledger,
+    candidate: &Candidate,
+    rewritten: bool,
+) -> Option<Cause> {
     let in_force = ledger.blueprint()?;
     // Under another name it would be held anyway.
-    let cluster = ResourceId { kind: Kind::Cluster, name: candidate.blueprint.formation.name.as_str().into() };
+    let cluster = ResourceId {
+        kind: Kind::Cluster,
+        name: candidate.blueprint.formation.name.as_str().into(),
+    };
     let causes = [
         (rewritten, Cause::HistoryRewritten),
-        (in_force.policy.rollout.approval == Approval::Manual, Cause::ManualApproval),
+        (
+            in_force.policy.rollout.approval == Approval::Manual,
+            Cause::ManualApproval,
+        ),
         (
             ledger.cluster.committed().is_some()
                 && in_force.declares(&cluster)
@@ -27,16 +37,34 @@ pub(crate) fn cause_to_wait(ledger: &Ledger, candidate: &Candidate, rewritten: b
             Cause::ClusterGone,
         ),
     ];
-    causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
+    causes
+        .into_iter()
+        .find_map(|(holds, cause)| holds.then_some(cause))
 }
 
 pub(crate) fn set_waiting(ledger: &mut Ledger, candidate: Candidate, cause: Cause) {
-    let (files, plan, origin) = (candidate.files.clone(), candidate.plan_id.clone(), candidate.origin.clone());
+    let (files, plan, origin) = (
+        candidate.files.clone(),
+        candidate.plan_id.clone(),
+        candidate.origin.clone(),
+    );
     let changes = Impact::of(&candidate.blueprint, ledger).summary();
     let mut trial = ledger.clone();
     super::enact(&mut trial, candidate, Timestamp::default());
-    let approvals = consent::awaited(&trial).iter().map(|consent| consent::describe(&trial, consent)).collect();
-    let waiting = Waiting { files, proposal: Proposal { plan, cause, origin, changes, approvals } };
+    let approvals = consent::awaited(&trial)
+        .iter()
+        .map(|consent| consent::describe(&trial, consent))
+        .collect();
+    let waiting = Waiting {
+        files,
+        proposal: Proposal {
+            plan,
+            cause,
+            origin,
+            changes,
+            approvals,
+        },
+    };
     if ledger.waiting.as_deref() != Some(&waiting) {
         ledger.waiting = Some(Arc::new(waiting));
     }
@@ -45,7 +73,12 @@ pub(crate) fn set_waiting(ledger: &mut Ledger, candidate: Candidate, cause: Caus
 /// What waits, as it resolves now. `None` if nothing does, or it is no longer valid.
 pub(crate) fn waiting_candidate(ledger: &Ledger) -> Option<Candidate> {
     let waiting = ledger.waiting.as_ref()?;
-    super::candidate(ledger, waiting.files.clone(), waiting.proposal.origin.clone()).ok()
+    super::candidate(
+        ledger,
+        waiting.files.clone(),
+        waiting.proposal.origin.clone(),
+    )
+    .ok()
 }
 
 /// The cluster moves on while a revision waits, and with it what that revision would remove.
@@ -57,9 +90,17 @@ pub(crate) fn review_waiting(ledger: &mut Ledger) {
 }
 
 /// For a preview, on a copy: puts `files` in force, and gives the cause for which they would first wait.
-pub fn rehearse(ledger: &mut Ledger, files: Files, now: Timestamp) -> Result<Option<Cause>, Vec<Diagnostic>> {
+pub fn rehearse(
+    ledger: &mut Ledger,
+    files: Files,
+    now: Timestamp,
+) -> Result<Option<Cause>, Vec<Diagnostic>> {
     super::resolve_again(ledger);
-    let known = ledger.waiting.as_ref().filter(|waiting| waiting.files == files).map(|it| it.proposal.cause);
+    let known = ledger
+        .waiting
+        .as_ref()
+        .filter(|waiting| waiting.files == files)
+        .map(|it| it.proposal.cause);
     if let Admission::Refused(faults) = super::admit(ledger, files, now) {
         return Err(faults);
     }

@@ -72,11 +72,28 @@ type Processor = fn(&mut Desk<'_>, &mut Exchange) -> Result<(), Fault>;
 
 const CHAIN: [Processor; 5] = [find_hosts, check_placement, check_window, grant, explain];
 
-pub(super) fn process(desk: &mut Desk<'_>, operation: u64, request: Allocate) -> Result<Allocation, Fault> {
-    let queue = desk.ledger.operations.find(operation).map(|operation| operation.queue.clone()).unwrap_or_default();
-    let mut exchange =
-        Exchange { operation, queue, request, asks: None, releases: Vec::new(), reply: Allocation::default() };
-    CHAIN.iter().try_for_each(|processor| processor(desk, &mut exchange))?;
+pub(super) fn process(
+    desk: &mut Desk<'_>,
+    operation: u64,
+    request: Allocate,
+) -> Result<Allocation, Fault> {
+    let queue = desk
+        .ledger
+        .operations
+        .find(operation)
+        .map(|operation| operation.queue.clone())
+        .unwrap_or_default();
+    let mut exchange = Exchange {
+        operation,
+        queue,
+        request,
+        asks: None,
+        releases: Vec::new(),
+        reply: Allocation::default(),
+    };
+    CHAIN
+        .iter()
+        .try_for_each(|processor| processor(desk, &mut exchange))?;
     Ok(exchange.reply)
 }
 
@@ -93,11 +110,18 @@ fn find_hosts(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault>
     for name in BTreeSet::from_iter(&exchange.request.releases) {
         // A host may have left the manifests while it was lent. One that is lent to nobody has been released before.
         let named = find_host(desk.ledger, name.as_str()).map(|host| host.ip);
-        let loan = desk.ledger.operations.loans().find(|(_, ip, loan)| loan.host == *name || named == Ok(*ip));
+        let loan = desk
+            .ledger
+            .operations
+            .loans()
+            .find(|(_, ip, loan)| loan.host == *name || named == Ok(*ip));
         match loan {
             Some((holder, ip, _)) if holder.id == exchange.operation => exchange.releases.push(ip),
             Some((holder, ..)) => {
-                return Err(Fault::InvalidRequest(format!("{name} is lent to operation {}", holder.id)));
+                return Err(Fault::InvalidRequest(format!(
+                    "{name} is lent to operation {}",
+                    holder.id
+                )));
             }
             None => exchange.releases.push(named?),
         }
@@ -106,79 +130,155 @@ fn find_hosts(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault>
 }
 
 fn check_placement(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
-    let (queue, most) = (&exchange.queue, super::most_hosts(desk.ledger, &exchange.queue));
-    let Constraints { max_hosts, max_per_zone, max_per_nodeset, max_zones } =
-        exchange.request.constraints.unwrap_or_default();
-    let least = exchange.asks.as_ref().is_some_and(|asks| !asks.is_empty()).into();
+    let (queue, most) = (
+        &exchange.queue,
+        super::most_hosts(desk.ledger, &exchange.queue),
+    );
+    let Constraints {
+        max_hosts,
+        max_per_zone,
+        max_per_nodeset,
+        max_zones,
+    } = exchange.request.constraints.unwrap_or_default();
+    let least = exchange
+        .asks
+        .as_ref()
+        .is_some_and(|asks| !asks.is_empty())
+        .into();
     if [max_hosts, max_per_zone, max_per_nodeset, max_zones].contains(&Some(0)) {
-        Err(Fault::InvalidRequest("a constraint of 0 allows nothing; ask for no host instead".into()))
+        Err(Fault::InvalidRequest(
+            "a constraint of 0 allows nothing; ask for no host instead".into(),
+        ))
     } else if max_hosts.unwrap_or(least) > most {
-        Err(Fault::InvalidRequest(format!("the most hosts that the queue {queue} may hold at once is {most}")))
+        Err(Fault::InvalidRequest(format!(
+            "the most hosts that the queue {queue} may hold at once is {most}"
+        )))
     } else {
         Ok(())
     }
 }
 
 fn check_window(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
-    exchange.reply.window_opens =
-        Some(desk.ledger.cluster.queues.opens(&exchange.queue, desk.now)).filter(|opens| *opens > desk.now);
+    exchange.reply.window_opens = Some(desk.ledger.cluster.queues.opens(&exchange.queue, desk.now))
+        .filter(|opens| *opens > desk.now);
     Ok(())
 }
 
 fn grant(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
     let (id, now) = (exchange.operation, desk.now);
-    let program = desk.ledger.operations.program_mut(id).ok_or(Fault::AttemptNotFound(String::new()))?;
-    program.progress = exchange.request.progress.map_or(program.progress, |progress| progress.clamp(0.0, 1.0));
+    let program = desk
+        .ledger
+        .operations
+        .program_mut(id)
+        .ok_or(Fault::AttemptNotFound(String::new()))?;
+    program.progress = exchange
+        .request
+        .progress
+        .map_or(program.progress, |progress| progress.clamp(0.0, 1.0));
     program.constraints = exchange.request.constraints.unwrap_or(program.constraints);
     let held: Vec<_> = program.held().collect();
     program.asks = exchange.asks.take().unwrap_or(program.asks.clone());
-    program.asks.retain(|ip| !held.contains(ip) && !exchange.releases.contains(ip));
+    program
+        .asks
+        .retain(|ip| !held.contains(ip) && !exchange.releases.contains(ip));
     for (ip, loan) in &mut program.loans {
         if exchange.releases.contains(ip) || !loan.delivered && !program.asks.contains(ip) {
             loan.take_back(now);
         }
     }
     exchange.reply.completed = std::mem::take(&mut program.completed);
-    let ready = if exchange.reply.window_opens.is_none() { desk.deliver(id) } else { Vec::new() };
-    exchange.reply.granted = ready.into_iter().filter_map(|ip| grant_of(desk.ledger, id, ip)).collect();
+    let ready = if exchange.reply.window_opens.is_none() {
+        desk.deliver(id)
+    } else {
+        Vec::new()
+    };
+    exchange.reply.granted = ready
+        .into_iter()
+        .filter_map(|ip| grant_of(desk.ledger, id, ip))
+        .collect();
     Ok(())
 }
 
 fn explain(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
     let (ledger, id, reply) = (&*desk.ledger, exchange.operation, &mut exchange.reply);
-    let Some(program) = ledger.operations.find(id).and_then(|operation| operation.program.as_ref()) else {
+    let Some(program) = ledger
+        .operations
+        .find(id)
+        .and_then(|operation| operation.program.as_ref())
+    else {
         return Ok(());
     };
-    let waiting =
-        |ip: &Ipv4Addr, host: &HostName| Waiting { host: host.clone(), block: desk.turns.wait_for_host(id, *ip) };
-    reply.waiting = program.asks.iter().filter_map(|ip| Some(waiting(ip, &ledger.host(*ip)?.name))).collect();
+    let waiting = |ip: &Ipv4Addr, host: &HostName| Waiting {
+        host: host.clone(),
+        block: desk.turns.wait_for_host(id, *ip),
+    };
+    reply.waiting = program
+        .asks
+        .iter()
+        .filter_map(|ip| Some(waiting(ip, &ledger.host(*ip)?.name)))
+        .collect();
     for (ip, loan) in program.loans.iter().filter(|(_, loan)| loan.delivered) {
         let notice = waiting(ip, &loan.host);
         if loan.state == LoanState::Returning {
             reply.returning.push(notice);
         } else {
             reply.held.push(loan.host.clone());
-            let is_from_before_the_grant = matches!(notice.block.reason, Reason::Checking | Reason::InProgress);
-            reply.wanted_back.extend((!is_from_before_the_grant).then_some(notice));
+            let is_from_before_the_grant =
+                matches!(notice.block.reason, Reason::Checking | Reason::InProgress);
+            reply
+                .wanted_back
+                .extend((!is_from_before_the_grant).then_some(notice));
         }
     }
-    let room = desk.turns.queues.iter().filter(|queue| queue.name.contains(&exchange.queue));
-    reply.headroom = room.map(|queue| queue.max.saturating_sub(queue.used)).min().unwrap_or(0);
+    let room = desk
+        .turns
+        .queues
+        .iter()
+        .filter(|queue| queue.name.contains(&exchange.queue));
+    reply.headroom = room
+        .map(|queue| queue.max.saturating_sub(queue.used))
+        .min()
+        .unwrap_or(0);
     Ok(())
 }
 
 /// By short name or address.
 pub fn find_host<'a>(ledger: &'a Ledger, name: &str) -> Result<&'a Host, Fault> {
-    let found = ledger.known_hosts().filter(|host| host.name.as_str() == name || host.ip.to_string() == name).last();
+    let found = ledger
+        .known_hosts()
+        .filter(|host| host.name.as_str() == name || host.ip.to_string() == name)
+        .last();
     found.ok_or_else(|| {
-        let names: BTreeSet<_> = ledger.known_hosts().map(|host| host.name.as_str()).collect();
+        let names: BTreeSet<_> = ledger
+            .known_hosts()
+            .map(|host| host.name.as_str())
+            .collect();
         let shown = &name[..name.floor_char_boundary(100)];
-        Fault::InvalidRequest(format!("there is no host `{shown}`; {}", suggest(shown, names)))
+        Fault::InvalidRequest(format!(
+            "there is no host `{shown}`; {}",
+            suggest(shown, names)
+        ))
     })
 }
 
 pub(super) fn grant_of(ledger: &Ledger, operation: u64, ip: Ipv4Addr) -> Option<Grant> {
-    let (host, loan) = (ledger.host(ip), ledger.operations.find(operation)?.program.as_ref()?.loans.get(&ip)?);
-    let hostname = host.and_then(Host::hostname).map_or(ip.to_string(), String::from);
-    Some(Grant { host: loan.host.clone(), hostname, ip, zone: host.map_or("".into(), |host| host.zone.clone()) })
+    let (host, loan) = (
+        ledger.host(ip),
+        ledger
+            .operations
+            .find(operation)?
+            .program
+            .as_ref()?
+            .loans
+            .get(&ip)?,
+    );
+    let hostname = host
+        .and_then(Host::hostname)
+        .map_or(ip.to_string(), String::from);
+    Some(Grant {
+        host: loan.host.clone(),
+        hostname,
+        ip,
+        zone: host.map_or("".into(), |host| host.zone.clone()),
+    })
 }

@@ -31,8 +31,12 @@ pub struct Passage {
 
 impl Desk<'_> {
     fn entries(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Operation> {
-        let is_entry =
-            move |operation: &&Operation| operation.program.as_ref().is_some_and(|it| it.entry == Some(Entry { ip }));
+        let is_entry = move |operation: &&Operation| {
+            operation
+                .program
+                .as_ref()
+                .is_some_and(|it| it.entry == Some(Entry { ip }))
+        };
         self.ledger.operations.open().filter(is_entry)
     }
 
@@ -43,17 +47,36 @@ impl Desk<'_> {
         priority: Priority,
         caller: &Caller,
     ) -> Result<Passage, Fault> {
-        let (host, ip) = chain::find_host(self.ledger, host).map(|host| (host.name.clone(), host.ip))?;
-        let known = self.entries(ip).find(|operation| operation.is_owned_by(caller)).map(|operation| operation.id);
+        let (host, ip) =
+            chain::find_host(self.ledger, host).map(|host| (host.name.clone(), host.ip))?;
+        let known = self
+            .entries(ip)
+            .find(|operation| operation.is_owned_by(caller))
+            .map(|operation| operation.id);
         let (name, expiry_seconds) = (format!("enter {host}"), Some(ASKS_AGAIN_WITHIN_SECONDS));
-        let submission = Submission { name, key: None, queue, priority, expiry_seconds };
+        let submission = Submission {
+            name,
+            key: None,
+            queue,
+            priority,
+            expiry_seconds,
+        };
         let id = known.map_or_else(|| self.open(submission, Some(Entry { ip }), caller), Ok)?;
         self.sessions.insert(id, Session::new(self.now));
-        let queue = self.ledger.operations.find(id).map(|operation| operation.queue.clone()).unwrap_or_default();
+        let queue = self
+            .ledger
+            .operations
+            .find(id)
+            .map(|operation| operation.queue.clone())
+            .unwrap_or_default();
         if self.ledger.cluster.queues.opens(&queue, self.now) <= self.now {
             self.deliver(id);
         }
-        let program = self.ledger.operations.program_mut(id).ok_or(Fault::AttemptNotFound(String::new()))?;
+        let program = self
+            .ledger
+            .operations
+            .program_mut(id)
+            .ok_or(Fault::AttemptNotFound(String::new()))?;
         let done = program.held().next().is_some();
         program.asks = (!done).then_some(ip).into_iter().collect();
         Ok(Passage {
@@ -76,7 +99,9 @@ impl Desk<'_> {
         let (host, ip) = chain::find_host(self.ledger, host)
             .map(|host| (host.name.clone(), host.ip))
             .or_else(|fault| lent.ok_or(fault))?;
-        let own = self.entries(ip).find(|operation| operation.is_owned_by(caller));
+        let own = self
+            .entries(ip)
+            .find(|operation| operation.is_owned_by(caller));
         let holder = self
             .ledger
             .operations
@@ -85,7 +110,9 @@ impl Desk<'_> {
             .map(|(holder, _)| holder);
         if let Some(operation) = own.or(holder) {
             let id = operation.id;
-            if !self.ledger.may_steer(operation, caller) || !self.entries(ip).any(|entry| entry.id == id) {
+            if !self.ledger.may_steer(operation, caller)
+                || !self.entries(ip).any(|entry| entry.id == id)
+            {
                 return Err(Fault::Forbidden(format!(
                     "{host} is lent to operation {id} of {}; see `adm op show {id}`",
                     operation.owner
@@ -93,7 +120,10 @@ impl Desk<'_> {
             }
             self.conclude(
                 id,
-                Finish { status: FinalStatus::Succeeded, diagnostics: format!("{} gave {host} back", caller.user) },
+                Finish {
+                    status: FinalStatus::Succeeded,
+                    diagnostics: format!("{} gave {host} back", caller.user),
+                },
             );
         }
         let returning = self
@@ -103,7 +133,18 @@ impl Desk<'_> {
             .filter(|(_, loan)| loan.state == LoanState::Returning)
             .map(|(holder, _)| holder.id);
         let waits_for = returning.map(|id| self.turns.wait_for_host(id, ip));
-        let lent_to = self.ledger.operations.loan(ip).filter(|_| returning.is_none()).map(|(holder, _)| holder.id);
-        Ok(Passage { host, operation: returning, done: returning.is_none(), waits_for, lent_to })
+        let lent_to = self
+            .ledger
+            .operations
+            .loan(ip)
+            .filter(|_| returning.is_none())
+            .map(|(holder, _)| holder.id);
+        Ok(Passage {
+            host,
+            operation: returning,
+            done: returning.is_none(),
+            waits_for,
+            lent_to,
+        })
     }
 }

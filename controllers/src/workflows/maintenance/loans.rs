@@ -18,26 +18,49 @@ use crate::state::world::World;
 use crate::workflows::scheduling::outcome::Decision;
 
 pub(crate) fn begin(world: &World<'_>, host: HostName, ip: Ipv4Addr) -> Loan {
-    let is_up = |record: &&Record| match health::serving(world, record).map_err(|block| block.reason) {
-        Ok(_) | Err(Reason::Starting) => true,
-        Err(reason) => record.has_been_ready() && matches!(reason, Reason::NotRunning | Reason::Inactive),
-    };
+    let is_up =
+        |record: &&Record| match health::serving(world, record).map_err(|block| block.reason) {
+            Ok(_) | Err(Reason::Starting) => true,
+            Err(reason) => {
+                record.has_been_ready() && matches!(reason, Reason::NotRunning | Reason::Inactive)
+            }
+        };
     let serving = world.ledger.records.servers_on(ip).filter(is_up);
-    let gate = |record: &Record| gate::before_stop(world, record.applied.key).excusing(record.waived.iter().flatten());
-    let away = serving.map(|record| (record.applied.key, gate(record))).collect();
-    Loan { host, state: LoanState::Stopping, since: world.now, delivered: false, away }
+    let gate = |record: &Record| {
+        gate::before_stop(world, record.applied.key).excusing(record.waived.iter().flatten())
+    };
+    let away = serving
+        .map(|record| (record.applied.key, gate(record)))
+        .collect();
+    Loan {
+        host,
+        state: LoanState::Stopping,
+        since: world.now,
+        delivered: false,
+        away,
+    }
 }
 
 fn advanced(loan: &Loan, world: &World<'_>, ip: Ipv4Addr) -> Loan {
     let mut next = loan.clone();
     match loan.state {
-        LoanState::Stopping if world.ledger.records.servers_on(ip).all(|record| world.is_stopped(record)) => {
+        LoanState::Stopping
+            if world
+                .ledger
+                .records
+                .servers_on(ip)
+                .all(|record| world.is_stopped(record)) =>
+        {
             (next.state, next.since) = (LoanState::Lent, world.now);
         }
         // An instance may have come up since the turn was given.
         LoanState::Stopping => {
-            next.away
-                .extend(begin(world, loan.host.clone(), ip).away.into_iter().filter(|(key, _)| !loan.awaits(*key)));
+            next.away.extend(
+                begin(world, loan.host.clone(), ip)
+                    .away
+                    .into_iter()
+                    .filter(|(key, _)| !loan.awaits(*key)),
+            );
         }
         LoanState::Lent => {}
         LoanState::Returning => {
@@ -49,9 +72,15 @@ fn advanced(loan: &Loan, world: &World<'_>, ip: Ipv4Addr) -> Loan {
 }
 
 /// Each instance that is not back, with what it lacks.
-pub(crate) fn awaited<'a>(loan: &'a Loan, world: &'a World<'a>) -> impl Iterator<Item = (InstanceKey, Block)> {
+pub(crate) fn awaited<'a>(
+    loan: &'a Loan,
+    world: &'a World<'a>,
+) -> impl Iterator<Item = (InstanceKey, Block)> {
     loan.away.iter().filter_map(|(key, gate)| {
-        Some((*key, gate::require_returned(gate, world, world.ledger.records.get(key)?).err()?))
+        Some((
+            *key,
+            gate::require_returned(gate, world, world.ledger.records.get(key)?).err()?,
+        ))
     })
 }
 
@@ -61,14 +90,28 @@ impl Desk<'_> {
         let is_due = |ip: &Ipv4Addr, loan: &Loan| {
             loan.state == LoanState::Lent && !loan.delivered && self.turns.deliverable.contains(ip)
         };
-        let operation =
-            self.ledger.operations.find_mut(id).filter(|operation| operation.state == OperationState::Running);
-        let Some(program) = operation.and_then(|operation| operation.program.as_mut()) else { return Vec::new() };
+        let operation = self
+            .ledger
+            .operations
+            .find_mut(id)
+            .filter(|operation| operation.state == OperationState::Running);
+        let Some(program) = operation.and_then(|operation| operation.program.as_mut()) else {
+            return Vec::new();
+        };
         let mut delivered = Vec::new();
-        for (ip, loan) in program.loans.iter_mut().filter(|(ip, loan)| is_due(ip, loan)) {
+        for (ip, loan) in program
+            .loans
+            .iter_mut()
+            .filter(|(ip, loan)| is_due(ip, loan))
+        {
             loan.delivered = true;
             delivered.push(*ip);
-            self.events.push(Event::new(self.now, &loan.host, "Granted", format!("operation {id} has it")));
+            self.events.push(Event::new(
+                self.now,
+                &loan.host,
+                "Granted",
+                format!("operation {id} has it"),
+            ));
         }
         program.asks.retain(|ip| !delivered.contains(ip));
         delivered
@@ -77,22 +120,46 @@ impl Desk<'_> {
 
 /// Lends the hosts whose instances have stopped, and ends the loans whose instances are back.
 pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let world = World { ledger, observed, now };
-    let advanced: Vec<_> =
-        ledger.operations.loans().map(|(to, ip, loan)| (to.id, ip, advanced(loan, &world, ip))).collect();
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    let advanced: Vec<_> = ledger
+        .operations
+        .loans()
+        .map(|(to, ip, loan)| (to.id, ip, advanced(loan, &world, ip)))
+        .collect();
     let mut events = Vec::new();
     for (id, ip, loan) in advanced {
-        for record in ledger.records.values_mut().filter(|it| loan.state == LoanState::Lent && it.applied.key.ip == ip)
+        for record in ledger
+            .records
+            .values_mut()
+            .filter(|it| loan.state == LoanState::Lent && it.applied.key.ip == ip)
         {
             record.waived = None;
         }
-        let Some(Operation { program: Some(program), steps, .. }) = ledger.operations.find_mut(id) else { continue };
-        let is_back = |step: &&mut OperationStep| step.key.ip == ip && step.is_open() && !loan.awaits(step.key);
-        steps.iter_mut().filter(is_back).for_each(|step| step.end(StepState::Done, now));
+        let Some(Operation {
+            program: Some(program),
+            steps,
+            ..
+        }) = ledger.operations.find_mut(id)
+        else {
+            continue;
+        };
+        let is_back = |step: &&mut OperationStep| {
+            step.key.ip == ip && step.is_open() && !loan.awaits(step.key)
+        };
+        steps
+            .iter_mut()
+            .filter(is_back)
+            .for_each(|step| step.end(StepState::Done, now));
         if loan.state == LoanState::Returning && loan.away.is_empty() {
             let message = format!("it is back from operation {id}, and its slot is free");
             events.push(Event::new(now, &loan.host, "Returned", message));
-            program.completed.extend(loan.delivered.then_some(loan.host));
+            program
+                .completed
+                .extend(loan.delivered.then_some(loan.host));
             program.loans.remove(&ip);
         } else {
             program.loans.insert(ip, loan);
@@ -102,19 +169,34 @@ pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
 }
 
 /// Carries out what a plan has decided of a program.
-pub(crate) fn carry_out(ledger: &mut Ledger, id: u64, decision: &Decision, now: Timestamp) -> Option<Event> {
+pub(crate) fn carry_out(
+    ledger: &mut Ledger,
+    id: u64,
+    decision: &Decision,
+    now: Timestamp,
+) -> Option<Event> {
     if let Decision::Lend(_, _, charge) = decision {
         ledger.cluster.turns.apply(charge);
     }
-    let labels = |loan: &Loan| loan.away.iter().map(|(key, _)| (*key, ledger.records.label(*key))).collect::<Vec<_>>();
-    let stopping = if let Decision::Lend(_, loan, _) = decision { labels(loan) } else { Vec::new() };
+    let labels = |loan: &Loan| {
+        loan.away
+            .iter()
+            .map(|(key, _)| (*key, ledger.records.label(*key)))
+            .collect::<Vec<_>>()
+    };
+    let stopping = if let Decision::Lend(_, loan, _) = decision {
+        labels(loan)
+    } else {
+        Vec::new()
+    };
     let operation = ledger.operations.find_mut(id)?;
     let program = operation.program.as_mut()?;
     match decision {
         Decision::Launch => {
             program.launched = true;
             let begins = program.entry.is_some() && operation.state == OperationState::Accepted;
-            begins.then(|| operation.enter(OperationState::Running, "its queue has room".into(), now))
+            begins
+                .then(|| operation.enter(OperationState::Running, "its queue has room".into(), now))
         }
         Decision::Lend(ip, loan, _) => {
             program.loans.insert(*ip, loan.clone());
@@ -128,13 +210,21 @@ pub(crate) fn carry_out(ledger: &mut Ledger, id: u64, decision: &Decision, now: 
                 now,
                 &loan.host,
                 "Lending",
-                format!("it is the turn of operation {id}, in the queue {}", operation.queue),
+                format!(
+                    "it is the turn of operation {id}, in the queue {}",
+                    operation.queue
+                ),
             ))
         }
         Decision::TakeBack(ip, cause) => {
             let loan = program.loans.get_mut(ip).filter(|loan| !loan.delivered)?;
             loan.take_back(now);
-            Some(Event::new(now, &loan.host, "TakenBack", format!("operation {id} must wait again: {cause}")))
+            Some(Event::new(
+                now,
+                &loan.host,
+                "TakenBack",
+                format!("operation {id} must wait again: {cause}"),
+            ))
         }
     }
 }

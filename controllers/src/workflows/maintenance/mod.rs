@@ -133,20 +133,28 @@ pub struct Desk<'a> {
 }
 
 fn require_short(texts: &[&str]) -> Result<(), Fault> {
-    let is_fit = texts.iter().all(|text| text.len() <= MAX_TEXT && !text.contains(char::is_control));
-    is_fit
-        .then_some(())
-        .ok_or(Fault::InvalidRequest(format!("a text is longer than {MAX_TEXT} bytes, or more than one line")))
+    let is_fit = texts
+        .iter()
+        .all(|text| text.len() <= MAX_TEXT && !text.contains(char::is_control));
+    is_fit.then_some(()).ok_or(Fault::InvalidRequest(format!(
+        "a text is longer than {MAX_TEXT} bytes, or more than one line"
+    )))
 }
 
 pub fn is_held_by(operation: &Operation, token: &AttemptToken) -> bool {
-    operation.program.as_ref().is_some_and(|program| program.token.as_ref() == Some(&token.digest))
+    operation
+        .program
+        .as_ref()
+        .is_some_and(|program| program.token.as_ref() == Some(&token.digest))
 }
 
 /// After a restart of the operator, a program is LAUNCHED again until it has registered.
 pub fn report_of(operation: &Operation, sessions: &Sessions, turns: &Outcome) -> Option<Report> {
     let program = operation.program.as_ref()?;
-    let is_registered = program.entry.is_some() || sessions.get(&operation.id).is_some_and(Session::is_registered);
+    let is_registered = program.entry.is_some()
+        || sessions
+            .get(&operation.id)
+            .is_some_and(Session::is_registered);
     let (state, attempt) = match operation.state {
         _ if program.verdict.is_some() => (Stage::Finished, Stage::Finished),
         OperationState::Killed => (Stage::Killed, Stage::Killed),
@@ -155,7 +163,10 @@ pub fn report_of(operation: &Operation, sessions: &Sessions, turns: &Outcome) ->
         _ if is_registered => (Stage::Running, Stage::Running),
         _ => (Stage::Accepted, Stage::Launched),
     };
-    let wait = turns.wait_of(operation.id).filter(|_| operation.is_open()).map(ToString::to_string);
+    let wait = turns
+        .wait_of(operation.id)
+        .filter(|_| operation.is_open())
+        .map(ToString::to_string);
     Some(Report {
         id: operation.id,
         name: program.name.clone(),
@@ -165,8 +176,14 @@ pub fn report_of(operation: &Operation, sessions: &Sessions, turns: &Outcome) ->
         attempt,
         final_status: program.verdict.as_ref().map(|verdict| verdict.status),
         progress: program.progress,
-        diagnostics: wait.or(operation.history.last().map(|last| last.message.clone())).unwrap_or_default(),
-        hosts: program.loans.values().map(|loan| (loan.host.clone(), loan.state)).collect(),
+        diagnostics: wait
+            .or(operation.history.last().map(|last| last.message.clone()))
+            .unwrap_or_default(),
+        hosts: program
+            .loans
+            .values()
+            .map(|loan| (loan.host.clone(), loan.state))
+            .collect(),
     })
 }
 
@@ -174,9 +191,17 @@ pub fn report_of(operation: &Operation, sessions: &Sessions, turns: &Outcome) ->
 pub fn expire_programs(ledger: &mut Ledger, sessions: &mut Sessions, now: Timestamp) -> Vec<Event> {
     sessions.retain(|id, _| ledger.operations.find(*id).is_some_and(Operation::is_open));
     let mut events = Vec::new();
-    for operation in ledger.operations.iter_mut().filter(|operation| operation.is_open()) {
-        let Some(program) = &operation.program else { continue };
-        let session = sessions.entry(operation.id).or_insert_with(|| Session::new(now));
+    for operation in ledger
+        .operations
+        .iter_mut()
+        .filter(|operation| operation.is_open())
+    {
+        let Some(program) = &operation.program else {
+            continue;
+        };
+        let session = sessions
+            .entry(operation.id)
+            .or_insert_with(|| Session::new(now));
         let is_excused = match program.entry {
             Some(_) => program.loans.values().any(|loan| loan.delivered),
             None => !program.launched,
@@ -185,7 +210,11 @@ pub fn expire_programs(ledger: &mut Ledger, sessions: &mut Sessions, now: Timest
             session.heard = now;
         } else if now.0.saturating_sub(session.heard.0) > program.expiry.as_millis() as u64 {
             let silence = humantime::format_duration(program.expiry);
-            events.push(operation.enter(OperationState::Failed, format!("its program was silent for {silence}"), now));
+            events.push(operation.enter(
+                OperationState::Failed,
+                format!("its program was silent for {silence}"),
+                now,
+            ));
         }
     }
     events
@@ -197,8 +226,19 @@ impl Desk<'_> {
         self.report(id, caller)
     }
 
-    fn open(&mut self, submission: Submission, entry: Option<Entry>, caller: &Caller) -> Result<u64, Fault> {
-        let Submission { name, key, queue, priority, expiry_seconds } = submission;
+    fn open(
+        &mut self,
+        submission: Submission,
+        entry: Option<Entry>,
+        caller: &Caller,
+    ) -> Result<u64, Fault> {
+        let Submission {
+            name,
+            key,
+            queue,
+            priority,
+            expiry_seconds,
+        } = submission;
         require_short(&[&name, key.as_deref().unwrap_or_default()])?;
         let is_same = |(operation, program): &(&Operation, &Program)| {
             key.is_some() && program.key == key && operation.is_owned_by(caller)
@@ -213,10 +253,26 @@ impl Desk<'_> {
                 MAX_EXPIRY.as_secs()
             )));
         }
-        let program = Program { name, key, entry, expiry, ..Program::default() };
-        let (id, event) =
-            operations::submit(self.ledger, OperationKind::Maintenance, queue.as_ref(), priority, caller, self.now)?;
-        self.ledger.operations.find_mut(id).into_iter().for_each(|operation| operation.program = Some(program.clone()));
+        let program = Program {
+            name,
+            key,
+            entry,
+            expiry,
+            ..Program::default()
+        };
+        let (id, event) = operations::submit(
+            self.ledger,
+            OperationKind::Maintenance,
+            queue.as_ref(),
+            priority,
+            caller,
+            self.now,
+        )?;
+        self.ledger
+            .operations
+            .find_mut(id)
+            .into_iter()
+            .for_each(|operation| operation.program = Some(program.clone()));
         self.events.push(event);
         Ok(id)
     }
@@ -229,7 +285,10 @@ impl Desk<'_> {
     pub fn issue(&mut self, token: AttemptToken, caller: &Caller) -> Result<(), Fault> {
         let report = self.report(token.operation, caller)?;
         if report.owner != caller.user.as_str() {
-            return Err(Fault::Forbidden(format!("only {} gets the token of operation {}", report.owner, report.id)));
+            return Err(Fault::Forbidden(format!(
+                "only {} gets the token of operation {}",
+                report.owner, report.id
+            )));
         } else if report.attempt != Stage::Launched {
             return Err(Fault::NotLaunched(report.attempt));
         }
@@ -242,42 +301,88 @@ impl Desk<'_> {
     }
 
     fn holder(&self, token: &AttemptToken) -> Option<&Operation> {
-        self.ledger.operations.find(token.operation).filter(|operation| is_held_by(operation, token))
+        self.ledger
+            .operations
+            .find(token.operation)
+            .filter(|operation| is_held_by(operation, token))
     }
 
     /// Every call that has the token is a sign of life, even one that is refused.
     fn session(&mut self, token: &AttemptToken) -> Result<&mut Session, Fault> {
-        let operation = self.holder(token).ok_or(Fault::AttemptNotFound(String::new()))?;
+        let operation = self
+            .holder(token)
+            .ok_or(Fault::AttemptNotFound(String::new()))?;
         if let Some(end) = operation.history.last()
             && !operation.is_open()
         {
-            return Err(Fault::AttemptNotFound(format!(": operation {} has ended, {}", operation.id, end.message)));
+            return Err(Fault::AttemptNotFound(format!(
+                ": operation {} has ended, {}",
+                operation.id, end.message
+            )));
         }
-        let session = self.sessions.entry(token.operation).or_insert_with(|| Session::new(self.now));
+        let session = self
+            .sessions
+            .entry(token.operation)
+            .or_insert_with(|| Session::new(self.now));
         session.heard = self.now;
         Ok(session)
     }
 
-    pub fn register(&mut self, token: &AttemptToken, registration: Registration) -> Result<Registered, Fault> {
+    pub fn register(
+        &mut self,
+        token: &AttemptToken,
+        registration: Registration,
+    ) -> Result<Registered, Fault> {
         let (id, now) = (token.operation, self.now);
-        let session = self.session(token).map_err(|fault| Fault::InvalidRequest(fault.to_string()))?;
+        let session = self
+            .session(token)
+            .map_err(|fault| Fault::InvalidRequest(fault.to_string()))?;
         require_short(&[&registration.host, &registration.tracking_url])?;
-        if registration.port.is_some_and(|port| !(-1..=65535).contains(&port)) {
-            return Err(Fault::InvalidRequest("the port must be from -1 to 65535".into()));
+        if registration
+            .port
+            .is_some_and(|port| !(-1..=65535).contains(&port))
+        {
+            return Err(Fault::InvalidRequest(
+                "the port must be from -1 to 65535".into(),
+            ));
         }
         session.register(registration.keep_grants)?;
-        let operation = self.ledger.operations.find_mut(id).ok_or(Fault::AttemptNotFound(String::new()))?;
+        let operation = self
+            .ledger
+            .operations
+            .find_mut(id)
+            .ok_or(Fault::AttemptNotFound(String::new()))?;
         if operation.state == OperationState::Accepted {
-            self.events.push(operation.enter(OperationState::Running, "its program has registered".into(), now));
+            self.events.push(operation.enter(
+                OperationState::Running,
+                "its program has registered".into(),
+                now,
+            ));
         }
-        let (queue, program) = (operation.queue.clone(), operation.program.get_or_insert_default());
+        let (queue, program) = (
+            operation.queue.clone(),
+            operation.program.get_or_insert_default(),
+        );
         program.registration = Some(registration);
         let (expiry_seconds, held) = (program.expiry.as_secs(), program.held().collect::<Vec<_>>());
-        let grants = held.into_iter().filter_map(|ip| chain::grant_of(self.ledger, id, ip)).collect();
-        Ok(Registered { operation: id, max_hosts: most_hosts(self.ledger, &queue), queue, expiry_seconds, grants })
+        let grants = held
+            .into_iter()
+            .filter_map(|ip| chain::grant_of(self.ledger, id, ip))
+            .collect();
+        Ok(Registered {
+            operation: id,
+            max_hosts: most_hosts(self.ledger, &queue),
+            queue,
+            expiry_seconds,
+            grants,
+        })
     }
 
-    pub fn allocate(&mut self, token: &AttemptToken, request: Allocate) -> Result<Allocation, Fault> {
+    pub fn allocate(
+        &mut self,
+        token: &AttemptToken,
+        request: Allocate,
+    ) -> Result<Allocation, Fault> {
         if let Answer::Replay(reply) = self.session(token)?.answer(request.response_id)? {
             return Ok(reply);
         }
@@ -288,18 +393,28 @@ impl Desk<'_> {
     /// The first report stands, and to repeat it is no fault.
     pub fn finish(&mut self, token: &AttemptToken, mut verdict: Finish) -> Result<(), Fault> {
         match self.holder(token).map(Operation::is_open) {
-            None => return Err(Fault::InvalidRequest(Fault::AttemptNotFound(String::new()).to_string())),
+            None => {
+                return Err(Fault::InvalidRequest(
+                    Fault::AttemptNotFound(String::new()).to_string(),
+                ));
+            }
             Some(false) => return Ok(()),
             Some(true) => self.session(token)?.require_registered()?,
         }
         let text = &verdict.diagnostics;
-        verdict.diagnostics = text[..text.floor_char_boundary(MAX_TEXT)].replace(char::is_control, " ");
+        verdict.diagnostics =
+            text[..text.floor_char_boundary(MAX_TEXT)].replace(char::is_control, " ");
         self.conclude(token.operation, verdict);
         Ok(())
     }
 
     fn conclude(&mut self, id: u64, verdict: Finish) {
-        let Some(operation) = self.ledger.operations.find_mut(id).filter(|operation| operation.is_open()) else {
+        let Some(operation) = self
+            .ledger
+            .operations
+            .find_mut(id)
+            .filter(|operation| operation.is_open())
+        else {
             return;
         };
         let state = match verdict.status {
@@ -308,7 +423,11 @@ impl Desk<'_> {
             FinalStatus::Killed => OperationState::Killed,
         };
         let message = Some(verdict.diagnostics.clone()).filter(|text| !text.is_empty());
-        self.events.push(operation.enter(state, message.unwrap_or("its program has finished".into()), self.now));
+        self.events.push(operation.enter(
+            state,
+            message.unwrap_or("its program has finished".into()),
+            self.now,
+        ));
         operation.program.get_or_insert_default().verdict = Some(verdict);
     }
 }
@@ -324,7 +443,10 @@ pub fn report(
     let missing = || Fault::InvalidRequest(format!("there is no maintenance operation {id}"));
     let operation = ledger.operations.find(id).ok_or_else(missing)?;
     if !ledger.may_steer(operation, caller) {
-        return Err(Fault::Forbidden(format!("operation {id} is {}'s", operation.owner)));
+        return Err(Fault::Forbidden(format!(
+            "operation {id} is {}'s",
+            operation.owner
+        )));
     }
     report_of(operation, sessions, turns).ok_or_else(missing)
 }

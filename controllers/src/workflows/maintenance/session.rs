@@ -23,12 +23,19 @@ pub enum Answer {
 }
 
 fn next(id: i64) -> i64 {
-    if id == i64::from(i32::MAX) { 0 } else { id.saturating_add(1) }
+    if id == i64::from(i32::MAX) {
+        0
+    } else {
+        id.saturating_add(1)
+    }
 }
 
 impl Session {
     pub fn new(now: Timestamp) -> Self {
-        Self { last: None, heard: now }
+        Self {
+            last: None,
+            heard: now,
+        }
     }
 
     pub fn is_registered(&self) -> bool {
@@ -36,7 +43,9 @@ impl Session {
     }
 
     pub(super) fn require_registered(&self) -> Result<(), Fault> {
-        self.is_registered().then_some(()).ok_or(Fault::NotRegistered)
+        self.is_registered()
+            .then_some(())
+            .ok_or(Fault::NotRegistered)
     }
 
     pub(super) fn register(&mut self, again: bool) -> Result<(), Fault> {
@@ -59,6 +68,11 @@ impl Session {
     /// Numbers the reply, and keeps it for a replay.
     pub(super) fn record(&mut self, reply: Allocation) -> Allocation {
         let response_id = self.last.as_ref().map_or(0, |last| next(last.response_id));
-        self.last.insert(Allocation { response_id, ..reply }).clone()
+        self.last
+            .insert(Allocation {
+                response_id,
+                ..reply
+            })
+            .clone()
     }
 }

@@ -38,16 +38,26 @@ pub struct Order {
 }
 
 fn age(world: &World<'_>) -> Option<Duration> {
-    Some(world.now.gap(world.ledger.cluster.last_backup.as_ref()?.taken))
+    Some(
+        world
+            .now
+            .gap(world.ledger.cluster.last_backup.as_ref()?.taken),
+    )
 }
 
 /// `None` unless one is due, and a master that has caught up can give it. That master does not stop for it.
 pub fn due(world: &World<'_>) -> Option<Order> {
     let (ledger, attempts) = (world.ledger, &world.observed.backup);
     let wanted = ledger.cluster.committed().and(ledger.blueprint())?;
-    let is_late = wanted.policy.backup.every.is_some_and(|every| age(world).is_none_or(|age| age >= every));
-    let is_asked =
-        ledger.operations.open_of(OperationKind::Backup).any(|operation| operation.state == OperationState::Running);
+    let is_late = wanted
+        .policy
+        .backup
+        .every
+        .is_some_and(|every| age(world).is_none_or(|age| age >= every));
+    let is_asked = ledger
+        .operations
+        .open_of(OperationKind::Backup)
+        .any(|operation| operation.state == OperationState::Running);
     let causes = [
         (is_asked, Cause::Request),
         (upgrade::awaits_backup(ledger, wanted), Cause::Upgrade),
@@ -55,9 +65,15 @@ pub fn due(world: &World<'_>) -> Option<Order> {
     ];
     let (_, cause) = causes.into_iter().find(|(is_due, _)| *is_due)?;
     // Two operators would use the same directory on the host.
-    matches!(lease::status(world), LeaseStatus::Firm | LeaseStatus::Unopposed(_)).then_some(())?;
+    matches!(
+        lease::status(world),
+        LeaseStatus::Firm | LeaseStatus::Unopposed(_)
+    )
+    .then_some(())?;
     let is_resting = attempts.failure().is_some_and(|it| it.is_hold())
-        && attempts.finished.is_some_and(|at| world.now.gap(at) < AFTER_FAILURES);
+        && attempts
+            .finished
+            .is_some_and(|at| world.now.gap(at) < AFTER_FAILURES);
     if attempts.progress.is_some()
         || is_resting
         || ledger.cluster.membership.pending.is_some()
@@ -67,13 +83,26 @@ pub fn due(world: &World<'_>) -> Option<Order> {
     }
     let leader = world.masters().ok()?.leader;
     let order = |record: &Record| {
-        let (master, serving) = (record.applied.clone(), gate::require_caught_up(world, record).ok()?);
+        let (master, serving) = (
+            record.applied.clone(),
+            gate::require_caught_up(world, record).ok()?,
+        );
         let image = image_on_host(world, &master, world.view(&master.host).ok()?).ok()?;
         // A newer backup than the one that was restored may still be needed.
-        let keep = if ledger.cluster.aftermath.unverified.is_empty() { wanted.policy.backup.keep } else { usize::MAX };
-        let policy = Policy { keep, ..wanted.policy.backup.clone() };
-        let (cluster, revision, version) =
-            (ledger.cluster.uuid.clone(), ledger.revision_number(), ledger.cluster.version_of(&master));
+        let keep = if ledger.cluster.aftermath.unverified.is_empty() {
+            wanted.policy.backup.keep
+        } else {
+            usize::MAX
+        };
+        let policy = Policy {
+            keep,
+            ..wanted.policy.backup.clone()
+        };
+        let (cluster, revision, version) = (
+            ledger.cluster.uuid.clone(),
+            ledger.revision_number(),
+            ledger.cluster.version_of(&master),
+        );
         let backup = Backup {
             format: FORMAT,
             file: String::new(),
@@ -85,12 +114,24 @@ pub fn due(world: &World<'_>) -> Option<Order> {
             bytes: 0,
             sha256: "".into(),
         };
-        Some(Order { master, container: serving.container.id.clone(), image, policy, backup })
+        Some(Order {
+            master,
+            container: serving.container.id.clone(),
+            image,
+            policy,
+            backup,
+        })
     };
     let is_free = |record: &&Record| {
-        ledger.cluster.is_member(&record.applied) && ledger.operations.lent(record.applied.key.ip).is_none()
+        ledger.cluster.is_member(&record.applied)
+            && ledger.operations.lent(record.applied.key.ip).is_none()
     };
-    let mut orders: Vec<_> = ledger.records.of_role(Role::Master).filter(is_free).filter_map(order).collect();
+    let mut orders: Vec<_> = ledger
+        .records
+        .of_role(Role::Master)
+        .filter(is_free)
+        .filter_map(order)
+        .collect();
     // A follower has less to do. After a failure, the next is tried.
     orders.sort_by_key(|order| Some(order.master.key) == leader);
     let turn = (attempts.failures as usize).checked_rem(orders.len())?;
@@ -102,7 +143,10 @@ pub(crate) fn wait(world: &World<'_>) -> Block {
     match world.observed.backup.failure().filter(Block::is_hold) {
         Some(failure) => Block::hold(
             Reason::StepFailed,
-            format!("the masters could not be backed up before the upgrade: {}", failure.message),
+            format!(
+                "the masters could not be backed up before the upgrade: {}",
+                failure.message
+            ),
             "mend that and run `adm backup`, or set `backup.beforeUpgrade: false`",
         ),
         None => Block::wait(Reason::InProgress, "the masters are backed up first")
@@ -112,7 +156,14 @@ pub(crate) fn wait(world: &World<'_>) -> Block {
 
 /// Says so if the schedule has not been kept.
 pub fn staleness(world: &World<'_>) -> Option<String> {
-    let every = world.ledger.cluster.committed().and(world.ledger.blueprint())?.policy.backup.every?;
+    let every = world
+        .ledger
+        .cluster
+        .committed()
+        .and(world.ledger.blueprint())?
+        .policy
+        .backup
+        .every?;
     let failure = world.observed.backup.failure().filter(Block::is_hold);
     let what = match age(world) {
         Some(age) if age > every.saturating_mul(2) => format!(
@@ -122,7 +173,9 @@ pub fn staleness(world: &World<'_>) -> Option<String> {
         None if world.now.gap(world.ledger.cluster.state_born) > every.saturating_mul(2) => {
             "the masters have never been backed up".into()
         }
-        _ => failure.as_ref().map(|_| "the masters cannot be backed up".to_owned())?,
+        _ => failure
+            .as_ref()
+            .map(|_| "the masters cannot be backed up".to_owned())?,
     };
     Some(format!(
         "{what}{}; run `adm backup`",
@@ -131,7 +184,12 @@ pub fn staleness(world: &World<'_>) -> Option<String> {
 }
 
 pub(super) fn request(ledger: &mut Ledger, by: &str, now: Timestamp) -> Result<Event, Refusal> {
-    let Some(key) = ledger.records.of_role(Role::Master).next().map(|record| record.applied.key) else {
+    let Some(key) = ledger
+        .records
+        .of_role(Role::Master)
+        .next()
+        .map(|record| record.applied.key)
+    else {
         return impossible("the cluster has no master");
     };
     let mut step = super::step_on(
@@ -141,18 +199,44 @@ pub(super) fn request(ledger: &mut Ledger, by: &str, now: Timestamp) -> Result<E
         "a master's store is copied to the operator's machine, while it runs",
     );
     step.instance = "a master".into();
-    Ok(super::open_rescue(ledger, OperationKind::Backup, None, vec![step], by, now))
+    Ok(super::open_rescue(
+        ledger,
+        OperationKind::Backup,
+        None,
+        vec![step],
+        by,
+        now,
+    ))
 }
 
 /// It answers those who asked before it began. An error is one that has kept coming.
-pub fn note_outcome(ledger: &mut Ledger, outcome: Result<Backup, String>, now: Timestamp) -> Vec<Event> {
+pub fn note_outcome(
+    ledger: &mut Ledger,
+    outcome: Result<Backup, String>,
+    now: Timestamp,
+) -> Vec<Event> {
     let (state, message) = match &outcome {
-        Ok(backup) => (OperationState::Succeeded, format!("the masters are backed up in {}", backup.file)),
-        Err(cause) => (OperationState::Failed, format!("the masters could not be backed up: {cause}")),
+        Ok(backup) => (
+            OperationState::Succeeded,
+            format!("the masters are backed up in {}", backup.file),
+        ),
+        Err(cause) => (
+            OperationState::Failed,
+            format!("the masters could not be backed up: {cause}"),
+        ),
     };
     let mut events = vec![
-        Event::new(now, "cluster", if outcome.is_ok() { "BackedUp" } else { "BackupFailed" }, &message)
-            .warn_if(outcome.is_err()),
+        Event::new(
+            now,
+            "cluster",
+            if outcome.is_ok() {
+                "BackedUp"
+            } else {
+                "BackupFailed"
+            },
+            &message,
+        )
+        .warn_if(outcome.is_err()),
     ];
     let began = outcome.as_ref().map_or(now, |backup| backup.taken);
     for operation in ledger
@@ -160,10 +244,16 @@ pub fn note_outcome(ledger: &mut Ledger, outcome: Result<Backup, String>, now: T
         .iter_mut()
         .filter(|it| it.kind == OperationKind::Backup && it.is_open() && it.started <= began)
     {
-        operation
-            .steps
-            .iter_mut()
-            .for_each(|step| step.end(if outcome.is_ok() { StepState::Done } else { StepState::Failed }, now));
+        operation.steps.iter_mut().for_each(|step| {
+            step.end(
+                if outcome.is_ok() {
+                    StepState::Done
+                } else {
+                    StepState::Failed
+                },
+                now,
+            )
+        });
         events.push(operation.enter(state, message.clone(), now));
     }
     ledger.cluster.last_backup = outcome.ok().or(ledger.cluster.last_backup.take());

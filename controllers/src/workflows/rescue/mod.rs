@@ -51,7 +51,10 @@ impl Rescue {
     pub fn service(&self) -> Service {
         match self {
             Self::Stop(_) | Self::Start(_) | Self::Backup => Service::Submit,
-            Self::Replace { .. } | Self::DeclareLost(_) | Self::Forget(_) | Self::StopAll { .. } => Service::Approve,
+            Self::Replace { .. }
+            | Self::DeclareLost(_)
+            | Self::Forget(_)
+            | Self::StopAll { .. } => Service::Approve,
             Self::Restore(_) => Service::Admin,
         }
     }
@@ -70,8 +73,13 @@ impl Rescue {
 
     pub fn target(&self) -> String {
         match self {
-            Self::Replace { host, disk: Some(disk) } => format!("{host}:{disk}"),
-            Self::Replace { host, .. } | Self::DeclareLost(host) | Self::Forget(host) => host.to_string(),
+            Self::Replace {
+                host,
+                disk: Some(disk),
+            } => format!("{host}:{disk}"),
+            Self::Replace { host, .. } | Self::DeclareLost(host) | Self::Forget(host) => {
+                host.to_string()
+            }
             Self::Stop(instances) | Self::Start(instances) => list(instances),
             Self::StopAll { .. } | Self::Backup => "cluster".into(),
             Self::Restore(source) => source.to_string(),
@@ -83,12 +91,22 @@ fn impossible<T>(why: impl Into<String>) -> Result<T, Refusal> {
     Err(Refusal::Impossible(why.into()))
 }
 
-pub(crate) fn grant(ledger: &mut Ledger, rescue: Rescue, caller: &Caller, now: Timestamp) -> Result<Event, Refusal> {
+pub(crate) fn grant(
+    ledger: &mut Ledger,
+    rescue: Rescue,
+    caller: &Caller,
+    now: Timestamp,
+) -> Result<Event, Refusal> {
     let by = caller.user.as_str();
     if ledger.cluster.committed().is_none()
-        && !matches!(rescue, Rescue::Stop(_) | Rescue::StopAll { .. } | Rescue::Start(_))
+        && !matches!(
+            rescue,
+            Rescue::Stop(_) | Rescue::StopAll { .. } | Rescue::Start(_)
+        )
     {
-        return impossible("the cluster has no volume yet, so edit the manifests, and adm forms it afresh");
+        return impossible(
+            "the cluster has no volume yet, so edit the manifests, and adm forms it afresh",
+        );
     }
     match rescue {
         Rescue::Replace { host, disk } => renewal::request(ledger, host, disk, by, now),
@@ -104,12 +122,25 @@ pub(crate) fn grant(ledger: &mut Ledger, rescue: Rescue, caller: &Caller, now: T
 
 pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
     stops::advance(ledger, observed, now);
-    let (renewed, buried) = (renewal::advance(ledger, observed, now), loss::advance(ledger, observed, now));
+    let (renewed, buried) = (
+        renewal::advance(ledger, observed, now),
+        loss::advance(ledger, observed, now),
+    );
     [renewed, buried, restore::advance(ledger, observed, now)].concat()
 }
 
-fn step_on(ledger: &Ledger, key: InstanceKey, action: Action, cause: impl Into<String>) -> OperationStep {
-    let label = ledger.records.get(&key).map(|record| &record.applied).or(ledger.wanted(key)).map(|it| it.label());
+fn step_on(
+    ledger: &Ledger,
+    key: InstanceKey,
+    action: Action,
+    cause: impl Into<String>,
+) -> OperationStep {
+    let label = ledger
+        .records
+        .get(&key)
+        .map(|record| &record.applied)
+        .or(ledger.wanted(key))
+        .map(|it| it.label());
     OperationStep::pending(key, label.unwrap_or(key.to_string()), action, cause.into())
 }
 

@@ -33,18 +33,26 @@ pub(crate) enum Progress {
 fn require_new_disks(renewal: &Renewal, world: &World<'_>, record: &Record) -> Result<(), Block> {
     let (node, view) = (&record.applied, world.sight(record)?.view);
     let check = |disk: &HostPath| {
-        let is_bad = world.standing(node.key).is_some_and(|standing| standing.bad_disks.contains(disk));
+        let is_bad = world
+            .standing(node.key)
+            .is_some_and(|standing| standing.bad_disks.contains(disk));
         match view.directories.get(disk) {
-            Some(found) if found.mark.is_none() => identity::require_new_disk(world, record, disk, view),
-            _ if is_bad && renewal.stale_run.is_none() && renewal.disk.is_some() => Err(Block::hold(
-                Reason::Degraded,
-                format!("the bad disk is still at {disk}"),
-                "mount an empty disk there, then run `adm wait`",
-            )),
+            Some(found) if found.mark.is_none() => {
+                identity::require_new_disk(world, record, disk, view)
+            }
+            _ if is_bad && renewal.stale_run.is_none() && renewal.disk.is_some() => {
+                Err(Block::hold(
+                    Reason::Degraded,
+                    format!("the bad disk is still at {disk}"),
+                    "mount an empty disk there, then run `adm wait`",
+                ))
+            }
             _ => Ok(()),
         }
     };
-    node.disks().filter(|disk| identity::may_adopt(world.ledger, node, disk)).try_for_each(check)
+    node.disks()
+        .filter(|disk| identity::may_adopt(world.ledger, node, disk))
+        .try_for_each(check)
 }
 
 pub(super) fn informed(renewal: &Renewal, world: &World<'_>, record: &Record) -> Renewal {
@@ -53,75 +61,143 @@ pub(super) fn informed(renewal: &Renewal, world: &World<'_>, record: &Record) ->
     if !is_due {
         return next;
     }
-    let Some(seen) = world.sight(record).ok() else { return next };
-    let is_unmarked = |disk: &HostPath| seen.view.directories.get(disk).is_some_and(|found| found.mark.is_none());
-    let run = seen.container.filter(|container| container.state == State::Running).map(|container| &container.run);
+    let Some(seen) = world.sight(record).ok() else {
+        return next;
+    };
+    let is_unmarked = |disk: &HostPath| {
+        seen.view
+            .directories
+            .get(disk)
+            .is_some_and(|found| found.mark.is_none())
+    };
+    let run = seen
+        .container
+        .filter(|container| container.state == State::Running)
+        .map(|container| &container.run);
     // One that the manifests drop is not taken into use, but the node must still let go of it.
     let is_in_use = |disk: &HostPath| seen.home().is_none_or(|home| !home.masked.contains(disk));
-    let mut named = node.disks().filter(|disk| renewal.disk.as_ref().is_none_or(|named| named == *disk));
-    if named.any(|disk| is_unmarked(disk) && (identity::may_adopt(world.ledger, node, disk) || is_in_use(disk))) {
+    let mut named = node
+        .disks()
+        .filter(|disk| renewal.disk.as_ref().is_none_or(|named| named == *disk));
+    if named.any(|disk| {
+        is_unmarked(disk) && (identity::may_adopt(world.ledger, node, disk) || is_in_use(disk))
+    }) {
         next.stale_run = run.cloned();
     } else if run != renewal.stale_run.as_ref() && health::drift(world, &seen).is_none() {
-        let serving = if world.require_fresh(node).is_ok() { health::serving(world, record).ok() } else { None };
-        next.lost = serving.filter(|_| node.role().is_node()).map(|serving| serving.track.missing());
+        let serving = if world.require_fresh(node).is_ok() {
+            health::serving(world, record).ok()
+        } else {
+            None
+        };
+        next.lost = serving
+            .filter(|_| node.role().is_node())
+            .map(|serving| serving.track.missing());
     }
     next
 }
 
-pub(crate) fn progress(renewal: &Renewal, world: &World<'_>, record: &Record) -> Result<Progress, Block> {
+pub(crate) fn progress(
+    renewal: &Renewal,
+    world: &World<'_>,
+    record: &Record,
+) -> Result<Progress, Block> {
     let (ledger, node, key) = (world.ledger, &record.applied, record.applied.key);
     if key.role == Role::Master {
         gate::require_caught_up(world, record)?;
         let has_joined = ledger.cluster.is_member(node) && ledger.next_formation().is_none();
-        return has_joined.then(|| Progress::Over(BTreeSet::new())).ok_or_else(|| Block::after("it has joined"));
+        return has_joined
+            .then(|| Progress::Over(BTreeSet::new()))
+            .ok_or_else(|| Block::after("it has joined"));
     }
-    let track = require_new_disks(renewal, world, record).and_then(|()| health::serving(world, record))?.track;
-    let lost = renewal.lost.as_ref().ok_or_else(|| Block::after("it has been started with its new directories"))?;
-    let diagnosis = world.masters_after_step(key).and(world.diagnosis(key.role))?;
-    if let Some(peer) = ledger.records.of_role(key.role).find(|peer| world.listed(peer.applied.key).is_none()) {
+    let track = require_new_disks(renewal, world, record)
+        .and_then(|()| health::serving(world, record))?
+        .track;
+    let lost = renewal
+        .lost
+        .as_ref()
+        .ok_or_else(|| Block::after("it has been started with its new directories"))?;
+    let diagnosis = world
+        .masters_after_step(key)
+        .and(world.diagnosis(key.role))?;
+    if let Some(peer) = ledger
+        .records
+        .of_role(key.role)
+        .find(|peer| world.listed(peer.applied.key).is_none())
+    {
         return Err(Block::checking(peer.applied.label()));
     }
     let (replicas, missing) = (Replicas::of(world, key.role), track.missing());
     let dropped = ledger.cluster.struck_off_from(key);
-    let others = |id| replicas.holders(id).iter().copied().filter(move |other| *other != key);
-    let (to_drop, hopeless): (BTreeSet<_>, BTreeSet<_>) =
-        (&(lost | &dropped) & &missing).into_iter().partition(|id| others(*id).next().is_some());
-    let (added, to_add): (BTreeSet<_>, BTreeSet<_>) =
-        dropped.difference(&missing).partition(|id| replicas.holders(**id).contains(&key));
+    let others = |id| {
+        replicas
+            .holders(id)
+            .iter()
+            .copied()
+            .filter(move |other| *other != key)
+    };
+    let (to_drop, hopeless): (BTreeSet<_>, BTreeSet<_>) = (&(lost | &dropped) & &missing)
+        .into_iter()
+        .partition(|id| others(*id).next().is_some());
+    let (added, to_add): (BTreeSet<_>, BTreeSet<_>) = dropped
+        .difference(&missing)
+        .partition(|id| replicas.holders(**id).contains(&key));
     let left = to_drop.len() + to_add.len();
 
     // One without any replica belongs to a volume that has been deleted meanwhile.
     if let Some(id) = to_add.iter().find(|id| others(**id).next().is_none()) {
         return Ok(Progress::Rebuilt(*id));
     } else if let Some(id) = added.first() {
-        let copying = Block::wait(Reason::Rebuilding, format!("partition {id} is being copied; {left} more to go"))
-            .with_left(left);
+        let copying = Block::wait(
+            Reason::Rebuilding,
+            format!("partition {id} is being copied; {left} more to go"),
+        )
+        .with_left(left);
         let is_whole = !diagnosis.unwell.contains(id) && !diagnosis.repairing.contains(id);
         return is_whole.then_some(Progress::Rebuilt(*id)).ok_or(copying);
     }
-    let ask = |ids: &BTreeSet<PartitionId>, what: &str, calls: &dyn Fn(PartitionId) -> Vec<Call>| {
+    let ask = |ids: &BTreeSet<PartitionId>,
+               what: &str,
+               calls: &dyn Fn(PartitionId) -> Vec<Call>| {
         let one = |id: &PartitionId| match others(*id).find(|other| !replicas.is_up(*other, *id)) {
             Some(peer) => Err(replicas.wait_for(peer)),
-            None => Ok(Progress::Ask(calls(*id), format!("{what} of partition {id}; {left} to go"))),
+            None => Ok(Progress::Ask(
+                calls(*id),
+                format!("{what} of partition {id}; {left} to go"),
+            )),
         };
         ids.iter().map(one).min_by_key(Result::is_err)
     };
     let drop = || {
         ask(&to_drop, "dropping its lost replica", &|partition| {
-            vec![Call::DropReplica { node: key, partition, is_of_pair: replicas.count(partition) == 2 }]
+            vec![Call::DropReplica {
+                node: key,
+                partition,
+                is_of_pair: replicas.count(partition) == 2,
+            }]
         })
     };
     let add = || {
         ask(&to_add, "a new replica", &|partition| {
-            let is_locked = key.role == Role::DataNode && world.observed.locked.contains(&partition);
+            let is_locked =
+                key.role == Role::DataNode && world.observed.locked.contains(&partition);
             // A repair holds the lock by right.
-            let unlock = (is_locked && !diagnosis.repairing.contains(&partition)).then_some(Call::Unlock(partition));
-            unlock.into_iter().chain([Call::AddReplica { node: key, partition }]).collect()
+            let unlock = (is_locked && !diagnosis.repairing.contains(&partition))
+                .then_some(Call::Unlock(partition));
+            unlock
+                .into_iter()
+                .chain([Call::AddReplica {
+                    node: key,
+                    partition,
+                }])
+                .collect()
         })
     };
-    let unwritable = health::unwritable(record, track).map(|cause| Block::wait(Reason::NotWritable, cause.to_string()));
+    let unwritable = health::unwritable(record, track)
+        .map(|cause| Block::wait(Reason::NotWritable, cause.to_string()));
     let next = match refused_disk(renewal, world, record, track) {
-        Some(disk) if hopeless.is_empty() => drop().or_else(|| Some(reload(world, record, track, disk))),
+        Some(disk) if hopeless.is_empty() => {
+            drop().or_else(|| Some(reload(world, record, track, disk)))
+        }
         Some(disk) if unwritable.is_some() => Some(Err(Block::hold(
             Reason::Degraded,
             format!(
@@ -136,21 +212,54 @@ pub(crate) fn progress(renewal: &Renewal, world: &World<'_>, record: &Record) ->
 }
 
 /// A disk that has its mark, and that the node does not use.
-fn refused_disk<'a>(renewal: &Renewal, world: &World<'a>, record: &'a Record, track: &Track) -> Option<&'a HostPath> {
+fn refused_disk<'a>(
+    renewal: &Renewal,
+    world: &World<'a>,
+    record: &'a Record,
+    track: &Track,
+) -> Option<&'a HostPath> {
     let (seen, standing) = (world.sight(record).ok()?, track.standing()?);
     // The masters remember that a path was bad, and the node believes them of the disk that has replaced it.
     let is_refused = |disk: &HostPath| {
         standing.lost_disks.contains(disk)
-            || renewal.stale_run.is_some() && renewal.disk.as_ref() == Some(disk) && standing.bad_disks.contains(disk)
+            || renewal.stale_run.is_some()
+                && renewal.disk.as_ref() == Some(disk)
+                && standing.bad_disks.contains(disk)
     };
-    seen.partition_places().find(|(disk, found)| found.mark.is_some() && is_refused(disk)).map(|(disk, _)| disk)
+    seen.partition_places()
+        .find(|(disk, found)| found.mark.is_some() && is_refused(disk))
+        .map(|(disk, _)| disk)
 }
 
-fn reload(world: &World<'_>, record: &Record, track: &Track, disk: &HostPath) -> Result<Progress, Block> {
-    let (node, is_lost) = (record.applied.key, track.standing().is_some_and(|it| it.lost_disks.contains(disk)));
-    let last_step = world.observed.steps.get(&node).and_then(|attempts| attempts.finished);
+fn reload(
+    world: &World<'_>,
+    record: &Record,
+    track: &Track,
+    disk: &HostPath,
+) -> Result<Progress, Block> {
+    let (node, is_lost) = (
+        record.applied.key,
+        track
+            .standing()
+            .is_some_and(|it| it.lost_disks.contains(disk)),
+    );
+    let last_step = world
+        .observed
+        .steps
+        .get(&node)
+        .and_then(|attempts| attempts.finished);
     if last_step.is_some_and(|at| world.now.gap(at) < REPORTED_WITHIN) {
-        return Err(Block::wait(Reason::Rebuilding, format!("waiting for its report on {disk}")));
+        return Err(Block::wait(
+            Reason::Rebuilding,
+            format!("waiting for its report on {disk}"),
+        ));
     }
-    Ok(Progress::Ask(vec![Call::UseDisk { node, disk: disk.clone(), is_lost }], format!("taking {disk} into use")))
+    Ok(Progress::Ask(
+        vec![Call::UseDisk {
+            node,
+            disk: disk.clone(),
+            is_lost,
+        }],
+        format!("taking {disk} into use"),
+    ))
 }

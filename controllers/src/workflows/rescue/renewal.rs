@@ -30,23 +30,43 @@ pub(super) fn request(
     now: Timestamp,
 ) -> Result<Event, Refusal> {
     let recorded = ledger.records.on_host(host).map(|record| &record.applied);
-    let unfound =
-        ledger.cluster.recovery.unaccounted.iter().filter(|key| key.ip == host).filter_map(|key| ledger.wanted(*key));
-    let has_disk = |it: &Instance| disk.as_ref().is_none_or(|disk| it.disks().any(|own| own == disk));
-    let keys: Vec<_> =
-        recorded.chain(unfound).filter(|it| !it.role().is_stateless() && has_disk(it)).map(|it| it.key).collect();
+    let unfound = ledger
+        .cluster
+        .recovery
+        .unaccounted
+        .iter()
+        .filter(|key| key.ip == host)
+        .filter_map(|key| ledger.wanted(*key));
+    let has_disk = |it: &Instance| {
+        disk.as_ref()
+            .is_none_or(|disk| it.disks().any(|own| own == disk))
+    };
+    let keys: Vec<_> = recorded
+        .chain(unfound)
+        .filter(|it| !it.role().is_stateless() && has_disk(it))
+        .map(|it| it.key)
+        .collect();
     if let Some((other, _)) = keys.iter().find_map(|key| ledger.operations.renewal(*key)) {
         return impossible(format!("operation {} is replacing that already", other.id));
     } else if ledger.cluster.tombstones.contains_key(&host) {
         return impossible("it has been declared lost; run `adm host forget` to use it again");
     } else if keys.is_empty() {
-        let disks = list(ledger.records.on_host(host).flat_map(|record| record.applied.disks()));
-        return impossible(
-            disk.map_or("it has no master and no node".into(), |disk| format!("it has no disk {disk}, only [{disks}]")),
+        let disks = list(
+            ledger
+                .records
+                .on_host(host)
+                .flat_map(|record| record.applied.disks()),
         );
+        return impossible(disk.map_or("it has no master and no node".into(), |disk| {
+            format!("it has no disk {disk}, only [{disks}]")
+        }));
     }
     let renewal = |key: &InstanceKey| {
-        let earlier = ledger.operations.iter().flat_map(Operation::renewals).rfind(|earlier| earlier.key == *key);
+        let earlier = ledger
+            .operations
+            .iter()
+            .flat_map(Operation::renewals)
+            .rfind(|earlier| earlier.key == *key);
         let old = ledger.records.get(key).map(|record| record.id.clone());
         Renewal {
             key: *key,
@@ -65,15 +85,36 @@ pub(super) fn request(
             None => "an empty disk is taken into use; if a directory or every disk is lost, it is made anew and its other files are set aside; then its replicas are rebuilt".into(),
         }
     };
-    let (renewals, steps) =
-        keys.iter().map(|key| (renewal(key), super::step_on(ledger, *key, Action::Rebuild, cause(key)))).unzip();
-    Ok(super::open_rescue(ledger, OperationKind::Replace, Some(Task::Replace(renewals)), steps, by, now))
+    let (renewals, steps) = keys
+        .iter()
+        .map(|key| {
+            (
+                renewal(key),
+                super::step_on(ledger, *key, Action::Rebuild, cause(key)),
+            )
+        })
+        .unzip();
+    Ok(super::open_rescue(
+        ledger,
+        OperationKind::Replace,
+        Some(Task::Replace(renewals)),
+        steps,
+        by,
+        now,
+    ))
 }
 
 pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let keys: Vec<_> =
-        ledger.operations.open_of(OperationKind::Replace).flat_map(Operation::renewals).map(|it| it.key).collect();
-    let mut events: Vec<_> = keys.into_iter().filter_map(|key| advance_one(ledger, key, observed, now)).collect();
+    let keys: Vec<_> = ledger
+        .operations
+        .open_of(OperationKind::Replace)
+        .flat_map(Operation::renewals)
+        .map(|it| it.key)
+        .collect();
+    let mut events: Vec<_> = keys
+        .into_iter()
+        .filter_map(|key| advance_one(ledger, key, observed, now))
+        .collect();
     reinstate_masters(ledger, observed, now);
     events.extend(pass_on_struck_replica(ledger, observed, now));
     events
@@ -81,70 +122,171 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
 
 /// A master whose store is back before raft was asked to drop it stays what it was.
 fn reinstate_masters(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let (world, membership) = (World { ledger, observed, now }, &ledger.cluster.membership);
+    let (world, membership) = (
+        World {
+            ledger,
+            observed,
+            now,
+        },
+        &ledger.cluster.membership,
+    );
     let is_whole = |record: &&Record| {
         world
             .sight(record)
-            .and_then(|seen| identity::check_places(&world, &record.applied, Some(record), seen.view))
+            .and_then(|seen| {
+                identity::check_places(&world, &record.applied, Some(record), seen.view)
+            })
             .is_ok()
     };
-    let retired = ledger
-        .records
-        .of_role(Role::Master)
-        .filter(|record| membership.pending.is_none() && ledger.cluster.is_retired(record.applied.key));
-    let back: BTreeSet<_> = retired.filter(is_whole).filter_map(|record| record.applied.master_id).collect();
+    let retired = ledger.records.of_role(Role::Master).filter(|record| {
+        membership.pending.is_none() && ledger.cluster.is_retired(record.applied.key)
+    });
+    let back: BTreeSet<_> = retired
+        .filter(is_whole)
+        .filter_map(|record| record.applied.master_id)
+        .collect();
     if !back.is_empty() {
-        ledger.cluster.membership.retired.retain(|id| !back.contains(id));
+        ledger
+            .cluster
+            .membership
+            .retired
+            .retain(|id| !back.contains(id));
         admission::resolve_again(ledger);
     }
 }
 
 /// Those, and all others that its rebuild is to bring back.
 pub(crate) fn replicas_owed(ledger: &Ledger, node: InstanceKey) -> BTreeSet<PartitionId> {
-    let lost = ledger.operations.renewal(node).and_then(|(_, renewal)| renewal.lost.as_ref());
-    ledger.cluster.struck_off_from(node).into_iter().chain(lost.into_iter().flatten().copied()).collect()
+    let lost = ledger
+        .operations
+        .renewal(node)
+        .and_then(|(_, renewal)| renewal.lost.as_ref());
+    ledger
+        .cluster
+        .struck_off_from(node)
+        .into_iter()
+        .chain(lost.into_iter().flatten().copied())
+        .collect()
 }
 
 /// Has a node given the replicas that were struck off it, and replaces nothing else.
-pub(crate) fn begin_rebuild(ledger: &mut Ledger, key: InstanceKey, cause: String, now: Timestamp) -> Event {
-    begin(ledger, Renewal { key, disk: None, old: None, stale_run: None, lost: Some(BTreeSet::new()) }, cause, now)
+pub(crate) fn begin_rebuild(
+    ledger: &mut Ledger,
+    key: InstanceKey,
+    cause: String,
+    now: Timestamp,
+) -> Event {
+    begin(
+        ledger,
+        Renewal {
+            key,
+            disk: None,
+            old: None,
+            stale_run: None,
+            lost: Some(BTreeSet::new()),
+        },
+        cause,
+        now,
+    )
 }
 
 pub(crate) fn begin(ledger: &mut Ledger, renewal: Renewal, cause: String, now: Timestamp) -> Event {
     let step = super::step_on(ledger, renewal.key, Action::Rebuild, cause);
-    super::open_rescue(ledger, OperationKind::Replace, Some(Task::Replace(vec![renewal])), vec![step], ADM, now)
+    super::open_rescue(
+        ledger,
+        OperationKind::Replace,
+        Some(Task::Replace(vec![renewal])),
+        vec![step],
+        ADM,
+        now,
+    )
 }
 
 /// No drain moves a replica that was struck off, so one of a node that leaves is rebuilt on another.
-fn pass_on_struck_replica(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
-    let world = World { ledger, observed, now };
-    let mut orphans = ledger.cluster.struck_off.iter().filter(|(node, _)| ledger.wanted(*node).is_none());
+fn pass_on_struck_replica(
+    ledger: &mut Ledger,
+    observed: &Observed,
+    now: Timestamp,
+) -> Option<Event> {
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    let mut orphans = ledger
+        .cluster
+        .struck_off
+        .iter()
+        .filter(|(node, _)| ledger.wanted(*node).is_none());
     let (orphan, heir) = orphans.find_map(|&(node, id)| {
-        let holds = |other: &&Record| world.listed(other.applied.key).is_some_and(|listed| listed.contains(&id));
-        let media = ledger.records.of_role(node.role).find(holds)?.applied.media_type();
-        let may_take = |other: &&Record| {
-            ledger.wanted(other.applied.key).is_some_and(|it| it.media_type() == media)
-                && health::serving(&world, other)
-                    .is_ok_and(|it| it.track.standing().is_some_and(|standing| standing.writable))
+        let holds = |other: &&Record| {
+            world
+                .listed(other.applied.key)
+                .is_some_and(|listed| listed.contains(&id))
         };
-        Some(((node, id), ledger.records.of_role(node.role).filter(may_take).find(|other| !holds(other))?.applied.key))
+        let media = ledger
+            .records
+            .of_role(node.role)
+            .find(holds)?
+            .applied
+            .media_type();
+        let may_take = |other: &&Record| {
+            ledger
+                .wanted(other.applied.key)
+                .is_some_and(|it| it.media_type() == media)
+                && health::serving(&world, other).is_ok_and(|it| {
+                    it.track
+                        .standing()
+                        .is_some_and(|standing| standing.writable)
+                })
+        };
+        Some((
+            (node, id),
+            ledger
+                .records
+                .of_role(node.role)
+                .filter(may_take)
+                .find(|other| !holds(other))?
+                .applied
+                .key,
+        ))
     })?;
     ledger.cluster.struck_off.remove(&orphan);
     ledger.cluster.struck_off.insert((heir, orphan.1));
     let cause = format!("it gets the replicas that {} had lost", orphan.0);
-    ledger.operations.renewal(heir).is_none().then(|| begin_rebuild(ledger, heir, cause, now))
+    ledger
+        .operations
+        .renewal(heir)
+        .is_none()
+        .then(|| begin_rebuild(ledger, heir, cause, now))
 }
 
-fn advance_one(ledger: &mut Ledger, key: InstanceKey, observed: &Observed, now: Timestamp) -> Option<Event> {
-    let world = World { ledger, observed, now };
-    let ((operation, renewal), record) = (ledger.operations.renewal(key)?, ledger.records.get(&key));
-    let (id, renewal) =
-        (operation.id, record.map_or(renewal.clone(), |record| rebuild::informed(renewal, &world, record)));
+fn advance_one(
+    ledger: &mut Ledger,
+    key: InstanceKey,
+    observed: &Observed,
+    now: Timestamp,
+) -> Option<Event> {
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    let ((operation, renewal), record) =
+        (ledger.operations.renewal(key)?, ledger.records.get(&key));
+    let (id, renewal) = (
+        operation.id,
+        record.map_or(renewal.clone(), |record| {
+            rebuild::informed(renewal, &world, record)
+        }),
+    );
     let progress = record.map(|record| rebuild::progress(&renewal, &world, record));
     let is_unfound = record.is_none() && ledger.cluster.recovery.unaccounted.contains(&key);
     let mut members = ledger.cluster.committed()?.members.iter();
     let is_void = is_unfound || record.is_some_and(|record| must_retire(&world, record));
-    let retired = members.find(|(_, member)| **member == key && is_void && world.masters().is_ok()).map(|(id, _)| *id);
+    let retired = members
+        .find(|(_, member)| **member == key && is_void && world.masters().is_ok())
+        .map(|(id, _)| *id);
 
     *ledger.operations.renewal_mut(key)? = renewal;
     if let Some(Ok(Progress::Rebuilt(id))) = progress {
@@ -165,9 +307,19 @@ fn advance_one(ledger: &mut Ledger, key: InstanceKey, observed: &Observed, now: 
     let step = operation.steps.iter_mut().find(|step| step.key == key)?;
     step.activate(now);
     let left = beyond_help?;
-    step.end(if left.is_empty() { StepState::Done } else { StepState::Failed }, now);
+    step.end(
+        if left.is_empty() {
+            StepState::Done
+        } else {
+            StepState::Failed
+        },
+        now,
+    );
     (!left.is_empty()).then(|| {
-        step.cause = format!("partitions {} had no other replica, and are lost", list(&left));
+        step.cause = format!(
+            "partitions {} had no other replica, and are lost",
+            list(&left)
+        );
         Event::new(now, &step.instance, "NotRebuilt", &step.cause).warn_if(true)
     })
 }
@@ -184,6 +336,13 @@ pub(crate) fn must_retire(world: &World<'_>, record: &Record) -> bool {
         identity::check_places(world, &record.applied, Some(record), view)
             .is_err_and(|it| it.reason == Reason::DirectoryLost)
     };
-    world.ledger.operations.renewal(record.applied.key).is_some_and(is_given_up)
-        && world.require_fresh(&record.applied).and(world.view(&record.applied.host)).is_ok_and(is_lost)
+    world
+        .ledger
+        .operations
+        .renewal(record.applied.key)
+        .is_some_and(is_given_up)
+        && world
+            .require_fresh(&record.applied)
+            .and(world.view(&record.applied.host))
+            .is_ok_and(is_lost)
 }

@@ -21,7 +21,10 @@ use crate::workflows::request::Refusal;
 use crate::workflows::{membership, notes, operations};
 
 /// The inner error says why it must not be done at all.
-pub(crate) fn check(restoration: &Restoration, world: &World<'_>) -> Result<Result<(), String>, Block> {
+pub(crate) fn check(
+    restoration: &Restoration,
+    world: &World<'_>,
+) -> Result<Result<(), String>, Block> {
     let ledger = world.ledger;
     let asked = world
         .observed
@@ -30,25 +33,43 @@ pub(crate) fn check(restoration: &Restoration, world: &World<'_>) -> Result<Resu
         .filter(|seen| world.is_fresh(seen.at))
         .ok_or_else(|| Block::checking("the masters"))?;
     let mut intact = Vec::new();
-    for record in ledger.records.values().filter(|record| restoration.stops(ledger, record)) {
+    for record in ledger
+        .records
+        .values()
+        .filter(|record| restoration.stops(ledger, record))
+    {
         let (instance, name) = (&record.applied, &record.applied.host.name);
         let unseen = |block: Block| match block.reason {
-            Reason::HostUnreachable => {
-                Block::hold(block.reason, block.message, format!("bring {name} back, or run `adm host lost {name}`"))
-            }
+            Reason::HostUnreachable => Block::hold(
+                block.reason,
+                block.message,
+                format!("bring {name} back, or run `adm host lost {name}`"),
+            ),
             _ => block,
         };
-        let view =
-            world.sight(record).map_err(unseen).and_then(|seen| world.require_fresh(instance).map(|()| seen.view))?;
+        let view = world
+            .sight(record)
+            .map_err(unseen)
+            .and_then(|seen| world.require_fresh(instance).map(|()| seen.view))?;
         intact.extend(
-            (ledger.cluster.is_member(instance) && identity::check_places(world, instance, Some(record), view).is_ok())
-                .then_some(instance.key),
+            (ledger.cluster.is_member(instance)
+                && identity::check_places(world, instance, Some(record), view).is_ok())
+            .then_some(instance.key),
         );
     }
-    let members = || ledger.cluster.committed().into_iter().flat_map(|formation| formation.members.values());
+    let members = || {
+        ledger
+            .cluster
+            .committed()
+            .into_iter()
+            .flat_map(|formation| formation.members.values())
+    };
     // The masters of lost hosts cannot be stopped, and may well be running.
-    let unstopped = members().filter(|key| ledger.cluster.tombstones.contains_key(&key.ip)).count();
-    let [is_majority, may_be_majority] = [0, unstopped].map(|more| 2 * (intact.len() + more) > members().count());
+    let unstopped = members()
+        .filter(|key| ledger.cluster.tombstones.contains_key(&key.ip))
+        .count();
+    let [is_majority, may_be_majority] =
+        [0, unstopped].map(|more| 2 * (intact.len() + more) > members().count());
     Ok(match restoration.source {
         _ if may_be_majority && asked.value.is_ok() => {
             Err("the masters have a leader; use `adm replace HOST` for one that is lost".into())
@@ -65,9 +86,19 @@ pub(crate) fn check(restoration: &Restoration, world: &World<'_>) -> Result<Resu
 
 /// A change of masters that mends something belongs to no rollout, and only its own operation can halt it.
 pub(crate) fn masters_purpose(ledger: &Ledger) -> Result<Purpose, Option<Block>> {
-    let members = || ledger.cluster.formation.iter().flat_map(|formation| formation.members.values());
-    let is_of_master =
-        |operation: &&Operation| operation.steps.iter().any(|step| step.is_open() && step.key.role == Role::Master);
+    let members = || {
+        ledger
+            .cluster
+            .formation
+            .iter()
+            .flat_map(|formation| formation.members.values())
+    };
+    let is_of_master = |operation: &&Operation| {
+        operation
+            .steps
+            .iter()
+            .any(|step| step.is_open() && step.key.role == Role::Master)
+    };
     match ledger
         .operations
         .open_of(OperationKind::Restore)
@@ -80,14 +111,25 @@ pub(crate) fn masters_purpose(ledger: &Ledger) -> Result<Purpose, Option<Block>>
     }
 }
 
-pub(super) fn request(ledger: &mut Ledger, source: Source, by: &str, now: Timestamp) -> Result<Event, Refusal> {
-    let wanted: Vec<_> =
-        ledger.blueprint().iter().flat_map(|it| &it.instances).filter(|it| it.role() == Role::Master).collect();
+pub(super) fn request(
+    ledger: &mut Ledger,
+    source: Source,
+    by: &str,
+    now: Timestamp,
+) -> Result<Event, Refusal> {
+    let wanted: Vec<_> = ledger
+        .blueprint()
+        .iter()
+        .flat_map(|it| &it.instances)
+        .filter(|it| it.role() == Role::Master)
+        .collect();
     let first = match &source {
         Source::Survivor(key) => wanted.iter().find(|master| master.key == *key),
         Source::Backup(_) => wanted.iter().min_by_key(|master| master.master_id),
     };
-    let Some(first) = first else { return impossible("the manifests have no such master") };
+    let Some(first) = first else {
+        return impossible("the manifests have no such master");
+    };
     match &source {
         _ if ledger.operations.restoration().is_some() => {
             return impossible("a restore is under way; `adm op kill` ends it");
@@ -96,7 +138,10 @@ pub(super) fn request(ledger: &mut Ledger, source: Source, by: &str, now: Timest
             return impossible("that backup was written by a newer adm");
         }
         Source::Backup(it) if it.cluster != ledger.cluster.uuid => {
-            return impossible(format!("that is a backup of another cluster, {}", it.cluster));
+            return impossible(format!(
+                "that is a backup of another cluster, {}",
+                it.cluster
+            ));
         }
         Source::Backup(it)
             if it
@@ -104,17 +149,25 @@ pub(super) fn request(ledger: &mut Ledger, source: Source, by: &str, now: Timest
                 .zip(ledger.cluster.version_of(first))
                 .is_some_and(|(from, to)| from.series() > to.series()) =>
         {
-            return impossible("that backup is of a later series of CubeFS than the masters' `image`");
+            return impossible(
+                "that backup is of a later series of CubeFS than the masters' `image`",
+            );
         }
         _ => {}
     }
-    let also = if matches!(source, Source::Backup(_)) { "all servers are" } else { "all masters are" };
+    let also = if matches!(source, Source::Backup(_)) {
+        "all servers are"
+    } else {
+        "all masters are"
+    };
     let cause = |key| match key == first.key {
         true => format!("{also} stopped, and this one leads alone with {source}"),
         false => "its files are set aside, and it joins under a new id".into(),
     };
-    let mut steps: Vec<_> =
-        wanted.iter().map(|master| super::step_on(ledger, master.key, Action::Restore, cause(master.key))).collect();
+    let mut steps: Vec<_> = wanted
+        .iter()
+        .map(|master| super::step_on(ledger, master.key, Action::Restore, cause(master.key)))
+        .collect();
     steps.sort_by_key(|step| step.key != first.key);
     let restoration = Restoration {
         first: first.key,
@@ -122,13 +175,27 @@ pub(super) fn request(ledger: &mut Ledger, source: Source, by: &str, now: Timest
         stage: Stage::Checking,
         has_old_changes: ledger.cluster.membership.changes > 0,
     };
-    Ok(super::open_rescue(ledger, OperationKind::Restore, Some(Task::Restore(restoration.into())), steps, by, now))
+    Ok(super::open_rescue(
+        ledger,
+        OperationKind::Restore,
+        Some(Task::Restore(restoration.into())),
+        steps,
+        by,
+        now,
+    ))
 }
 
 pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let world = World { ledger, observed, now };
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
     let is_verified = |key: &InstanceKey| {
-        ledger.records.get(key).is_none_or(|record| unknown_to_masters(&world, record) == Ok(false))
+        ledger
+            .records
+            .get(key)
+            .is_none_or(|record| unknown_to_masters(&world, record) == Ok(false))
     };
     let has_run = |(key, _): &(InstanceKey, Backup)| {
         let seen = ledger
@@ -138,17 +205,31 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
             .and_then(|record| world.sight(record).ok()?.container);
         seen.is_some_and(|container| container.state == State::Running)
     };
-    let Aftermath { seed, unverified, since } = &ledger.cluster.aftermath;
+    let Aftermath {
+        seed,
+        unverified,
+        since,
+    } = &ledger.cluster.aftermath;
     let aftermath = Aftermath {
         since: *since,
         seed: seed.clone().filter(|seed| !has_run(seed)),
-        unverified: unverified.iter().copied().filter(|key| !is_verified(key)).collect(),
+        unverified: unverified
+            .iter()
+            .copied()
+            .filter(|key| !is_verified(key))
+            .collect(),
     };
-    let next = ledger.operations.restoration().filter(|(operation, _)| operation.state == OperationState::Running);
-    let next = next.and_then(|(operation, it)| Some((operation.id, it.clone(), next_stage(&world, it)?)));
+    let next = ledger
+        .operations
+        .restoration()
+        .filter(|(operation, _)| operation.state == OperationState::Running);
+    let next =
+        next.and_then(|(operation, it)| Some((operation.id, it.clone(), next_stage(&world, it)?)));
     ledger.cluster.aftermath = aftermath;
 
-    let Some((id, restoration, next)) = next else { return Vec::new() };
+    let Some((id, restoration, next)) = next else {
+        return Vec::new();
+    };
     let mut events = Vec::new();
     match next {
         Next::Stage(Stage::Joining) => events.extend(reduce_to_one(ledger, &restoration, now)),
@@ -159,21 +240,52 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
                 .map(|record| record.applied.key)
                 .filter(|key| *key != restoration.first);
             let steps = joined
-                .map(|key| super::step_on(ledger, key, Action::Restart, "it has replayed old changes of the masters"))
+                .map(|key| {
+                    super::step_on(
+                        ledger,
+                        key,
+                        Action::Restart,
+                        "it has replayed old changes of the masters",
+                    )
+                })
                 .collect();
-            events.push(operations::open(ledger, OperationKind::Restart, ADM, steps, now));
+            events.push(operations::open(
+                ledger,
+                OperationKind::Restart,
+                ADM,
+                steps,
+                now,
+            ));
         }
         _ => {}
     }
-    let Some(operation) = ledger.operations.find_mut(id) else { return events };
+    let Some(operation) = ledger.operations.find_mut(id) else {
+        return events;
+    };
     match next {
         Next::Stage(stage) => {
-            operation.steps.iter_mut().for_each(|step| step.activate(now));
-            operation.task = Some(Task::Restore(Restoration { stage, ..restoration }.into()));
+            operation
+                .steps
+                .iter_mut()
+                .for_each(|step| step.activate(now));
+            operation.task = Some(Task::Restore(
+                Restoration {
+                    stage,
+                    ..restoration
+                }
+                .into(),
+            ));
         }
         Next::End(state, report) => {
-            let fate = if state == OperationState::Succeeded { StepState::Done } else { StepState::Abandoned };
-            operation.steps.iter_mut().for_each(|step| step.end(fate, now));
+            let fate = if state == OperationState::Succeeded {
+                StepState::Done
+            } else {
+                StepState::Abandoned
+            };
+            operation
+                .steps
+                .iter_mut()
+                .for_each(|step| step.end(fate, now));
             events.push(operation.enter(state, report, now));
         }
     }
@@ -190,29 +302,62 @@ fn reduce_to_one(
         Source::Survivor(_) => (ledger.records.get(first)?.applied.master_id?, None),
         Source::Backup(backup) => (highest, Some((*first, backup.clone()))),
     };
-    let (cluster, membership) = (&mut ledger.cluster.formation, &mut ledger.cluster.membership);
+    let (cluster, membership) = (
+        &mut ledger.cluster.formation,
+        &mut ledger.cluster.membership,
+    );
     cluster.as_mut()?.members = [(id, *first)].into();
-    (membership.changes, membership.highest_id, membership.pending) = (membership.changes + 1, highest, None);
+    (
+        membership.changes,
+        membership.highest_id,
+        membership.pending,
+    ) = (membership.changes + 1, highest, None);
     membership.retired.clear();
-    (ledger.cluster.recovery.highest_master_id, ledger.cluster.recovery.doubts_members) = (highest, false);
-    ledger.cluster.recovery.unaccounted.retain(|key| key.role != Role::Master);
+    (
+        ledger.cluster.recovery.highest_master_id,
+        ledger.cluster.recovery.doubts_members,
+    ) = (highest, false);
+    ledger
+        .cluster
+        .recovery
+        .unaccounted
+        .retain(|key| key.role != Role::Master);
     ledger.cluster.aftermath = Aftermath {
         seed,
         since: now,
-        unverified: ledger.records.keys().copied().filter(|key| key.role.is_node()).collect(),
+        unverified: ledger
+            .records
+            .keys()
+            .copied()
+            .filter(|key| key.role.is_node())
+            .collect(),
     };
     // A node that is younger than the store registers again, and restarts that were under way have lost their meaning.
-    ledger.records.values_mut().for_each(|record| (record.node_id, record.waived) = (None, None));
-    ledger.records.values_mut().for_each(|record| record.stopped &= record.applied.role() != Role::Master);
-    let steps = ledger.operations.iter_mut().flat_map(|operation| &mut operation.steps);
-    steps.filter(|step| step.gate.is_some()).for_each(|step| step.end(StepState::Abandoned, now));
+    ledger
+        .records
+        .values_mut()
+        .for_each(|record| (record.node_id, record.waived) = (None, None));
+    ledger
+        .records
+        .values_mut()
+        .for_each(|record| record.stopped &= record.applied.role() != Role::Master);
+    let steps = ledger
+        .operations
+        .iter_mut()
+        .flat_map(|operation| &mut operation.steps);
+    steps
+        .filter(|step| step.gate.is_some())
+        .for_each(|step| step.end(StepState::Abandoned, now));
     membership::tell_members(ledger);
     Some(
         Event::new(
             now,
             "cluster",
             "Restoring",
-            format!("master {id} at {} is the only member, with {source}", first.address()),
+            format!(
+                "master {id} at {} is the only member, with {source}",
+                first.address()
+            ),
         )
         .warn_if(true),
     )
@@ -225,23 +370,40 @@ enum Next {
 
 /// Whether a running node must be stopped, since Docker would start it again unasked, and it would then expire partitions.
 pub(crate) fn must_be_held(world: &World<'_>, record: &Record) -> bool {
-    world.ledger.cluster.aftermath.unverified.contains(&record.applied.key)
+    world
+        .ledger
+        .cluster
+        .aftermath
+        .unverified
+        .contains(&record.applied.key)
         && unknown_to_masters(world, record) == Ok(true)
 }
 
 /// Whether the node has partitions that the restored masters do not list.
 fn unknown_to_masters(world: &World<'_>, record: &Record) -> Result<bool, Block> {
     let (sighting, node) = (world.sight(record)?, &record.applied);
-    world.fresh_masters().and(world.require_fresh(node)).and(require_newer_word(world, node))?;
+    world
+        .fresh_masters()
+        .and(world.require_fresh(node))
+        .and(require_newer_word(world, node))?;
     let clearance = identity::check_places(world, node, Some(record), sighting.view)?;
-    let listed = world.listed(node.key).ok_or_else(|| Block::checking(node.label()))?;
+    let listed = world
+        .listed(node.key)
+        .ok_or_else(|| Block::checking(node.label()))?;
     let unlisted = &expiry::on_disk(&sighting, node, &clearance) - listed;
     if unlisted.is_empty() && !clearance.masked.is_empty() {
         return Err(Block::wait(Reason::Degraded, "a disk of it cannot be read"));
     } else if !unlisted.is_empty()
-        && unlisted.iter().all(|id| world.track(node.key).is_some_and(|track| track.may_be_new(*id, world.now)))
+        && unlisted.iter().all(|id| {
+            world
+                .track(node.key)
+                .is_some_and(|track| track.may_be_new(*id, world.now))
+        })
     {
-        return Err(Block::checking(format!("the new partitions of {}", node.label())));
+        return Err(Block::checking(format!(
+            "the new partitions of {}",
+            node.label()
+        )));
     }
     Ok(!unlisted.is_empty())
 }
@@ -249,17 +411,21 @@ fn unknown_to_masters(world: &World<'_>, record: &Record) -> Result<bool, Block>
 fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
     let ledger = world.ledger;
     match restoration.stage {
-        Stage::Checking => Some(
-            check(restoration, world)
-                .ok()?
-                .map_or_else(|why| Next::End(OperationState::Failed, why), |()| Next::Stage(Stage::Stopping)),
-        ),
+        Stage::Checking => Some(check(restoration, world).ok()?.map_or_else(
+            |why| Next::End(OperationState::Failed, why),
+            |()| Next::Stage(Stage::Stopping),
+        )),
         Stage::Stopping => {
-            let mut concerned = ledger.records.values().filter(|record| restoration.stops(ledger, record));
-            let is_warned =
-                |record: &Record| notes::due(world, record).is_none() || notes::is_hopeless(world, record.applied.key);
-            (concerned.all(|record| world.is_stopped(record)) && ledger.records.values().all(is_warned))
-                .then_some(Next::Stage(Stage::Joining))
+            let mut concerned = ledger
+                .records
+                .values()
+                .filter(|record| restoration.stops(ledger, record));
+            let is_warned = |record: &Record| {
+                notes::due(world, record).is_none() || notes::is_hopeless(world, record.applied.key)
+            };
+            (concerned.all(|record| world.is_stopped(record))
+                && ledger.records.values().all(is_warned))
+            .then_some(Next::Stage(Stage::Joining))
         }
         Stage::Joining => {
             if ledger.next_formation().is_some() {
@@ -268,25 +434,38 @@ fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
             let mut members = ledger.cluster.committed()?.members.values();
             members
                 .all(|key| {
-                    ledger
-                        .records
-                        .get(key)
-                        .is_some_and(|it| ledger.cluster.is_member(&it.applied) && health::serving(world, it).is_ok())
+                    ledger.records.get(key).is_some_and(|it| {
+                        ledger.cluster.is_member(&it.applied) && health::serving(world, it).is_ok()
+                    })
                 })
                 .then_some(())?;
             let mut held = Vec::new();
-            for record in ledger.cluster.aftermath.unverified.iter().filter_map(|key| ledger.records.get(key)) {
+            for record in ledger
+                .cluster
+                .aftermath
+                .unverified
+                .iter()
+                .filter_map(|key| ledger.records.get(key))
+            {
                 match unknown_to_masters(world, record) {
                     Ok(true) => held.push(record.applied.label()),
-                    Err(block) if block.reason.is_motion() || block.reason == Reason::NoMasters => return None,
+                    Err(block) if block.reason.is_motion() || block.reason == Reason::NoMasters => {
+                        return None;
+                    }
                     _ => {}
                 }
             }
             let report = match held.is_empty() {
                 true => "no node has partitions that they do not know".into(),
-                false => format!("{} have newer partitions and are held; see `adm explain`", list(held)),
+                false => format!(
+                    "{} have newer partitions and are held; see `adm explain`",
+                    list(held)
+                ),
             };
-            Some(Next::End(OperationState::Succeeded, format!("the masters run with {}; {report}", restoration.source)))
+            Some(Next::End(
+                OperationState::Succeeded,
+                format!("the masters run with {}; {report}", restoration.source),
+            ))
         }
     }
 }

@@ -25,9 +25,13 @@ fn steps_for<'a>(
     by: &str,
 ) -> Result<Vec<OperationStep>, Refusal> {
     let step = |key: &InstanceKey| {
-        ledger.records.get(key).map(|_| super::step_on(ledger, *key, action, format!("{by} asked for it")))
+        ledger
+            .records
+            .get(key)
+            .map(|_| super::step_on(ledger, *key, action, format!("{by} asked for it")))
     };
-    keys.map(|key| step(key).ok_or(Refusal::NoInstance(*key))).collect()
+    keys.map(|key| step(key).ok_or(Refusal::NoInstance(*key)))
+        .collect()
 }
 
 pub(super) fn stop(
@@ -37,14 +41,33 @@ pub(super) fn stop(
     now: Timestamp,
 ) -> Result<Event, Refusal> {
     let steps = steps_for(ledger, keys.iter(), Action::Stop, caller.user.as_str())?;
-    let (id, event) = operations::submit(ledger, OperationKind::Stop, None, Priority::Normal, caller, now)?;
-    ledger.operations.find_mut(id).ok_or(Refusal::NoOperation(id))?.steps = steps;
+    let (id, event) = operations::submit(
+        ledger,
+        OperationKind::Stop,
+        None,
+        Priority::Normal,
+        caller,
+        now,
+    )?;
+    ledger
+        .operations
+        .find_mut(id)
+        .ok_or(Refusal::NoOperation(id))?
+        .steps = steps;
     Ok(event)
 }
 
 pub(super) fn stop_all(ledger: &mut Ledger, force: bool, by: &str, now: Timestamp) -> Event {
-    let steps = steps_for(ledger, ledger.records.keys().rev(), Action::Stop, by).unwrap_or_default();
-    super::open_rescue(ledger, OperationKind::Stop, Some(Task::StopAll { force }), steps, by, now)
+    let steps =
+        steps_for(ledger, ledger.records.keys().rev(), Action::Stop, by).unwrap_or_default();
+    super::open_rescue(
+        ledger,
+        OperationKind::Stop,
+        Some(Task::StopAll { force }),
+        steps,
+        by,
+        now,
+    )
 }
 
 /// The order needs no care: whatever needs the masters or a volume waits for them, as at every start.
@@ -55,44 +78,85 @@ pub(super) fn start(
     now: Timestamp,
 ) -> Result<Event, Refusal> {
     let is_stopped = |key: &&InstanceKey| {
-        ledger.records.get(key).is_none_or(|it| it.stopped) || ledger.operations.stop_asked(**key).is_some()
+        ledger.records.get(key).is_none_or(|it| it.stopped)
+            || ledger.operations.stop_asked(**key).is_some()
     };
     let steps = steps_for(ledger, keys.iter().filter(is_stopped), Action::Start, by)?;
     if steps.is_empty() {
         return impossible("none of that has been stopped with `adm stop`");
     }
-    let stops = ledger.operations.iter_mut().filter(|operation| operation.kind == OperationKind::Stop);
-    for step in
-        stops.flat_map(|operation| &mut operation.steps).filter(|step| step.is_open() && keys.contains(&step.key))
+    let stops = ledger
+        .operations
+        .iter_mut()
+        .filter(|operation| operation.kind == OperationKind::Stop);
+    for step in stops
+        .flat_map(|operation| &mut operation.steps)
+        .filter(|step| step.is_open() && keys.contains(&step.key))
     {
         step.end(StepState::Abandoned, now);
     }
-    ledger.records.iter_mut().filter(|(key, _)| keys.contains(key)).for_each(|(_, record)| record.stopped = false);
-    Ok(super::open_rescue(ledger, OperationKind::Start, None, steps, by, now))
+    ledger
+        .records
+        .iter_mut()
+        .filter(|(key, _)| keys.contains(key))
+        .for_each(|(_, record)| record.stopped = false);
+    Ok(super::open_rescue(
+        ledger,
+        OperationKind::Start,
+        None,
+        steps,
+        by,
+        now,
+    ))
 }
 
 pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let world = World { ledger, observed, now };
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
     let is_done = |step: &OperationStep| match (step.action, ledger.records.get(&step.key)) {
         (Action::Stop, Some(record)) => world.is_stopped(record),
         (Action::Start, Some(record)) => record.stopped || health::serving(&world, record).is_ok(),
         _ => false,
     };
-    let is_concerned =
-        |it: &&Operation| matches!(it.kind, OperationKind::Stop | OperationKind::Start | OperationKind::Repair);
+    let is_concerned = |it: &&Operation| {
+        matches!(
+            it.kind,
+            OperationKind::Stop | OperationKind::Start | OperationKind::Repair
+        )
+    };
     let steps = ledger
         .operations
         .open()
         .filter(is_concerned)
-        .flat_map(|it| it.steps.iter().enumerate().map(|(index, step)| (it.id, index, step)));
-    let done: Vec<_> =
-        steps.filter(|(_, _, step)| step.is_open() && is_done(step)).map(|(id, index, _)| (id, index)).collect();
+        .flat_map(|it| {
+            it.steps
+                .iter()
+                .enumerate()
+                .map(|(index, step)| (it.id, index, step))
+        });
+    let done: Vec<_> = steps
+        .filter(|(_, _, step)| step.is_open() && is_done(step))
+        .map(|(id, index, _)| (id, index))
+        .collect();
     for (id, index) in done {
-        let Some(operation) = ledger.operations.iter_mut().find(|operation| operation.id == id) else { continue };
+        let Some(operation) = ledger
+            .operations
+            .iter_mut()
+            .find(|operation| operation.id == id)
+        else {
+            continue;
+        };
         let step = &mut operation.steps[index];
         step.end(StepState::Done, now);
         // One that was down already must stay so.
-        let record = if operation.kind == OperationKind::Stop { ledger.records.get_mut(&step.key) } else { None };
+        let record = if operation.kind == OperationKind::Stop {
+            ledger.records.get_mut(&step.key)
+        } else {
+            None
+        };
         record.into_iter().for_each(|record| record.stopped = true);
     }
 }

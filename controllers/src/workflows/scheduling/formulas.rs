@@ -15,17 +15,30 @@ pub struct Sharer {
 
 impl Sharer {
     fn fixed_share(&self) -> Option<u64> {
-        if self.max == Some(0) || !self.is_active { Some(0) } else { (self.weight <= 0.0).then_some(self.min) }
+        if self.max == Some(0) || !self.is_active {
+            Some(0)
+        } else {
+            (self.weight <= 0.0).then_some(self.min)
+        }
     }
 
     fn share_at(&self, ratio: f64) -> u64 {
-        self.fixed_share().unwrap_or(((self.weight * ratio) as u64).max(self.min).min(self.max.unwrap_or(u64::MAX)))
+        self.fixed_share().unwrap_or(
+            ((self.weight * ratio) as u64)
+                .max(self.min)
+                .min(self.max.unwrap_or(u64::MAX)),
+        )
     }
 }
 
 /// Shares are whole and minimums are never cut, so they can add up to more than `total`.
 pub fn fair_shares(total: u64, sharers: &[Sharer]) -> Vec<u64> {
-    let sum = |ratio| sharers.iter().map(|sharer| sharer.share_at(ratio)).fold(0, u64::saturating_add);
+    let sum = |ratio| {
+        sharers
+            .iter()
+            .map(|sharer| sharer.share_at(ratio))
+            .fold(0, u64::saturating_add)
+    };
     let target = total.min(sum(f64::MAX));
     let (mut low, mut high) = (0.0, 1.0);
     while sum(high) < target {
@@ -33,7 +46,11 @@ pub fn fair_shares(total: u64, sharers: &[Sharer]) -> Vec<u64> {
     }
     for _ in 0..64 {
         let middle = f64::midpoint(low, high);
-        if sum(middle) < target { low = middle } else { high = middle }
+        if sum(middle) < target {
+            low = middle
+        } else {
+            high = middle
+        }
     }
     sharers.iter().map(|sharer| sharer.share_at(high)).collect()
 }
@@ -69,7 +86,8 @@ impl<Name: Ord> Contender<Name> {
     }
 
     pub fn compare(&self, other: &Self) -> Ordering {
-        let ((class, load), (other_class, other_load)) = (self.class_and_load(), other.class_and_load());
+        let ((class, load), (other_class, other_load)) =
+            (self.class_and_load(), other.class_and_load());
         (class.cmp(&other_class).then(load.total_cmp(&other_load)))
             .then(other.credit.total_cmp(&self.credit))
             .then_with(|| (self.start, &self.name).cmp(&(other.start, &other.name)))
@@ -78,6 +96,11 @@ impl<Name: Ord> Contender<Name> {
 
 /// A user who holds this many of a queue's slots goes after its other users.
 pub fn user_limit(capacity: u64, queue_used: u64, users: u64, percent: u64) -> u64 {
-    let base = if queue_used < capacity { capacity } else { queue_used + 1 };
-    base.div_ceil(users.max(1)).max((base * percent).div_ceil(100))
+    let base = if queue_used < capacity {
+        capacity
+    } else {
+        queue_used + 1
+    };
+    base.div_ceil(users.max(1))
+        .max((base * percent).div_ceil(100))
 }

@@ -38,10 +38,15 @@ impl Outcome {
     /// What the operation's next turn waits for.
     pub fn wait_of(&self, operation: u64) -> Option<&Block> {
         let members = self.queues.iter().flat_map(|queue| &queue.operations);
-        members.filter(|member| member.id == operation).find_map(|member| member.waits_for.as_ref())
+        members
+            .filter(|member| member.id == operation)
+            .find_map(|member| member.waits_for.as_ref())
     }
 
     pub(crate) fn wait_for_host(&self, operation: u64, host: Ipv4Addr) -> Block {
-        self.waits.get(&(operation, host)).cloned().unwrap_or_else(|| Block::checking("the host"))
+        self.waits
+            .get(&(operation, host))
+            .cloned()
+            .unwrap_or_else(|| Block::checking("the host"))
     }
 }

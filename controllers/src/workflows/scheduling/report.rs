@@ -63,11 +63,26 @@ impl Schedule<'_> {
             max: self.queues.most(name, self.budget),
             share: self.shares.get(name).copied().unwrap_or(0),
             used: self.load(name).0,
-            wanted: self.claims.iter().filter(|claim| name.contains(&claim.queue)).map(|claim| claim.wanted).sum(),
-            operations: order.iter().copied().filter(|claim| self.claims[*claim].queue == *name).map(member).collect(),
+            wanted: self
+                .claims
+                .iter()
+                .filter(|claim| name.contains(&claim.queue))
+                .map(|claim| claim.wanted)
+                .sum(),
+            operations: order
+                .iter()
+                .copied()
+                .filter(|claim| self.claims[*claim].queue == *name)
+                .map(member)
+                .collect(),
         };
         let mut all: Vec<_> = self.queues.all.iter().map(status).collect();
-        all.sort_by_cached_key(|queue| (queue.name.parent().is_some(), queue.name.as_str().replace('.', "\0")));
+        all.sort_by_cached_key(|queue| {
+            (
+                queue.name.parent().is_some(),
+                queue.name.as_str().replace('.', "\0"),
+            )
+        });
         all
     }
 }

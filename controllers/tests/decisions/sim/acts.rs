@@ -22,8 +22,15 @@ impl Sim {
     pub(super) fn act(&mut self, cut: Option<Cut>) -> Vec<String> {
         let mut taken = Vec::new();
         let mut busy = BTreeSet::new();
-        for step in self.plan.steps.clone().into_iter().filter(|step| step.work.is_some() && busy.insert(step.key)) {
-            let Some(order) = order::intend(&mut self.ledger, &step, &self.observed, self.now) else {
+        for step in self
+            .plan
+            .steps
+            .clone()
+            .into_iter()
+            .filter(|step| step.work.is_some() && busy.insert(step.key))
+        {
+            let Some(order) = order::intend(&mut self.ledger, &step, &self.observed, self.now)
+            else {
                 continue;
             };
             let name = format!("{} {}/{}", step.action, step.host, step.role);
@@ -33,17 +40,23 @@ impl Sim {
                 taken.push(name)
             }
             let acts_on = match &order.work {
-                Work::Call { via, .. } | Work::Steer { via, .. } | Work::Unsteer { via, .. } => via.key.ip,
+                Work::Call { via, .. } | Work::Steer { via, .. } | Work::Unsteer { via, .. } => {
+                    via.key.ip
+                }
                 _ => step.key.ip,
             };
             order::note_begun(&mut self.observed, &step, &order);
-            assert_eq!(self.machine(acts_on).link, Link::Up, "{taken:?} goes to a host that does not answer");
+            assert_eq!(
+                self.machine(acts_on).link,
+                Link::Up,
+                "{taken:?} goes to a host that does not answer"
+            );
             if cut != Some(Cut::BeforeActing) {
                 self.carry_out(&order);
             }
             let is_locked_out = |call: &Call| matches!(call, Call::AddReplica { node, partition } if node.role == Role::DataNode && self.masters.locked.contains(partition));
-            let is_refused =
-                order.work.adds_partitions() && self.masters.adds_none || order.work.calls().iter().any(is_locked_out);
+            let is_refused = order.work.adds_partitions() && self.masters.adds_none
+                || order.work.calls().iter().any(is_locked_out);
             let refusal = is_refused.then(|| "no more".to_owned());
             if cut.is_none() && refusal.is_none() {
                 order::complete(&mut self.ledger, &order);
@@ -53,15 +66,26 @@ impl Sim {
         }
         taken.extend(self.provide());
         for (gateway, tries) in self.plan.tries.clone() {
-            tries.into_iter().for_each(|of| self.observed.note_try(gateway, of, self.access.clone(), self.now));
+            tries.into_iter().for_each(|of| {
+                self.observed
+                    .note_try(gateway, of, self.access.clone(), self.now)
+            });
         }
-        let due = backup::due(&World { ledger: &self.ledger, observed: &self.observed, now: self.now });
+        let due = backup::due(&World {
+            ledger: &self.ledger,
+            observed: &self.observed,
+            now: self.now,
+        });
         if let Some(order) = due.filter(|_| !self.backups_hang) {
             self.backups.push(order.backup.clone());
             backup::note_outcome(&mut self.ledger, Ok(order.backup), self.now);
         }
         for image in self.plan.fetches.iter().map(|fetch| &fetch.image) {
-            let pin = Pin { content: Digest::of(image), aliases: Vec::new(), version: Version::guess(image) };
+            let pin = Pin {
+                content: Digest::of(image),
+                aliases: Vec::new(),
+                version: Version::guess(image),
+            };
             admission::pin(&mut self.ledger, image.clone(), pin);
         }
         taken
@@ -76,19 +100,28 @@ impl Sim {
                 self.start(order, clearance);
             }
             Work::WriteFiles { clearance } => self.write_files(order, clearance),
-            Work::WriteNotes(notes) => machine.directory(instance.home.as_str()).notes = Some(notes.text()),
-            Work::Close(paths) => {
-                paths.iter().for_each(|path| machine.directory(path.as_str()).openness = Openness::Closed)
+            Work::WriteNotes(notes) => {
+                machine.directory(instance.home.as_str()).notes = Some(notes.text())
             }
+            Work::Close(paths) => paths
+                .iter()
+                .for_each(|path| machine.directory(path.as_str()).openness = Openness::Closed),
             Work::Restore { .. } => {
                 let container = machine.containers.get_mut(&role).unwrap();
                 (container.name, container.state) = (instance.name.clone(), State::Running);
                 container.restarts_itself = true;
             }
-            Work::Halt { .. } | Work::Stop { .. } => machine.containers.get_mut(&role).unwrap().state = State::Stopped,
+            Work::Halt { .. } | Work::Stop { .. } => {
+                machine.containers.get_mut(&role).unwrap().state = State::Stopped
+            }
             Work::Retire { .. } => {
                 machine.containers.remove(&role);
-                for path in instance.places.iter().map(|place| &place.path).chain([&instance.home]) {
+                for path in instance
+                    .places
+                    .iter()
+                    .map(|place| &place.path)
+                    .chain([&instance.home])
+                {
                     machine.wipe(path.as_str());
                 }
                 self.servers.remove(&instance.key);
@@ -98,26 +131,55 @@ impl Sim {
             Work::Remove { .. } => {
                 machine.containers.remove(&role);
                 let places = instance.places.iter().map(|place| &place.path);
-                places.chain([&instance.home]).for_each(|path| machine.mark_removed(path));
+                places
+                    .chain([&instance.home])
+                    .for_each(|path| machine.mark_removed(path));
             }
             Work::Shelve { partitions } => {
-                instance
-                    .partition_places()
-                    .for_each(|path| machine.directory(path.as_str()).partitions.retain(|id| !partitions.contains(id)));
+                instance.partition_places().for_each(|path| {
+                    machine
+                        .directory(path.as_str())
+                        .partitions
+                        .retain(|id| !partitions.contains(id))
+                });
             }
             Work::Release { disk } => machine.mark_removed(disk),
-            Work::Steer { nodes, additions, via } => {
+            Work::Steer {
+                nodes,
+                additions,
+                via,
+            } => {
                 for node in nodes {
-                    self.machine(node.key.ip).directory(node.home.as_str()).is_steered = true;
-                    self.call(&Call::SetReadOnly { node: node.key, read_only: true }, via);
+                    self.machine(node.key.ip)
+                        .directory(node.home.as_str())
+                        .is_steered = true;
+                    self.call(
+                        &Call::SetReadOnly {
+                            node: node.key,
+                            read_only: true,
+                        },
+                        via,
+                    );
                 }
                 for (volume, count) in additions {
-                    self.call(&Call::AddPartitions { volume: volume.clone(), count: *count }, via);
+                    self.call(
+                        &Call::AddPartitions {
+                            volume: volume.clone(),
+                            count: *count,
+                        },
+                        via,
+                    );
                 }
             }
             Work::Unsteer { via, erases_note } => {
                 machine.directory(instance.home.as_str()).is_steered &= !erases_note;
-                self.call(&Call::SetReadOnly { node: instance.key, read_only: false }, via);
+                self.call(
+                    &Call::SetReadOnly {
+                        node: instance.key,
+                        read_only: false,
+                    },
+                    via,
+                );
             }
             Work::HandOver { heirs } => {
                 self.masters.partition_leader = heirs.as_ref().unwrap().of.values().next().copied()
@@ -131,10 +193,17 @@ impl Sim {
         for path in files.set_aside.keys() {
             machine.wipe(path.as_str());
         }
-        files.set_aside.keys().for_each(|path| machine.directory(path.as_str()).has_aside = true);
+        files
+            .set_aside
+            .keys()
+            .for_each(|path| machine.directory(path.as_str()).has_aside = true);
         for file in files.marks {
             let directory = machine.directory(file.directory.as_str());
-            assert!(file.first || directory.mark.is_some(), "{} is marked as if it were not new", file.directory);
+            assert!(
+                file.first || directory.mark.is_some(),
+                "{} is marked as if it were not new",
+                file.directory
+            );
             directory.mark = Some(file.mark);
         }
         machine.directory(order.instance.home.as_str()).config = Some(files.config);
@@ -142,15 +211,28 @@ impl Sim {
 
     fn start(&mut self, order: &Order, clearance: &Clearance) {
         let (instance, run) = (&order.instance, format!("{}-{}", order.id, self.now.0));
-        let crashes = self.fatal_level.is_some_and(|level| instance.config["logLevel"] == level);
+        let crashes = self
+            .fatal_level
+            .is_some_and(|level| instance.config["logLevel"] == level);
         if instance.role().is_node() {
             self.register(instance, None);
         } else if instance.role() == Role::Master
-            && (self.masters.voters.is_empty() || !instance.config["peers"].to_string().contains(','))
+            && (self.masters.voters.is_empty()
+                || !instance.config["peers"].to_string().contains(','))
         {
-            self.masters.voters = self.ledger.cluster.formation.as_ref().unwrap().members.keys().copied().collect();
+            self.masters.voters = self
+                .ledger
+                .cluster
+                .formation
+                .as_ref()
+                .unwrap()
+                .members
+                .keys()
+                .copied()
+                .collect();
         }
-        self.seeded.extend(order.seed.as_ref().map(|_| instance.key));
+        self.seeded
+            .extend(order.seed.as_ref().map(|_| instance.key));
         let lacks = instance.role() == Role::DataNode && self.lacks_replicas(instance);
         let machine = self.machine(instance.key.ip);
         let lost = instance
@@ -160,12 +242,20 @@ impl Sim {
             .collect();
         let server = self.servers.entry(instance.key).or_default();
         server.lost_disks = lost;
-        (server.lagging, server.mount) = (server.lagging || self.slow_starts, Server::default().mount);
+        (server.lagging, server.mount) =
+            (server.lagging || self.slow_starts, Server::default().mount);
 
         let machine = self.machine(instance.key.ip);
         let home = machine.directory(instance.home.as_str());
-        (home.started_with, home.masked) = (home.config.clone(), clearance.masked.iter().cloned().collect());
-        for store in instance.places.iter().filter(|place| place.kind == PlaceKind::Store && !crashes) {
+        (home.started_with, home.masked) = (
+            home.config.clone(),
+            clearance.masked.iter().cloned().collect(),
+        );
+        for store in instance
+            .places
+            .iter()
+            .filter(|place| place.kind == PlaceKind::Store && !crashes)
+        {
             machine.directory(store.path.as_str()).add_entry(STORE_FILE);
         }
         let container = Container {
@@ -174,7 +264,11 @@ impl Sim {
             instance: order.id.clone(),
             hash: instance.hash.clone(),
             content: Some(Digest::of(&instance.image)),
-            state: if crashes { State::Restarting } else { State::Running },
+            state: if crashes {
+                State::Restarting
+            } else {
+                State::Running
+            },
             run: run.into(),
             restarts: if crashes { 5 } else { 0 },
             exit_code: crashes.into(),
@@ -191,6 +285,8 @@ impl Sim {
 impl Machine {
     fn mark_removed(&mut self, path: &HostPath) {
         let mark = &mut self.directory(path.as_str()).mark;
-        *mark = mark.as_ref().map(|mark| Mark::read(format!("{}removed=now\n", mark.text())));
+        *mark = mark
+            .as_ref()
+            .map(|mark| Mark::read(format!("{}removed=now\n", mark.text())));
     }
 }

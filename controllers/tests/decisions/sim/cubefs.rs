@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use adm_controllers::model::call::Call;
 use adm_controllers::model::instance::Instance;
-use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName};
+use adm_controllers::model::names::{
+    HostPath, InstanceKey, MasterId, NodesetId, PartitionId, ResourceName,
+};
 use adm_controllers::model::role::Role;
 use adm_controllers::state::observed::catalog::{UserView, VolumeView};
 use adm_controllers::state::observed::{DrainProgress, PartitionFault, ZoneView};
@@ -44,17 +46,30 @@ pub struct Masters {
 impl Masters {
     fn place(&mut self, node: InstanceKey, zone: &ResourceName, nodeset: Option<NodesetId>) {
         self.unplace(node);
-        let zone = self.zones.entry(zone.clone()).or_insert(ZoneView { enabled: true, ..ZoneView::default() });
+        let zone = self.zones.entry(zone.clone()).or_insert(ZoneView {
+            enabled: true,
+            ..ZoneView::default()
+        });
         let has_room = |id: &NodesetId| {
-            zone.nodesets[id].iter().filter(|other| other.role == node.role).count() < zone.capacities[id]
+            zone.nodesets[id]
+                .iter()
+                .filter(|other| other.role == node.role)
+                .count()
+                < zone.capacities[id]
         };
-        let id = nodeset.or(zone.nodesets.keys().copied().find(has_room)).unwrap_or(zone.nodesets.len() as u64 + 1);
+        let id = nodeset
+            .or(zone.nodesets.keys().copied().find(has_room))
+            .unwrap_or(zone.nodesets.len() as u64 + 1);
         zone.nodesets.entry(id).or_default().insert(node);
         zone.capacities.entry(id).or_insert(18);
     }
 
     pub(super) fn unplace(&mut self, node: InstanceKey) {
-        for nodes in self.zones.values_mut().flat_map(|zone| zone.nodesets.values_mut()) {
+        for nodes in self
+            .zones
+            .values_mut()
+            .flat_map(|zone| zone.nodesets.values_mut())
+        {
             nodes.remove(&node);
         }
     }
@@ -82,11 +97,22 @@ impl Sim {
             }
             Call::Drain { node, disk, .. } => {
                 masters.batches.insert(*node, disk.clone());
-                self.servers.get_mut(node).unwrap().closed_disks.extend(disk.clone());
+                self.servers
+                    .get_mut(node)
+                    .unwrap()
+                    .closed_disks
+                    .extend(disk.clone());
             }
-            Call::DropReplica { node, partition, .. } => {
-                self.servers.get_mut(node).unwrap().listed.as_mut().unwrap().retain(|id| id != partition)
-            }
+            Call::DropReplica {
+                node, partition, ..
+            } => self
+                .servers
+                .get_mut(node)
+                .unwrap()
+                .listed
+                .as_mut()
+                .unwrap()
+                .retain(|id| id != partition),
             Call::Unlock(partition) => drop(masters.locked.remove(partition)),
             Call::AddReplica { node, partition }
                 if node.role == Role::DataNode && masters.locked.contains(partition) => {}
@@ -94,29 +120,65 @@ impl Sim {
                 self.give(&self.ledger.records[node].applied.clone(), *partition, 0)
             }
             Call::UseDisk { node, disk, .. } => {
-                assert!(!self.lacks_replicas(&self.ledger.records[node].applied.clone()), "the masters refuse that");
+                assert!(
+                    !self.lacks_replicas(&self.ledger.records[node].applied.clone()),
+                    "the masters refuse that"
+                );
                 self.servers.get_mut(node).unwrap().lost_disks.remove(disk);
             }
-            Call::SetReadOnly { node, read_only } => self.servers.get_mut(node).unwrap().read_only = *read_only,
-            Call::AddPartitions { .. } if masters.adds_none => {}
-            Call::AddPartitions { volume, count } => (0..*count).for_each(|_| self.add_partition(volume)),
-            Call::ReopenNode(node) => self.servers.get_mut(node).unwrap().closed_disks.clear(),
-            Call::ReopenDisk { node, disk } => drop(self.servers.get_mut(node).unwrap().closed_disks.remove(disk)),
-            Call::Register { node, nodeset } => self.register(node, *nodeset),
-            Call::MoveNode { node, zone, nodeset } => masters.place(*node, zone, Some(*nodeset)),
-            Call::SetCapacity { zone, nodeset, capacity } => {
-                assert!((3..=100).contains(capacity));
-                masters.zones.get_mut(zone).unwrap().capacities.insert(*nodeset, *capacity);
+            Call::SetReadOnly { node, read_only } => {
+                self.servers.get_mut(node).unwrap().read_only = *read_only
             }
-            Call::EnableZone { zone, enabled } => masters.zones.get_mut(zone).unwrap().enabled = *enabled,
+            Call::AddPartitions { .. } if masters.adds_none => {}
+            Call::AddPartitions { volume, count } => {
+                (0..*count).for_each(|_| self.add_partition(volume))
+            }
+            Call::ReopenNode(node) => self.servers.get_mut(node).unwrap().closed_disks.clear(),
+            Call::ReopenDisk { node, disk } => drop(
+                self.servers
+                    .get_mut(node)
+                    .unwrap()
+                    .closed_disks
+                    .remove(disk),
+            ),
+            Call::Register { node, nodeset } => self.register(node, *nodeset),
+            Call::MoveNode {
+                node,
+                zone,
+                nodeset,
+            } => masters.place(*node, zone, Some(*nodeset)),
+            Call::SetCapacity {
+                zone,
+                nodeset,
+                capacity,
+            } => {
+                assert!((3..=100).contains(capacity));
+                masters
+                    .zones
+                    .get_mut(zone)
+                    .unwrap()
+                    .capacities
+                    .insert(*nodeset, *capacity);
+            }
+            Call::EnableZone { zone, enabled } => {
+                masters.zones.get_mut(zone).unwrap().enabled = *enabled
+            }
             Call::SetMediaType(media) => masters.media_type = Some(*media),
         }
     }
 
     /// On the first three datanodes that are not read-only.
     fn add_partition(&mut self, volume: &ResourceName) {
-        let id = self.servers.values().filter_map(|server| server.listed.as_ref()?.last()).max().unwrap() + 1;
-        let open = self.recorded().filter(|node| node.role() == Role::DataNode && !self.servers[&node.key].read_only);
+        let id = self
+            .servers
+            .values()
+            .filter_map(|server| server.listed.as_ref()?.last())
+            .max()
+            .unwrap()
+            + 1;
+        let open = self
+            .recorded()
+            .filter(|node| node.role() == Role::DataNode && !self.servers[&node.key].read_only);
         let nodes: Vec<_> = open.take(3).collect();
         assert_eq!(nodes.len(), 3, "too few nodes are writable");
         nodes.iter().for_each(|node| self.give(node, id, 0));
@@ -125,9 +187,14 @@ impl Sim {
 
     pub(super) fn lacks_replicas(&mut self, node: &Instance) -> bool {
         let machine = self.machine(node.key.ip);
-        let held: BTreeSet<_> =
-            node.partition_places().flat_map(|path| machine.directory(path.as_str()).partitions.clone()).collect();
-        self.servers[&node.key].listed.as_ref().is_some_and(|listed| !listed.is_subset(&held))
+        let held: BTreeSet<_> = node
+            .partition_places()
+            .flat_map(|path| machine.directory(path.as_str()).partitions.clone())
+            .collect();
+        self.servers[&node.key]
+            .listed
+            .as_ref()
+            .is_some_and(|listed| !listed.is_subset(&held))
     }
 
     pub(super) fn make_batches(&mut self) {
@@ -140,8 +207,17 @@ impl Sim {
             if let Some(disk) = &disk {
                 moving = &moving & &self.machine(source.ip).directory(disk.as_str()).partitions;
             }
-            moving.into_iter().take(batch_size(source.role)).for_each(|id| self.move_replica(source, id));
-            if self.servers.get_mut(&source).unwrap().listed.take_if(|left| disk.is_none() && left.is_empty()).is_some()
+            moving
+                .into_iter()
+                .take(batch_size(source.role))
+                .for_each(|id| self.move_replica(source, id));
+            if self
+                .servers
+                .get_mut(&source)
+                .unwrap()
+                .listed
+                .take_if(|left| disk.is_none() && left.is_empty())
+                .is_some()
             {
                 self.masters.unplace(source);
             }
@@ -150,13 +226,34 @@ impl Sim {
 
     /// To the last node that lacks the partition, be that one leaving or not.
     fn move_replica(&mut self, source: InstanceKey, id: PartitionId) {
-        let lacks =
-            |node: &Instance| self.servers[&node.key].listed.as_ref().is_some_and(|listed| !listed.contains(&id));
-        let target = self.recorded().filter(|node| node.role() == source.role && lacks(node)).last().expect("no taker");
-        for path in self.ledger.records[&source].applied.clone().partition_places() {
-            self.machine(source.ip).directory(path.as_str()).partitions.remove(&id);
+        let lacks = |node: &Instance| {
+            self.servers[&node.key]
+                .listed
+                .as_ref()
+                .is_some_and(|listed| !listed.contains(&id))
+        };
+        let target = self
+            .recorded()
+            .filter(|node| node.role() == source.role && lacks(node))
+            .last()
+            .expect("no taker");
+        for path in self.ledger.records[&source]
+            .applied
+            .clone()
+            .partition_places()
+        {
+            self.machine(source.ip)
+                .directory(path.as_str())
+                .partitions
+                .remove(&id);
         }
-        self.servers.get_mut(&source).unwrap().listed.as_mut().unwrap().remove(&id);
+        self.servers
+            .get_mut(&source)
+            .unwrap()
+            .listed
+            .as_mut()
+            .unwrap()
+            .remove(&id);
         self.give(&target, id, 0);
     }
 
@@ -165,10 +262,12 @@ impl Sim {
         self.masters.highest_partition = self.masters.highest_partition.max(id);
         let server = self.servers.get_mut(&node.key).unwrap();
         server.listed.as_mut().unwrap().insert(id);
-        let open = node
-            .partition_places()
-            .filter(|path| !server.closed_disks.contains(*path) && !server.lost_disks.contains(*path));
+        let open = node.partition_places().filter(|path| {
+            !server.closed_disks.contains(*path) && !server.lost_disks.contains(*path)
+        });
         let path = open.cycle().nth(nth).unwrap().clone();
-        self.machine(node.key.ip).directory(path.as_str()).add_entry(&format!("partition_{id}"));
+        self.machine(node.key.ip)
+            .directory(path.as_str())
+            .add_entry(&format!("partition_{id}"));
     }
 }

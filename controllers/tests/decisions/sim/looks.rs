@@ -9,9 +9,9 @@ use adm_controllers::model::role::Role;
 use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::surveys;
 use adm_controllers::state::observed::{
-    ClientView, ClientViews, Container, DataPartition, Diagnosis, DrainProgress, Facts, HostFault, HostView, Loaded,
-    LocalImage, MASTER_GROUP, MastersView, MountState, Probe, Questions, RaftProgress, Report, Seen, Standing, State,
-    Storage, Survey,
+    ClientView, ClientViews, Container, DataPartition, Diagnosis, DrainProgress, Facts, HostFault,
+    HostView, Loaded, LocalImage, MASTER_GROUP, MastersView, MountState, Probe, Questions,
+    RaftProgress, Report, Seen, Standing, State, Storage, Survey,
 };
 
 use super::{Link, Machine, Server, Sim};
@@ -20,47 +20,98 @@ impl Sim {
     pub(super) fn look(&mut self) {
         let (at, surveys) = (self.now, surveys::by_host(&self.ledger));
         let listed = self.ledger.blueprint().unwrap().hosts.values();
-        let lost = self.ledger.cluster.tombstones.values().map(|tombstone| &tombstone.host);
-        let hosts = listed.chain(lost).chain(self.ledger.instances().map(|instance| &instance.host));
+        let lost = self
+            .ledger
+            .cluster
+            .tombstones
+            .values()
+            .map(|tombstone| &tombstone.host);
+        let hosts = listed
+            .chain(lost)
+            .chain(self.ledger.instances().map(|instance| &instance.host));
         let hosts: BTreeMap<_, _> = hosts.map(|host| (host.access.clone(), host.ip)).collect();
         for (access, survey) in surveys {
             let machine = self.machine(hosts[&access]);
             let value = match machine.link {
                 Link::Up => Ok(machine.view(&survey, hosts[&access])),
-                Link::Down => Err(HostFault { message: "timed out".into(), needs_person: false }),
+                Link::Down => Err(HostFault {
+                    message: "timed out".into(),
+                    needs_person: false,
+                }),
                 Link::Hanging => continue,
             };
             let began = Timestamp(at.0.saturating_sub(machine.slowness.as_millis() as u64));
-            self.observed.hosts.insert(access, Seen { at: began, value });
+            self.observed
+                .hosts
+                .insert(access, Seen { at: began, value });
         }
         let masters = self.ask_masters();
-        self.observed.tracks.retain(|key, _| self.ledger.records.contains_key(key));
+        self.observed
+            .tracks
+            .retain(|key, _| self.ledger.records.contains_key(key));
         for instance in self.recorded().collect::<Vec<_>>() {
             let link = self.machines[&instance.key.ip].link;
             if link == Link::Up || link == Link::Down && instance.role().is_node() {
-                self.observed.note_probe(instance.key, Seen { at, value: self.probe(&instance, &masters) });
+                self.observed.note_probe(
+                    instance.key,
+                    Seen {
+                        at,
+                        value: self.probe(&instance, &masters),
+                    },
+                );
             }
         }
-        self.observed.catalog = Some(Seen { at, value: masters.clone().map(|_| self.catalog()) });
+        self.observed.catalog = Some(Seen {
+            at,
+            value: masters.clone().map(|_| self.catalog()),
+        });
         let leader = masters.as_ref().ok().and_then(|masters| masters.leader);
-        self.observed.volumes.note(Seen { at, value: masters.clone().map(|_| self.client_views()) }, leader);
+        self.observed.volumes.note(
+            Seen {
+                at,
+                value: masters.clone().map(|_| self.client_views()),
+            },
+            leader,
+        );
         self.observed.note_masters(Seen { at, value: masters });
     }
 
     fn client_views(&self) -> ClientViews {
         let holders = |role, id: PartitionId| {
             let holds = |node: &Instance| {
-                self.servers.get(&node.key).and_then(|it| it.listed.as_ref()).is_some_and(|it| it.contains(&id))
+                self.servers
+                    .get(&node.key)
+                    .and_then(|it| it.listed.as_ref())
+                    .is_some_and(|it| it.contains(&id))
             };
-            self.recorded().filter(|node| node.role() == role && holds(node)).collect::<Vec<_>>()
+            self.recorded()
+                .filter(|node| node.role() == role && holds(node))
+                .collect::<Vec<_>>()
         };
         let data = |id: &PartitionId| {
             let holders = holders(Role::DataNode, *id);
             let writable = !self.masters.unwell.contains(id)
-                && holders.iter().all(|node| self.running(node).is_some() && !self.servers[&node.key].read_only);
-            (*id, DataPartition { holders: holders.iter().map(|node| node.key).collect(), replicas: 3, writable })
+                && holders
+                    .iter()
+                    .all(|node| self.running(node).is_some() && !self.servers[&node.key].read_only);
+            (
+                *id,
+                DataPartition {
+                    holders: holders.iter().map(|node| node.key).collect(),
+                    replicas: 3,
+                    writable,
+                },
+            )
         };
-        let meta = |id: &PartitionId| (*id, holders(Role::MetaNode, *id).iter().map(|node| node.key).collect());
+        let meta = |id: &PartitionId| {
+            (
+                *id,
+                holders(Role::MetaNode, *id)
+                    .iter()
+                    .map(|node| node.key)
+                    .collect(),
+            )
+        };
         let view = |name: &ResourceName| {
             let ids = || self.masters.offered.get(name).into_iter().flatten();
             (
@@ -73,25 +124,45 @@ impl Sim {
                 },
             )
         };
-        self.masters.volumes.keys().chain(self.masters.offered.keys()).map(view).collect()
+        self.masters
+            .volumes
+            .keys()
+            .chain(self.masters.offered.keys())
+            .map(view)
+            .collect()
     }
 
     fn running(&self, instance: &Instance) -> Option<&Container> {
-        let machine = Some(&self.machines[&instance.key.ip]).filter(|machine| machine.link != Link::Down)?;
-        machine.containers.get(&instance.role()).filter(|container| container.state == State::Running)
+        let machine =
+            Some(&self.machines[&instance.key.ip]).filter(|machine| machine.link != Link::Down)?;
+        machine
+            .containers
+            .get(&instance.role())
+            .filter(|container| container.state == State::Running)
     }
 
     fn is_voter(&self, instance: &Instance) -> bool {
-        instance.master_id.is_some_and(|id| self.masters.voters.contains(&id))
+        instance
+            .master_id
+            .is_some_and(|id| self.masters.voters.contains(&id))
     }
 
     fn ask_masters(&self) -> Result<MastersView, String> {
-        let all: Vec<_> = self.recorded().filter(|instance| self.is_voter(instance)).collect();
-        let up: Vec<_> = all.iter().filter(|master| self.running(master).is_some()).collect();
+        let all: Vec<_> = self
+            .recorded()
+            .filter(|instance| self.is_voter(instance))
+            .collect();
+        let up: Vec<_> = all
+            .iter()
+            .filter(|master| self.running(master).is_some())
+            .collect();
         if up.len() * 2 <= self.masters.voters.len() {
             return Err("no leader".into());
         }
-        let leader = up.iter().find(|master| master.host.name.as_str() == self.masters.leader).unwrap_or(&up[0]);
+        let leader = up
+            .iter()
+            .find(|master| master.host.name.as_str() == self.masters.leader)
+            .unwrap_or(&up[0]);
         let diagnosis = Diagnosis {
             unwell: self.masters.unwell.clone(),
             repairing: BTreeSet::new(),
@@ -107,25 +178,51 @@ impl Sim {
             highest_partitions: [Role::MetaNode, Role::DataNode]
                 .map(|role| (role, self.masters.highest_partition))
                 .into(),
-            diagnoses: Some([Role::MetaNode, Role::DataNode].map(|role| (role, diagnosis.clone())).into()),
+            diagnoses: Some(
+                [Role::MetaNode, Role::DataNode]
+                    .map(|role| (role, diagnosis.clone()))
+                    .into(),
+            ),
         })
     }
 
     fn probe(&self, instance: &Instance, masters: &Result<MastersView, String>) -> Probe {
         let never_started = Server::default();
-        let (server, running) = (self.servers.get(&instance.key).unwrap_or(&never_started), self.running(instance));
+        let (server, running) = (
+            self.servers.get(&instance.key).unwrap_or(&never_started),
+            self.running(instance),
+        );
         let directories = &self.machines[&instance.key.ip].directories;
-        let on_disk = instance.places.iter().filter_map(|place| directories.get(&place.path));
-        let mut partitions: BTreeSet<_> = on_disk.flat_map(|directory| directory.partitions.clone()).collect();
+        let on_disk = instance
+            .places
+            .iter()
+            .filter_map(|place| directories.get(&place.path));
+        let mut partitions: BTreeSet<_> = on_disk
+            .flat_map(|directory| directory.partitions.clone())
+            .collect();
         partitions.extend((instance.role() == Role::Master).then_some(MASTER_GROUP));
-        let listed = self.is_voter(instance).then(|| [MASTER_GROUP].into()).or(server.listed.clone());
+        let listed = self
+            .is_voter(instance)
+            .then(|| [MASTER_GROUP].into())
+            .or(server.listed.clone());
         let standing = listed.map(|partitions| Standing {
             capacity: if server.has_measured { 2000 } else { 0 },
             used: 10 * partitions.len() as u64,
             room: server.room,
             lost_disks: server.lost_disks.clone(),
             closed_disks: server.closed_disks.clone(),
-            reports: partitions.iter().map(|id| (*id, Report { volume: "photos".into(), bytes: 10 })).collect(),
+            reports: partitions
+                .iter()
+                .map(|id| {
+                    (
+                        *id,
+                        Report {
+                            volume: "photos".into(),
+                            bytes: 10,
+                        },
+                    )
+                })
+                .collect(),
             active: running.is_some(),
             heard: Some(running.map_or(0, |_| self.now.0).to_string()),
             read_only: server.read_only,
@@ -135,20 +232,41 @@ impl Sim {
             partitions,
             ..Standing::default()
         });
-        let progress = RaftProgress { applied: if server.lagging { 1 } else { 9 }, leader_commit: 9 };
-        let mount = instance.mount.as_ref().map(|_| running.map_or(MountState::Absent, |_| server.mount.clone()));
+        let progress = RaftProgress {
+            applied: if server.lagging { 1 } else { 9 },
+            leader_commit: 9,
+        };
+        let mount = instance
+            .mount
+            .as_ref()
+            .map(|_| running.map_or(MountState::Absent, |_| server.mount.clone()));
         Probe {
             mount: mount.clone(),
             run: running.map(|container| container.run.clone()),
             loaded: running
                 .filter(|_| matches!(mount, None | Some(MountState::Live(_))))
                 .map(|_| {
-                    partitions.iter().map(|id| (*id, Loaded { replicas: server.replicas, volume: None })).collect()
+                    partitions
+                        .iter()
+                        .map(|id| {
+                            (
+                                *id,
+                                Loaded {
+                                    replicas: server.replicas,
+                                    volume: None,
+                                },
+                            )
+                        })
+                        .collect()
                 })
                 .ok_or("refused".into()),
             drain: Some(self.masters.drains.clone().unwrap_or(DrainProgress::Done)),
             standing: masters.clone().map(|_| standing),
-            raft: partitions.iter().filter(|_| running.is_some()).map(|id| (*id, progress)).collect(),
+            raft: partitions
+                .iter()
+                .filter(|_| running.is_some())
+                .map(|id| (*id, progress))
+                .collect(),
         }
     }
 }
@@ -159,13 +277,21 @@ impl Machine {
         let mut facts = sound_facts(ip, &survey.questions);
         self.flaw.inspect(|flaw| flaw(&mut facts));
         let images = survey.images.keys();
-        let found: Vec<_> =
-            self.directories.keys().filter(|path| survey.searches.contains(&path.parent())).cloned().collect();
+        let found: Vec<_> = self
+            .directories
+            .keys()
+            .filter(|path| survey.searches.contains(&path.parent()))
+            .cloned()
+            .collect();
         HostView {
             facts,
             took: self.slowness,
             containers: self.containers.values().cloned().collect(),
-            strangers: self.strangers.iter().map(|name| ((*name).into(), None)).collect(),
+            strangers: self
+                .strangers
+                .iter()
+                .map(|name| ((*name).into(), None))
+                .collect(),
             directories: survey
                 .directories
                 .iter()
@@ -174,7 +300,15 @@ impl Machine {
                 .map(|path| (path.clone(), self.directory(path.as_str()).clone()))
                 .collect(),
             images: images
-                .map(|name| (name.clone(), LocalImage { name: name.clone(), content: Digest::of(name) }))
+                .map(|name| {
+                    (
+                        name.clone(),
+                        LocalImage {
+                            name: name.clone(),
+                            content: Digest::of(name),
+                        },
+                    )
+                })
                 .collect(),
         }
     }
@@ -182,7 +316,13 @@ impl Machine {
 
 /// 32 GiB of memory, and a disk of its own with 100 GiB free at every path that is asked about.
 pub fn sound_facts(ip: Ipv4Addr, questions: &Questions) -> Facts {
-    let storage = |device| Storage { exists: true, is_empty: true, device, size: 200 << 30, free: 100 << 30 };
+    let storage = |device| Storage {
+        exists: true,
+        is_empty: true,
+        device,
+        size: 200 << 30,
+        free: 100 << 30,
+    };
     let paths = questions.paths.iter().cloned().chain(["/".into()]);
     Facts {
         docker_version: Some("27.1.1".into()),
@@ -194,7 +334,13 @@ pub fn sound_facts(ip: Ipv4Addr, questions: &Questions) -> Facts {
         listening: Some([22].into()),
         paths: paths.zip((1..).map(storage)).collect(),
         mount_points: Some(BTreeSet::new()),
-        reaches: Some(questions.peers.iter().map(|peer| (*peer.ip(), true)).collect()),
+        reaches: Some(
+            questions
+                .peers
+                .iter()
+                .map(|peer| (*peer.ip(), true))
+                .collect(),
+        ),
         ..Facts::default()
     }
 }

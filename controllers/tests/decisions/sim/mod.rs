@@ -143,7 +143,10 @@ impl Sim {
             sessions: Sessions::new(),
             plan: Plan::default(),
             status: Status::default(),
-            masters: Masters { leader: "h1".into(), ..Masters::default() },
+            masters: Masters {
+                leader: "h1".into(),
+                ..Masters::default()
+            },
             slow_starts: false,
             fatal_level: None,
             access: Outcome::Works,
@@ -166,7 +169,11 @@ impl Sim {
     pub fn formed(folder: Folder) -> Self {
         let mut sim = Self::new(folder);
         sim.settle();
-        assert!(sim.status.ready && sim.status.bootstrapping, "{:?}", sim.status.summary());
+        assert!(
+            sim.status.ready && sim.status.bootstrapping,
+            "{:?}",
+            sim.status.summary()
+        );
         sim
     }
 
@@ -193,17 +200,23 @@ impl Sim {
 
     pub fn create_partition(&mut self, id: PartitionId, hosts: &[&str]) {
         self.masters.has_volumes = true;
-        let nodes = self.recorded().filter(|node| node.role().is_node() && hosts.contains(&node.host.name.as_str()));
-        nodes.collect::<Vec<_>>().iter().for_each(|node| self.give(node, id, id as usize - 1));
+        let nodes = self
+            .recorded()
+            .filter(|node| node.role().is_node() && hosts.contains(&node.host.name.as_str()));
+        nodes
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|node| self.give(node, id, id as usize - 1));
     }
 
     #[track_caller]
     pub fn revise(&mut self, change: impl FnOnce(Folder) -> Folder) {
         self.folder = change(self.folder.clone());
-        self.observed.source_faults = match admission::admit(&mut self.ledger, self.folder.0.clone(), self.now) {
-            Admission::Refused(faults) => faults,
-            Admission::Accepted | Admission::Unchanged | Admission::Waiting => Vec::new(),
-        };
+        self.observed.source_faults =
+            match admission::admit(&mut self.ledger, self.folder.0.clone(), self.now) {
+                Admission::Refused(faults) => faults,
+                Admission::Accepted | Admission::Unchanged | Admission::Waiting => Vec::new(),
+            };
         self.observed.demanded = self.now;
     }
 
@@ -229,7 +242,9 @@ impl Sim {
 
     #[track_caller]
     pub fn approve(&mut self) {
-        self.request(Request::Approve(self.ledger.revision.as_ref().unwrap().plan_id.clone()));
+        self.request(Request::Approve(
+            self.ledger.revision.as_ref().unwrap().plan_id.clone(),
+        ));
     }
 
     pub fn desk(&mut self) -> Desk<'_> {
@@ -243,13 +258,21 @@ impl Sim {
     }
 
     pub fn operation_states(&self) -> Vec<OperationState> {
-        self.ledger.operations.iter().map(|operation| operation.state).collect()
+        self.ledger
+            .operations
+            .iter()
+            .map(|operation| operation.state)
+            .collect()
     }
 
     pub fn forecast(&mut self) -> Plan {
         self.decide();
         let mut plan = self.plan.clone();
-        plan.forecast(&World { ledger: &self.ledger, observed: &self.observed, now: self.now });
+        plan.forecast(&World {
+            ledger: &self.ledger,
+            observed: &self.observed,
+            now: self.now,
+        });
         plan
     }
 
@@ -260,7 +283,11 @@ impl Sim {
         let notes_before = self.notes_written;
         self.decide();
         let orders = self.act(None);
-        if orders.is_empty() && self.notes_written > notes_before { self.turn() } else { orders }
+        if orders.is_empty() && self.notes_written > notes_before {
+            self.turn()
+        } else {
+            orders
+        }
     }
 
     pub fn turn_and_die(&mut self, cut: Cut) {
@@ -273,8 +300,18 @@ impl Sim {
         self.now.0 += 1000;
         self.make_batches();
         self.look();
-        self.plan = cycle::run(&mut self.ledger, &mut self.observed, &mut self.sessions, self.now).plan;
-        let world = World { ledger: &self.ledger, observed: &self.observed, now: self.now };
+        self.plan = cycle::run(
+            &mut self.ledger,
+            &mut self.observed,
+            &mut self.sessions,
+            self.now,
+        )
+        .plan;
+        let world = World {
+            ledger: &self.ledger,
+            observed: &self.observed,
+            now: self.now,
+        };
         self.status = Status::following(&world, &self.plan, &mut self.waits);
     }
 
@@ -283,8 +320,16 @@ impl Sim {
         let (mut lines, mut quiet) = (Vec::new(), 0);
         while quiet < QUIET {
             let orders = self.turn();
-            let is_rebuilding = self.plan.steps.iter().any(|step| step.is_blocked_by(Reason::Rebuilding));
-            quiet = if orders.is_empty() { quiet + usize::from(!is_rebuilding) } else { 0 };
+            let is_rebuilding = self
+                .plan
+                .steps
+                .iter()
+                .any(|step| step.is_blocked_by(Reason::Rebuilding));
+            quiet = if orders.is_empty() {
+                quiet + usize::from(!is_rebuilding)
+            } else {
+                0
+            };
             lines.extend((!orders.is_empty()).then(|| orders.join(", ")));
             assert!(lines.len() < 50, "adm never comes to rest: {lines:?}");
         }
@@ -293,17 +338,29 @@ impl Sim {
 
     /// Takes turns up to the first with orders.
     pub fn next_orders(&mut self) -> Vec<String> {
-        (0..QUIET).map(|_| self.turn()).find(|orders| !orders.is_empty()).unwrap_or_default()
+        (0..QUIET)
+            .map(|_| self.turn())
+            .find(|orders| !orders.is_empty())
+            .unwrap_or_default()
     }
 
     pub fn host(&mut self, name: &str) -> &mut Machine {
-        let host = self.ledger.blueprint().unwrap().hosts.values().find(|host| host.name.as_str() == name);
+        let host = self
+            .ledger
+            .blueprint()
+            .unwrap()
+            .hosts
+            .values()
+            .find(|host| host.name.as_str() == name);
         self.machine(host.expect(name).ip)
     }
 
     pub fn container(&mut self, who: &str) -> &mut Container {
         let key = self.instance(who).key;
-        self.machine(key.ip).containers.get_mut(&key.role).expect(who)
+        self.machine(key.ip)
+            .containers
+            .get_mut(&key.role)
+            .expect(who)
     }
 
     pub fn server(&mut self, who: &str) -> &mut Server {
@@ -318,12 +375,19 @@ impl Sim {
 
     #[track_caller]
     pub fn block(&self, who: &str) -> &Block {
-        self.instance(who).block.as_ref().expect("it is not blocked")
+        self.instance(who)
+            .block
+            .as_ref()
+            .expect("it is not blocked")
     }
 
     #[track_caller]
     pub fn instance(&self, who: &str) -> &InstanceStatus {
-        self.status.instances.iter().find(|status| format!("{}/{}", status.host, status.role) == who).expect(who)
+        self.status
+            .instances
+            .iter()
+            .find(|status| format!("{}/{}", status.host, status.role) == who)
+            .expect(who)
     }
 
     /// The instance is blocked by something that may pass by itself.
@@ -339,13 +403,23 @@ impl Sim {
     pub fn assert_held(&self, who: &str, reason: Reason) {
         let block = self.block(who);
         assert_eq!(block.reason, reason, "{block}");
-        assert!(block.remedy.as_ref().is_some_and(|remedy| remedy.contains('`')), "no command or field in: {block}");
+        assert!(
+            block
+                .remedy
+                .as_ref()
+                .is_some_and(|remedy| remedy.contains('`')),
+            "no command or field in: {block}"
+        );
         assert!(self.status.stalled && !self.status.ready);
     }
 
     #[track_caller]
     pub fn assert_ready(&self) {
-        assert!(self.status.ready && !self.status.stalled && self.plan.steps.is_empty(), "{:?}", self.status.summary());
+        assert!(
+            self.status.ready && !self.status.stalled && self.plan.steps.is_empty(),
+            "{:?}",
+            self.status.summary()
+        );
     }
 
     fn machine(&mut self, ip: Ipv4Addr) -> &mut Machine {
@@ -353,7 +427,10 @@ impl Sim {
     }
 
     fn recorded(&self) -> impl Iterator<Item = Arc<Instance>> {
-        self.ledger.records.values().map(|record| record.applied.clone())
+        self.ledger
+            .records
+            .values()
+            .map(|record| record.applied.clone())
     }
 }
 
@@ -364,6 +441,7 @@ impl Machine {
 
     /// Empties `path` and all below it, as unmounting does too.
     pub fn wipe(&mut self, path: &str) {
-        self.directories.retain(|inner, _| !HostPath::from(path).contains(inner));
+        self.directories
+            .retain(|inner, _| !HostPath::from(path).contains(inner));
     }
 }

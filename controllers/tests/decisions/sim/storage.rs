@@ -11,17 +11,25 @@ use super::Sim;
 
 impl Sim {
     pub(super) fn catalog(&self) -> Catalog {
-        let (users, volumes): (Vec<_>, Vec<_>) =
-            provided::catalog_ids(&self.ledger).into_iter().partition(|id| id.kind == Kind::User);
+        let (users, volumes): (Vec<_>, Vec<_>) = provided::catalog_ids(&self.ledger)
+            .into_iter()
+            .partition(|id| id.kind == Kind::User);
         let with_volumes = |name: &ResourceName| {
-            let owns = self.masters.volumes.iter().filter(|(_, volume)| volume.actual.owner == *name);
+            let owns = self
+                .masters
+                .volumes
+                .iter()
+                .filter(|(_, volume)| volume.actual.owner == *name);
             Some(UserView {
                 owns: owns.map(|(name, _)| name.clone()).collect(),
                 ..self.masters.users.get(name)?.clone()
             })
         };
         Catalog {
-            users: users.into_iter().map(|id| (id.name.clone(), with_volumes(&id.name))).collect(),
+            users: users
+                .into_iter()
+                .map(|id| (id.name.clone(), with_volumes(&id.name)))
+                .collect(),
             volumes: volumes
                 .into_iter()
                 .map(|id| (id.name.clone(), self.masters.volumes.get(&id.name).cloned()))
@@ -44,31 +52,75 @@ impl Sim {
             given.map_or(format!("made at {}", now.0).into(), |(print, _)| print)
         };
         for step in self.plan.storage.clone() {
-            let (Some((provision, _)), name) = (step.work, step.id.name.as_str()) else { continue };
+            let (Some((provision, _)), name) = (step.work, step.id.name.as_str()) else {
+                continue;
+            };
             match provision {
                 Provision::CreateUser(user) => {
-                    let (access_key, secret_key, key_generation) =
-                        (key(user.access_key), key(user.secret_key), user.key_generation);
-                    let view = UserView { access_key, secret_key, key_generation, grants: [].into(), owns: [].into() };
+                    let (access_key, secret_key, key_generation) = (
+                        key(user.access_key),
+                        key(user.secret_key),
+                        user.key_generation,
+                    );
+                    let view = UserView {
+                        access_key,
+                        secret_key,
+                        key_generation,
+                        grants: [].into(),
+                        owns: [].into(),
+                    };
                     assert!(self.masters.users.insert(name.into(), view).is_none());
                 }
-                Provision::SetKeys { user, access_key, secret_key } => {
+                Provision::SetKeys {
+                    user,
+                    access_key,
+                    secret_key,
+                } => {
                     let view = self.user(name);
-                    view.access_key = if access_key { key(user.access_key) } else { view.access_key.clone() };
-                    view.secret_key = if secret_key { key(user.secret_key) } else { view.secret_key.clone() };
+                    view.access_key = if access_key {
+                        key(user.access_key)
+                    } else {
+                        view.access_key.clone()
+                    };
+                    view.secret_key = if secret_key {
+                        key(user.secret_key)
+                    } else {
+                        view.secret_key.clone()
+                    };
                     view.key_generation = user.key_generation;
                 }
-                Provision::Grant { volume, right: None } => drop(self.user(name).grants.remove(&volume)),
-                Provision::Grant { volume, right } => self.user(name).grants.extend([(volume, right)]),
+                Provision::Grant {
+                    volume,
+                    right: None,
+                } => drop(self.user(name).grants.remove(&volume)),
+                Provision::Grant { volume, right } => {
+                    self.user(name).grants.extend([(volume, right)])
+                }
                 Provision::DeleteUser => drop(self.masters.users.remove(&name.into())),
                 Provision::CreateVolume(actual) => {
                     let (grants, owns, key_generation) = Default::default();
-                    let owner = UserView { access_key: key(None), secret_key: key(None), key_generation, grants, owns };
-                    self.masters.users.entry(actual.owner.clone()).or_insert(owner);
+                    let owner = UserView {
+                        access_key: key(None),
+                        secret_key: key(None),
+                        key_generation,
+                        grants,
+                        owns,
+                    };
+                    self.masters
+                        .users
+                        .entry(actual.owner.clone())
+                        .or_insert(owner);
                     assert!(
                         self.masters
                             .volumes
-                            .insert(name.into(), VolumeView { id: now.0, actual, life: Life::Live })
+                            .insert(
+                                name.into(),
+                                VolumeView {
+                                    id: now.0,
+                                    actual,
+                                    life: Life::Live
+                                }
+                            )
                             .is_none()
                     );
                     self.masters.has_volumes = true;
@@ -79,7 +131,11 @@ impl Sim {
                 Provision::Undelete { .. } => self.volume(name).life = Life::Live,
                 Provision::DeleteVolume { .. } => self.volume(name).life = Life::Recoverable,
             }
-            self.observed.provisions.entry(step.id.clone()).or_default().finish(None, now);
+            self.observed
+                .provisions
+                .entry(step.id.clone())
+                .or_default()
+                .finish(None, now);
             taken.push(format!("{} {}", step.action, step.id));
         }
         taken

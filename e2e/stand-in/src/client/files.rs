@@ -36,7 +36,11 @@ impl File {
 
 /// A file must fit in memory.
 fn checked_size(size: u64) -> Result<usize, Errno> {
-    if size > GIB { Err(Errno::EFBIG) } else { Ok(size as usize) }
+    if size > GIB {
+        Err(Errno::EFBIG)
+    } else {
+        Ok(size as usize)
+    }
 }
 
 pub struct OpenFile {
@@ -73,7 +77,11 @@ impl OpenFile {
             self.is_broken = true;
             self.file.content.lock().unwrap().truncate(self.synced_size);
         }
-        if self.is_broken { Err(Errno::EIO) } else { Ok(()) }
+        if self.is_broken {
+            Err(Errno::EIO)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -99,24 +107,41 @@ impl Files {
             content: Mutex::default(),
             permissions: Mutex::default(),
         };
-        self.names.entry(name.to_owned()).or_insert(Arc::new(file)).clone()
+        self.names
+            .entry(name.to_owned())
+            .or_insert(Arc::new(file))
+            .clone()
     }
 
     pub fn file(&self, inode: u64) -> Result<Arc<File>, Errno> {
-        let mut files = self.names.values().chain(self.open.values().map(|(file, _)| file));
-        files.find(|file| file.inode == inode).cloned().ok_or(Errno::ENOENT)
+        let mut files = self
+            .names
+            .values()
+            .chain(self.open.values().map(|(file, _)| file));
+        files
+            .find(|file| file.inode == inode)
+            .cloned()
+            .ok_or(Errno::ENOENT)
     }
 
     /// Returns the handle.
     pub fn open(&mut self, file: Arc<File>) -> u64 {
         let handle = self.next_number();
-        let open = OpenFile { file: file.clone(), unsynced: Vec::new(), synced_size: 0, is_broken: false };
+        let open = OpenFile {
+            file: file.clone(),
+            unsynced: Vec::new(),
+            synced_size: 0,
+            is_broken: false,
+        };
         self.open.insert(handle, (file, Arc::new(Mutex::new(open))));
         handle
     }
 
     pub fn opened(&self, handle: u64) -> Result<Arc<Mutex<OpenFile>>, Errno> {
-        self.open.get(&handle).map(|(_, open)| open.clone()).ok_or(Errno::EBADF)
+        self.open
+            .get(&handle)
+            .map(|(_, open)| open.clone())
+            .ok_or(Errno::EBADF)
     }
 
     pub fn close(&mut self, handle: u64) {

@@ -12,13 +12,20 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 /// Returns the open `/dev/fuse`, which the helper sends over a socket.
 pub fn mount(dir: &Path, options: &str) -> io::Result<OwnedFd> {
     let (ours, theirs) = UnixStream::pair()?;
-    let helper = (Command::new("fusermount").args(["-o", options, "--"]).arg(dir))
-        .env("_FUSE_COMMFD", "0")
-        .stdin(OwnedFd::from(theirs))
-        .output()?;
+    let helper = (Command::new("fusermount")
+        .args(["-o", options, "--"])
+        .arg(dir))
+    .env("_FUSE_COMMFD", "0")
+    .stdin(OwnedFd::from(theirs))
+    .output()?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut messages = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(&ours, &mut [IoSliceMut::new(&mut [0])], &mut messages, RecvFlags::CMSG_CLOEXEC)?;
+    recvmsg(
+        &ours,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut messages,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
     let device = messages.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,

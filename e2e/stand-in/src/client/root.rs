@@ -6,9 +6,9 @@ use std::thread;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fuser::{
-    BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, LockOwner,
-    OpenFlags, Owner, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen,
-    ReplyStatfs, ReplyWrite, Request, TimeOrNow, WriteFlags,
+    BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
+    INodeNo, LockOwner, OpenFlags, Owner, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite, Request, TimeOrNow, WriteFlags,
 };
 
 use super::files::{File, Files, Permissions};
@@ -44,8 +44,18 @@ pub struct Root {
 
 impl Root {
     pub fn new(volume: Arc<Volume>, bytes: u64) -> Self {
-        let permissions = Permissions { uid: 0, gid: 0, mode: ROOT.perm.into() }.into();
-        Self { volume, bytes, files: Mutex::default(), permissions }
+        let permissions = Permissions {
+            uid: 0,
+            gid: 0,
+            mode: ROOT.perm.into(),
+        }
+        .into();
+        Self {
+            volume,
+            bytes,
+            files: Mutex::default(),
+            permissions,
+        }
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {
@@ -55,22 +65,27 @@ impl Root {
     /// In the background, so that a silent datanode does not hang `stat` and `df` too.
     fn sync(&self, handle: FileHandle, reply: ReplyEmpty) {
         let (open, volume) = (self.files().opened(handle.0), self.volume.clone());
-        thread::spawn(move || match open.and_then(|open| open.lock().unwrap().sync(&volume)) {
-            Ok(()) => reply.ok(),
-            Err(error) => reply.error(error),
-        });
+        thread::spawn(
+            move || match open.and_then(|open| open.lock().unwrap().sync(&volume)) {
+                Ok(()) => reply.ok(),
+                Err(error) => reply.error(error),
+            },
+        );
     }
 
     fn stat(&self, inode: INodeNo, new_size: Option<u64>, new_mode: Option<u32>, reply: ReplyAttr) {
-        let set_mode =
-            |permissions: &Mutex<Permissions>| new_mode.inspect(|mode| permissions.lock().unwrap().mode = *mode);
+        let set_mode = |permissions: &Mutex<Permissions>| {
+            new_mode.inspect(|mode| permissions.lock().unwrap().mode = *mode)
+        };
         if inode == INodeNo::ROOT {
             set_mode(&self.permissions);
             return reply.attr(UNCACHED, &with(&self.permissions, ROOT));
         }
         let resized = |file: Arc<File>| {
             set_mode(&file.permissions);
-            new_size.map_or(Ok(()), |size| file.resize(size)).map(|()| file)
+            new_size
+                .map_or(Ok(()), |size| file.resize(size))
+                .map(|()| file)
         };
         match self.files().file(inode.0).and_then(resized) {
             Ok(file) => reply.attr(UNCACHED, &attributes(&file)),
@@ -83,14 +98,26 @@ fn attributes(file: &File) -> FileAttr {
     let (ino, size) = (INodeNo(file.inode), file.size() as u64);
     with(
         &file.permissions,
-        FileAttr { ino, size, blocks: size.div_ceil(512), kind: FileType::RegularFile, nlink: 1, ..ROOT },
+        FileAttr {
+            ino,
+            size,
+            blocks: size.div_ceil(512),
+            kind: FileType::RegularFile,
+            nlink: 1,
+            ..ROOT
+        },
     )
 }
 
 /// The kernel enforces them only with `default_permissions`.
 fn with(permissions: &Mutex<Permissions>, attributes: FileAttr) -> FileAttr {
     let Permissions { uid, gid, mode } = *permissions.lock().unwrap();
-    FileAttr { uid, gid, perm: (mode & 0o7777) as u16, ..attributes }
+    FileAttr {
+        uid,
+        gid,
+        perm: (mode & 0o7777) as u16,
+        ..attributes
+    }
 }
 
 impl Filesystem for Root {
@@ -140,10 +167,19 @@ impl Filesystem for Root {
         reply: ReplyCreate,
     ) {
         let file = self.files().create(name);
-        *file.permissions.lock().unwrap() =
-            Permissions { uid: request.uid().unwrap_or(0), gid: request.gid().unwrap_or(0), mode: mode & !umask };
+        *file.permissions.lock().unwrap() = Permissions {
+            uid: request.uid().unwrap_or(0),
+            gid: request.gid().unwrap_or(0),
+            mode: mode & !umask,
+        };
         let handle = FileHandle(self.files().open(file.clone()));
-        reply.created(UNCACHED, &attributes(&file), Generation(0), handle, FopenFlags::empty());
+        reply.created(
+            UNCACHED,
+            &attributes(&file),
+            Generation(0),
+            handle,
+            FopenFlags::empty(),
+        );
     }
 
     fn unlink(&self, _: &Request, _: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -224,7 +260,14 @@ impl Filesystem for Root {
     }
 
     /// Inodes serve as offsets, so that an unlink during a listing hides no other name.
-    fn readdir(&self, _: &Request, _: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectory) {
+    fn readdir(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectory,
+    ) {
         let files = self.files();
         let mut entries = Vec::from_iter(files.names.iter().map(|(name, file)| (file.inode, name)));
         entries.sort();
@@ -239,6 +282,15 @@ impl Filesystem for Root {
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
         let blocks = self.bytes / u64::from(BLOCK);
-        reply.statfs(blocks, blocks, blocks, 1, i64::MAX as u64 - 1, BLOCK, 256, BLOCK);
+        reply.statfs(
+            blocks,
+            blocks,
+            blocks,
+            1,
+            i64::MAX as u64 - 1,
+            BLOCK,
+            256,
+            BLOCK,
+        );
     }
 }

@@ -49,7 +49,13 @@ pub struct Directory {
 impl Directory {
     pub fn new(masters: MasterClient, strict: bool) -> Arc<Self> {
         let (answers, users, buckets) = Default::default();
-        let directory = Arc::new(Self { masters: Arc::new(masters), strict, answers, users, buckets });
+        let directory = Arc::new(Self {
+            masters: Arc::new(masters),
+            strict,
+            answers,
+            users,
+            buckets,
+        });
         refresh::while_in_use(&directory, Self::refresh_users);
         directory
     }
@@ -61,7 +67,10 @@ impl Directory {
             return Ok(Some(known.clone()));
         }
         let user = self.look_up(access_key, GATEWAY_CACHE)?;
-        self.users.lock().unwrap().extend(user.clone().map(|user| (access_key.to_owned(), user)));
+        self.users
+            .lock()
+            .unwrap()
+            .extend(user.clone().map(|user| (access_key.to_owned(), user)));
         Ok(user)
     }
 
@@ -83,18 +92,35 @@ impl Directory {
 
     /// Loads the volume at its first use. One that is marked as deleted is no bucket.
     pub fn bucket(&self, name: &str) -> Result<Bucket, S3Error> {
-        let record: Option<Record> = self.ask(format!("/admin/getVol?name={name}"), GATEWAY_CACHE)?;
-        let Some(Record { id, owner, create_time, status: 0 }) = record else {
+        let record: Option<Record> =
+            self.ask(format!("/admin/getVol?name={name}"), GATEWAY_CACHE)?;
+        let Some(Record {
+            id,
+            owner,
+            create_time,
+            status: 0,
+        }) = record
+        else {
             self.buckets.lock().unwrap().remove(name);
             return Err(NO_BUCKET);
         };
         let loaded = self.buckets.lock().unwrap().get(name).cloned();
-        if let Some(bucket) = loaded.filter(|bucket| bucket.id == id && bucket.create_time == create_time) {
+        if let Some(bucket) =
+            loaded.filter(|bucket| bucket.id == id && bucket.create_time == create_time)
+        {
             return Ok(bucket);
         }
         let volume = Volume::open(self.masters.clone(), name).or(Err(INTERNAL))?;
-        let bucket = Bucket { id, owner, create_time, volume };
-        self.buckets.lock().unwrap().insert(name.to_owned(), bucket.clone());
+        let bucket = Bucket {
+            id,
+            owner,
+            create_time,
+            volume,
+        };
+        self.buckets
+            .lock()
+            .unwrap()
+            .insert(name.to_owned(), bucket.clone());
         Ok(bucket)
     }
 
@@ -106,7 +132,10 @@ impl Directory {
                 Err(MasterError::Unavailable(_)) => known.ok_or(INTERNAL)?.1,
                 reply => {
                     let answer = reply.unwrap_or_default();
-                    self.answers.lock().unwrap().insert(target, (Instant::now(), answer.clone()));
+                    self.answers
+                        .lock()
+                        .unwrap()
+                        .insert(target, (Instant::now(), answer.clone()));
                     answer
                 }
             },

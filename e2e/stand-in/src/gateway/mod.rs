@@ -52,9 +52,11 @@ pub fn start(config: &Config) -> Result<Arc<dyn Server>, String> {
         disabled_actions: config.strings("disabledActions"),
     };
     // Like the real one, it stays up without its port and serves nothing.
-    let listener = ports::listen(ports::ALL_INTERFACES, &port.to_string())
-        .inspect_err(|error| log::error(&format!("startMuxRestAPI: start http server fail: {error}")));
-    let serving = listener.map(|listener| http::serve(listener, move |request| Some(gateway.respond(request))));
+    let listener = ports::listen(ports::ALL_INTERFACES, &port.to_string()).inspect_err(|error| {
+        log::error(&format!("startMuxRestAPI: start http server fail: {error}"))
+    });
+    let serving = listener
+        .map(|listener| http::serve(listener, move |request| Some(gateway.respond(request))));
     Ok(Arc::new(Listening(serving.ok())))
 }
 
@@ -62,7 +64,11 @@ impl Gateway {
     fn respond(&self, request: &Request) -> Response {
         // CubeFS's router answers this before any handler runs.
         if request.method == "OPTIONS" && request.path() == "/" {
-            return Response { status: 405, headers: Vec::new(), body: Vec::new() };
+            return Response {
+                status: 405,
+                headers: Vec::new(),
+                body: Vec::new(),
+            };
         }
         let id = format!("{:032x}", fastrand::u128(..));
         let mut response = self.handle(request).unwrap_or_else(|error| {
@@ -78,7 +84,10 @@ impl Gateway {
         let path = request.path().trim_start_matches('/');
         let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
         let action = action_of(request, bucket, key);
-        if action.is_some_and(|action| self.disabled_actions.contains(&format!("action:oss:{action:?}"))) {
+        if action.is_some_and(|action| {
+            self.disabled_actions
+                .contains(&format!("action:oss:{action:?}"))
+        }) {
             return Err(ACCESS_DENIED);
         }
         let user = self.authenticate(request, bucket)?;
@@ -95,15 +104,23 @@ impl Gateway {
         let object = Object::new(&volume, key);
         let (status, content) = match action {
             Action::PutObject => {
-                let guest = if user.user_id == owner { "" } else { &user.user_id };
-                object.put(guest, &request.body).map(|()| (200, Vec::new()))?
+                let guest = if user.user_id == owner {
+                    ""
+                } else {
+                    &user.user_id
+                };
+                object
+                    .put(guest, &request.body)
+                    .map(|()| (200, Vec::new()))?
             }
             Action::DeleteObject => object.delete().map(|()| (204, Vec::new()))?,
             _ => {
                 let (guest, content) = object.get()?;
                 // An object is private to its writer. Grants override that, and owning the volume does not.
                 let writer = if guest.is_empty() { &owner } else { &guest };
-                (granted || *writer == user.user_id).then_some((200, content)).ok_or(ACCESS_DENIED)?
+                (granted || *writer == user.user_id)
+                    .then_some((200, content))
+                    .ok_or(ACCESS_DENIED)?
             }
         };
         Ok(Response::new(status, "application/octet-stream", content))
@@ -111,7 +128,9 @@ impl Gateway {
 
     /// `None` for an anonymous request.
     fn authenticate(&self, request: &Request, bucket: &str) -> Result<Option<User>, S3Error> {
-        let Some(signature) = Signature::of(request)? else { return Ok(None) };
+        let Some(signature) = Signature::of(request)? else {
+            return Ok(None);
+        };
         let Some(user) = self.directory.user(&signature.access_key)? else {
             if !bucket.is_empty() {
                 self.directory.bucket(bucket)?;
@@ -122,22 +141,46 @@ impl Gateway {
         Ok(Some(user))
     }
 
-    fn list_buckets(&self, User { user_id: id, policy, .. }: &User) -> Response {
+    fn list_buckets(
+        &self,
+        User {
+            user_id: id,
+            policy,
+            ..
+        }: &User,
+    ) -> Response {
         let describe = |name: &String| {
-            let created = self.directory.bucket(name).ok()?.create_time.replace(' ', "T");
-            Some(format!("<Bucket><CreationDate>{created}.000Z</CreationDate><Name>{name}</Name></Bucket>"))
+            let created = self
+                .directory
+                .bucket(name)
+                .ok()?
+                .create_time
+                .replace(' ', "T");
+            Some(format!(
+                "<Bucket><CreationDate>{created}.000Z</CreationDate><Name>{name}</Name></Bucket>"
+            ))
         };
-        let buckets: String =
-            policy.own_vols.iter().chain(policy.authorized_vols.keys()).filter_map(describe).collect();
-        let listing =
-            format!("<Owner><ID>{id}</ID><DisplayName>{id}</DisplayName></Owner><Buckets>{buckets}</Buckets>");
-        Response::xml(200, &format!("<ListAllMyBucketsResult>{listing}</ListAllMyBucketsResult>"))
+        let buckets: String = policy
+            .own_vols
+            .iter()
+            .chain(policy.authorized_vols.keys())
+            .filter_map(describe)
+            .collect();
+        let listing = format!(
+            "<Owner><ID>{id}</ID><DisplayName>{id}</DisplayName></Owner><Buckets>{buckets}</Buckets>"
+        );
+        Response::xml(
+            200,
+            &format!("<ListAllMyBucketsResult>{listing}</ListAllMyBucketsResult>"),
+        )
     }
 }
 
 /// `None` for a call that the stand-in lacks, such as a copy or one about `?tagging`.
 fn action_of(request: &Request, bucket: &str, key: &str) -> Option<Action> {
-    let plain = request.query().all(|(name, _)| name.starts_with("X-Amz-") || name == "x-id");
+    let plain = request
+        .query()
+        .all(|(name, _)| name.starts_with("X-Amz-") || name == "x-id");
     match request.method.as_str() {
         "GET" if bucket.is_empty() => Some(Action::ListBuckets),
         _ if key.is_empty() || !plain || !request.header("x-amz-copy-source").is_empty() => None,
@@ -152,7 +195,12 @@ fn action_of(request: &Request, bucket: &str, key: &str) -> Option<Action> {
 /// Root and admins may do anything. S3 ignores a grant's subdirectory, and grants of single actions.
 fn is_granted(user: &User, volume: &str, action: Action) -> bool {
     let writes = matches!(action, Action::PutObject | Action::DeleteObject);
-    let grants = user.policy.authorized_vols.get(volume).into_iter().flatten();
+    let grants = user
+        .policy
+        .authorized_vols
+        .get(volume)
+        .into_iter()
+        .flatten();
     let mut builtin = grants.filter_map(|grant| grant.strip_prefix("perm:builtin:"));
     user.user_type != NORMAL_USER || builtin.any(|grant| !writes || grant.ends_with("Writable"))
 }

@@ -15,14 +15,23 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     pub fn new(volume: &'a Volume, encoded_key: &str) -> Self {
         let mut hasher = DefaultHasher::new();
-        percent_decode_str(encoded_key).decode_utf8_lossy().hash(&mut hasher);
-        Self { volume, name: hasher.finish() }
+        percent_decode_str(encoded_key)
+            .decode_utf8_lossy()
+            .hash(&mut hasher);
+        Self {
+            volume,
+            name: hasher.finish(),
+        }
     }
 
     /// `guest` is the writer's id, or empty for the volume's owner.
     pub fn put(&self, guest: &str, content: &[u8]) -> Result<(), S3Error> {
         let record = [guest.as_bytes(), b"\n", content].concat();
-        let write = if content.is_empty() { Volume::write_metadata } else { Volume::write };
+        let write = if content.is_empty() {
+            Volume::write_metadata
+        } else {
+            Volume::write
+        };
         write(self.volume, self.name, &record).or(Err(INTERNAL))
     }
 
@@ -33,8 +42,18 @@ impl<'a> Object<'a> {
 
     /// What was given to [`Self::put`].
     pub fn get(&self) -> Result<(String, Vec<u8>), S3Error> {
-        let record = self.volume.read(self.name).or(Err(INTERNAL))?.ok_or(NO_KEY)?;
-        let end = record.iter().position(|&byte| byte == b'\n').ok_or(NO_KEY)?;
-        Ok((String::from_utf8_lossy(&record[..end]).into_owned(), record[end + 1..].to_vec()))
+        let record = self
+            .volume
+            .read(self.name)
+            .or(Err(INTERNAL))?
+            .ok_or(NO_KEY)?;
+        let end = record
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .ok_or(NO_KEY)?;
+        Ok((
+            String::from_utf8_lossy(&record[..end]).into_owned(),
+            record[end + 1..].to_vec(),
+        ))
     }
 }

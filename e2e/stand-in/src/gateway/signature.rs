@@ -8,13 +8,19 @@ use hmac::{Hmac, Mac};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::errors::{BAD_HEADER, BAD_PARAMETER, BAD_QUERY, EXPIRED, S3Error, SKEWED, UNSUPPORTED, WRONG_SIGNATURE};
+use super::errors::{
+    BAD_HEADER, BAD_PARAMETER, BAD_QUERY, EXPIRED, S3Error, SKEWED, UNSUPPORTED, WRONG_SIGNATURE,
+};
 use crate::http::Request;
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 const MAX_LIFE_SECONDS: u64 = 7 * 24 * 3600;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 pub struct Signature {
     pub access_key: String,
@@ -32,64 +38,128 @@ impl Signature {
     /// `None` for an anonymous request.
     pub fn of(request: &Request) -> Result<Option<Self>, S3Error> {
         let header = request.header("authorization");
-        let ([credential, signed_headers, value, timestamp], life) = if let Some(rest) = header.strip_prefix(ALGORITHM)
-        {
-            let field = |name| rest.split(',').find_map(|field| field.trim().strip_prefix(name)).unwrap_or_default();
-            let fields = [field("Credential="), field("SignedHeaders="), field("Signature=")];
-            let fields = [fields[0], fields[1], fields[2], request.header("x-amz-date")];
-            if fields.contains(&"") {
+        let ([credential, signed_headers, value, timestamp], life) =
+            if let Some(rest) = header.strip_prefix(ALGORITHM) {
+                let field = |name| {
+                    rest.split(',')
+                        .find_map(|field| field.trim().strip_prefix(name))
+                        .unwrap_or_default()
+                };
+                let fields = [
+                    field("Credential="),
+                    field("SignedHeaders="),
+                    field("Signature="),
+                ];
+                let fields = [
+                    fields[0],
+                    fields[1],
+                    fields[2],
+                    request.header("x-amz-date"),
+                ];
+                if fields.contains(&"") {
+                    return Err(BAD_HEADER);
+                }
+                (fields.map(str::to_owned), None)
+            } else if header.starts_with("AWS ") || !request.param("AWSAccessKeyId").is_empty() {
+                return Err(UNSUPPORTED);
+            } else if !header.is_empty() {
                 return Err(BAD_HEADER);
-            }
-            (fields.map(str::to_owned), None)
-        } else if header.starts_with("AWS ") || !request.param("AWSAccessKeyId").is_empty() {
-            return Err(UNSUPPORTED);
-        } else if !header.is_empty() {
-            return Err(BAD_HEADER);
-        } else if !request.param("X-Amz-Signature").is_empty() {
-            let param = |name| request.param(&format!("X-Amz-{name}"));
-            let fields = ["Credential", "SignedHeaders", "Signature", "Date"].map(param);
-            let life = param("Expires").parse().unwrap_or(0);
-            if param("Algorithm") != ALGORITHM || fields.contains(&String::new()) {
-                return Err(BAD_QUERY);
-            }
-            (fields, Some((1..=MAX_LIFE_SECONDS).contains(&life).then(|| Duration::from_secs(life)).ok_or(BAD_QUERY)?))
-        } else {
-            return Ok(None);
-        };
-        let parts = credential.split_once('/').filter(|(_, scope)| scope.split('/').count() == 4);
+            } else if !request.param("X-Amz-Signature").is_empty() {
+                let param = |name| request.param(&format!("X-Amz-{name}"));
+                let fields = ["Credential", "SignedHeaders", "Signature", "Date"].map(param);
+                let life = param("Expires").parse().unwrap_or(0);
+                if param("Algorithm") != ALGORITHM || fields.contains(&String::new()) {
+                    return Err(BAD_QUERY);
+                }
+                (
+                    fields,
+                    Some(
+                        (1..=MAX_LIFE_SECONDS)
+                            .contains(&life)
+                            .then(|| Duration::from_secs(life))
+                            .ok_or(BAD_QUERY)?,
+                    ),
+                )
+            } else {
+                return Ok(None);
+            };
+        let parts = credential
+            .split_once('/')
+            .filter(|(_, scope)| scope.split('/').count() == 4);
         let ((access_key, scope), time) = parts.zip(parse_time(&timestamp)).ok_or(BAD_PARAMETER)?;
         let (access_key, scope) = (access_key.to_owned(), scope.to_owned());
-        Ok(Some(Self { access_key, scope, signed_headers, value, timestamp, time, life }))
+        Ok(Some(Self {
+            access_key,
+            scope,
+            signed_headers,
+            value,
+            timestamp,
+            time,
+            life,
+        }))
     }
 
-    pub fn check(&self, request: &Request, secret_key: &str, now: SystemTime) -> Result<(), S3Error> {
+    pub fn check(
+        &self,
+        request: &Request,
+        secret_key: &str,
+        now: SystemTime,
+    ) -> Result<(), S3Error> {
         if self.time > now + MAX_SKEW || self.time + self.life.unwrap_or(MAX_SKEW) < now {
             return Err(if self.life.is_some() { EXPIRED } else { SKEWED });
         }
         let digest = Sha256::digest(self.canonical(request));
-        let text = format!("{ALGORITHM}\n{}\n{}\n{digest:x}", self.timestamp, self.scope);
+        let text = format!(
+            "{ALGORITHM}\n{}\n{}\n{digest:x}",
+            self.timestamp, self.scope
+        );
         let sign = |key: Vec<u8>, text: &str| {
             let mac = Hmac::<Sha256>::new_from_slice(&key).expect("any length will do");
             mac.chain_update(text).finalize().into_bytes().to_vec()
         };
-        let expected = self.scope.split('/').chain([&*text]).fold(format!("AWS4{secret_key}").into_bytes(), sign);
+        let expected = self
+            .scope
+            .split('/')
+            .chain([&*text])
+            .fold(format!("AWS4{secret_key}").into_bytes(), sign);
         let expected: String = expected.iter().map(|byte| format!("{byte:02x}")).collect();
-        (expected == self.value).then_some(()).ok_or(WRONG_SIGNATURE)
+        (expected == self.value)
+            .then_some(())
+            .ok_or(WRONG_SIGNATURE)
     }
 
     fn canonical(&self, request: &Request) -> String {
-        let mut query: Vec<_> = request.query().filter(|(key, _)| key != "X-Amz-Signature").collect();
+        let mut query: Vec<_> = request
+            .query()
+            .filter(|(key, _)| key != "X-Amz-Signature")
+            .collect();
         query.sort();
         let encode = |text| utf8_percent_encode(text, RESERVED);
-        let query: Vec<_> = query.iter().map(|(key, value)| format!("{}={}", encode(key), encode(value))).collect();
-        let line = |name| format!("{name}:{}\n", Vec::from_iter(request.header(name).split_whitespace()).join(" "));
+        let query: Vec<_> = query
+            .iter()
+            .map(|(key, value)| format!("{}={}", encode(key), encode(value)))
+            .collect();
+        let line = |name| {
+            format!(
+                "{name}:{}\n",
+                Vec::from_iter(request.header(name).split_whitespace()).join(" ")
+            )
+        };
         let headers: String = self.signed_headers.split(';').map(line).collect();
         let payload = match request.header("x-amz-content-sha256") {
             "" if self.life.is_some() => "UNSIGNED-PAYLOAD".to_owned(),
             "" => format!("{:x}", Sha256::digest(&request.body)),
             claimed => claimed.to_owned(),
         };
-        [&request.method, request.path(), &query.join("&"), &headers, &self.signed_headers, &payload].join("\n")
+        [
+            &request.method,
+            request.path(),
+            &query.join("&"),
+            &headers,
+            &self.signed_headers,
+            &payload,
+        ]
+        .join("\n")
     }
 }
 
@@ -112,7 +182,11 @@ mod tests {
         let request = Request {
             method: "GET".to_owned(),
             target: target.to_owned(),
-            headers: [("host".to_owned(), "examplebucket.s3.amazonaws.com".to_owned())].into(),
+            headers: [(
+                "host".to_owned(),
+                "examplebucket.s3.amazonaws.com".to_owned(),
+            )]
+            .into(),
             body: Vec::new(),
             source: [127, 0, 0, 1].into(),
         };

@@ -10,7 +10,13 @@ use super::wire::Head;
 use crate::timing::QUICK_CALL;
 
 /// One request on a new connection. `patience` bounds each read and write.
-pub fn send(addr: &str, method: &str, target: &str, body: &[u8], patience: Duration) -> Result<Response, String> {
+pub fn send(
+    addr: &str,
+    method: &str,
+    target: &str,
+    body: &[u8],
+    patience: Duration,
+) -> Result<Response, String> {
     exchange(addr, method, target, body, patience).map_err(|error| format!("{addr}: {error}"))
 }
 
@@ -26,8 +32,17 @@ pub fn call<A: DeserializeOwned>(
 }
 
 /// [`send`], for a caller that tells one kind of failure from another.
-pub fn exchange(addr: &str, method: &str, target: &str, body: &[u8], patience: Duration) -> io::Result<Response> {
-    let head = format!("{method} {target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
+pub fn exchange(
+    addr: &str,
+    method: &str,
+    target: &str,
+    body: &[u8],
+    patience: Duration,
+) -> io::Result<Response> {
+    let head = format!(
+        "{method} {target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
     let addr = addr.to_socket_addrs()?.find(|addr| addr.is_ipv4());
     let addr = addr.ok_or(ErrorKind::AddrNotAvailable)?;
     let mut stream = TcpStream::connect_timeout(&addr, QUICK_CALL)?;

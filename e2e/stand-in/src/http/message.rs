@@ -28,7 +28,11 @@ impl Request {
 
     /// Empty if the query lacks it.
     pub fn param(&self, name: &str) -> String {
-        self.query().find(|(key, _)| key == name).unwrap_or_default().1.into_owned()
+        self.query()
+            .find(|(key, _)| key == name)
+            .unwrap_or_default()
+            .1
+            .into_owned()
     }
 
     /// Empty if there is none.
@@ -37,7 +41,10 @@ impl Request {
     }
 
     /// Serves one [`super::call`].
-    pub fn answer<Q: DeserializeOwned, A: Serialize>(&self, handle: impl FnOnce(Q) -> Result<A, String>) -> Response {
+    pub fn answer<Q: DeserializeOwned, A: Serialize>(
+        &self,
+        handle: impl FnOnce(Q) -> Result<A, String>,
+    ) -> Response {
         let question = serde_json::from_slice(&self.body).map_err(|error| error.to_string());
         match question.and_then(handle) {
             Ok(answer) => Response::json(&answer),
@@ -54,7 +61,11 @@ pub struct Response {
 
 impl Response {
     pub fn new(status: u16, content_type: &str, body: Vec<u8>) -> Self {
-        Self { status, headers: vec![("Content-Type", content_type.to_owned())], body }
+        Self {
+            status,
+            headers: vec![("Content-Type", content_type.to_owned())],
+            body,
+        }
     }
 
     pub fn text(status: u16, line: &str) -> Self {
@@ -63,7 +74,11 @@ impl Response {
     }
 
     pub fn xml(status: u16, root: &str) -> Self {
-        Self::new(status, "application/xml", format!(r#"<?xml version="1.0" encoding="UTF-8"?>{root}"#).into_bytes())
+        Self::new(
+            status,
+            "application/xml",
+            format!(r#"<?xml version="1.0" encoding="UTF-8"?>{root}"#).into_bytes(),
+        )
     }
 
     pub fn not_found() -> Self {

@@ -39,10 +39,17 @@ impl Serving {
 }
 
 /// Serves in the background. `None` from `handle` hangs up.
-pub fn serve(listener: TcpListener, handle: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static) -> Serving {
+pub fn serve(
+    listener: TcpListener,
+    handle: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static,
+) -> Serving {
     let (handle, busy) = (Arc::new(handle), Busy::default());
     let addr = listener.local_addr().expect("it is bound");
-    let serving = Serving { addr, is_closing: Arc::default(), busy: Arc::downgrade(&busy) };
+    let serving = Serving {
+        addr,
+        is_closing: Arc::default(),
+        busy: Arc::downgrade(&busy),
+    };
     let result = serving.clone();
     thread::spawn(move || {
         let begin = |stream: TcpStream| {
@@ -74,7 +81,9 @@ fn converse(
     stream.set_read_timeout(Some(IDLE_TIMEOUT))?;
     loop {
         reader.fill_buf()?;
-        let Some(_busy) = first.take().or_else(|| serving.busy.upgrade()) else { return Ok(()) };
+        let Some(_busy) = first.take().or_else(|| serving.busy.upgrade()) else {
+            return Ok(());
+        };
         let head = Head::read(&mut reader)?;
         let version = &head.first_line[2];
         if head.headers.contains_key("transfer-encoding") {
@@ -95,7 +104,9 @@ fn converse(
             return Ok(());
         };
         let is_last = serving.is_closing();
-        response.headers.extend(is_last.then(|| ("Connection", "close".to_owned())));
+        response
+            .headers
+            .extend(is_last.then(|| ("Connection", "close".to_owned())));
         stream.write_all(&encode(version, &response, request.method != "HEAD"))?;
         if is_last || version == "HTTP/1.0" || head.says("connection", "close") {
             return Ok(());

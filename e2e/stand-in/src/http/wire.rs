@@ -22,7 +22,10 @@ impl Head {
         while let Some((name, value)) = next_line()?.split_once(':') {
             headers.insert(name.to_lowercase(), value.trim().to_owned());
         }
-        Ok(Self { first_line, headers })
+        Ok(Self {
+            first_line,
+            headers,
+        })
     }
 
     pub fn says(&self, header: &str, value: &str) -> bool {

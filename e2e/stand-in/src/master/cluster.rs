@@ -111,7 +111,10 @@ impl Cluster {
     }
 
     pub fn node_mut(&mut self, kind: NodeKind, addr: &str) -> Result<&mut NodeRecord, Failure> {
-        let node = self.nodes.iter_mut().find(|node| node.kind == kind && node.peer.addr == addr);
+        let node = self
+            .nodes
+            .iter_mut()
+            .find(|node| node.kind == kind && node.peer.addr == addr);
         node.ok_or(Failure::no_node(kind))
     }
 
@@ -128,11 +131,13 @@ impl Cluster {
     }
 
     pub fn remove_node(&mut self, kind: NodeKind, addr: &str) {
-        self.nodes.retain(|node| node.kind != kind || node.peer.addr != addr);
+        self.nodes
+            .retain(|node| node.kind != kind || node.peer.addr != addr);
     }
 
     pub fn partition(&self, kind: NodeKind, id: u64) -> Option<&Partition> {
-        self.partitions_of(kind).find(|partition| partition.id == id)
+        self.partitions_of(kind)
+            .find(|partition| partition.id == id)
     }
 
     pub fn edit_peers(&mut self, kind: NodeKind, id: u64, edit: impl FnOnce(&mut Vec<Peer>)) {
@@ -140,14 +145,19 @@ impl Cluster {
     }
 
     pub fn edit_partition(&mut self, kind: NodeKind, id: u64, edit: impl FnOnce(&mut Partition)) {
-        if let Some(partition) = self.partitions.iter_mut().find(|p| p.kind == kind && p.id == id) {
+        if let Some(partition) = self
+            .partitions
+            .iter_mut()
+            .find(|p| p.kind == kind && p.id == id)
+        {
             edit(partition);
             partition.epoch = next_epoch(partition.epoch);
         }
     }
 
     pub fn partitions_on(&self, kind: NodeKind, addr: &str) -> impl Iterator<Item = &Partition> {
-        self.partitions_of(kind).filter(move |partition| partition.hosts().contains(&addr))
+        self.partitions_of(kind)
+            .filter(move |partition| partition.hosts().contains(&addr))
     }
 
     pub fn replicas_wanted(&self, partition: &Partition) -> usize {
@@ -155,17 +165,28 @@ impl Cluster {
     }
 
     pub fn is_moving(&self, kind: NodeKind, partition: u64) -> bool {
-        self.moves.iter().any(|step| step.kind == kind && step.partition == partition)
+        self.moves
+            .iter()
+            .any(|step| step.kind == kind && step.partition == partition)
     }
 
     /// By disk, the partitions that a datanode holds or has not finished handing over.
     pub fn left_on_disks(&self, addr: &str) -> BTreeMap<String, BTreeSet<u64>> {
         let mut left = BTreeMap::<_, BTreeSet<_>>::new();
-        let Some(node) = self.node(NodeKind::Data, addr) else { return left };
-        let held = self.partitions_on(NodeKind::Data, addr).map(|partition| partition.id);
-        let leaving = self.moves.iter().filter(|step| step.kind == NodeKind::Data && step.source == addr);
+        let Some(node) = self.node(NodeKind::Data, addr) else {
+            return left;
+        };
+        let held = self
+            .partitions_on(NodeKind::Data, addr)
+            .map(|partition| partition.id);
+        let leaving = self
+            .moves
+            .iter()
+            .filter(|step| step.kind == NodeKind::Data && step.source == addr);
         for id in held.chain(leaving.map(|step| step.partition)) {
-            left.entry(node.disk_of(id).to_owned()).or_default().insert(id);
+            left.entry(node.disk_of(id).to_owned())
+                .or_default()
+                .insert(id);
         }
         left
     }
@@ -176,23 +197,31 @@ impl Cluster {
 
     /// Returns the node's id. A `node_set` of 0 leaves the choice to the master.
     pub fn add_node(&mut self, mut node: NodeRecord, set_capacity: usize) -> Result<u64, String> {
-        let has_ports = |peer: &Peer| !peer.raft_heartbeat.is_empty() && !peer.raft_replica.is_empty();
+        let has_ports =
+            |peer: &Peer| !peer.raft_heartbeat.is_empty() && !peer.raft_replica.is_empty();
         if let Ok(known) = self.node_mut(node.kind, &node.peer.addr) {
             known.check_return(&node)?;
             // Raft ports can be supplied late, but never changed.
             if !has_ports(&known.peer) {
-                known.peer = Peer { id: known.peer.id, ..node.peer };
+                known.peer = Peer {
+                    id: known.peer.id,
+                    ..node.peer
+                };
             }
             return Ok(known.peer.id);
         }
         if self.different_raft_ports && !has_ports(&node.peer) {
-            return Err("raftPartitionCanUseDifferentPort needs heartbeatPort and replicaPort".to_owned());
+            return Err(
+                "raftPartitionCanUseDifferentPort needs heartbeatPort and replicaPort".to_owned(),
+            );
         }
         let zone_media = self.zones.entry(node.zone.clone()).or_default();
         if node.kind == NodeKind::Data {
             if ![0, node.media_type].contains(zone_media) {
                 let new = node.media_type;
-                return Err(format!("zone mediaType not equalt old, new {new}, old {zone_media}"));
+                return Err(format!(
+                    "zone mediaType not equalt old, new {new}, old {zone_media}"
+                ));
             }
             *zone_media = node.media_type;
         }
@@ -209,13 +238,22 @@ impl Cluster {
     /// The zone's node set with the most free places, or a new one of `capacity` if all are full.
     pub fn set_with_room(&mut self, kind: NodeKind, zone: &str, capacity: usize) -> u64 {
         let sets = self.node_sets.iter().filter(|(_, set)| set.zone == zone);
-        let room = |id, set: &NodeSet| set.capacity.saturating_sub(self.nodes_in_set(kind, id).count());
+        let room = |id, set: &NodeSet| {
+            set.capacity
+                .saturating_sub(self.nodes_in_set(kind, id).count())
+        };
         match sets.map(|(&id, set)| (room(id, set), Reverse(id))).max() {
             Some((1.., Reverse(id))) => id,
             _ => {
                 let set = self.next_id();
                 self.zones.entry(zone.to_owned()).or_default();
-                self.node_sets.insert(set, NodeSet { zone: zone.to_owned(), capacity });
+                self.node_sets.insert(
+                    set,
+                    NodeSet {
+                        zone: zone.to_owned(),
+                        capacity,
+                    },
+                );
                 set
             }
         }
@@ -233,7 +271,8 @@ impl Volume {
 
     pub fn may_use(&self, node: &NodeRecord) -> bool {
         let in_zone = self.zone.is_empty() || self.zones().any(|zone| zone == node.zone);
-        in_zone && (node.kind == NodeKind::Meta || [0, node.media_type].contains(&self.storage_class))
+        in_zone
+            && (node.kind == NodeKind::Meta || [0, node.media_type].contains(&self.storage_class))
     }
 
     pub fn replicas(&self, kind: NodeKind) -> usize {
@@ -247,7 +286,10 @@ impl Volume {
 impl NodeRecord {
     /// The first disk stands in while a new replica has not been created.
     pub fn disk_of(&self, partition: u64) -> &str {
-        self.replica_disks.get(&partition).or(self.disks.first()).map_or("", String::as_str)
+        self.replica_disks
+            .get(&partition)
+            .or(self.disks.first())
+            .map_or("", String::as_str)
     }
 
     /// Whether this node may register again as `new`.

@@ -100,12 +100,19 @@ impl Consensus {
     }
 
     pub fn other_voters(&self) -> Vec<Member> {
-        self.voters.iter().filter(|voter| voter.id != self.id).cloned().collect()
+        self.voters
+            .iter()
+            .filter(|voter| voter.id != self.id)
+            .cloned()
+            .collect()
     }
 
     /// Not just after a vote, so that the chosen candidate has time to win.
     pub fn wants_an_election(&self) -> bool {
-        matches!(self.role, Role::Undecided) && self.voted_at.is_none_or(|voted| voted.elapsed() >= RAFT_TIMEOUT)
+        matches!(self.role, Role::Undecided)
+            && self
+                .voted_at
+                .is_none_or(|voted| voted.elapsed() >= RAFT_TIMEOUT)
     }
 
     pub fn term(&self) -> u64 {
@@ -146,7 +153,12 @@ impl Consensus {
             self.store.set_ballot(term, Some(self.id));
             self.role = Role::Undecided;
         }
-        VoteRequest { term, candidate: self.id, position: self.position(), trial }
+        VoteRequest {
+            term,
+            candidate: self.id,
+            position: self.position(),
+            trial,
+        }
     }
 
     pub fn on_vote_request(&mut self, request: VoteRequest) -> Answer {
@@ -179,14 +191,20 @@ impl Consensus {
         let mut cluster = Cluster::clone(&self.store.entry().cluster);
         users::ensure(&mut cluster, "root", ROOT_USER);
         // This state may come from a backup, and the nodes must still accept its members.
-        cluster.partitions.iter_mut().for_each(|partition| partition.epoch = next_epoch(partition.epoch));
+        cluster
+            .partitions
+            .iter_mut()
+            .for_each(|partition| partition.epoch = next_epoch(partition.epoch));
         // An older term's entry is safe only once an entry of this term has a majority.
         self.append(Arc::new(cluster));
     }
 
     /// For the leader only.
     pub fn append(&mut self, cluster: Arc<Cluster>) {
-        let position = Position { term: self.term(), index: self.position().index + 1 };
+        let position = Position {
+            term: self.term(),
+            index: self.position().index + 1,
+        };
         self.store.set_entry(Entry { position, cluster });
         self.commit_if_replicated();
     }
@@ -208,7 +226,10 @@ impl Consensus {
         self.observe_term(append.term);
         let current = append.term == self.term();
         if current {
-            self.role = Role::Follower { leader: append.leader, heard: Instant::now() };
+            self.role = Role::Follower {
+                leader: append.leader,
+                heard: Instant::now(),
+            };
             // A message that was overtaken must not undo a newer one.
             if let Some(entry) = append.entry.filter(|e| e.position > self.position()) {
                 self.store.set_entry(entry);
@@ -225,7 +246,10 @@ impl Consensus {
             && self.voter(answer.from).is_some()
             && let Role::Leader(lead) = &mut self.role
         {
-            let progress = Progress { position: answer.position, heard: Instant::now() };
+            let progress = Progress {
+                position: answer.position,
+                heard: Instant::now(),
+            };
             lead.followers.insert(answer.from, progress);
             self.commit_if_replicated();
         }
@@ -250,13 +274,19 @@ impl Consensus {
             change.apply_to(&mut self.voters);
             if let Role::Leader(lead) = &mut self.role {
                 lead.grace_from = Instant::now();
-                lead.followers.retain(|id, _| self.voters.iter().any(|voter| voter.id == *id));
+                lead.followers
+                    .retain(|id, _| self.voters.iter().any(|voter| voter.id == *id));
             }
         }
         self.changes_applied = changes.len();
     }
 
     fn answer(&self, granted: bool) -> Answer {
-        Answer { from: self.id, term: self.term(), position: self.position(), granted }
+        Answer {
+            from: self.id,
+            term: self.term(),
+            position: self.position(),
+            granted,
+        }
     }
 }

@@ -34,7 +34,9 @@ impl Failure {
     }
 
     pub fn no_disk_drain(addr: &str, disk: &str) -> Self {
-        Self::refused(format!("cannot found decommission task for node[{addr}] disk[{disk}], may be already offline"))
+        Self::refused(format!(
+            "cannot found decommission task for node[{addr}] disk[{disk}], may be already offline"
+        ))
     }
 
     pub fn not_replicated() -> Self {

@@ -32,17 +32,32 @@ pub fn update(raft: &Raft, request: &Request) -> Result<Value, Failure> {
     let mut grant: Grant = params::body(request)?;
     let is_known = |entry: &String| match entry.strip_prefix("perm:builtin:") {
         Some(level) => level.ends_with("ReadOnly") || level.ends_with("Writable"),
-        None => ["perm:custom:", "action:oss:", "action:posix:"].iter().any(|kind| entry.starts_with(kind)),
+        None => ["perm:custom:", "action:oss:", "action:posix:"]
+            .iter()
+            .any(|kind| entry.starts_with(kind)),
     };
     grant.policy.get_or_insert_default().retain(is_known);
     set(raft, grant)
 }
 
 pub fn remove(raft: &Raft, request: &Request) -> Result<Value, Failure> {
-    set(raft, Grant { policy: None, ..params::body(request)? })
+    set(
+        raft,
+        Grant {
+            policy: None,
+            ..params::body(request)?
+        },
+    )
 }
 
-fn set(raft: &Raft, Grant { user_id, volume, policy }: Grant) -> Result<Value, Failure> {
+fn set(
+    raft: &Raft,
+    Grant {
+        user_id,
+        volume,
+        policy,
+    }: Grant,
+) -> Result<Value, Failure> {
     raft.change(|cluster| {
         cluster.volume_mut(&volume)?;
         let user = cluster.user_mut(&user_id)?;
@@ -50,13 +65,20 @@ fn set(raft: &Raft, Grant { user_id, volume, policy }: Grant) -> Result<Value, F
             return Err((61, "user owns the volume").into());
         }
         user.policy.authorized_vols.remove(&volume);
-        user.policy.authorized_vols.extend(policy.map(|entries| (volume, entries)));
+        user.policy
+            .authorized_vols
+            .extend(policy.map(|entries| (volume, entries)));
         Ok(json!(user))
     })
 }
 
 pub fn transfer(raft: &Raft, request: &Request) -> Result<Value, Failure> {
-    let Transfer { volume, user_src, user_dst, force } = params::body(request)?;
+    let Transfer {
+        volume,
+        user_src,
+        user_dst,
+        force,
+    } = params::body(request)?;
     // A step of its own, so an unknown heir leaves the volume in nobody's list, as in CubeFS.
     raft.change(|cluster| {
         if cluster.volume_mut(&volume)?.owner != user_src && !force {

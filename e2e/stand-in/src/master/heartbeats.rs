@@ -54,7 +54,11 @@ pub fn send_while_leading(master: &Arc<Master>) {
             let id = node.peer.id;
             if master.heartbeats.unanswered.lock().unwrap().insert(id) {
                 let master = master.clone();
-                let partitions: Vec<_> = entry.cluster.partitions_on(node.kind, &node.peer.addr).cloned().collect();
+                let partitions: Vec<_> = entry
+                    .cluster
+                    .partitions_on(node.kind, &node.peer.addr)
+                    .cloned()
+                    .collect();
                 thread::spawn(move || {
                     beat(&master, &node, partitions, term);
                     master.heartbeats.unanswered.lock().unwrap().remove(&id);
@@ -65,8 +69,12 @@ pub fn send_while_leading(master: &Arc<Master>) {
 }
 
 fn beat(master: &Master, node: &NodeRecord, partitions: Vec<Partition>, term: u64) {
-    let heartbeat = Heartbeat { partitions, disabled_disks: node.drain.disabled_disks.clone() };
-    let Ok(report) = http::call::<Report>(&node.peer.addr, "/heartbeat", &heartbeat, NODE_TIMEOUT) else {
+    let heartbeat = Heartbeat {
+        partitions,
+        disabled_disks: node.drain.disabled_disks.clone(),
+    };
+    let Ok(report) = http::call::<Report>(&node.peer.addr, "/heartbeat", &heartbeat, NODE_TIMEOUT)
+    else {
         return;
     };
     // A node that still runs from before the stores were wiped may have another id.
@@ -78,7 +86,11 @@ fn beat(master: &Master, node: &NodeRecord, partitions: Vec<Partition>, term: u6
         // If this fails, the next heartbeat finds the same difference.
         let _ = master.raft.change(|cluster| {
             if moved {
-                let set = cluster.set_with_room(node.kind, &report.zone, master.settings.node_set_capacity);
+                let set = cluster.set_with_room(
+                    node.kind,
+                    &report.zone,
+                    master.settings.node_set_capacity,
+                );
                 let record = cluster.node_mut(node.kind, &node.peer.addr)?;
                 (record.zone, record.node_set) = (report.zone.clone(), set);
             }
@@ -86,7 +98,12 @@ fn beat(master: &Master, node: &NodeRecord, partitions: Vec<Partition>, term: u6
             Ok(())
         });
     }
-    let contact = Contact { term, heard: Instant::now(), report_time: SystemTime::now(), report: Arc::new(report) };
+    let contact = Contact {
+        term,
+        heard: Instant::now(),
+        report_time: SystemTime::now(),
+        report: Arc::new(report),
+    };
     let mut contacts = master.heartbeats.contacts.lock().unwrap();
     contacts.insert(node.peer.id, contact);
 }

@@ -17,12 +17,16 @@ pub fn of_datanode(cluster: &Cluster, zone: &str, claimed: u64) -> Result<u64, S
     }
     match (claimed, cluster.legacy_media_type) {
         (valid @ (1 | 2), _) | (_, valid @ (1 | 2)) => Ok(valid),
-        _ => Err(format!("invalid mediaType({claimed}), and cluster LegacyDataMediaType not set")),
+        _ => Err(format!(
+            "invalid mediaType({claimed}), and cluster LegacyDataMediaType not set"
+        )),
     }
 }
 
 pub fn upgrade_settings(cluster: &Cluster) -> Value {
-    let labelled = cluster.nodes_of(NodeKind::Data).all(|node| node.media_type != 0);
+    let labelled = cluster
+        .nodes_of(NodeKind::Data)
+        .all(|node| node.media_type != 0);
     // The misspelling is CubeFS's.
     json!({
         "LegacyDataMediaType": cluster.legacy_media_type,
@@ -43,14 +47,25 @@ pub fn label_cluster(master: &Master, request: &Request) -> Result<Value, Failur
         if !matches!(wanted, 1 | 2) {
             return refuse(format!("mediaType {wanted} is not valid"));
         } else if wanted != configured {
-            return refuse(format!("mediaType should equal to cfg media type, req {wanted}, cfg {configured}"));
+            return refuse(format!(
+                "mediaType should equal to cfg media type, req {wanted}, cfg {configured}"
+            ));
         } else if ![0, wanted].contains(&stored) {
-            return refuse(format!("mediaType cannot change, old {stored}, new {wanted}"));
+            return refuse(format!(
+                "mediaType cannot change, old {stored}, new {wanted}"
+            ));
         }
         cluster.legacy_media_type = wanted;
-        let datanodes = cluster.nodes.iter_mut().filter(|node| node.kind == NodeKind::Data);
-        let labels = datanodes.map(|node| &mut node.media_type).chain(cluster.zones.values_mut());
-        labels.filter(|label| **label == 0).for_each(|label| *label = wanted);
+        let datanodes = cluster
+            .nodes
+            .iter_mut()
+            .filter(|node| node.kind == NodeKind::Data);
+        let labels = datanodes
+            .map(|node| &mut node.media_type)
+            .chain(cluster.zones.values_mut());
+        labels
+            .filter(|label| **label == 0)
+            .for_each(|label| *label = wanted);
         Ok(format!("set nodeinfo params map[dataMediaType:{wanted}] successfully").into())
     })
 }

@@ -27,7 +27,10 @@ impl MemberChange {
 /// Like CubeFS, it does not check that the new member runs, so a call can cost the majority.
 pub fn add(master: &Master, request: &Request) -> Result<Value, Failure> {
     let member = member(request)?;
-    let done = format!("add  raft node id :{}, addr:{} successfully \n", member.id, member.addr);
+    let done = format!(
+        "add  raft node id :{}, addr:{} successfully \n",
+        member.id, member.addr
+    );
     commit(master, MemberChange::Add(member)).map(|()| done.into())
 }
 
@@ -40,7 +43,10 @@ pub fn remove(master: &Master, request: &Request) -> Result<Value, Failure> {
 
 fn member(request: &Request) -> Result<Member, Failure> {
     let addr = Some(request.param("addr")).filter(|addr| addr.contains(':'));
-    Ok(Member { id: params::required(request, "id")?, addr: addr.ok_or(Failure::bad_parameter("addr"))? })
+    Ok(Member {
+        id: params::required(request, "id")?,
+        addr: addr.ok_or(Failure::bad_parameter("addr"))?,
+    })
 }
 
 fn commit(master: &Master, change: MemberChange) -> Result<(), Failure> {

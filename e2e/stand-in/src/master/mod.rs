@@ -52,14 +52,25 @@ struct Master {
 impl Master {
     /// `None` unless this master leads.
     fn view(&self) -> Option<View<'_>> {
-        let Leader::Me(committed) = self.raft.leader() else { return None };
+        let Leader::Me(committed) = self.raft.leader() else {
+            return None;
+        };
         Some(self.view_of(committed))
     }
 
     fn view_of(&self, Entry { position, cluster }: Entry) -> View<'_> {
         let term = position.term;
-        let (contacts, disabled_zones) = (self.heartbeats.contacts_in(term), self.disabled_zones.in_term(term));
-        View { settings: &self.settings, term, cluster, contacts, disabled_zones }
+        let (contacts, disabled_zones) = (
+            self.heartbeats.contacts_in(term),
+            self.disabled_zones.in_term(term),
+        );
+        View {
+            settings: &self.settings,
+            term,
+            cluster,
+            contacts,
+            disabled_zones,
+        }
     }
 }
 

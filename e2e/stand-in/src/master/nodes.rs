@@ -18,14 +18,20 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
     }
     let refusal = |cause: String| match kind {
         NodeKind::Meta => Failure::internal(cause),
-        NodeKind::Data => {
-            Failure::internal(format!("add datanode failed, err {cause}, hint DataNode mediaType not match"))
-        }
+        NodeKind::Data => Failure::internal(format!(
+            "add datanode failed, err {cause}, hint DataNode mediaType not match"
+        )),
     };
-    let (raft_heartbeat, raft_replica) = (request.param("heartbeatPort"), request.param("replicaPort"));
+    let (raft_heartbeat, raft_replica) =
+        (request.param("heartbeatPort"), request.param("replicaPort"));
     let mut node = NodeRecord {
         kind,
-        peer: Peer { id: 0, addr, raft_heartbeat, raft_replica },
+        peer: Peer {
+            id: 0,
+            addr,
+            raft_heartbeat,
+            raft_replica,
+        },
         zone: params::zone(request),
         node_set: params::optional(request, "id")?.unwrap_or(0),
         media_type: 0,
@@ -38,7 +44,8 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
     master.raft.change(|cluster| {
         cluster.different_raft_ports |= master.settings.different_raft_ports;
         if kind == NodeKind::Data {
-            node.media_type = media::of_datanode(cluster, &node.zone, claimed_media).map_err(refusal)?;
+            node.media_type =
+                media::of_datanode(cluster, &node.zone, claimed_media).map_err(refusal)?;
         }
         let id = cluster.add_node(node, master.settings.node_set_capacity);
         id.map(Value::from).map_err(refusal)
@@ -48,7 +55,11 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
 pub fn add_lcnode(master: &Master, request: &Request) -> Result<Value, Failure> {
     let addr = params::required::<SocketAddrV4>(request, "addr")?.to_string();
     master.raft.change(|cluster| {
-        let id = cluster.lcnodes.get(&addr).copied().unwrap_or_else(|| cluster.next_id());
+        let id = cluster
+            .lcnodes
+            .get(&addr)
+            .copied()
+            .unwrap_or_else(|| cluster.next_id());
         cluster.lcnodes.insert(addr, id);
         Ok(id.into())
     })

@@ -40,11 +40,15 @@ pub fn volume_name(request: &Request) -> Result<String, Failure> {
         && name.starts_with(plain)
         && name.ends_with(plain)
         && name.chars().all(|c| plain(c) || "_.-".contains(c));
-    is_legal.then_some(name).ok_or(Failure::refused("name can only be number and letters"))
+    is_legal
+        .then_some(name)
+        .ok_or(Failure::refused("name can only be number and letters"))
 }
 
 pub fn zone(request: &Request) -> String {
-    Some(request.param("zoneName")).filter(|zone| !zone.is_empty()).unwrap_or("default".to_owned())
+    Some(request.param("zoneName"))
+        .filter(|zone| !zone.is_empty())
+        .unwrap_or("default".to_owned())
 }
 
 pub fn node_type(request: &Request) -> Result<NodeKind, Failure> {

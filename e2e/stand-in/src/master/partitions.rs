@@ -30,22 +30,38 @@ pub fn create(raft: &Raft, view: &View, request: &Request) -> Result<Value, Fail
     }
     let name = params::volume_name(request)?;
     let find = |cluster: &Cluster| {
-        cluster.volumes.get(&name).filter(|volume| volume.deletion.is_none()).cloned().ok_or(Failure::no_volume())
+        cluster
+            .volumes
+            .get(&name)
+            .filter(|volume| volume.deletion.is_none())
+            .cloned()
+            .ok_or(Failure::no_volume())
     };
     let planned = raft.change(|cluster| {
         let volume = find(cluster)?;
         let planned = (0..count).map(|_| plan(view, cluster, &name, &volume, NodeKind::Data));
-        planned.collect::<Result<Vec<_>, _>>().map_err(Failure::internal)
+        planned
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Failure::internal)
     })?;
     let mut built = Vec::new();
-    let outcome = planned.into_iter().try_for_each(|partition| build(view, partition).map(|one| built.push(one)));
+    let outcome = planned
+        .into_iter()
+        .try_for_each(|partition| build(view, partition).map(|one| built.push(one)));
     let now = raft.change(|cluster| {
         find(cluster)?;
         built.iter().try_for_each(|one| one.record(cluster))?;
-        Ok(cluster.partitions_of(NodeKind::Data).filter(|partition| partition.volume == name).count())
+        Ok(cluster
+            .partitions_of(NodeKind::Data)
+            .filter(|partition| partition.volume == name)
+            .count())
     })?;
     outcome.map_err(Failure::internal)?;
-    Ok(format!("vol[{name}] has {} data partitions previously and {now} data partitions now", now - count).into())
+    Ok(format!(
+        "vol[{name}] has {} data partitions previously and {now} data partitions now",
+        now - count
+    )
+    .into())
 }
 
 /// Takes an id. Commit it before building, so that a failure on a node can never lead to its reuse.
@@ -58,29 +74,51 @@ pub fn plan(
 ) -> Result<Partition, String> {
     let id = cluster.next_partition_id(kind);
     let peers = placement::choose(view, volume, kind, id as usize)?;
-    Ok(Partition { kind, id, volume: name.to_owned(), peers, elected: 0, epoch: next_epoch(0) })
+    Ok(Partition {
+        kind,
+        id,
+        volume: name.to_owned(),
+        peers,
+        elected: 0,
+        epoch: next_epoch(0),
+    })
 }
 
 /// On all its nodes, or on none.
 pub fn build(view: &View, partition: Partition) -> Result<Built, String> {
     let create = |peer: &Peer| {
         let node = view.cluster.node(partition.kind, &peer.addr);
-        let disabled_disks = node.map(|node| node.drain.disabled_disks.clone()).unwrap_or_default();
-        let order = NewReplica { partition: partition.clone(), disabled_disks };
+        let disabled_disks = node
+            .map(|node| node.drain.disabled_disks.clone())
+            .unwrap_or_default();
+        let order = NewReplica {
+            partition: partition.clone(),
+            disabled_disks,
+        };
         http::call::<String>(&peer.addr, "/createPartition", &order, SLOW_CALL)
     };
-    let disks: Result<_, _> = parallel::map(&partition.peers, create).into_iter().collect();
+    let disks: Result<_, _> = parallel::map(&partition.peers, create)
+        .into_iter()
+        .collect();
     if disks.is_err() {
-        parallel::map(&partition.peers, |peer| moves::drop_replica(&peer.addr, partition.id));
+        parallel::map(&partition.peers, |peer| {
+            moves::drop_replica(&peer.addr, partition.id)
+        });
     }
-    Ok(Built { disks: disks?, partition })
+    Ok(Built {
+        disks: disks?,
+        partition,
+    })
 }
 
 impl Built {
     pub fn record(&self, cluster: &mut Cluster) -> Result<(), Failure> {
         let Self { partition, disks } = self;
         for (peer, disk) in partition.peers.iter().zip(disks) {
-            cluster.node_mut(partition.kind, &peer.addr)?.replica_disks.insert(partition.id, disk.clone());
+            cluster
+                .node_mut(partition.kind, &peer.addr)?
+                .replica_disks
+                .insert(partition.id, disk.clone());
         }
         cluster.partitions.push(partition.clone());
         Ok(())
@@ -88,9 +126,20 @@ impl Built {
 }
 
 /// The nodes hear of it with their next heartbeat, so the caller must check, as with CubeFS.
-pub fn change_leader(raft: &Raft, view: &View, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
-    let (id, addr): (u64, String) = (params::required(request, "id")?, params::required(request, "addr")?);
-    let partition = view.cluster.partition(kind, id).ok_or(Failure::no_partition(kind))?;
+pub fn change_leader(
+    raft: &Raft,
+    view: &View,
+    kind: NodeKind,
+    request: &Request,
+) -> Result<Value, Failure> {
+    let (id, addr): (u64, String) = (
+        params::required(request, "id")?,
+        params::required(request, "addr")?,
+    );
+    let partition = view
+        .cluster
+        .partition(kind, id)
+        .ok_or(Failure::no_partition(kind))?;
     let heir = partition.peers.iter().find(|peer| peer.addr == addr);
     let heir = heir.ok_or(Failure::refused(format!("host not found[{addr}]")))?;
     http::call::<Report>(&addr, "/report", &(), SLOW_CALL).map_err(Failure::refused)?;

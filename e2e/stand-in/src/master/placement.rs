@@ -8,7 +8,12 @@ use crate::protocol::{NodeKind, Peer, ip_of};
 
 /// Picks writable nodes, inside one node set unless the volume crosses zones.
 /// Successive values of `turn` spread partitions over sets and nodes.
-pub fn choose(view: &View, volume: &Volume, kind: NodeKind, turn: usize) -> Result<Vec<Peer>, String> {
+pub fn choose(
+    view: &View,
+    volume: &Volume,
+    kind: NodeKind,
+    turn: usize,
+) -> Result<Vec<Peer>, String> {
     let replicas = volume.replicas(kind);
     let mut sets = BTreeMap::<u64, Vec<&Peer>>::new();
     for node in view.cluster.nodes_of(kind) {
@@ -27,7 +32,11 @@ pub fn choose(view: &View, volume: &Volume, kind: NodeKind, turn: usize) -> Resu
     }
     let (pool, round) = (&pools[turn % pools.len()], turn / pools.len());
     // Each partition begins where the last one ended, as CubeFS's carry weights have it with equal nodes.
-    let chosen = pool.iter().cycle().skip(round * replicas % pool.len()).take(replicas);
+    let chosen = pool
+        .iter()
+        .cycle()
+        .skip(round * replicas % pool.len())
+        .take(replicas);
     let mut peers: Vec<Peer> = chosen.map(|&peer| peer.clone()).collect();
     // The first one leads.
     peers.rotate_left(round % replicas);

@@ -74,7 +74,10 @@ impl Raft {
     }
 
     /// Returns once a majority has the edited state. An edit that fails changes nothing.
-    pub fn change<T>(&self, edit: impl FnOnce(&mut Cluster) -> Result<T, Failure>) -> Result<T, Failure> {
+    pub fn change<T>(
+        &self,
+        edit: impl FnOnce(&mut Cluster) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         let _turn = self.one_change.lock().unwrap();
         let mut consensus = self.lock();
         if !matches!(consensus.role, Role::Leader(_)) {
@@ -169,7 +172,13 @@ impl Raft {
 
     fn ask(&self, member: &Member, path: &str, message: &impl Serialize) -> Option<Answer> {
         let addr = format!("{}:{}", ip_of(&member.addr), self.port);
-        http::call(&addr, &format!("{path}?to={}", member.id), message, QUICK_CALL).ok()
+        http::call(
+            &addr,
+            &format!("{path}?to={}", member.id),
+            message,
+            QUICK_CALL,
+        )
+        .ok()
     }
 
     fn campaign_when_leaderless(&self) {
@@ -219,9 +228,14 @@ impl Raft {
         while !self.is_stopped() {
             let (append, sent) = {
                 let consensus = self.lock();
-                (consensus.voter(id).cloned().zip(consensus.append_for(id)), consensus.position())
+                (
+                    consensus.voter(id).cloned().zip(consensus.append_for(id)),
+                    consensus.position(),
+                )
             };
-            if let Some(answer) = append.and_then(|(follower, append)| self.ask(&follower, "/append", &append)) {
+            if let Some(answer) =
+                append.and_then(|(follower, append)| self.ask(&follower, "/append", &append))
+            {
                 self.lock().on_append_answer(answer);
                 self.progressed.notify_all();
             }

@@ -16,12 +16,20 @@ use crate::timing::{META_DELETE_PAUSE, SLOW_CALL};
 
 /// Whether an add would put two replicas on one machine against the settings. A listed node counts twice.
 pub fn crowds_a_host(view: &View, kind: NodeKind, request: &Request) -> bool {
-    let Ok((id, addr)) = id_and_addr(request) else { return false };
+    let Ok((id, addr)) = id_and_addr(request) else {
+        return false;
+    };
     let crowded = |partition: &Partition| {
-        let ips: BTreeSet<_> = partition.hosts().into_iter().chain([addr.as_str()]).map(ip_of).collect();
+        let ips: BTreeSet<_> = partition
+            .hosts()
+            .into_iter()
+            .chain([addr.as_str()])
+            .map(ip_of)
+            .collect();
         ips.len() <= partition.peers.len()
     };
-    !view.settings.replicas_may_share_a_host && view.cluster.partition(kind, id).is_some_and(crowded)
+    !view.settings.replicas_may_share_a_host
+        && view.cluster.partition(kind, id).is_some_and(crowded)
 }
 
 /// A datanode that is listed already is no error: it gets the partition if it lacks it.
@@ -32,9 +40,13 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
     if kind == Data && node.is_none() {
         return Err(Failure::no_node(kind));
     }
-    let partition = cluster.partition(kind, id).ok_or(Failure::no_partition(kind))?;
+    let partition = cluster
+        .partition(kind, id)
+        .ok_or(Failure::no_partition(kind))?;
     if crowds_a_host(&view, kind, request) {
-        return Err(Failure::refused("Don't allow multiple replicas on same machine while create dp/mp"));
+        return Err(Failure::refused(
+            "Don't allow multiple replicas on same machine while create dp/mp",
+        ));
     }
     let node = node.ok_or_else(|| unknown(&addr))?;
     let listed = partition.hosts().contains(&addr.as_str());
@@ -43,14 +55,18 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
         Data if cluster.is_moving(kind, id) || cluster.locked.contains(&id) => {
             Some("set RestoreReplicaMetaForbidden failed")
         }
-        Data if ![0, node.media_type].contains(&class) => Some("target datanode mediaType not match"),
+        Data if ![0, node.media_type].contains(&class) => {
+            Some("target datanode mediaType not match")
+        }
         Data if node.read_only => Some("new datanode is not writable"),
         Meta if listed => Some("hosts has contains host"),
         _ if !listed && view.leader_of(partition).is_none() => Some("no leader"),
         _ => None,
     };
     if let Some(problem) = problem {
-        return Err(Failure::internal(format!("partition[{id}] host[{addr}]: {problem}")));
+        return Err(Failure::internal(format!(
+            "partition[{id}] host[{addr}]: {problem}"
+        )));
     }
     let step = Move::onto(kind, id, &addr);
     master.raft.change(|cluster| {
@@ -62,7 +78,9 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
         master.raft.change(|cluster| {
             cluster.moves.retain(|other| *other != step);
             cluster.locked.extend((kind == Data).then_some(id));
-            cluster.edit_peers(kind, id, |peers| peers.retain(|peer| kind == Meta || peer.addr != addr));
+            cluster.edit_peers(kind, id, |peers| {
+                peers.retain(|peer| kind == Meta || peer.addr != addr)
+            });
             Ok(())
         })?;
         return Err(failure);
@@ -74,7 +92,9 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
 pub fn unlock(master: &Master, request: &Request) -> Result<Value, Failure> {
     let id: u64 = params::required(request, "id")?;
     master.raft.change(|cluster| {
-        cluster.partition(Data, id).ok_or(Failure::no_partition(Data))?;
+        cluster
+            .partition(Data, id)
+            .ok_or(Failure::no_partition(Data))?;
         cluster.locked.remove(&id);
         Ok(())
     })?;
@@ -85,19 +105,31 @@ pub fn unlock(master: &Master, request: &Request) -> Result<Value, Failure> {
 pub fn delete(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, Failure> {
     let (id, addr) = id_and_addr(request)?;
     let view = master.view().ok_or(Failure::not_replicated())?;
-    let partition = view.cluster.partition(kind, id).ok_or(Failure::no_partition(kind))?;
+    let partition = view
+        .cluster
+        .partition(kind, id)
+        .ok_or(Failure::no_partition(kind))?;
     let needs_leader = kind == Meta || params::switch(request, "raftForceDel")? != Some(true);
     let force = params::switch(request, "force");
     match kind {
-        Data => check_data(&view, partition, &addr, force? == Some(true) || !needs_leader)?,
+        Data => check_data(
+            &view,
+            partition,
+            &addr,
+            force? == Some(true) || !needs_leader,
+        )?,
         Meta => check_meta(&view, partition, &addr, matches!(force, Ok(Some(true))))?,
     }
-    view.cluster.node(kind, &addr).ok_or_else(|| unknown(&addr))?;
+    view.cluster
+        .node(kind, &addr)
+        .ok_or_else(|| unknown(&addr))?;
     if needs_leader && view.leader_of(partition).is_none() {
         return Err((33, "no leader").into());
     }
     master.raft.change(|cluster| {
-        cluster.moves.retain(|step| (step.kind, step.partition, &step.target) != (kind, id, &addr));
+        cluster
+            .moves
+            .retain(|step| (step.kind, step.partition, &step.target) != (kind, id, &addr));
         cluster.edit_peers(kind, id, |peers| peers.retain(|peer| peer.addr != addr));
         if kind == Meta {
             cluster.meta_replica_deletions.insert(id, SystemTime::now());
@@ -111,31 +143,57 @@ pub fn delete(master: &Master, kind: NodeKind, request: &Request) -> Result<Valu
 /// Only a lost disk on which no replica is listed any more.
 pub fn reload_disk(view: &View, request: &Request) -> Result<Value, Failure> {
     let (addr, disk) = (request.param("addr"), request.param("disk"));
-    let node = view.cluster.node(Data, &addr).ok_or(Failure::no_node(Data))?;
-    let is_listed = |id: u64| view.cluster.partition(Data, id).is_some_and(|it| it.hosts().contains(&addr.as_str()));
-    if node.replica_disks.iter().any(|(id, path)| *path == disk && is_listed(*id)) {
-        return Err(Failure::internal(format!("disk {disk} still has partitions not decommission")));
+    let node = view
+        .cluster
+        .node(Data, &addr)
+        .ok_or(Failure::no_node(Data))?;
+    let is_listed = |id: u64| {
+        view.cluster
+            .partition(Data, id)
+            .is_some_and(|it| it.hosts().contains(&addr.as_str()))
+    };
+    if node
+        .replica_disks
+        .iter()
+        .any(|(id, path)| *path == disk && is_listed(*id))
+    {
+        return Err(Failure::internal(format!(
+            "disk {disk} still has partitions not decommission"
+        )));
     }
     http::call::<()>(&addr, "/reloadDisk", &disk, SLOW_CALL).map_err(Failure::internal)?;
     Ok(format!("reload disk[{addr}_{disk}] success").into())
 }
 
 fn check_data(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {
-    let (id, wanted, live) = (partition.id, view.cluster.replicas_wanted(partition), live_hosts(view, partition));
+    let (id, wanted, live) = (
+        partition.id,
+        view.cluster.replicas_wanted(partition),
+        live_hosts(view, partition),
+    );
     if !force {
         check_complete(partition, addr, wanted)?;
-        if live.is_empty() || wanted >= 3 && live.iter().filter(|host| **host != addr).count() <= wanted / 2 {
-            return Err(Failure::internal(format!("partitionID:{id} err:cannot take the data replica offline")));
+        if live.is_empty()
+            || wanted >= 3 && live.iter().filter(|host| **host != addr).count() <= wanted / 2
+        {
+            return Err(Failure::internal(format!(
+                "partitionID:{id} err:cannot take the data replica offline"
+            )));
         }
     }
     if partition.hosts() == [addr] || live == [addr] {
-        return Err(Failure::internal(format!("partition {id} only has one normal host, {addr}")));
+        return Err(Failure::internal(format!(
+            "partition {id} only has one normal host, {addr}"
+        )));
     }
     Ok(())
 }
 
 fn check_meta(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {
-    let (wanted, live) = (view.cluster.replicas_wanted(partition), live_hosts(view, partition));
+    let (wanted, live) = (
+        view.cluster.replicas_wanted(partition),
+        live_hosts(view, partition),
+    );
     let last = view.cluster.meta_replica_deletions.get(&partition.id);
     if last.is_some_and(|time| time.elapsed().unwrap_or_default() < META_DELETE_PAUSE) {
         Err(Failure::internal(
@@ -144,7 +202,9 @@ fn check_meta(view: &View, partition: &Partition, addr: &str, force: bool) -> Re
     } else if live.len() <= wanted / 2 {
         Err((32, "no enough replicas").into())
     } else if live.len() == wanted / 2 + 1 && live.contains(&addr) {
-        Err(Failure::internal(format!("live replicas num will be less than majority after offline nodeAddr: {addr}")))
+        Err(Failure::internal(format!(
+            "live replicas num will be less than majority after offline nodeAddr: {addr}"
+        )))
     } else if force {
         Ok(())
     } else {
@@ -154,17 +214,27 @@ fn check_meta(view: &View, partition: &Partition, addr: &str, force: bool) -> Re
 
 fn check_complete(partition: &Partition, addr: &str, wanted: usize) -> Result<(), Failure> {
     let short = partition.peers.len() < wanted && partition.hosts().contains(&addr);
-    if short { Err((22, "there is a missing replica").into()) } else { Ok(()) }
+    if short {
+        Err((22, "there is a missing replica").into())
+    } else {
+        Ok(())
+    }
 }
 
 /// One under repair counts.
 fn live_hosts<'a>(view: &View, partition: &'a Partition) -> Vec<&'a str> {
-    let live = partition.peers.iter().filter(|peer| view.runs_replica(peer, partition.id));
+    let live = partition
+        .peers
+        .iter()
+        .filter(|peer| view.runs_replica(peer, partition.id));
     live.map(|peer| peer.addr.as_str()).collect()
 }
 
 fn id_and_addr(request: &Request) -> Result<(u64, String), Failure> {
-    Ok((params::required(request, "id")?, params::required(request, "addr")?))
+    Ok((
+        params::required(request, "id")?,
+        params::required(request, "addr")?,
+    ))
 }
 
 fn unknown(addr: &str) -> Failure {

@@ -23,7 +23,10 @@ pub fn null_if_empty<T: Serialize>(items: impl IntoIterator<Item = T>) -> Value 
 
 /// As in `2006-01-02 15:04:05`.
 pub fn plain_time(time: SystemTime) -> String {
-    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+    humantime::format_rfc3339_seconds(time)
+        .to_string()
+        .replace('T', " ")
+        .replace('Z', "")
 }
 
 pub fn cluster(view: &View) -> Value {
@@ -64,8 +67,8 @@ fn summaries<'a>(view: &View, nodes: impl Iterator<Item = &'a NodeRecord>) -> Ve
 
 pub fn topology(view: &View) -> Value {
     let node_set = |set: u64| {
-        let [meta, data] =
-            [NodeKind::Meta, NodeKind::Data].map(|kind| summaries(view, view.cluster.nodes_in_set(kind, set)));
+        let [meta, data] = [NodeKind::Meta, NodeKind::Data]
+            .map(|kind| summaries(view, view.cluster.nodes_in_set(kind, set)));
         json!({
             "MetaNodeLen": meta.len(), "DataNodeLen": data.len(),
             "MetaNodes": meta, "DataNodes": data,
@@ -84,8 +87,9 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
     let node = (view.cluster.node(kind, addr)).ok_or(Failure::no_node(kind))?;
     let contact = view.contacts.get(&node.peer.id);
     let report = contact.map(|c| c.report.clone()).unwrap_or_default();
-    let report_time =
-        contact.map_or(NEVER.to_owned(), |contact| humantime::format_rfc3339_nanos(contact.report_time).to_string());
+    let report_time = contact.map_or(NEVER.to_owned(), |contact| {
+        humantime::format_rfc3339_nanos(contact.report_time).to_string()
+    });
     let partitions: Vec<_> = view.cluster.partitions_on(kind, addr).collect();
     let replica_report = |replica: &ReplicaReport| {
         let partition = partitions.iter().find(|p| p.id == replica.partition)?;
@@ -96,8 +100,9 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
         }))
     };
     // A member whose replica has not been made yet lies on no disk.
-    let placements =
-        partitions.iter().filter_map(|p| Some(json!({"PartitionId": p.id, "Disk": node.replica_disks.get(&p.id)?})));
+    let placements = partitions
+        .iter()
+        .filter_map(|p| Some(json!({"PartitionId": p.id, "Disk": node.replica_disks.get(&p.id)?})));
     let space = report.space;
     let usage = space.used as f64 / space.total.max(1) as f64;
     let mut reply = match kind {
@@ -129,7 +134,10 @@ pub fn node(view: &View, kind: NodeKind, addr: &str) -> Result<Value, Failure> {
         ("ReportTime", json!(report_time)),
         ("TotalWeight", json!(space.total)),
         ("UsedWeight", json!(space.used)),
-        (kind.partitions_key(), partitions.iter().map(|p| p.id).collect()),
+        (
+            kind.partitions_key(),
+            partitions.iter().map(|p| p.id).collect(),
+        ),
     ];
     for (key, value) in common {
         reply[key] = value;
@@ -146,7 +154,8 @@ pub fn diagnosis(view: &View, kind: NodeKind) -> Value {
     };
     let leaderless = ids_where(&|partition| view.leader_of(partition).is_none());
     let lacking = ids_where(&|partition| view.lacks_a_replica(partition));
-    let excess = ids_where(&|partition| partition.peers.len() > view.cluster.replicas_wanted(partition));
+    let excess =
+        ids_where(&|partition| partition.peers.len() > view.cluster.replicas_wanted(partition));
     match kind {
         NodeKind::Meta => json!({
             "InactiveMetaNodes": inactive, "CorruptMetaPartitionIDs": leaderless,
@@ -173,7 +182,11 @@ fn volume_partitions<'a>(view: &'a View, kind: NodeKind, name: &str) -> Vec<&'a 
 }
 
 fn storage_class(view: &View, volume: &Volume) -> u64 {
-    if volume.storage_class == 0 { view.cluster.legacy_media_type } else { volume.storage_class }
+    if volume.storage_class == 0 {
+        view.cluster.legacy_media_type
+    } else {
+        volume.storage_class
+    }
 }
 
 pub fn volume(view: &View, name: &str) -> Result<Value, Failure> {
@@ -225,9 +238,13 @@ pub fn client_partitions(view: &View, kind: NodeKind, name: &str) -> Result<Valu
         }
         reply
     };
-    let partitions = volume_partitions(view, kind, name).into_iter().map(describe);
+    let partitions = volume_partitions(view, kind, name)
+        .into_iter()
+        .map(describe);
     Ok(match kind {
         NodeKind::Meta => partitions.collect(),
-        NodeKind::Data => json!({"DataPartitions": Value::from_iter(partitions), "VolReadOnly": volume.is_forbidden()}),
+        NodeKind::Data => {
+            json!({"DataPartitions": Value::from_iter(partitions), "VolReadOnly": volume.is_forbidden()})
+        }
     })
 }

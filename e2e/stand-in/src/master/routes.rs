@@ -7,8 +7,8 @@ use super::failure::Failure;
 use super::raft::Leader;
 use super::view::View;
 use super::{
-    Master, grants, media, membership, node_sets, nodes, params, partitions, replicas, replies, users, volume_changes,
-    volume_deletion, volumes, zones,
+    Master, grants, media, membership, node_sets, nodes, params, partitions, replicas, replies,
+    users, volume_changes, volume_deletion, volumes, zones,
 };
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind::{Data, Meta};
@@ -29,16 +29,27 @@ pub fn respond(master: &Master, request: &Request) -> Response {
             let sent = " changeMasterLeader. command success send to dest host but need check. ";
             reply(Ok(sent.into()))
         }
-        ("/user/create", _) if request.method != "POST" => Response::new(405, "text/plain", Vec::new()),
-        ("/user/info" | "/user/akInfo", _) if request.method != "GET" => Response::new(405, "text/plain", Vec::new()),
+        ("/user/create", _) if request.method != "POST" => {
+            Response::new(405, "text/plain", Vec::new())
+        }
+        ("/user/info" | "/user/akInfo", _) if request.method != "GET" => {
+            Response::new(405, "text/plain", Vec::new())
+        }
         (_, Leader::None) => Response::text(400, "no leader"),
         (_, Leader::Loading) => Response::text(400, settings.addr_of(settings.id).unwrap_or("")),
         (_, Leader::Other(addr)) => {
-            let Request { method, target, body, .. } = request;
+            let Request {
+                method,
+                target,
+                body,
+                ..
+            } = request;
             http::send(&addr, method, target, body, SLOW_CALL)
                 .unwrap_or_else(|_| Response::new(502, "text/plain", Vec::new()))
         }
-        (_, Leader::Me(committed)) => respond_as_leader(master, &master.view_of(committed), request),
+        (_, Leader::Me(committed)) => {
+            respond_as_leader(master, &master.view_of(committed), request)
+        }
     }
 }
 
@@ -62,12 +73,18 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         "/dataNode/get" => replies::node(view, Data, &param("addr")),
         "/metaPartition/diagnose" => Ok(replies::diagnosis(view, Meta)),
         "/dataPartition/diagnose" => Ok(replies::diagnosis(view, Data)),
-        "/metaPartition/changeleader" => partitions::change_leader(&master.raft, view, Meta, request),
-        "/dataPartition/changeleader" => partitions::change_leader(&master.raft, view, Data, request),
+        "/metaPartition/changeleader" => {
+            partitions::change_leader(&master.raft, view, Meta, request)
+        }
+        "/dataPartition/changeleader" => {
+            partitions::change_leader(&master.raft, view, Data, request)
+        }
         "/dataPartition/resetDecommissionStatus" => in_turn(&replicas::unlock),
         "/dataPartition/create" => partitions::create(&master.raft, view, request),
         "/admin/createVol" => volumes::create(&master.raft, view, request),
-        "/admin/getVol" => params::volume_name(request).and_then(|name| replies::volume(view, &name)),
+        "/admin/getVol" => {
+            params::volume_name(request).and_then(|name| replies::volume(view, &name))
+        }
         "/vol/expand" => volume_changes::expand(master, request),
         "/vol/shrink" => volume_changes::shrink(master, request),
         "/vol/update" => volume_changes::update(master, request),
@@ -112,9 +129,15 @@ fn respond_as_leader(master: &Master, view: &View, request: &Request) -> Respons
         }
         "/dataReplica/add" => in_turn(&|master, request| replicas::add(master, Data, request)),
         "/metaReplica/add" => in_turn(&|master, request| replicas::add(master, Meta, request)),
-        "/dataReplica/delete" => in_turn(&|master, request| replicas::delete(master, Data, request)),
-        "/metaReplica/delete" => in_turn(&|master, request| replicas::delete(master, Meta, request)),
-        "/metaNode/decommission" => in_turn(&|master, request| metanode::decommission(master, view, request)),
+        "/dataReplica/delete" => {
+            in_turn(&|master, request| replicas::delete(master, Data, request))
+        }
+        "/metaReplica/delete" => {
+            in_turn(&|master, request| replicas::delete(master, Meta, request))
+        }
+        "/metaNode/decommission" => {
+            in_turn(&|master, request| metanode::decommission(master, view, request))
+        }
         _ => return Response::not_found(),
     })
 }

@@ -40,7 +40,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(config: &Config) -> Result<Self, String> {
-        let port = |key, default| Some(config.integer(key)).filter(|&p| p > 1024).unwrap_or(default);
+        let port = |key, default| {
+            Some(config.integer(key))
+                .filter(|&p| p > 1024)
+                .unwrap_or(default)
+        };
         let capacity = config.quoted_number("nodeSetCap")?;
         let reserved = config.quoted_number("metaNodeReservedMem")?;
         let members = config.required("peers")?.split(',').map(member);
@@ -80,5 +84,8 @@ fn member(entry: &str) -> Result<Member, String> {
         std::process::exit(2)
     };
     let bad = |_| format!("bad peers config: {entry:?}");
-    Ok(Member { id: id.parse().map_err(bad)?, addr: format!("{ip}:{}", port.parse::<u16>().map_err(bad)?) })
+    Ok(Member {
+        id: id.parse().map_err(bad)?,
+        addr: format!("{ip}:{}", port.parse::<u16>().map_err(bad)?),
+    })
 }

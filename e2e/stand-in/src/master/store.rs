@@ -52,7 +52,12 @@ impl Store {
         let mut ballot: Ballot = files::read_json(&ballot_file)?.unwrap_or_default();
         ballot.term = ballot.term.max(entry.position.term);
         files::write_json(&ballot_file, &ballot)?;
-        Ok(Self { ballot, entry, ballot_file, entry_file })
+        Ok(Self {
+            ballot,
+            entry,
+            ballot_file,
+            entry_file,
+        })
     }
 
     pub fn ballot(&self) -> Ballot {

@@ -54,7 +54,13 @@ pub fn ensure<'a>(cluster: &'a mut Cluster, id: &str, user_type: u8) -> &'a mut 
 }
 
 pub fn create(raft: &Raft, request: &Request) -> Result<Value, Failure> {
-    let Creation { id, ak, sk, r#type, description } = params::body(request)?;
+    let Creation {
+        id,
+        ak,
+        sk,
+        r#type,
+        description,
+    } = params::body(request)?;
     if !is_id(&id) {
         return Err(BAD_ID.into());
     } else if ![ADMIN_USER, NORMAL_USER].contains(&r#type) {
@@ -66,13 +72,26 @@ pub fn create(raft: &Raft, request: &Request) -> Result<Value, Failure> {
             return Err((45, "duplicate user id").into());
         }
         // A key that is taken silently gives way to a random one.
-        let ak = if holder(cluster, &ak).is_some() { String::new() } else { ak };
-        Ok(overwrite(ensure(cluster, &id, r#type), [ak, sk, description]))
+        let ak = if holder(cluster, &ak).is_some() {
+            String::new()
+        } else {
+            ak
+        };
+        Ok(overwrite(
+            ensure(cluster, &id, r#type),
+            [ak, sk, description],
+        ))
     })
 }
 
 pub fn update(raft: &Raft, request: &Request) -> Result<Value, Failure> {
-    let Update { user_id, access_key, secret_key, r#type, description } = params::body(request)?;
+    let Update {
+        user_id,
+        access_key,
+        secret_key,
+        r#type,
+        description,
+    } = params::body(request)?;
     if ![0, ADMIN_USER, NORMAL_USER].contains(&r#type) {
         return Err(BAD_TYPE.into());
     } else if user_id.is_empty() {
@@ -96,11 +115,13 @@ pub fn update(raft: &Raft, request: &Request) -> Result<Value, Failure> {
 
 pub fn delete(raft: &Raft, request: &Request) -> Result<Value, Failure> {
     let id: String = params::required(request, "user")?;
-    raft.change(|cluster| match cluster.users.remove(&id).ok_or(Failure::no_user())? {
-        user if !user.policy.own_vols.is_empty() => Err((53, "own vols not empty").into()),
-        user if user.user_type == ROOT_USER => Err(ROOT_IS_FIXED.into()),
-        _ => Ok(format!("delete user[{id}] successfully").into()),
-    })
+    raft.change(
+        |cluster| match cluster.users.remove(&id).ok_or(Failure::no_user())? {
+            user if !user.policy.own_vols.is_empty() => Err((53, "own vols not empty").into()),
+            user if user.user_type == ROOT_USER => Err(ROOT_IS_FIXED.into()),
+            _ => Ok(format!("delete user[{id}] successfully").into()),
+        },
+    )
 }
 
 pub fn by_id(cluster: &Cluster, request: &Request) -> Result<Value, Failure> {
@@ -110,8 +131,12 @@ pub fn by_id(cluster: &Cluster, request: &Request) -> Result<Value, Failure> {
 
 pub fn by_access_key(cluster: &Cluster, request: &Request) -> Result<Value, Failure> {
     let key: String = params::required(request, "ak")?;
-    check_keys(&key, "").or(Err(Failure::refused("accesskey can only be number and letters")))?;
-    Ok(json!(holder(cluster, &key).ok_or((40, "access key not exists"))?))
+    check_keys(&key, "").or(Err(Failure::refused(
+        "accesskey can only be number and letters",
+    )))?;
+    Ok(json!(
+        holder(cluster, &key).ok_or((40, "access key not exists"))?
+    ))
 }
 
 pub fn is_id(name: &str) -> bool {
@@ -121,13 +146,21 @@ pub fn is_id(name: &str) -> bool {
 }
 
 fn holder<'a>(cluster: &'a Cluster, access_key: &str) -> Option<&'a User> {
-    cluster.users.values().find(|user| user.access_key == access_key)
+    cluster
+        .users
+        .values()
+        .find(|user| user.access_key == access_key)
 }
 
 /// An empty key passes.
 fn check_keys(access_key: &str, secret_key: &str) -> Result<(), Failure> {
-    let fits = |key: &str, length| [0, length].contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric());
-    match (fits(access_key, ACCESS_KEY_LENGTH), fits(secret_key, SECRET_KEY_LENGTH)) {
+    let fits = |key: &str, length| {
+        [0, length].contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric())
+    };
+    match (
+        fits(access_key, ACCESS_KEY_LENGTH),
+        fits(secret_key, SECRET_KEY_LENGTH),
+    ) {
         (false, _) => Err((59, "invalid access key").into()),
         (_, false) => Err((60, "invalid secret key").into()),
         _ => Ok(()),
@@ -136,8 +169,16 @@ fn check_keys(access_key: &str, secret_key: &str) -> Result<(), Failure> {
 
 /// Sets those of the access key, secret key and description that are not empty.
 fn overwrite(user: &mut User, values: [String; 3]) -> Value {
-    let fields = [&mut user.access_key, &mut user.secret_key, &mut user.description];
-    for (field, value) in fields.into_iter().zip(values).filter(|(_, value)| !value.is_empty()) {
+    let fields = [
+        &mut user.access_key,
+        &mut user.secret_key,
+        &mut user.description,
+    ];
+    for (field, value) in fields
+        .into_iter()
+        .zip(values)
+        .filter(|(_, value)| !value.is_empty())
+    {
         *field = value;
     }
     json!(user)

@@ -21,7 +21,10 @@ pub struct View<'a> {
 impl View<'_> {
     /// The same heartbeats with a state that is being edited.
     pub fn over(&self, cluster: &Cluster) -> Self {
-        Self { cluster: Arc::new(cluster.clone()), ..self.clone() }
+        Self {
+            cluster: Arc::new(cluster.clone()),
+            ..self.clone()
+        }
     }
 
     fn fresh_report(&self, node: &Peer) -> Option<&Report> {
@@ -39,7 +42,8 @@ impl View<'_> {
             && space.is_some_and(|space| match node.kind {
                 NodeKind::Data => space.available > 10 * GIB,
                 NodeKind::Meta => {
-                    space.available > self.settings.meta_reserved_memory && space.used <= space.total / 4 * 3
+                    space.available > self.settings.meta_reserved_memory
+                        && space.used <= space.total / 4 * 3
                 }
             })
     }
@@ -48,12 +52,16 @@ impl View<'_> {
     pub fn takes_partitions(&self, node: &NodeRecord) -> bool {
         self.is_writable(node)
             && !node.drain.to_be_offline
-            && node.disks.iter().any(|disk| !node.drain.disabled_disks.contains(disk))
+            && node
+                .disks
+                .iter()
+                .any(|disk| !node.drain.disabled_disks.contains(disk))
             && !self.disabled_zones.contains(&node.zone)
     }
 
     pub fn runs_replica(&self, node: &Peer, partition: u64) -> bool {
-        self.fresh_report(node).is_some_and(|report| report.state_of(partition) != ReplicaState::Missing)
+        self.fresh_report(node)
+            .is_some_and(|report| report.state_of(partition) != ReplicaState::Missing)
     }
 
     fn replica_states(&self, partition: &Partition) -> Vec<ReplicaState> {
@@ -70,17 +78,29 @@ impl View<'_> {
 
     pub fn lacks_a_replica(&self, partition: &Partition) -> bool {
         let states = self.replica_states(partition);
-        states.contains(&ReplicaState::Missing) || states.len() < self.cluster.replicas_wanted(partition)
+        states.contains(&ReplicaState::Missing)
+            || states.len() < self.cluster.replicas_wanted(partition)
     }
 
     /// -1 unavailable, 1 read-only, 2 read-write.
     pub fn status_of(&self, partition: &Partition) -> i8 {
-        let Partition { kind, id, peers, volume, .. } = partition;
+        let Partition {
+            kind,
+            id,
+            peers,
+            volume,
+            ..
+        } = partition;
         if self.leader_of(partition).is_none() {
-            let is_readable = *kind == NodeKind::Data && peers.iter().any(|peer| self.runs_replica(peer, *id));
+            let is_readable =
+                *kind == NodeKind::Data && peers.iter().any(|peer| self.runs_replica(peer, *id));
             return if is_readable { 1 } else { -1 };
         }
-        let is_read_only = |peer: &Peer| self.cluster.node(*kind, &peer.addr).is_some_and(|node| node.read_only);
+        let is_read_only = |peer: &Peer| {
+            self.cluster
+                .node(*kind, &peer.addr)
+                .is_some_and(|node| node.read_only)
+        };
         let is_closed = self.lacks_a_replica(partition)
             || self.cluster.is_moving(*kind, *id)
             || peers.iter().any(is_read_only)

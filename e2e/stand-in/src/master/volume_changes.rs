@@ -26,11 +26,13 @@ fn resize(
     params::required::<String>(request, "authKey")?;
     // So a shrink that names no capacity leaves none.
     let new = params::optional(request, "capacity")?.unwrap_or(0);
-    let done = change(master, request, |volume| match std::mem::replace(&mut volume.capacity_gib, new) {
-        old if is_allowed(&new, &old) => Ok(()),
-        old => Err(Failure::refused(format!(
-            "{verb} capacity[{new}] should be {comparative} than the old capacity[{old}]"
-        ))),
+    let done = change(master, request, |volume| {
+        match std::mem::replace(&mut volume.capacity_gib, new) {
+            old if is_allowed(&new, &old) => Ok(()),
+            old => Err(Failure::refused(format!(
+                "{verb} capacity[{new}] should be {comparative} than the old capacity[{old}]"
+            ))),
+        }
     })?;
     Ok(format!("{done}\n").into())
 }
@@ -54,7 +56,9 @@ fn change(
     let name = params::volume_name(request)?;
     let failed = |cause: String| {
         let cluster = &master.settings.cluster_name;
-        Failure::internal(format!("action[updateVol], clusterID[{cluster}] name:{name}, err:{cause} "))
+        Failure::internal(format!(
+            "action[updateVol], clusterID[{cluster}] name:{name}, err:{cause} "
+        ))
     };
     master.raft.change(|cluster| {
         let mut volume = cluster.volume_mut(&name)?.clone();
@@ -71,5 +75,7 @@ fn change(
 
 pub fn check_auth_key(volume: &Volume, key: &str) -> Result<(), Failure> {
     let matches = key.eq_ignore_ascii_case(&format!("{:x}", Md5::digest(&volume.owner)));
-    matches.then_some(()).ok_or((34, "client and server auth key do not match").into())
+    matches
+        .then_some(())
+        .ok_or((34, "client and server auth key do not match").into())
 }

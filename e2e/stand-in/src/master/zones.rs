@@ -17,12 +17,19 @@ pub struct DisabledZones(Mutex<BTreeSet<(u64, String)>>);
 impl DisabledZones {
     pub fn in_term(&self, term: u64) -> BTreeSet<String> {
         let disabled = self.0.lock().unwrap();
-        disabled.iter().filter(|(of, _)| *of == term).map(|(_, zone)| zone.clone()).collect()
+        disabled
+            .iter()
+            .filter(|(of, _)| *of == term)
+            .map(|(_, zone)| zone.clone())
+            .collect()
     }
 }
 
 pub fn update(master: &Master, view: &View, request: &Request) -> Result<Value, Failure> {
-    let (name, enable): (String, bool) = (params::required(request, "name")?, params::required(request, "enable")?);
+    let (name, enable): (String, bool) = (
+        params::required(request, "name")?,
+        params::required(request, "enable")?,
+    );
     if !view.cluster.zones.contains_key(&name) {
         return Err(Failure::no_zone(&name));
     }
@@ -37,11 +44,14 @@ pub fn update(master: &Master, view: &View, request: &Request) -> Result<Value, 
 
 /// Has the keys of `/topo/get`, but leaves node sets and media empty.
 pub fn list(view: &View) -> Value {
-    let summary =
-        |zone: &String| json!({"Name": zone, "Status": status(view, zone), "NodeSet": {}, "DataMediaType": ""});
+    let summary = |zone: &String| json!({"Name": zone, "Status": status(view, zone), "NodeSet": {}, "DataMediaType": ""});
     view.cluster.zones.keys().map(summary).collect()
 }
 
 pub fn status(view: &View, zone: &str) -> &'static str {
-    if view.disabled_zones.contains(zone) { "unavailable" } else { "available" }
+    if view.disabled_zones.contains(zone) {
+        "unavailable"
+    } else {
+        "available"
+    }
 }

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::storage::Replica;
 use super::{Node, objects};
 use crate::http::{self, Request, Response};
-use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Peer, RaftStatus, ReplicaState, Report, ip_of, replica_progress};
+use crate::protocol::{
+    DATA_PARTITION_SIZE, NodeKind, Peer, RaftStatus, ReplicaState, Report, ip_of, replica_progress,
+};
 use crate::timing::QUICK_CALL;
 use crate::{machine, parallel};
 
@@ -74,7 +76,12 @@ fn disks(node: &Node) -> Value {
 
 /// Asks the peers only now, which keeps an idle cluster cheap.
 fn raft_status(node: &Node, id: u64) -> Value {
-    let mut status = RaftStatus { group: id, node: node.registration.id, stopped: true, ..RaftStatus::default() };
+    let mut status = RaftStatus {
+        group: id,
+        node: node.registration.id,
+        stopped: true,
+        ..RaftStatus::default()
+    };
     let Some(replica) = node.storage.replica(id) else {
         return status.to_json();
     };
@@ -89,7 +96,11 @@ fn raft_status(node: &Node, id: u64) -> Value {
     if status.leader == status.node {
         let progress = |(peer, state): (&Peer, ReplicaState)| {
             let active = state != ReplicaState::Missing;
-            let seen = if active { SystemTime::now() } else { UNIX_EPOCH };
+            let seen = if active {
+                SystemTime::now()
+            } else {
+                UNIX_EPOCH
+            };
             let progress = replica_progress(applied(state), active, seen);
             (peer.id.to_string(), progress)
         };
@@ -99,8 +110,11 @@ fn raft_status(node: &Node, id: u64) -> Value {
 }
 
 fn state_on(node: &Node, peer: &Peer, partition: u64) -> ReplicaState {
-    let port =
-        if node.registration.different_raft_ports { &peer.raft_heartbeat } else { &node.settings.heartbeat_port };
+    let port = if node.registration.different_raft_ports {
+        &peer.raft_heartbeat
+    } else {
+        &node.settings.heartbeat_port
+    };
     let addr = format!("{}:{port}", ip_of(&peer.addr));
     match http::call::<Report>(&addr, "/report", &(), QUICK_CALL) {
         Ok(report) if report.node_id == peer.id => report.state_of(partition),

@@ -45,7 +45,12 @@ pub fn start(kind: NodeKind, config: &Config) -> Result<Arc<dyn Server>, String>
     ports::occupy(interface, &settings.smux_port.to_string())?;
 
     let storage = Storage::load(&settings, &registration)?;
-    let node = Arc::new(Node { settings, registration, storage, disabled_disks: Mutex::default() });
+    let node = Arc::new(Node {
+        settings,
+        registration,
+        storage,
+        disabled_disks: Mutex::default(),
+    });
     for listener in [listener, raft_listener] {
         let node = node.clone();
         http::serve(listener, move |request| Some(node.serve_peer(request)));
@@ -64,21 +69,27 @@ impl Node {
     fn serve_peer(&self, request: &Request) -> Response {
         match request.path() {
             "/report" => request.answer(|()| Ok(self.report())),
-            "/heartbeat" => request.answer(|Heartbeat { partitions, disabled_disks }| {
-                *self.disabled_disks.lock().unwrap() = disabled_disks;
-                for partition in &partitions {
-                    // A lost disk must not silence the node.
-                    let _ = self.storage.learn_members(partition);
-                }
-                Ok(self.report())
-            }),
+            "/heartbeat" => request.answer(
+                |Heartbeat {
+                     partitions,
+                     disabled_disks,
+                 }| {
+                    *self.disabled_disks.lock().unwrap() = disabled_disks;
+                    for partition in &partitions {
+                        // A lost disk must not silence the node.
+                        let _ = self.storage.learn_members(partition);
+                    }
+                    Ok(self.report())
+                },
+            ),
             "/createPartition" => request.answer(|order| self.storage.create(order)),
             "/deletePartition" => request.answer(|id| self.storage.delete(id)),
             "/reloadDisk" => request.answer(|disk| self.storage.reload(disk)),
             "/fillPartition" => request.answer(|fill| objects::fill(&self.storage, fill)),
             "/objects" => request.answer(|partition| objects::list(&self.storage, partition)),
             "/findObject" => request.answer(|search| Ok(objects::find(&self.storage, search))),
-            "/object" => objects::serve(&self.storage, request).unwrap_or_else(|problem| Response::text(500, &problem)),
+            "/object" => objects::serve(&self.storage, request)
+                .unwrap_or_else(|problem| Response::text(500, &problem)),
             _ => Response::not_found(),
         }
     }
@@ -97,13 +108,19 @@ impl Node {
             zone: self.settings.zone.clone(),
             space: self.space(),
             disks: disks().map(name).collect(),
-            lost_disks: disks().filter(|disk| self.storage.is_lost(disk)).map(name).collect(),
+            lost_disks: disks()
+                .filter(|disk| self.storage.is_lost(disk))
+                .map(name)
+                .collect(),
             replicas: self.storage.replicas().iter().map(summary).collect(),
         }
     }
 
     fn is_disabled(&self, disk: &Path) -> bool {
-        self.disabled_disks.lock().unwrap().contains(&disk.display().to_string())
+        self.disabled_disks
+            .lock()
+            .unwrap()
+            .contains(&disk.display().to_string())
     }
 
     /// A disabled disk counts in the total, but has nothing available.
@@ -116,14 +133,25 @@ impl Node {
             };
         }
         let measure = |disk: &PathBuf| {
-            let space =
-                machine::disk_space(disk, self.settings.disk_reserve).filter(|_| !self.storage.is_lost(disk))?;
-            Some(if self.is_disabled(disk) { Space { available: 0, ..space } } else { space })
+            let space = machine::disk_space(disk, self.settings.disk_reserve)
+                .filter(|_| !self.storage.is_lost(disk))?;
+            Some(if self.is_disabled(disk) {
+                Space {
+                    available: 0,
+                    ..space
+                }
+            } else {
+                space
+            })
         };
-        self.storage.disks.iter().filter_map(measure).fold(Space::default(), |sum, disk| Space {
-            total: sum.total + disk.total,
-            used: sum.used + disk.used,
-            available: sum.available + disk.available,
-        })
+        self.storage
+            .disks
+            .iter()
+            .filter_map(measure)
+            .fold(Space::default(), |sum, disk| Space {
+                total: sum.total + disk.total,
+                used: sum.used + disk.used,
+                available: sum.available + disk.available,
+            })
     }
 }

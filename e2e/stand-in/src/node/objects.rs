@@ -23,7 +23,12 @@ pub fn serve(storage: &Storage, request: &Request) -> Result<Response, String> {
             return Ok(read(replica, name)?.map_or_else(Response::not_found, found));
         }
         let addressed = request.param("hosts");
-        if !replica.partition.hosts().iter().all(|host| addressed.split(',').any(|other| other == *host)) {
+        if !replica
+            .partition
+            .hosts()
+            .iter()
+            .all(|host| addressed.split(',').any(|other| other == *host))
+        {
             return Err("the partition has other members".to_owned());
         } else if !replica.dir().is_dir() {
             return Err("the partition's directory is gone".to_owned());
@@ -37,20 +42,37 @@ pub fn serve(storage: &Storage, request: &Request) -> Result<Response, String> {
 pub fn find(storage: &Storage, Search { name, partitions }: Search) -> Vec<Holding> {
     let stamp_in = |replica: &Replica| {
         let mut stamp = [0; STAMP_BYTES];
-        fs::File::open(path(replica, name)).and_then(|mut file| file.read_exact(&mut stamp)).ok().map(|()| stamp)
+        fs::File::open(path(replica, name))
+            .and_then(|mut file| file.read_exact(&mut stamp))
+            .ok()
+            .map(|()| stamp)
     };
-    let held = partitions.into_iter().filter_map(|id| storage.replica(id)).filter(|replica| replica.dir().is_dir());
-    held.map(|replica| Holding { partition: replica.partition.id, stamp: stamp_in(&replica) }).collect()
+    let held = partitions
+        .into_iter()
+        .filter_map(|id| storage.replica(id))
+        .filter(|replica| replica.dir().is_dir());
+    held.map(|replica| Holding {
+        partition: replica.partition.id,
+        stamp: stamp_in(&replica),
+    })
+    .collect()
 }
 
 /// For a new member. Every write that is not in this list will be sent to that member too.
 /// `None` if this node has lost the partition.
 pub fn list(storage: &Storage, partition: Partition) -> Result<Option<Vec<u64>>, String> {
-    if !storage.replica(partition.id).is_some_and(|replica| replica.dir().is_dir()) {
+    if !storage
+        .replica(partition.id)
+        .is_some_and(|replica| replica.dir().is_dir())
+    {
         return Ok(None);
     }
     storage.learn_members(&partition)?;
-    storage.with_replica(partition.id, |replica| Ok(Some(sizes(replica)?.into_iter().map(|(name, _)| name).collect())))
+    storage.with_replica(partition.id, |replica| {
+        Ok(Some(
+            sizes(replica)?.into_iter().map(|(name, _)| name).collect(),
+        ))
+    })
 }
 
 /// Copies every object from the other members. All must answer, and one must have the partition.
@@ -65,20 +87,33 @@ pub fn fill(storage: &Storage, Fill { partition, from }: Fill) -> Result<(), Str
             if copy.status != 200 {
                 return Err(format!("{host} lacks object {name}"));
             }
-            storage.with_replica(partition.id, |replica| keep_newer(replica, name, &copy.body))?;
+            storage.with_replica(partition.id, |replica| {
+                keep_newer(replica, name, &copy.body)
+            })?;
         }
     }
-    found.then_some(()).ok_or("no member has the partition".to_owned())
+    found
+        .then_some(())
+        .ok_or("no member has the partition".to_owned())
 }
 
 pub fn bytes_in(replica: &Replica) -> u64 {
-    sizes(replica).unwrap_or_default().iter().map(|(_, size)| size).sum()
+    sizes(replica)
+        .unwrap_or_default()
+        .iter()
+        .map(|(_, size)| size)
+        .sum()
 }
 
 /// Pairs of name and size.
 fn sizes(replica: &Replica) -> Result<Vec<(u64, u64)>, String> {
     let describe = |entry: fs::DirEntry| {
-        let name = entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?;
+        let name = entry
+            .file_name()
+            .to_str()?
+            .strip_prefix(PREFIX)?
+            .parse()
+            .ok()?;
         Some((name, entry.metadata().ok()?.len()))
     };
     let entries = fs::read_dir(replica.dir()).map_err(|error| error.to_string())?;

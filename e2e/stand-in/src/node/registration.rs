@@ -22,7 +22,11 @@ pub struct Registration {
 }
 
 /// Tries for ever, except that from 3.5 on a node gives up when the masters do not suit it.
-pub fn register(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Result<Registration, String> {
+pub fn register(
+    masters: &MasterClient,
+    settings: &Settings,
+    local_ip: &str,
+) -> Result<Registration, String> {
     let gives_up = version::knows_media_types();
     if gives_up && settings.kind == NodeKind::Meta {
         demand_media_types(masters).inspect_err(|reason| log::error(reason))?;
@@ -31,7 +35,9 @@ pub fn register(masters: &MasterClient, settings: &Settings, local_ip: &str) -> 
         match attempt(masters, settings, local_ip) {
             Ok(registration) => return Ok(registration),
             Err(MasterError::Refused(reason))
-                if gives_up && settings.kind == NodeKind::Data && reason.contains("mediaType not match") =>
+                if gives_up
+                    && settings.kind == NodeKind::Data
+                    && reason.contains("mediaType not match") =>
             {
                 log::error(&format!("[register] register to master failed: {reason}"));
                 return Err(reason);
@@ -59,10 +65,16 @@ fn demand_media_types(masters: &MasterClient) -> Result<(), String> {
 }
 
 fn log_retry(error: &MasterError) {
-    log::error(&format!("action[registerToMaster] cannot register this node to master err({error}), keep retry"));
+    log::error(&format!(
+        "action[registerToMaster] cannot register this node to master err({error}), keep retry"
+    ));
 }
 
-fn attempt(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Result<Registration, MasterError> {
+fn attempt(
+    masters: &MasterClient,
+    settings: &Settings,
+    local_ip: &str,
+) -> Result<Registration, MasterError> {
     let cluster = masters.get("/admin/getIp")?;
     let ip = match local_ip {
         "" => cluster["Ip"].as_str().unwrap_or_default(),
@@ -79,13 +91,18 @@ fn attempt(masters: &MasterClient, settings: &Settings, local_ip: &str) -> Resul
     masters.get(&format!("{route}/add?{query}"))?;
     let record = masters.get(&format!("{route}/get?{query}"))?;
     let malformed = |error: serde_json::Error| MasterError::Unavailable(error.to_string());
-    let placements = record["PersistenceDataPartitionsWithDiskPath"].as_array().into_iter().flatten();
+    let placements = record["PersistenceDataPartitionsWithDiskPath"]
+        .as_array()
+        .into_iter()
+        .flatten();
     Ok(Registration {
         id: u64::deserialize(&record["ID"]).map_err(malformed)?,
         ip: ip.to_owned(),
         partitions: Vec::deserialize(&record[settings.kind.partitions_key()]).map_err(malformed)?,
         known_disks: Vec::deserialize(&record["AllDisks"]).unwrap_or_default(),
-        used_disks: placements.filter_map(|placement| Some(placement["Disk"].as_str()?.into())).collect(),
+        used_disks: placements
+            .filter_map(|placement| Some(placement["Disk"].as_str()?.into()))
+            .collect(),
         different_raft_ports: cluster["RaftPartitionCanUsingDifferentPort"] == true,
     })
 }

@@ -68,7 +68,10 @@ impl Storage {
                     }
                 }
                 Err(error) => {
-                    log::error(&format!("Stat disk path [{}] error: [{error}]", disk.display()));
+                    log::error(&format!(
+                        "Stat disk path [{}] error: [{error}]",
+                        disk.display()
+                    ));
                     let mut known = registration.known_disks.iter();
                     if !known.any(|known| Path::new(known) == disk) {
                         continue;
@@ -79,12 +82,23 @@ impl Storage {
         }
         for id in &registration.partitions {
             if !replicas.contains_key(id) {
-                log::error(&format!("checkLocalPartitionMatchWithMaster lack ids [{id}]"));
+                log::error(&format!(
+                    "checkLocalPartitionMatchWithMaster lack ids [{id}]"
+                ));
             }
         }
         let is_empty = |disk: &PathBuf| replicas.values().all(|replica| replica.disk != *disk);
-        let refused = registration.used_disks.iter().map(PathBuf::from).filter(is_empty).collect();
-        Ok(Self { disks, refused: Mutex::new(refused), replicas: Mutex::new(replicas) })
+        let refused = registration
+            .used_disks
+            .iter()
+            .map(PathBuf::from)
+            .filter(is_empty)
+            .collect();
+        Ok(Self {
+            disks,
+            refused: Mutex::new(refused),
+            replicas: Mutex::new(replicas),
+        })
     }
 
     pub fn is_lost(&self, disk: &PathBuf) -> bool {
@@ -92,8 +106,16 @@ impl Storage {
     }
 
     pub fn reload(&self, disk: PathBuf) -> Result<(), String> {
-        let was_refused = self.refused.lock().unwrap().extract_if(.., |other| *other == disk).count() > 0;
-        was_refused.then_some(()).ok_or(format!("disk({}) is not lost", disk.display()))
+        let was_refused = self
+            .refused
+            .lock()
+            .unwrap()
+            .extract_if(.., |other| *other == disk)
+            .count()
+            > 0;
+        was_refused
+            .then_some(())
+            .ok_or(format!("disk({}) is not lost", disk.display()))
     }
 
     pub fn replicas(&self) -> Vec<Replica> {
@@ -105,23 +127,48 @@ impl Storage {
     }
 
     /// Nothing else happens to any replica while `work` runs.
-    pub fn with_replica<T>(&self, id: u64, work: impl FnOnce(&Replica) -> Result<T, String>) -> Result<T, String> {
-        work(self.replicas.lock().unwrap().get(&id).ok_or("data partition not exists")?)
+    pub fn with_replica<T>(
+        &self,
+        id: u64,
+        work: impl FnOnce(&Replica) -> Result<T, String>,
+    ) -> Result<T, String> {
+        work(
+            self.replicas
+                .lock()
+                .unwrap()
+                .get(&id)
+                .ok_or("data partition not exists")?,
+        )
     }
 
     /// On the enabled disk with the fewest partitions, unless the node has the replica already.
-    pub fn create(&self, NewReplica { partition, disabled_disks }: NewReplica) -> Result<PathBuf, String> {
+    pub fn create(
+        &self,
+        NewReplica {
+            partition,
+            disabled_disks,
+        }: NewReplica,
+    ) -> Result<PathBuf, String> {
         let mut replicas = self.replicas.lock().unwrap();
         if let Some(replica) = replicas.get(&partition.id) {
             return Ok(replica.disk.clone());
         }
         let rank = |disk: &&PathBuf| {
             let disabled = disabled_disks.contains(&disk.display().to_string());
-            (disabled, replicas.values().filter(|r| r.disk == **disk).count())
+            (
+                disabled,
+                replicas.values().filter(|r| r.disk == **disk).count(),
+            )
         };
         let present = self.disks.iter().filter(|disk| !self.is_lost(disk));
-        let disk = present.min_by_key(rank).ok_or("No disk space to create a partition")?;
-        let replica = Replica { disk: disk.clone(), partition, loaded_at: None };
+        let disk = present
+            .min_by_key(rank)
+            .ok_or("No disk space to create a partition")?;
+        let replica = Replica {
+            disk: disk.clone(),
+            partition,
+            loaded_at: None,
+        };
         files::create_dir(&replica.dir())?;
         replica.save()?;
         replicas.insert(replica.partition.id, replica);
@@ -130,7 +177,9 @@ impl Storage {
 
     pub fn delete(&self, id: u64) -> Result<(), String> {
         let mut replicas = self.replicas.lock().unwrap();
-        let Some(replica) = replicas.remove(&id) else { return Ok(()) };
+        let Some(replica) = replicas.remove(&id) else {
+            return Ok(());
+        };
         fs::remove_dir_all(replica.dir()).map_err(|error| error.to_string())
     }
 
@@ -162,7 +211,12 @@ fn partition_id(kind: NodeKind, dir_name: &str) -> Option<u64> {
 }
 
 /// `None` for an entry that is no partition, or one that this node must not use.
-fn restore(kind: NodeKind, disk: &Path, name: &str, registration: &Registration) -> Result<Option<Replica>, String> {
+fn restore(
+    kind: NodeKind,
+    disk: &Path,
+    name: &str,
+    registration: &Registration,
+) -> Result<Option<Replica>, String> {
     let Some(id) = partition_id(kind, name) else {
         return Ok(None);
     };
@@ -181,8 +235,10 @@ fn restore(kind: NodeKind, disk: &Path, name: &str, registration: &Registration)
         None => Ok(None),
         // A disk's path is its identity, while a metadata directory may move.
         Some(stored) if kind == NodeKind::Data && stored.disk != disk => set_aside("backup"),
-        Some(stored) => {
-            Ok(Some(Replica { partition: stored.partition, disk: disk.to_owned(), loaded_at: Some(Instant::now()) }))
-        }
+        Some(stored) => Ok(Some(Replica {
+            partition: stored.partition,
+            disk: disk.to_owned(),
+            loaded_at: Some(Instant::now()),
+        })),
     }
 }

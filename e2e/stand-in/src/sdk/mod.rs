@@ -56,12 +56,16 @@ impl Volume {
     }
 
     fn fetch(&self) -> Result<Vec<Partition>, MasterError> {
-        let view = self.masters.get(&format!("/client/partitions?name={}", self.name))?;
-        Vec::deserialize(&view["DataPartitions"]).map_err(|error| MasterError::Refused(error.to_string()))
+        let view = self
+            .masters
+            .get(&format!("/client/partitions?name={}", self.name))?;
+        Vec::deserialize(&view["DataPartitions"])
+            .map_err(|error| MasterError::Refused(error.to_string()))
     }
 
     /// For what CubeFS does through the metanodes, which a stale list does not hinder.
     fn current_partitions(&self) -> Vec<Partition> {
-        self.fetch().unwrap_or_else(|_| self.partitions.lock().unwrap().clone())
+        self.fetch()
+            .unwrap_or_else(|_| self.partitions.lock().unwrap().clone())
     }
 }

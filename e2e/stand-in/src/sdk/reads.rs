@@ -29,10 +29,26 @@ impl Volume {
             return findings.is_complete.then_some(None).ok_or(Unavailable);
         };
         let download = |(host, Holding { partition, .. }): &(&String, Holding)| {
-            let reply = http::send(host, "GET", &format!("/object?partition={partition}&name={name}"), &[], SLOW_CALL);
-            Some(reply.ok().filter(|reply| reply.status == 200)?.body.get(STAMP_BYTES..)?.to_vec())
+            let reply = http::send(
+                host,
+                "GET",
+                &format!("/object?partition={partition}&name={name}"),
+                &[],
+                SLOW_CALL,
+            );
+            Some(
+                reply
+                    .ok()
+                    .filter(|reply| reply.status == 200)?
+                    .body
+                    .get(STAMP_BYTES..)?
+                    .to_vec(),
+            )
         };
-        let mut copies = findings.holdings.iter().filter(|(_, holding)| holding.stamp == Some(newest));
+        let mut copies = findings
+            .holdings
+            .iter()
+            .filter(|(_, holding)| holding.stamp == Some(newest));
         copies.find_map(download).map(Some).ok_or(Unavailable)
     }
 }
@@ -44,14 +60,32 @@ impl Findings<'_> {
 }
 
 fn search(partitions: &[Partition], name: u64, patience: Duration) -> Findings<'_> {
-    let hosts = Vec::from_iter(BTreeSet::from_iter(partitions.iter().flat_map(|partition| &partition.hosts)));
-    let question = Search { name, partitions: partitions.iter().map(|partition| partition.id).collect() };
-    let answers = parallel::map(&hosts, |host| http::call::<Vec<Holding>>(host, "/findObject", &question, patience));
+    let hosts = Vec::from_iter(BTreeSet::from_iter(
+        partitions.iter().flat_map(|partition| &partition.hosts),
+    ));
+    let question = Search {
+        name,
+        partitions: partitions.iter().map(|partition| partition.id).collect(),
+    };
+    let answers = parallel::map(&hosts, |host| {
+        http::call::<Vec<Holding>>(host, "/findObject", &question, patience)
+    });
     let mut holdings = Vec::new();
     for (host, answer) in hosts.into_iter().zip(answers) {
-        holdings.extend(answer.unwrap_or_default().into_iter().map(|holding| (host, holding)));
+        holdings.extend(
+            answer
+                .unwrap_or_default()
+                .into_iter()
+                .map(|holding| (host, holding)),
+        );
     }
     holdings.sort_by_key(|(_, holding)| Reverse(holding.stamp));
-    let is_complete = question.partitions.iter().all(|id| holdings.iter().any(|(_, it)| it.partition == *id));
-    Findings { holdings, is_complete }
+    let is_complete = question
+        .partitions
+        .iter()
+        .all(|id| holdings.iter().any(|(_, it)| it.partition == *id));
+    Findings {
+        holdings,
+        is_complete,
+    }
 }

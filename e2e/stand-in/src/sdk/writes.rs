@@ -31,21 +31,37 @@ impl Volume {
             is_stored = all_stored(&answers);
             if is_stored {
                 break;
-            } else if answers.iter().all(|answer| matches!(answer, Answer::Stored | Answer::Silent)) {
+            } else if answers
+                .iter()
+                .all(|answer| matches!(answer, Answer::Stored | Answer::Silent))
+            {
                 silent.push(partition);
             } else {
                 self.write_list.lock().unwrap().remove(partition.id);
-                let refusers = partition.hosts.into_iter().zip(answers).filter(|(_, it)| *it == Answer::Refused);
+                let refusers = partition
+                    .hosts
+                    .into_iter()
+                    .zip(answers)
+                    .filter(|(_, it)| *it == Answer::Refused);
                 avoided.extend(refusers.map(|(host, _)| host));
             }
         }
         if !is_stored {
             // On a loaded machine a silent node may only be slow, which must not fail a write.
-            let stored = parallel::map(&silent, |partition| all_stored(&append(partition, name, &stamped, SLOW_CALL)));
+            let stored = parallel::map(&silent, |partition| {
+                all_stored(&append(partition, name, &stamped, SLOW_CALL))
+            });
             is_stored = stored.contains(&true);
-            silent = silent.into_iter().zip(stored).filter(|(_, stored)| !stored).map(|(it, _)| it).collect();
+            silent = silent
+                .into_iter()
+                .zip(stored)
+                .filter(|(_, stored)| !stored)
+                .map(|(it, _)| it)
+                .collect();
         }
-        silent.iter().for_each(|partition| self.write_list.lock().unwrap().remove(partition.id));
+        silent
+            .iter()
+            .for_each(|partition| self.write_list.lock().unwrap().remove(partition.id));
         is_stored.then_some(()).ok_or(Unavailable)
     }
 
@@ -54,9 +70,17 @@ impl Volume {
         let stamped = stamp(content);
         let takes_it = |partition: &Partition| {
             let answers = send(partition, name, &stamped, SLOW_CALL);
-            answers.iter().filter(|answer| **answer == Answer::Stored).count() > answers.len() / 2
+            answers
+                .iter()
+                .filter(|answer| **answer == Answer::Stored)
+                .count()
+                > answers.len() / 2
         };
-        self.current_partitions().iter().any(takes_it).then_some(()).ok_or(Unavailable)
+        self.current_partitions()
+            .iter()
+            .any(takes_it)
+            .then_some(())
+            .ok_or(Unavailable)
     }
 
     fn candidates(&self) -> Vec<Partition> {
@@ -70,7 +94,15 @@ impl Volume {
 
 /// The time comes first and is big-endian, so the greatest copy is the newest.
 fn stamp(content: &[u8]) -> Vec<u8> {
-    [&UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().to_be_bytes(), content].concat()
+    [
+        &UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_nanos()
+            .to_be_bytes(),
+        content,
+    ]
+    .concat()
 }
 
 fn all_stored(answers: &[Answer]) -> bool {
@@ -80,16 +112,30 @@ fn all_stored(answers: &[Answer]) -> bool {
 /// Asks before it sends, so that a write which cannot succeed leaves no copy for a reader to find.
 fn append(partition: &Partition, name: u64, stamped: &[u8], patience: Duration) -> Vec<Answer> {
     let answers = send(partition, name, &[], patience);
-    if all_stored(&answers) { send(partition, name, stamped, patience) } else { answers }
+    if all_stored(&answers) {
+        send(partition, name, stamped, patience)
+    } else {
+        answers
+    }
 }
 
 /// One answer for each host.
-fn send(Partition { id, hosts, .. }: &Partition, name: u64, body: &[u8], patience: Duration) -> Vec<Answer> {
-    let target = format!("/object?partition={id}&name={name}&hosts={}", hosts.join(","));
-    parallel::map(hosts, |host| match http::exchange(host, "PUT", &target, body, patience).map_err(|e| e.kind()) {
-        Ok(reply) if reply.status == 200 => Answer::Stored,
-        Err(ErrorKind::ConnectionRefused) => Answer::Refused,
-        Err(ErrorKind::TimedOut | ErrorKind::WouldBlock) => Answer::Silent,
-        _ => Answer::Failed,
+fn send(
+    Partition { id, hosts, .. }: &Partition,
+    name: u64,
+    body: &[u8],
+    patience: Duration,
+) -> Vec<Answer> {
+    let target = format!(
+        "/object?partition={id}&name={name}&hosts={}",
+        hosts.join(",")
+    );
+    parallel::map(hosts, |host| {
+        match http::exchange(host, "PUT", &target, body, patience).map_err(|e| e.kind()) {
+            Ok(reply) if reply.status == 200 => Answer::Stored,
+            Err(ErrorKind::ConnectionRefused) => Answer::Refused,
+            Err(ErrorKind::TimedOut | ErrorKind::WouldBlock) => Answer::Silent,
+            _ => Answer::Failed,
+        }
     })
 }

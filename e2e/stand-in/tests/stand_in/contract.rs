@@ -38,8 +38,12 @@ fn departures(given: &Value, recorded: &Value, path: &str) -> Vec<String> {
 fn has(value: &Value, path: &[&str]) -> bool {
     match (path, value) {
         ([], _) => true,
-        (["*", rest @ ..], Value::Array(items)) => !items.is_empty() && items.iter().all(|item| has(item, rest)),
-        (["*", rest @ ..], Value::Object(items)) => !items.is_empty() && items.values().all(|item| has(item, rest)),
+        (["*", rest @ ..], Value::Array(items)) => {
+            !items.is_empty() && items.iter().all(|item| has(item, rest))
+        }
+        (["*", rest @ ..], Value::Object(items)) => {
+            !items.is_empty() && items.values().all(|item| has(item, rest))
+        }
         ([key, rest @ ..], _) => value.get(key).is_some_and(|inner| has(inner, rest)),
     }
 }
@@ -59,13 +63,20 @@ impl Contract {
     fn check_about(&mut self, name: &str, server: &str, node: &str, needed: &str) {
         let text = fs::read_to_string(format!("{RECORDINGS}/{name}.json")).unwrap();
         let recording: Value = serde_json::from_str(&text).unwrap();
-        let (method, target) = recording["request"].as_str().unwrap().split_once(' ').unwrap();
+        let (method, target) = recording["request"]
+            .as_str()
+            .unwrap()
+            .split_once(' ')
+            .unwrap();
         let mut target = target.to_owned();
         if !node.is_empty() {
             target = format!("{}addr={node}", target.split_once("addr=").unwrap().0);
         }
 
-        let sent = recording.get("requestBody").map(Value::to_string).unwrap_or_default();
+        let sent = recording
+            .get("requestBody")
+            .map(Value::to_string)
+            .unwrap_or_default();
         let (status, text) = request(server, &format!("{method} {target} HTTP/1.0"), &sent);
         assert_eq!(recording["status"], status, "{name}: {text}");
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
@@ -103,21 +114,27 @@ fn every_recorded_request_gets_an_answer_of_the_recorded_shape() {
     // A follower, so that the answers also pass through its proxy.
     let master = &cluster.masters[2].addr();
 
-    contract.check("user-create", master, "user_id access_key secret_key user_type description");
+    contract.check(
+        "user-create",
+        master,
+        "user_id access_key secret_key user_type description",
+    );
     contract.check("user-create-duplicate", master, "");
     contract.check("createVol-no-default-zone", master, "");
     contract.check("createVol", master, "");
     contract.check("createVol-duplicate", master, "");
     wait_for("reports of the new partitions", || {
         let meta = cluster.ask("/metaPartition/diagnose");
-        cluster.ask("/admin/getVol?name=vol1")["RwDpCnt"] == 3 && meta["LackReplicaMetaPartitionIDs"] == json!([])
+        cluster.ask("/admin/getVol?name=vol1")["RwDpCnt"] == 3
+            && meta["LackReplicaMetaPartitionIDs"] == json!([])
     });
     check_a_healthy_cluster(&mut contract, &cluster, master);
 
     cluster.masters[1].kill();
     cluster.datanodes[0].kill();
     wait_for("both deaths to show", || {
-        cluster.writable_nodes() == 5 && cluster.ask("/get/raftStatus")["Replicas"]["2"]["Active"] == false
+        cluster.writable_nodes() == 5
+            && cluster.ask("/get/raftStatus")["Replicas"]["2"]["Active"] == false
     });
     contract.check("getCluster-master2-down", master, CLUSTER);
     contract.check("raftStatus-master2-down", master, REPLICAS);
@@ -142,14 +159,26 @@ fn check_a_healthy_cluster(contract: &mut Contract, cluster: &Cluster, master: &
         ("getCluster", CLUSTER),
         ("raftStatus", &format!("{RAFT} {REPLICAS}")),
         ("topo", "Zones/*/Name Zones/*/NodeSet/*/DataNodes/*/Addr"),
-        ("getVol", "ID Owner Capacity ZoneName CrossZone DpReplicaNum VolStorageClass Status Forbidden DeleteExecTime"),
+        (
+            "getVol",
+            "ID Owner Capacity ZoneName CrossZone DpReplicaNum VolStorageClass Status Forbidden DeleteExecTime",
+        ),
         ("volExpand", ""),
         ("volList", "*/Name */Owner */Status */TotalSize */UsedSize"),
         ("userInfo", "access_key secret_key policy/own_vols/*"),
         ("clientPartitions", DATA_PARTITIONS),
-        ("clientMetaPartitions", "*/PartitionID */Members/* */LeaderAddr */Status"),
-        ("dataDiagnose", "CorruptDataPartitionIDs BadDataPartitionInfos"),
-        ("metaDiagnose", "InactiveMetaNodes CorruptMetaPartitionIDs BadMetaPartitionIDs"),
+        (
+            "clientMetaPartitions",
+            "*/PartitionID */Members/* */LeaderAddr */Status",
+        ),
+        (
+            "dataDiagnose",
+            "CorruptDataPartitionIDs BadDataPartitionInfos",
+        ),
+        (
+            "metaDiagnose",
+            "InactiveMetaNodes CorruptMetaPartitionIDs BadMetaPartitionIDs",
+        ),
         ("dataNode-unknown", ""),
         ("metaNode-unknown", ""),
         ("getVol-unknown", ""),
@@ -212,9 +241,16 @@ fn check_changes(contract: &mut Contract) {
     contract.check("updateNodeSetCapacity", master, "");
 
     let second = cluster.site.master(2).with("id", json!("4"));
-    let second = second.with("peers", json!(format!("1:{master},4:{}:27010", cluster.site.ip(2)))).started();
+    let second = second
+        .with(
+            "peers",
+            json!(format!("1:{master},4:{}:27010", cluster.site.ip(2))),
+        )
+        .started();
     contract.check_about("raftNode-add", master, &second.addr(), "");
-    wait_for("the new voter", || cluster.ask("/get/raftStatus")["Replicas"]["4"]["Active"] == true);
+    wait_for("the new voter", || {
+        cluster.ask("/get/raftStatus")["Replicas"]["4"]["Active"] == true
+    });
     contract.check_about("raftNode-remove", master, master, "");
 }
 
@@ -223,7 +259,11 @@ fn replies_are_compact_enough_for_a_shell_script() {
     let cluster = Cluster::start(1);
     cluster.create_volume();
     let master = cluster.masters[0].addr();
-    assert!(get(&master, "/admin/getIp").1.contains(r#""Cluster":"demo""#));
+    assert!(
+        get(&master, "/admin/getIp")
+            .1
+            .contains(r#""Cluster":"demo""#)
+    );
     let target = format!("/dataNode/get?addr={}", cluster.datanodes[0].addr());
     let (_, node) = get(&master, &target);
     assert!(node.starts_with(r#"{"code":0,"msg":"success","data":{"#));

@@ -23,7 +23,9 @@ fn a_dead_node_stays_active_for_a_while() {
     assert_eq!(cluster.datanodes[0].exit_code(), 0);
     let stale = datanode_record(&cluster, 0);
     assert_eq!(stale["IsActive"], true);
-    wait_for("the timeout", || datanode_record(&cluster, 0)["IsActive"] == false);
+    wait_for("the timeout", || {
+        datanode_record(&cluster, 0)["IsActive"] == false
+    });
     cluster.datanodes[0].restart();
     cluster.wait_until_writable();
     let fresh = datanode_record(&cluster, 0);
@@ -55,7 +57,9 @@ fn only_raft_status_tells_which_masters_live() {
     cluster.masters[1].terminate();
     assert_eq!(cluster.masters[1].exit_code(), 0);
     assert!(stopping.elapsed() >= Duration::from_secs(2));
-    wait_for("the master to be missed", || cluster.ask("/get/raftStatus")["Replicas"]["2"]["Active"] == false);
+    wait_for("the master to be missed", || {
+        cluster.ask("/get/raftStatus")["Replicas"]["2"]["Active"] == false
+    });
     let after = cluster.ask("/get/raftStatus")["Replicas"].take();
     assert_eq!(after["1"]["LastActive"], before["1"]["LastActive"]);
     assert!(after["3"]["LastActive"].as_str() > before["3"]["LastActive"].as_str());
@@ -113,7 +117,9 @@ fn wiped_masters_make_restarted_nodes_expire_their_data() {
     assert_eq!(object("GET", "").0, 404);
     assert_eq!((object("PUT", "old").0, object("PUT", "new").0), (200, 200));
     cluster.datanodes.iter_mut().for_each(Process::restart);
-    wait_for("the object", || object("GET", "") == (200, "new".to_owned()));
+    wait_for("the object", || {
+        object("GET", "") == (200, "new".to_owned())
+    });
 
     cluster.masters[0].kill();
     assert!(cluster.masters[0].path("store/CURRENT").exists());
@@ -128,7 +134,11 @@ fn wiped_masters_make_restarted_nodes_expire_their_data() {
     let expired = [1, 2, 3].map(|id| format!("expired_partition_{id}"));
     assert_eq!(cluster.metanodes[0].list("meta")[1..], expired);
     cluster.create_volume();
-    assert!(s3(&gateway, &cluster.user("team_a"), "GET", "/vol1/a/b", "").1.contains("NoSuchKey"));
+    assert!(
+        s3(&gateway, &cluster.user("team_a"), "GET", "/vol1/a/b", "")
+            .1
+            .contains("NoSuchKey")
+    );
 }
 
 #[test]
@@ -164,8 +174,12 @@ fn nodes_share_an_address_only_with_different_raft_ports_enabled() {
             }
             node.started()
         });
-        wait_for("a volume", || data(&master.addr(), CREATE_VOLUME).is_string());
-        let leader = partition_status(&datanodes[0], 1)["Leader"].as_u64().unwrap();
+        wait_for("a volume", || {
+            data(&master.addr(), CREATE_VOLUME).is_string()
+        });
+        let leader = partition_status(&datanodes[0], 1)["Leader"]
+            .as_u64()
+            .unwrap();
         assert_eq!(leader != 0, enabled);
     }
 }

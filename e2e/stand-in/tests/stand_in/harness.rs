@@ -31,7 +31,9 @@ pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn request(addr: &str, head: &str, body: &str) -> (u16, String) {
     let exchange = || {
         let mut stream = TcpStream::connect(addr).ok()?;
-        stream.set_read_timeout(Some(Duration::from_secs(30))).ok()?;
+        stream
+            .set_read_timeout(Some(Duration::from_secs(30)))
+            .ok()?;
         let length = body.len();
         write!(stream, "{head}\r\nContent-Length: {length}\r\n\r\n{body}").ok()?;
         let mut response = String::new();
@@ -54,10 +56,30 @@ pub fn data(addr: &str, target: &str) -> Value {
 
 /// Status and body of a request that curl signs with the keys in `user`, a reply of `/user/info`.
 pub fn s3(gateway: &Process, user: &Value, method: &str, path: &str, body: &str) -> (u16, String) {
-    let keys = ["access_key", "secret_key"].map(|key| user[key].as_str().unwrap()).join(":");
+    let keys = ["access_key", "secret_key"]
+        .map(|key| user[key].as_str().unwrap())
+        .join(":");
     let output = Command::new("curl")
-        .args(["--disable", "--silent", "--noproxy", "*", "--max-time", "30", "--write-out", "%{http_code}"])
-        .args(["--aws-sigv4", "aws:amz:demo:s3", "--user", &keys, "--request", method, "--data-raw", body])
+        .args([
+            "--disable",
+            "--silent",
+            "--noproxy",
+            "*",
+            "--max-time",
+            "30",
+            "--write-out",
+            "%{http_code}",
+        ])
+        .args([
+            "--aws-sigv4",
+            "aws:amz:demo:s3",
+            "--user",
+            &keys,
+            "--request",
+            method,
+            "--data-raw",
+            body,
+        ])
         .arg(format!("http://{}{path}", gateway.addr()))
         .output();
     let mut text = String::from_utf8(output.unwrap().stdout).unwrap();
@@ -81,7 +103,12 @@ impl Process {
         // Not in /tmp, which may be too small for a writable datanode.
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         fs::create_dir(dir.path().join("disk")).unwrap();
-        Self { config, version: "v3.5.3", child: None, dir }
+        Self {
+            config,
+            version: "v3.5.3",
+            child: None,
+            dir,
+        }
     }
 
     pub fn with(mut self, key: &str, value: Value) -> Self {
@@ -103,13 +130,19 @@ impl Process {
     pub fn prepare(&self, mut command: Command) -> Command {
         fs::write(self.path("config.json"), self.config.to_string()).unwrap();
         command.args(["-f", "-c", "config.json"]);
-        command.current_dir(&self.dir).env("STAND_IN_VERSION", self.version);
+        command
+            .current_dir(&self.dir)
+            .env("STAND_IN_VERSION", self.version);
         command
     }
 
     pub fn restart(&mut self) {
         self.kill();
-        let program = if self.config["role"] == "client" { &*CLIENT } else { &*SERVER };
+        let program = if self.config["role"] == "client" {
+            &*CLIENT
+        } else {
+            &*SERVER
+        };
         self.child = Some(self.prepare(Command::new(program)).spawn().unwrap());
     }
 
@@ -156,7 +189,9 @@ impl Process {
         let files = modules.flat_map(|module| fs::read_dir(module.unwrap().path()).unwrap());
         let files = files.map(|file| file.unwrap().path());
         let chosen = files.filter(|path| path.to_string_lossy().ends_with(ending));
-        chosen.map(|path| fs::read_to_string(path).unwrap()).collect()
+        chosen
+            .map(|path| fs::read_to_string(path).unwrap())
+            .collect()
     }
 
     pub fn addr(&self) -> String {
@@ -235,7 +270,10 @@ impl Site {
 
     /// It binds every interface, so it needs a port that is free on all of them.
     pub fn gateway(&self) -> Process {
-        let free = TcpListener::bind("0.0.0.0:0").unwrap().local_addr().unwrap();
+        let free = TcpListener::bind("0.0.0.0:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let config = json!({"listen": free.port().to_string(), "masterAddr": self.master_addrs()});
         Process::new("objectnode", self.ip(1), config)
     }
@@ -286,12 +324,18 @@ impl Cluster {
     /// The reply's `code`, through the first master; `u64::MAX` if there is none.
     pub fn code(&self, target: &str) -> u64 {
         let reply = serde_json::from_str::<Value>(&get(&self.masters[0].addr(), target).1);
-        reply.unwrap_or_default()["code"].as_u64().unwrap_or(u64::MAX)
+        reply.unwrap_or_default()["code"]
+            .as_u64()
+            .unwrap_or(u64::MAX)
     }
 
     /// The whole reply, through the first master.
     pub fn post(&self, path: &str, body: Value) -> Value {
-        let (_, reply) = request(&self.masters[0].addr(), &format!("POST {path} HTTP/1.0"), &body.to_string());
+        let (_, reply) = request(
+            &self.masters[0].addr(),
+            &format!("POST {path} HTTP/1.0"),
+            &body.to_string(),
+        );
         serde_json::from_str(&reply).unwrap()
     }
 
@@ -301,9 +345,15 @@ impl Cluster {
 
     /// Returns once the masters would place partitions on it.
     pub fn spare(&self, node: Process) -> Process {
-        let route = if node.config["role"] == "metanode" { "metaNode" } else { "dataNode" };
+        let route = if node.config["role"] == "metanode" {
+            "metaNode"
+        } else {
+            "dataNode"
+        };
         let node = node.started();
-        wait_for("a spare node", || self.ask(&format!("/{route}/get?addr={}", node.addr()))["IsWriteAble"] == true);
+        wait_for("a spare node", || {
+            self.ask(&format!("/{route}/get?addr={}", node.addr()))["IsWriteAble"] == true
+        });
         node
     }
 
@@ -312,26 +362,41 @@ impl Cluster {
         assert!(body.starts_with(r#"{"code":0,"#), "{body}");
         wait_for("writable partitions", || {
             let meta = self.ask("/metaPartition/diagnose");
-            self.ask("/admin/getVol?name=vol1")["RwDpCnt"] == 3 && meta["LackReplicaMetaPartitionIDs"] == json!([])
+            self.ask("/admin/getVol?name=vol1")["RwDpCnt"] == 3
+                && meta["LackReplicaMetaPartitionIDs"] == json!([])
         });
     }
 
     /// Returns once it listens. It has loaded no user and no volume.
     pub fn gateway(&self) -> Process {
         let gateway = self.site.gateway().started();
-        wait_for("the gateway", || request(&gateway.addr(), "OPTIONS / HTTP/1.0", "").0 == 405);
+        wait_for("the gateway", || {
+            request(&gateway.addr(), "OPTIONS / HTTP/1.0", "").0 == 405
+        });
         gateway
     }
 
     /// The hosts of each data partition that clients are told to write to.
     pub fn writable_partitions(&self) -> Vec<Vec<String>> {
         let view = self.ask("/client/partitions?name=vol1");
-        let writable = view["DataPartitions"].as_array().into_iter().flatten().filter(|one| one["Status"] == 2);
-        writable.map(|one| serde_json::from_value(one["Hosts"].clone()).unwrap()).collect()
+        let writable = view["DataPartitions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|one| one["Status"] == 2);
+        writable
+            .map(|one| serde_json::from_value(one["Hosts"].clone()).unwrap())
+            .collect()
     }
 
     pub fn set_read_only(&self, node: &Process, read_only: bool) {
-        assert_eq!(self.code(&format!("/admin/setNodeRdOnly?addr={}&nodeType=2&rdOnly={read_only}", node.addr())), 0);
+        assert_eq!(
+            self.code(&format!(
+                "/admin/setNodeRdOnly?addr={}&nodeType=2&rdOnly={read_only}",
+                node.addr()
+            )),
+            0
+        );
     }
 
     /// Makes the master at `index` the leader.

@@ -16,13 +16,27 @@ fn new_partitions_go_round_the_writable_nodes() {
     assert_eq!([0, 33, 4].map(|count| create(&cluster, count)), [2, 2, 0]);
     let held = || Vec::from_iter(cluster.datanodes.iter().map(|node| node.list("disk").len()));
     let before = held();
-    assert!(before.iter().all(|count| [4, 5].contains(count)), "{before:?}");
+    assert!(
+        before.iter().all(|count| [4, 5].contains(count)),
+        "{before:?}"
+    );
 
     cluster.set_read_only(&cluster.datanodes[0], true);
     assert_eq!(create(&cluster, 8), 0);
-    assert_eq!(Vec::from_iter(held().iter().zip(&before).map(|(now, then)| now - then)), [0, 6, 6, 6, 6]);
-    assert_eq!(cluster.code(&format!("/dataReplica/add?id=8&addr={}", cluster.datanodes[0].addr())), 1);
-    cluster.datanodes[1..3].iter().for_each(|node| cluster.set_read_only(node, true));
+    assert_eq!(
+        Vec::from_iter(held().iter().zip(&before).map(|(now, then)| now - then)),
+        [0, 6, 6, 6, 6]
+    );
+    assert_eq!(
+        cluster.code(&format!(
+            "/dataReplica/add?id=8&addr={}",
+            cluster.datanodes[0].addr()
+        )),
+        1
+    );
+    cluster.datanodes[1..3]
+        .iter()
+        .for_each(|node| cluster.set_read_only(node, true));
     assert_eq!(create(&cluster, 1), 1);
 }
 
@@ -35,7 +49,9 @@ fn a_read_only_node_closes_its_partitions_until_the_flag_is_cleared() {
     assert_eq!(create(&cluster, 2), 0);
     cluster.masters[0].restart();
     let record = || cluster.ask(&format!("/dataNode/get?addr={}", spare.addr()));
-    wait_for("the heartbeats", || cluster.writable_nodes() == 6 && record()["IsActive"] == true);
+    wait_for("the heartbeats", || {
+        cluster.writable_nodes() == 6 && record()["IsActive"] == true
+    });
     assert!(record()["RdOnly"] == true && record()["IsWriteAble"] == false);
     let writable = cluster.writable_partitions();
     assert_eq!(writable.len(), 5 - spare.list("disk").len());
@@ -61,17 +77,32 @@ fn a_partition_changes_its_leader_on_request() {
     let mut cluster = Cluster::start(1);
     cluster.create_volume();
     let hosts = cluster.writable_partitions();
-    let kinds =
-        [("data", &cluster.datanodes, "/raftStatus?raftID=1"), ("meta", &cluster.metanodes, "/getRaftStatus?id=1")];
+    let kinds = [
+        ("data", &cluster.datanodes, "/raftStatus?raftID=1"),
+        ("meta", &cluster.metanodes, "/getRaftStatus?id=1"),
+    ];
     for (kind, nodes, status) in kinds {
         for heir in nodes {
-            assert_eq!(cluster.code(&format!("/{kind}Partition/changeleader?id=1&addr={}", heir.addr())), 0);
+            assert_eq!(
+                cluster.code(&format!(
+                    "/{kind}Partition/changeleader?id=1&addr={}",
+                    heir.addr()
+                )),
+                0
+            );
             let id = data(&heir.prof(), status)["NodeID"].take();
-            wait_for("the new leader", || nodes.iter().all(|node| data(&node.prof(), status)["Leader"] == id));
+            wait_for("the new leader", || {
+                nodes
+                    .iter()
+                    .all(|node| data(&node.prof(), status)["Leader"] == id)
+            });
         }
     }
     assert_eq!(cluster.writable_partitions(), hosts);
     let addr = cluster.datanodes[0].addr();
     cluster.datanodes[0].kill();
-    assert_eq!([1, 9].map(|id| cluster.code(&format!("/dataPartition/changeleader?id={id}&addr={addr}"))), [2, 11]);
+    assert_eq!(
+        [1, 9].map(|id| cluster.code(&format!("/dataPartition/changeleader?id={id}&addr={addr}"))),
+        [2, 11]
+    );
 }

@@ -33,7 +33,13 @@ fn bad_settings_are_fatal() {
     dies(site.metanode(1), "totalMem", too_much, 1, "totalMem");
     dies(site.metanode(1), "masterAddr", json!("a:1"), 2, "panic");
     dies(site.datanode(1), "mediaType", json!("SSD"), 1, "mediaType");
-    dies(site.datanode(1), "disks", json!(["disk"]), 1, "PATH:RESERVE");
+    dies(
+        site.datanode(1),
+        "disks",
+        json!(["disk"]),
+        1,
+        "PATH:RESERVE",
+    );
     // The bind fails, so nothing is ever sent to this address.
     let foreign = json!("203.0.113.1");
     dies(site.master(1), "ip", foreign, 1, "cannot assign requested");
@@ -46,7 +52,9 @@ fn too_few_open_files_are_fatal_and_stderr_is_silent_unless_asked() {
     let master = site.master(1);
     let stderr_with = |flags: &[&str]| {
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#"ulimit -n 4095 && exec "$@""#, "sh"]).arg(&*SERVER);
+        shell
+            .args(["-c", r#"ulimit -n 4095 && exec "$@""#, "sh"])
+            .arg(&*SERVER);
         let output = master.prepare(shell).args(flags).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         String::from_utf8(output.stderr).unwrap()
@@ -112,12 +120,23 @@ fn ports_are_fixed_and_only_a_metanode_may_change_its_zone() {
 fn an_lcnode_opens_its_ports_once_it_has_registered() {
     let site = Site::new(1);
     let free = |port: u16| TcpListener::bind(("0.0.0.0", port)).is_ok();
-    let port = (27510..27610).step_by(2).find(|&port| free(port) && free(port + 1)).unwrap();
-    let node = site.gateway().with("role", json!("lcnode")).with("listen", json!(port.to_string())).started();
+    let port = (27510..27610)
+        .step_by(2)
+        .find(|&port| free(port) && free(port + 1))
+        .unwrap();
+    let node = site
+        .gateway()
+        .with("role", json!("lcnode"))
+        .with("listen", json!(port.to_string()))
+        .started();
     let stop_scanner = || get(&format!("{}:{}", site.ip(1), port + 1), "/stopScanner");
-    wait_for("two attempts", || node.log("lcnode_error.log").lines().count() > 1);
+    wait_for("two attempts", || {
+        node.log("lcnode_error.log").lines().count() > 1
+    });
     assert_eq!(stop_scanner().0, 0);
     let _master = site.master(1).started();
-    wait_for("the start", || stop_scanner() == (400, "invalid task id\n".to_owned()));
+    wait_for("the start", || {
+        stop_scanner() == (400, "invalid task id\n".to_owned())
+    });
     assert!(TcpStream::connect(node.addr()).is_ok());
 }

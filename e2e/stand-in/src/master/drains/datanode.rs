@@ -22,7 +22,9 @@ pub fn decommission(master: &Master, request: &Request) -> Result<Value, Failure
         }
         (drain.status, drain.limit) = (Status::Marked, limit);
         drain.parts.clear();
-        Ok(format!("decommission data node [{addr}] submited!need check status later!"))
+        Ok(format!(
+            "decommission data node [{addr}] submited!need check status later!"
+        ))
     })
 }
 
@@ -30,7 +32,10 @@ pub fn decommission(master: &Master, request: &Request) -> Result<Value, Failure
 pub fn pause(master: &Master, request: &Request) -> Result<Value, Failure> {
     edit(master, request, |addr, NodeRecord { drain, .. }| {
         if !drain.status.is_under_way() {
-            return Err(Failure::internal(format!("dataNode[{addr}] status[{}] cannot pause", drain.status as u8)));
+            return Err(Failure::internal(format!(
+                "dataNode[{addr}] status[{}] cannot pause",
+                drain.status as u8
+            )));
         }
         (drain.status, drain.to_be_offline) = (Status::Paused, false);
         for (disk, part) in &mut drain.disks {
@@ -38,7 +43,9 @@ pub fn pause(master: &Master, request: &Request) -> Result<Value, Failure> {
                 part.status = Status::Paused;
             }
         }
-        Ok(format!("pause decommission data node [{addr}] with paused failed[[]]"))
+        Ok(format!(
+            "pause decommission data node [{addr}] with paused failed[[]]"
+        ))
     })
 }
 
@@ -50,7 +57,10 @@ pub fn cancel(master: &Master, request: &Request) -> Result<Value, Failure> {
     let parts = master.raft.change(|cluster| {
         let drain = &mut cluster.node_mut(Data, &addr).map_err(unknown)?.drain;
         drain.to_be_offline = false;
-        let open = drain.parts.iter().filter(|disk| drain.status_of(disk).can_be_cancelled());
+        let open = drain
+            .parts
+            .iter()
+            .filter(|disk| drain.status_of(disk).can_be_cancelled());
         Ok(open.cloned().collect::<Vec<_>>())
     })?;
     disk::cancel_drains(master, &addr, &parts)?;
@@ -63,7 +73,9 @@ pub fn reset(master: &Master, request: &Request) -> Result<Value, Failure> {
         disks.iter().for_each(|disk| drain.forget_disk(disk));
         (drain.status, drain.limit, drain.to_be_offline) = (Status::Initial, 0, false);
         drain.parts.clear();
-        Ok(format!("reset decommission status for datanode {addr} success"))
+        Ok(format!(
+            "reset decommission status for datanode {addr} success"
+        ))
     })
 }
 
@@ -73,5 +85,8 @@ fn edit(
     edit: impl FnOnce(&str, &mut NodeRecord) -> Result<String, Failure>,
 ) -> Result<Value, Failure> {
     let addr: String = params::required(request, "addr")?;
-    master.raft.change(|cluster| edit(&addr, cluster.node_mut(Data, &addr)?)).map(Value::from)
+    master
+        .raft
+        .change(|cluster| edit(&addr, cluster.node_mut(Data, &addr)?))
+        .map(Value::from)
 }

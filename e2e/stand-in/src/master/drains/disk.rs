@@ -21,7 +21,9 @@ pub fn decommission(master: &Master, request: &Request) -> Result<Value, Failure
             return Err(Failure::internal("disk not exists"));
         }
         if !node.drain.mark_disk(&disk, limit) {
-            return Err(Failure::internal(format!("migrate src({addr}) diskPath({disk}) is still on working")));
+            return Err(Failure::internal(format!(
+                "migrate src({addr}) diskPath({disk}) is still on working"
+            )));
         }
         if disable {
             node.drain.disabled_disks.insert(disk.clone());
@@ -35,7 +37,10 @@ pub fn pause(master: &Master, request: &Request) -> Result<Value, Failure> {
     master.raft.change(|cluster| {
         let drain = record(cluster, &addr, &disk)?;
         if !drain.status.is_under_way() {
-            return Err(Failure::internal(format!("disk[{disk}] status[{}] cannot pause", drain.status as u8)));
+            return Err(Failure::internal(format!(
+                "disk[{disk}] status[{}] cannot pause",
+                drain.status as u8
+            )));
         }
         drain.status = Status::Paused;
         Ok(format!("pause decommission data node [{addr}] disk[{disk}] successfully").into())
@@ -44,9 +49,14 @@ pub fn pause(master: &Master, request: &Request) -> Result<Value, Failure> {
 
 pub fn cancel(master: &Master, request: &Request) -> Result<Value, Failure> {
     let (addr, disk) = named(request)?;
-    let status = master.raft.change(|cluster| Ok(record(cluster, &addr, &disk)?.status))?;
+    let status = master
+        .raft
+        .change(|cluster| Ok(record(cluster, &addr, &disk)?.status))?;
     if !status.can_be_cancelled() {
-        return Err(Failure::refused(format!("disk {addr}_{disk} status {} do not support cancel", status as u8)));
+        return Err(Failure::refused(format!(
+            "disk {addr}_{disk} status {} do not support cancel",
+            status as u8
+        )));
     }
     let done = format!("cancel decommission disk[{addr}_{disk}] successfully ");
     cancel_drains(master, &addr, &[disk]).map(|()| done.into())
@@ -59,9 +69,14 @@ pub fn cancel_drains(master: &Master, addr: &str, disks: &[String]) -> Result<()
         let drain = &mut cluster.node_mut(Data, addr)?.drain;
         for disk in disks {
             drain.enable_disk(disk);
-            drain.disks.entry(disk.clone()).and_modify(|drain| drain.status = Status::Cancelled);
+            drain
+                .disks
+                .entry(disk.clone())
+                .and_modify(|drain| drain.status = Status::Cancelled);
         }
-        Ok(moves::abandon(cluster, |step| disks.iter().any(|disk| step.leaves(addr, disk))))
+        Ok(moves::abandon(cluster, |step| {
+            disks.iter().any(|disk| step.leaves(addr, disk))
+        }))
     })?;
     for step in abandoned {
         moves::drop_replica(&step.target, step.partition);
@@ -76,7 +91,10 @@ pub fn recommission(master: &Master, request: &Request) -> Result<Value, Failure
         let drain = &mut cluster.node_mut(Data, &addr)?.drain;
         let status = drain.status_of(&disk);
         if status.is_working() {
-            return Err(Failure::internal(format!("disk is {}, can't do recommission", status.message())));
+            return Err(Failure::internal(format!(
+                "disk is {}, can't do recommission",
+                status.message()
+            )));
         }
         drain.forget_disk(&disk);
         Ok(format!("recommission node[{addr}] disk[{disk}] successfully").into())
@@ -84,10 +102,18 @@ pub fn recommission(master: &Master, request: &Request) -> Result<Value, Failure
 }
 
 pub fn named(request: &Request) -> Result<(String, String), Failure> {
-    Ok((params::required(request, "addr")?, params::required(request, "disk")?))
+    Ok((
+        params::required(request, "addr")?,
+        params::required(request, "disk")?,
+    ))
 }
 
-pub fn record<'a>(cluster: &'a mut Cluster, addr: &str, disk: &str) -> Result<&'a mut DiskDrain, Failure> {
+pub fn record<'a>(
+    cluster: &'a mut Cluster,
+    addr: &str,
+    disk: &str,
+) -> Result<&'a mut DiskDrain, Failure> {
     let node = cluster.node_mut(Data, addr).ok();
-    node.and_then(|node| node.drain.disks.get_mut(disk)).ok_or(Failure::no_disk_drain(addr, disk))
+    node.and_then(|node| node.drain.disks.get_mut(disk))
+        .ok_or(Failure::no_disk_drain(addr, disk))
 }

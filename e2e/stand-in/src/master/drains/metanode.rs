@@ -18,8 +18,14 @@ pub fn decommission(master: &Master, view: &View, request: &Request) -> Result<V
     let batch = if count == 0 { DEFAULT_BATCH } else { count };
     let outcomes = master.raft.change(|cluster| {
         cluster.node_mut(Meta, &addr)?;
-        let ids: Vec<_> = cluster.partitions_on(Meta, &addr).take(batch).map(|partition| partition.id).collect();
-        let begin = |id| moves::plan(&view.over(cluster), Meta, id, &addr).inspect(|step| step.begin(cluster));
+        let ids: Vec<_> = cluster
+            .partitions_on(Meta, &addr)
+            .take(batch)
+            .map(|partition| partition.id)
+            .collect();
+        let begin = |id| {
+            moves::plan(&view.over(cluster), Meta, id, &addr).inspect(|step| step.begin(cluster))
+        };
         let outcomes: Vec<_> = ids.into_iter().map(begin).collect();
         if cluster.partitions_on(Meta, &addr).next().is_none() {
             cluster.remove_node(Meta, &addr);
@@ -27,8 +33,12 @@ pub fn decommission(master: &Master, view: &View, request: &Request) -> Result<V
         Ok(outcomes)
     })?;
     // A partition that cannot move fails the call, but does not hold back the others.
-    let place = |outcome: Result<moves::Move, String>| outcome.map_err(Failure::internal)?.place(master);
+    let place =
+        |outcome: Result<moves::Move, String>| outcome.map_err(Failure::internal)?.place(master);
     let placed: Vec<_> = outcomes.into_iter().map(place).collect();
     placed.into_iter().collect::<Result<(), _>>()?;
-    Ok(format!("decommissionMetaNode metaNode [{addr}] limit {count} has offline successfully").into())
+    Ok(
+        format!("decommissionMetaNode metaNode [{addr}] limit {count} has offline successfully")
+            .into(),
+    )
 }

@@ -26,14 +26,26 @@ pub struct Move {
 /// Chooses where the replica on `source` goes, or says why it cannot leave.
 pub fn plan(view: &View, kind: NodeKind, id: u64, source: &str) -> Result<Move, String> {
     let cluster = &view.cluster;
-    let (partition, from) = cluster.partition(kind, id).zip(cluster.node(kind, source)).ok_or("replica not found")?;
+    let (partition, from) = cluster
+        .partition(kind, id)
+        .zip(cluster.node(kind, source))
+        .ok_or("replica not found")?;
     if cluster.is_moving(kind, id) {
         return Err(format!("partition[{id}] is recovering"));
     }
     let wanted = cluster.replicas_wanted(partition);
     let drops_first = wanted >= 3;
-    let remaining = || partition.peers.iter().filter(|peer| !drops_first || peer.addr != source);
-    if remaining().filter(|peer| view.runs_replica(peer, id)).count() <= wanted / 2 {
+    let remaining = || {
+        partition
+            .peers
+            .iter()
+            .filter(|peer| !drops_first || peer.addr != source)
+    };
+    if remaining()
+        .filter(|peer| view.runs_replica(peer, id))
+        .count()
+        <= wanted / 2
+    {
         return Err(format!("partition[{id}] has too few live replicas"));
     }
     let fits = |node: &&NodeRecord| {
@@ -42,23 +54,51 @@ pub fn plan(view: &View, kind: NodeKind, id: u64, source: &str) -> Result<Move, 
             && !partition.hosts().contains(&node.peer.addr.as_str())
     };
     let distance_then_load = |node: &&NodeRecord| {
-        (node.node_set != from.node_set, node.zone != from.zone, cluster.partitions_on(kind, &node.peer.addr).count())
+        (
+            node.node_set != from.node_set,
+            node.zone != from.zone,
+            cluster.partitions_on(kind, &node.peer.addr).count(),
+        )
     };
-    let target = cluster.nodes_of(kind).filter(fits).min_by_key(distance_then_load);
-    let target = target.ok_or(format!("no writable node can take partition[{id}]"))?.peer.addr.clone();
-    let shares_a_host = partition.hosts().iter().any(|host| *host != source && ip_of(host) == ip_of(&target));
+    let target = cluster
+        .nodes_of(kind)
+        .filter(fits)
+        .min_by_key(distance_then_load);
+    let target = target
+        .ok_or(format!("no writable node can take partition[{id}]"))?
+        .peer
+        .addr
+        .clone();
+    let shares_a_host = partition
+        .hosts()
+        .iter()
+        .any(|host| *host != source && ip_of(host) == ip_of(&target));
     if shares_a_host && !view.settings.replicas_may_share_a_host {
         return Err("multiple replicas on same machine are not allowed".to_owned());
     }
     let source_disk = from.disk_of(id).to_owned();
-    Ok(Move { kind, partition: id, source: source.to_owned(), source_disk, target, drops_first })
+    Ok(Move {
+        kind,
+        partition: id,
+        source: source.to_owned(),
+        source_disk,
+        target,
+        drops_first,
+    })
 }
 
 impl Move {
     /// A new replica that replaces none.
     pub fn onto(kind: NodeKind, partition: u64, target: &str) -> Self {
         let (source, source_disk) = Default::default();
-        Self { kind, partition, source, source_disk, target: target.to_owned(), drops_first: false }
+        Self {
+            kind,
+            partition,
+            source,
+            source_disk,
+            target: target.to_owned(),
+            drops_first: false,
+        }
     }
 
     pub fn leaves(&self, addr: &str, disk: &str) -> bool {
@@ -73,7 +113,9 @@ impl Move {
 
     /// Changes the partition's members. No node is told yet.
     pub fn begin(&self, cluster: &mut Cluster) {
-        let target = cluster.node(self.kind, &self.target).map(|node| node.peer.clone());
+        let target = cluster
+            .node(self.kind, &self.target)
+            .map(|node| node.peer.clone());
         cluster.edit_peers(self.kind, self.partition, |peers| {
             peers.retain(|peer| !self.drops_first || peer.addr != self.source);
             peers.extend(target.filter(|target| peers.iter().all(|peer| peer.addr != target.addr)));
@@ -84,30 +126,51 @@ impl Move {
     /// Makes the new replica, which is empty at first.
     pub fn place(&self, master: &Master) -> Result<(), Failure> {
         let cluster = master.view().ok_or(Failure::not_replicated())?.cluster;
-        let found = cluster.partition(self.kind, self.partition).zip(cluster.node(self.kind, &self.target));
+        let found = cluster
+            .partition(self.kind, self.partition)
+            .zip(cluster.node(self.kind, &self.target));
         let (partition, target) = found.ok_or(Failure::no_node(self.kind))?;
         if self.drops_first {
             drop_replica(&self.source, self.partition);
         }
-        let order = NewReplica { partition: partition.clone(), disabled_disks: target.drain.disabled_disks.clone() };
-        let disk = http::call(&self.target, "/createPartition", &order, SLOW_CALL).map_err(Failure::internal)?;
+        let order = NewReplica {
+            partition: partition.clone(),
+            disabled_disks: target.drain.disabled_disks.clone(),
+        };
+        let disk = http::call(&self.target, "/createPartition", &order, SLOW_CALL)
+            .map_err(Failure::internal)?;
         master.raft.change(|cluster| {
-            cluster.node_mut(self.kind, &self.target)?.replica_disks.insert(self.partition, disk);
+            cluster
+                .node_mut(self.kind, &self.target)?
+                .replica_disks
+                .insert(self.partition, disk);
             Ok(())
         })
     }
 
     /// Fills the new replica and ends the move. It fails while a node that it needs is down.
     pub fn finish(&self, master: &Master, cluster: &Cluster) -> Result<(), Failure> {
-        if let Some(partition) = cluster.partition(self.kind, self.partition).filter(|p| p.kind == NodeKind::Data) {
+        if let Some(partition) = cluster
+            .partition(self.kind, self.partition)
+            .filter(|p| p.kind == NodeKind::Data)
+        {
             // A deletion needs only a majority, so no single survivor is sure to have every object.
-            let others = partition.hosts().into_iter().filter(|host| *host != self.target);
-            let fill = Fill { from: others.map(str::to_owned).collect(), partition: partition.clone() };
-            http::call::<()>(&self.target, "/fillPartition", &fill, SLOW_CALL).map_err(Failure::internal)?;
+            let others = partition
+                .hosts()
+                .into_iter()
+                .filter(|host| *host != self.target);
+            let fill = Fill {
+                from: others.map(str::to_owned).collect(),
+                partition: partition.clone(),
+            };
+            http::call::<()>(&self.target, "/fillPartition", &fill, SLOW_CALL)
+                .map_err(Failure::internal)?;
         }
         master.raft.change(|cluster| {
             cluster.moves.retain(|step| step != self);
-            cluster.edit_peers(self.kind, self.partition, |peers| peers.retain(|peer| peer.addr != self.source));
+            cluster.edit_peers(self.kind, self.partition, |peers| {
+                peers.retain(|peer| peer.addr != self.source)
+            });
             Ok(())
         })?;
         if !self.drops_first {
@@ -121,7 +184,9 @@ impl Move {
 pub fn abandon(cluster: &mut Cluster, chosen: impl Fn(&Move) -> bool) -> Vec<Move> {
     let abandoned: Vec<_> = cluster.moves.extract_if(.., |step| chosen(step)).collect();
     for step in &abandoned {
-        cluster.edit_peers(step.kind, step.partition, |peers| peers.retain(|peer| peer.addr != step.target));
+        cluster.edit_peers(step.kind, step.partition, |peers| {
+            peers.retain(|peer| peer.addr != step.target)
+        });
     }
     abandoned
 }

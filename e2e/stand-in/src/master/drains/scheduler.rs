@@ -36,7 +36,11 @@ struct Clocks {
 
 impl Clocks {
     fn age(&mut self, condition: String) -> Duration {
-        let since = self.last_round.get(&condition).copied().unwrap_or_else(Instant::now);
+        let since = self
+            .last_round
+            .get(&condition)
+            .copied()
+            .unwrap_or_else(Instant::now);
         self.this_round.insert(condition, since);
         since.elapsed()
     }
@@ -57,9 +61,20 @@ fn round(master: &Master, clocks: &mut Clocks) -> Result<(), Failure> {
         }
         Ok(cluster.clone())
     })?;
-    for step in cluster.moves.iter().filter(|step| !step.is_paused(&cluster)) {
-        let age = clocks.age(format!("partition {} moves to {}", step.partition, step.target));
-        let duration = if step.kind == Meta { META_MOVE } else { DATA_MOVE };
+    for step in cluster
+        .moves
+        .iter()
+        .filter(|step| !step.is_paused(&cluster))
+    {
+        let age = clocks.age(format!(
+            "partition {} moves to {}",
+            step.partition, step.target
+        ));
+        let duration = if step.kind == Meta {
+            META_MOVE
+        } else {
+            DATA_MOVE
+        };
         if step.place(master).is_ok() && age >= duration {
             let _ = step.finish(master, &cluster);
         }
@@ -91,9 +106,16 @@ fn advance_node(cluster: &mut Cluster, addr: &str, clocks: &mut Clocks) -> Resul
 }
 
 /// Shares the node's limit out among its disks, in their order.
-fn begin_batch(NodeRecord { drain, disks, .. }: &mut NodeRecord, left: &BTreeMap<String, BTreeSet<u64>>) {
+fn begin_batch(
+    NodeRecord { drain, disks, .. }: &mut NodeRecord,
+    left: &BTreeMap<String, BTreeSet<u64>>,
+) {
     let mut shares = BTreeMap::<_, usize>::new();
-    for disk in limited(left.iter().flat_map(|(disk, ids)| ids.iter().map(move |_| disk)), drain.limit) {
+    for disk in limited(
+        left.iter()
+            .flat_map(|(disk, ids)| ids.iter().map(move |_| disk)),
+        drain.limit,
+    ) {
         *shares.entry(disk.clone()).or_default() += 1;
     }
     if shares.is_empty() {
@@ -122,19 +144,27 @@ fn advance_disk(
 ) -> Result<(), Failure> {
     let left = cluster.left_on_disk(addr, path);
     let node = &mut cluster.node_mut(Data, addr)?.drain;
-    let Some(drain) = node.disks.get_mut(path) else { return Ok(()) };
+    let Some(drain) = node.disks.get_mut(path) else {
+        return Ok(());
+    };
     let pending: Vec<_> = drain.batch.intersection(&left).copied().collect();
     match drain.status {
         Status::Marked => {
             if drain.batch.is_empty() {
                 drain.batch = limited(left, drain.limit).collect();
             }
-            drain.status = if drain.batch.is_empty() { Status::Success } else { Status::Running };
+            drain.status = if drain.batch.is_empty() {
+                Status::Success
+            } else {
+                Status::Running
+            };
         }
         Status::Running if pending.is_empty() => drain.status = Status::Success,
         Status::Running => {
             let failures = begin_moves(view, cluster, addr, &pending);
-            if failures.len() == pending.len() && clocks.age(format!("{addr}:{path} is stuck")) >= DRAIN_PATIENCE {
+            if failures.len() == pending.len()
+                && clocks.age(format!("{addr}:{path} is stuck")) >= DRAIN_PATIENCE
+            {
                 let drain = disk::record(cluster, addr, path)?;
                 (drain.status, drain.failures) = (Status::Failed, failures);
             }
@@ -143,19 +173,33 @@ fn advance_disk(
             node.emptied_disks.insert(path.to_owned());
         }
         // It is the node's limit that counts here, not the disk's.
-        Status::Success | Status::Failed if !left.is_empty() && node.limit != 0 => node.enable_disk(path),
+        Status::Success | Status::Failed if !left.is_empty() && node.limit != 0 => {
+            node.enable_disk(path)
+        }
         _ => {}
     }
     Ok(())
 }
 
 /// Returns the partitions that cannot leave `source`, with the causes. One that waits its turn is not among them.
-fn begin_moves(view: &View, cluster: &mut Cluster, source: &str, partitions: &[u64]) -> BTreeMap<u64, String> {
+fn begin_moves(
+    view: &View,
+    cluster: &mut Cluster,
+    source: &str,
+    partitions: &[u64],
+) -> BTreeMap<u64, String> {
     let mut failures = BTreeMap::new();
     for &id in partitions {
-        let running: Vec<_> =
-            cluster.moves.iter().filter(|step| step.kind == Data && !step.is_paused(cluster)).collect();
-        if running.len() >= PARALLEL_MOVES || running.iter().any(|step| step.partition == id && step.source == source) {
+        let running: Vec<_> = cluster
+            .moves
+            .iter()
+            .filter(|step| step.kind == Data && !step.is_paused(cluster))
+            .collect();
+        if running.len() >= PARALLEL_MOVES
+            || running
+                .iter()
+                .any(|step| step.partition == id && step.source == source)
+        {
             continue;
         }
         match moves::plan(&view.over(cluster), Data, id, source) {

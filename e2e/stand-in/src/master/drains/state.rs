@@ -75,12 +75,16 @@ pub struct DiskDrain {
 
 /// The first `limit` items, or all for a limit of 0.
 pub fn limited<T>(items: impl IntoIterator<Item = T>, limit: usize) -> impl Iterator<Item = T> {
-    items.into_iter().take(if limit == 0 { usize::MAX } else { limit })
+    items
+        .into_iter()
+        .take(if limit == 0 { usize::MAX } else { limit })
 }
 
 impl NodeDrain {
     pub fn status_of(&self, disk: &str) -> Status {
-        self.disks.get(disk).map_or(Status::Initial, |drain| drain.status)
+        self.disks
+            .get(disk)
+            .map_or(Status::Initial, |drain| drain.status)
     }
 
     /// Starts a disk's drain, or resumes a paused one with its old limit. False if it is at work already.
@@ -89,7 +93,13 @@ impl NodeDrain {
         match drain.status {
             Status::Marked | Status::Running => return false,
             Status::Paused => drain.status = Status::Marked,
-            _ => *drain = DiskDrain { status: Status::Marked, limit, ..DiskDrain::default() },
+            _ => {
+                *drain = DiskDrain {
+                    status: Status::Marked,
+                    limit,
+                    ..DiskDrain::default()
+                }
+            }
         }
         true
     }
@@ -110,7 +120,8 @@ impl NodeDrain {
     ///
     /// A drain paused while still marked has no parts, so it reads as a success, as in CubeFS.
     pub fn reported_status(&self) -> Status {
-        let any_part = |test: fn(Status) -> bool| self.parts.iter().any(|disk| test(self.status_of(disk)));
+        let any_part =
+            |test: fn(Status) -> bool| self.parts.iter().any(|disk| test(self.status_of(disk)));
         if matches!(self.status, Status::Initial | Status::Marked) {
             self.status
         } else if !self.parts.is_empty() && !any_part(|status| status != Status::Marked) {
