@@ -98,7 +98,9 @@ impl Gate {
                     sleep(POLL).await
                 }
                 Some(block) => {
-                    return Err(Failure::refused(StatusCode::LOCKED, block).coded("not_granted_yet"));
+                    return Err(
+                        Failure::refused(StatusCode::LOCKED, block).coded("not_granted_yet")
+                    );
                 }
             }
         }
