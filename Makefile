@@ -31,7 +31,7 @@ e2e:
 lint:
 	@scripts/require.sh lint
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test simulation -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	LC_ALL=C.UTF-8 ansible-lint --offline --strict contrib/ansible/*.yml e2e/benches/speed/playbook.yml </dev/null 2>&1
 	tsc --checkJs --noEmit --project src/web

@@ -8,13 +8,12 @@ use adm::engine::{Engine, Handle, Holder, Settings, Surroundings};
 use adm::monitoring::Meters;
 use adm::source::Offer;
 use adm::store::Journal;
-use adm_controllers::kinds::resolve::Past;
+use adm_controllers::kinds::resolve::{Past, resolve};
 use adm_controllers::model::caller::Caller;
 use adm_controllers::model::instance::Config;
 use adm_controllers::model::names::{InstanceKey, PartitionId};
 use adm_controllers::model::role::Role;
 use adm_controllers::report::status::InstanceStatus;
-use adm_controllers::spec::blueprint::Blueprint;
 use adm_controllers::spec::manifest::Files;
 use adm_controllers::state::observed::State;
 use adm_controllers::workflows::request::Request;
@@ -302,7 +301,7 @@ impl Run {
             self.world(|world| Ending::of(world)),
             self.outside.stage().effects.len(),
         );
-        let fresh = Blueprint::resolve(&self.layout.files(), &Past::default())
+        let fresh = resolve(&self.layout.files(), &Past::default())
             .blueprint
             .unwrap();
         let fresh: BTreeMap<_, _> = fresh

@@ -189,7 +189,7 @@ impl Mirror {
                 .collect::<Vec<_>>()[..]
             {
                 [_, "commit", ..] => {
-                    drop(inventory.submodules.insert(OsStr::from_bytes(path).into()))
+                    inventory.submodules.insert(OsStr::from_bytes(path).into());
                 }
                 [.., size] => {
                     inventory.bytes = inventory.bytes.saturating_add(size.parse().unwrap_or(0))
