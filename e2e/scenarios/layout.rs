@@ -24,7 +24,7 @@ pub struct Layout {
     pub name: &'static str,
     pub cluster: Value,
     /// The stand-in's clients refresh faster than CubeFS's.
-    client_refresh: Option<&'static str>,
+    pub client_refresh: Option<&'static str>,
     /// With three datanodes in a nodeset, each restart of one makes its volumes refuse writes.
     pub allows_downtime: bool,
     pub hosts: Vec<Value>,

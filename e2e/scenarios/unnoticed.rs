@@ -68,6 +68,15 @@ fn with_mount() -> Site {
     site
 }
 
+/// As with CubeFS, a datanode then restarts well within one refresh. Otherwise spares alone would
+/// hide a rollout from the stand-in's gateways, and the write gate would go untested.
+fn slow_down_gateways(site: &mut Site) {
+    if !site.image.real {
+        site.layout.client_refresh = Some("12s");
+        site.layout.objectnode["config"]["standInRefreshSeconds"] = json!(12);
+    }
+}
+
 /// A volume as its owner reaches it, through each gateway.
 fn buckets(site: &Site, volume: &str) -> Vec<Bucket> {
     let keys = site.adm.json(&["credentials", "ada"]);
@@ -111,6 +120,7 @@ fn assert_no_datanode_is_read_only(site: &Site) {
 #[test]
 fn config_edits_to_every_role_and_a_master_replaced() {
     let mut site = with_mount();
+    slow_down_gateways(&mut site);
     let (applications, before) = (deploy_and_use(&mut site), site.runs());
 
     let rollout = applications.during("config edits to every role", || {
@@ -174,6 +184,7 @@ fn config_edits_to_every_role_and_a_master_replaced() {
 #[test]
 fn an_upgrade_from_v3_5_2_to_v3_5_3() {
     let mut site = with_mount();
+    slow_down_gateways(&mut site);
     let [old, new] = ["v3.5.2", "v3.5.3"].map(|version| site.image.of_version(version));
     site.layout.cluster["image"] = json!(old.name);
     let applications = deploy_and_use(&mut site);

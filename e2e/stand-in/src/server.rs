@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::flags::{self, Flags};
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind;
-use crate::{gateway, lcnode, log, machine, master, metrics, node, ports, version};
+use crate::{gateway, lcnode, log, machine, master, metrics, node, ports, refresh, version};
 
 /// A role that has finished starting.
 pub(crate) trait Server: Send + Sync {
@@ -31,6 +31,7 @@ pub fn main() -> ExitCode {
 
 fn run(flags: &Flags) -> Result<(), String> {
     let config = Config::load(&flags.config_file)?;
+    refresh::configure(&config);
     let role = config.string("role");
     let (module, start): (&str, Start) = match role {
         "master" => ("master", master::start),
