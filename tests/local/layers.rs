@@ -98,18 +98,27 @@ fn a_type_has_its_methods_in_its_own_layer() {
 }
 
 #[test]
-fn the_modules_of_the_program_form_no_cycle() {
-    let modules = modules("src");
-    let mut graph = DiGraphMap::<&str, ()>::new();
-    for (module, source) in &modules {
-        for used in used_modules(source) {
-            graph.add_edge(module.as_str(), used, ());
+fn the_modules_of_no_crate_form_a_cycle() {
+    for (source, known_use) in [
+        ("src", ("cli", "api")),
+        ("e2e/rig/src", ("lab", "host")),
+        ("e2e/stand-in/src", ("server", "master")),
+    ] {
+        let modules = modules(source);
+        let mut graph = DiGraphMap::<&str, ()>::new();
+        for (module, text) in &modules {
+            for used in used_modules(text) {
+                graph.add_edge(module.as_str(), used, ());
+            }
         }
+        assert!(graph.contains_edge(known_use.0, known_use.1));
+        let cycles: Vec<_> = tarjan_scc(&graph)
+            .into_iter()
+            .filter(|modules| modules.len() > 1)
+            .collect();
+        assert!(
+            cycles.is_empty(),
+            "in {source}, these use one another: {cycles:?}"
+        );
     }
-    assert!(graph.contains_edge("cli", "api"));
-    let cycles: Vec<_> = tarjan_scc(&graph)
-        .into_iter()
-        .filter(|modules| modules.len() > 1)
-        .collect();
-    assert!(cycles.is_empty(), "these use one another: {cycles:?}");
 }

@@ -6,11 +6,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::command::{Run, command};
+use crate::local_images::{SOURCE_LABEL, inspect, is_made_from};
 use crate::stand_in;
-
-/// Records what an image was made from. One that is up to date is never made again, as that
-/// would change its id under a test that runs in another process.
-pub(crate) const SOURCE_LABEL: &str = "adm.rig.source";
 
 /// An image with `/bin/sh` and `/cfs/bin/cfs-server` or `cfs-client`, present in the local Docker.
 #[derive(Clone, Debug)]
@@ -123,13 +120,4 @@ impl Image {
             real: self.real,
         }
     }
-}
-
-pub(crate) fn is_made_from(name: &str, source: &str) -> bool {
-    let label = format!("{{{{index .Config.Labels {SOURCE_LABEL:?}}}}}");
-    inspect(name, &label).is_ok_and(|recorded| recorded == source)
-}
-
-fn inspect(name: &str, format: &str) -> Result<String, String> {
-    command("docker", &["image", "inspect", "--format", format, name]).try_run()
 }

@@ -11,6 +11,7 @@ mod eventually;
 mod host;
 mod image;
 mod lab;
+mod local_images;
 mod namespaces;
 mod prometheus;
 mod repository;

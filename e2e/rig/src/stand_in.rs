@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::command::{Run, command, pipe};
-use crate::image::{SOURCE_LABEL, is_made_from};
+use crate::local_images::{SOURCE_LABEL, is_made_from};
 
 const BUSYBOX: &str = "/bin/busybox";
 

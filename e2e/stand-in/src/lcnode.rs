@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::http::{self, Request, Response};
 use crate::master_client::{MasterClient, MasterError};
 use crate::ports::{self, ALL_INTERFACES};
-use crate::server::Server;
+use crate::role::Server;
 use crate::{log, timing};
 
 struct LcNode;

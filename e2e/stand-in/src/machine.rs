@@ -6,8 +6,6 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::protocol::Space;
 
-pub const MIB: u64 = 1 << 20;
-pub const GIB: u64 = 1 << 30;
 
 /// CubeFS demands 1,024,000, which few test machines can grant.
 const OPEN_FILES: u64 = 4096;

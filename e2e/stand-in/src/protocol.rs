@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::machine::GIB;
+use crate::units::GIB;
 
 pub const DATA_PARTITION_SIZE: u64 = 120 * GIB;
 

@@ -10,18 +10,8 @@ use crate::config::Config;
 use crate::flags::{self, Flags};
 use crate::http::{self, Request, Response};
 use crate::protocol::NodeKind;
+use crate::role::Server;
 use crate::{gateway, lcnode, log, machine, master, metrics, node, ports, refresh, version};
-
-/// A role that has finished starting.
-pub(crate) trait Server: Send + Sync {
-    /// Answers on the prof port.
-    fn local_api(&self, _request: &Request) -> Response {
-        Response::not_found()
-    }
-
-    /// Returns when the process may exit.
-    fn shut_down(&self) {}
-}
 
 type Start = fn(&Config) -> Result<Arc<dyn Server>, String>;
 

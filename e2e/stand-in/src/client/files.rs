@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use fuser::{Errno, INodeNo};
 
-use crate::machine::GIB;
+use crate::units::GIB;
 use crate::sdk::Volume;
 
 #[derive(Clone, Copy, Default)]

@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::config::Config;
-use crate::machine::GIB;
+use crate::units::GIB;
 use crate::master_client::{MasterClient, MasterError};
 use crate::sdk::Volume;
 use crate::timing::{CLIENT_RETRY, CLIENT_VOLUME_CHECK};

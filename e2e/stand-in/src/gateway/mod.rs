@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::http::{self, Request, Response, Serving};
 use crate::master_client::MasterClient;
 use crate::protocol::{NORMAL_USER, User};
-use crate::server::Server;
+use crate::role::Server;
 use crate::{log, ports};
 use directory::{Bucket, Directory};
 use errors::{ACCESS_DENIED, INVALID_ACCESS_KEY, S3Error, UNSUPPORTED};

@@ -30,7 +30,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::config::Config;
-use crate::server::Server;
+use crate::role::Server;
 use crate::timing::MASTER_SHUTDOWN;
 use crate::{http, log, ports};
 use heartbeats::Heartbeats;

@@ -10,7 +10,7 @@ use super::drains::progress;
 use super::failure::Failure;
 use super::view::View;
 use super::zones;
-use crate::machine::GIB;
+use crate::units::GIB;
 use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Partition, ReplicaReport};
 
 /// Go's zero time.

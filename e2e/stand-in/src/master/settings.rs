@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::log;
-use crate::machine::{GIB, MIB};
+use crate::units::{GIB, MIB};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::cluster::{Cluster, NodeRecord};
 use super::heartbeats::Contact;
 use super::settings::Settings;
-use crate::machine::GIB;
+use crate::units::GIB;
 use crate::protocol::{NodeKind, Partition, Peer, ReplicaState, Report};
 
 #[derive(Clone)]

@@ -12,11 +12,12 @@ use std::sync::{Arc, Mutex};
 
 use crate::config::Config;
 use crate::http::{self, Request, Response};
-use crate::machine::{self, MIB};
+use crate::machine;
+use crate::units::MIB;
 use crate::master_client::MasterClient;
 use crate::ports;
 use crate::protocol::{Heartbeat, NodeKind, ReplicaReport, Report, Space};
-use crate::server::Server;
+use crate::role::Server;
 use registration::Registration;
 use settings::Settings;
 use storage::{Replica, Storage};

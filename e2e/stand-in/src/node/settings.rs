@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::config::Config;
-use crate::machine::{self, GIB};
+use crate::machine;
+use crate::units::GIB;
 use crate::protocol::NodeKind;
 use crate::{files, version};
 
