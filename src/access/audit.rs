@@ -40,6 +40,9 @@ pub struct Entry {
     pub target: String,
     pub result: Outcome,
     pub message: String,
+    /// It changes nothing even when it is done. This chooses its file, and is not stored.
+    #[serde(skip)]
+    pub is_inert: bool,
 }
 
 impl Entry {
@@ -54,16 +57,12 @@ impl Entry {
             target: "cluster".into(),
             result: Outcome::Refused,
             message: String::new(),
+            is_inert: false,
         }
     }
 
-    /// A login or a reading of the source changes nothing by itself: a revision has an entry of its own.
     fn is_change(&self) -> bool {
-        self.result == Outcome::Done
-            && !matches!(
-                self.action.as_str(),
-                "sync" | "webhook" | "login-links" | "login" | "logout"
-            )
+        self.result == Outcome::Done && !self.is_inert
     }
 
     /// Of a command that works on the state itself.

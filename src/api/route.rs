@@ -262,6 +262,14 @@ impl Route {
         )
     }
 
+    /// A login or a reading of the source changes nothing by itself: a revision has an audit entry of its own.
+    pub fn is_inert(self) -> bool {
+        matches!(
+            self,
+            Self::Sync | Self::Admin(AdminRoute::Sync) | Self::Webhook | Self::Login(_)
+        )
+    }
+
     /// Of a success.
     pub fn media_type(self) -> &'static str {
         if self == Self::Monitor(MonitorRoute::Metrics) {

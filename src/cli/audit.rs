@@ -59,6 +59,7 @@ fn row(
         target,
         result,
         message,
+        ..
     }: &Entry,
 ) -> [String; 7] {
     let mut who = user.as_ref().map_or("-".into(), ToString::to_string);

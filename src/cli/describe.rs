@@ -77,7 +77,7 @@ pub async fn run(
     let whole_cluster =
         matches!(target, Target::Resource(resource) if resource.id.kind == Kind::Cluster);
     let mut history: Vec<Event> = client.list(Listing::Events).await?;
-    history.retain(|event| whole_cluster || subjects.contains(&event.subject));
+    history.retain(|event| whole_cluster || subjects.contains(&event.subject.to_string()));
     history.drain(..history.len().saturating_sub(EVENTS_SHOWN));
     (value["members"], value["events"]) = (json!(members), json!(history));
     output.print(&value, || {

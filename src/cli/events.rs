@@ -47,7 +47,7 @@ pub async fn run(
         events.retain(|event| {
             subject
                 .as_ref()
-                .is_none_or(|subject| event.subject.contains(subject))
+                .is_none_or(|subject| event.subject.to_string().contains(subject))
         });
         if !watch {
             return output.print(&json!({ "events": events }), || {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use adm_controllers::impact::Impact;
 use adm_controllers::model::diagnostic::{Diagnostic, Level};
-use adm_controllers::model::event::Event;
+use adm_controllers::model::event::{Event, MANIFESTS, Verdict};
 use adm_controllers::model::time::Timestamp;
 use adm_controllers::state::observed::git::{Contact, Fetched};
 use adm_controllers::state::revision::Origin;
@@ -12,8 +12,6 @@ use adm_controllers::workflows::admission::{self, Admission, git};
 
 use super::Engine;
 use crate::source::Offer;
-
-const SUBJECT: &str = "manifests";
 
 impl Engine {
     /// Admits `offer` as a new revision, or notes why not. Gives the cause if it says nothing of the source.
@@ -62,17 +60,15 @@ impl Engine {
             .ledger
             .proposal()
             .filter(|new| proposed.is_none_or(|old| old.plan != new.plan));
-        self.unsaved_events.extend(
-            waiting.map(|new| Event::new(now, SUBJECT, "Waiting", new.hold()).warn_if(true)),
-        );
+        self.unsaved_events
+            .extend(waiting.map(|new| Event::of_manifests(now, Verdict::Waiting, new.hold())));
         self.decide_within(Duration::ZERO);
         doubt
     }
 
     fn report_refusal(&mut self, faults: Vec<Diagnostic>, origin: Option<Origin>, now: Timestamp) {
         let origin = origin.map_or(String::new(), |origin| format!("{origin}: "));
-        let event =
-            |fault| Event::new(now, SUBJECT, "Ignored", format!("{origin}{fault}")).warn_if(true);
+        let event = |fault| Event::of_manifests(now, Verdict::Ignored, format!("{origin}{fault}"));
         self.unsaved_events.extend(
             faults
                 .iter()
@@ -91,10 +87,10 @@ impl Engine {
         let impact = Impact::of(&revision.blueprint, &self.ledger);
         let accepted = format!("{}: {}", revision.title(), impact.summary());
         self.unsaved_events
-            .push(Event::new(now, SUBJECT, "Accepted", accepted));
+            .push(Event::of_manifests(now, Verdict::Accepted, accepted));
         let warnings = revision.diagnostics.iter().take(10);
         self.unsaved_events.extend(
-            warnings.map(|warning| Event::new(now, SUBJECT, "Warning", warning).warn_if(true)),
+            warnings.map(|warning| Event::new(now, MANIFESTS, "Warning", warning).warn_if(true)),
         );
         self.retry_provisions(|id| impact.reached.contains_key(id));
         self.look_again(|instance| impact.reached.contains_key(&instance.resource()));

@@ -172,7 +172,7 @@ async fn on_host(
                 .await?;
             hosts.act(host, container, Verb::Start).await
         }
-        Work::WriteFiles { clearance } => {
+        Work::WriteFiles { clearance, .. } => {
             hosts
                 .write_files(order, &order.files(clearance), false)
                 .await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use adm_controllers::model::caller::Caller;
-use adm_controllers::model::event::Event;
+use adm_controllers::model::event::{Event, MANIFESTS, Verdict};
 use adm_controllers::model::names::UserName;
 use adm_controllers::state::ledger::Ledger;
 use adm_controllers::tools::access::AccessPolicy;
@@ -205,17 +205,13 @@ async fn audit_revision(
     user: Option<UserName>,
     event: &Event,
 ) {
-    let result = match (event.subject.as_str(), event.reason.as_str()) {
-        ("manifests", "Accepted" | "Waiting") => Outcome::Done,
-        ("manifests", "Ignored") => Outcome::Refused,
-        _ => return,
+    let (action, result) = match event.verdict {
+        Some(Verdict::Accepted) => ("revise", Outcome::Done),
+        Some(Verdict::Waiting) => ("propose", Outcome::Done),
+        Some(Verdict::Ignored) => ("revise", Outcome::Refused),
+        None => return,
     };
     let (at, message) = (event.at, event.message.clone());
-    let action = if event.reason == "Waiting" {
-        "propose"
-    } else {
-        "revise"
-    };
     shared
         .audit
         .record(Entry {
@@ -223,7 +219,7 @@ async fn audit_revision(
             user,
             result,
             message,
-            target: "manifests".into(),
+            target: MANIFESTS.into(),
             ..Entry::new(source, action)
         })
         .await;

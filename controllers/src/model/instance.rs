@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use crate::model::change::{Change, Setting};
 use crate::model::diagnostic::Position;
 use crate::model::formation::{self, Formation};
 use crate::model::host::Host;
@@ -108,23 +109,6 @@ pub struct Lineage {
     pub sources: BTreeMap<String, (Layer, Position)>,
     /// The instance that this one was before its address changed.
     pub replaces: Option<InstanceKey>,
-}
-
-/// One line of the difference between two forms of an instance.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    pub key: String,
-    pub from: Option<Json>,
-    pub to: Option<Json>,
-}
-
-impl Change {
-    /// No config key has brackets.
-    const IMAGE: &str = "(image)";
-
-    pub fn is_of_image(&self) -> bool {
-        self.key == Self::IMAGE
-    }
 }
 
 impl Instance {
@@ -330,15 +314,14 @@ impl Instance {
         ))
     }
 
-    fn settings(&self) -> Config {
-        let container = [
-            (Change::IMAGE, json!(self.image)),
-            ("(openFiles)", json!(self.open_files)),
-        ];
-        self.config
-            .clone()
-            .into_iter()
-            .chain(container.map(|(key, value)| (key.into(), value)))
+    fn settings(&self) -> BTreeMap<Setting, Json> {
+        let config = self.config.iter();
+        config
+            .map(|(key, value)| (Setting::Config(key.clone()), value.clone()))
+            .chain([
+                (Setting::Image, json!(self.image)),
+                (Setting::OpenFiles, json!(self.open_files)),
+            ])
             .collect()
     }
 

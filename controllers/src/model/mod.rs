@@ -5,6 +5,7 @@ pub mod action;
 pub mod block;
 pub mod call;
 pub mod caller;
+pub mod change;
 pub mod diagnostic;
 pub mod event;
 pub mod formation;

@@ -20,7 +20,7 @@ use crate::state::records::Record;
 use crate::state::world::Sighting;
 use crate::workflows::rescue::restore;
 
-pub(crate) const CONFIG_EDITED: &str = "its config file was edited";
+const CONFIG_EDITED: &str = "its config file was edited";
 /// How soon adm starts again what the guard refused although adm's own check passes.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 
@@ -399,18 +399,18 @@ impl<'a> Planner<'a> {
             .iter()
             .flat_map(|mark| mark.initialised())
             .collect();
-        let cause = if applied.role() == Role::Master
+        let (cause, undoes_edit) = if applied.role() == Role::Master
             && !masters::lists_members(applied, sighting.home()?.config.as_ref())
         {
             // Docker may restart it at any time, and it then takes its voters from this file.
-            "its config file does not list the masters"
+            ("its config file does not list the masters", false)
         } else if container.hash != applied.hash {
             // Its new files are written with its restart, not while it waits for that.
             return None;
         } else if config_differs(sighting) {
-            CONFIG_EDITED
+            (CONFIG_EDITED, true)
         } else if !clearance.initialise.is_empty() || record.initialised != listed {
-            "its marks do not list all that it has made yet"
+            ("its marks do not list all that it has made yet", false)
         } else {
             return None;
         };
@@ -418,7 +418,10 @@ impl<'a> Planner<'a> {
             Action::Repair,
             applied,
             cause,
-            Ok(Work::WriteFiles { clearance }),
+            Ok(Work::WriteFiles {
+                clearance,
+                undoes_edit,
+            }),
         ))
     }
 
@@ -432,10 +435,7 @@ impl<'a> Planner<'a> {
         let what = if diff.is_empty() {
             "its host".into()
         } else {
-            list(
-                diff.iter()
-                    .map(|change| change.key.trim_matches(['(', ')'])),
-            )
+            list(diff.iter().map(|change| change.key.name()))
         };
         let after = self
             .impact

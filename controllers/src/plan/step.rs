@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::reconcile::CONFIG_EDITED;
 use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
+use crate::model::change::Change;
 use crate::model::event::Event;
-use crate::model::instance::{Change, Instance};
+use crate::model::instance::Instance;
 use crate::model::names::{
     ContainerId, ContainerName, HostName, HostPath, ImageRef, InstanceKey, NodeId, PartitionId,
     ResourceName,
@@ -41,6 +41,8 @@ pub enum Work {
     },
     WriteFiles {
         clearance: Clearance,
+        /// adm also writes files to keep its own marks and the list of masters up to date.
+        undoes_edit: bool,
     },
     WriteNotes(Notes),
     /// Shut other users of the host out of these directories.
@@ -252,8 +254,7 @@ impl Step {
             });
         let is_cure = match work {
             Work::Stop { .. } | Work::Close(_) => false,
-            // adm also writes files to keep its own marks and the list of masters up to date.
-            Work::WriteFiles { .. } => self.cause == CONFIG_EDITED,
+            Work::WriteFiles { undoes_edit, .. } => *undoes_edit,
             _ => true,
         };
         matches!(

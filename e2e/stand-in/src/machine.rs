@@ -6,7 +6,6 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::protocol::Space;
 
-
 /// CubeFS demands 1,024,000, which few test machines can grant.
 const OPEN_FILES: u64 = 4096;
 

@@ -149,7 +149,10 @@ impl Gate {
         }
         let mut call = Call {
             body,
-            audit: Entry::new(peer, action(route)),
+            audit: Entry {
+                is_inert: route.is_some_and(Route::is_inert),
+                ..Entry::new(peer, action(route))
+            },
             is_change: route.is_some_and(|route| route.spec().changes),
             parameter: parameter.unwrap_or_default().into(),
         };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use adm_controllers::model::action::Action;
 use adm_controllers::model::block::{Block, Reason};
-use adm_controllers::model::instance::Change;
+use adm_controllers::model::change::Change;
 use adm_controllers::model::names::list;
 use adm_controllers::plan::{Plan, Step, StorageStep};
 use adm_controllers::report::status::Status;

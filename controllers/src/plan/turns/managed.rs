@@ -4,7 +4,7 @@ use super::{Turns, claims, is_overdue};
 use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
-use crate::model::instance::Change;
+use crate::model::change::Change;
 use crate::model::names::InstanceKey;
 use crate::model::role::Role;
 use crate::plan::step::{Step, Work};

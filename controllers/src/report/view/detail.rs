@@ -4,8 +4,9 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::topology::{State, Usage};
+use crate::model::change::Change;
 use crate::model::diagnostic::Position;
-use crate::model::instance::{Change, Instance, Layer};
+use crate::model::instance::{Instance, Layer};
 use crate::model::names::HostPath;
 use crate::model::schema;
 use crate::report::status::{InstanceStatus, Status};

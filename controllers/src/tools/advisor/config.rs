@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::{HostFacts, metanode_memory, metanode_reserve, size};
 use crate::kinds::resolve::{self, Past};
+use crate::model::change::Setting;
 use crate::model::diagnostic::Position;
 use crate::model::instance::Instance;
 use crate::model::role::{ResourceId, Role};
@@ -292,7 +293,7 @@ fn changes_only(before: &Blueprint, after: &Blueprint, advised: &Recommendation)
         && pairs.all(|(old, new)| {
             old.changes_to(new)
                 .iter()
-                .all(|change| is_meant(old, &change.key))
+                .all(|change| matches!(&change.key, Setting::Config(key) if is_meant(old, key)))
         })
 }
 

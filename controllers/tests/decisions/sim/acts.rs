@@ -99,7 +99,7 @@ impl Sim {
                 self.write_files(order, clearance);
                 self.start(order, clearance);
             }
-            Work::WriteFiles { clearance } => self.write_files(order, clearance),
+            Work::WriteFiles { clearance, .. } => self.write_files(order, clearance),
             Work::WriteNotes(notes) => {
                 machine.directory(instance.home.as_str()).notes = Some(notes.text())
             }

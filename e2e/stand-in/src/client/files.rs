@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use fuser::{Errno, INodeNo};
 
-use crate::units::GIB;
 use crate::sdk::Volume;
+use crate::units::GIB;
 
 #[derive(Clone, Copy, Default)]
 pub struct Permissions {

@@ -15,10 +15,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::config::Config;
-use crate::units::GIB;
 use crate::master_client::{MasterClient, MasterError};
 use crate::sdk::Volume;
 use crate::timing::{CLIENT_RETRY, CLIENT_VOLUME_CHECK};
+use crate::units::GIB;
 use crate::{flags, log, ports, version};
 use root::Root;
 

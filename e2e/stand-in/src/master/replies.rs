@@ -10,8 +10,8 @@ use super::drains::progress;
 use super::failure::Failure;
 use super::view::View;
 use super::zones;
-use crate::units::GIB;
 use crate::protocol::{DATA_PARTITION_SIZE, NodeKind, Partition, ReplicaReport};
+use crate::units::GIB;
 
 /// Go's zero time.
 const NEVER: &str = "0001-01-01T00:00:00Z";

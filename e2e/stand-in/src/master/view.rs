@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::cluster::{Cluster, NodeRecord};
 use super::heartbeats::Contact;
 use super::settings::Settings;
-use crate::units::GIB;
 use crate::protocol::{NodeKind, Partition, Peer, ReplicaState, Report};
+use crate::units::GIB;
 
 #[derive(Clone)]
 pub struct View<'a> {

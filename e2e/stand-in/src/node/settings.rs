@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::machine;
-use crate::units::GIB;
 use crate::protocol::NodeKind;
+use crate::units::GIB;
 use crate::{files, version};
 
 pub struct Settings {
