@@ -20,8 +20,7 @@ use futures_util::future::{join_all, try_join_all};
 use crate::backups;
 use crate::engine::{Holder, Surroundings};
 use crate::hosts::{Eraser, Erasure, Fleet, Machine, STOP_GRACE, Verb};
-use crate::store::Snapshot;
-use crate::store::{Journal, StateDirectory};
+use crate::store::{Journal, Snapshot, StateDirectory, StatusUpdate};
 
 /// Servers whose data is kept are given time to exit, and clients always have a moment to unmount.
 pub async fn remove_containers(
@@ -59,13 +58,9 @@ pub async fn store_status(folder: &Path, journal: &mut Journal, ledger: &mut Led
         observed: &observed,
         now: outside.clock.now(),
     };
-    Ok(journal
-        .save(
-            ledger,
-            &[],
-            Some(&Snapshot::new(Status::of(&world, &Plan::default()), &world)),
-        )
-        .await?)
+    let snapshot = Snapshot::new(Status::of(&world, &Plan::default()), &world);
+    let status = Some(StatusUpdate::Whole(&snapshot));
+    Ok(journal.save(ledger, &[], status).await?)
 }
 
 #[derive(Default)]

@@ -56,10 +56,9 @@ use crate::hosts::{Fleet, Hosts};
 use crate::monitoring::Meters;
 use crate::source::Offer;
 use crate::source::git::Checkouts;
-use crate::store::Snapshot;
-use crate::store::{self, Journal};
+use crate::store::{self, Journal, Snapshot, StatusUpdate};
 
-/// The stored status is renewed this often even if it has not changed, so that its age is true.
+/// A stored status that has not changed is dated anew this often, so that its age is true.
 const STORE_STATUS_EVERY: Duration = Duration::from_secs(10);
 /// A status that keeps changing is stored no more often than this.
 const STORE_STATUS_AT_MOST: Duration = Duration::from_millis(500);
@@ -363,22 +362,22 @@ impl Engine {
 
     async fn save(&mut self) -> Result<(), store::Error> {
         let snapshot = self.snapshot.clone();
-        let wait = self
-            .status_stored
-            .as_ref()
-            .map_or(Duration::ZERO, |(at, stored)| {
-                let interval = if stored.status == snapshot.status {
-                    STORE_STATUS_EVERY
-                } else {
-                    STORE_STATUS_AT_MOST
-                };
-                interval.saturating_sub(at.elapsed())
-            });
+        let (update, wait) = match &self.status_stored {
+            None => (StatusUpdate::Whole(&snapshot), Duration::ZERO),
+            Some((at, stored)) if stored.status == snapshot.status => (
+                StatusUpdate::StillTrue(&snapshot),
+                STORE_STATUS_EVERY.saturating_sub(at.elapsed()),
+            ),
+            Some((at, _)) => (
+                StatusUpdate::Whole(&snapshot),
+                STORE_STATUS_AT_MOST.saturating_sub(at.elapsed()),
+            ),
+        };
         self.journal
             .save(
                 &self.ledger,
                 &self.unsaved_events,
-                wait.is_zero().then_some(&snapshot),
+                wait.is_zero().then_some(update),
             )
             .await?;
         // Before any job of a new revision looks for its files.

@@ -27,6 +27,8 @@ use crate::{cubefs, hosts};
 const BETWEEN_STEPS: Duration = Duration::from_millis(100);
 /// Answers come in bursts, so the plan waits this long for the rest: when all is well, and otherwise.
 const GATHER: (Duration, Duration) = (Duration::from_millis(500), Duration::from_millis(20));
+/// A plan's cost grows with the cluster, so a failure that only repeats waits this long for each instance.
+const REPEATED_FAILURE_WAITS: Duration = Duration::from_millis(1);
 
 impl Engine {
     pub(super) fn collect(&mut self, joined: Result<(Job, Outcome), JoinError>) {
@@ -36,6 +38,7 @@ impl Engine {
         self.queue.finish(&job);
         let is_routine = matches!(&outcome, Outcome::Surveyed(host, Seen { value: Ok(view), .. }, ..)
             if !self.busy && self.observed.view(host).is_some_and(|earlier| earlier.containers == view.containers));
+        let is_repeated = !self.busy && outcome.repeats_failure(&self.observed);
         let succeeded = match outcome {
             Outcome::Surveyed(_, _, cluster, _) if cluster != self.ledger.cluster.uuid => true,
             Outcome::Surveyed(host, seen, _, settled) => self.surveyed(host, seen, &settled),
@@ -83,6 +86,10 @@ impl Engine {
             self.snapshot.evidence_since < Some(self.observed.demanded),
         );
         self.decide_within(match job {
+            _ if is_repeated && !demanded => {
+                let instances = u32::try_from(self.snapshot.status.instances.len());
+                (REPEATED_FAILURE_WAITS * instances.unwrap_or(u32::MAX)).max(GATHER.0)
+            }
             Job::Probe(_) | Job::AskMasters | Job::ReadVolumes | Job::Lease(_)
                 if calm && !demanded =>
             {

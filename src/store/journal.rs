@@ -24,6 +24,7 @@ const INSTANCES: &str = "ledger/instance/";
 const OPERATIONS: &str = "ledger/operation/";
 const EVENTS: &str = "event/";
 const STATUS: &str = "status";
+const STATUS_DATES: &str = "status/dates";
 const HISTORY: &str = "revision/";
 const EVENTS_KEPT: u64 = 2000;
 const REVISIONS_KEPT: u64 = 50;
@@ -34,6 +35,19 @@ pub struct PastRevision {
     pub admitted: Timestamp,
     pub origin: Option<Origin>,
     pub files: Files,
+}
+
+pub enum StatusUpdate<'a> {
+    Whole(&'a Snapshot),
+    /// The stored status is the same but for its dates. It can run to megabytes, so they are stored apart.
+    StillTrue(&'a Snapshot),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StatusDates {
+    observed_at: Timestamp,
+    evidence_since: Option<Timestamp>,
 }
 
 pub struct Journal {
@@ -107,7 +121,19 @@ pub async fn read_revisions(store: &dyn Store) -> Result<Vec<PastRevision>, Erro
 }
 
 pub async fn read_snapshot(store: &dyn Store) -> Result<Option<Snapshot>, Error> {
-    store.list(STATUS).await?.first().map(decode).transpose()
+    let entries = store.list(STATUS).await?;
+    let find = |key| entries.iter().find(|entry| entry.key == key);
+    let Some(status) = find(STATUS) else {
+        return Ok(None);
+    };
+    let mut snapshot: Snapshot = decode(status)?;
+    if let Some(dates) = find(STATUS_DATES).map(decode::<StatusDates>).transpose()?
+        && dates.observed_at > snapshot.observed_at
+    {
+        snapshot.observed_at = dates.observed_at;
+        snapshot.evidence_since = dates.evidence_since;
+    }
+    Ok(Some(snapshot))
 }
 
 impl Journal {
@@ -140,7 +166,7 @@ impl Journal {
         &mut self,
         ledger: &Ledger,
         events: &[Event],
-        snapshot: Option<&Snapshot>,
+        status: Option<StatusUpdate<'_>>,
     ) -> Result<(), Error> {
         let mut changes = self.changes_to(ledger);
         let ledger_changed = !changes.is_empty();
@@ -153,7 +179,22 @@ impl Journal {
             );
             self.next_event += 1;
         }
-        changes.extend(snapshot.map(|snapshot| (STATUS.into(), Some(encode(snapshot)))));
+        match status {
+            None => {}
+            Some(StatusUpdate::Whole(snapshot)) => {
+                changes.insert(STATUS.into(), Some(encode(snapshot)));
+                if self.versions.contains_key(STATUS_DATES) {
+                    changes.insert(STATUS_DATES.into(), None);
+                }
+            }
+            Some(StatusUpdate::StillTrue(snapshot)) => {
+                let dates = StatusDates {
+                    observed_at: snapshot.observed_at,
+                    evidence_since: snapshot.evidence_since,
+                };
+                changes.insert(STATUS_DATES.into(), Some(encode(&dates)));
+            }
+        }
         if changes.is_empty() {
             return Ok(());
         }

@@ -20,8 +20,8 @@ pub use copy::copy;
 pub use directory::{StateDirectory, WriterLock};
 pub use election::{Candidate, Election, Term};
 pub use journal::{
-    Journal, PastRevision, random_uuid, read_events, read_ledger, read_operation, read_revisions,
-    read_snapshot,
+    Journal, PastRevision, StatusUpdate, random_uuid, read_events, read_ledger, read_operation,
+    read_revisions, read_snapshot,
 };
 pub use location::{BadLocation, EtcdLocation, Location};
 pub use snapshot::Snapshot;

@@ -111,6 +111,7 @@ impl Site {
                 instance,
                 Work::WriteFiles {
                     clearance: Clearance::default(),
+                    undoes_edit: false,
                 },
             )),
         };

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use adm::store::{
-    Error, Journal, Location, Sqlite, StateDirectory, Store, Write, read_events, read_ledger,
+    Error, Journal, Location, Snapshot, Sqlite, StateDirectory, StatusUpdate, Store, Write,
+    read_events, read_ledger, read_snapshot,
 };
 use adm_controllers::model::action::Action;
 use adm_controllers::model::event::Event;
@@ -204,4 +205,31 @@ async fn only_the_newest_events_are_kept_in_order() {
         journal.save(&ledger, batch, None).await.unwrap();
     }
     assert_eq!(read_events(&*open(&temp)).await.unwrap(), events[200..]);
+}
+
+#[tokio::test]
+async fn a_status_that_is_still_true_gets_a_new_age_and_is_not_written_again() {
+    let temp = TempDir::new().unwrap();
+    let store = open(&temp);
+    let (mut journal, ledger) = Journal::open(store.clone(), "ours".into()).await.unwrap();
+    let seen_at = |at| Snapshot {
+        observed_at: Timestamp(at),
+        evidence_since: Some(Timestamp(at - 1)),
+        ..Snapshot::default()
+    };
+    let mut save = async |update: StatusUpdate<'_>| {
+        journal.save(&ledger, &[], Some(update)).await.unwrap();
+        let read = read_snapshot(&*store).await.unwrap().unwrap();
+        let version = store.list("status").await.unwrap()[0].version;
+        (read.observed_at.0, read.evidence_since.unwrap().0, version)
+    };
+
+    let (_, _, version) = save(StatusUpdate::Whole(&seen_at(10))).await;
+    assert_eq!(
+        save(StatusUpdate::StillTrue(&seen_at(20))).await,
+        (20, 19, version)
+    );
+    // The clock has been set back.
+    let (observed_at, evidence_since, _) = save(StatusUpdate::Whole(&seen_at(15))).await;
+    assert_eq!((observed_at, evidence_since), (15, 14));
 }

@@ -131,9 +131,14 @@ struct Planner<'a> {
 impl Plan {
     /// Whether any step waits for evidence, and not for a person or for another step.
     pub fn is_busy(&self) -> bool {
-        use Reason::{AwaitingTurn, Lent, OutsideWindow, Queued};
+        use Reason::{AwaitingTurn, HostUnreachable, Lent, OutsideWindow, Queued};
+        // A host that is away is tried again by itself, and may stay away for days.
         let is_patient = |block: &Block| {
-            block.is_hold() || matches!(block.reason, AwaitingTurn | Lent | Queued | OutsideWindow)
+            block.is_hold()
+                || matches!(
+                    block.reason,
+                    AwaitingTurn | HostUnreachable | Lent | Queued | OutsideWindow
+                )
         };
         self.steps
             .iter()

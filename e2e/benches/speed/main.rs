@@ -26,11 +26,12 @@ fn main() {
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect();
-    let benchmarks: [(&str, fn()); 5] = [
+    let benchmarks: [(&str, fn()); 6] = [
         ("deploy", deploying::beside_ansible),
         ("react", reacting::to_edits_and_removals),
         ("large", scale::large_manifests),
         ("idle", scale::idle_operator),
+        ("refused", scale::hosts_that_refuse),
         ("ready", deploying::until_ready),
     ];
     for (name, run) in benchmarks

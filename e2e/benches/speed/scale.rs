@@ -1,8 +1,9 @@
 //! Large manifests, and many hosts.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::BufRead;
 use std::net::Ipv4Addr;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -12,6 +13,10 @@ use serde_json::json;
 use crate::cli::patience;
 use crate::figures::{percentile, succeed, time};
 use crate::site_with;
+
+const ADM: &str = env!("CARGO_BIN_EXE_adm");
+/// By then an operator has made its first connections, and its retries have slowed down.
+const SETTLED: Duration = Duration::from_secs(30);
 
 /// Ten instances a host, and three masters.
 fn manifests(hosts: u32) -> String {
@@ -63,7 +68,7 @@ fn cost(command: &str, hosts: u32) -> (f64, f64) {
     fs::write(folder.path().join("all.yaml"), manifests(hosts)).unwrap();
     let mut timed = Command::new("/usr/bin/time");
     timed
-        .args(["-f", "%M", env!("CARGO_BIN_EXE_adm")])
+        .args(["-f", "%M", ADM])
         .args(command.split(' '))
         .arg("-f")
         .arg(folder.path());
@@ -123,8 +128,58 @@ pub fn idle_operator() {
     watch(site.operator().pid(), "no timed surveys");
 }
 
-fn watch(pid: u32, condition: &str) {
+/// An operator in a network of its own, where every address of the manifests refuses SSH.
+pub fn hosts_that_refuse() {
+    const ENTER: &str =
+        r#"ip link set lo up && ip route add local 198.18.0.0/15 dev lo && exec "$@""#;
+    let folder = tempfile::tempdir().unwrap();
+    let [source, state, log] = ["manifests", "state", "log"].map(|name| folder.path().join(name));
+    fs::create_dir(&source).unwrap();
+    fs::write(source.join("all.yaml"), manifests(1000)).unwrap();
+    let mut operator = Command::new("unshare")
+        .args(["--net", "sh", "-c", ENTER, "sh", ADM, "serve", "-f"])
+        .arg(source)
+        .env("ADM_STATE", &state)
+        .env("HOME", folder.path())
+        .stdout(Stdio::null())
+        .stderr(File::create(log).unwrap())
+        .spawn()
+        .unwrap();
+    sleep(SETTLED);
+    let written = || of_process(operator.id(), "awk '/^write_bytes/ {print $2}' /proc/$1/io");
+    let before = written();
+    let (share, memory) = use_of_machine(operator.id());
+    let megabytes = (written() - before) / 1e6;
+
+    let mut status = Command::new(ADM);
+    status.arg("status").env("ADM_STATE", &state);
+    let lines = status.output().unwrap().stdout.lines().count();
+    let seconds = percentile(50, (0..5).map(|_| time(|| succeed(&mut status))));
+    operator.kill().and_then(|()| operator.wait()).unwrap();
+    println!(
+        "1,000 hosts that refuse SSH: {share:.1}% of a core, {memory:.0} MiB, {megabytes:.2} MB written a minute"
+    );
+    println!("`adm status` of those: {seconds:.2} s, {lines} lines");
+}
+
+/// Over a minute: the percentage of a core, child processes included, and the resident memory in MiB at its end.
+fn use_of_machine(pid: u32) -> (f64, f64) {
     const WATCHED: Duration = Duration::from_secs(60);
+    let processor_time = || {
+        of_process(
+            pid,
+            "awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15 + $16 + $17) / hz}' /proc/$1/stat",
+        )
+    };
+    let before = processor_time();
+    sleep(WATCHED);
+    (
+        100.0 * (processor_time() - before) / WATCHED.as_secs_f64(),
+        of_process(pid, "awk '/VmRSS/ {print $2 / 1024}' /proc/$1/status"),
+    )
+}
+
+fn watch(pid: u32, condition: &str) {
     let connections = || {
         of_process(
             pid,
@@ -136,17 +191,8 @@ fn watch(pid: u32, condition: &str) {
             .filter(|count| *count >= 200.0)
             .ok_or("fewer".into())
     });
-    sleep(Duration::from_secs(30));
-    let processor_time = || {
-        of_process(
-            pid,
-            "awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15) / hz}' /proc/$1/stat",
-        )
-    };
-    let before = processor_time();
-    sleep(WATCHED);
-    let share = 100.0 * (processor_time() - before) / WATCHED.as_secs_f64();
-    let memory = of_process(pid, "awk '/VmRSS/ {print $2 / 1024}' /proc/$1/status");
+    sleep(SETTLED);
+    let (share, memory) = use_of_machine(pid);
     println!(
         "Idle with {} SSH connections and {condition}: {share:.1}% of a core, {memory:.0} MiB",
         connections()

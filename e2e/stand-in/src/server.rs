@@ -8,7 +8,7 @@ use signal_hook::iterator::Signals;
 
 use crate::config::Config;
 use crate::flags::{self, Flags};
-use crate::http::{self, Request, Response};
+use crate::http::{self, Response};
 use crate::protocol::NodeKind;
 use crate::role::Server;
 use crate::{gateway, lcnode, log, machine, master, metrics, node, ports, refresh, version};
