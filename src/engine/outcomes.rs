@@ -25,8 +25,11 @@ use crate::{cubefs, hosts};
 
 /// Keeps a step that succeeds without effect from spinning.
 const BETWEEN_STEPS: Duration = Duration::from_millis(100);
-/// Answers come in bursts, so the plan waits this long for the rest: when all is well, and otherwise.
-const GATHER: (Duration, Duration) = (Duration::from_millis(500), Duration::from_millis(20));
+/// Answers come in bursts, so the plan waits for the rest: while all is well, while a step or a person waits for a fresh
+/// look, and otherwise.
+const GATHER_CALMLY: Duration = Duration::from_millis(500);
+const GATHER_QUICKLY: Duration = Duration::from_millis(20);
+const GATHER: Duration = Duration::from_millis(250);
 /// A plan's cost grows with the cluster, so a failure that only repeats waits this long for each instance.
 const REPEATED_FAILURE_WAITS: Duration = Duration::from_millis(1);
 
@@ -81,25 +84,34 @@ impl Engine {
         } else {
             self.retries.after_failure(job.clone())
         };
-        let (calm, demanded) = (
-            self.snapshot.status.ready,
-            self.snapshot.evidence_since < Some(self.observed.demanded),
-        );
-        self.decide_within(match job {
-            _ if is_repeated && !demanded => {
-                let instances = u32::try_from(self.snapshot.status.instances.len());
-                (REPEATED_FAILURE_WAITS * instances.unwrap_or(u32::MAX)).max(GATHER.0)
-            }
-            Job::Probe(_) | Job::AskMasters | Job::ReadVolumes | Job::Lease(_)
-                if calm && !demanded =>
-            {
-                GATHER.0
-            }
-            Job::Probe(_) | Job::AskMasters | Job::ReadVolumes => GATHER.1,
-            Job::Survey(_) if is_routine && !demanded => GATHER.0,
-            _ => Duration::ZERO,
-        });
+        self.decide_within(self.gathering_time(&job, is_routine, is_repeated));
         self.queue.request(job, Instant::now() + delay);
+    }
+
+    /// How long the next plan may wait after `job`.
+    fn gathering_time(&self, job: &Job, is_routine: bool, is_repeated: bool) -> Duration {
+        let status = &self.snapshot.status;
+        let is_demanded = self.snapshot.evidence_since < Some(self.observed.demanded);
+        let is_probe = matches!(job, Job::Probe(_) | Job::AskMasters | Job::ReadVolumes);
+        let is_lease = matches!(job, Job::Lease(_));
+        if is_demanded {
+            if is_probe {
+                GATHER_QUICKLY
+            } else {
+                Duration::ZERO
+            }
+        } else if is_repeated {
+            let instances = u32::try_from(status.instances.len()).unwrap_or(u32::MAX);
+            (REPEATED_FAILURE_WAITS * instances).max(GATHER_CALMLY)
+        } else if is_routine || status.ready && (is_probe || is_lease) {
+            GATHER_CALMLY
+        } else if !is_probe {
+            Duration::ZERO
+        } else if self.plan.awaits_look() {
+            GATHER_QUICKLY
+        } else {
+            GATHER
+        }
     }
 
     fn surveyed(

@@ -26,6 +26,11 @@ impl Pool {
         self.demands.add();
     }
 
+    pub(super) fn size(&self) -> usize {
+        let known = self.connections.lock();
+        known.unwrap_or_else(PoisonError::into_inner).len()
+    }
+
     /// Hands it out no more. Those who use it may go on.
     pub(super) fn retire(&self, connection: &Connection) {
         let mut known = self
@@ -34,6 +39,7 @@ impl Pool {
             .unwrap_or_else(PoisonError::into_inner);
         known.retain(|_, shared| shared.as_ptr() != Arc::as_ptr(&connection.0));
     }
+
     /// Equal settings give the same connection, so all hosts behind a jump host use one to it.
     pub fn connection(&self, settings: Settings) -> Connection {
         let jump = settings
@@ -44,10 +50,10 @@ impl Pool {
             .connections
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        known.retain(|_, shared| shared.strong_count() > 0);
         if let Some(shared) = known.get(&settings).and_then(Weak::upgrade) {
             return Connection(shared);
         }
+        known.retain(|_, shared| shared.strong_count() > 0);
         let same_sshd = known
             .iter()
             .filter(|(other, _)| sshd(other) == sshd(&settings));

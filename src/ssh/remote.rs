@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use adm_controllers::model::host::SshAccess;
 use adm_controllers::model::ssh::Client;
@@ -152,7 +153,9 @@ impl Remote {
     }
 
     async fn read_settings(&self) -> Result<Settings, Error> {
-        if let Some(settings) = self.settings.get() {
+        // However many hosts are down, their configs are read once a second at most, taken together.
+        let rest = Duration::from_secs(self.pool.size() as u64);
+        if let Some(settings) = self.settings.get_for_at_least(rest) {
             return Ok(settings);
         }
         let (access, client) = (Arc::clone(&self.access), self.client.clone());

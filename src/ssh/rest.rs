@@ -56,9 +56,13 @@ impl<T: Clone> Rest<T> {
 
     /// `None` once it is over.
     pub fn get(&self) -> Option<T> {
+        self.get_for_at_least(REST)
+    }
+
+    pub fn get_for_at_least(&self, rest: Duration) -> Option<T> {
         let last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         let lasts = |last: &&Outcome<T>| {
-            last.at.elapsed() < REST && last.demands == self.demands.0.load(Relaxed)
+            last.at.elapsed() < rest.max(REST) && last.demands == self.demands.0.load(Relaxed)
         };
         last.as_ref().filter(lasts).map(|last| last.value.clone())
     }

@@ -65,7 +65,7 @@ fn decode<T: DeserializeOwned>(entry: &Entry) -> Result<T, Error> {
 }
 
 fn encode(value: &impl Serialize) -> String {
-    serde_json::json!(value).to_string()
+    serde_json::to_string(value).expect("no record has a map that JSON cannot hold")
 }
 
 /// Padded, so that the order of keys is that of numbers.

@@ -146,6 +146,13 @@ impl Plan {
             || !self.turns.waits.values().all(is_patient)
     }
 
+    /// Whether a step lacks nothing but fresh evidence.
+    pub fn awaits_look(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.is_blocked_by(Reason::Checking))
+    }
+
     /// Whether a step rests on the masters' diagnosis of the partitions.
     pub fn needs_diagnoses(&self) -> bool {
         self.has_loans()

@@ -38,13 +38,13 @@ pub fn places(ledger: &Ledger) -> BTreeMap<Access, HostPath> {
     let wanted = ledger
         .blueprint()
         .into_iter()
-        .flat_map(|blueprint| &blueprint.instances);
+        .flat_map(|blueprint| blueprint.of_role(Role::Master));
     let mut masters: Vec<_> = members
         .filter(|master| ledger.cluster.committed().is_some() && ledger.cluster.is_member(master))
         .collect();
     masters.retain(|master| !ledger.cluster.tombstones.contains_key(&master.key.ip));
     if masters.is_empty() {
-        masters.extend(wanted.filter(|instance| instance.role() == Role::Master));
+        masters.extend(wanted);
     }
     masters
         .into_iter()

@@ -11,7 +11,7 @@ use crate::model::formation::Formation;
 use crate::model::host::Host;
 use crate::model::instance::Instance;
 use crate::model::names::{Digest, HostPath, InstanceKey, MasterId, QueueName, ResourceName};
-use crate::model::role::ResourceId;
+use crate::model::role::{ResourceId, Role};
 use crate::spec::manifest::{Policy, Rule};
 use crate::spec::storage::Declared;
 
@@ -75,6 +75,12 @@ impl Blueprint {
             .binary_search_by_key(&key, |instance| instance.key)
             .ok()?;
         self.instances.get(index)
+    }
+
+    pub fn of_role(&self, role: Role) -> &[Arc<Instance>] {
+        let start = self.instances.partition_point(|it| it.role() < role);
+        let end = self.instances.partition_point(|it| it.role() <= role);
+        &self.instances[start..end]
     }
 
     pub fn declares(&self, id: &ResourceId) -> bool {

@@ -139,8 +139,14 @@ impl Records {
     }
 
     pub fn of_role(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
-        self.values()
-            .filter(move |record| record.applied.role() == role)
+        let first = InstanceKey {
+            role,
+            ip: Ipv4Addr::UNSPECIFIED,
+            listen: 0,
+        };
+        self.range(first..)
+            .take_while(move |(key, _)| key.role == role)
+            .map(|(_, record)| record)
     }
 
     pub fn on_host(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
