@@ -17,7 +17,7 @@ fn a_large_cluster_fits_a_screen_and_wide_keeps_every_row() {
 
     let brief = eventually("every host to have been tried", DEADLINE, || {
         let said = office.attempt(ROOT, "status")?;
-        if said.contains("61 instances on h1, h10, ") {
+        if said.contains("61 instances on h1, h10, ") && !said.contains("Checking") {
             Ok(said)
         } else {
             Err(said)
