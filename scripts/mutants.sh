@@ -28,6 +28,6 @@ without() {
 }
 
 without ok-to-stop 4 safety/stop.rs 's/^    if found.is_empty() {$/    found.clear();\n&/'
-without "the identity check" 3 safety/identity.rs 's/_ if was_initialised(path) => Finding::Lost/_ if false => Finding::Lost/'
+without "the identity check" 3 safety/identity.rs 's/^            _ if was_initialised(path) => {$/            _ if false => {/'
 without "the prune limit" 5 safety/consent.rs 's/^    matters && /&false \&\& /'
 without "the write gate" 9 plan/turns/write_gate.rs 's/^    record.waived.is_none()$/& \&\& false/'

@@ -68,12 +68,13 @@ fn with_mount() -> Site {
     site
 }
 
-/// As with CubeFS, a datanode then restarts well within one refresh. Otherwise spares alone would
-/// hide a rollout from the stand-in's gateways, and the write gate would go untested.
-fn slow_down_gateways(site: &mut Site) {
+/// As with CubeFS, a datanode is then down long enough for the gateways to strike off its partitions, and is back well
+/// within one refresh. Otherwise spares alone would hide a rollout, and the write gate would go untested.
+fn slow_down_stand_in(site: &mut Site) {
     if !site.image.real {
-        site.layout.client_refresh = Some("12s");
-        site.layout.objectnode["config"]["standInRefreshSeconds"] = json!(12);
+        site.layout.client_refresh = Some("20s");
+        site.layout.objectnode["config"]["standInRefreshSeconds"] = json!(20);
+        site.layout.datanode["config"]["standInStartSeconds"] = json!(4);
     }
 }
 
@@ -120,7 +121,7 @@ fn assert_no_datanode_is_read_only(site: &Site) {
 #[test]
 fn config_edits_to_every_role_and_a_master_replaced() {
     let mut site = with_mount();
-    slow_down_gateways(&mut site);
+    slow_down_stand_in(&mut site);
     let (applications, before) = (deploy_and_use(&mut site), site.runs());
 
     let rollout = applications.during("config edits to every role", || {
@@ -184,7 +185,7 @@ fn config_edits_to_every_role_and_a_master_replaced() {
 #[test]
 fn an_upgrade_from_v3_5_2_to_v3_5_3() {
     let mut site = with_mount();
-    slow_down_gateways(&mut site);
+    slow_down_stand_in(&mut site);
     let [old, new] = ["v3.5.2", "v3.5.3"].map(|version| site.image.of_version(version));
     site.layout.cluster["image"] = json!(old.name);
     let applications = deploy_and_use(&mut site);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use adm_controllers::model::names::UserName;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONNECTION, HeaderValue};
 use hyper::{HeaderMap, Uri};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -143,6 +143,8 @@ impl Link {
         body: Option<&impl Serialize>,
     ) -> Result<Option<T>> {
         let mut headers = self.headers.clone();
+        // The operator ends connections that are old or idle, and a call sent on one at that moment would be lost.
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
         headers.extend(
             token
                 .map(bearer)
@@ -228,5 +230,35 @@ impl Link {
             return Ok(cause.kind() != ErrorKind::WouldBlock);
         }
         Ok(false)
+    }
+}
+
+#[tokio::test]
+async fn no_call_is_lost_on_a_connection_that_the_operator_ends() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    // It answers once on each connection, and hangs up just as a second call comes.
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let (reading, mut writing) = stream.split();
+            let mut lines = BufReader::new(reading).lines();
+            while !lines.next_line().await.unwrap().unwrap().is_empty() {}
+            let reply = b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n7";
+            writing.write_all(reply).await.unwrap();
+            lines.next_line().await.ok();
+        }
+    });
+    let link = Link::remote(Remote {
+        url: url.parse().unwrap(),
+        token: "token".into(),
+        authority: None,
+    })
+    .unwrap();
+    for _ in 0..3 {
+        let reply = link.call::<u8>(Route::Status, None::<&()>).await;
+        assert_eq!(reply.unwrap(), Some(7));
+        tokio::task::yield_now().await;
     }
 }

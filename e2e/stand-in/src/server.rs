@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -55,6 +57,9 @@ fn run(flags: &Flags) -> Result<(), String> {
     serve_prof_port(&config, started.clone())?;
     // Signals queue up from here, so a node that still waits for its masters does not stop.
     let mut signals = Signals::new([SIGTERM, SIGINT]).map_err(|error| error.to_string())?;
+    // No key of CubeFS's, whose servers take seconds to start by themselves.
+    let seconds = u64::try_from(config.integer("standInStartSeconds")).unwrap_or(0);
+    thread::sleep(Duration::from_secs(seconds));
     let server = start(&config).map_err(|error| {
         format!("Fatal: failed to start the CubeFS {role} daemon err {error} - ")
     })?;
