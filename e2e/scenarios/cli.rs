@@ -10,7 +10,7 @@ use serde_json::Value;
 
 /// Real CubeFS needs minutes for a rollout or a drain on a small machine.
 pub fn patience() -> Duration {
-    Duration::from_secs(if Image::under_test().real { 1200 } else { 240 })
+    Duration::from_secs(if Image::under_test().real { 1200 } else { 480 })
 }
 
 /// The same, as a flag.
