@@ -176,6 +176,8 @@ pub struct Engine {
     settling: BTreeMap<InstanceKey, Access>,
     /// Whether a step is waiting on evidence. One that waits on a person needs no hurry.
     busy: bool,
+    /// Of the plan in force. It is asked after every probe, and would take a pass over all steps.
+    awaits_look: bool,
     /// When the plan must next be made afresh.
     decide_by: Option<Instant>,
     unsaved_events: Vec<Event>,
@@ -218,6 +220,7 @@ impl Engine {
             watchers: BTreeMap::new(),
             settling: BTreeMap::new(),
             busy: false,
+            awaits_look: false,
             decide_by: None,
             unsaved_events: Vec::new(),
             unsent_answers: Vec::new(),
@@ -338,6 +341,7 @@ impl Engine {
             now,
         );
         self.plan = round.plan;
+        self.awaits_look = self.plan.awaits_look();
         self.unsaved_events.extend(round.events);
         if round.has_adopted_cluster {
             self.watchers.clear();

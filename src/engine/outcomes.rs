@@ -107,7 +107,7 @@ impl Engine {
             GATHER_CALMLY
         } else if !is_probe {
             Duration::ZERO
-        } else if self.plan.awaits_look() {
+        } else if self.awaits_look {
             GATHER_QUICKLY
         } else {
             GATHER

@@ -1,7 +1,7 @@
 //! What the connections of one program share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tokio::sync::Semaphore;
 
@@ -26,17 +26,19 @@ impl Pool {
         self.demands.add();
     }
 
+    fn known(&self) -> MutexGuard<'_, HashMap<Settings, Weak<Shared>>> {
+        self.connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn size(&self) -> usize {
-        let known = self.connections.lock();
-        known.unwrap_or_else(PoisonError::into_inner).len()
+        self.known().len()
     }
 
     /// Hands it out no more. Those who use it may go on.
     pub(super) fn retire(&self, connection: &Connection) {
-        let mut known = self
-            .connections
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known();
         known.retain(|_, shared| shared.as_ptr() != Arc::as_ptr(&connection.0));
     }
 
@@ -46,10 +48,7 @@ impl Pool {
             .jump
             .as_deref()
             .map(|jump| self.connection(jump.clone()));
-        let mut known = self
-            .connections
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known();
         if let Some(shared) = known.get(&settings).and_then(Weak::upgrade) {
             return Connection(shared);
         }

@@ -86,14 +86,14 @@ pub(crate) trait RoleController: Sync {
             resource: instance.resource(),
             kind,
         };
-        let arriving = wanted
-            .instances
-            .iter()
-            .filter(|new| new.role() == self.role())
-            .filter_map(|new| match applied.get(&new.key) {
-                None => Some(event(new, EventKind::ScaledOut)),
-                Some(old) => (old.hash != new.hash).then(|| event(new, EventKind::Modified)),
-            });
+        let arriving =
+            wanted
+                .of_role(self.role())
+                .iter()
+                .filter_map(|new| match applied.get(&new.key) {
+                    None => Some(event(new, EventKind::ScaledOut)),
+                    Some(old) => (old.hash != new.hash).then(|| event(new, EventKind::Modified)),
+                });
         let leaving = applied
             .values()
             .filter(|old| old.role() == self.role() && wanted.instance(old.key).is_none());

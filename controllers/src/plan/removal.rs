@@ -121,11 +121,7 @@ impl<'a> Planner<'a> {
     fn require_dispensable(&self, record: &Record) -> Result<(), Block> {
         let (world, ledger, key) = (&self.world, self.world.ledger, record.applied.key);
         consent::require(ledger, &Consent::Removal(key))?;
-        let successors = self
-            .blueprint
-            .instances
-            .iter()
-            .filter(|new| new.role() == Role::ObjectNode);
+        let successors = self.blueprint.of_role(Role::ObjectNode).iter();
         // One on the same host may need its ports.
         let mut successors = successors
             .filter(|new| new.key.ip != key.ip || ledger.records.contains_key(&new.key))

@@ -61,8 +61,7 @@ fn is_missed(ledger: &Ledger, key: InstanceKey) -> bool {
             .instances
             .iter()
             .any(|new| new.lineage.replaces == Some(key));
-    let is_last_gateway =
-        key.role == Role::ObjectNode && wanted.instances.iter().all(|new| new.role() != key.role);
+    let is_last_gateway = key.role == Role::ObjectNode && wanted.of_role(key.role).is_empty();
     !stays
         && (key.role == Role::Client
             || is_last_gateway

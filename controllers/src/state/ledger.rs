@@ -138,10 +138,7 @@ impl Ledger {
     /// The masters that a cluster with data is on its way to.
     pub fn next_formation(&self) -> Option<&Formation> {
         let (committed, wanted) = (self.cluster.committed()?, self.blueprint()?);
-        let mut masters = wanted
-            .instances
-            .iter()
-            .filter(|instance| instance.role() == Role::Master);
+        let mut masters = wanted.of_role(Role::Master).iter();
         // Another name or address is refused, not followed.
         let is_refused = committed.name != wanted.formation.name
             || masters.any(|master| {

@@ -144,11 +144,7 @@ impl Subject<'_> {
         let key = instance
             .number("memRatio")
             .map_or("`totalMem`".into(), |ratio| format!("`memRatio` {ratio}"));
-        let masters = self
-            .blueprint
-            .instances
-            .iter()
-            .take_while(|other| other.role() == Role::Master);
+        let masters = self.blueprint.of_role(Role::Master).iter();
         let reserve = masters
             .filter_map(|master| master.number("metaNodeReservedMem"))
             .max()

@@ -351,13 +351,7 @@ pub(crate) struct Summary {
 
 impl Summary {
     pub(crate) fn of(blueprint: &Blueprint) -> Self {
-        let count = |role| {
-            blueprint
-                .instances
-                .iter()
-                .filter(|instance| instance.role() == role)
-                .count()
-        };
+        let count = |role| blueprint.of_role(role).len();
         let [masters, metanodes, datanodes, objectnodes] = [
             Role::Master,
             Role::MetaNode,

@@ -37,10 +37,7 @@ fn oldest_running(ledger: &Ledger, among: impl Fn(Role) -> bool) -> Option<Versi
 }
 
 fn wanted_versions(ledger: &Ledger, wanted: &Blueprint, role: Role) -> BTreeSet<Version> {
-    let instances = wanted
-        .instances
-        .iter()
-        .filter(|instance| instance.role() == role);
+    let instances = wanted.of_role(role).iter();
     instances
         .filter_map(|instance| ledger.cluster.version_of(instance))
         .collect()

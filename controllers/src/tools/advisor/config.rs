@@ -98,9 +98,8 @@ impl Advisor<'_> {
             None => metanode.number("totalMem"),
         };
         self.blueprint
-            .instances
+            .of_role(Role::MetaNode)
             .iter()
-            .filter(|it| it.role() == Role::MetaNode)
             .filter_map(|it| has(it))
             .min()
     }

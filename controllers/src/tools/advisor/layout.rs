@@ -146,9 +146,8 @@ impl<'a> Placer<'a> {
     /// The host of each instance of the role.
     fn placed(&self, role: Role) -> Vec<&'a Host> {
         self.blueprint
-            .instances
+            .of_role(role)
             .iter()
-            .filter(|instance| instance.role() == role)
             .map(|instance| &instance.host)
             .collect()
     }

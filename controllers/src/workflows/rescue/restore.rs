@@ -120,8 +120,7 @@ pub(super) fn request(
     let wanted: Vec<_> = ledger
         .blueprint()
         .iter()
-        .flat_map(|it| &it.instances)
-        .filter(|it| it.role() == Role::Master)
+        .flat_map(|it| it.of_role(Role::Master))
         .collect();
     let first = match &source {
         Source::Survivor(key) => wanted.iter().find(|master| master.key == *key),
