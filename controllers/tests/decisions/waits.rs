@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use adm_controllers::model::block::Reason;
+use adm_controllers::state::observed::State;
 
 use crate::sim::{Link, Sim};
 
@@ -53,4 +54,33 @@ fn a_node_that_the_masters_have_dropped_is_stalled_with_the_command_that_helps()
             .to_string()
             .contains("adm restart h1/")
     );
+}
+
+#[test]
+fn a_wait_that_becomes_a_hold_during_a_fresh_look_is_told_of() {
+    let mut sim = Sim::live();
+    let container = sim.container("h1/metanode");
+    (container.state, container.restarts) = (State::Restarting, 1);
+    sim.turn();
+    sim.assert_waits("h1/metanode", Reason::CrashLoop);
+
+    // Docker has started it again, and no probe has reached that run.
+    sim.host("h1").link = Link::Hanging;
+    let views = sim.observed.hosts.values_mut();
+    for view in views.filter_map(|seen| seen.value.as_mut().ok()) {
+        for container in &mut view.containers {
+            container.state = State::Running;
+        }
+    }
+    sim.turn();
+    sim.assert_waits("h1/metanode", Reason::Checking);
+
+    let before = sim.status.clone();
+    sim.host("h1").link = Link::Up;
+    sim.container("h1/metanode").restarts = 3;
+    sim.turn();
+    sim.assert_held("h1/metanode", Reason::CrashLoop);
+    let events = sim.status.events_since(&before, sim.now);
+    let reasons: Vec<_> = events.iter().map(|event| event.reason.as_str()).collect();
+    assert_eq!(reasons, ["CrashLoop"]);
 }

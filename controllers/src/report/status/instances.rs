@@ -44,6 +44,9 @@ pub struct InstanceStatus {
     pub block: Option<Block>,
     /// When it began to wait for that reason.
     pub since: Option<Timestamp>,
+    /// Why it is held, or was before the fresh look that it now waits for.
+    #[serde(skip)]
+    pub hold: Option<Reason>,
     /// Something is under way for it that no hold keeps back.
     #[serde(skip)]
     pub moving: bool,
@@ -202,6 +205,7 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         image: instance.image.clone(),
         block,
         since: None,
+        hold: None,
         moving: blocks
             .iter()
             .any(|block| !block.is_hold() && block.reason.is_motion()),

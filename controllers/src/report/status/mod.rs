@@ -145,7 +145,9 @@ impl Status {
                 continue;
             };
             let was_held = block.is_hold();
-            instance.since = Some(dating.date(Waiter::Instance(instance.key), block));
+            let dated = dating.date(Waiter::Instance(instance.key), block);
+            instance.since = Some(dated.since);
+            instance.hold = dated.hold;
             instance.moving &= was_held || !block.is_hold();
         }
         let refusals = refusal::all(world);
@@ -258,26 +260,9 @@ impl Status {
         let event = |instance: &InstanceStatus| {
             let old = before.get(&instance.key);
             let was_ready = old.is_some_and(|old| old.ready);
-            let hold = |instance: &InstanceStatus| {
-                instance
-                    .block
-                    .as_ref()
-                    .filter(|block| block.is_hold())
-                    .map(|block| block.reason)
-            };
-            let is_same_wait = old.is_some_and(|old| {
-                old.since == instance.since
-                    && old
-                        .block
-                        .as_ref()
-                        .is_some_and(|it| it.reason == Reason::Checking)
-            }) && hold(instance) != Some(Reason::Checking);
+            let is_new_hold = old.is_none_or(|old| old.hold != instance.hold);
             match &instance.block {
-                // It was held before a fresh look, too.
-                Some(block) if block.is_hold() && is_same_wait => None,
-                Some(block)
-                    if block.is_hold() && old.is_none_or(|old| hold(old) != hold(instance)) =>
-                {
+                Some(block) if block.is_hold() && is_new_hold => {
                     Some((block.reason, block.to_string()))
                 }
                 _ if instance.ready && !was_ready => Some((Reason::Ready, "it is ready".into())),

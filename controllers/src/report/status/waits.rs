@@ -28,6 +28,25 @@ struct Wait {
     moved: Option<(Timestamp, Option<u32>)>,
     /// Since when nothing but a fresh look has been waited for.
     checking_since: Option<Timestamp>,
+    hold: Option<Reason>,
+}
+
+impl Wait {
+    fn begun(reason: Reason, since: Timestamp) -> Self {
+        Self {
+            reason,
+            since,
+            moved: None,
+            checking_since: None,
+            hold: None,
+        }
+    }
+}
+
+/// What a fresh look does not change about a wait.
+pub(super) struct Dated {
+    pub since: Timestamp,
+    pub hold: Option<Reason>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -63,27 +82,21 @@ impl<'a> Dating<'a> {
         }
     }
 
-    /// Gives when the wait began, which a fresh look does not change. Makes `block` a hold if it is overdue.
-    pub fn date(&mut self, waiter: Waiter, block: &mut Block) -> Timestamp {
+    /// Makes `block` a hold if it is overdue.
+    pub fn date(&mut self, waiter: Waiter, block: &mut Block) -> Dated {
         let (now, is_checking) = (self.world.now, block.reason == Reason::Checking);
         let same = self
             .earlier
             .0
             .remove(&waiter)
             .filter(|wait| wait.reason == block.reason || is_checking);
-        let mut wait = same.unwrap_or(Wait {
-            reason: block.reason,
-            since: now,
-            moved: None,
-            checking_since: None,
-        });
+        let mut wait = same.unwrap_or(Wait::begun(block.reason, now));
         wait.checking_since = is_checking.then(|| wait.checking_since.unwrap_or(now));
         let is_flat =
             |(_, left): &(Timestamp, _)| is_checking || block.left.is_none() || *left == block.left;
         let (moved, _) = *wait
             .moved
             .insert(wait.moved.filter(is_flat).unwrap_or((now, block.left)));
-        self.waits.0.insert(waiter, wait);
 
         let flat_for = now.since(wait.checking_since.unwrap_or(moved));
         let limit = patience(&self.world, block.reason)
@@ -101,7 +114,16 @@ impl<'a> Dating<'a> {
                 block.hint.as_deref().unwrap_or(look)
             ));
         }
-        wait.since
+        if block.is_hold() {
+            wait.hold = Some(block.reason);
+        } else if !is_checking {
+            wait.hold = None;
+        }
+        self.waits.0.insert(waiter, wait);
+        Dated {
+            since: wait.since,
+            hold: wait.hold,
+        }
     }
 }
 
@@ -109,12 +131,7 @@ impl Status {
     /// For the next operator.
     pub fn waits(&self) -> Waits {
         let waits = self.instances.iter().filter_map(|one| {
-            let wait = Wait {
-                reason: one.block.as_ref()?.reason,
-                since: one.since?,
-                moved: None,
-                checking_since: None,
-            };
+            let wait = Wait::begun(one.block.as_ref()?.reason, one.since?);
             Some((Waiter::Instance(one.key), wait))
         });
         Waits(waits.collect())
