@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
 
 use crate::access::Warden;
 use crate::access::audit::AuditLog;
@@ -34,14 +35,14 @@ pub struct Leading {
 #[derive(Debug, thiserror::Error)]
 pub struct NotLeading(pub Option<Candidate>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Duty {
     Active,
     Standby,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HaState {
     pub state: Duty,
@@ -131,11 +132,10 @@ impl OperatorState {
             Some(_) => (Duty::Active, Ok(Some(self.me.clone()))),
             None => (Duty::Standby, self.other_leader().await),
         };
-        let hindrance = self
-            .election
-            .as_ref()
-            .filter(|_| state == Duty::Standby)
-            .and_then(|it| it.hindrance());
+        let hindrance = match (&self.election, state) {
+            (Some(election), Duty::Standby) => election.hindrance(),
+            _ => None,
+        };
         HaState {
             state,
             high_availability: self.election.is_some(),

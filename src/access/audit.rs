@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use adm_controllers::model::names::UserName;
 use adm_controllers::model::time::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::own_user;
 use crate::clock::{Clock, SystemClock};
@@ -19,8 +20,9 @@ use crate::store::StateDirectory;
 const FILE_BYTES: u64 = 16 << 20;
 const FIELD_BYTES: usize = 2048;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[schema(as = AuditResult)]
 pub enum Outcome {
     Done,
     /// It was allowed, and could not be done.
@@ -28,7 +30,8 @@ pub enum Outcome {
     Refused,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = AuditEntry)]
 pub struct Entry {
     pub at: Timestamp,
     /// `None` if the caller is not known.
@@ -80,8 +83,9 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schema(as = AuditQuery)]
 pub struct Query {
     pub user: Option<UserName>,
     pub refused: bool,
@@ -125,12 +129,8 @@ impl AuditLog {
         let (log, line) = (self.clone(), format!("{}\n", serde_json::json!(entry)));
         let write = move || {
             if let Err(cause) = log.append(&line, entry.is_change()) {
-                write!(
-                    io::stderr(),
-                    "error: cannot write to {}: {cause}: {line}",
-                    log.0.display()
-                )
-                .ok();
+                let (path, line) = (log.0.display(), line.trim_end());
+                tracing::error!("cannot write to {path}: {cause}: {line}");
             }
         };
         tokio::task::spawn_blocking(write).await.ok();

@@ -9,6 +9,7 @@ use adm_controllers::workflows::maintenance::AttemptToken;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
 
 use crate::store::{Store, Write};
 
@@ -16,11 +17,12 @@ const RECORDS: &str = "token/";
 const PREFIX: &str = "adm_";
 const ATTEMPT_PREFIX: &str = "admop_";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schema(value_type = String)]
 pub struct TokenId([u8; 6]);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Token {
     pub id: TokenId,
     pub user: UserName,

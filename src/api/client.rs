@@ -15,9 +15,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Listing;
-use super::bodies::{Account, Done, LoginLink, Rights, Smoke};
+use super::bodies::{Account, LoginLink, Smoke};
 use super::link::{Link, Remote};
-use super::route::{AdminRoute, AttemptRoute, LeaseRoute, LoginRoute, Route};
+use super::route::{self, Route};
 use crate::access::audit::{self, AuditLog, Entry};
 use crate::access::own_user;
 use crate::clock::{Clock, SystemClock};
@@ -25,8 +25,6 @@ use crate::engine::{Credentials, Surroundings, Synced};
 use crate::source::folder;
 use crate::store::Snapshot;
 use crate::store::{self, Journal, StateDirectory, Store, Term, random_uuid};
-
-pub const NO_BODY: Option<&()> = None;
 
 pub struct Granted {
     pub event: Event,
@@ -86,7 +84,7 @@ impl Client {
     }
 
     pub async fn live_status(&self) -> Result<Option<Snapshot>> {
-        self.link.call(Route::Status, NO_BODY).await
+        self.link.call(&route::STATUS, &()).await
     }
 
     pub async fn status(&self) -> Result<Snapshot> {
@@ -104,7 +102,7 @@ impl Client {
     }
 
     pub async fn list<T: DeserializeOwned>(&self, listing: Listing) -> Result<Vec<T>> {
-        match self.link.call(Route::List(listing), NO_BODY).await? {
+        match self.link.call(&route::list(listing), &()).await? {
             Some(live) => Ok(live),
             None => Ok(serde_json::from_value(
                 listing.read(&*self.store()?).await?,
@@ -114,7 +112,7 @@ impl Client {
 
     /// `None` if no operator has run yet.
     pub async fn ledger_if_any(&self) -> Result<Option<Ledger>> {
-        if let Some(live) = self.link.call(Route::Ledger, NO_BODY).await? {
+        if let Some(live) = self.link.call(&route::LEDGER, &()).await? {
             return Ok(live);
         }
         let Some(store) = self.state.open_to_read()? else {
@@ -143,7 +141,7 @@ impl Client {
     pub async fn credentials(&self, user: ResourceName) -> Result<Credentials> {
         if let Some(found) = self
             .link
-            .call(Route::Credentials, Some(&Account { user: user.clone() }))
+            .call(&route::CREDENTIALS, &Account { user: user.clone() })
             .await?
         {
             return Ok(found);
@@ -163,20 +161,12 @@ impl Client {
     }
 
     pub async fn smoke(&self, volume: Option<ResourceName>) -> Result<proofs::Results> {
-        if let Some(results) = self
-            .link
-            .call(
-                Route::Smoke,
-                Some(&Smoke {
-                    volume: volume.clone(),
-                }),
-            )
-            .await?
-        {
+        let smoke = Smoke { volume };
+        if let Some(results) = self.link.call(&route::SMOKE, &smoke).await? {
             return Ok(results);
         }
         let (outside, ledger) = self.by_itself().await?;
-        let trial = smoke::trial_in(&ledger, volume.as_ref()).map_err(anyhow::Error::msg)?;
+        let trial = smoke::trial_in(&ledger, smoke.volume.as_ref()).map_err(anyhow::Error::msg)?;
         outside
             .smoke(&ledger, trial)
             .await
@@ -185,7 +175,7 @@ impl Client {
 
     /// Without an operator, what is granted is stored for the next one.
     pub async fn request(&self, request: Request) -> Result<Granted> {
-        if let Some(event) = self.link.call(Route::Requests, Some(&request)).await? {
+        if let Some(event) = self.link.call(&route::REQUESTS, &request).await? {
             return Ok(Granted {
                 event,
                 operator_running: true,
@@ -226,32 +216,38 @@ impl Client {
 
     /// Whether an operator runs, and lets this caller have its source read again.
     pub async fn may_sync(&self) -> Result<Option<bool>> {
-        let rights: Option<Rights> = self.link.call(Route::WhoAmI, NO_BODY).await?;
+        let rights = self.link.call(&route::WHOAMI, &()).await?;
         Ok(rights.map(|rights| rights.services.contains(&Service::Submit)))
     }
 
     pub async fn sync(&self) -> Result<Option<Synced>> {
-        self.link.call(Route::Sync, NO_BODY).await
+        self.link.call(&route::SYNC, &()).await
     }
 
-    pub async fn admin<T: DeserializeOwned>(
+    /// For what only a running operator can do.
+    pub async fn call<Takes: Serialize, Gives: DeserializeOwned>(
         &self,
-        route: AdminRoute,
-        body: Option<&impl Serialize>,
-    ) -> Result<T> {
-        self.link
-            .call(Route::Admin(route), body)
-            .await?
-            .with_context(|| self.no_operator())
+        route: &Route<Takes, Gives>,
+        body: &Takes,
+    ) -> Result<Gives> {
+        self.call_with(None, route, body).await
+    }
+
+    /// `token` takes the place of the client's own.
+    pub async fn call_with<Takes: Serialize, Gives: DeserializeOwned>(
+        &self,
+        token: Option<&str>,
+        route: &Route<Takes, Gives>,
+        body: &Takes,
+    ) -> Result<Gives> {
+        let reply = self.link.call_with(token, route, body).await?;
+        reply.with_context(|| self.no_operator())
     }
 
     /// A remote operator's page is where this client reaches it, whatever it calls itself.
     pub async fn login_link(&self) -> Result<LoginLink> {
-        let link = self
-            .link
-            .call(Route::Login(LoginRoute::Link), NO_BODY)
-            .await?;
-        let link: LoginLink =
+        let link = self.link.call(&route::LOGIN_LINKS, &()).await?;
+        let link =
             link.with_context(|| format!("{}; start one with `adm serve`", self.no_operator()))?;
         Ok(LoginLink {
             page: self.link.url().map_or(link.page, Into::into),
@@ -259,38 +255,9 @@ impl Client {
         })
     }
 
-    /// `id` is empty for a route that names no operation.
-    pub async fn lease<T: DeserializeOwned>(
-        &self,
-        route: LeaseRoute,
-        id: &str,
-        body: Option<&impl Serialize>,
-    ) -> Result<T> {
-        self.link
-            .call_with(Route::Lease(route), id, None, body)
-            .await?
-            .with_context(|| self.no_operator())
-    }
-
-    pub async fn attempt<T: DeserializeOwned>(
-        &self,
-        route: AttemptRoute,
-        token: &str,
-        body: &impl Serialize,
-    ) -> Result<T> {
-        self.link
-            .call_with(Route::Attempt(route), "", Some(token), Some(body))
-            .await?
-            .with_context(|| self.no_operator())
-    }
-
     pub async fn audit(&self, query: &audit::Query) -> Result<Vec<Entry>> {
-        match self
-            .link
-            .call::<serde_json::Value>(Route::Admin(AdminRoute::Audit), Some(query))
-            .await?
-        {
-            Some(mut live) => Ok(serde_json::from_value(live["entries"].take())?),
+        match self.link.call(&route::AUDIT, query).await? {
+            Some(live) => Ok(live.entries),
             None if !self.state.path().exists() => Err(self.no_cluster()),
             None => AuditLog::of(&self.state)
                 .read(query)
@@ -299,9 +266,6 @@ impl Client {
     }
 
     pub async fn shut_down(&self) -> Result<()> {
-        self.link
-            .call::<Done>(Route::Admin(AdminRoute::Shutdown), NO_BODY)
-            .await
-            .map(drop)
+        self.link.call(&route::SHUTDOWN, &()).await.map(drop)
     }
 }

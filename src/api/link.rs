@@ -10,17 +10,14 @@ use hyper::header::{AUTHORIZATION, CONNECTION, HeaderValue};
 use hyper::{HeaderMap, Uri};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::net::UnixStream;
 
 use super::bodies::Trouble;
-use super::route::Route;
+use super::route::{self, Route};
 use super::{ACT_AS, Endpoint};
 use crate::http::{self, Stream};
 use crate::store::StateDirectory;
-
-/// A sync may wait for Git.
-const DEADLINE: Duration = Duration::from_secs(150);
-const READ_DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Remote {
     pub url: Uri,
@@ -126,22 +123,21 @@ impl Link {
     }
 
     /// `None` if no operator runs on this machine's sockets, or it went away in mid-call.
-    pub async fn call<T: DeserializeOwned>(
+    pub async fn call<Takes: Serialize, Gives: DeserializeOwned>(
         &self,
-        route: Route,
-        body: Option<&impl Serialize>,
-    ) -> Result<Option<T>> {
-        self.call_with(route, "", None, body).await
+        route: &Route<Takes, Gives>,
+        body: &Takes,
+    ) -> Result<Option<Gives>> {
+        self.call_with(None, route, body).await
     }
 
     /// `token` takes the place of the link's own.
-    pub async fn call_with<T: DeserializeOwned>(
+    pub async fn call_with<Takes: Serialize, Gives: DeserializeOwned>(
         &self,
-        route: Route,
-        parameter: &str,
         token: Option<&str>,
-        body: Option<&impl Serialize>,
-    ) -> Result<Option<T>> {
+        route: &Route<Takes, Gives>,
+        body: &Takes,
+    ) -> Result<Option<Gives>> {
         let mut headers = self.headers.clone();
         // The operator ends connections that are old or idle, and a call sent on one at that moment would be lost.
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
@@ -151,7 +147,7 @@ impl Link {
                 .transpose()?
                 .map(|value| (AUTHORIZATION, value)),
         );
-        let (spec, endpoint) = (route.spec(), Endpoint::of(route));
+        let endpoint = route.endpoint();
         let (url, place) = match &self.place {
             Place::Local(state) => (
                 format!("http://{}", endpoint.socket_name()),
@@ -159,28 +155,18 @@ impl Link {
             ),
             Place::Remote(url) => (url.clone(), url.clone()),
         };
-        let (url, body) = (
-            url + &spec.path_with(parameter),
-            body.map(serde_json::to_vec)
-                .transpose()?
-                .unwrap_or_default(),
-        );
-        let call = http::call(&self.http, spec.method, &url, headers, body.into());
-        let reply = tokio::time::timeout(
-            if spec.changes {
-                DEADLINE
-            } else {
-                READ_DEADLINE
-            },
-            call,
-        )
-        .await;
-        let reply = match reply
-            .ok()
-            .with_context(|| format!("the operator at {place} does not answer"))?
-        {
+        let url = url + &route.path;
+        let body = match serde_json::to_value(body)? {
+            Value::Null => String::new(),
+            value => value.to_string(),
+        };
+        let call = http::call(&self.http, route.method.clone(), &url, headers, body.into());
+        let Ok(reply) = tokio::time::timeout(route.deadline, call).await else {
+            bail!("the operator at {place} does not answer");
+        };
+        let reply = match reply {
             Ok(reply) => reply,
-            Err(error) if route == Route::Requests && !http::never_connected(&error) => {
+            Err(error) if route.path == route::REQUESTS.path && !http::never_connected(&error) => {
                 bail!(
                     "the operator at {place} went away before it answered; `adm events` shows whether it took the request"
                 )
@@ -245,7 +231,7 @@ async fn no_call_is_lost_on_a_connection_that_the_operator_ends() {
             let (reading, mut writing) = stream.split();
             let mut lines = BufReader::new(reading).lines();
             while !lines.next_line().await.unwrap().unwrap().is_empty() {}
-            let reply = b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n7";
+            let reply = b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\n[7]";
             writing.write_all(reply).await.unwrap();
             lines.next_line().await.ok();
         }
@@ -257,8 +243,8 @@ async fn no_call_is_lost_on_a_connection_that_the_operator_ends() {
     })
     .unwrap();
     for _ in 0..3 {
-        let reply = link.call::<u8>(Route::Status, None::<&()>).await;
-        assert_eq!(reply.unwrap(), Some(7));
+        let reply = link.call(&route::list(super::Listing::Events), &()).await;
+        assert_eq!(reply.unwrap(), Some(vec![7]));
         tokio::task::yield_now().await;
     }
 }

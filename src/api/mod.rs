@@ -3,8 +3,7 @@
 pub mod bodies;
 mod client;
 mod link;
-pub mod openapi;
-mod route;
+pub mod route;
 mod server;
 
 use std::fs::File;
@@ -16,12 +15,10 @@ use std::path::PathBuf;
 use adm_controllers::state::records::Record;
 use serde_json::{Value as Json, json};
 
-pub use client::{Client, Granted, NO_BODY};
+pub use client::{Client, Granted};
 pub use link::Remote;
-pub use route::{AdminRoute, AttemptRoute, LeaseRoute};
 pub use server::{Server, Sockets, TcpSettings, WebhookSecret};
 
-use self::route::Route;
 use crate::store::{self, StateDirectory, Store};
 
 /// The header in which a proxy user names whom it acts for.
@@ -34,14 +31,6 @@ enum Endpoint {
 }
 
 impl Endpoint {
-    fn of(route: Route) -> Self {
-        if route.is_admin() {
-            Self::Admin
-        } else {
-            Self::User
-        }
-    }
-
     fn socket_name(self) -> &'static str {
         let [user, admin] = StateDirectory::SOCKETS;
         if self == Self::User { user } else { admin }
@@ -83,13 +72,6 @@ pub enum Listing {
 }
 
 impl Listing {
-    const ALL: [Self; 4] = [
-        Self::Events,
-        Self::Operations,
-        Self::Instances,
-        Self::Revisions,
-    ];
-
     async fn read(self, store: &dyn Store) -> Result<Json, store::Error> {
         Ok(match self {
             Self::Events => json!(store::read_events(store).await?),

@@ -4,18 +4,15 @@ use std::time::Duration;
 
 use adm_controllers::model::names::UserName;
 use adm_controllers::spec::manifest::Files;
-use adm_controllers::tools::access::Section;
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use serde_json::Value as Json;
 
 use super::output::{note, table};
 use super::{Output, Reach, diagnostics, duration, store, wait};
 use crate::access::tokens::{Token, TokenId};
-use crate::api::bodies::{Done, Grace, NewToken, Revocation, Rights, TokenRequest, User};
-use crate::api::{AdminRoute, Client, NO_BODY};
+use crate::api::bodies::{Done, Grace, Revocation, TokenRequest, User};
+use crate::api::{Client, route};
 use crate::clock::rfc3339;
-use crate::engine::Synced;
 use crate::operator_state::{Duty, HaState};
 
 #[derive(Args)]
@@ -91,14 +88,14 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
         diagnostics::warn(&done.diagnostics, &Files::new());
         output.print(&done, || done.message.clone())
     };
-    let refresh = async |section| done(client.admin(AdminRoute::Refresh(section), NO_BODY).await?);
+    let refresh = async |route| done(client.call(&route, &()).await?);
     let ha = async |route| {
-        let state: HaState = client.admin(route, NO_BODY).await?;
+        let state = client.call(&route, &()).await?;
         output.print(&state, || ha_text(&state))
     };
     match command {
         Command::Sync => {
-            let synced: Synced = client.admin(AdminRoute::Sync, NO_BODY).await?;
+            let synced = client.call(&route::ADMIN_SYNC, &()).await?;
             output.print(&synced, || {
                 format!("Revision {} is in force.", synced.revision)
             })?;
@@ -108,30 +105,24 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
             let grace = Grace {
                 timeout_seconds: force.then_some(0).or(timeout.map(|limit| limit.as_secs())),
             };
-            done(client.admin(AdminRoute::RefreshNodes, Some(&grace)).await?)
+            done(client.call(&route::REFRESH_NODES, &grace).await?)
         }
-        Command::RefreshQueues => done(client.admin(AdminRoute::RefreshQueues, NO_BODY).await?),
-        Command::RefreshAdminAcl => refresh(Section::Admins).await,
-        Command::RefreshServiceAcl => refresh(Section::Services).await,
-        Command::RefreshGroups => refresh(Section::Groups).await,
-        Command::RefreshProxyUsers => refresh(Section::ProxyUsers).await,
+        Command::RefreshQueues => refresh(route::REFRESH_QUEUES).await,
+        Command::RefreshAdminAcl => refresh(route::REFRESH_ADMINS).await,
+        Command::RefreshServiceAcl => refresh(route::REFRESH_SERVICES).await,
+        Command::RefreshGroups => refresh(route::REFRESH_GROUPS).await,
+        Command::RefreshProxyUsers => refresh(route::REFRESH_PROXY_USERS).await,
         Command::GetGroups { user } => {
-            let rights: Rights = client
-                .admin(
-                    AdminRoute::Groups,
-                    Some(&User {
-                        user: user.map(UserName::from),
-                    }),
-                )
-                .await?;
+            let user = user.map(UserName::from);
+            let rights = client.call(&route::GROUPS, &User { user }).await?;
             let (groups, services) = (words(&rights.caller.groups), words(&rights.services));
             output.print(&rights, || {
                 format!("{}: {groups}\nservices: {services}", rights.caller.user)
             })
         }
-        Command::HaState => ha(AdminRoute::HaState).await,
-        Command::TransitionToActive => ha(AdminRoute::ToActive).await,
-        Command::TransitionToStandby => ha(AdminRoute::ToStandby).await,
+        Command::HaState => ha(route::HA_STATE).await,
+        Command::TransitionToActive => ha(route::TO_ACTIVE).await,
+        Command::TransitionToStandby => ha(route::TO_STANDBY).await,
         Command::Token(command) => token(client, command, output).await,
         Command::Store(command) => store::run(&reach.state()?, command).await,
     }
@@ -176,9 +167,7 @@ async fn token(client: &Client, command: TokenCommand, output: Output) -> Result
                 user: user.into(),
                 ttl_seconds: ttl.map(|ttl| ttl.as_secs().try_into()).transpose()?,
             };
-            let new: NewToken = client
-                .admin(AdminRoute::CreateToken, Some(&request))
-                .await?;
+            let new = client.call(&route::CREATE_TOKEN, &request).await?;
             note(format!(
                 "Token {} is {}'s. It is not shown again.",
                 new.about.id, new.about.user
@@ -186,34 +175,27 @@ async fn token(client: &Client, command: TokenCommand, output: Output) -> Result
             output.print(&new, || new.token.clone())
         }
         TokenCommand::List => {
-            let all: Json = client.admin(AdminRoute::Tokens, NO_BODY).await?;
-            let tokens: Vec<Token> = serde_json::from_value(all["tokens"].clone())?;
-            let row = |Token {
-                           id,
-                           user,
-                           by,
-                           created,
-                           expires,
-                       }| {
+            let all = client.call(&route::TOKENS, &()).await?;
+            let row = |token: &Token| {
                 [
-                    id.to_string(),
-                    user.to_string(),
-                    rfc3339(created),
-                    expires.map_or("never".into(), rfc3339),
-                    by.to_string(),
+                    token.id.to_string(),
+                    token.user.to_string(),
+                    rfc3339(token.created),
+                    token.expires.map_or("never".into(), rfc3339),
+                    token.by.to_string(),
                 ]
             };
             output.print(&all, || {
                 table(
                     ["TOKEN", "USER", "CREATED", "EXPIRES", "BY"],
                     usize::MAX,
-                    tokens.into_iter().map(row),
+                    all.tokens.iter().map(row),
                 )
             })
         }
         TokenCommand::Revoke { id } => {
-            let token: Token = client
-                .admin(AdminRoute::RevokeToken, Some(&Revocation { id }))
+            let token = client
+                .call(&route::REVOKE_TOKEN, &Revocation { id })
                 .await?;
             output.print(&token, || {
                 format!("Token {id} of {} is revoked.", token.user)

@@ -112,7 +112,7 @@ impl Input {
             Some((
                 host.ip,
                 facts
-                    .map_err(|cause| note(format!("warning: {}: {cause}", host.name)))
+                    .map_err(|cause| tracing::warn!("{}: {cause}", host.name))
                     .ok()?,
             ))
         };

@@ -28,10 +28,12 @@ pub fn render(diagnostics: &[Diagnostic], files: &Files) -> String {
         } else {
             format!("{at}: ")
         };
-        let line = files
-            .get(&at.file)
-            .filter(|_| *code != Code::InlineSecret)
-            .and_then(|text| text.lines().nth(at.line.checked_sub(1)?));
+        let line = match code {
+            Code::InlineSecret => None,
+            _ => files
+                .get(&at.file)
+                .and_then(|text| text.lines().nth(at.line.checked_sub(1)?)),
+        };
         let quote = line
             .filter(|line| line.len() <= LONGEST_QUOTE && !may_hold_secret(line))
             .map_or(String::new(), |line| {

@@ -89,7 +89,7 @@ pub async fn purge(state: &StateDirectory, Purge { instance, .. }: Purge) -> Res
                 warnings.into_iter().for_each(note);
             }
             Err(error) => {
-                note(format!("error: {error:#}"));
+                tracing::error!("{error:#}");
                 failed.insert(&files.id);
             }
         }

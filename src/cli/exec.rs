@@ -10,7 +10,7 @@ use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::output::{labelled, note};
+use super::output::labelled;
 use super::{Exited, target};
 use crate::access::audit::{AuditLog, Entry};
 use crate::api::Client;
@@ -79,7 +79,7 @@ pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
         ran.as_ref()
             .err()
             .into_iter()
-            .for_each(|error| note(format!("error: {}: {error:#}", instance.label())));
+            .for_each(|error| tracing::error!("{}: {error:#}", instance.label()));
         first_failure = first_failure.or(Some(ran.unwrap_or(1)).filter(|code| *code != 0));
     }
     first_failure.map_or(Ok(()), |code| Err(Exited(code).into()))

@@ -36,14 +36,13 @@ pub async fn run(
     }: Arguments,
 ) -> Result<()> {
     let mut revisions: Vec<PastRevision> = client.list(Listing::Revisions).await?;
-    // What `fromFile` and `fromEnv` gave is no manifest, and shows only as a change.
-    revisions
-        .iter_mut()
-        .filter(|_| revision.is_some())
-        .for_each(|one| one.files.retain(|name, _| !is_input(name)));
     let Some(number) = revision else {
         return list(&revisions, &client.list(Listing::Operations).await?, output);
     };
+    // What `fromFile` and `fromEnv` gave is no manifest, and shows only as a change.
+    for revision in &mut revisions {
+        revision.files.retain(|name, _| !is_input(name));
+    }
     let found = revisions.iter().find(|revision| revision.number == number);
     let found = found.with_context(|| {
         format!("revision {number} is not kept; `adm history` lists those that are")

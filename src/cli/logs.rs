@@ -8,7 +8,7 @@ use clap::Args;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::output::{labelled, note};
+use super::output::labelled;
 use super::{Explained, target};
 use crate::api::Client;
 use crate::hosts::{self, Fleet};
@@ -52,10 +52,7 @@ pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
             }
             Ok(text) => io::stdout().write_all(text.as_bytes())?,
             Err(cause) => {
-                note(format!(
-                    "error: cannot read the log of {}: {cause}",
-                    instance.label()
-                ));
+                tracing::error!("cannot read the log of {}: {cause}", instance.label());
                 is_whole = false;
             }
         }

@@ -16,7 +16,7 @@ mod graph;
 mod history;
 mod import;
 mod listen;
-mod log_format;
+mod log;
 mod logs;
 mod maintain;
 mod manifests;
@@ -52,7 +52,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::output::{Output, note};
+use self::output::Output;
 use self::reach::Reach;
 use self::timeout::Timeout;
 
@@ -234,6 +234,7 @@ fn command() -> clap::Command {
 }
 
 pub async fn run() -> ExitCode {
+    log::install();
     let cli = Cli::from_arg_matches(&with_grouped_help(command()).get_matches())
         .unwrap_or_else(|error| error.exit());
     match dispatch(cli).await {
@@ -250,7 +251,7 @@ pub async fn run() -> ExitCode {
             if let Some(Exited(code)) = error.downcast_ref() {
                 return ExitCode::from(*code);
             } else if !error.is::<Explained>() {
-                note(format!("error: {error:#}"));
+                tracing::error!("{error:#}");
             }
             ExitCode::FAILURE
         }

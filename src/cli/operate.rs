@@ -13,7 +13,7 @@ use clap::Args;
 use tokio::sync::broadcast;
 use tokio::time::Instant;
 
-use super::log_format::LogFormat;
+use super::log::LogFormat;
 use super::output::{confirm, note, say};
 use super::progress::Progress;
 use super::signals::Signals;

@@ -10,8 +10,6 @@ use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
-use super::log_format;
-
 #[derive(Args, Clone, Copy)]
 pub struct Output {
     /// The format [default: text]
@@ -65,7 +63,7 @@ pub fn say(text: impl Display) -> Result<()> {
 }
 
 /// Manifests, hosts and callers must not steer the terminal. The escapes are JSON's, so that JSON stays valid.
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
@@ -85,17 +83,9 @@ pub fn clear_screen() -> Result<()> {
     Ok(write!(io::stdout(), "\x1b[2J\x1b[H")?)
 }
 
-/// Prints progress or an error. A closed stderr must not end an operator.
+/// Prints to stderr what is neither a result nor a fault.
 pub fn note(text: impl Display) {
-    if log_format::is_json() {
-        note_as_is(log_format::remark(&text.to_string()))
-    } else {
-        note_as_is(text)
-    }
-}
-
-pub fn note_as_is(text: impl Display) {
-    writeln!(io::stderr(), "{}", harmless(&text.to_string())).ok();
+    tracing::info!("{text}");
 }
 
 /// Gives the line that is typed in answer, which is empty at the end of the input.

@@ -78,8 +78,8 @@ async fn up(
                 playground.folder().display()
             ));
             if !playground.was_made_with(image.as_deref(), folder.as_deref()) {
-                note(
-                    "warning: `--image` and `--folder` only shape a fresh playground; edit its manifests, or run `adm playground down --purge` first",
+                tracing::warn!(
+                    "`--image` and `--folder` only shape a fresh playground; edit its manifests, or run `adm playground down --purge` first",
                 );
             }
             playground

@@ -7,9 +7,11 @@ use adm_controllers::model::block::Reason;
 use adm_controllers::model::event::Event;
 use adm_controllers::report::status::Status;
 use indicatif::{ProgressBar, ProgressStyle};
+use tracing::{info, warn};
 
-use super::output::{note, note_as_is};
-use super::{events, log_format};
+use super::output::note;
+use super::{events, log};
+use crate::clock::rfc3339;
 
 const BETWEEN_PLAIN_LINES: Duration = Duration::from_secs(2);
 
@@ -29,10 +31,13 @@ impl Progress {
     }
 
     pub fn event(&self, event: &Event) {
-        if log_format::is_json() {
-            note_as_is(log_format::event(event))
+        let (time, subject, reason) = (rfc3339(event.at), &event.subject, &event.reason);
+        if !log::is_json() {
+            self.line(events::line(event));
+        } else if event.warning {
+            warn!(%time, %subject, %reason, "{}", event.message);
         } else {
-            self.line(events::line(event))
+            info!(%time, %subject, %reason, "{}", event.message);
         }
     }
 
@@ -40,7 +45,7 @@ impl Progress {
     pub fn show(&mut self, text: String) {
         if crate::ssh::is_asking() {
             self.clear();
-        } else if io::stderr().is_terminal() && !log_format::is_json() {
+        } else if io::stderr().is_terminal() && !log::is_json() {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
                 let bar = ProgressBar::new_spinner()
@@ -65,7 +70,8 @@ impl Progress {
             .iter()
             .filter(|instance| instance.ready)
             .count();
-        match status.summary().filter(|_| !status.ready) {
+        match status.summary() {
+            Some(_) if status.ready => self.clear(),
             Some(summary) if summary.reason == Reason::Checking => {}
             Some(summary) => self.show(format!(
                 "{ready}/{} ready; {}",

@@ -51,7 +51,7 @@ pub fn tell(granted: &Granted) -> Result<()> {
 /// Ends an operation that a command has begun and cannot see through.
 pub async fn withdraw(client: &Client, id: u64) {
     if let Err(error) = client.request(Request::Kill(id)).await {
-        note(format!("warning: operation {id} was not ended: {error:#}"));
+        tracing::warn!("operation {id} was not ended: {error:#}");
     }
 }
 

@@ -377,9 +377,7 @@ async fn approve_ahead(client: &Client, ledger: &Ledger, operation: &Operation) 
     if !hosts.is_empty()
         && let Err(refusal) = client.request(Request::ApproveDowntime(hosts)).await
     {
-        note(format!(
-            "warning: if this means downtime, it will wait for `adm approve`: {refusal:#}"
-        ));
+        tracing::warn!("if this means downtime, it will wait for `adm approve`: {refusal:#}");
     }
 }
 
@@ -412,12 +410,11 @@ async fn follow(client: &Client, id: u64, mut downtime: Downtime) -> Result<()> 
             .iter()
             .filter(is_due)
             .filter(|it| it.role == Role::DataNode);
-        let waits = stopping
-            .filter(|_| !status.downtime.is_empty())
-            .filter_map(|it| Some((&it.host, it.block.as_ref()?)));
-        if waits
-            .clone()
-            .any(|(_, block)| block.reason == Reason::AwaitingApproval)
+        let waits = stopping.filter_map(|it| Some((&it.host, it.block.as_ref()?)));
+        if !status.downtime.is_empty()
+            && waits
+                .clone()
+                .any(|(_, block)| block.reason == Reason::AwaitingApproval)
         {
             progress.clear();
             downtime.settle(client, waits).await?;
@@ -432,11 +429,8 @@ async fn follow(client: &Client, id: u64, mut downtime: Downtime) -> Result<()> 
                 block.reason != Reason::Stopped || operation.kind == OperationKind::Replace
             })
             .collect();
-        match blocks
-            .iter()
-            .find(|(_, block)| block.is_hold())
-            .filter(|_| !status.is_moving())
-        {
+        match blocks.iter().find(|(_, block)| block.is_hold()) {
+            Some(_) if status.is_moving() => unheld = Instant::now(),
             Some((label, hold)) if unheld.elapsed() > HOLD_BELIEVED_AFTER => {
                 bail!("operation {id} waits for a person: {label}: {hold}")
             }

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::Output;
-use super::output::{count, note, table};
+use super::output::{count, table};
 use crate::api::Client;
 use crate::engine::Credentials;
 
@@ -49,9 +49,7 @@ pub async fn credentials(
         } else {
             "no gateway can be used now"
         };
-        note(format!(
-            "warning: these keys come with no endpoint, because {why}{causes}"
-        ));
+        tracing::warn!("these keys come with no endpoint, because {why}{causes}");
     }
     output.print(&found, || {
         let Credentials {

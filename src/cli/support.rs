@@ -19,7 +19,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::to_string_pretty;
 use tempfile::NamedTempFile;
 
-use super::output::{count, note, say};
+use super::output::{count, say};
 use crate::api::{Client, Listing};
 use crate::clock::{Clock, SystemClock, rfc3339};
 use crate::hosts::{Fleet, Machine};
@@ -122,9 +122,7 @@ pub async fn run(client: &Client, Arguments { out, tail }: Arguments) -> Result<
         .and_then(GzEncoder::finish)
         .and_then(|file| Ok(file.persist_noclobber(&out)?))
         .with_context(cannot_write)?;
-    missing
-        .iter()
-        .for_each(|line| note(format!("warning: {line}")));
+    missing.iter().for_each(|line| tracing::warn!("{line}"));
     say(format!(
         "Wrote {}, with {}.",
         out.display(),

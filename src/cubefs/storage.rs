@@ -11,6 +11,7 @@ use adm_controllers::state::observed::catalog::{Life, UserView, VolumeView};
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
+use utoipa::ToSchema;
 
 use super::Error;
 use super::calls::url;
@@ -27,7 +28,7 @@ const NORMAL_USER: u8 = 3;
 /// The masters keep this many writable anyway, but begin with three, which seldom avoid every host.
 const FIRST_PARTITIONS: usize = 10;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Keys {
     #[serde(alias = "access_key")]

@@ -156,18 +156,18 @@ impl Surroundings {
             .filter(|track| record.caught_up_run != run || track.was_away)
             .map(|track| track.lagging())
             .unwrap_or_default();
-        let peers = ledger
-            .records
-            .values()
-            .take_while(|_| !lagging.is_empty())
-            .filter(|peer| peer.applied.role() == instance.role());
-        let peers: BTreeMap<_, _> = peers
-            .filter_map(|peer| Some((peer.node_id?, peer.applied.clone())))
-            .collect();
-        let batch = record
-            .batch()
-            .filter(|_| instance.role() == Role::DataNode)
-            .map(|batch| batch.disk.clone());
+        let peers: BTreeMap<_, _> = if lagging.is_empty() {
+            BTreeMap::new()
+        } else {
+            let peers = ledger.records.of_role(instance.role());
+            peers
+                .filter_map(|peer| Some((peer.node_id?, peer.applied.clone())))
+                .collect()
+        };
+        let batch = match instance.role() {
+            Role::DataNode => record.batch().map(|batch| batch.disk.clone()),
+            _ => None,
+        };
         let is_unproven_gateway = instance.role() == Role::ObjectNode && record.heard_run != run;
         let is_unproven_mount = record.heard_run != run
             && mounts::must_be_written(

@@ -44,6 +44,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use utoipa::ToSchema;
 
 use self::jobs::{Job, Outcome};
 pub use self::leasing::Holder;
@@ -98,7 +99,7 @@ pub struct Settings {
 }
 
 /// What came of a reading that someone asked for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Synced {
     pub revision: u64,
     /// A status whose evidence is not older than this tells of the world after the request.

@@ -17,6 +17,7 @@ use futures_util::future::{join_all, select_ok};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+use utoipa::ToSchema;
 
 use super::Surroundings;
 use crate::cubefs::{self, CubeFs, Keys, S3Call};
@@ -25,7 +26,7 @@ const QUESTIONS_AT_ONCE: usize = 8;
 /// CubeFS stores files of up to 1 MiB in shared extents, which is the shortest way through a metanode and a datanode.
 const SMOKE_BYTES: usize = 64 << 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Credentials {
     pub user: ResourceName,
     #[serde(flatten)]

@@ -4,11 +4,12 @@ use adm_controllers::model::instance::Instance;
 use adm_controllers::spec::redaction::Redaction;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::fleet::CALL_DEADLINE;
 use super::{Error, Fleet, within};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogSource {
     /// The container's. The others are CubeFS's files.

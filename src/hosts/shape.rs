@@ -94,12 +94,12 @@ pub fn guard_command(order: &Order, server: &str) -> (Vec<(&'static str, String)
         ("ADM_CLUSTER", instance.cluster.to_string()),
         ("ADM_ADDRESS", instance.key.address().to_string()),
     ];
-    let paths = [("ADM_MOUNT", "mountPoint"), ("ADM_LOGS", "logDir")]
-        .into_iter()
-        .filter(|_| instance.mount.is_some());
-    environment.extend(
-        paths.filter_map(|(name, key)| Some((name, instance.config.get(key)?.as_str()?.into()))),
-    );
+    if instance.mount.is_some() {
+        for (name, key) in [("ADM_MOUNT", "mountPoint"), ("ADM_LOGS", "logDir")] {
+            let path = instance.config.get(key).and_then(|path| path.as_str());
+            environment.extend(path.map(|path| (name, path.into())));
+        }
+    }
     let places = instance.places.iter().flat_map(|place| {
         [
             place.kind.as_str().into(),

@@ -111,6 +111,9 @@ impl Operator {
                 .for_each(|it| self.announce("Policy", format!("{it}; {}", it.help), true)),
             Err(error) => return vec![("load-policy", Err(error))],
         }
+        if !warden.has_file() {
+            return Vec::new();
+        }
         let AccessPolicy {
             nodes: roster,
             queues,
@@ -134,12 +137,7 @@ impl Operator {
                 .map_err(Into::into),
             )
         };
-        nodes
-            .into_iter()
-            .chain(queues)
-            .filter(|_| warden.has_file())
-            .map(load)
-            .collect()
+        nodes.into_iter().chain(queues).map(load).collect()
     }
 
     pub(super) async fn lead(

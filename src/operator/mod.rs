@@ -110,10 +110,12 @@ impl Operator {
             .as_ref()
             .is_some_and(|tcp| tcp.address.is_some());
         let sockets = Sockets::bind(state, options.tcp, &lock)?;
-        let me = Candidate::new(
-            state.full_name(),
-            sockets.url.clone().filter(|_| is_announced),
-        );
+        let url = if is_announced {
+            sockets.url.clone()
+        } else {
+            None
+        };
+        let me = Candidate::new(state.full_name(), url);
         if let Some(location) = &options.store {
             state.choose_store(location, &lock).await?;
         }

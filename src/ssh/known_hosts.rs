@@ -144,9 +144,11 @@ impl<'a> KnownHosts<'a> {
         if key.is_rsa_shorter_than(self.settings.algorithms.least_rsa_bits) {
             return Err(self.refusal(format!("{key} is shorter than `RequiredRSASize`")));
         }
-        address
-            .filter(|_| self.settings.trust.checks_address)
-            .map_or(Ok(()), |ip| self.check_address(key, ip))?;
+        if self.settings.trust.checks_address
+            && let Some(ip) = address
+        {
+            self.check_address(key, ip)?;
+        }
         match self.check(key) {
             Err(Error::UnknownHostKey { .. }) if self.settings.accept_new_host_keys => {
                 self.record(key)

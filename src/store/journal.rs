@@ -12,6 +12,7 @@ use adm_controllers::state::operation::Operation;
 use adm_controllers::state::revision::Origin;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Snapshot;
 use super::{Entry, Error, Store, Write};
@@ -29,11 +30,12 @@ const HISTORY: &str = "revision/";
 const EVENTS_KEPT: u64 = 2000;
 const REVISIONS_KEPT: u64 = 50;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PastRevision {
     pub number: u64,
     pub admitted: Timestamp,
     pub origin: Option<Origin>,
+    #[schema(value_type = BTreeMap<String, String>)]
     pub files: Files,
 }
 

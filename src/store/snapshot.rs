@@ -4,12 +4,14 @@ use adm_controllers::model::time::Timestamp;
 use adm_controllers::report::status::{Status, evidence_since};
 use adm_controllers::state::world::World;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Candidate;
 use crate::clock::{Clock, SystemClock};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = Status)]
 pub struct Snapshot {
     #[serde(flatten)]
     pub status: Status,

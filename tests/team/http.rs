@@ -38,6 +38,7 @@ pub fn assert_documented(document: &Json, path: &str, body: &Json, status: u16, 
         .next()
         .unwrap();
     let response = &operation["responses"][if status == 200 { "200" } else { "default" }];
+    assert!(response["description"].is_string(), "{path}: {response}");
     for (part, value) in [(&operation["requestBody"], body), (response, reply)]
         .into_iter()
         .filter(|it| !it.1.is_null())

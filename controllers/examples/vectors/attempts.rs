@@ -49,9 +49,10 @@ pub fn converse(_: &Json, case: &Json) -> Outcome {
     }
     let (mut found, mut expected) = (Vec::new(), Vec::new());
     for step in case["steps"].as_array().ok_or("a case has no `steps`")? {
-        let (result, id) =
-            call(&mut desk, &token, case, step).unwrap_or_else(|fault| (fault.code(), None));
-        found.push(json!([result, id]));
+        found.push(match call(&mut desk, &token, case, step) {
+            Ok((result, id)) => json!([result, id]),
+            Err(fault) => json!([fault.code(), null]),
+        });
         expected.push(json!([step["expect"], step["expect_response_id"]]));
     }
     let last = desk

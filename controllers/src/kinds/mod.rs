@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use self::resolve::{Draft, Past};
 use crate::model::diagnostic::{Position, Report};
@@ -32,7 +33,7 @@ use crate::spec::blueprint::Blueprint;
 use crate::state::provided::Provided;
 use crate::state::records::Applied;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 pub enum EventKind {
     ScaledOut,
     ScaledIn,

@@ -151,11 +151,10 @@ pub fn place(world: &World<'_>, volume: &Volume) -> Result<Volume, Block> {
             .ok()?
             .track
             .standing()?;
-        masters
-            .zones
-            .get(&node.host.zone)
-            .filter(|_| standing.writable)?
-            .nodeset_of(node.key)
+        if !standing.writable {
+            return None;
+        }
+        masters.zones.get(&node.host.zone)?.nodeset_of(node.key)
     };
     let zones = complete(volume, all).0;
     let closed = zones

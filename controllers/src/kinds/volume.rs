@@ -28,14 +28,18 @@ fn fixed_difference(has: &Volume, wanted: &Volume) -> Option<String> {
             .join(", ")
     };
     let class = |class| if class == 2 { "HDD" } else { "SSD" }.to_owned();
+    let other_zones = if wanted.zones.is_empty() {
+        None
+    } else {
+        differs("zones", zones(&has.zones), zones(&wanted.zones))
+    };
     differs("owner", has.owner.to_string(), wanted.owner.to_string())
         .or(differs(
             "replicas",
             has.replicas.to_string(),
             wanted.replicas.to_string(),
         ))
-        .or(differs("zones", zones(&has.zones), zones(&wanted.zones))
-            .filter(|_| !wanted.zones.is_empty()))
+        .or(other_zones)
         .or(has
             .storage_class
             .zip(wanted.storage_class)
@@ -80,7 +84,7 @@ pub fn learn(
             None
         }
         (Some(wanted), Some(view)) => {
-            let replaced = provided.volumes.remove(name).filter(|_| !was_lost);
+            let was_known = provided.volumes.remove(name).is_some();
             let settled = Volume {
                 deletion: wanted.deletion,
                 ..view.actual.clone()
@@ -90,12 +94,11 @@ pub fn learn(
                 settled,
                 lost: false,
             };
-            provided.volumes.extend(
-                fixed_difference(&view.actual, wanted)
-                    .is_none()
-                    .then(|| (name.clone(), known)),
-            );
-            replaced.map(|_| "it has been deleted, and another was made under its name")
+            if fixed_difference(&view.actual, wanted).is_none() {
+                provided.volumes.insert(name.clone(), known);
+            }
+            (was_known && !was_lost)
+                .then_some("it has been deleted, and another was made under its name")
         }
     }
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::names::PartitionId;
 
 /// The fixed word that conditions, events and plans carry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Reason {
     Ready,
     NoManifests,
@@ -104,7 +105,8 @@ impl fmt::Display for Reason {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Wait)]
 pub struct Block {
     pub reason: Reason,
     pub message: String,
@@ -116,6 +118,7 @@ pub struct Block {
     pub hint: Option<String>,
     /// The partitions that the step would put at risk.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(value_type = Vec<u64>)]
     pub partitions: BTreeSet<PartitionId>,
     /// Of a wait that counts down: the partitions or the seconds that are left.
     #[serde(default, skip_serializing_if = "Option::is_none")]

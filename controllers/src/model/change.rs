@@ -4,12 +4,16 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use utoipa::ToSchema;
 
 /// One line of a difference.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
+    #[schema(value_type = String)]
     pub key: Setting,
+    #[schema(value_type = Value)]
     pub from: Option<Json>,
+    #[schema(value_type = Value)]
     pub to: Option<Json>,
 }
 

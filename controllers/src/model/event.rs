@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::action::Action;
 use crate::model::time::Timestamp;
@@ -10,10 +11,11 @@ use crate::model::time::Timestamp;
 const OPERATION_PREFIX: &str = "operation/";
 pub const MANIFESTS: &str = "manifests";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     pub at: Timestamp,
     pub warning: bool,
+    #[schema(value_type = String)]
     pub subject: Subject,
     pub reason: String,
     pub message: String,

@@ -79,13 +79,9 @@ pub fn fetches(world: &World<'_>, steps: &[Step]) -> Vec<Fetch> {
                 content_on(host).is_none(),
             )
         };
-        fetches.extend(
-            hosts
-                .iter()
-                .min_by_key(cost)
-                .filter(|_| !busy)
-                .map(|host| fetch(host, None)),
-        );
+        if !busy && let Some(host) = hosts.iter().min_by_key(cost) {
+            fetches.push(fetch(host, None));
+        }
     }
     fetches
 }

@@ -140,12 +140,10 @@ impl<'a> Transition<'a> {
 
     /// The masters to give an instance that cannot wait for the last change.
     pub fn soonest(&self, world: &World<'a>) -> &'a Formation {
-        world
-            .ledger
-            .cluster
-            .committed()
-            .filter(|_| self.changes.iter().any(|change| change.joins))
-            .unwrap_or(self.target)
+        match world.ledger.cluster.committed() {
+            Some(committed) if self.changes.iter().any(|change| change.joins) => committed,
+            _ => self.target,
+        }
     }
 }
 
@@ -313,17 +311,15 @@ pub fn lists_members(master: &Instance, config: Option<&String>) -> bool {
 }
 
 fn require_started(world: &World<'_>, record: &Record) -> Result<(), Block> {
-    let (sighting, probe) = (
-        world.sight(record)?,
-        world.track(record.applied.key).map(|track| &track.probe),
-    );
-    let run = sighting
+    let sighting = world.sight(record)?;
+    let track = world.track(record.applied.key);
+    let answers = sighting
         .container
-        .filter(|_| health::drift(world, &sighting).is_none())
-        .map(|container| &container.run);
-    if !probe
-        .is_some_and(|probe| run.is_some() && probe.run.as_ref() == run && probe.loaded.is_ok())
-    {
+        .zip(track)
+        .is_some_and(|(container, track)| {
+            track.probe.run.as_ref() == Some(&container.run) && track.probe.loaded.is_ok()
+        });
+    if !answers || health::drift(world, &sighting).is_some() {
         return Err(Block::wait(Reason::Starting, "waiting for it to start"));
     }
     world.require_fresh(&record.applied)

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use images::Fetch;
 pub use order::{InstanceFiles, MarkFile, Order};
@@ -64,7 +65,7 @@ const EDITS_SETTLE: Duration = Duration::from_secs(5);
 /// Edits that never cease are followed this often.
 const BURST: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     /// Over the manifests and what they remove. `adm approve` takes it.
     pub id: String,
@@ -302,10 +303,10 @@ impl Plan {
 
 /// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
 fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) {
-    let halt = step
-        .purpose
-        .filter(|_| !step.is_held())
-        .and_then(|purpose| operations::halt(world.ledger, purpose));
+    let halt = match step.purpose {
+        Some(purpose) if !step.is_held() => operations::halt(world.ledger, purpose),
+        _ => None,
+    };
     let repairs = matches!(
         step.action,
         Action::Create | Action::Start | Action::Repair | Action::Note
@@ -486,16 +487,15 @@ impl<'a> Planner<'a> {
         };
         let passed = |()| preflight::require_passed(&world, &self.findings, &wanted);
         let unhalted = || operations::halt(world.ledger, Purpose::Rollout).map_or(Ok(()), Err);
+        let backed_up = match &self.backup_first {
+            Some(block) if wanted.image != applied.image => Err(block.clone()),
+            _ => Ok(()),
+        };
         match self
             .upgrade
             .permit(Some(record), &wanted)
             .and(unhalted())
-            .and(
-                self.backup_first
-                    .clone()
-                    .filter(|_| wanted.image != applied.image)
-                    .map_or(Ok(()), Err),
-            )
+            .and(backed_up)
             .and(vacated)
             .and(in_time)
             .and(self.settling.clone().map_or(Ok(()), Err))

@@ -85,18 +85,13 @@ impl<'a> Planner<'a> {
                 ..step
             });
         }
-        let unasked = consent::require(ledger, &Consent::Removal(old.key)).err();
-        let waiting = Block::after(if old.role().is_node() {
-            "its drain"
+        let waiting = if old.role().is_node() {
+            Block::after("its drain")
         } else {
-            "it has left the masters"
-        });
-        let step = Step::new(
-            Action::Delete,
-            old,
-            &cause,
-            Err(unasked.filter(|_| !old.role().is_node()).unwrap_or(waiting)),
-        );
+            let unasked = consent::require(ledger, &Consent::Removal(old.key)).err();
+            unasked.unwrap_or(Block::after("it has left the masters"))
+        };
+        let step = Step::new(Action::Delete, old, &cause, Err(waiting));
         self.last.push(step);
         if old.role().is_node() {
             self.departures.push(Departure {

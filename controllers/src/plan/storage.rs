@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::kinds::provision::{Provision, Verdict};
 use crate::kinds::{self, EventKind, user, volume};
@@ -18,7 +19,7 @@ use crate::spec::blueprint::Blueprint;
 use crate::state::provided;
 use crate::state::world::World;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StorageStep {
     pub action: Action,
     #[serde(flatten)]
@@ -99,11 +100,13 @@ pub fn plan(
 
 /// Gives a warning if it is a volume that has filled up.
 fn require_usable(world: &World<'_>, id: &ResourceId) -> Result<Option<String>, Block> {
-    let is_volume = id.kind == Kind::Volume;
-    if is_volume && !world.observed.volumes.views.contains_key(&id.name) {
+    if id.kind != Kind::Volume {
+        return usability::require_usable(world, id).map(|()| None);
+    }
+    if !world.observed.volumes.views.contains_key(&id.name) {
         return Err(Block::checking("its partitions"));
     }
-    match refusal::of(world, &id.name).filter(|_| is_volume) {
+    match refusal::of(world, &id.name) {
         Some(refusal) if !refusal.full => Err(Block::wait(Reason::NotWritable, refusal.message())),
         full => {
             usability::require_usable(world, id).map(|()| full.map(|refusal| refusal.message()))

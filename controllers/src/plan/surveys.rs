@@ -88,9 +88,11 @@ fn ask_about(ledger: &Ledger, wanted: &Instance, questions: &mut Questions) {
     let outward = others
         .clone()
         .take(if is_new(wanted) { masters + 2 } else { 0 });
-    let inward = others
-        .take_while(|_| wanted.role() == Role::Master)
-        .filter(|other| is_new(other));
+    let inward = if wanted.role() == Role::Master {
+        others.filter(|other| is_new(other)).collect()
+    } else {
+        Vec::new()
+    };
     let mut asked: BTreeSet<_> = questions.peers.iter().map(|peer| *peer.ip()).collect();
     for peer in outward.chain(inward).map(|peer| peer.key) {
         if asked.insert(peer.ip) {

@@ -135,22 +135,17 @@ impl Placing<'_> {
         }
     }
 
-    /// `None` if some nodeset has too few nodes of the role to be made full.
+    /// `None` if it has a nodeset, or some nodeset has too few nodes of the role to be made full.
     fn open_with(&self, node: &Arc<Instance>) -> Option<Vec<Call>> {
+        if self.view.nodeset_of(node.key).is_some() {
+            return None;
+        }
         let mut calls = Vec::new();
-        for (id, nodes) in self
-            .view
-            .nodesets
-            .iter()
-            .filter(|_| self.view.nodeset_of(node.key).is_none())
-        {
-            let capacity = Some(
-                nodes
-                    .iter()
-                    .filter(|other| other.role == node.role())
-                    .count(),
-            )
-            .filter(|size| *size >= SMALLEST)?;
+        for (id, nodes) in &self.view.nodesets {
+            let capacity = nodes.iter().filter(|it| it.role == node.role()).count();
+            if capacity < SMALLEST {
+                return None;
+            }
             calls.push(Call::SetCapacity {
                 zone: self.name.clone(),
                 nodeset: *id,
@@ -161,7 +156,7 @@ impl Placing<'_> {
             node: node.clone(),
             nodeset: None,
         });
-        self.view.nodeset_of(node.key).is_none().then_some(calls)
+        Some(calls)
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::instance::Instance;
 use crate::model::role::Role;
 use crate::state::ledger::Ledger;
 use crate::state::records::Record;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = UnavailableGateway)]
 pub struct Unavailable {
     /// `HOST/NAME`.
     pub gateway: String,

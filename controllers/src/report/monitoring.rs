@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::model::instance::Instance;
 use crate::state::ledger::Ledger;
 
 /// One instance, in the form of Prometheus's HTTP service discovery.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct TargetGroup {
+    #[schema(value_type = Vec<String>)]
     pub targets: [SocketAddrV4; 1],
     pub labels: BTreeMap<&'static str, String>,
 }

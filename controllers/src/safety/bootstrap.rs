@@ -105,15 +105,15 @@ pub fn reason_to_reform(world: &World<'_>) -> Option<String> {
     let misfit = |record: &Record| {
         let (old, label) = (&record.applied, record.applied.label());
         let successor = || {
+            if old.role().is_stateless() {
+                return None;
+            }
             blueprint
                 .instances
                 .iter()
                 .find(|new| new.lineage.replaces == Some(old.key))
         };
-        match blueprint
-            .instance(old.key)
-            .or_else(|| successor().filter(|_| !old.role().is_stateless()))
-        {
+        match blueprint.instance(old.key).or_else(successor) {
             Some(wanted) => holds::fixed_change(world, record, wanted)
                 .or_else(|| {
                     old.disks_beyond(wanted)

@@ -25,12 +25,10 @@ pub fn around(world: &World<'_>, replicas: &Replicas<'_>, peer: InstanceKey) -> 
                 .sight(record)
                 .is_ok_and(|seen| health::drift(world, &seen).is_some())
     };
-    world
-        .ledger
-        .records
-        .get(&peer)
-        .filter(|_| peer.role.is_node())
-        .filter(needs_restart)?;
+    if !peer.role.is_node() {
+        return None;
+    }
+    world.ledger.records.get(&peer).filter(needs_restart)?;
 
     let at_risk = |node: &Record, other: InstanceKey| {
         let is_waived = |id: &PartitionId| {

@@ -192,19 +192,23 @@ fn failure(gate: &Gate, world: &World<'_>, record: &Record) -> Option<String> {
                 health::quote(container)
             ));
         }
-        Err(block) => Some(block).filter(|_| record.heard_run.as_ref() != Some(&container.run))?,
+        Err(_) if record.heard_run.as_ref() == Some(&container.run) => return None,
+        Err(block) => block,
+        Ok(_) if gate.back.is_some() => return None,
         Ok(_) => {
             let mut peers = world
                 .ledger
                 .records
                 .of_role(instance.role())
                 .filter_map(|peer| world.standing(peer.applied.key));
+            if !peers.all(|peer| peer.active) {
+                return None;
+            }
             let is_own =
                 |block: &Block| matches!(block.reason, Reason::Degraded | Reason::CatchingUp);
-            let trouble = require_back(gate, world, record, OperationKind::Rollout)
+            require_back(gate, world, record, OperationKind::Rollout)
                 .err()
-                .filter(is_own);
-            trouble.filter(|_| gate.back.is_none() && peers.all(|peer| peer.active))?
+                .filter(is_own)?
         }
     };
     let since = track

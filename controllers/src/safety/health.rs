@@ -144,7 +144,10 @@ pub fn quote(container: &Container) -> String {
 /// It serves and, if it is a new node or gateway, can be written to. A node that fills up later stays Ready.
 pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
     let serving = serving(world, record)?;
-    match unwritable(record, serving.track).filter(|_| record.ready_as.is_none()) {
+    if record.ready_as.is_some() {
+        return usability::require_warm(world, record, &serving);
+    }
+    match unwritable(record, serving.track) {
         None | Some(Unwritable::OnPurpose) => usability::require_warm(world, record, &serving),
         Some(cause @ Unwritable::Unmeasured) => {
             Err(Block::wait(Reason::Starting, cause.to_string()))

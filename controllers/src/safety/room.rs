@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::replicas::Replicas;
 use crate::model::block::{Block, Reason};
@@ -20,7 +21,7 @@ pub struct Demand<'a> {
     pub partitions: BTreeSet<PartitionId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Moves {
     pub partitions: usize,

@@ -142,17 +142,16 @@ pub fn ok_to_stop(
     let is_unwell = |id| diagnosis.is_some_and(|diagnosis| diagnosis.unwell.contains(&id));
     let mut found = Vec::new();
 
-    let moving = ledger
+    let mut moving = ledger
         .records
         .of_role(key.role)
-        .filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()));
-    found.extend(
-        moving
-            .map(|other| other.applied.key)
-            .find(|other| overlaps(world, *other, key))
-            .filter(|_| !own.is_empty() || record.waived.is_none() && !is_down(world, key))
-            .map(|other| Objection::Draining(other, own.clone())),
-    );
+        .filter(|other| other.batch().is_some_and(|it| !it.partitions.is_empty()))
+        .map(|other| other.applied.key);
+    if let Some(other) = moving.find(|other| overlaps(world, *other, key))
+        && (!own.is_empty() || record.waived.is_none() && !is_down(world, key))
+    {
+        found.push(Objection::Draining(other, own.clone()));
+    }
 
     let goes_too = |other: &InstanceKey| {
         *other == key || matches!(disturbance, Disturbance::WholeHost) && other.ip == key.ip
@@ -297,6 +296,9 @@ impl Objections {
             .with_hint("put that node in the manifests; `adm status` names it"),
             Some(Objection::LastGateway) => Block::wait(Reason::PeerDown, "no other gateway is up"),
         };
+        if block.reason == Reason::Checking {
+            return block;
+        }
         let at_risk = self.0.iter().flat_map(|objection| match objection {
             Objection::Draining(_, ids)
             | Objection::Downtime(ids)
@@ -306,11 +308,7 @@ impl Objections {
             Objection::Unchecked(_) | Objection::LastGateway => None,
         });
         Block {
-            partitions: at_risk
-                .flatten()
-                .copied()
-                .filter(|_| block.reason != Reason::Checking)
-                .collect(),
+            partitions: at_risk.flatten().copied().collect(),
             ..block
         }
     }

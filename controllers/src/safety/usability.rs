@@ -178,15 +178,15 @@ pub fn require_warm(
 ) -> Result<(), Block> {
     let is_new = world.now.gap(serving.track.since)
         < world.rollout().clients_learn_within().saturating_mul(2);
+    if !is_new || gateway.applied.role() != Role::ObjectNode {
+        return Ok(());
+    }
     let volumes = world
         .ledger
         .blueprint()
         .into_iter()
         .flat_map(|wanted| wanted.storage.volumes.keys());
-    for subject in volumes
-        .filter(|_| is_new && gateway.applied.role() == Role::ObjectNode)
-        .map(ResourceId::volume)
-    {
+    for subject in volumes.map(ResourceId::volume) {
         world
             .observed
             .catalog

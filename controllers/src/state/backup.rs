@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::image::Version;
 use crate::model::names::{ClusterUuid, Digest};
@@ -11,7 +12,7 @@ use crate::model::time::Timestamp;
 pub const FORMAT: u32 = 1;
 
 /// What lies beside an archive. Its form is stored data.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Backup {
     pub format: u32,
     /// The archive, on adm's machine.
@@ -20,13 +21,15 @@ pub struct Backup {
     pub taken: Timestamp,
     pub cause: Cause,
     pub revision: u64,
+    #[schema(value_type = Option<Vec<u32>>)]
     pub version: Option<Version>,
     pub bytes: u64,
     pub sha256: Digest,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[schema(as = BackupCause)]
 pub enum Cause {
     Request,
     Upgrade,

@@ -1,6 +1,7 @@
 //! An operation: the stored account of one thing that disturbs the cluster on purpose.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::action::Action;
 use crate::model::caller::Caller;
@@ -24,7 +25,7 @@ pub enum Purpose {
     Drain,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum OperationKind {
     Rollout,
     Repair,
@@ -39,7 +40,7 @@ pub enum OperationKind {
     Restore,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Operation {
     pub id: u64,
@@ -58,12 +59,14 @@ pub struct Operation {
     /// Every change of state, oldest first.
     pub history: Vec<Transition>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
     pub program: Option<Program>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
     pub task: Option<Task>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum OperationState {
     /// Its program has not registered yet, or its queue has no room.
     Accepted,
@@ -78,14 +81,14 @@ pub enum OperationState {
     Cancelled,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Transition {
     pub at: Timestamp,
     pub state: OperationState,
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationStep {
     pub key: InstanceKey,
@@ -98,10 +101,11 @@ pub struct OperationStep {
     pub finished: Option<Timestamp>,
     /// Of a restart: stored before the stop, and dropped once the instance is fully back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
     pub gate: Option<Gate>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum StepState {
     Pending,
     Active,

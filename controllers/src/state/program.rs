@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::block::{Block, Reason};
 use crate::model::host::Host;
@@ -37,7 +38,7 @@ pub struct Program {
     pub verdict: Option<Finish>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Registration {
     pub host: String,
@@ -47,7 +48,7 @@ pub struct Registration {
     pub keep_grants: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Finish {
     pub status: FinalStatus,
@@ -55,7 +56,7 @@ pub struct Finish {
     pub diagnostics: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum FinalStatus {
     Succeeded,
@@ -69,7 +70,7 @@ pub struct Entry {
 }
 
 /// How many hosts a program may have at once, those on their way back included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Constraints {
     pub max_hosts: Option<u64>,
@@ -91,7 +92,7 @@ pub struct Loan {
     pub away: Vec<(InstanceKey, Gate)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum LoanState {
     Stopping,
     Lent,

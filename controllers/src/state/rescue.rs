@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::host::Host;
 use crate::model::names::{HostPath, InstanceId, InstanceKey, PartitionId, RunId};
@@ -36,8 +37,9 @@ pub struct Renewal {
     pub(crate) lost: Option<BTreeSet<PartitionId>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = RestoreSource)]
 pub enum Source {
     Survivor(InstanceKey),
     Backup(Backup),

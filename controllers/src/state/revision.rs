@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::block::{Block, Reason};
 use crate::model::diagnostic::{Diagnostic, Level};
@@ -27,7 +28,8 @@ pub struct Revision {
 }
 
 /// A folder of manifests in a commit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Commit)]
 pub struct Origin {
     pub commit: CommitId,
     /// As the commit claims it.
@@ -36,7 +38,7 @@ pub struct Origin {
     pub path: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Commits {
     /// The last that was fetched, good or bad.
     pub seen: Option<Origin>,
@@ -52,7 +54,7 @@ pub struct Waiting {
 }
 
 /// What a person is asked to agree to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Proposal {
     /// The id that `adm approve` takes.
     pub plan: String,
@@ -64,7 +66,8 @@ pub struct Proposal {
     pub approvals: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = ProposalCause)]
 pub enum Cause {
     ManualApproval,
     HistoryRewritten,

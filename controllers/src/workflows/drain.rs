@@ -83,10 +83,10 @@ fn is_short(world: &World<'_>, source: InstanceKey, partition: PartitionId) -> b
             .tracks
             .get(&key)
             .is_some_and(|seen| world.is_fresh(seen.at) && Some(seen.at) > asked);
-        world
-            .listed(key)
-            .filter(|_| is_current)
-            .is_none_or(|listed| listed.contains(&partition))
+        !is_current
+            || world
+                .listed(key)
+                .is_none_or(|listed| listed.contains(&partition))
     };
     world
         .ledger

@@ -13,7 +13,7 @@ use crate::model::names::{ClusterUuid, HostPath, InstanceId, InstanceKey};
 use crate::model::role::Role;
 use crate::model::time::Timestamp;
 use crate::safety::lease::{self, LeaseStatus};
-use crate::state::cluster::{Cluster, Leftover, Membership, Phase};
+use crate::state::cluster::{Leftover, Membership, Phase};
 use crate::state::ledger::Ledger;
 use crate::state::mark::RecoveryData;
 use crate::state::observed::{Directory, Observed};
@@ -229,22 +229,14 @@ pub(crate) fn confirm_members(ledger: &mut Ledger, observed: &Observed, now: Tim
         observed,
         now,
     };
-    let (
-        Cluster {
-            recovery,
-            membership,
-            ..
-        },
-        masters,
-    ) = (&ledger.cluster, world.fresh_masters());
-    let is_due = recovery.doubts_members && membership.pending.is_none();
-    let Some((voters, formation)) = masters
-        .ok()
-        .map(|it| &it.voters)
-        .zip(ledger.cluster.committed().filter(|_| is_due))
-    else {
+    let cluster = &ledger.cluster;
+    if !cluster.recovery.doubts_members || cluster.membership.pending.is_some() {
+        return;
+    }
+    let (Ok(masters), Some(formation)) = (world.fresh_masters(), cluster.committed()) else {
         return;
     };
+    let voters = &masters.voters;
     let left = formation
         .members
         .iter()

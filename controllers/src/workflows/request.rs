@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::action::Action;
 use crate::model::caller::{Caller, Service};
@@ -27,7 +28,7 @@ use crate::workflows::admission::{self, roster, waiting};
 use crate::workflows::operations;
 use crate::workflows::rescue::{self, Rescue};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Request {
     /// Names a plan's id.
@@ -46,6 +47,7 @@ pub enum Request {
     /// Lets the instance's next stop put these partitions at risk too, or has them moved aside if they keep it from starting.
     Override {
         instance: InstanceKey,
+        #[schema(value_type = Vec<u64>)]
         partitions: BTreeSet<PartitionId>,
     },
     /// The files that were kept of this instance have been erased.
@@ -60,7 +62,7 @@ pub enum Request {
     RefreshQueues(Box<Queues>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Restart {
     pub instances: BTreeSet<InstanceKey>,
@@ -403,10 +405,12 @@ fn unjudged_restarts(ledger: &Ledger) -> BTreeSet<Consent> {
         .operations
         .latest(Purpose::Rollout)
         .is_some_and(|it| it.revision == ledger.revision_number());
+    if is_begun {
+        return BTreeSet::new();
+    }
     let nodes = ledger
         .records
         .of_role(Role::DataNode)
-        .filter(|_| !is_begun)
         .map(|record| &record.applied);
     let changed = nodes.filter(|old| {
         ledger
@@ -493,11 +497,9 @@ fn steer(
     }
     // The first kill of a program gives its hosts back. The second stops waiting for them.
     let gives_up = to == Killed && !operation.is_open();
-    operation
-        .program
-        .iter_mut()
-        .filter(|_| gives_up)
-        .for_each(|program| program.loans.clear());
+    if gives_up && let Some(program) = &mut operation.program {
+        program.loans.clear();
+    }
     let is_abandoned = |step: &&mut OperationStep| {
         to == Killed && step.gate.is_some() || gives_up && step.state == StepState::Active
     };

@@ -3,7 +3,9 @@
 use adm_controllers::model::names::Digest;
 use adm_controllers::state::operation::OperationState::{Accepted, Failed};
 use adm_controllers::state::program::{Constraints, FinalStatus, Registration};
-use adm_controllers::workflows::maintenance::{Allocate, AttemptToken, Fault, Stage, Submission};
+use adm_controllers::workflows::maintenance::{
+    Allocate, AttemptToken, Fault, FaultCode, Stage, Submission,
+};
 
 use crate::access::caller;
 use crate::sim::{Borrower, Sim, ada, names};
@@ -75,7 +77,7 @@ fn an_attempt_goes_through_its_stages_and_only_its_owner_gets_the_token_in_the_r
             .allocate(&forged, Allocate::default())
             .unwrap_err()
             .code(),
-        "attempt_not_found"
+        FaultCode::AttemptNotFound
     );
 
     for status in [FinalStatus::Failed, FinalStatus::Succeeded] {
@@ -91,7 +93,7 @@ fn an_attempt_goes_through_its_stages_and_only_its_owner_gets_the_token_in_the_r
             .allocate(&mut sim, Allocate::default())
             .unwrap_err()
             .code(),
-        "attempt_not_found"
+        FaultCode::AttemptNotFound
     );
 }
 

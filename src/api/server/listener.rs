@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, net};
 
+use axum::Router;
 use futures_util::FutureExt;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -12,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
 
 use super::census::{Census, Seat};
 use super::gate::Gate;
@@ -43,7 +47,7 @@ impl fmt::Display for Peer {
 }
 
 impl Listener {
-    pub async fn serve(self, gate: Arc<Gate>) -> io::Result<()> {
+    pub async fn serve(self, gate: Arc<Gate>, router: Router) -> io::Result<()> {
         match self {
             Self::Unix(listener) => {
                 let listener = UnixListener::from_std(listener)?;
@@ -53,7 +57,7 @@ impl Listener {
                         Ok((Peer::Uid(stream.peer_cred()?.uid()), stream))
                     })
                 };
-                accept_all(accept, None, gate).await
+                accept_all(accept, None, gate, router).await
             }
             Self::Tcp(listener, tls) => {
                 let listener = TcpListener::from_std(listener)?;
@@ -65,7 +69,7 @@ impl Listener {
                             .map(|()| (Peer::Address(address.ip().to_canonical()), stream))
                     })
                 };
-                accept_all(accept, tls, gate).await
+                accept_all(accept, tls, gate, router).await
             }
         }
     }
@@ -75,6 +79,7 @@ async fn accept_all<S, F>(
     accept: impl Fn() -> F,
     tls: Option<TlsAcceptor>,
     gate: Arc<Gate>,
+    router: Router,
 ) -> io::Result<()>
 where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
@@ -91,13 +96,14 @@ where
             gate.note_excess(peer, "too many connections are open");
             continue;
         };
-        let (gate, tls, evicted) = (gate.clone(), tls.clone(), seat.evicted.clone());
+        let (gate, router, tls) = (gate.clone(), router.clone(), tls.clone());
+        let evicted = seat.evicted.clone();
         tokio::spawn(evicted.run_until_cancelled_owned(async move {
             match tls {
-                None => converse(stream, seat, gate).await,
+                None => converse(stream, seat, gate, router).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(ARRIVES_WITHIN, tls.accept(stream)).await {
-                        converse(stream, seat, gate).await;
+                        converse(stream, seat, gate, router).await;
                     }
                 }
             }
@@ -107,13 +113,20 @@ where
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, seat: Arc<Seat>, gate: Arc<Gate>) {
-    let answer = service_fn(|request| {
-        let (gate, seat) = (gate.clone(), seat.clone());
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    seat: Arc<Seat>,
+    gate: Arc<Gate>,
+    router: Router,
+) {
+    let answer = service_fn(|mut request: Request<Incoming>| {
+        let (router, seat) = (router.clone(), seat.clone());
+        request.extensions_mut().insert(seat.peer);
         // In a task of its own, a change is audited even if its caller hangs up; until then it counts as open.
-        gate.answering.clone().spawn(async move {
+        gate.answering.spawn(async move {
             let _busy = seat.requests.read().await;
-            gate.answer(seat.peer, request).await
+            let Ok(response) = router.oneshot(request).await;
+            response
         })
     });
     let mut http = http1::Builder::new();

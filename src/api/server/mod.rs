@@ -1,20 +1,18 @@
 //! The operator's side of the API: each endpoint on a thread of its own.
 
-mod admin;
-mod advice;
 mod call;
+mod callers;
 mod census;
-mod fleet_lock;
+mod failure;
 mod gate;
+mod json;
 mod listener;
-mod login;
-mod maintenance;
-mod monitoring;
+mod openapi;
 mod origin;
-mod page;
-mod user;
-mod views;
-mod webhook;
+mod router;
+mod routes;
+mod rule;
+mod shared;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
@@ -27,9 +25,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
+use self::call::Call;
+use self::failure::{Answer, Failure};
 use self::gate::Gate;
+use self::json::Json;
 use self::listener::Listener;
-pub use self::webhook::WebhookSecret;
+pub use self::routes::webhook::WebhookSecret;
 use super::Endpoint;
 use crate::operator_state::OperatorState;
 use crate::store::{StateDirectory, WriterLock};
@@ -157,8 +158,9 @@ impl Sockets {
                 .enable_all()
                 .max_blocking_threads(8)
                 .build()?;
+            let router = router::behind(&gate);
             for listener in listeners {
-                runtime.spawn(listener.serve(gate.clone()));
+                runtime.spawn(listener.serve(gate.clone(), router.clone()));
             }
             server.threads.push(
                 std::thread::Builder::new()

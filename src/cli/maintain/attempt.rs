@@ -2,13 +2,15 @@
 
 use adm_controllers::state::program::{Finish, Registration};
 use adm_controllers::workflows::maintenance::{
-    Allocate, Allocation, Fault, Registered, Report, Stage, Submission,
+    Allocate, Allocation, FaultCode, Registered, Stage, Submission,
 };
 use anyhow::{Context, Result, bail};
-use serde_json::Value as Json;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::api::bodies::{Done, Trouble};
-use crate::api::{AttemptRoute, Client, LeaseRoute, NO_BODY};
+use crate::api::Client;
+use crate::api::bodies::Trouble;
+use crate::api::route::{self, Route};
 
 pub struct Attempt<'a> {
     client: &'a Client,
@@ -19,28 +21,22 @@ pub struct Attempt<'a> {
     unanswered: Option<Allocate>,
 }
 
-fn is(error: &anyhow::Error, fault: &Fault) -> bool {
-    error
-        .downcast_ref::<Trouble>()
-        .is_some_and(|trouble| trouble.code.as_deref() == Some(fault.code()))
+fn code_of(error: &anyhow::Error) -> Option<FaultCode> {
+    error.downcast_ref::<Trouble>()?.code
 }
 
 /// Whether the operator has refused, as against being away or a standby.
 pub fn is_final(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<Trouble>()
-        .is_some_and(|trouble| trouble.code.is_some())
+    code_of(error).is_some()
 }
 
 pub fn has_ended(error: &anyhow::Error) -> bool {
-    is(error, &Fault::AttemptNotFound(String::new()))
+    code_of(error) == Some(FaultCode::AttemptNotFound)
 }
 
 impl<'a> Attempt<'a> {
     pub async fn submit(client: &'a Client, submission: &Submission) -> Result<Self> {
-        let report: Report = client
-            .lease(LeaseRoute::Submit, "", Some(submission))
-            .await?;
+        let report = client.call(&route::SUBMIT, submission).await?;
         Ok(Self {
             client,
             operation: report.id,
@@ -52,65 +48,49 @@ impl<'a> Attempt<'a> {
 
     /// Gives why it must wait, or else registers.
     pub async fn launch(&mut self) -> Result<Result<Registered, String>> {
-        let id = self.operation.to_string();
-        let report: Report = self.client.lease(LeaseRoute::Report, &id, NO_BODY).await?;
+        let id = self.operation;
+        let report = self.client.call(&route::report(id), &()).await?;
         match report.attempt {
             Stage::Launched => {}
             Stage::Submitted => return Ok(Err(report.diagnostics)),
             _ => bail!("operation {id} has ended: {}", report.diagnostics),
         }
-        let issued: Json = self.client.lease(LeaseRoute::Token, &id, NO_BODY).await?;
-        self.token = issued["token"].as_str().map(String::from);
+        let issued = self.client.call(&route::attempt_token(id), &()).await?;
+        self.token = Some(issued.token);
         self.register().await.map(Ok)
     }
 
-    async fn call<T: serde::de::DeserializeOwned>(
+    async fn call<Takes: Serialize, Gives: DeserializeOwned>(
         &self,
-        route: AttemptRoute,
-        body: &impl serde::Serialize,
-    ) -> Result<T> {
-        self.client
-            .attempt(
-                route,
-                self.token
-                    .as_deref()
-                    .context("the operator gave no token")?,
-                body,
-            )
-            .await
+        route: &Route<Takes, Gives>,
+        body: &Takes,
+    ) -> Result<Gives> {
+        let token = self.token.as_ref().context("the operator gave no token")?;
+        self.client.call_with(Some(token), route, body).await
     }
 
     async fn register(&mut self) -> Result<Registered> {
-        let host = gethostname::gethostname().display().to_string();
+        let registration = Registration {
+            host: gethostname::gethostname().display().to_string(),
+            keep_grants: true,
+            ..Registration::default()
+        };
         self.response_id = 0;
-        self.call(
-            AttemptRoute::Register,
-            &Registration {
-                host,
-                keep_grants: true,
-                ..Registration::default()
-            },
-        )
-        .await
+        self.call(&route::REGISTER, &registration).await
     }
 
     /// Also gives the request that the reply is to, which is an earlier one if that had no reply.
     /// After a restart of the operator, all that is held comes as granted again.
     pub async fn allocate(&mut self, request: Allocate) -> Result<(Allocate, Allocation)> {
         let request = self.unanswered.get_or_insert(request).clone();
-        let mut reply: Allocation = match self
-            .call(
-                AttemptRoute::Allocate,
-                &Allocate {
-                    response_id: self.response_id,
-                    ..request.clone()
-                },
-            )
-            .await
-        {
+        let numbered = Allocate {
+            response_id: self.response_id,
+            ..request.clone()
+        };
+        let mut reply = match self.call(&route::ALLOCATE, &numbered).await {
             Err(error)
-                if is(&error, &Fault::NotRegistered)
-                    || is(&error, &Fault::InvalidResponseId(0)) =>
+                if let Some(FaultCode::NotRegistered | FaultCode::InvalidResponseId) =
+                    code_of(&error) =>
             {
                 let granted = self.register().await?.grants;
                 self.unanswered = None;
@@ -133,12 +113,10 @@ impl<'a> Attempt<'a> {
     }
 
     pub async fn finish(&mut self, verdict: &Finish) -> Result<()> {
-        match self.call::<Done>(AttemptRoute::Finish, verdict).await {
-            Err(error) if is(&error, &Fault::NotRegistered) => {
+        match self.call(&route::FINISH, verdict).await {
+            Err(error) if code_of(&error) == Some(FaultCode::NotRegistered) => {
                 self.register().await?;
-                self.call::<Done>(AttemptRoute::Finish, verdict)
-                    .await
-                    .map(drop)
+                self.call(&route::FINISH, verdict).await.map(drop)
             }
             finished => finished.map(drop),
         }

@@ -132,7 +132,7 @@ impl Run<'_> {
     }
 
     fn fail(&mut self, cause: String, code: u8) {
-        note(format!("error: {cause}"));
+        tracing::error!("{cause}");
         self.failure.get_or_insert((cause, code));
     }
 
@@ -198,11 +198,8 @@ impl Run<'_> {
     async fn ask_about_downtime(&mut self, reply: &Allocation) {
         let is_idle =
             self.children.is_empty() && reply.granted.is_empty() && self.failure.is_none();
-        let waits = reply
-            .waiting
-            .iter()
-            .filter(|_| is_idle)
-            .map(|wait| (&wait.host, &wait.block));
+        let waiting = if is_idle { &reply.waiting[..] } else { &[] };
+        let waits = waiting.iter().map(|wait| (&wait.host, &wait.block));
         if let Err(error) = self.downtime.settle(self.client, waits).await {
             self.fail(format!("{error:#}"), 1);
         }
@@ -221,24 +218,16 @@ impl Run<'_> {
             .iter()
             .for_each(|host| note(format!("{host}: back, and caught up")));
         reply.granted.iter().for_each(|grant| self.start(grant));
-        let waits = reply
-            .wanted_back
-            .iter()
-            .map(|wait| ("is wanted back", wait));
-        let waits = waits.chain(
-            reply
-                .returning
-                .iter()
-                .map(|wait| ("is on its way back", wait)),
-        );
-        let mut waits = waits.chain(
-            reply
-                .waiting
-                .iter()
-                .filter(|_| self.children.is_empty())
-                .map(|wait| ("waits", wait)),
-        );
-        if let Some((what, wait)) = waits.next() {
+        let news = if let Some(wait) = reply.wanted_back.first() {
+            Some(("is wanted back", wait))
+        } else if let Some(wait) = reply.returning.first() {
+            Some(("is on its way back", wait))
+        } else if self.children.is_empty() {
+            reply.waiting.first().map(|wait| ("waits", wait))
+        } else {
+            None
+        };
+        if let Some((what, wait)) = news {
             self.notice(format!(
                 "{}/{} done; {} {what}: {}",
                 self.succeeded,
@@ -379,9 +368,9 @@ impl Run<'_> {
             })
             .await
         {
-            note(format!(
-                "warning: operation {id} was not ended: {error:#}; run `adm op kill {id}`, or let it expire"
-            ));
+            tracing::warn!(
+                "operation {id} was not ended: {error:#}; run `adm op kill {id}`, or let it expire"
+            );
         }
         let Some((_, code)) = self.failure else {
             return say(format!("{} done, and back.", count(self.succeeded, "host")));

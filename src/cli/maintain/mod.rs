@@ -24,7 +24,7 @@ use super::queues::Placing;
 use super::signals::Signals;
 use super::{duration, requests};
 use crate::api::bodies::{Enter, Exit};
-use crate::api::{Client, LeaseRoute};
+use crate::api::{Client, route};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -161,16 +161,16 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
                 queue,
                 priority,
             };
-            match pass(
-                client,
-                LeaseRoute::Enter,
-                &enter,
-                timeout,
-                downtime,
-                &mut operation,
-            )
-            .await
-            {
+            let ask = async || {
+                let passage = client.call(&route::ENTER, &enter).await?;
+                let earlier = std::mem::replace(&mut operation, passage.operation);
+                ensure!(
+                    earlier.zip(operation).is_none_or(|(old, new)| old == new),
+                    "its operation was ended while it waited"
+                );
+                Ok(passage)
+            };
+            match pass(client, ask, timeout, downtime).await {
                 Ok(host) => say(format!(
                     "{host} is yours, with its instances stopped. `adm maintain exit {host}` gives it back."
                 )),
@@ -188,33 +188,18 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
             timeout,
         }) => {
             // Only the first call is forced: whoever enters the host afterwards keeps it.
-            let first: Passage = client
-                .lease(
-                    LeaseRoute::Exit,
-                    "",
-                    Some(&Exit {
-                        host: host.clone(),
-                        force,
-                    }),
-                )
-                .await?;
+            let mut exit = Exit { host, force };
+            let first = client.call(&route::EXIT, &exit).await?;
             if let Some(id) = first.lent_to {
                 bail!(
-                    "{host} is lent to operation {id}, which is not yours; see `adm op show {id}`, or pass `--force`"
+                    "{} is lent to operation {id}, which is not yours; see `adm op show {id}`, or pass `--force`",
+                    exit.host
                 );
             }
-            say(format!(
-                "{} is back.",
-                pass(
-                    client,
-                    LeaseRoute::Exit,
-                    &Exit { host, force: false },
-                    timeout,
-                    Downtime::default(),
-                    &mut None
-                )
-                .await?
-            ))
+            exit.force = false;
+            let ask = async || client.call(&route::EXIT, &exit).await;
+            let host = pass(client, ask, timeout, Downtime::default()).await?;
+            say(format!("{host} is back."))
         }
         None => {
             let (hosts, Placing { queue, priority }) = (run.chosen(client).await?, run.placing);
@@ -253,25 +238,14 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
 /// Repeats an entry or an exit until it is done.
 async fn pass(
     client: &Client,
-    route: LeaseRoute,
-    body: &impl serde::Serialize,
+    mut ask: impl AsyncFnMut() -> Result<Passage>,
     timeout: Option<Duration>,
     mut downtime: Downtime,
-    operation: &mut Option<u64>,
 ) -> Result<HostName> {
     let (mut signals, mut progress, started) =
         (Signals::new()?, Progress::default(), Instant::now());
     loop {
-        let passage: Passage = client.lease(route, "", Some(body)).await?;
-        if operation.is_some()
-            && passage.operation.is_some()
-            && *operation != passage.operation
-            && route == LeaseRoute::Enter
-        {
-            *operation = passage.operation;
-            bail!("its operation was ended while it waited");
-        }
-        *operation = passage.operation;
+        let passage = ask().await?;
         let Some(wait) = passage.waits_for else {
             return Ok(passage.host);
         };

@@ -61,9 +61,10 @@ impl LeaseTimer {
     }
 
     fn left_since(&self, since: Moment) -> Option<Duration> {
-        self.span
-            .checked_sub(Moment::now().0.checked_sub(since.0)?)
-            .filter(|_| !self.ended.is_cancelled())
+        if self.ended.is_cancelled() {
+            return None;
+        }
+        self.span.checked_sub(Moment::now().0.checked_sub(since.0)?)
     }
 
     pub async fn over(&self) {

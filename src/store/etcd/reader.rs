@@ -62,11 +62,14 @@ impl Etcd {
         loop {
             let page = reply.take_last_range();
             for found in &page.found {
-                let Some(Part {
-                    record,
-                    version,
-                    is_tombstone,
-                }) = self.layout.part(&found.key).filter(|_| is_whole)
+                let (
+                    true,
+                    Some(Part {
+                        record,
+                        version,
+                        is_tombstone,
+                    }),
+                ) = (is_whole, self.layout.part(&found.key))
                 else {
                     let key = String::from_utf8_lossy(&found.key);
                     let cause = format!(
@@ -85,7 +88,7 @@ impl Etcd {
                         .extend_from_slice(&found.value);
                 }
             }
-            let Some(last) = page.found.last().filter(|_| page.more) else {
+            let (true, Some(last)) = (page.more, page.found.last()) else {
                 return Ok(Scan {
                     head: head.unwrap_or_default(),
                     head_changed_at,

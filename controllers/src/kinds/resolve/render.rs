@@ -57,8 +57,10 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
     });
     let places: Vec<_> = stores.chain(disks).collect();
     // CubeFS deletes only rotated logs, and by default keeps as little as a twentieth of a small disk free.
-    for (name, value) in LOG_CAPS.into_iter().filter(|_| key.role.is_server()) {
-        config.entry(name.into()).or_insert(value.into());
+    if key.role.is_server() {
+        for (name, value) in LOG_CAPS {
+            config.entry(name.into()).or_insert(value.into());
+        }
     }
     if key.role != Role::Master {
         config.insert(

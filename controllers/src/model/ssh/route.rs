@@ -194,11 +194,10 @@ impl Client {
             return Ok(None);
         };
         // ssh logs in to a jump host under the local name, and a config file counts on that.
-        let default_user = access
-            .user
-            .as_deref()
-            .filter(|_| access.proxy_jump.is_some())
-            .unwrap_or(&self.user);
+        let default_user = match &access.user {
+            Some(user) if access.proxy_jump.is_some() => user,
+            _ => &self.user,
+        };
         let destination = Destination {
             name: &last.host,
             user: last.user.as_deref(),

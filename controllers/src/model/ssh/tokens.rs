@@ -13,12 +13,12 @@ impl Tokens<'_> {
                 .iter()
                 .chain(&[('%', "%")])
                 .find(|(name, _)| characters.peek() == Some(name));
-            match token.filter(|_| character == '%') {
-                Some((_, value)) => {
+            match token {
+                Some((_, value)) if character == '%' => {
                     expanded.push_str(value);
                     characters.next();
                 }
-                None => expanded.push(character),
+                _ => expanded.push(character),
             }
         }
         expanded

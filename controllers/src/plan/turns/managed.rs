@@ -134,9 +134,9 @@ impl Turns<'_> {
         }
         // To replace what is dead is a repair, and takes nothing from anybody.
         let is_dead = stop::is_down(&world, key);
-        claim
-            .filter(|_| !is_dead)
-            .map_or(Ok(()), |claim| self.schedule.require_admitted(claim))?;
+        if !is_dead && let Some(claim) = claim {
+            self.schedule.require_admitted(claim)?;
+        }
         if let Some(before) = self
             .comes_before(step, purpose)
             .or_else(|| self.canary_before(record, purpose))
@@ -192,10 +192,11 @@ impl Turns<'_> {
             Purpose::Repair => false,
             _ => position(other.role) < position(step.role),
         };
-        own.find(is_earlier).or(fellows
-            .chain(self.changing.filter(|_| step.role == Role::Master))
-            .filter(|_| matches!(step.role, Role::Master | Role::ObjectNode))
-            .min())
+        own.find(is_earlier).or(match step.role {
+            Role::Master => fellows.chain(self.changing).min(),
+            Role::ObjectNode => fellows.min(),
+            _ => None,
+        })
     }
 
     /// Until enough of a role group have come through, they go one at a time.

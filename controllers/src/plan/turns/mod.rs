@@ -82,11 +82,11 @@ pub fn take_turns(
         .operations
         .programs()
         .any(|(_, program)| !program.asks.is_empty() || !program.loans.is_empty());
-    let roles: BTreeSet<_> = steps
-        .iter()
-        .map(|step| step.role)
-        .chain(Role::ALL.into_iter().filter(|_| has_programs))
-        .collect();
+    let roles: BTreeSet<_> = if has_programs {
+        Role::ALL.into()
+    } else {
+        steps.iter().map(|step| step.role).collect()
+    };
     let mut turns = Turns {
         world: *world,
         order,

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa::openapi::schema::AnyOfBuilder;
+use utoipa::openapi::{Object, Ref};
 
 use super::conditions::ConditionType;
 use crate::model::action::Action;
@@ -19,11 +22,10 @@ use crate::safety::preflight::Finding;
 use crate::safety::{health, suspension};
 use crate::spec::check::Check;
 use crate::state::observed::Attempts;
-use crate::state::records::Record;
 use crate::state::world::World;
 use crate::workflows::rollout;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstanceStatus {
     pub name: ContainerName,
@@ -34,6 +36,7 @@ pub struct InstanceStatus {
     /// adm takes no action on it.
     pub suspended: bool,
     pub key: InstanceKey,
+    #[schema(value_type = String)]
     pub address: SocketAddrV4,
     pub group: ResourceName,
     pub zone: ResourceName,
@@ -41,6 +44,7 @@ pub struct InstanceStatus {
     pub image: ImageRef,
     /// Why it is not ready, or not yet as the manifests say.
     #[serde(flatten)]
+    #[schema(schema_with = wait_if_any)]
     pub block: Option<Block>,
     /// When it began to wait for that reason.
     pub since: Option<Timestamp>,
@@ -57,6 +61,13 @@ pub struct InstanceStatus {
     pub has_lost_directory: bool,
     /// The end of the server's output, while it keeps exiting.
     pub last_words: Vec<String>,
+}
+
+/// A flattened `None` leaves no keys, where utoipa would expect `null`.
+fn wait_if_any() -> AnyOfBuilder {
+    AnyOfBuilder::new()
+        .item(Ref::from_schema_name(Block::name()))
+        .item(Object::new())
 }
 
 impl InstanceStatus {
@@ -142,47 +153,39 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
     let unready = readiness
         .and_then(Result::err)
         .filter(|block| !is_excused(block));
-    let (unready, due): (Vec<_>, Vec<_>) = (unready.into_iter().collect(), due.collect());
+    let mut blocks = Vec::new();
+    if retrying {
+        blocks.extend(failure);
+    }
     // "Its container does not exist" says less than why it is not being created.
-    let explained = unready
-        .iter()
-        .all(|block| block.reason == Reason::NotRunning);
-    let blocks: Vec<_> = failure
-        .filter(|_| retrying)
-        .into_iter()
-        .chain(
-            if explained {
-                [due, unready]
-            } else {
-                [unready, due]
-            }
-            .concat(),
-        )
-        .chain(new_way.map(|host| {
-            world
-                .view(host)
-                .err()
-                .unwrap_or_else(|| Block::checking(&host.name))
-        }))
-        .chain(returning)
-        .chain(broken_rule.map(Finding::hold))
-        .collect();
+    if unready
+        .as_ref()
+        .is_some_and(|block| block.reason == Reason::NotRunning)
+    {
+        blocks.extend(due.chain(unready));
+    } else {
+        blocks.extend(unready.into_iter().chain(due));
+    }
+    if let Some(host) = new_way {
+        let unreached = world.view(host).err();
+        blocks.push(unreached.unwrap_or_else(|| Block::checking(&host.name)));
+    }
+    blocks.extend(returning);
+    blocks.extend(broken_rule.map(Finding::hold));
     // Whatever becomes of a lent host is its borrower's business, once it has been prepared.
-    let preparing = blocks
-        .iter()
-        .find(|block| block.reason == Reason::AwaitingClients)
-        .cloned();
-    let blocks = ledger
-        .operations
-        .lent(key.ip)
-        .map_or(blocks, |lent| vec![preparing.unwrap_or(lent)]);
-    let is_at_rest =
-        |record: &&Record| world.is_stopped(record) || world.view(&instance.host).is_err();
-    let blocks = record
-        .filter(is_at_rest)
-        .and_then(Record::stoppage)
-        .filter(|_| !is_passing)
-        .map_or(blocks, |stopped| vec![stopped]);
+    if let Some(lent) = ledger.operations.lent(key.ip) {
+        let preparing = blocks
+            .into_iter()
+            .find(|block| block.reason == Reason::AwaitingClients);
+        blocks = vec![preparing.unwrap_or(lent)];
+    }
+    if !is_passing
+        && let Some(record) = record
+        && let Some(stopped) = record.stoppage()
+        && (world.is_stopped(record) || world.view(&instance.host).is_err())
+    {
+        blocks = vec![stopped];
+    }
     let block = blocks
         .iter()
         .min_by_key(|block| (!block.is_hold(), block.reason == Reason::AwaitingTurn))

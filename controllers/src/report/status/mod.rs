@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use conditions::{Condition, ConditionStatus, ConditionType};
 pub use instances::InstanceStatus;
@@ -36,8 +37,9 @@ use crate::state::{backup, provided};
 use crate::workflows::scheduling::report::QueueStatus;
 use crate::workflows::{recovery, rescue};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = ClusterStatus)]
 pub struct Status {
     /// The manifests are valid, nothing is left to do, and CubeFS says that every instance serves.
     pub ready: bool,
@@ -81,7 +83,7 @@ pub struct Status {
     pub last_backup: Option<backup::Backup>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SourceStatus {
     #[serde(flatten)]
     pub contact: Contact,
@@ -89,14 +91,14 @@ pub struct SourceStatus {
     pub commits: Commits,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Removed {
     /// `HOST/NAME`.
     pub instance: String,
     pub paths: BTreeSet<HostPath>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceStatus {
     #[serde(flatten)]
@@ -109,9 +111,10 @@ pub struct ResourceStatus {
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HostStatus {
     pub name: HostName,
+    #[schema(value_type = String, format = Ipv4)]
     pub ip: Ipv4Addr,
     pub zone: ResourceName,
     pub nodeset: ResourceName,

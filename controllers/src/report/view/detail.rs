@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde_json::Value as Json;
+use utoipa::ToSchema;
 
 use super::topology::{State, Usage};
 use crate::model::change::Change;
@@ -13,7 +14,7 @@ use crate::report::status::{InstanceStatus, Status};
 use crate::safety::preflight::Finding;
 use crate::state::world::World;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct InstanceDetail {
     #[serde(flatten)]
     pub status: InstanceStatus,
@@ -28,18 +29,20 @@ pub struct InstanceDetail {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Setting {
     pub key: String,
     /// `None` for a secret.
+    #[schema(value_type = Value)]
     pub value: Option<Json>,
     pub layer: Origin,
     pub at: Option<Position>,
     pub about: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = ConfigLayer)]
 pub enum Origin {
     /// adm works it out, and nobody may set it.
     Derived,

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use petgraph::algo::toposort;
 use petgraph::graphmap::DiGraphMap;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::impact::{self, Impact};
 use crate::kinds::EventKind;
 use crate::model::role::{ResourceId, Role};
 use crate::state::ledger::Ledger;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Graph {
     /// Each comes after all that lead to it.
     pub nodes: Vec<Node>,
@@ -20,7 +21,8 @@ pub struct Graph {
     pub order: Vec<Role>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = GraphNode)]
 pub struct Node {
     #[serde(flatten)]
     pub id: ResourceId,
@@ -32,7 +34,8 @@ pub struct Node {
     pub reached: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = GraphEdge)]
 pub struct Edge {
     /// Places among the nodes.
     pub from: usize,

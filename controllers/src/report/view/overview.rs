@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::topology::{State, Usage, Zone, zones};
 use crate::model::action::Action;
@@ -23,8 +24,9 @@ use crate::workflows::scheduling::report::QueueStatus;
 const ENDED_OPERATIONS_SHOWN: usize = 20;
 const STEPS_SHOWN: usize = 6;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = ClusterOverview)]
 pub struct Overview {
     pub cluster: Option<ClusterName>,
     pub revision: u64,
@@ -50,7 +52,7 @@ pub struct Overview {
 }
 
 /// Instances that are unwell for one reason, in the words of the first.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Trouble {
     pub state: State,
     #[serde(flatten)]
@@ -60,7 +62,7 @@ pub struct Trouble {
     pub instances: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct NextStep {
     pub action: Action,
     pub subject: String,
@@ -68,7 +70,7 @@ pub struct NextStep {
     pub blocked: Option<Block>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationSummary {
     pub id: u64,

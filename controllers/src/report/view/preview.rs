@@ -1,13 +1,14 @@
 //! The pending plan: that of the revision which waits for approval, or else of the one in force.
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::graph::Graph;
 use crate::plan::Plan;
 use crate::state::world::World;
 use crate::workflows::admission::waiting;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Preview {
     #[serde(flatten)]
     pub plan: Plan,

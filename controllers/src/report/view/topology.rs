@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::model::block::Reason;
 use crate::model::names::{ContainerName, HostName, InstanceKey, ResourceName};
@@ -12,7 +13,7 @@ use crate::report::status::{InstanceStatus, Status};
 use crate::state::world::World;
 
 /// The later one is the more pressing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     /// A host without instances.
@@ -35,33 +36,34 @@ pub enum State {
 }
 
 /// Bytes of a datanode's disks, or of a metanode's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Usage {
     pub used: u64,
     pub capacity: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Zone {
     pub name: ResourceName,
     pub nodesets: Vec<Nodeset>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Nodeset {
     pub name: ResourceName,
     pub hosts: Vec<HostTile>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct HostTile {
     pub name: HostName,
+    #[schema(value_type = String, format = Ipv4)]
     pub ip: Ipv4Addr,
     pub state: State,
     pub instances: Vec<InstanceTile>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct InstanceTile {
     pub name: ContainerName,
     pub role: Role,

@@ -10,6 +10,7 @@ use std::fmt;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub(crate) use instance::{WRITABLE_ABOVE, metanode_memory};
 
@@ -25,7 +26,7 @@ use crate::spec::check::Check;
 use crate::state::observed::Facts;
 use crate::state::world::World;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub level: Level,
     pub check: Check,

@@ -262,6 +262,9 @@ fn broken(rule: &Rule, fault: Diagnostic) -> Diagnostic {
 
 /// Reports every broken rule, and what breaks those that need no host facts.
 pub(crate) fn check(blueprint: &Blueprint, report: &mut Report) {
+    if blueprint.rules.is_empty() {
+        return;
+    }
     let (mut judge, mut sound) = (Judge::new(blueprint), Vec::new());
     for rule in &blueprint.rules {
         let covered = blueprint
@@ -279,18 +282,15 @@ pub(crate) fn check(blueprint: &Blueprint, report: &mut Report) {
             None => sound.push((rule, covered.map(|first| first.key), Vec::new())),
         }
     }
-    for instance in blueprint
-        .instances
-        .iter()
-        .filter(|_| !blueprint.rules.is_empty())
-    {
+    for instance in &blueprint.instances {
         let facts = sample(instance);
         for (rule, _, breaches) in sound
             .iter_mut()
             .filter(|(rule, first, _)| !rule.needs_facts || *first == Some(instance.key))
         {
             match judge.breach(rule, instance, &facts) {
-                Ok(breach) => breaches.extend(breach.filter(|_| !rule.needs_facts)),
+                Ok(_) if rule.needs_facts => {}
+                Ok(breach) => breaches.extend(breach),
                 Err(fault) => report.add_once(fault),
             }
         }

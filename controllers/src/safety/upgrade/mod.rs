@@ -17,13 +17,11 @@ use crate::state::records::Record;
 
 /// The version with which it was last Ready, or has been told to run if that is not known.
 fn proven_version(ledger: &Ledger, record: &Record) -> Option<Version> {
-    ledger.cluster.version_of(
-        record
-            .fallback
-            .as_ref()
-            .filter(|_| !record.has_been_ready())
-            .unwrap_or(&record.applied),
-    )
+    let proven = match &record.fallback {
+        Some(fallback) if !record.has_been_ready() => fallback,
+        _ => &record.applied,
+    };
+    ledger.cluster.version_of(proven)
 }
 
 fn oldest_running(ledger: &Ledger, among: impl Fn(Role) -> bool) -> Option<Version> {

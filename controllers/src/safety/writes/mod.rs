@@ -114,13 +114,14 @@ impl<'a> Writes<'a> {
                 volumes_on.entry(*holder).or_default().insert(name);
             }
         }
-        let datanodes = ledger
-            .records
-            .of_role(Role::DataNode)
-            .filter(|_| !volumes_on.is_empty());
-        let nodes = datanodes
-            .map(|record| (record.applied.key, presence(world, record)))
-            .collect();
+        let nodes = if volumes_on.is_empty() {
+            BTreeMap::new()
+        } else {
+            let datanodes = ledger.records.of_role(Role::DataNode);
+            datanodes
+                .map(|record| (record.applied.key, presence(world, record)))
+                .collect()
+        };
         let mut writes = Self {
             world: *world,
             nodes,

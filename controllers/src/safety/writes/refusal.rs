@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Presence, fresh_views, has_just_changed, presence};
 use crate::model::block::{Block, Reason};
@@ -14,7 +15,8 @@ use crate::state::world::World;
 /// A client that is down still serves reads, so it is kept waiting for writable partitions no longer than this.
 const OFFERED_WITHIN: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = UnwritableVolume)]
 pub struct Refusal {
     pub volume: ResourceName,
     pub cause: String,

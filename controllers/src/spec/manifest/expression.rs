@@ -180,9 +180,8 @@ impl Evaluator {
             let is_guarded = ["defined", "default"]
                 .iter()
                 .any(|word| source.contains(word));
-            if let Some((name, help)) = scope
-                .filter(|_| !is_guarded)
-                .and_then(|scope| scope.missing(&expression))
+            if !is_guarded
+                && let Some((name, help)) = scope.and_then(|scope| scope.missing(&expression))
             {
                 return fault(format!("`{name}` is not defined here"), help);
             }

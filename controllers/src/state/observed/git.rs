@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::diagnostic::{Code, Diagnostic, Position};
 use crate::model::event::Event;
@@ -13,7 +14,7 @@ use crate::spec::manifest::Files;
 use crate::state::revision::Origin;
 
 /// What the operator follows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Repository {
     /// Without credentials.
     pub url: String,
@@ -39,7 +40,8 @@ pub enum Fetched {
 }
 
 /// How fetching has been going.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = GitContact)]
 pub struct Contact {
     #[serde(flatten)]
     pub repository: Repository,

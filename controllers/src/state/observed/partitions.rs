@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::cubefs::MastersView;
 use super::{Observed, Seen};
@@ -16,7 +17,7 @@ const DIAGNOSE_EVERY: Duration = Duration::from_secs(4);
 /// An election, a new leading master and a new partition each look like a fault for a few seconds.
 const LASTING: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PartitionFault {
     NoLeader,
@@ -34,11 +35,12 @@ impl fmt::Display for PartitionFault {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct UnhealthyPartitions {
     /// Of the nodes that hold them.
     pub role: Role,
     pub fault: PartitionFault,
+    #[schema(value_type = Vec<u64>)]
     pub partitions: BTreeSet<PartitionId>,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Observed;
 use crate::model::names::{Fingerprint, InstanceKey, ResourceName, RunId};
@@ -46,13 +47,14 @@ pub struct Proof {
     pub(crate) outcome: Outcome,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = SmokeResults)]
 pub struct Results {
     pub volume: ResourceName,
     pub gateways: Vec<GatewayResult>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GatewayResult {
     /// `HOST/NAME`.
     pub gateway: String,

@@ -70,14 +70,10 @@ impl VolumeWatch {
             };
             for (id, partition) in &view.data {
                 let is_same = earlier.and_then(|earlier| earlier.data.get(id)) == Some(partition);
-                since.insert(
-                    *id,
-                    self.since
-                        .get(id)
-                        .copied()
-                        .filter(|_| is_same)
-                        .unwrap_or(at),
-                );
+                match self.since.get(id) {
+                    Some(first) if is_same => since.insert(*id, *first),
+                    _ => since.insert(*id, at),
+                };
             }
         }
         self.led.extend(

@@ -9,6 +9,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use memory::{Charge, Memory};
 pub use placement::{Placement, Rejection};
@@ -20,7 +21,9 @@ use crate::model::names::{QueueName, UserName};
 use crate::model::queue_name::{DEFAULT, ROOT};
 use crate::model::time::Timestamp;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Priority {
     VeryLow,

@@ -39,6 +39,9 @@ impl Placement {
                 .group
                 .as_ref()
                 .is_none_or(|group| caller.groups.contains(group));
+        if !applies {
+            return Vec::new();
+        }
         let part = |name: &str| name.replace('.', "_dot_");
         let pattern = self.queue.replace("%user", &part(caller.user.as_str()));
         let groups = self
@@ -49,10 +52,7 @@ impl Placement {
         let filled = groups
             .map(|group| pattern.replace("%group", &part(group.as_str())))
             .chain([pattern.clone()]);
-        filled
-            .filter(|_| applies)
-            .map(|name| QueueName::parse(&name))
-            .collect()
+        filled.map(|name| QueueName::parse(&name)).collect()
     }
 }
 

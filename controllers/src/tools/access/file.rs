@@ -53,7 +53,10 @@ impl AccessPolicy {
             }
         };
         let report = policy.reader.report;
-        (read.filter(|_| report.errors() == 0), report.finish())
+        if report.errors() > 0 {
+            return (None, report.finish());
+        }
+        (read, report.finish())
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bytesize::ByteSize;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
+use utoipa::ToSchema;
 
 use super::{HostFacts, metanode_memory, metanode_reserve, size};
 use crate::kinds::resolve::{self, Past};
@@ -35,12 +36,13 @@ pub enum Focus<'a> {
     Feature(Feature),
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Recommendation {
     #[serde(flatten)]
     pub group: ResourceId,
     pub key: &'static str,
     /// What holds now.
+    #[schema(value_type = Value)]
     pub from: Option<Json>,
     pub to: Json,
     pub reason: String,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Desk, Fault};
 use crate::model::block::{Block, Reason};
@@ -14,7 +15,7 @@ use crate::model::time::Timestamp;
 use crate::state::ledger::Ledger;
 use crate::state::program::{Constraints, LoanState};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Allocate {
     pub response_id: i64,
@@ -26,7 +27,7 @@ pub struct Allocate {
     pub progress: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Allocation {
     pub response_id: i64,
@@ -43,15 +44,17 @@ pub struct Allocation {
     pub window_opens: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Grant {
     pub host: HostName,
     pub hostname: String,
+    #[schema(value_type = String, format = Ipv4)]
     pub ip: Ipv4Addr,
     pub zone: ResourceName,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = WaitingHost)]
 pub struct Waiting {
     pub host: HostName,
     #[serde(flatten)]

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::session::Session;
 use super::{Desk, Fault, Submission, chain};
@@ -17,7 +18,7 @@ use crate::state::queues::Priority;
 const ASKS_AGAIN_WITHIN_SECONDS: u64 = 900;
 
 /// How far an entry or an exit has come.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Passage {
     pub host: HostName,
@@ -126,19 +127,12 @@ impl Desk<'_> {
                 },
             );
         }
-        let returning = self
-            .ledger
-            .operations
-            .loan(ip)
-            .filter(|(_, loan)| loan.state == LoanState::Returning)
-            .map(|(holder, _)| holder.id);
+        let (returning, lent_to) = match self.ledger.operations.loan(ip) {
+            Some((holder, loan)) if loan.state == LoanState::Returning => (Some(holder.id), None),
+            Some((holder, _)) => (None, Some(holder.id)),
+            None => (None, None),
+        };
         let waits_for = returning.map(|id| self.turns.wait_for_host(id, ip));
-        let lent_to = self
-            .ledger
-            .operations
-            .loan(ip)
-            .filter(|_| returning.is_none())
-            .map(|(holder, _)| holder.id);
         Ok(Passage {
             host,
             operation: returning,

@@ -6,9 +6,11 @@ pub(crate) mod loans;
 pub mod session;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use chain::{Allocate, Allocation, Grant, Waiting};
 pub use direct::Passage;
@@ -29,7 +31,7 @@ const DEFAULT_EXPIRY: Duration = Duration::from_secs(600);
 const MAX_EXPIRY: Duration = Duration::from_secs(24 * 3600);
 const MAX_TEXT: usize = 1000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Submission {
     pub name: String,
@@ -40,7 +42,7 @@ pub struct Submission {
     pub expiry_seconds: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Registered {
     pub operation: u64,
@@ -52,7 +54,7 @@ pub struct Registered {
 }
 
 /// The states of an operation and of its attempt, in YARN's words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Stage {
     Submitted,
@@ -64,7 +66,7 @@ pub enum Stage {
     Killed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub id: u64,
@@ -100,18 +102,37 @@ pub enum Fault {
     InvalidResponseId(i64),
 }
 
+/// By which a program tells one fault from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultCode {
+    Forbidden,
+    Rejected,
+    InvalidRequest,
+    AttemptNotFound,
+    NotLaunched,
+    AlreadyRegistered,
+    NotRegistered,
+    InvalidResponseId,
+}
+
+impl fmt::Display for FaultCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Fault {
-    /// For programs.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> FaultCode {
         match self {
-            Self::Rejected(Rejection::NotAllowed(..)) | Self::Forbidden(_) => "forbidden",
-            Self::Rejected(_) => "rejected",
-            Self::InvalidRequest(_) => "invalid_request",
-            Self::AttemptNotFound(_) => "attempt_not_found",
-            Self::NotLaunched(_) => "not_launched",
-            Self::AlreadyRegistered => "already_registered",
-            Self::NotRegistered => "not_registered",
-            Self::InvalidResponseId(_) => "invalid_response_id",
+            Self::Rejected(Rejection::NotAllowed(..)) | Self::Forbidden(_) => FaultCode::Forbidden,
+            Self::Rejected(_) => FaultCode::Rejected,
+            Self::InvalidRequest(_) => FaultCode::InvalidRequest,
+            Self::AttemptNotFound(_) => FaultCode::AttemptNotFound,
+            Self::NotLaunched(_) => FaultCode::NotLaunched,
+            Self::AlreadyRegistered => FaultCode::AlreadyRegistered,
+            Self::NotRegistered => FaultCode::NotRegistered,
+            Self::InvalidResponseId(_) => FaultCode::InvalidResponseId,
         }
     }
 }
@@ -163,10 +184,11 @@ pub fn report_of(operation: &Operation, sessions: &Sessions, turns: &Outcome) ->
         _ if is_registered => (Stage::Running, Stage::Running),
         _ => (Stage::Accepted, Stage::Launched),
     };
-    let wait = turns
-        .wait_of(operation.id)
-        .filter(|_| operation.is_open())
-        .map(ToString::to_string);
+    let diagnostics = match (turns.wait_of(operation.id), operation.history.last()) {
+        (Some(wait), _) if operation.is_open() => wait.to_string(),
+        (_, Some(last)) => last.message.clone(),
+        (_, None) => String::new(),
+    };
     Some(Report {
         id: operation.id,
         name: program.name.clone(),
@@ -176,9 +198,7 @@ pub fn report_of(operation: &Operation, sessions: &Sessions, turns: &Outcome) ->
         attempt,
         final_status: program.verdict.as_ref().map(|verdict| verdict.status),
         progress: program.progress,
-        diagnostics: wait
-            .or(operation.history.last().map(|last| last.message.clone()))
-            .unwrap_or_default(),
+        diagnostics,
         hosts: program
             .loans
             .values()

@@ -21,12 +21,9 @@ pub(super) fn declare_lost(
     by: &str,
     now: Timestamp,
 ) -> Result<Event, Refusal> {
-    let Some(host) = ledger
-        .host(ip)
-        .filter(|_| !ledger.cluster.tombstones.contains_key(&ip))
-        .cloned()
-    else {
-        return impossible("it is no host of the cluster, or has been declared lost already");
+    let host = match ledger.host(ip) {
+        Some(host) if !ledger.cluster.tombstones.contains_key(&ip) => host.clone(),
+        _ => return impossible("it is no host of the cluster, or has been declared lost already"),
     };
     ledger.cluster.tombstones.insert(
         ip,

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::action::Action;
 use crate::model::caller::{Caller, Service};
@@ -27,15 +28,18 @@ use crate::state::rescue::{self, Task};
 use crate::workflows::operations;
 use crate::workflows::request::Refusal;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum Rescue {
     Replace {
+        #[schema(value_type = String, format = Ipv4)]
         host: Ipv4Addr,
         disk: Option<HostPath>,
     },
+    #[schema(value_type = String, format = Ipv4)]
     DeclareLost(Ipv4Addr),
     /// Drops a lost host's tombstone.
+    #[schema(value_type = String, format = Ipv4)]
     Forget(Ipv4Addr),
     Stop(BTreeSet<InstanceKey>),
     /// With `force`, mounts that are in use go too.

@@ -84,14 +84,12 @@ pub(super) fn informed(renewal: &Renewal, world: &World<'_>, record: &Record) ->
     }) {
         next.stale_run = run.cloned();
     } else if run != renewal.stale_run.as_ref() && health::drift(world, &seen).is_none() {
-        let serving = if world.require_fresh(node).is_ok() {
+        let serving = if node.role().is_node() && world.require_fresh(node).is_ok() {
             health::serving(world, record).ok()
         } else {
             None
         };
-        next.lost = serving
-            .filter(|_| node.role().is_node())
-            .map(|serving| serving.track.missing());
+        next.lost = serving.map(|serving| serving.track.missing());
     }
     next
 }

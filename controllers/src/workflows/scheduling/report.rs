@@ -1,13 +1,14 @@
 //! What `adm queue` shows.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::schedule::Schedule;
 use crate::model::block::Block;
 use crate::model::names::{QueueName, UserName};
 use crate::state::queues::{Priority, Queue, Scheduler};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct QueueStatus {
     pub name: QueueName,
@@ -26,8 +27,9 @@ pub struct QueueStatus {
     pub operations: Vec<Member>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = QueueMember)]
 pub struct Member {
     pub id: u64,
     /// `None` for adm's own.
@@ -57,8 +59,8 @@ impl Schedule<'_> {
         let status = |(name, queue): (&QueueName, &Queue)| QueueStatus {
             name: name.clone(),
             stopped: self.queues.stopper(name).is_some(),
-            weight: name.parent().filter(|_| is_fair).map(|_| queue.weight),
-            capacity: name.parent().filter(|_| !is_fair).map(|_| queue.weight),
+            weight: (name.parent().is_some() && is_fair).then_some(queue.weight),
+            capacity: (name.parent().is_some() && !is_fair).then_some(queue.weight),
             min: queue.min,
             max: self.queues.most(name, self.budget),
             share: self.shares.get(name).copied().unwrap_or(0),

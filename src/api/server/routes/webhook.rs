@@ -3,16 +3,17 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use axum::Extension;
+use axum::body::Body;
+use axum::http::HeaderMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, Mac};
-use hyper::{HeaderMap, StatusCode};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use super::call::{Answer, Call, Failure, reply};
-use super::gate::Gate;
 use crate::api::bodies::Done;
+use crate::api::server::{Answer, Call, Failure, Json, json};
 use crate::files;
 
 pub struct WebhookSecret(String);
@@ -71,27 +72,21 @@ impl WebhookSecret {
     }
 }
 
-impl Gate {
-    /// Answers before the fetch has ended, since senders wait only some seconds.
-    pub(super) async fn webhook(&self, headers: &HeaderMap, call: &mut Call) -> Answer {
-        let off = || {
-            Failure::refused(
-                StatusCode::NOT_FOUND,
-                "this operator has no `--webhook-secret-file`",
-            )
-        };
-        if !self
-            .webhook
-            .as_ref()
-            .ok_or_else(off)?
-            .vouches_for(headers, &call.bytes().await?)
-        {
-            return Err(Failure::forbidden(
-                "the call is not signed with the webhook's secret",
-            ));
-        }
-        call.audit.user = Some("#webhook".into());
-        self.operator.leading().await?.sync_soon();
-        reply(&Done::saying("the source is being read"))
+/// Begins a fetch at once, if GitHub or GitLab has signed the call
+#[utoipa::path(post, path = "/v1/webhook", responses((status = OK, body = Done)))]
+pub async fn notify(call: Extension<Call>, headers: HeaderMap, body: Body) -> Answer<Done> {
+    let Some(secret) = &call.gate.webhook else {
+        return Err(Failure::not_found(
+            "this operator has no `--webhook-secret-file`",
+        ));
+    };
+    if !secret.vouches_for(&headers, &json::read_whole(body).await?) {
+        return Err(Failure::forbidden(
+            "the call is not signed with the webhook's secret",
+        ));
     }
+    call.audit().user = Some("#webhook".into());
+    // Senders wait only some seconds.
+    call.gate.operator.leading().await?.sync_soon();
+    Ok(Json(Done::saying("the source is being read")))
 }

@@ -1,12 +1,14 @@
 //! The files of the web page. They say nothing of any cluster, so they need no login.
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::header::{
+use axum::Router;
+use axum::extract::Path;
+use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
-use hyper::http::request::Parts;
-use hyper::{Method, Response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+
+use crate::api::server::Failure;
 
 /// Only these files may run, no text can become markup, and no other site may frame the page.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -14,7 +16,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 macro_rules! files {
     ($($kind:literal: [$($name:literal),*],)*) => {
-        &[$($(($name, $kind, include_str!(concat!("../../web/", $name))),)*)*]
+        &[$($(($name, $kind, include_str!(concat!("../../../web/", $name))),)*)*]
     };
 }
 
@@ -28,19 +30,23 @@ const FILES: &[(&str, &str, &str)] = files! {
     ],
 };
 
-/// `None` unless the request is for one of the files.
-pub fn serve(head: &Parts) -> Option<Response<Full<Bytes>>> {
-    let wanted = match head.uri.path() {
-        "/" => "index.html",
-        path => path.strip_prefix("/web/")?,
-    };
-    let is_read = matches!(head.method, Method::GET | Method::HEAD);
-    let (_, kind, text) = FILES.iter().find(|(name, ..)| is_read && *name == wanted)?;
-    let response = Response::builder()
-        .header(CONTENT_TYPE, *kind)
-        .header(CONTENT_SECURITY_POLICY, POLICY)
-        .header(X_CONTENT_TYPE_OPTIONS, "nosniff")
-        .header(REFERRER_POLICY, "no-referrer")
-        .header(CACHE_CONTROL, "no-cache");
-    response.body(Full::from(*text)).ok()
+pub fn router() -> Router {
+    Router::new()
+        .route("/", get(async || file("index.html")))
+        .route("/web/{name}", get(async |name: Path<String>| file(&name)))
+}
+
+fn file(wanted: &str) -> Result<Response, Failure> {
+    let (_, kind, text) = FILES
+        .iter()
+        .find(|(name, ..)| *name == wanted)
+        .ok_or_else(|| Failure::not_found("the page has no such file"))?;
+    let headers = [
+        (CONTENT_TYPE, *kind),
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-cache"),
+    ];
+    Ok((headers, *text).into_response())
 }
