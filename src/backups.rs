@@ -86,7 +86,9 @@ pub async fn store(
     order: &Order,
     directory: &Path,
 ) -> io::Result<Backup> {
-    let (mut tar, order, folder) = (SyncIoBridge::new(tar), order.clone(), directory.to_owned());
+    let mut tar = SyncIoBridge::new(tar);
+    let order = order.clone();
+    let folder = directory.to_owned();
     let write = move || {
         DirBuilder::new()
             .recursive(true)
@@ -152,10 +154,8 @@ fn require_only_stores(archive: &mut File) -> io::Result<()> {
 }
 
 pub async fn open_checked(backup: &Backup) -> io::Result<tokio::fs::File> {
-    let (path, expected) = (
-        PathBuf::from(&backup.file),
-        (backup.bytes, backup.sha256.clone()),
-    );
+    let path = PathBuf::from(&backup.file);
+    let expected = (backup.bytes, backup.sha256.clone());
     let open = move || {
         // Opening a pipe would block for ever.
         let whole = path
@@ -165,9 +165,9 @@ pub async fn open_checked(backup: &Backup) -> io::Result<tokio::fs::File> {
             .transpose()?;
         let damaged = || io::Error::other("it is damaged: its checksum is not the one beside it");
         let mut file = whole.ok_or_else(damaged)?;
-        (checksum(&mut file)? == expected)
-            .then_some(())
-            .ok_or_else(damaged)?;
+        if checksum(&mut file)? != expected {
+            return Err(damaged());
+        }
         require_only_stores(&mut file).map(|()| file.into())
     };
     spawn_blocking(open)

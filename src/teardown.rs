@@ -84,7 +84,8 @@ pub async fn erase(
     only_removed: bool,
 ) -> Result<Erased> {
     let (instance, mut erased) = (&files.instance, Erased::default());
-    let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
+    let machine = &*machine_of(fleet, ledger, instance);
+    let host = &instance.host.name;
     let eraser = Eraser {
         machine,
         cluster: &ledger.cluster.uuid,
@@ -121,7 +122,8 @@ pub async fn erase(
 /// Erases what has been moved aside in and beside an instance's directories. Gives a warning for all that is left.
 async fn sweep(fleet: &Fleet, ledger: &Ledger, files: &Leftover) -> Vec<String> {
     let (instance, mut warnings) = (&files.instance, Vec::new());
-    let (machine, host) = (&*machine_of(fleet, ledger, instance), &instance.host.name);
+    let machine = &*machine_of(fleet, ledger, instance);
+    let host = &instance.host.name;
     let eraser = Eraser {
         machine,
         cluster: &ledger.cluster.uuid,
@@ -152,11 +154,9 @@ pub async fn destroy(
     erases: bool,
 ) -> Result<Vec<String>> {
     let folder = state.folder().unwrap_or_default();
-    let (outside, holder, fleet) = (
-        Surroundings::real(&folder),
-        Holder::of(state),
-        Fleet::new(folder.clone()),
-    );
+    let outside = Surroundings::real(&folder);
+    let holder = Holder::of(state);
+    let fleet = Fleet::new(folder.clone());
     let leases = outside.claim_all(ledger, &holder).await;
     match lease::status(&World {
         ledger,

@@ -124,10 +124,8 @@ async fn flood(
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let temp = tempfile::tempdir()?;
-    let (state, server) = (
-        temp.path().join("state"),
-        TcpListener::bind("127.0.0.1:0")?.local_addr()?,
-    );
+    let state = temp.path().join("state");
+    let server = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     fs::create_dir(temp.path().join("manifests"))?;
     fs::write(temp.path().join("manifests/all.yaml"), manifests())?;
     fs::write(temp.path().join("policy.yaml"), "services: {read: '*'}")?;
@@ -171,10 +169,8 @@ async fn main() -> Result<()> {
     }
     let began = Instant::now();
     let measured = measure_all(&state, "saturated").await;
-    let (rate, ended) = (
-        served.load(Relaxed) as f64 / began.elapsed().as_secs_f64(),
-        floods.iter().filter(|it| it.is_finished()).count(),
-    );
+    let rate = served.load(Relaxed) as f64 / began.elapsed().as_secs_f64();
+    let ended = floods.iter().filter(|it| it.is_finished()).count();
     println!(
         "The user API served {rate:.0} reads a second on {} connections.",
         floods.len() - ended

@@ -196,10 +196,8 @@ fn append_lines(host: &Host, file: &str) -> Application {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let (mut input, mut answers) = (
-        python.stdin.take().unwrap(),
-        BufReader::new(python.stdout.take().unwrap()).lines(),
-    );
+    let mut input = python.stdin.take().unwrap();
+    let mut answers = BufReader::new(python.stdout.take().unwrap()).lines();
     thread::spawn(move || python.wait());
     Application::start(Duration::from_millis(200), move |number| {
         let answer = writeln!(input, "{}", line(number))

@@ -81,10 +81,8 @@ fn a_replica_too_few_or_too_many_is_shown_whoever_caused_it() {
             .clone()
     };
     let (on_first, on_second) = (held_by(1), held_by(2));
-    let (short, long) = (
-        &on_first[0],
-        on_second.iter().find(|id| !on_first.contains(id)).unwrap(),
-    );
+    let short = &on_first[0];
+    let long = on_second.iter().find(|id| !on_first.contains(id)).unwrap();
 
     timed("showing both faults", || {
         for (verb, id) in [("delete", short), ("add", long)] {

@@ -56,11 +56,9 @@ fn one_of_two_disks_is_emptied_and_replaced_across_a_loss_of_state() {
     let mut site = Site::new(3);
     site.layout.datanode["disks"] = json!([{"path": "/data/disk0"}, {"path": "/data/disk1"}]);
     site.deploy();
-    let (objects, before, partitions) = (
-        site.write_objects(),
-        site.runs(),
-        partitions_on(site.host(2)),
-    );
+    let objects = site.write_objects();
+    let before = site.runs();
+    let partitions = partitions_on(site.host(2));
 
     site.host(2)
         .sh("ls -d /data/disk1/datapartition_*; rm -rf /data/disk1/*");

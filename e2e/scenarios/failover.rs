@@ -97,14 +97,12 @@ fn a_rollout_outlives_a_leader_that_is_killed_and_one_that_is_cut_off() {
     let (route, direct) = (etcd.route(), etcd.location(LEASE));
     site.adm.run(&["admin", "store", "copy", "--to", &direct]);
 
-    let (first, second) = (
-        Adm {
-            state: site.adm.state.clone(),
-        },
-        Adm {
-            state: site.lab.dir().join("second"),
-        },
-    );
+    let first = Adm {
+        state: site.adm.state.clone(),
+    };
+    let second = Adm {
+        state: site.lab.dir().join("second"),
+    };
     let leader = first.serve(&site.folder);
     until_state(&first, "active");
     let heir = second.serve_from(&[

@@ -13,10 +13,8 @@ fn assert_as_rendered(site: &Site) {
     let rendered = site.adm.json(&["render", "-f", &site.folder]);
     let mut labels = Vec::new();
     for instance in rendered["instances"].as_array().unwrap() {
-        let (host, name) = (
-            instance["host"].as_str().unwrap(),
-            instance["name"].as_str().unwrap(),
-        );
+        let host = instance["host"].as_str().unwrap();
+        let name = instance["name"].as_str().unwrap();
         let file = format!(
             "/var/lib/cubefs/{}/started.json",
             name.replacen('-', "/", 1)

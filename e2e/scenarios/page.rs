@@ -47,10 +47,8 @@ fn the_page_and_prometheus_show_what_broke_and_what_adm_does() {
     site.adm.wait();
     let objects = site.write_objects();
     let link = site.adm.json(&["ui"]);
-    let (mut browser, prometheus) = (
-        Browser::start(),
-        prometheus_for(link["page"].as_str().unwrap()),
-    );
+    let mut browser = Browser::start();
+    let prometheus = prometheus_for(link["page"].as_str().unwrap());
     browser.open(link["url"].as_str().unwrap());
     browser.until_shown("body", &["✓ Ready", "12 of 12", "GiB"]);
     until_value(&prometheus, "sum(up{job='cubefs', adm_cluster='lab'})", 12);

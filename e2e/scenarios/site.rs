@@ -45,12 +45,10 @@ impl Site {
         lab.hosts()
             .iter()
             .for_each(|host| drop(host.sh("mkdir /data/disk0 /data/disk1")));
-        let (adm, layout) = (
-            Adm {
-                state: lab.dir().join("state"),
-            },
-            Layout::new(&lab, &image),
-        );
+        let adm = Adm {
+            state: lab.dir().join("state"),
+        };
+        let layout = Layout::new(&lab, &image);
         Self {
             operator: None,
             lab,

@@ -55,10 +55,8 @@ fn a_user_writes_to_a_volume_that_is_mounted_on_another_host() {
     site.declare("Mount", "home", mount.clone());
     site.deploy();
 
-    let (put, get) = (
-        "s3.put_object(Bucket='photos', Key='a', Body='hello')",
-        "print(s3.get_object(Bucket='photos', Key='a')['Body'].read().decode())",
-    );
+    let put = "s3.put_object(Bucket='photos', Key='a', Body='hello')";
+    let get = "print(s3.get_object(Bucket='photos', Key='a')['Body'].read().decode())";
     assert_eq!(
         site.adm.json(&["credentials", "ada"])["accessKey"],
         ACCESS_KEY

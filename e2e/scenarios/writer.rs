@@ -44,11 +44,9 @@ fn check(bucket: &Bucket, number: u64) -> Result<(), String> {
 }
 
 fn write_until(bucket: &Bucket, stop: &AtomicBool) -> Tally {
-    let (mut tally, mut last, mut random) = (
-        Tally::default(),
-        Instant::now(),
-        fastrand::Rng::with_seed(1),
-    );
+    let mut tally = Tally::default();
+    let mut last = Instant::now();
+    let mut random = fastrand::Rng::with_seed(1);
     for number in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
         if bucket
             .put(&format!("busy-{number}"), &content(number))

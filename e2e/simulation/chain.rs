@@ -7,6 +7,7 @@ use adm_controllers::model::role::Role;
 use adm_controllers::state::observed::{Directory, State};
 use fastrand::Rng;
 
+use crate::borrower::Borrower;
 use crate::layout::{DISKS, FATAL_LEVEL, ip};
 use crate::run::{Run, Verdict};
 use crate::world::World;
@@ -29,11 +30,27 @@ enum Fault {
     HalfWritten,
 }
 
-pub async fn play(run: &mut Run, seed: u64, may_lose_state: bool) -> Verdict {
-    let (mut random, mut faults) = (Rng::with_seed(seed), Vec::new());
-    // It is drawn apart, so that a kept seed still draws the chain that once found a fault.
+/// What may happen besides the links. Each is drawn apart, so that a kept seed still draws the chain that found a fault.
+#[derive(Clone, Copy)]
+pub struct Extras {
+    pub lost_state: bool,
+    pub loans: bool,
+}
+
+pub async fn play(run: &mut Run, seed: u64, extras: Extras) -> Verdict {
+    let mut random = Rng::with_seed(seed);
     let mut loss = Rng::with_seed(!seed);
+    let mut lending = Rng::with_seed(seed.reverse_bits());
+    let mut faults = Vec::new();
+    let mut borrower: Option<Borrower> = None;
     for _ in 0..LINKS {
+        if extras.loans && lending.bool() {
+            match borrower.take() {
+                Some(borrower) => borrower.give_back(run).await?,
+                None => borrower = Some(Borrower::of(run, ip(lending.u8(1..=run.layout.hosts)))),
+            }
+        }
+        let is_calm = faults.is_empty() && borrower.is_none();
         match random.u8(..12) {
             0..4 => {
                 let mut edited = run.layout.clone();
@@ -48,18 +65,24 @@ pub async fn play(run: &mut Run, seed: u64, may_lose_state: bool) -> Verdict {
                 run.note("the operator is killed".into());
                 run.kill_operator();
             }
-            _ => remove_container(run, &mut random, faults.is_empty()).await?,
+            _ => remove_container(run, &mut random, is_calm).await?,
         }
         let attends = random.bool();
         for _ in 0..random.usize(..40) {
-            if may_lose_state && loss.u8(..100) == 0 {
+            if extras.lost_state && loss.u8(..100) == 0 {
                 run.lose_state().await;
+            }
+            if let Some(borrower) = &mut borrower {
+                borrower.ask(run).await;
             }
             run.tick().await?;
             if attends {
                 run.attend().await;
             }
         }
+    }
+    if let Some(borrower) = borrower {
+        borrower.give_back(run).await?;
     }
     for fault in faults {
         heal(run, fault).await;

@@ -99,6 +99,7 @@ impl CubeFs for Outside {
     }
 
     async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, Loaded>, Error> {
+        self.stage().probes += 1;
         let own_group = (server.role() == Role::Master).then_some(MASTER_GROUP);
         let ids = self
             .ask(server, None, |world| {

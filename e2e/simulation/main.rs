@@ -2,6 +2,7 @@
 //!
 //! `ADM_SEEDS=FROM..TO` chooses the random chains.
 
+mod borrower;
 mod chain;
 mod clients;
 mod cubefs;
@@ -16,10 +17,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
+use std::time::Instant;
 
 use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
 
-use crate::layout::Layout;
+use crate::borrower::Borrower;
+use crate::chain::Extras;
+use crate::layout::{Layout, ip};
 use crate::outside::Scene;
 use crate::run::{Run, Verdict, simulate};
 
@@ -192,10 +196,8 @@ fn nobody_is_told_of_a_revision_that_could_not_be_stored() {
     let story = async |run: &mut Run| {
         run.converge().await?;
         let snapshots = run.operator().await.snapshots;
-        let (stored, effects) = (
-            snapshots.borrow().status.revision,
-            run.outside.stage().effects.len(),
-        );
+        let stored = snapshots.borrow().status.revision;
+        let effects = run.outside.stage().effects.len();
         run.outside.stage().cut_at = Some(2 * effects);
         run.layout.levels.insert(DataNode, "info");
         assert_eq!(run.save(run.layout.files()).await, None);
@@ -205,9 +207,31 @@ fn nobody_is_told_of_a_revision_that_could_not_be_stored() {
     simulate(&LIVE, &Layout::small(), 0, story).unwrap();
 }
 
-fn play(seed: u64, may_lose_state: bool) -> Verdict {
+#[test]
+fn every_host_is_lent_in_turn_and_no_client_notices() {
+    let story = async |run: &mut Run| {
+        for host in (1..=run.layout.hosts).map(ip) {
+            let mut borrower = Borrower::of(run, host);
+            for _ in 0..run::PATIENCE {
+                borrower.ask(run).await;
+                run.tick().await?;
+                if borrower.has_host {
+                    break;
+                }
+            }
+            if !borrower.has_host {
+                return Err(format!("{host} is never granted"));
+            }
+            borrower.give_back(run).await?;
+        }
+        run.finish().await.map(drop)
+    };
+    simulate(&LIVE, &Layout::small(), 0, story).unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+fn play(seed: u64, extras: Extras) -> Verdict {
     simulate(&LIVE, &Layout::small(), seed, async |run| {
-        chain::play(run, seed, may_lose_state).await
+        chain::play(run, seed, extras).await
     })
 }
 
@@ -216,14 +240,22 @@ fn random_chains_of_edits_and_faults_break_no_rule_and_converge() {
     let seeds = std::env::var("ADM_SEEDS").unwrap_or("0..300".into());
     let (from, to) = seeds.split_once("..").expect("ADM_SEEDS is FROM..TO");
     for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", |seed| {
-        play(seed, true)
+        let extras = Extras {
+            lost_state: true,
+            loans: seed % 3 == 0,
+        };
+        play(seed, extras)
     });
 }
 
 #[test]
 fn the_seeds_that_once_found_a_fault_pass() {
     for_each(0..KEPT_SEEDS.len() as u64, "kept seed", |index| {
-        play(KEPT_SEEDS[index as usize], false)
+        let extras = Extras {
+            lost_state: false,
+            loans: false,
+        };
+        play(KEPT_SEEDS[index as usize], extras)
     });
 }
 
@@ -307,5 +339,37 @@ fn rolling_180_datanodes_in_10_nodesets() {
             "maxUnavailable {slots}: {} rounds, {seconds} simulated seconds",
             rounds(&effects)
         );
+    }
+}
+
+#[test]
+#[ignore = "`make bench` runs it"]
+fn restarting_one_gateway_among_many_servers() {
+    for hosts in [48, 248] {
+        let mut layout = Layout {
+            hosts,
+            nodeset_size: 8,
+            ..Layout::small()
+        };
+        for role in [MetaNode, DataNode] {
+            layout.placed.insert(role, (1..=hosts).collect());
+        }
+        let story = async |run: &mut Run| {
+            run.converge().await?;
+            run.outside.stage().probes = 0;
+            let (began, simulated) = (Instant::now(), run.world(|world| world.now));
+            run.edit(|layout| layout.levels.extend([(ObjectNode, "info")]))
+                .await;
+            run.converge().await?;
+            let servers = run.world(|world| world.containers.len());
+            let seconds = (run.world(|world| world.now) - simulated) / 1000;
+            let probes = run.outside.stage().probes / seconds;
+            println!(
+                "{servers} servers: {:.2?} of work, and {probes} probes a second for {seconds} simulated seconds",
+                began.elapsed()
+            );
+            Ok(())
+        };
+        simulate(&Scene::default(), &layout, 0, story).unwrap();
     }
 }

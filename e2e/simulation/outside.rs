@@ -42,6 +42,8 @@ pub struct Stage {
     /// Moment `2n` is just before effect `n`, and `2n + 1` just after it.
     pub cut_at: Option<usize>,
     pub is_cut_off: bool,
+    /// How often a server has been asked what it has loaded.
+    pub probes: u64,
 }
 
 impl Stage {
@@ -70,22 +72,20 @@ impl Stage {
 
 impl Outside {
     pub fn new(scene: Scene, seed: u64) -> Self {
-        let (epoch, random) = (
-            (scene.world.now, Instant::now()),
-            fastrand::Rng::with_seed(seed),
-        );
-        let (flakiness, drops_events, watchers, effects, cut_at, is_cut_off) = Default::default();
+        let epoch = (scene.world.now, Instant::now());
+        let random = fastrand::Rng::with_seed(seed);
         Self {
             epoch,
             stage: Stage {
                 scene,
                 random,
-                flakiness,
-                drops_events,
-                watchers,
-                effects,
-                cut_at,
-                is_cut_off,
+                flakiness: 0.0,
+                drops_events: false,
+                watchers: Vec::new(),
+                effects: Vec::new(),
+                cut_at: None,
+                is_cut_off: false,
+                probes: 0,
             }
             .into(),
         }
@@ -111,10 +111,8 @@ impl Outside {
         sleep(Duration::from_millis(latency)).await;
         let (answer, hangs) = {
             let mut stage = self.stage();
-            let (answers, is_lost) = (
-                stage.scene.world.machines[&ip].answers(),
-                stage.random.f32() < stage.flakiness,
-            );
+            let answers = stage.scene.world.machines[&ip].answers();
+            let is_lost = stage.random.f32() < stage.flakiness;
             let arrives = answers && (!is_lost || stage.random.bool());
             let result = arrives
                 .then(|| stage.effect(effect, |scene| work(&mut scene.world)))

@@ -1,6 +1,7 @@
 //! The safety rules, judged by what is really so in the world and never by what adm believes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, PartitionId};
 use adm_controllers::model::role::Role;
@@ -77,6 +78,17 @@ impl World {
         self.judge_writes(key);
         let waived = self.referee.waived.remove(&key).unwrap_or_default();
         self.judge_disturbance(key, &(&loaded - &waived));
+    }
+
+    /// Rule 4, for a loan. Each stop has been judged by itself, so none may be left to the borrower.
+    pub fn judge_grant(&mut self, host: Ipv4Addr) {
+        let mut servers = self.containers.iter();
+        let running = servers
+            .find(|(key, it)| key.ip == host && it.state != State::Stopped)
+            .map(|(key, _)| *key);
+        self.require(running.is_none(), 4, || {
+            format!("{host} is lent while {running:?} runs")
+        });
     }
 
     /// Rule 4, for a master that leaves.

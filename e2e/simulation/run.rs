@@ -27,7 +27,7 @@ use crate::world::World;
 
 const TICK: Duration = Duration::from_millis(500);
 /// Ticks within which a cluster without faults must be Ready.
-const PATIENCE: usize = 4000;
+pub const PATIENCE: usize = 4000;
 
 pub type Verdict<T = ()> = Result<T, String>;
 
@@ -297,10 +297,8 @@ impl Run {
     /// It converges on what a fresh cluster would be, with every partition whole, and a new operator then changes nothing.
     pub async fn finish(&mut self) -> Verdict<Ending> {
         self.converge().await?;
-        let (ending, before) = (
-            self.world(|world| Ending::of(world)),
-            self.outside.stage().effects.len(),
-        );
+        let ending = self.world(|world| Ending::of(world));
+        let before = self.outside.stage().effects.len();
         let fresh = resolve(&self.layout.files(), &Past::default())
             .blueprint
             .unwrap();
@@ -423,10 +421,8 @@ impl Ending {
         {
             *replicas.entry((key.role, id)).or_default() += usize::from(world.has_loaded(key, id));
         }
-        let (voters, nodes) = (
-            world.masters.voters.clone(),
-            world.masters.nodes.keys().copied().collect(),
-        );
+        let voters = world.masters.voters.clone();
+        let nodes = world.masters.nodes.keys().copied().collect();
         Self {
             servers: world.containers.iter().map(server).collect(),
             voters,

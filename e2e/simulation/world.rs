@@ -237,10 +237,8 @@ impl World {
 
     /// What Docker and the guard do.
     pub fn start(&mut self, key: InstanceKey) {
-        let (container, machine) = (
-            self.containers.get_mut(&key).unwrap(),
-            self.machines.get_mut(&key.ip).unwrap(),
-        );
+        let container = self.containers.get_mut(&key).unwrap();
+        let machine = self.machines.get_mut(&key.ip).unwrap();
         let (instance, header) = (&container.order.instance, &container.order.mark_header);
         let paths = instance
             .places
@@ -324,13 +322,12 @@ impl World {
 
     /// Where a serving node would put a new replica.
     pub fn open_place(&self, key: InstanceKey) -> Option<HostPath> {
-        let (node, directories) = (
-            self.masters
-                .nodes
-                .get(&key)
-                .filter(|node| !node.is_leaving && !node.is_read_only)?,
-            &self.machines[&key.ip].directories,
-        );
+        let node = self
+            .masters
+            .nodes
+            .get(&key)
+            .filter(|node| !node.is_leaving && !node.is_read_only)?;
+        let directories = &self.machines[&key.ip].directories;
         let open = self
             .places_in_use(&self.serving(key)?.order.instance)
             .into_iter()

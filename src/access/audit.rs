@@ -126,7 +126,8 @@ impl AuditLog {
         for text in [&mut entry.action, &mut entry.target, &mut entry.message] {
             *text = text[..text.floor_char_boundary(FIELD_BYTES)].replace(char::is_control, " ");
         }
-        let (log, line) = (self.clone(), format!("{}\n", serde_json::json!(entry)));
+        let log = self.clone();
+        let line = format!("{}\n", serde_json::json!(entry));
         let write = move || {
             if let Err(cause) = log.append(&line, entry.is_change()) {
                 let (path, line) = (log.0.display(), line.trim_end());

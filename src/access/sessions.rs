@@ -53,10 +53,8 @@ impl Passes {
     }
 
     fn issue(&self, prefix: &str, bearer: Bearer, lasts: Duration, now: Timestamp) -> Result<Pass> {
-        let (secret, mut all) = (
-            format!("{prefix}{}", hex::encode(random::<32>()?)),
-            self.valid(now),
-        );
+        let secret = format!("{prefix}{}", hex::encode(random::<32>()?));
+        let mut all = self.valid(now);
         let is_theirs = |issued: &Issued| issued.bearer.identity == bearer.identity;
         if all.iter().filter(|issued| is_theirs(issued)).count() >= OF_A_USER {
             all.iter()

@@ -115,7 +115,8 @@ pub async fn run(reach: &Reach, Arguments { command, output }: Arguments) -> Res
         Command::GetGroups { user } => {
             let user = user.map(UserName::from);
             let rights = client.call(&route::GROUPS, &User { user }).await?;
-            let (groups, services) = (words(&rights.caller.groups), words(&rights.services));
+            let groups = words(&rights.caller.groups);
+            let services = words(&rights.services);
             output.print(&rights, || {
                 format!("{}: {groups}\nservices: {services}", rights.caller.user)
             })

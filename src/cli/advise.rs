@@ -116,15 +116,16 @@ impl Input {
                     .ok()?,
             ))
         };
-        let facts = match self.offline {
-            true => None,
-            false => Some(
+        let facts = if self.offline {
+            None
+        } else {
+            Some(
                 join_all(blueprint.hosts.values().map(ask))
                     .await
                     .into_iter()
                     .flatten()
                     .collect(),
-            ),
+            )
         };
         Ok((files, blueprint, facts))
     }

@@ -38,10 +38,8 @@ pub async fn run(client: &Client, Arguments { folder, output }: Arguments) -> Re
     let printed = output.print(&json!({ "findings": findings }), || {
         // A host whose SSH settings change is looked at both ways.
         let hosts: BTreeSet<_> = ledger.instances().map(|instance| instance.key.ip).collect();
-        let (hosts, warnings) = (
-            count(hosts.len(), "host"),
-            count(findings.len() - errors, "warning"),
-        );
+        let hosts = count(hosts.len(), "host");
+        let warnings = count(findings.len() - errors, "warning");
         format!(
             "{}Checked {hosts}: {}, {warnings}.",
             findings.iter().map(text).collect::<String>(),

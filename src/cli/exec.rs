@@ -52,10 +52,8 @@ impl Drop for RawTerminal {
 
 /// Exits with the code of the first command that fails.
 pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
-    let (instances, fleet) = (
-        target::members(client, &arguments.target).await?,
-        Fleet::new(client.state().folder().unwrap_or_default()),
-    );
+    let instances = target::members(client, &arguments.target).await?;
+    let fleet = Fleet::new(client.state().folder().unwrap_or_default());
     let is_group = instances.len() > 1;
     ensure!(
         !(is_group && arguments.interactive),
@@ -96,10 +94,8 @@ async fn run_in(
         .then(|| termios::tcgetwinsize(io::stdin()))
         .transpose()
         .context("standard input is no terminal")?;
-    let (machine, size) = (
-        fleet.machine(&instance.host.access),
-        size.map(|size| [size.ws_row, size.ws_col]),
-    );
+    let machine = fleet.machine(&instance.host.access);
+    let size = size.map(|size| [size.ws_row, size.ws_col]);
     let Execution {
         id,
         input,

@@ -72,13 +72,11 @@ pub async fn run(
 ) -> Result<()> {
     let snapshot = client.status().await?;
     status::staleness(&snapshot).into_iter().for_each(note);
-    let (status, list) = (
-        snapshot.status,
-        List {
-            name: name.or(inline_name),
-            output,
-        },
-    );
+    let status = snapshot.status;
+    let list = List {
+        name: name.or(inline_name),
+        output,
+    };
     match what {
         What::Instances => list.print(
             "instances",

@@ -71,9 +71,10 @@ fn words(events: &[EventKind]) -> String {
 
 /// What the current change means for it.
 fn part_of(node: &Node) -> Option<String> {
-    match node.events.is_empty() {
-        true => node.reached.then(|| "looks again".into()),
-        false => Some(words(&node.events)),
+    if node.events.is_empty() {
+        node.reached.then(|| "looks again".into())
+    } else {
+        Some(words(&node.events))
     }
 }
 
@@ -153,9 +154,12 @@ fn dot(graph: &Graph) -> String {
 }
 
 fn mermaid(graph: &Graph) -> String {
-    let plain = |letter: char| match letter.is_alphanumeric() || "/-_.".contains(letter) {
-        true => letter.to_string(),
-        false => format!("#{};", u32::from(letter)),
+    let plain = |letter: char| {
+        if letter.is_alphanumeric() || "/-_.".contains(letter) {
+            letter.to_string()
+        } else {
+            format!("#{};", u32::from(letter))
+        }
     };
     let mut lines = vec![
         "flowchart LR".into(),

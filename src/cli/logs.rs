@@ -29,10 +29,8 @@ pub struct Arguments {
 }
 
 pub async fn run(client: &Client, arguments: Arguments) -> Result<()> {
-    let (instances, fleet) = (
-        target::members(client, &arguments.target).await?,
-        Fleet::new(client.state().folder().unwrap_or_default()),
-    );
+    let instances = target::members(client, &arguments.target).await?;
+    let fleet = Fleet::new(client.state().folder().unwrap_or_default());
     let pieces = instances.iter().map(|instance| {
         stream::once(open(&fleet, instance, &arguments))
             .try_flatten()

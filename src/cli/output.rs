@@ -71,9 +71,10 @@ pub fn harmless(text: &str) -> String {
             (character, characters.peek()),
             ('\n' | '\t', _) | ('\r', Some('\n'))
         );
-        match character.is_control() && !is_layout {
-            true => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
-            false => shown.push(character),
+        if character.is_control() && !is_layout {
+            shown.push_str(&format!("\\u{:04x}", u32::from(character)))
+        } else {
+            shown.push(character)
         }
     }
     shown

@@ -31,7 +31,9 @@ impl Progress {
     }
 
     pub fn event(&self, event: &Event) {
-        let (time, subject, reason) = (rfc3339(event.at), &event.subject, &event.reason);
+        let time = rfc3339(event.at);
+        let subject = &event.subject;
+        let reason = &event.reason;
         if !log::is_json() {
             self.line(events::line(event));
         } else if event.warning {

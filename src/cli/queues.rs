@@ -47,10 +47,8 @@ pub async fn run(client: &Client, command: Command) -> Result<()> {
     match command {
         Command::List(output) => output.print(&json!({ "queues": queues }), || list(queues.iter())),
         Command::Show { queue, output } => {
-            let (name, names) = (
-                QueueName::parse(&queue),
-                queues.iter().map(|queue| queue.name.as_str()),
-            );
+            let name = QueueName::parse(&queue);
+            let names = queues.iter().map(|queue| queue.name.as_str());
             let found = queues.iter().find(|queue| queue.name == name);
             let found = found.with_context(|| {
                 format!("there is no queue `{queue}`; {}", suggest(&queue, names))
@@ -111,10 +109,8 @@ fn members<'a>(queues: impl Iterator<Item = &'a QueueStatus>) -> String {
             wanted,
             waits_for,
         } = member;
-        let (owner, wait) = (
-            owner.as_ref().map_or("adm".into(), ToString::to_string),
-            waits_for.as_ref().map(ToString::to_string),
-        );
+        let owner = owner.as_ref().map_or("adm".into(), ToString::to_string);
+        let wait = waits_for.as_ref().map(ToString::to_string);
         [
             id.to_string(),
             queue.name.to_string(),

@@ -140,10 +140,8 @@ fn host<'a>(status: &'a Status, name: &str) -> Result<&'a HostStatus> {
 /// From a look that began after the call, with or without an operator.
 async fn current_status(client: &Client) -> Result<Status> {
     let Some(synced) = client.sync().await? else {
-        let (outside, mut ledger) = (
-            Surroundings::real(&client.state().folder().unwrap_or_default()),
-            client.ledger().await?,
-        );
+        let outside = Surroundings::real(&client.state().folder().unwrap_or_default());
+        let mut ledger = client.ledger().await?;
         let observed = outside.look_around(&mut ledger).await;
         return Ok(Status::of(
             &World {
@@ -200,10 +198,8 @@ pub async fn host_command(client: &Client, command: HostCommand) -> Result<()> {
 }
 
 async fn keys(client: &Client, target: Option<&str>) -> Result<BTreeSet<InstanceKey>> {
-    let (status, created) = (
-        client.status().await?.status,
-        client.ledger().await?.records,
-    );
+    let status = client.status().await?.status;
+    let created = client.ledger().await?.records;
     let chosen = target.map_or(Ok(status.instances.iter().collect()), |text| {
         target::instances(&status, text)
     })?;
@@ -286,7 +282,8 @@ pub async fn restore(
         consent,
     }: Restore,
 ) -> Result<()> {
-    let (status, ledger) = (current_status(client).await?, client.ledger().await?);
+    let status = current_status(client).await?;
+    let ledger = client.ledger().await?;
     let from = from
         .map(|name| host(&status, &name).map(|host| host.ip))
         .transpose()?;
@@ -320,7 +317,8 @@ async fn carry_out(
     rescue: Rescue,
     Consent { yes, no_wait }: Consent,
 ) -> Result<()> {
-    let (request, mut trial) = (Request::Rescue(rescue), client.ledger().await?);
+    let request = Request::Rescue(rescue);
+    let mut trial = client.ledger().await?;
     let event = request::grant(
         &mut trial,
         request.clone(),

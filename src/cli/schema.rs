@@ -136,10 +136,8 @@ fn list(roles: &[Role], all: bool, output: Output) -> Result<()> {
         attributes
     };
     let row = |(kind, key): &(Kind, &Key)| {
-        let (kind_name, default) = (
-            key.shape.type_name().into(),
-            key.default.unwrap_or_default().into(),
-        );
+        let kind_name = key.shape.type_name().into();
+        let default = key.default.unwrap_or_default().into();
         [
             format!("{kind}.{}", key.name),
             kind_name,

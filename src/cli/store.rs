@@ -43,10 +43,8 @@ impl Choice {
 }
 
 pub async fn run(state: &StateDirectory, Command::Copy { from, to }: Command) -> Result<()> {
-    let (from, to) = (
-        from.map_or_else(|| Ok(state.location()?), |text| parse("from", &text))?,
-        parse("to", &to)?,
-    );
+    let from = from.map_or_else(|| Ok(state.location()?), |text| parse("from", &text))?;
+    let to = parse("to", &to)?;
     let copied = store::copy(state, &from, &to)
         .await
         .map_err(anyhow::Error::from);

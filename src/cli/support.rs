@@ -47,11 +47,9 @@ struct Haul {
 }
 
 pub async fn run(client: &Client, Arguments { out, tail }: Arguments) -> Result<()> {
-    let (snapshot, ledger, now) = (
-        client.status().await?,
-        client.ledger().await?,
-        SystemClock.now(),
-    );
+    let snapshot = client.status().await?;
+    let ledger = client.ledger().await?;
+    let now = SystemClock.now();
     let name = format!("adm-support-{}", rfc3339(now).replace(':', ""));
     let out = out.map_or_else(|| super::absolute(&format!("{name}.tar.gz")), Ok)?;
     let cannot_write = || format!("cannot write {}", out.display());
@@ -155,12 +153,13 @@ async fn gather(fleet: &Fleet, ledger: &Ledger, tail: usize) -> (Haul, Vec<Strin
 }
 
 async fn of_host(fleet: &Fleet, ledger: &Ledger, host: &Host, tail: usize) -> Result<Haul> {
-    let (machine, instances) = (fleet.machine(&host.access), || {
+    let machine = fleet.machine(&host.access);
+    let instances = || {
         ledger
             .records
             .on_host(host.ip)
             .map(|record| &record.applied)
-    });
+    };
     let questions = Questions {
         paths: instances().flat_map(|it| it.marked_roots()).collect(),
         ..Questions::default()

@@ -49,7 +49,8 @@ pub async fn until_ready(client: &Client, timeout: Timeout) -> Result<Status> {
             .await?
             .filter(|snapshot| snapshot.operator_running);
         let snapshot = snapshot.context("the operator has stopped")?;
-        let (rechecked, status) = (snapshot.evidence_since >= since, snapshot.status);
+        let rechecked = snapshot.evidence_since >= since;
+        let status = snapshot.status;
         let patient = !rechecked && asked.elapsed() < RECHECK_STALL_FOR;
         if status.ready && rechecked {
             return Ok(status);
@@ -66,10 +67,8 @@ pub async fn until_ready(client: &Client, timeout: Timeout) -> Result<Status> {
 async fn may_sync(client: &Client, timeout: Duration) -> Result<bool> {
     let started = Instant::now();
     loop {
-        let (may_sync, is_late) = (
-            client.may_sync().await?,
-            started.elapsed() >= OPERATOR_STARTS_WITHIN.min(timeout),
-        );
+        let may_sync = client.may_sync().await?;
+        let is_late = started.elapsed() >= OPERATOR_STARTS_WITHIN.min(timeout);
         match may_sync {
             // With etcd, one that has just started stands by until it is elected.
             Some(true)

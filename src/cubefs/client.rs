@@ -373,10 +373,9 @@ impl CubeFs for Client {
             let settings: replies::UpgradeSettings = self
                 .get(master, "/admin/getUpgradeCompatibleSettings")
                 .await?;
-            return settings
-                .has_media_types
-                .then_some(())
-                .ok_or(Error::Impostor("the media type has not taken".into()));
+            if !settings.has_media_types {
+                return Err(Error::Impostor("the media type has not taken".into()));
+            }
         }
         Ok(())
     }

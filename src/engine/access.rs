@@ -21,7 +21,9 @@ impl Surroundings {
     ) -> impl Future<Output = Seen<Vec<(Try, Outcome)>>> + use<> {
         let (cubefs, at) = (self.cubefs.clone(), self.clock.now());
         let one = move |wanted: Try| {
-            let (cubefs, gateway, master) = (cubefs.clone(), gateway.clone(), master.clone());
+            let cubefs = cubefs.clone();
+            let gateway = gateway.clone();
+            let master = master.clone();
             async move {
                 let outcome = match attempt(&*cubefs, &gateway, &master, &wanted.access).await {
                     Ok(outcome) => outcome,

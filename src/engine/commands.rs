@@ -74,7 +74,8 @@ impl Engine {
     }
 
     fn grant(&mut self, request: Request, caller: &Caller) -> Result<Event, Refusal> {
-        let (now, before) = (self.outside.clock.now(), self.ledger.revision_number());
+        let now = self.outside.clock.now();
+        let before = self.ledger.revision_number();
         let event = request::grant(&mut self.ledger, request, caller, now)?;
         self.unsaved_events.push(event.clone());
         if self.ledger.revision_number() != before {

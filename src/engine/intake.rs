@@ -16,7 +16,8 @@ use crate::source::Offer;
 impl Engine {
     /// Admits `offer` as a new revision, or notes why not. Gives the cause if it says nothing of the source.
     pub(super) fn consider(&mut self, offer: Offer) -> Option<Diagnostic> {
-        let (now, proposed) = (self.outside.clock.now(), self.ledger.proposal().cloned());
+        let now = self.outside.clock.now();
+        let proposed = self.ledger.proposal().cloned();
         let seen = self.ledger.cluster.commits.seen.clone();
         let (admission, origin, doubt) = match offer {
             Offer::Folder(reading) => (

@@ -32,10 +32,8 @@ impl Holder {
     }
 
     fn claim(&self, ledger: &Ledger, directory: HostPath) -> Claim {
-        let (holder, state_born) = (
-            Digest::of(&(&ledger.cluster.state_id, &self.0)),
-            ledger.cluster.state_born,
-        );
+        let holder = Digest::of(&(&ledger.cluster.state_id, &self.0));
+        let state_born = ledger.cluster.state_born;
         Claim {
             directory,
             holder,
@@ -60,7 +58,9 @@ impl Surroundings {
             force,
             ..holder.claim(ledger, lease::places(ledger).remove(host)?)
         };
-        let (hosts, host, at) = (self.hosts.clone(), host.clone(), self.clock.now());
+        let hosts = self.hosts.clone();
+        let host = host.clone();
+        let at = self.clock.now();
         Some(async move {
             let answer = hosts.claim(&host, &claim).await;
             Seen {

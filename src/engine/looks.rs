@@ -37,7 +37,9 @@ impl Surroundings {
         cluster: ClusterUuid,
         survey: Survey,
     ) -> impl Future<Output = Seen<Result<HostView, HostFault>>> + use<> {
-        let (hosts, clock, at) = (self.hosts.clone(), self.clock.clone(), self.clock.now());
+        let hosts = self.hosts.clone();
+        let clock = self.clock.clone();
+        let at = self.clock.now();
         async move {
             let view = hosts.survey(&host, &cluster, &survey).await;
             Seen {
@@ -126,12 +128,11 @@ impl Surroundings {
         record: &Record,
         may_stop: bool,
     ) -> impl Future<Output = Seen<Probe>> + use<> {
-        let (hosts, mount_point) = (self.hosts.clone(), observed.mount_point(&record.applied));
-        let (cubefs, at, instance) = (
-            self.cubefs.clone(),
-            self.clock.now(),
-            record.applied.clone(),
-        );
+        let hosts = self.hosts.clone();
+        let mount_point = observed.mount_point(&record.applied);
+        let cubefs = self.cubefs.clone();
+        let at = self.clock.now();
+        let instance = record.applied.clone();
         let container = observed
             .view(&instance.host.access)
             .and_then(|view| view.container_of(&record.id));

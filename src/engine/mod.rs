@@ -14,7 +14,9 @@ mod queries;
 mod queue;
 mod reconciler;
 mod retry;
+mod schedule;
 mod storage;
+mod tasks;
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;

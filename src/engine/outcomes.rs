@@ -127,10 +127,8 @@ impl Engine {
         }
         let fault_of =
             |seen: &Seen<Result<HostView, HostFault>>| seen.value.as_ref().err().cloned();
-        let (fault, earlier) = (
-            fault_of(&seen),
-            self.observed.hosts.get(&host).map(fault_of),
-        );
+        let fault = fault_of(&seen);
+        let earlier = self.observed.hosts.get(&host).map(fault_of);
         if fault.is_some() != earlier.as_ref().is_some_and(Option::is_some) {
             let name = self
                 .ledger
@@ -189,12 +187,10 @@ impl Engine {
         {
             return;
         }
-        let (hosts, inbox, cluster, watched) = (
-            self.outside.hosts.clone(),
-            self.handle.inbox.clone(),
-            self.ledger.cluster.uuid.clone(),
-            host.clone(),
-        );
+        let hosts = self.outside.hosts.clone();
+        let inbox = self.handle.inbox.clone();
+        let cluster = self.ledger.cluster.uuid.clone();
+        let watched = host.clone();
         let watcher = tokio::spawn(async move {
             let stir = || drop(inbox.send(Message::DockerEvent(watched.clone())));
             hosts
@@ -231,7 +227,8 @@ impl Engine {
                 .get(&key)
                 .is_some_and(|track| track.value.heard_from)
         };
-        let (heard_before, is_first) = (heard(self), !self.observed.tracks.contains_key(&key));
+        let heard_before = heard(self);
+        let is_first = !self.observed.tracks.contains_key(&key);
         self.observed.note_probe(key, seen);
         if is_first && let Some(track) = self.observed.tracks.get_mut(&key) {
             track.value.doubt();
@@ -313,13 +310,11 @@ impl Engine {
     }
 
     fn provided(&mut self, id: ResourceId, result: Result<(), cubefs::Error>) -> bool {
-        let (now, error) = (
-            self.outside.clock.now(),
-            result
-                .as_ref()
-                .err()
-                .map(|cause| format!("the masters say: {cause}")),
-        );
+        let now = self.outside.clock.now();
+        let error = result
+            .as_ref()
+            .err()
+            .map(|cause| format!("the masters say: {cause}"));
         let attempts = self.observed.provisions.entry(id.clone()).or_default();
         let news = error
             .as_ref()

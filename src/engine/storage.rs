@@ -46,15 +46,13 @@ impl Surroundings {
         observed: &Observed,
     ) -> Option<impl Future<Output = Seen<Result<Catalog, String>>> + use<>> {
         let ids = Some(provided::catalog_ids(ledger)).filter(|ids| !ids.is_empty())?;
-        let (master, cubefs, at) = (
-            ledger
-                .records
-                .get(&observed.masters()?.via)?
-                .applied
-                .clone(),
-            self.cubefs.clone(),
-            self.clock.now(),
-        );
+        let master = ledger
+            .records
+            .get(&observed.masters()?.via)?
+            .applied
+            .clone();
+        let cubefs = self.cubefs.clone();
+        let at = self.clock.now();
         let ask = move |ResourceId { kind, name }| {
             let (master, cubefs) = (master.clone(), cubefs.clone());
             async move {
@@ -94,7 +92,9 @@ impl Surroundings {
         user: &ResourceName,
     ) -> impl Future<Output = Result<Keys, String>> + use<> {
         let ask = |master: &Arc<Instance>| {
-            let (cubefs, master, user) = (self.cubefs.clone(), master.clone(), user.clone());
+            let cubefs = self.cubefs.clone();
+            let master = master.clone();
+            let user = user.clone();
             async move {
                 cubefs
                     .user(&master, &user)
@@ -166,7 +166,8 @@ impl Surroundings {
         ledger: &Ledger,
         trial: Trial,
     ) -> impl Future<Output = Result<Results, String>> + use<> {
-        let (keys, cubefs) = (self.keys_of(ledger, &trial.owner), self.cubefs.clone());
+        let keys = self.keys_of(ledger, &trial.owner);
+        let cubefs = self.cubefs.clone();
         async move {
             let keys = keys.await?;
             let gateways = join_all(
@@ -222,18 +223,14 @@ pub(super) async fn round_trip(
     let checked = async {
         call("writing", S3Call::Put(object.clone(), content.clone())).await?;
         let read = call("reading", S3Call::Get(object.clone())).await?;
-        let changed = || {
-            (
-                "reading",
-                cubefs::Error::Impostor("other bytes were read than were written".into()),
-            )
-        };
-        (read == content).then_some(()).ok_or_else(changed)
+        if read != content {
+            let cause = "other bytes were read than were written";
+            return Err(("reading", cubefs::Error::Impostor(cause.into())));
+        }
+        Ok(())
     };
-    let (checked, deleted) = (
-        checked.await,
-        call("deleting", S3Call::Delete(object.clone())).await,
-    );
+    let checked = checked.await;
+    let deleted = call("deleting", S3Call::Delete(object.clone())).await;
     checked.and(deleted).map(drop)
 }
 

@@ -35,7 +35,8 @@ impl Fleet {
         of: LogSource,
         lines: usize,
     ) -> Result<String, Error> {
-        let (machine, doing) = (self.machine(&instance.host.access), "reading the log");
+        let machine = self.machine(&instance.host.access);
+        let doing = "reading the log";
         let mut redaction = Redaction::default();
         machine
             .read_secrets(&instance.home)

@@ -21,9 +21,8 @@ impl Machine {
             .chain(questions.mounts.then(|| "mounts".into()))
             .collect();
         let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
-        let (doing, seconds) = ("reading its facts", || {
-            (SystemClock.now().0 / 1000).cast_signed()
-        });
+        let doing = "reading its facts";
+        let seconds = || (SystemClock.now().0 / 1000).cast_signed();
         let docker_version = self.docker().await?.version().await?.version;
         let (asked, began) = (seconds(), Instant::now());
         let output = self
@@ -53,7 +52,8 @@ fn storage(text: &str) -> Option<(HostPath, Storage)> {
         number()?,
         number()?,
     ];
-    let (size, free) = (blocks.saturating_mul(block), free.saturating_mul(block));
+    let size = blocks.saturating_mul(block);
+    let free = free.saturating_mul(block);
     Some((
         words.next()?.into(),
         Storage {
@@ -85,7 +85,8 @@ fn mount_points(text: &str) -> BTreeSet<HostPath> {
 
 /// The host read its clock between `asked` and `answered`, on adm's.
 fn parse(output: &str, (asked, answered): (i64, i64)) -> Option<Facts> {
-    let (mut fields, mut facts) = (output.split('\0').skip(1), Facts::default());
+    let mut fields = output.split('\0').skip(1);
+    let mut facts = Facts::default();
     loop {
         let (tag, value) = (fields.next()?, fields.next()?);
         let words = value.split_whitespace();

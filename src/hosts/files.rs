@@ -49,10 +49,8 @@ impl Machine {
             self.move_files_of(&order.cluster, id, "", [path].into_iter())
                 .await?;
         }
-        let (owner, home) = (
-            format!("instance={}", order.id),
-            order.instance.home.as_str(),
-        );
+        let owner = format!("instance={}", order.id);
+        let home = order.instance.home.as_str();
         let mut arguments = vec![owner.as_str()];
         for file in &files.marks {
             arguments.extend([
@@ -112,7 +110,8 @@ impl Machine {
         home: &str,
         places: impl Iterator<Item = &HostPath>,
     ) -> Result<(), Error> {
-        let (owner, aside) = (format!("instance={id}"), format!("{ASIDE_PREFIX}{id}"));
+        let owner = format!("instance={id}");
+        let aside = format!("{ASIDE_PREFIX}{id}");
         let mut arguments = vec![cluster.as_str(), &owner, &aside, home];
         places.for_each(|path| arguments.push(path.as_str()));
         self.link
@@ -150,13 +149,11 @@ impl Machine {
         order: &Order,
         partitions: &BTreeSet<PartitionId>,
     ) -> Result<(), Error> {
-        let (owner, ids) = (
-            format!("instance={}", order.id),
-            partitions
-                .iter()
-                .map(|id| format!("{id} "))
-                .collect::<String>(),
-        );
+        let owner = format!("instance={}", order.id);
+        let ids = partitions
+            .iter()
+            .map(|id| format!("{id} "))
+            .collect::<String>();
         let places = order.instance.partition_places().map(HostPath::as_str);
         let arguments: Vec<_> = [owner.as_str(), &ids].into_iter().chain(places).collect();
         self.link
@@ -200,10 +197,8 @@ impl Machine {
         path: &HostPath,
         with_users: bool,
     ) -> Result<MountState, Error> {
-        let (doing, arguments) = (
-            "looking at the mount",
-            [path.as_str(), if with_users { "users" } else { "" }],
-        );
+        let doing = "looking at the mount";
+        let arguments = [path.as_str(), if with_users { "users" } else { "" }];
         let output = self
             .link
             .run(doing, include_str!("scripts/mounted.sh"), &arguments)

@@ -23,14 +23,10 @@ pub struct Claim {
 
 impl Machine {
     pub async fn claim(&self, claim: &Claim) -> Result<Answer, Error> {
-        let (doing, name) = (
-            "claiming the lease",
-            claim.name.replace(char::is_control, " "),
-        );
-        let (born, seconds) = (
-            claim.state_born.0.to_string(),
-            claim.term.as_secs().to_string(),
-        );
+        let doing = "claiming the lease";
+        let name = claim.name.replace(char::is_control, " ");
+        let born = claim.state_born.0.to_string();
+        let seconds = claim.term.as_secs().to_string();
         let force = if claim.force { "force" } else { "" };
         let arguments = [
             claim.directory.as_str(),
@@ -53,11 +49,9 @@ impl Machine {
 
 fn parse(output: &str) -> Option<Answer> {
     let mut words = output.split_once('\0')?.1.splitn(3, ' ');
-    let (verdict, until, by) = (
-        words.next()?,
-        words.next()?.parse().ok()?,
-        words.next()?.into(),
-    );
+    let verdict = words.next()?;
+    let until = words.next()?.parse().ok()?;
+    let by = words.next()?.into();
     match verdict {
         "granted" => Some(Answer::Granted),
         "held" => Some(Answer::Held { by, until }),

@@ -71,8 +71,8 @@ impl Notifier {
     ) {
         let (mut notices, mut is_failing) = (Notices::default(), false);
         loop {
-            let (snapshot, was_failing) =
-                (snapshots.borrow().clone(), std::mem::take(&mut is_failing));
+            let snapshot = snapshots.borrow().clone();
+            let was_failing = std::mem::take(&mut is_failing);
             let mut cause = None;
             for notice in notices.due(&snapshot.status, SystemClock.now()) {
                 let posted = self.post(&notice).await;

@@ -149,7 +149,8 @@ impl Operator {
         }: Leadership,
     ) -> Result<()> {
         let (handle, source) = (engine.handle(), self.source.to_string());
-        let (mut events, mut snapshots) = (handle.events.subscribe(), handle.snapshots.clone());
+        let mut events = handle.events.subscribe();
+        let mut snapshots = handle.snapshots.clone();
         let user = matches!(self.source, Source::Fixed(..)).then(own_user);
         let (shared, outlet) = (&self.shared, &self.events);
         let pass_on = async |event: Event| {

@@ -134,11 +134,9 @@ impl Operator {
         }
         let ((events, listening), (snapshots, watching)) =
             (broadcast::channel(1024), watch::channel(Arc::default()));
-        let (duty, abstains, stop) = (
-            watch::Sender::new(None),
-            watch::Sender::new(false),
-            CancellationToken::new(),
-        );
+        let duty = watch::Sender::new(None);
+        let abstains = watch::Sender::new(false);
+        let stop = CancellationToken::new();
         let (audit, meters) = (AuditLog::of(state), Arc::new(Meters::new()?));
         let notifying = options
             .notifier

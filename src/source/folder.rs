@@ -54,7 +54,9 @@ pub fn read(folder: &Path) -> Reading {
         .canonicalize()
         .and_then(|root| root.read_dir().map(|_| root));
     let root = root.map_err(|cause| vec![unreadable(folder, Path::new(""), cause)])?;
-    let (mut files, mut faults, mut total) = (Files::new(), Vec::new(), 0);
+    let mut files = Files::new();
+    let mut faults = Vec::new();
+    let mut total = 0;
     for Entry {
         relative,
         file_type,

@@ -25,11 +25,9 @@ pub struct Entry {
 
 /// In order of name. `shown` is what messages call `root`.
 pub fn entries(root: &Path, shown: &Path) -> Result<Vec<Entry>, Diagnostic> {
-    let (mut found, mut ways, mut ignores) = (
-        Vec::new(),
-        BTreeMap::<_, usize>::new(),
-        Vec::<Gitignore>::new(),
-    );
+    let mut found = Vec::new();
+    let mut ways = BTreeMap::<_, usize>::new();
+    let mut ignores = Vec::<Gitignore>::new();
     let mut walk = WalkDir::new(root)
         .follow_links(true)
         .sort_by_file_name()

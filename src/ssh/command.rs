@@ -30,9 +30,12 @@ pub fn command_line(command: &str) -> String {
 /// Has `sh` run `script`, whatever the login shell is. Shells disagree on quotes, `!`, `\` and line ends, so all
 /// such bytes travel as octal escapes.
 pub fn for_any_shell(script: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b" -_./:=".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("\\{byte:03o}"),
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b" -_./:=".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("\\{byte:03o}")
+        }
     };
     format!(
         r#"exec sh -c 'eval "$(printf "{}")"'"#,

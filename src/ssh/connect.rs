@@ -59,7 +59,9 @@ pub async fn connect(endpoint: &Endpoint) -> Result<(Wire, Session), Error> {
     let settings = &endpoint.settings;
     // The semaphore is never closed, so this is always a permit.
     let _turn = endpoint.logins.acquire().await;
-    let (mut first_refusal, mut delay, mut tries) = (None, FIRST_RETRY_DELAY, 0);
+    let mut first_refusal = None;
+    let mut delay = FIRST_RETRY_DELAY;
+    let mut tries = 0;
     let cause = loop {
         if let Some(refusal) = endpoint.refusal.get() {
             break refusal;
@@ -251,9 +253,8 @@ async fn shake_hands(
     host_keys: &str,
 ) -> Result<AsyncSession<HandshakeSocket>, async_ssh2_lite::Error> {
     let mut session = AsyncSession::new(socket, None)?;
-    let (allowed, joined) = (&settings.algorithms, |names: &Option<Vec<String>>| {
-        Some(names.as_ref()?.join(","))
-    });
+    let allowed = &settings.algorithms;
+    let joined = |names: &Option<Vec<String>>| Some(names.as_ref()?.join(","));
     for (methods, preference) in [
         (&[MethodType::HostKey][..], Some(host_keys.to_owned())),
         (

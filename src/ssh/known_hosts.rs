@@ -180,12 +180,12 @@ impl<'a> KnownHosts<'a> {
         let Some(file) = &self.settings.trust.revoked_keys_file else {
             return Ok(());
         };
-        match certificate::is_revoked(file, key, fingerprints)
-            .map_err(|error| unusable(self.settings, file, &error))?
-        {
-            true => Err(self.refusal(format!("{key} is revoked by {}", file.display()))),
-            false => Ok(()),
+        let is_revoked = certificate::is_revoked(file, key, fingerprints)
+            .map_err(|error| unusable(self.settings, file, &error))?;
+        if is_revoked {
+            return Err(self.refusal(format!("{key} is revoked by {}", file.display())));
         }
+        Ok(())
     }
 
     /// As in OpenSSH, a bad certificate does no harm if its key is recorded.

@@ -115,13 +115,16 @@ impl Remote {
             let host = ways.connection.settings().host();
             relay::tcp(&ways.connection, address)
                 .await?
-                .map_err(|cause| match cause.contains("Connection refused") {
-                    true => Error::PortClosed,
-                    false => Error::RelayFailed {
-                        host,
-                        address,
-                        cause,
-                    },
+                .map_err(|cause| {
+                    if cause.contains("Connection refused") {
+                        Error::PortClosed
+                    } else {
+                        Error::RelayFailed {
+                            host,
+                            address,
+                            cause,
+                        }
+                    }
                 })
         })
         .await

@@ -29,7 +29,8 @@ impl Privilege {
                 Self::Sudo
             });
         }
-        let (settings, cause) = (connection.settings(), last_line(&output.stderr));
+        let settings = connection.settings();
+        let cause = last_line(&output.stderr);
         match wanted {
             Some(_) => Err(Error::SudoRefused {
                 host: settings.host(),

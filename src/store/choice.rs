@@ -139,13 +139,11 @@ impl StateDirectory {
     }
 
     pub(super) fn remember(&self, location: &Location, answered: bool) -> Result<(), Error> {
-        let (path, choice) = (
-            self.choice_file(),
-            Choice {
-                location: location.clone(),
-                answered,
-            },
-        );
+        let path = self.choice_file();
+        let choice = Choice {
+            location: location.clone(),
+            answered,
+        };
         self.write_private(
             &path,
             &serde_json::to_vec(&choice).map_err(|cause| Error::unusable(&path, cause))?,

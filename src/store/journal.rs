@@ -233,8 +233,9 @@ impl Journal {
             .filter(|new| saved_revision.is_none_or(|old| !Arc::ptr_eq(old, new)))
         {
             changes.insert(REVISION.into(), Some(encode(revision)));
-            let (number, admitted, files) =
-                (revision.number, revision.admitted, revision.files.clone());
+            let number = revision.number;
+            let admitted = revision.admitted;
+            let files = revision.files.clone();
             let past = PastRevision {
                 number,
                 admitted,

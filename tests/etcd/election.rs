@@ -99,10 +99,8 @@ async fn the_lead_outlasts_a_blocked_runtime_a_silent_member_and_the_death_of_et
 async fn a_handover_goes_to_the_candidate_that_asked() {
     let etcd = Etcd::start(1);
     let location = etcd.location(LONG_LEASE);
-    let (a, b) = (
-        Seat::at("a", &location).await,
-        Seat::at("b", &location).await,
-    );
+    let a = Seat::at("a", &location).await;
+    let b = Seat::at("b", &location).await;
     let (leader, heir) = (a.election().await, b.election().await);
     assert_eq!(heir.leader().await.unwrap(), None);
     let first = soon(leader.campaign()).await;

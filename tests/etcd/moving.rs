@@ -112,10 +112,8 @@ async fn a_copy_that_was_cut_off_is_repeated() {
     let before = contents(&*seat.reader(), "").await;
 
     route.cut_after(3 << 19);
-    let (failing, direct) = (
-        parse(&etcd.location_through(&route, LONG_LEASE)),
-        parse(&etcd.location(LONG_LEASE)),
-    );
+    let failing = parse(&etcd.location_through(&route, LONG_LEASE));
+    let direct = parse(&etcd.location(LONG_LEASE));
     tokio::select! {
         result = copy(&seat.state, SQLITE, &failing) => panic!("{result:?}"),
         () = until(async || etcd.keys().iter().any(|key| key.contains("@record/"))) => {}

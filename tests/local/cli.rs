@@ -305,10 +305,8 @@ fn an_offline_plan_creates_what_render_shows_masters_first() {
 fn mistakes_go_to_stderr_when_the_result_is_something_else() {
     for verb in ["render", "plan --offline"] {
         let line = format!("{verb} -f . -o json");
-        let (warned, refused) = (
-            run(example(", h3", ""), &line),
-            run(example("h3", "h9"), &line),
-        );
+        let warned = run(example(", h3", ""), &line);
+        let refused = run(example("h3", "h9"), &line);
         assert!(
             warned.code == 0 && warned.json().is_object() && warned.stderr.contains("even-masters"),
             "{verb}"
@@ -488,10 +486,8 @@ fn a_secret_is_read_and_checked_and_never_shown() {
 fn advice_is_a_diff_until_it_is_written() {
     let folder = example("spec:", "spec: # ours");
     let masters = || fs::read_to_string(folder.path().join("masters.yaml")).unwrap();
-    let (before, line) = (
-        masters(),
-        "advise config -f . --offline --for safe-deletion",
-    );
+    let before = masters();
+    let line = "advise config -f . --offline --for safe-deletion";
     assert!(
         run(&folder, line)
             .stdout

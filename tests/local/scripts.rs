@@ -100,11 +100,13 @@ async fn moving_aside_keeps_every_file_touches_only_ours_and_can_be_repeated() {
     }
     put(site.disks[0].join("ADM-MARK"), "instance=other\n");
     let aside = format!(".adm-aside-{}", order.id);
-    let moved = |name: String| match name.contains("lost+found") {
-        true => name,
-        false => name
-            .replace("/disk*/", &format!("/disk*/{aside}/"))
-            .replace("/demo/", &format!("/demo/{aside}-")),
+    let moved = |name: String| {
+        if name.contains("lost+found") {
+            name
+        } else {
+            name.replace("/disk*/", &format!("/disk*/{aside}/"))
+                .replace("/demo/", &format!("/demo/{aside}-"))
+        }
     };
     let expected: BTreeMap<_, _> = tree(site.temp.path())
         .into_iter()
@@ -170,10 +172,8 @@ async fn erasing_takes_only_what_carries_the_exact_mark() {
             .iter()
             .for_each(|disk| put(disk.join(name), name));
     }
-    let (machine, path) = (
-        site.fleet().machine(&Access::Local),
-        order.instance.disks().nth(1).unwrap(),
-    );
+    let machine = site.fleet().machine(&Access::Local);
+    let path = order.instance.disks().nth(1).unwrap();
     let erase = async |cluster: &str, instance: &str, path: &HostPath| {
         let (cluster, instance, image) = (&cluster.into(), &instance.into(), &order.instance.image);
         let erased = Eraser {
@@ -281,11 +281,9 @@ async fn a_lease_goes_to_one_holder_at_a_time_and_never_back_to_an_older_state()
     let site = Site::new(17010);
     let claim = async |name: &str, born, seconds, force| {
         let directory = site.temp.path().join(AWKWARD).to_str().unwrap().into();
-        let (holder, name, term) = (
-            Digest::of(&name),
-            format!("{name} {AWKWARD}"),
-            Duration::from_secs(seconds),
-        );
+        let holder = Digest::of(&name);
+        let name = format!("{name} {AWKWARD}");
+        let term = Duration::from_secs(seconds);
         let claim = Claim {
             directory,
             holder,

@@ -94,10 +94,8 @@ async fn the_host_key_of_each_hop_is_verified() {
 
 #[tokio::test]
 async fn a_jump_host_that_does_not_forward_needs_a_person() {
-    let (bastion, target) = (
-        Sshd::start("AllowTcpForwarding no").await,
-        Sshd::start("").await,
-    );
+    let bastion = Sshd::start("AllowTcpForwarding no").await;
+    let target = Sshd::start("").await;
     let error = log_in(behind(bastion.settings(), target.settings()))
         .await
         .unwrap_err();
@@ -116,11 +114,9 @@ async fn a_jump_host_that_does_not_forward_needs_a_person() {
 
 #[tokio::test]
 async fn silent_hosts_behind_a_jump_host_keep_no_other_from_connecting() {
-    let (bastion, target, pool) = (
-        Sshd::start("").await,
-        Sshd::start("").await,
-        Pool::default(),
-    );
+    let bastion = Sshd::start("").await;
+    let target = Sshd::start("").await;
+    let pool = Pool::default();
     // Linux ignores connections to a listener whose queue is full.
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();

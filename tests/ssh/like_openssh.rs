@@ -71,10 +71,8 @@ fn sign(sshd: &Sshd, key: &str, options: &[&str]) {
 #[tokio::test]
 async fn a_host_key_is_looked_up_where_the_config_says() {
     let sshd = Sshd::start("").await;
-    let (key, other) = (
-        public_half(&sshd.path("host_ed25519")),
-        new_key(&sshd, "other"),
-    );
+    let key = public_half(&sshd.path("host_ed25519"));
+    let other = new_key(&sshd, "other");
     write(
         &sshd,
         "aliases",

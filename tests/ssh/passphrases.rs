@@ -59,10 +59,8 @@ async fn the_environment_unlocks_each_format() {
 #[tokio::test]
 async fn an_askpass_program_is_asked_once_whatever_it_answers() {
     let sshd = Sshd::start("").await;
-    let (key, program) = (
-        encrypted_key(&sshd, "ed25519", "RFC4716"),
-        sshd.path("askpass"),
-    );
+    let key = encrypted_key(&sshd, "ed25519", "RFC4716");
+    let program = sshd.path("askpass");
     for (answer, outcome) in [
         (r#"echo "$ANSWER""#, "logged in"),
         ("echo secret", "gave a wrong passphrase"),

@@ -97,10 +97,8 @@ fn an_attempt_needs_its_token_even_on_the_socket_and_keeps_its_grant_across_a_re
         .unwrap()
         .to_owned();
     let attempt = |office: &Office, token: &str, verb, body: Json| {
-        let (path, header) = (
-            format!("/v1/attempt/{verb}"),
-            format!("Authorization: Bearer {token}"),
-        );
+        let path = format!("/v1/attempt/{verb}");
+        let header = format!("Authorization: Bearer {token}");
         let url = format!("http://adm{path}");
         let (status, reply) = office.curl(&[
             "--unix-socket",
@@ -193,10 +191,8 @@ fn a_fleet_lock_is_recursive_and_only_its_holder_releases_it() {
     let [token, stranger] = ["ci", "guest"]
         .map(|user| office.json(&format!("admin token create {user}"))["token"].take());
     let send = |token: &Json, header, verb, id, group| {
-        let (path, body) = (
-            format!("/fleetlock/{{token}}/v1/{verb}"),
-            json!({"client_params": {"id": id, "group": group}}),
-        );
+        let path = format!("/fleetlock/{{token}}/v1/{verb}");
+        let body = json!({"client_params": {"id": id, "group": group}});
         let url = office.url() + &path.replace("{token}", token.as_str().unwrap());
         let (status, reply) = office.curl(&["-H", header, "-d", &body.to_string(), &url]);
         assert_documented(&document, &path, &body, status, &reply);

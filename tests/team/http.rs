@@ -43,10 +43,8 @@ pub fn assert_documented(document: &Json, path: &str, body: &Json, status: u16, 
         .into_iter()
         .filter(|it| !it.1.is_null())
     {
-        let (mut schema, mut compiler) = (
-            part["content"]["application/json"]["schema"].clone(),
-            boon::Compiler::new(),
-        );
+        let mut schema = part["content"]["application/json"]["schema"].clone();
+        let mut compiler = boon::Compiler::new();
         assert!(schema.is_object(), "{path} has no schema for {value}");
         schema["components"] = document["components"].clone();
         compiler.add_resource("urn:adm", schema).unwrap();

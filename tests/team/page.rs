@@ -391,14 +391,10 @@ fn text_stays_text_and_secrets_stay_hidden_on_every_screen_and_in_both_themes() 
 fn thousand_hosts(first_down: u32) -> Json {
     let (mut hosts, mut instances) = (Vec::new(), Vec::new());
     for number in 0..1000 {
-        let (name, ip) = (
-            format!("h{number}"),
-            format!("10.0.{}.{}", number / 250, number % 250 + 1),
-        );
-        let (zone, nodeset) = (
-            format!("zone{}", number / 200),
-            format!("rack{}", number / 20 % 10),
-        );
+        let name = format!("h{number}");
+        let ip = format!("10.0.{}.{}", number / 250, number % 250 + 1);
+        let zone = format!("zone{}", number / 200);
+        let nodeset = format!("rack{}", number / 20 % 10);
         hosts.push(json!({"name": name, "ip": ip, "zone": zone, "nodeset": nodeset, "labels": {}, "lost": false}));
         for (role, listen) in [
             ("metanode", 17210),

@@ -56,10 +56,8 @@ pub fn inherit(section: &Json, case: &Json) -> Outcome {
         &NoSystem,
     );
     let queues = policy.ok_or(format!("{faults:?}"))?.queues;
-    let (user, groups) = (
-        from_value(case["user"].clone())?,
-        from_value(case["groups"].clone())?,
-    );
+    let user = from_value(case["user"].clone())?;
+    let groups = from_value(case["groups"].clone())?;
     let caller = Caller {
         user,
         groups,
@@ -68,10 +66,8 @@ pub fn inherit(section: &Json, case: &Json) -> Outcome {
         admin: false,
     };
     let queue = QueueName::parse(case["queue"].as_str().ok_or("a case has no `queue`")?);
-    let (submits, administers) = (
-        queues.may_submit(&queue, &caller),
-        queues.may_administer(&queue, &caller),
-    );
+    let submits = queues.may_submit(&queue, &caller);
+    let administers = queues.may_administer(&queue, &caller);
     Ok([
         json!({"may_submit": submits, "may_administer": administers}),
         case["expected"].clone(),

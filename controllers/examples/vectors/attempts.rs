@@ -14,11 +14,9 @@ use crate::Outcome;
 
 /// Plays a case's calls to a desk. Each gives its result and its reply's id, and the last id comes at the end.
 pub fn converse(_: &Json, case: &Json) -> Outcome {
-    let (ledger, sessions, now) = (
-        &mut Ledger::new("vectors".into()),
-        &mut Sessions::new(),
-        Timestamp(0),
-    );
+    let ledger = &mut Ledger::new("vectors".into());
+    let sessions = &mut Sessions::new();
+    let now = Timestamp(0);
     let mut desk = Desk {
         ledger,
         sessions,
@@ -26,13 +24,11 @@ pub fn converse(_: &Json, case: &Json) -> Outcome {
         now,
         events: Vec::new(),
     };
-    let (token, owner) = (
-        AttemptToken {
-            operation: 1,
-            digest: Digest::of(&"token"),
-        },
-        Caller::superuser("owner".into()),
-    );
+    let token = AttemptToken {
+        operation: 1,
+        digest: Digest::of(&"token"),
+    };
+    let owner = Caller::superuser("owner".into());
     if let Some(last) = case["initial_last_id"].as_i64() {
         desk.submit(Submission::default(), &owner)?;
         desk.ledger.operations[0]

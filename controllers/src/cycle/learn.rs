@@ -221,7 +221,8 @@ fn learn_health(world: &World<'_>, record: &Record) -> Option<Record> {
 
 /// A partition that the masters list and no directory shows may be on any disk that cannot be read.
 fn learn_holding(world: &World<'_>, record: &Record) -> Option<Record> {
-    let (instance, track) = (&record.applied, world.track(record.applied.key)?);
+    let instance = &record.applied;
+    let track = world.track(record.applied.key)?;
     let listed = track
         .probe
         .standing

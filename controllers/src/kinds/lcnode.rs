@@ -24,10 +24,8 @@ impl RoleController for LcNode {
             .iter()
             .filter(|draft| review.past.version_of(&draft.image) < SINCE)
         {
-            let (message, help) = (
-                format!("{} has no lcnode", draft.image),
-                format!("it came with CubeFS {SINCE}"),
-            );
+            let message = format!("{} has no lcnode", draft.image);
+            let help = format!("it came with CubeFS {SINCE}");
             report.add_once(Diagnostic::error(
                 Code::InvalidValue,
                 &draft.group.at,

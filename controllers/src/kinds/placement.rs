@@ -75,10 +75,8 @@ pub(crate) fn shortfall(
         } else {
             ""
         };
-        let (needed, most) = (
-            (replicas + 1).saturating_sub(zones.len()),
-            sizes.values().max().copied().unwrap_or(0),
-        );
+        let needed = (replicas + 1).saturating_sub(zones.len());
+        let most = sizes.values().max().copied().unwrap_or(0);
         match zones
             .iter()
             .find(|zone| sizes.keys().all(|(other, _)| other != zone))
@@ -139,13 +137,11 @@ pub fn check(
 
 /// The volume with its zones, once enough nodes in them are writable.
 pub fn place(world: &World<'_>, volume: &Volume) -> Result<Volume, Block> {
-    let (masters, all) = (
-        world.masters()?,
-        world
-            .ledger
-            .blueprint()
-            .map_or(&[][..], |wanted| &wanted.instances),
-    );
+    let masters = world.masters()?;
+    let all = world
+        .ledger
+        .blueprint()
+        .map_or(&[][..], |wanted| &wanted.instances);
     let nodeset_of = |node: &Instance| {
         let standing = health::serving(world, world.ledger.records.get(&node.key)?)
             .ok()?

@@ -40,7 +40,8 @@ impl Layout<'_> {
                 .collect::<Vec<_>>()
                 .join(" and ")
         };
-        let (nodes, fourth) = (named(&format!("{REPLICAS} "), "s"), named("a ", ""));
+        let nodes = named(&format!("{REPLICAS} "), "s");
+        let fourth = named("a ", "");
         let slow_rebuild = "a lost one's replicas are rebuilt only once it is replaced";
         let (role, message, help) = match self.outage(past) {
             Some(outage) if tight.is_empty() => (
@@ -93,11 +94,9 @@ impl Layout<'_> {
         if self.allow_downtime || !self.is_spread(Role::DataNode) {
             return None;
         }
-        let (mut hosts, mut names, peers) = (
-            BTreeSet::new(),
-            BTreeSet::<&ResourceName>::new(),
-            self.peers(),
-        );
+        let mut hosts = BTreeSet::new();
+        let mut names = BTreeSet::<&ResourceName>::new();
+        let peers = self.peers();
         for (volume, alike) in self
             .volumes(past)
             .values()
@@ -145,7 +144,9 @@ impl Layout<'_> {
                 .push(name);
         }
         if shapes.is_empty() {
-            let (owner, zones, deletion) = ("root".into(), BTreeSet::new(), Deletion::Retain);
+            let owner = "root".into();
+            let zones = BTreeSet::new();
+            let deletion = Deletion::Retain;
             let usual = Volume {
                 owner,
                 gibibytes: 1,

@@ -109,10 +109,8 @@ pub(crate) fn judge(
     wanted: Option<&Volume>,
     catalog: &Catalog,
 ) -> Option<Verdict> {
-    let (view, id) = (
-        catalog.volumes.get(name)?.as_ref(),
-        ResourceId::volume(name),
-    );
+    let view = catalog.volumes.get(name)?.as_ref();
+    let id = ResourceId::volume(name);
     let known = world.ledger.cluster.provided.volumes.get(name);
     let (Some(wanted), Some(view)) = (wanted, view.filter(|view| view.life != Life::Purging))
     else {

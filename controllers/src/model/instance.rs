@@ -275,9 +275,10 @@ impl Instance {
 
     /// Where the server itself is asked how it is.
     pub fn probe_address(&self) -> SocketAddrV4 {
-        let port = match self.role().is_node() {
-            true => self.ports.get("prof").copied(),
-            false => self.side_port().map(|(_, port)| port),
+        let port = if self.role().is_node() {
+            self.ports.get("prof").copied()
+        } else {
+            self.side_port().map(|(_, port)| port)
         };
         SocketAddrV4::new(self.key.ip, port.unwrap_or(self.key.listen))
     }
@@ -299,7 +300,7 @@ impl Instance {
 
     /// The config file's text.
     pub fn config_text(&self) -> String {
-        format!("{:#}\n", json!(self.config))
+        serde_json::to_string_pretty(&self.config).unwrap_or_default() + "\n"
     }
 
     /// Changing what goes in here restarts every container when adm is upgraded.

@@ -88,7 +88,9 @@ fn fill_batch(
     number: usize,
     through: &mut BTreeMap<String, usize>,
 ) {
-    let (mut hosts, mut down, mut groups) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+    let mut hosts = BTreeSet::new();
+    let mut down = BTreeSet::new();
+    let mut groups = Vec::new();
     let budget = world.ledger.budget();
     for step in steps.iter_mut().filter(|step| step.batch.is_none()) {
         let group = world

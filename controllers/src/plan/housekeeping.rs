@@ -34,11 +34,9 @@ fn note(world: &World<'_>, record: &Record) -> Option<Step> {
 
 /// CubeFS lets everyone read its files. The first instance of a host also sees to what others have left there.
 fn close(world: &World<'_>, record: &Record) -> Option<Step> {
-    let (ledger, instance, view) = (
-        world.ledger,
-        &record.applied,
-        world.sight(record).ok()?.view,
-    );
+    let ledger = world.ledger;
+    let instance = &record.applied;
+    let view = world.sight(record).ok()?.view;
     let ip = instance.key.ip;
     let is_open = |path: &HostPath| {
         view.directories
@@ -106,9 +104,8 @@ pub fn require_noted_loss(
     let is_being_told = |it: &Step| {
         (it.action, it.role) == (Action::Note, Role::Master) && !notes::is_hopeless(world, it.key)
     };
-    match housekeeping.iter().any(is_being_told) && !ledger.records.of_role(Role::Master).any(knows)
-    {
-        true => Err(Block::after("the loss has been noted on a master's host")),
-        false => Ok(()),
+    if housekeeping.iter().any(is_being_told) && !ledger.records.of_role(Role::Master).any(knows) {
+        return Err(Block::after("the loss has been noted on a master's host"));
     }
+    Ok(())
 }

@@ -37,11 +37,9 @@ pub struct Transition<'a> {
 impl<'a> Transition<'a> {
     pub fn of(world: &World<'a>) -> Option<Self> {
         let ledger = world.ledger;
-        let (committed, target, pending) = (
-            ledger.cluster.committed()?,
-            ledger.next_formation()?,
-            ledger.cluster.membership.pending,
-        );
+        let committed = ledger.cluster.committed()?;
+        let target = ledger.next_formation()?;
+        let pending = ledger.cluster.membership.pending;
         let beyond = |these: &'a Formation, those: &'a Formation, joins| {
             let members = these
                 .members
@@ -360,12 +358,13 @@ pub fn hand_over_before(
     } else {
         None
     };
-    let work = match last_try.is_some_and(|at| world.now.gap(at) < ELECTION) {
-        true => Err(Block::wait(Reason::InProgress, "waiting for the election")),
-        false => world.masters_after_step(key).map(|_| Work::Call {
+    let work = if last_try.is_some_and(|at| world.now.gap(at) < ELECTION) {
+        Err(Block::wait(Reason::InProgress, "waiting for the election"))
+    } else {
+        world.masters_after_step(key).map(|_| Work::Call {
             calls: vec![Call::TakeLead],
             via: Arc::clone(heir),
-        }),
+        })
     };
     step.block(Block::after("it has handed over the lead"));
     Some(Step::new(

@@ -3,6 +3,7 @@
 //! A plan is made afresh from the ledger and the hosts whenever either changes. Only hashes and
 //! evidence decide, so a lost event costs time and never correctness.
 
+mod converge;
 mod estimate;
 pub mod follow;
 mod forecast;
@@ -16,6 +17,7 @@ mod reconcile;
 mod reform;
 mod removal;
 mod rescue;
+mod restraint;
 pub mod step;
 mod storage;
 pub mod surveys;
@@ -23,8 +25,6 @@ mod topology;
 mod turns;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -36,34 +36,26 @@ pub use storage::StorageStep;
 
 use self::masters::Transition;
 use self::removal::Departure;
+use self::restraint::{restrain, settling};
 use crate::impact::Impact;
 use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
-use crate::model::instance::Instance;
 use crate::model::names::InstanceKey;
 use crate::model::role::{ResourceId, Role};
-use crate::safety::holds::{self, Fate};
-use crate::safety::lease::{self, LeaseStatus};
+use crate::safety::lease::{self};
 use crate::safety::preflight::{self, Finding};
 use crate::safety::upgrade::{self, Upgrade};
 use crate::safety::usability::Tries;
 use crate::safety::writes::outage;
-use crate::safety::{bootstrap, consent, gate, suspension};
+use crate::safety::{bootstrap, consent};
 use crate::spec::blueprint::Blueprint;
 use crate::state::cluster::Phase;
-use crate::state::operation::Purpose;
-use crate::state::records::Record;
 use crate::state::revision::Cause;
 use crate::state::world::World;
+use crate::workflows::notes;
 use crate::workflows::rescue::backup;
 use crate::workflows::scheduling::outcome;
-use crate::workflows::{drain, notes, operations, recovery};
-
-/// After a restart, the next one waits until the manifests have been left alone for this long.
-const EDITS_SETTLE: Duration = Duration::from_secs(5);
-/// Edits that never cease are followed this often.
-const BURST: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
@@ -301,52 +293,6 @@ impl Plan {
     }
 }
 
-/// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
-fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) {
-    let halt = match step.purpose {
-        Some(purpose) if !step.is_held() => operations::halt(world.ledger, purpose),
-        _ => None,
-    };
-    let repairs = matches!(
-        step.action,
-        Action::Create | Action::Start | Action::Repair | Action::Note
-    ) || step.action == Action::Restart && step.purpose.is_none();
-    let suspension = match step.action {
-        // The master that it is listed under is only asked.
-        Action::Configure => suspension::of_resources(world.ledger, |_| false),
-        _ => world
-            .ledger
-            .operations
-            .lent(step.key.ip)
-            .or_else(|| suspension::of_instance(world.ledger, step.key)),
-    };
-    match (suspension.or(halt), lease_status) {
-        (Some(block), _) => step.block(block),
-        _ if step.work.is_none() => {}
-        (_, LeaseStatus::Firm) => {}
-        (_, LeaseStatus::Unopposed(_)) if repairs => {}
-        (_, LeaseStatus::Unopposed(block) | LeaseStatus::Waiting(block)) => {
-            step.block(block.clone())
-        }
-        (_, LeaseStatus::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
-    }
-}
-
-/// The first edit is followed at once. Those on its heels wait for each other, so that they share one restart.
-fn settling(world: &World<'_>) -> Option<Block> {
-    let (ledger, revision) = (world.ledger, world.ledger.revision.as_ref()?);
-    let rollouts = ledger
-        .operations
-        .iter()
-        .filter(|operation| operation.purpose() == Purpose::Rollout);
-    let mut restarts = rollouts
-        .flat_map(|operation| &operation.steps)
-        .filter_map(|step| step.started);
-    let is_burst = world.now.gap(revision.admitted) < EDITS_SETTLE
-        && restarts.any(|at| at <= revision.admitted && world.now.gap(at) < BURST);
-    is_burst.then(|| Block::wait(Reason::Settling, "waiting a few seconds for further edits"))
-}
-
 impl<'a> Planner<'a> {
     fn new(world: &World<'a>, blueprint: &'a Blueprint) -> Self {
         Self {
@@ -365,175 +311,6 @@ impl<'a> Planner<'a> {
             later: Vec::new(),
             queued: Vec::new(),
             last: Vec::new(),
-        }
-    }
-
-    fn converge(&mut self) {
-        let (world, ledger, blueprint) = (self.world, self.world.ledger, self.blueprint);
-        for record in ledger.records.values() {
-            if self.retire_replaced(record) {
-                continue;
-            }
-            match holds::fate(&world, blueprint, record) {
-                Fate::Goes(cause) if ledger.cluster.committed().is_none() => {
-                    let work = bootstrap::prove_empty(&world).and_then(|()| self.retire(record));
-                    self.steps
-                        .push(Step::new(Action::Delete, &record.applied, cause, work));
-                }
-                Fate::Goes(cause) => self.remove(record, cause),
-                _ if drain::is_drained(&world, record) => {
-                    self.remove(record, "it was drained, and is made anew".into())
-                }
-                Fate::Stays(wanted) => {
-                    self.reopen(record, Some(wanted));
-                    self.follow(record, wanted);
-                    self.rebuild(record);
-                }
-                Fate::Held(block) => {
-                    self.reopen(record, None);
-                    self.queued
-                        .push(match blueprint.instance(record.applied.key) {
-                            Some(wanted) => self.change(record, wanted, Err(block)),
-                            None => Step::new(
-                                Action::Delete,
-                                &record.applied,
-                                "its address changed",
-                                Err(block),
-                            ),
-                        });
-                    self.reconcile(record, None);
-                }
-            }
-        }
-        for wanted in blueprint
-            .instances
-            .iter()
-            .filter(|wanted| !ledger.records.contains_key(&wanted.key))
-        {
-            let work = self.admit(wanted).and_then(|()| self.create(wanted));
-            self.steps.push(Step::new(
-                Action::Create,
-                wanted,
-                format!("{} ScaledOut", wanted.resource()),
-                work,
-            ));
-        }
-        let orphans = ledger
-            .cluster
-            .struck_off
-            .iter()
-            .filter(|(node, _)| blueprint.instance(*node).is_none());
-        self.warnings.extend(orphans.map(|(node, id)| {
-            format!(
-                "partition {id} lacks a replica, and no {} can take one; add one",
-                node.role
-            )
-        }));
-        self.change_masters();
-        self.drain();
-        self.set_media_type();
-        self.shape_zones();
-    }
-
-    fn admit(&self, wanted: &Instance) -> Result<(), Block> {
-        suspension::of_instance(self.world.ledger, wanted.key).map_or(Ok(()), Err)?;
-        if let Some(committed) = self.world.ledger.cluster.committed() {
-            holds::creation(&self.world, committed, self.blueprint, wanted)?;
-        }
-        self.transition
-            .as_ref()
-            .map_or(Ok(()), |transition| transition.admit(wanted.key))?;
-        self.upgrade.permit(None, wanted)?;
-        self.world
-            .view(&wanted.host)
-            .and_then(|_| recovery::require_new(&self.world, wanted))?;
-        preflight::require_passed(&self.world, &self.findings, wanted)
-    }
-
-    /// Brings a recorded instance towards `wanted`, or keeps it as it is while that is not possible.
-    fn follow(&mut self, record: &'a Record, wanted: &'a Arc<Instance>) {
-        let (world, applied) = (self.world, &record.applied);
-        let vacated = self.vacate_disks(record, wanted);
-        // While the masters change, each instance saves its one restart for the end, unless it cannot wait.
-        let is_unavailable = || {
-            world
-                .sight(record)
-                .is_ok_and(|seen| gate::is_unavailable(&world, &seen))
-        };
-        let (wanted, in_time) = match &self.transition {
-            Some(change) if change.strands(&world, applied) => {
-                (wanted.with_masters(change.soonest(&world)), Ok(()))
-            }
-            Some(_) if wanted.role() == Role::Master && !world.ledger.cluster.is_member(wanted) => {
-                (wanted.clone(), Ok(()))
-            }
-            Some(_)
-                if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() =>
-            {
-                (wanted.clone(), Ok(()))
-            }
-            Some(change) => (wanted.with_masters(change.target), Err(change.wait())),
-            None => (wanted.clone(), Ok(())),
-        };
-        let wanted = wanted.with_masters_as(Some(applied));
-        if wanted.hash == applied.hash {
-            return self.reconcile(record, None);
-        }
-        let reached = || match wanted.host.access == applied.host.access {
-            true => Ok(()),
-            false => world
-                .view(&wanted.host)
-                .and(Err(Block::checking(&wanted.host.name))),
-        };
-        let passed = |()| preflight::require_passed(&world, &self.findings, &wanted);
-        let unhalted = || operations::halt(world.ledger, Purpose::Rollout).map_or(Ok(()), Err);
-        let backed_up = match &self.backup_first {
-            Some(block) if wanted.image != applied.image => Err(block.clone()),
-            _ => Ok(()),
-        };
-        match self
-            .upgrade
-            .permit(Some(record), &wanted)
-            .and(unhalted())
-            .and(backed_up)
-            .and(vacated)
-            .and(in_time)
-            .and(self.settling.clone().map_or(Ok(()), Err))
-            .and(reached())
-            .and_then(passed)
-        {
-            Ok(()) => self.reconcile(record, Some(&wanted)),
-            Err(block) => {
-                self.queued.push(self.change(record, &wanted, Err(block)));
-                self.reconcile(record, None);
-            }
-        }
-    }
-
-    fn set_media_type(&mut self) {
-        let Some((due, media)) = self
-            .upgrade
-            .media_step()
-            .zip(self.blueprint.upgrade_settings.legacy_media)
-        else {
-            return;
-        };
-        let restarting = self
-            .world
-            .ledger
-            .operations
-            .gates()
-            .next()
-            .map(|(_, step, _)| Block::after(&step.instance));
-        let waiting =
-            suspension::among(self.world.ledger, |key| key.role == Role::DataNode).or(restarting);
-        let cause = format!("CubeFS 3.5 needs all that exists labelled with media type {media}");
-        if let Some(step) = self.configure(
-            cause,
-            vec![Call::SetMediaType(media)],
-            due.and(waiting.map_or(Ok(()), Err)),
-        ) {
-            step.purpose = Some(Purpose::Rollout);
         }
     }
 

@@ -106,7 +106,8 @@ impl Order {
         {
             file.mark = file.mark.clone().with_recovery_data(&self.recovery_data);
         }
-        let (set_aside, directories) = (clearance.set_aside.clone(), unmarked.cloned().collect());
+        let set_aside = clearance.set_aside.clone();
+        let directories = unmarked.cloned().collect();
         let vouches = instance.role().is_node()
             && matches!(self.work, Work::Launch { .. } | Work::Start { .. });
         InstanceFiles {

@@ -42,10 +42,8 @@ pub(super) fn add(
     leaving: &[InstanceKey],
     additions: Additions,
 ) -> Option<Step> {
-    let (first, cause) = (
-        world.ledger.records.get(leaving.first()?)?,
-        describe(&additions),
-    );
+    let first = world.ledger.records.get(leaving.first()?)?;
+    let cause = describe(&additions);
     let work = writes
         .require_ready_to_add(leaving, &additions)
         .and_then(|()| {
@@ -104,15 +102,16 @@ pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step
         .of_role(Role::DataNode)
         .filter(|record| record.steered);
     let step = |node: &Arc<Instance>| {
-        let work = match is_adding {
-            true => Err(Block::wait(
+        let work = if is_adding {
+            Err(Block::wait(
                 Reason::InProgress,
                 "partitions are being added",
-            )),
-            false => master_to_ask(world).map(|via| Work::Unsteer {
+            ))
+        } else {
+            master_to_ask(world).map(|via| Work::Unsteer {
                 via,
                 erases_note: world.view(&node.host).is_ok(),
-            }),
+            })
         };
         Step::new(Action::Reopen, node, "let it take writes again", work)
     };
@@ -136,10 +135,8 @@ pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
 /// The masters' words for each host that they will not give spares.
 pub(super) fn warnings(world: &World<'_>) -> Vec<String> {
     let refusal = |(node, attempts): (&InstanceKey, &Attempts)| {
-        let (failure, label) = (
-            attempts.failure().filter(Block::is_hold)?,
-            world.ledger.records.label(*node),
-        );
+        let failure = attempts.failure().filter(Block::is_hold)?;
+        let label = world.ledger.records.label(*node);
         Some(format!(
             "writes may stop if {label} does, since no partitions can be added that avoid it: {}",
             failure.message

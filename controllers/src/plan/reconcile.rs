@@ -166,7 +166,8 @@ impl<'a> Planner<'a> {
 
     /// The partitions that keep it from starting, if a person has named all of them.
     fn given_up(&self, sighting: &Sighting<'_>) -> Option<BTreeSet<PartitionId>> {
-        let (waived, node) = (sighting.record.waived.as_ref()?, sighting.instance());
+        let waived = sighting.record.waived.as_ref()?;
+        let node = sighting.instance();
         let Block {
             reason, partitions, ..
         } = self
@@ -192,13 +193,11 @@ impl<'a> Planner<'a> {
     ) {
         let (record, applied) = (sighting.record, &sighting.record.applied);
         if restore::must_be_held(&self.world, record) {
-            let (cause, stop) = (
-                "the restored masters do not list some of its partitions",
-                Work::Stop {
-                    container: container.id.clone(),
-                    heirs: None,
-                },
-            );
+            let cause = "the restored masters do not list some of its partitions";
+            let stop = Work::Stop {
+                container: container.id.clone(),
+                heirs: None,
+            };
             return self
                 .steps
                 .push(Step::new(Action::Stop, applied, cause, Ok(stop)));
@@ -289,10 +288,8 @@ impl<'a> Planner<'a> {
         sighting: &Sighting<'_>,
         container: &Container,
     ) -> Option<(String, Purpose)> {
-        let (instance, started_with) = (
-            sighting.instance(),
-            sighting.home().and_then(|home| home.started_with.as_ref()),
-        );
+        let instance = sighting.instance();
+        let started_with = sighting.home().and_then(|home| home.started_with.as_ref());
         let has_old_peers = instance.role() == Role::Master
             && container.hash != instance.hash
             && container.state == State::Running
@@ -350,10 +347,8 @@ impl<'a> Planner<'a> {
     /// What can be put right without stopping the server.
     fn repair(&self, sighting: &Sighting<'_>, container: &Container) -> Option<Step> {
         let (record, applied) = (sighting.record, &sighting.record.applied);
-        let (rename, unpause) = (
-            container.name != applied.name,
-            container.state == State::Paused,
-        );
+        let rename = container.name != applied.name;
+        let unpause = container.state == State::Paused;
         if rename || unpause || !container.restarts_itself {
             let named = if rename {
                 identity::check_name(applied, Some(record), sighting.view)

@@ -61,7 +61,9 @@ fn batch_under_way(world: &World<'_>, record: &Record) -> Result<(), Block> {
 impl<'a> Planner<'a> {
     /// Takes an instance out. Its files are kept.
     pub(super) fn remove(&mut self, record: &'a Record, cause: String) {
-        let (world, ledger, old) = (self.world, self.world.ledger, &record.applied);
+        let world = self.world;
+        let ledger = self.world.ledger;
+        let old = &record.applied;
         let is_lost = ledger.cluster.tombstones.contains_key(&old.key.ip);
         if let Some(block) = old
             .role()
@@ -114,7 +116,9 @@ impl<'a> Planner<'a> {
 
     /// A gateway, an lcnode or a mount serves until its removal is agreed to, and a gateway until another does.
     fn require_dispensable(&self, record: &Record) -> Result<(), Block> {
-        let (world, ledger, key) = (&self.world, self.world.ledger, record.applied.key);
+        let world = &self.world;
+        let ledger = self.world.ledger;
+        let key = record.applied.key;
         consent::require(ledger, &Consent::Removal(key))?;
         let successors = self.blueprint.of_role(Role::ObjectNode).iter();
         // One on the same host may need its ports.
@@ -239,9 +243,10 @@ impl<'a> Planner<'a> {
                     reopen(),
                 )
             } else {
-                let work = match kept.any(|leftover| leftover.paths.contains(disk)) {
-                    true => reopen(),
-                    false => self.release(record, disk),
+                let work = if kept.any(|leftover| leftover.paths.contains(disk)) {
+                    reopen()
+                } else {
+                    self.release(record, disk)
                 };
                 Step::new(
                     Action::Release,
@@ -267,16 +272,18 @@ impl<'a> Planner<'a> {
 
     /// Queues the next batch of each departure.
     pub(super) fn drain(&mut self) {
-        let (world, departures) = (self.world, std::mem::take(&mut self.departures));
+        let world = self.world;
+        let departures = std::mem::take(&mut self.departures);
         let demand = |Departure { record, disks, .. }: &Departure<'a>| {
             let node = &*record.applied;
-            let partitions = match disks.is_empty() {
-                true => world.listed(node.key).cloned().unwrap_or_default(),
-                false => disks
+            let partitions = if disks.is_empty() {
+                world.listed(node.key).cloned().unwrap_or_default()
+            } else {
+                disks
                     .iter()
                     .filter_map(|disk| on_disk(&world, node, disk))
                     .flatten()
-                    .collect(),
+                    .collect()
             };
             Demand {
                 node,

@@ -23,7 +23,8 @@ use crate::workflows::rescue::{renewal, restore};
 
 /// What is left on its disks is set aside with it, and must not be all that is left of a partition.
 fn require_no_last_replica(world: &World<'_>, seen: &Sighting<'_>) -> Result<(), Block> {
-    let (node, replicas) = (seen.instance(), Replicas::of(world, seen.instance().role()));
+    let node = seen.instance();
+    let replicas = Replicas::of(world, seen.instance().role());
     let listed = world.masters().and(
         world
             .listed(node.key)
@@ -48,12 +49,15 @@ fn require_no_last_replica(world: &World<'_>, seen: &Sighting<'_>) -> Result<(),
         .copied()
         .filter(|id| is_last(id) && !is_waived(id))
         .collect();
+    if partitions.is_empty() {
+        return Ok(());
+    }
     let message = format!(
         "it would be made anew, and it has the only replicas of partitions {} that are known to be whole",
         list(&partitions)
     );
     let hint = "bring their other replicas back, or copy them and override";
-    partitions.is_empty().then_some(()).ok_or(Block {
+    Err(Block {
         partitions,
         ..Block::wait(Reason::PeerDown, message).with_hint(hint)
     })

@@ -38,7 +38,9 @@ pub fn plan(
     world: &World<'_>,
     blueprint: &Blueprint,
 ) -> (Vec<StorageStep>, BTreeMap<ResourceId, Standing>) {
-    let (mut steps, mut standings, declared) = (Vec::new(), BTreeMap::new(), &blueprint.storage);
+    let mut steps = Vec::new();
+    let mut standings = BTreeMap::new();
+    let declared = &blueprint.storage;
     let events = kinds::storage_events(blueprint, &world.ledger.cluster.provided);
     for id in provided::storage_ids(world.ledger) {
         let judged = world.observed.catalog().and_then(|catalog| match id.kind {
@@ -165,10 +167,8 @@ fn unknown(world: &World<'_>) -> Block {
 /// Passes on the masters' fresh word from after the resource's last step, and under the lease.
 fn master_to_ask(world: &World<'_>, id: &ResourceId) -> Result<Arc<Instance>, Block> {
     suspension::of_resources(world.ledger, |suspended| suspended == id).map_or(Ok(()), Err)?;
-    let (attempts, looked) = (
-        world.observed.provisions.get(id),
-        world.observed.catalog.as_ref().map(|seen| seen.at),
-    );
+    let attempts = world.observed.provisions.get(id);
+    let looked = world.observed.catalog.as_ref().map(|seen| seen.at);
     if let Some(progress) = attempts.and_then(|attempts| attempts.progress.as_ref()) {
         return Err(Block::wait(Reason::InProgress, progress));
     } else if looked.filter(|at| world.is_fresh(*at))

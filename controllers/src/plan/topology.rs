@@ -162,7 +162,9 @@ impl Placing<'_> {
 
 impl<'a> Planner<'a> {
     pub(super) fn shape_zones(&mut self) {
-        let (world, blueprint, unknown) = (self.world, self.blueprint, ZoneView::default());
+        let world = self.world;
+        let blueprint = self.blueprint;
+        let unknown = ZoneView::default();
         let known = world
             .masters()
             .into_iter()

@@ -46,7 +46,9 @@ fn replace_disk(record: &Record, disk: impl std::fmt::Display) -> String {
 }
 
 fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
-    let (record, instance, mut alerts) = (sighting.record, sighting.instance(), Vec::new());
+    let record = sighting.record;
+    let instance = sighting.instance();
+    let mut alerts = Vec::new();
     let covered: Vec<_> = identity::covered(world, record, sighting.view).collect();
     alerts.extend(
         covered

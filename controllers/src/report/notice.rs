@@ -161,7 +161,8 @@ impl Notice {
 impl Notices {
     /// One for each reason. Each is due again until it is passed to `delivered`.
     pub fn due(&mut self, status: &Status, now: Timestamp) -> Vec<Notice> {
-        let (mut standing, mut by_reason) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut standing = BTreeSet::new();
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for matter in matters(status) {
             let key = (matter.reason.to_string(), matter.subject.clone());
             let seen = self.0.entry(key.clone()).or_insert(Sighting {

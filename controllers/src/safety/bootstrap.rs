@@ -137,10 +137,8 @@ pub fn reason_to_reform(world: &World<'_>) -> Option<String> {
 
 /// An upgrade's hops and extra steps exist for the sake of data.
 fn other_series(world: &World<'_>, old: &Instance, wanted: &Instance) -> Option<String> {
-    let (from, to) = (
-        world.ledger.cluster.version_of(old)?,
-        world.ledger.cluster.version_of(wanted)?,
-    );
+    let from = world.ledger.cluster.version_of(old)?;
+    let to = world.ledger.cluster.version_of(wanted)?;
     (from.series() != to.series()).then(|| format!("CubeFS changes from {from} to {to}"))
 }
 

@@ -13,7 +13,8 @@ use crate::state::world::World;
 pub fn around(world: &World<'_>, replicas: &Replicas<'_>, peer: InstanceKey) -> Option<Block> {
     // It runs without a disk that is back, or counts as down for a restart that was begun and never made.
     let needs_restart = |record: &&Record| {
-        let (key, listed) = (record.applied.key, world.listed(record.applied.key));
+        let key = record.applied.key;
+        let listed = world.listed(record.applied.key);
         replicas
             .trouble(key)
             .is_none_or(|trouble| trouble.reason == Reason::AwaitingTurn)

@@ -146,9 +146,9 @@ pub(crate) fn require_newer_word(world: &World<'_>, node: &Instance) -> Result<(
         world.observed.masters.as_ref().map(|seen| seen.at),
         world.observed.tracks.get(&node.key).map(|seen| seen.at),
     ];
-    heard
-        .iter()
-        .all(|at| *at > Some(world.ledger.cluster.aftermath.since))
-        .then_some(())
-        .ok_or_else(|| Block::checking("the masters"))
+    let since = Some(world.ledger.cluster.aftermath.since);
+    if heard.iter().any(|at| *at <= since) {
+        return Err(Block::checking("the masters"));
+    }
+    Ok(())
 }

@@ -179,7 +179,8 @@ fn failure(gate: &Gate, world: &World<'_>, record: &Record) -> Option<String> {
             health::quote(container)
         ));
     }
-    let (track, timeout) = (world.track(instance.key), world.rollout().timeout);
+    let track = world.track(instance.key);
+    let timeout = world.rollout().timeout;
     let trouble = match health::serving(world, record) {
         Err(block) if block.reason == Reason::Checking => return None,
         Err(block) if block.reason == Reason::CrashLoop && container.restarts >= CRASH_LOOP => {
@@ -273,7 +274,9 @@ fn lags_only_without_quorum(world: &World<'_>, record: &Record, track: &Track) -
 
 /// Whether stopping the instance can take nothing away, so that it needs no turn and no gate.
 pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
-    let (ledger, record, instance) = (world.ledger, sighting.record, sighting.instance());
+    let ledger = world.ledger;
+    let record = sighting.record;
+    let instance = sighting.instance();
     let Some(container) = sighting
         .container
         .filter(|container| container.state == State::Running)

@@ -81,7 +81,8 @@ fn fixed(change: &str) -> Block {
 
 /// Whether the way to `host` leads to a machine that has the recorded instance. `None` while unknown.
 pub fn is_found_on(world: &World<'_>, record: &Record, host: &Host) -> Option<bool> {
-    let (view, home) = (world.observed.view(&host.access)?, &record.applied.home);
+    let view = world.observed.view(&host.access)?;
+    let home = &record.applied.home;
     let mark = view.directories.get(home)?.mark.as_ref();
     let marked =
         mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(record), home));

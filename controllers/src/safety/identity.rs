@@ -231,12 +231,11 @@ pub(crate) fn require_new_disk(
     if covered(world, record, view).any(|path| path == disk) {
         return Err(uncover(&record.applied, disk));
     }
-    let (host, directory) = (
-        &record.applied.host.name,
-        view.directories
-            .get(disk)
-            .ok_or_else(|| Block::checking(disk))?,
-    );
+    let host = &record.applied.host.name;
+    let directory = view
+        .directories
+        .get(disk)
+        .ok_or_else(|| Block::checking(disk))?;
     let is_on_root = |path| {
         view.facts
             .paths

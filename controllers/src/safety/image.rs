@@ -8,10 +8,8 @@ use crate::state::world::World;
 
 /// What the host calls the instance's pinned image, once it has it.
 pub fn on_host(world: &World<'_>, instance: &Instance, view: &HostView) -> Result<ImageRef, Block> {
-    let (image, pin) = (
-        &instance.image,
-        world.ledger.cluster.pins.get(&instance.image),
-    );
+    let image = &instance.image;
+    let pin = world.ledger.cluster.pins.get(&instance.image);
     if let Some(local) = view
         .images
         .get(image)

@@ -42,7 +42,8 @@ pub fn is_dead(world: &World<'_>, record: &Record) -> bool {
 
 /// Passes unless `record` is a mount that a stop would pull away from someone.
 pub fn require_unused(world: &World<'_>, record: &Record) -> Result<(), Block> {
-    let (old, wanted) = (&record.applied, world.ledger.wanted(record.applied.key));
+    let old = &record.applied;
+    let wanted = world.ledger.wanted(record.applied.key);
     let Some(mount) = &old.mount else {
         return Ok(());
     };
@@ -51,7 +52,8 @@ pub fn require_unused(world: &World<'_>, record: &Record) -> Result<(), Block> {
             .as_ref()
             .filter(|next| new.group == old.group || next.path == mount.path)
     });
-    let (path, interrupt) = (&mount.path, "set `whenInUse: Interrupt` in the Mount");
+    let path = &mount.path;
+    let interrupt = "set `whenInUse: Interrupt` in the Mount";
     let mut restarts = world
         .ledger
         .operations
@@ -108,11 +110,12 @@ pub fn require_volume(world: &World<'_>, instance: &Instance) -> Result<(), Bloc
     let is_gone = view.is_some_and(|view| !view.as_ref().is_some_and(is_usable));
     let is_new = !world.ledger.records.contains_key(&instance.key)
         && !world.ledger.cluster.provided.volumes.contains_key(volume);
-    match is_gone || is_new {
-        true => Err(Block::wait(
+    if is_gone || is_new {
+        Err(Block::wait(
             Reason::AwaitingVolume,
             format!("waiting for {}", ResourceId::volume(volume)),
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }

@@ -155,7 +155,8 @@ impl<'a> Replicas<'a> {
 
     /// Why a step must wait for `peer`, which has a replica down.
     pub fn wait_for(&self, peer: InstanceKey) -> Block {
-        let (world, record) = (&self.world, self.world.ledger.records.get(&peer));
+        let world = &self.world;
+        let record = self.world.ledger.records.get(&peer);
         let label = world.ledger.records.label(peer);
         let lacking = || {
             format!(

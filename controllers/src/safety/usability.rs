@@ -33,14 +33,13 @@ fn live_id(catalog: &Catalog, volume: &ResourceName) -> Option<u64> {
 
 /// `None` if it is not declared, or does not exist yet.
 fn access_of(world: &World<'_>, subject: &ResourceId) -> Option<Access> {
-    let (catalog, declared) = (
-        world.observed.catalog()?,
-        &world.ledger.blueprint()?.storage,
-    );
+    let catalog = world.observed.catalog()?;
+    let declared = &world.ledger.blueprint()?.storage;
     let is_volume = subject.kind == Kind::Volume;
-    let user = match is_volume {
-        true => &declared.volumes.get(&subject.name)?.owner,
-        false => declared.users.get_key_value(&subject.name)?.0,
+    let user = if is_volume {
+        &declared.volumes.get(&subject.name)?.owner
+    } else {
+        declared.users.get_key_value(&subject.name)?.0
     };
     let UserView {
         access_key,
@@ -79,7 +78,8 @@ fn access_of(world: &World<'_>, subject: &ResourceId) -> Option<Access> {
 
 /// A try that comes too soon has the gateway cache a user without its new volume, or a volume without a partition.
 fn require_timely(world: &World<'_>, subject: &ResourceId, access: &Access) -> Result<(), Block> {
-    let (catalog, views) = (world.observed.catalog(), &world.observed.volumes.views);
+    let catalog = world.observed.catalog();
+    let views = &world.observed.volumes.views;
     let declared = world
         .ledger
         .blueprint()

@@ -99,9 +99,13 @@ impl Mark {
     }
 
     pub fn is_for(&self, header: &str, path: &HostPath) -> bool {
-        self.0
-            .strip_prefix(header)
-            .is_some_and(|rest| rest.starts_with(&format!("path={path}\n")))
+        let rest = || {
+            self.0
+                .strip_prefix(header)?
+                .strip_prefix("path=")?
+                .strip_prefix(path.as_str())
+        };
+        rest().is_some_and(|rest| rest.starts_with('\n'))
     }
 
     fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {

@@ -39,10 +39,8 @@ pub fn catalog_ids(ledger: &Ledger) -> BTreeSet<ResourceId> {
 
 /// All that is declared, or is to be deleted.
 pub fn storage_ids(ledger: &Ledger) -> BTreeSet<ResourceId> {
-    let (provided, declared) = (
-        &ledger.cluster.provided,
-        ledger.blueprint().map(|wanted| &wanted.storage),
-    );
+    let provided = &ledger.cluster.provided;
+    let declared = ledger.blueprint().map(|wanted| &wanted.storage);
     let users = declared
         .into_iter()
         .flat_map(|it| it.users.keys())

@@ -99,10 +99,8 @@ impl Record {
 
     /// Until it is seen, it counts as having served and as holding data.
     pub(crate) fn recovered(id: InstanceId, applied: Arc<Instance>) -> Self {
-        let (ready_as, holding) = (
-            Some(applied.hash.clone()),
-            applied.partition_places().cloned().collect(),
-        );
+        let ready_as = Some(applied.hash.clone());
+        let holding = applied.partition_places().cloned().collect();
         Self {
             ready_as,
             holding,

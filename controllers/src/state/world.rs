@@ -92,14 +92,15 @@ impl<'a> World<'a> {
             .ok_or_else(|| Block::checking(&host.name))?;
         seen.value.as_ref().map_err(|fault| {
             let message = format!("{} cannot be reached: {fault}", host.name);
-            match fault.needs_person {
-                true => Block::hold(
+            if fault.needs_person {
+                Block::hold(
                     Reason::HostUnreachable,
                     message,
                     "mend that, then run `adm wait`",
-                ),
-                false => Block::wait(Reason::HostUnreachable, message)
-                    .with_hint(format!("bring {} back", host.name)),
+                )
+            } else {
+                Block::wait(Reason::HostUnreachable, message)
+                    .with_hint(format!("bring {} back", host.name))
             }
         })
     }
@@ -146,8 +147,9 @@ impl<'a> World<'a> {
         })?;
         match &self.ledger.cluster.formation {
             Some(formation) if formation.name != masters.name => {
-                let (address, theirs, ours) =
-                    (masters.via.address(), &masters.name, &formation.name);
+                let address = masters.via.address();
+                let theirs = &masters.name;
+                let ours = &formation.name;
                 let message =
                     format!("the master at {address} belongs to cluster {theirs}, not {ours}");
                 Err(Block::hold(
@@ -167,14 +169,16 @@ impl<'a> World<'a> {
             .masters
             .as_ref()
             .is_some_and(|seen| self.is_fresh(seen.at));
-        fresh
-            .then_some(masters)
-            .ok_or_else(|| Block::checking("the masters"))
+        if !fresh {
+            return Err(Block::checking("the masters"));
+        }
+        Ok(masters)
     }
 
     /// The masters' view, once it and the instance's probe show what came of the last step on `key`.
     pub fn masters_after_step(&self, key: InstanceKey) -> Result<&'a MastersView, Block> {
-        let (masters, attempts) = (self.fresh_masters()?, self.observed.steps.get(&key));
+        let masters = self.fresh_masters()?;
+        let attempts = self.observed.steps.get(&key);
         if let Some(progress) = attempts.and_then(|attempts| attempts.progress.as_ref()) {
             return Err(Block::wait(Reason::InProgress, progress));
         }
@@ -190,10 +194,10 @@ impl<'a> World<'a> {
         } else {
             asked
         };
-        let is_newer = looked > attempts.and_then(|attempts| attempts.finished);
-        is_newer
-            .then_some(masters)
-            .ok_or_else(|| Block::checking("the masters"))
+        if looked <= attempts.and_then(|attempts| attempts.finished) {
+            return Err(Block::checking("the masters"));
+        }
+        Ok(masters)
     }
 
     /// Whether its last probe shows what came of the last step on it.
@@ -268,9 +272,9 @@ impl<'a> World<'a> {
             .tracks
             .get(&instance.key)
             .is_some_and(|seen| self.is_within(seen.at, lasts));
-        let fresh = is_probed && self.is_surveyed(&instance.host);
-        fresh
-            .then_some(())
-            .ok_or_else(|| Block::checking(instance.label()))
+        if !is_probed || !self.is_surveyed(&instance.host) {
+            return Err(Block::checking(instance.label()));
+        }
+        Ok(())
     }
 }

@@ -33,10 +33,8 @@ pub(crate) fn commit_change(
         ledger.cluster.membership.pending.take_if(|_| is_lost);
         return None;
     }
-    let (formation, membership) = (
-        ledger.cluster.formation.as_mut()?,
-        &mut ledger.cluster.membership,
-    );
+    let formation = ledger.cluster.formation.as_mut()?;
+    let membership = &mut ledger.cluster.membership;
     if joins {
         formation.members.insert(id, key);
     } else {

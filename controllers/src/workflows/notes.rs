@@ -97,7 +97,8 @@ impl Notes {
 
 /// One that has been agreed to counts as begun, so that the note is there first.
 fn drain_of(ledger: &Ledger, record: &Record) -> Option<Drain> {
-    let (key, begun) = (record.applied.key, record.drain.clone().unwrap_or_default());
+    let key = record.applied.key;
+    let begun = record.drain.clone().unwrap_or_default();
     let is_agreed = |consent| ledger.cluster.approved.contains(&consent);
     let agreed = record
         .applied

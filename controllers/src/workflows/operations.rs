@@ -72,10 +72,8 @@ pub(crate) fn open(
     now: Timestamp,
 ) -> Event {
     let mut excess = ledger.operations.len().saturating_sub(KEPT);
-    let (id, revision) = (
-        ledger.operations.last().map_or(1, |last| last.id + 1),
-        ledger.revision_number(),
-    );
+    let id = ledger.operations.last().map_or(1, |last| last.id + 1);
+    let revision = ledger.revision_number();
     let halting = [Purpose::Rollout, Purpose::Drain]
         .map(|purpose| ledger.operations.latest(purpose).map(|last| last.id));
     ledger.operations.retain(|old| {

@@ -77,7 +77,8 @@ pub(crate) fn further_searches(ledger: &Ledger) -> impl Iterator<Item = (&Host, 
         .hosts_to_search
         .iter()
         .filter_map(|ip| {
-            let (wanted, formation) = (ledger.blueprint()?, ledger.cluster.formation.as_ref()?);
+            let wanted = ledger.blueprint()?;
+            let formation = ledger.cluster.formation.as_ref()?;
             Some((
                 wanted.hosts.get(ip)?,
                 wanted.data_root.join(formation.name.as_str()),
@@ -87,14 +88,12 @@ pub(crate) fn further_searches(ledger: &Ledger) -> impl Iterator<Item = (&Host, 
 
 /// Takes in what searches have found. If the cluster's UUID changes, all that was seen must be discarded.
 pub fn recover(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
-    let (world, revision) = (
-        World {
-            ledger,
-            observed,
-            now,
-        },
-        ledger.revision.clone()?,
-    );
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    let revision = ledger.revision.clone()?;
     // While another operator may be at work, what the marks say may not last.
     if !matches!(
         lease::status(&world),

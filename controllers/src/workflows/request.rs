@@ -245,17 +245,16 @@ pub fn grant(
                 .get_mut(&instance)
                 .ok_or(Refusal::NoInstance(instance))?;
             let all: Vec<_> = partitions.iter().map(ToString::to_string).collect();
-            let message = match ledger.cluster.aftermath.unverified.contains(&instance) {
-                true => {
-                    format!(
-                        "{by} has partitions {} moved aside, if the masters do not list them",
-                        all.join(", ")
-                    )
-                }
-                false => format!(
+            let message = if ledger.cluster.aftermath.unverified.contains(&instance) {
+                format!(
+                    "{by} has partitions {} moved aside, if the masters do not list them",
+                    all.join(", ")
+                )
+            } else {
+                format!(
                     "{by} lets its next stop put partitions {} at risk",
                     all.join(", ")
-                ),
+                )
             };
             record.waived.get_or_insert_default().extend(partitions);
             Ok(Event::new(now, record.applied.label(), "Overridden", message).warn_if(true))

@@ -210,21 +210,20 @@ fn fail_restart(
         .operations
         .iter_mut()
         .find(|operation| operation.id == id)?;
-    Some(match operation.is_open() && !is_outdated {
-        true => operation.enter(OperationState::Failed, message, now),
-        false => Event::new(now, label, Reason::StepFailed, message).warn_if(true),
+    Some(if operation.is_open() && !is_outdated {
+        operation.enter(OperationState::Failed, message, now)
+    } else {
+        Event::new(now, label, Reason::StepFailed, message).warn_if(true)
     })
 }
 
 /// What the instance last worked as, or why it must not become that again. `None` if nothing has changed.
 fn way_back(ledger: &Ledger, record: &Record) -> Option<Result<Arc<Instance>, &'static str>> {
-    let (now, good) = (
-        &record.applied,
-        record
-            .fallback
-            .as_ref()?
-            .with_masters(ledger.cluster.formation.as_ref()?),
-    );
+    let now = &record.applied;
+    let good = record
+        .fallback
+        .as_ref()?
+        .with_masters(ledger.cluster.formation.as_ref()?);
     let versions = ledger
         .cluster
         .version_of(now)

@@ -41,7 +41,8 @@ pub(crate) fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) ->
     let Some((revision, catalog)) = ledger.revision.clone().zip(observed.catalog()) else {
         return Vec::new();
     };
-    let (declared, cluster) = (&revision.blueprint.storage, &mut ledger.cluster);
+    let declared = &revision.blueprint.storage;
+    let cluster = &mut ledger.cluster;
     for (name, view) in &catalog.users {
         user::learn(
             &mut cluster.provided,

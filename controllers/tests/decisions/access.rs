@@ -166,10 +166,8 @@ fn a_proxy_acts_only_for_those_listed_and_never_for_a_superuser() {
 
 #[test]
 fn a_refresh_takes_one_section() {
-    let (mut held, new) = (
-        policy("admins: ada\nservices: {read: ada}"),
-        policy("admins: bo\nservices: {read: bo}"),
-    );
+    let mut held = policy("admins: ada\nservices: {read: ada}");
+    let new = policy("admins: bo\nservices: {read: bo}");
     held.take(Section::Services, new);
     assert_eq!(held, policy("admins: ada\nservices: {read: bo}"));
 }

@@ -114,10 +114,8 @@ fn a_layout_keeps_what_is_placed_and_takes_only_empty_disks_of_hosts_that_answer
         .unwrap()
         .is_empty = false;
     facts.remove(&[192, 0, 2, 6].into());
-    let (before, after) = (
-        folder.blueprint(),
-        laid_out(&folder, Some(&facts)).blueprint(),
-    );
+    let before = folder.blueprint();
+    let after = laid_out(&folder, Some(&facts)).blueprint();
     assert!(
         hashes(&before)
             .iter()

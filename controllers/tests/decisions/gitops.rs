@@ -189,10 +189,8 @@ fn an_approval_does_not_cover_a_node_that_was_made_after_the_plan_was_shown() {
 #[test]
 fn a_rewritten_history_removes_nothing_unapproved_whatever_the_prune_limit() {
     let lavish = |folder: Folder| folder.edit("rollout:", "prune: {limit: 9}\n  rollout:");
-    let (new, old) = (
-        lavish(four()).with("s3.yaml", GATEWAYS),
-        lavish(four()).deploy(DataNode, WITHOUT_H3),
-    );
+    let new = lavish(four()).with("s3.yaml", GATEWAYS);
+    let old = lavish(four()).deploy(DataNode, WITHOUT_H3);
     let mut sim = Sim::formed(new.clone()).with_volume();
     fetch(&mut sim, &["b", "a"], &new);
 
@@ -224,10 +222,8 @@ fn a_rewritten_history_removes_nothing_unapproved_whatever_the_prune_limit() {
 
 #[test]
 fn a_commit_that_leaves_the_manifests_alone_voids_no_approval() {
-    let (mut sim, smaller) = (
-        Sim::formed(four()).with_volume(),
-        four().deploy(DataNode, WITHOUT_H3),
-    );
+    let mut sim = Sim::formed(four()).with_volume();
+    let smaller = four().deploy(DataNode, WITHOUT_H3);
     assert!(matches!(
         fetch(&mut sim, &["a"], &smaller),
         Admission::Accepted

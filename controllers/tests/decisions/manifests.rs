@@ -10,10 +10,8 @@ use crate::folder::{Folder, hashes, on};
 fn the_full_example_resolves_to_the_expected_instances() {
     let expected: Json =
         serde_json::from_str(include_str!("../fixtures/good.expected.json")).unwrap();
-    let (expected, blueprint) = (
-        expected["instances"].as_array().unwrap(),
-        Folder::good().blueprint(),
-    );
+    let expected = expected["instances"].as_array().unwrap();
+    let blueprint = Folder::good().blueprint();
     assert_eq!(Folder::good().resolve().diagnostics, []);
     assert_eq!(blueprint.instances.len(), expected.len());
     for wanted in expected {

@@ -356,10 +356,8 @@ fn whatever_the_placement_no_two_replicas_are_down_and_the_budget_holds() {
     let hosts = ["h1", "h2", "h3", "h4", "h5", "h6", "h7", "h8", "h9"];
     let node = |host: &str| format!("{host}/datanode");
     for seed in 0..12 {
-        let (mut random, mut sim) = (
-            fastrand::Rng::with_seed(seed),
-            three_threes("maxUnavailable: 2, canary: 0"),
-        );
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut sim = three_threes("maxUnavailable: 2, canary: 0");
         let mut groups = hosts.chunks(3).map(Vec::from).collect::<Vec<_>>();
         for id in 9..9 + seed % 4 {
             groups.push(random.choose_multiple(hosts, 3));

@@ -119,10 +119,8 @@ fn a_quoted_number_is_that_number() {
                 &format!("{{host: h1, config: {{listen: {port}, mediaType: {two}}}}}"),
             )
     };
-    let (bare, quoted) = (
-        with(|number| number.to_string()),
-        with(|number| format!("'{number}'")),
-    );
+    let bare = with(|number| number.to_string());
+    let quoted = with(|number| format!("'{number}'"));
     assert_eq!(meaning(&quoted), meaning(&bare));
     assert_eq!(quoted.blueprint().instances[0].open_files, 4096);
 }

@@ -31,8 +31,9 @@ fn claims(all: &[&str]) -> Vec<Claim> {
 
 /// Hands out all slots and takes them back, `rounds` times. Gives how many each claim got.
 fn deal(scheduling: &str, claims: &[Claim], budget: u64, rounds: usize) -> Vec<u64> {
-    let (queues, mut memory, mut got) =
-        (queues(scheduling), Memory::default(), vec![0; claims.len()]);
+    let queues = queues(scheduling);
+    let mut memory = Memory::default();
+    let mut got = vec![0; claims.len()];
     for _ in 0..rounds {
         let mut schedule = Schedule::new(&queues, &memory, budget, claims.to_vec(), Timestamp(0));
         for _ in 0..budget {

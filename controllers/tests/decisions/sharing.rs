@@ -53,11 +53,9 @@ fn scheduling(random: &mut Rng) -> String {
         };
         ("fair", [queue(), queue(), queue(), queue()])
     } else {
-        let (a, b, x) = (
-            random.u8(1..5) * 10,
-            random.u8(1..6) * 10,
-            random.u8(1..10) * 10,
-        );
+        let a = random.u8(1..5) * 10;
+        let b = random.u8(1..6) * 10;
+        let x = random.u8(1..10) * 10;
         (
             "capacity",
             [a, b, x, 100 - x].map(|percent| format!("capacity: {percent}")),
@@ -220,10 +218,8 @@ impl Trial {
             program.wanted = self.random.choose_multiple(HOSTS, 2);
         }
         let Some(borrower) = &mut program.borrower else {
-            let (queue, priority) = (
-                Some(program.queue.into()),
-                self.random.choice(Priority::ALL).unwrap(),
-            );
+            let queue = Some(program.queue.into());
+            let priority = self.random.choice(Priority::ALL).unwrap();
             let submission = Submission {
                 queue,
                 priority,

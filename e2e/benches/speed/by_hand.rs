@@ -86,10 +86,8 @@ impl Servers {
                 .filter(|(key, _)| key.ends_with("Dir"));
             let directories =
                 Vec::from_iter(directories.map(|(_, path)| path.as_str().unwrap())).join(" ");
-            let (config, file) = (
-                server["config"].to_string(),
-                format!("/var/lib/cubefs/{name}.json"),
-            );
+            let config = server["config"].to_string();
+            let file = format!("/var/lib/cubefs/{name}.json");
             format!(
                 "mkdir -p {directories}; echo {} >{file}
                 docker run -d --name {name} --network host --restart unless-stopped --ulimit nofile={open_files} \

@@ -57,10 +57,8 @@ impl Browser {
             .stderr(File::create(home.path().join("log")).unwrap())
             .spawn()
             .expect("starting Chromium");
-        let (commands, output) = (
-            process.stdin.take().unwrap(),
-            BufReader::new(process.stdout.take().unwrap()),
-        );
+        let commands = process.stdin.take().unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap());
         let (sender, messages) = mpsc::channel();
         std::thread::spawn(move || {
             output

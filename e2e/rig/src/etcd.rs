@@ -187,10 +187,8 @@ impl Etcd {
     }
 
     fn location_at(&self, addresses: &[SocketAddr], options: &str) -> String {
-        let (members, dir) = (
-            joined(addresses.iter().map(SocketAddr::to_string)),
-            self.dir.path().display(),
-        );
+        let members = joined(addresses.iter().map(SocketAddr::to_string));
+        let dir = self.dir.path().display();
         let location = match self.security {
             Security::None => format!("etcd://{members}/adm?{options}"),
             Security::Password => {

@@ -26,10 +26,8 @@ impl Route {
     pub(crate) fn to(servers: impl Iterator<Item = SocketAddr>) -> Self {
         let relay = |server: SocketAddr| {
             let listener = TcpListener::bind((server.ip(), 0)).expect("binding a relay");
-            let (address, flow) = (
-                listener.local_addr().expect("bound"),
-                Arc::new(Mutex::new(Flow::Open)),
-            );
+            let address = listener.local_addr().expect("bound");
+            let flow = Arc::new(Mutex::new(Flow::Open));
             let shared = flow.clone();
             thread::spawn(move || accept(&listener, server, &shared));
             (address, flow)

@@ -98,13 +98,11 @@ impl Gate {
     /// A flood leaves one entry a minute.
     pub fn note_excess(&self, peer: Peer, message: &str) {
         if passes(&self.excesses, peer) {
-            let (log, entry) = (
-                self.operator.audit.clone(),
-                Entry {
-                    message: message.into(),
-                    ..Entry::new(peer, "flood")
-                },
-            );
+            let log = self.operator.audit.clone();
+            let entry = Entry {
+                message: message.into(),
+                ..Entry::new(peer, "flood")
+            };
             tokio::spawn(async move { log.record(entry).await });
         }
     }

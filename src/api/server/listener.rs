@@ -96,7 +96,9 @@ where
             gate.note_excess(peer, "too many connections are open");
             continue;
         };
-        let (gate, router, tls) = (gate.clone(), router.clone(), tls.clone());
+        let gate = gate.clone();
+        let router = router.clone();
+        let tls = tls.clone();
         let evicted = seat.evicted.clone();
         tokio::spawn(evicted.run_until_cancelled_owned(async move {
             match tls {

@@ -92,13 +92,12 @@ fn bind_tcp(TcpSettings { address, tls, .. }: &TcpSettings) -> Result<(Listener,
     let listener = std::net::TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}"))?;
     listener.set_nonblocking(true)?;
-    let (bound, scheme) = (
-        listener.local_addr()?,
-        if acceptor.is_some() { "https" } else { "http" },
-    );
-    let place = match bound.ip().is_unspecified() {
-        true => format!("{}:{}", gethostname::gethostname().display(), bound.port()),
-        false => bound.to_string(),
+    let bound = listener.local_addr()?;
+    let scheme = if acceptor.is_some() { "https" } else { "http" };
+    let place = if bound.ip().is_unspecified() {
+        format!("{}:{}", gethostname::gethostname().display(), bound.port())
+    } else {
+        bound.to_string()
     };
     Ok((
         Listener::Tcp(listener, acceptor),
@@ -119,10 +118,8 @@ impl Sockets {
             .chain([bind_unix(state, Endpoint::User)?])
             .collect();
         let is_port_asked_for = tcp.as_ref().is_some_and(|tcp| tcp.address.is_some());
-        let (admin, webhook) = (
-            bind_unix(state, Endpoint::Admin)?,
-            tcp.and_then(|tcp| tcp.webhook),
-        );
+        let admin = bind_unix(state, Endpoint::Admin)?;
+        let webhook = tcp.and_then(|tcp| tcp.webhook);
         Ok(Self {
             user,
             admin,

@@ -62,13 +62,11 @@ pub async fn run(
     let mut signals = Signals::new()?;
     // A lost terminal must not end the heartbeat while commands have hosts.
     let _hangups = signal(SignalKind::hangup())?;
-    let (attempt, hosts) = (
-        Attempt::submit(client, &submission).await?,
-        order
-            .iter()
-            .map(|host| (host.clone(), Stage::Wanted))
-            .collect(),
-    );
+    let attempt = Attempt::submit(client, &submission).await?;
+    let hosts = order
+        .iter()
+        .map(|host| (host.clone(), Stage::Wanted))
+        .collect();
     let mut run = Run {
         client,
         attempt,
@@ -293,10 +291,8 @@ impl Run<'_> {
         // In a session of its own it cannot wait for a prompt, and a signal reaches all that it has started.
         match command.stdin(Stdio::null()).spawn() {
             Ok(mut child) => {
-                let (pid, host) = (
-                    child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)),
-                    host.clone(),
-                );
+                let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+                let host = host.clone();
                 self.hosts.insert(host.clone(), Stage::Running(pid));
                 self.children
                     .spawn(async move { (host, child.wait().await) });

@@ -127,14 +127,13 @@ impl Run {
         let selected = known.iter().filter(|host| {
             self.hosts.is_empty() && self.selector.iter().all(|term| has(host, term))
         });
-        let (hosts, mut seen) = (
-            self.hosts
-                .iter()
-                .map(named)
-                .chain(selected.map(Ok))
-                .collect::<Result<Vec<_>>>()?,
-            BTreeSet::new(),
-        );
+        let hosts = self
+            .hosts
+            .iter()
+            .map(named)
+            .chain(selected.map(Ok))
+            .collect::<Result<Vec<_>>>()?;
+        let mut seen = BTreeSet::new();
         ensure!(
             !hosts.is_empty(),
             "no host matches; `adm get hosts` lists them"
@@ -208,10 +207,8 @@ pub async fn run(client: &Client, Arguments { door, run }: Arguments) -> Result<
                 .first()
                 .map(|program| program.display().to_string())
                 .unwrap_or_default();
-            let (key, expiry_seconds) = (
-                Some(uuid::Uuid::new_v4().to_string()),
-                Some(run.expiry.as_secs()),
-            );
+            let key = Some(uuid::Uuid::new_v4().to_string());
+            let expiry_seconds = Some(run.expiry.as_secs());
             let constraints = Constraints {
                 max_hosts: run.parallel,
                 ..Constraints::default()
@@ -242,8 +239,9 @@ async fn pass(
     timeout: Option<Duration>,
     mut downtime: Downtime,
 ) -> Result<HostName> {
-    let (mut signals, mut progress, started) =
-        (Signals::new()?, Progress::default(), Instant::now());
+    let mut signals = Signals::new()?;
+    let mut progress = Progress::default();
+    let started = Instant::now();
     loop {
         let passage = ask().await?;
         let Some(wait) = passage.waits_for else {

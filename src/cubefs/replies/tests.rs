@@ -238,7 +238,8 @@ fn a_master_is_active_on_the_word_of_raft() {
 
 #[test]
 fn a_replica_counts_only_while_it_runs_with_a_leader() {
-    let (data, meta) = ("local-datanode-raftStatus", "local-metanode-getRaftStatus");
+    let data = "local-datanode-raftStatus";
+    let meta = "local-metanode-getRaftStatus";
     assert_eq!(
         recorded::<Raft>(data).unwrap().replica(),
         Some(Replica {

@@ -116,7 +116,8 @@ impl Checkouts {
         let tree = self.tree(commit);
         if !tree.exists() {
             let scratch = tempfile::tempdir_in(self.root.join(TREES))?;
-            let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));
+            let files = scratch.path().join("files");
+            let index = scratch.path().join("index");
             fs::create_dir(&files)?;
             Mirror::for_id(&self.root, commit.as_str())
                 .check_out(commit, &files, &index)

@@ -97,12 +97,10 @@ impl Fetcher {
         let known = match self.last.take().filter(|last| last.origin.commit == commit) {
             Some(known) => known,
             None => {
-                let (origin, history) = (
-                    mirror.origin(&commit, &self.settings.path).await?,
-                    mirror.history(&commit),
-                );
-                let (history, inventory) =
-                    (history.await?.into(), mirror.inventory(&commit).await?);
+                let origin = mirror.origin(&commit, &self.settings.path).await?;
+                let history = mirror.history(&commit);
+                let history = history.await?.into();
+                let inventory = mirror.inventory(&commit).await?;
                 Known {
                     origin,
                     history,

@@ -27,12 +27,11 @@ pub fn read(tree: &Path, path: &str, submodules: &BTreeSet<PathBuf>) -> Reading 
     };
     let refuse = |code, at, message, help| Err(vec![Diagnostic::error(code, &at, message, help)]);
     if !root.is_dir() {
-        let why = match submodules
-            .iter()
-            .any(|submodule| Path::new(path).starts_with(submodule))
-        {
-            true => format!("`{path}` lies in a submodule, which adm does not fetch"),
-            false => format!("the commit has no folder `{path}`"),
+        let is_inside = |submodule| Path::new(path).starts_with(submodule);
+        let why = if submodules.iter().any(is_inside) {
+            format!("`{path}` lies in a submodule, which adm does not fetch")
+        } else {
+            format!("the commit has no folder `{path}`")
         };
         return refuse(
             Code::NoManifests,

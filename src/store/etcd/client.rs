@@ -70,7 +70,8 @@ impl Client {
         let (count, first) = (self.members.len(), self.favourite.load(Relaxed));
         let mut idle: VecDeque<_> = (first..first + count).map(|index| index % count).collect();
         let (mut asked, mut faults) = (FuturesUnordered::new(), BTreeMap::new());
-        let (mut ask_next_at, deadline) = (Instant::now(), Instant::now() + within);
+        let mut ask_next_at = Instant::now();
+        let deadline = Instant::now() + within;
         let patience =
             (self.location.lease / 20).clamp(Duration::from_millis(200), Duration::from_secs(1));
         loop {

@@ -64,10 +64,8 @@ impl EtcdElection {
         self.refuse_if_sealed().await?;
         // etcd checks the right to make every operation, even in a branch that is not taken.
         let layout = &self.etcd.layout;
-        let (never, then) = (
-            Compare::created_at(&layout.label(), -1),
-            vec![Op::delete(layout.election())],
-        );
+        let never = Compare::created_at(&layout.label(), -1);
+        let then = vec![Op::delete(layout.election())];
         self.etcd
             .transact(&Txn {
                 when: vec![never],
@@ -96,10 +94,8 @@ impl EtcdElection {
 
     async fn survey(&self) -> Result<Survey, Error> {
         let layout = &self.etcd.layout;
-        let (keys, was_in_use) = (
-            [layout.label(), layout.leader(), layout.handover()],
-            self.was_in_use.load(Relaxed),
-        );
+        let keys = [layout.label(), layout.leader(), layout.handover()];
+        let was_in_use = self.was_in_use.load(Relaxed);
         let reply = self
             .etcd
             .transact(&Txn::of(keys.map(|key| Op::get(&key))))
@@ -171,10 +167,8 @@ impl EtcdElection {
         let survey = self.survey().await?;
         if survey.ahead().is_some() {
             locked(&self.hindrance).take();
-            let (revision, at_most) = (
-                survey.reply.header.revision,
-                self.etcd.location().lease / 10,
-            );
+            let revision = survey.reply.header.revision;
+            let at_most = self.etcd.location().lease / 10;
             self.etcd
                 .client
                 .wait_for_change(self.etcd.layout.election(), revision, at_most)

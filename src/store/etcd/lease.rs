@@ -44,10 +44,8 @@ impl Lease {
     /// Takes the lease `id` and sends `bid`, which must end by reading the leader's key. If that key then carries
     /// the lease, this gives the revision at which it was created.
     pub async fn bid(etcd: &Etcd, id: i64, bid: Txn) -> Result<Option<(Self, i64)>, Error> {
-        let (lease_timer, released) = (
-            Arc::new(LeaseTimer::begin(etcd.location().lease)),
-            CancellationToken::new(),
-        );
+        let lease_timer = Arc::new(LeaseTimer::begin(etcd.location().lease));
+        let released = CancellationToken::new();
         let ((heir, heirs), (report, outcome)) = (watch::channel(None), oneshot::channel());
         let lease = Self {
             lease_timer: lease_timer.clone(),
@@ -134,11 +132,9 @@ impl Keeper {
 
     /// Returns once etcd says that the lead is lost.
     async fn keep_alive(&self) {
-        let (client, layout, lease) = (
-            &self.etcd.client,
-            &self.etcd.layout,
-            self.etcd.location().lease,
-        );
+        let client = &self.etcd.client;
+        let layout = &self.etcd.layout;
+        let lease = self.etcd.location().lease;
         loop {
             match client.race(lease / 4, |member| self.renew(member)).await {
                 Ok((sent, reply)) if self.elected_at(&reply).is_some() => {

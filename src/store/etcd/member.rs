@@ -81,10 +81,8 @@ impl Member {
 
     /// A stream of one request and one reply looks the same, so this also serves for keep-alives.
     async fn call_as<R: Request>(&self, login: Login, request: &R) -> Result<R::Reply, Fault> {
-        let (request, path) = (
-            with_metadata(request.clone(), login),
-            PathAndQuery::from_static(R::PATH),
-        );
+        let request = with_metadata(request.clone(), login);
+        let path = PathAndQuery::from_static(R::PATH);
         match self
             .grpc()
             .await?

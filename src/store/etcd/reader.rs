@@ -49,15 +49,11 @@ impl Etcd {
             Op::range(range.clone()),
         ];
         let mut reply = self.transact(&Txn::of(first)).await?;
-        let (label, head) = (
-            self.label(&reply)?,
-            decode::<Head>(&reply, &self.layout.head())?,
-        );
+        let label = self.label(&reply)?;
+        let head = decode::<Head>(&reply, &self.layout.head())?;
         let head_changed_at = reply.changed_at(&self.layout.head());
-        let (is_whole, mut records) = (
-            label.is_some() && head.is_some(),
-            BTreeMap::<_, BTreeMap<_, Packed>>::new(),
-        );
+        let is_whole = label.is_some() && head.is_some();
+        let mut records = BTreeMap::<_, BTreeMap<_, Packed>>::new();
         range.revision = reply.header.revision;
         loop {
             let page = reply.take_last_range();

@@ -80,10 +80,8 @@ impl Writer {
 
     pub async fn erase(&self) -> Result<(), Error> {
         let layout = &self.etcd.layout;
-        let (then, otherwise) = (
-            vec![Op::delete(layout.everything())],
-            vec![Op::get(&layout.label())],
-        );
+        let then = vec![Op::delete(layout.everything())];
+        let otherwise = vec![Op::get(&layout.label())];
         let reply = self
             .insist(&Txn {
                 when: vec![self.fence()],
@@ -128,8 +126,10 @@ impl Writer {
                 return Err(conflict.into());
             }
         };
-        let (layout, mut parts, mut tombstones, mut sweep) =
-            (&self.etcd.layout, Vec::new(), Vec::new(), Vec::new());
+        let layout = &self.etcd.layout;
+        let mut parts = Vec::new();
+        let mut tombstones = Vec::new();
+        let mut sweep = Vec::new();
         for (key, packed) in outcome {
             if let Some(packed) = packed {
                 parts.extend(layout.put_parts(key, version, packed));
@@ -155,7 +155,8 @@ impl Writer {
 
     /// Learns the versions, and removes what a commit that was cut off has left.
     async fn recover(&self) -> Result<Known, Halt> {
-        let (scan, layout) = (self.etcd.scan("", Want::Keys).await?, &self.etcd.layout);
+        let scan = self.etcd.scan("", Want::Keys).await?;
+        let layout = &self.etcd.layout;
         let (mut versions, mut sweep) = (BTreeMap::new(), Vec::new());
         for (key, found) in scan.records {
             let current = found
@@ -202,7 +203,8 @@ impl Writer {
     }
 
     async fn step(&self, known: &mut Known, mut then: Vec<Op>, version: i64) -> Result<(), Halt> {
-        let (head_key, leader_key) = (self.etcd.layout.head(), self.etcd.layout.leader());
+        let head_key = self.etcd.layout.head();
+        let leader_key = self.etcd.layout.leader();
         let head = Head {
             version,
             stamp: fastrand::u64(..),

@@ -220,10 +220,8 @@ fn a_bad_commit_is_refused_and_lends_no_file_to_the_revision_in_force() {
 #[test]
 fn files_are_read_as_they_are_stored_and_no_hook_or_filter_runs() {
     let mut team = Team::new();
-    let (ran, hook) = (
-        team.path("ran"),
-        team.path("home/hooks/reference-transaction"),
-    );
+    let ran = team.path("ran");
+    let hook = team.path("home/hooks/reference-transaction");
     put(&hook, format!("#!/bin/sh\ntouch {}\n", ran.display()));
     fs::set_permissions(&hook, PermissionsExt::from_mode(0o755)).unwrap();
     let (hooks, hook) = (hook.parent().unwrap().display(), hook.display());

@@ -43,10 +43,8 @@ impl Team {
     }
 
     fn with_hash(hash: &str) -> Self {
-        let (temp, host) = (
-            TempDir::new().unwrap(),
-            TcpListener::bind("127.0.0.1:0").unwrap(),
-        );
+        let temp = TempDir::new().unwrap();
+        let host = TcpListener::bind("127.0.0.1:0").unwrap();
         let repository = Repository::with_hash(temp.path(), hash);
         let team = Self {
             operator: None,

@@ -83,10 +83,8 @@ fn only_a_commit_by_an_allowed_signer_is_taken() {
 #[test]
 fn a_key_in_the_keyring_counts_once_it_is_trusted_and_never_beside_allowed_signers() {
     let mut team = Team::new();
-    let (author, operator) = (
-        Keyring::new(team.repository.home.clone()),
-        Keyring::new(team.path("home")),
-    );
+    let author = Keyring::new(team.repository.home.clone());
+    let operator = Keyring::new(team.path("home"));
     let (exported, trust) = (team.path("key.asc"), team.path("trust"));
     author.gpg(&[
         "--passphrase",

@@ -17,10 +17,8 @@ use crate::fixture::{DEADLINE, put};
 #[test]
 fn ssh_uses_the_users_key_and_asks_nothing_about_an_unknown_host() {
     let mut team = Team::new();
-    let (commit, root) = (
-        team.repository.publish("Begin"),
-        team.temp.path().display().to_string(),
-    );
+    let commit = team.repository.publish("Begin");
+    let root = team.temp.path().display().to_string();
     let host_key = generate_key(&team.path("host"));
     generate_key(&team.path("user"));
     fs::create_dir_all("/run/sshd").unwrap();

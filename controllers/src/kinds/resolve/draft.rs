@@ -154,10 +154,8 @@ pub fn expand<'a>(
                     .and_then(|node| reader.image(node))
                     .or(cluster.image_of(group.role));
                 if image.is_none() {
-                    let (message, help) = (
-                        "the client's image cannot be told from the server's",
-                        "set `clientImage` in the Cluster",
-                    );
+                    let message = "the client's image cannot be told from the server's";
+                    let help = "set `clientImage` in the Cluster";
                     reader.report.add_once(Diagnostic::error(
                         Code::MissingField,
                         &group.at,

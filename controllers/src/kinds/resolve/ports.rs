@@ -181,7 +181,9 @@ impl Ports<'_> {
 
     fn take(&mut self, draft: &mut Draft<'_>, key: &'static str, port: u16, asked: bool) {
         draft.ports.insert(key, port);
-        let (role, host, at) = (draft.role(), &draft.host.host.name, draft.position_of(key));
+        let role = draft.role();
+        let host = &draft.host.host.name;
+        let at = draft.position_of(key);
         if let Some((port, rival)) = self.rival(draft, key, port) {
             // The masters' own check says it better.
             if role == Role::Master && rival.role == Role::Master && rival.key == key {

@@ -82,9 +82,9 @@ impl Entries {
                 .or_else(|| (self.open && !item.is_empty()).then(|| json!(item)))
         };
         let mut picked: Vec<_> = items(value)?.into_iter().map(pick).collect::<Option<_>>()?;
-        (self.cardinality.0..=self.cardinality.1)
-            .contains(&picked.len())
-            .then_some(())?;
+        if !(self.cardinality.0..=self.cardinality.1).contains(&picked.len()) {
+            return None;
+        }
         if self.is_single() {
             picked.pop()
         } else {

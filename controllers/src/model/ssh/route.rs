@@ -115,11 +115,9 @@ impl Client {
             .user
             .or(options.get("User"))
             .unwrap_or(wanted.default_user);
-        let (alias, home, port_text) = (
-            options.given("HostKeyAlias"),
-            self.home.to_string_lossy(),
-            port.to_string(),
-        );
+        let alias = options.given("HostKeyAlias");
+        let home = self.home.to_string_lossy();
+        let port_text = port.to_string();
         let tokens = Tokens(&[
             ('d', &home),
             ('h', hostname),

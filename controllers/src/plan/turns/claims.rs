@@ -151,13 +151,11 @@ pub fn claims(
             .latest(Purpose::Rollout)
             .is_some_and(Operation::is_open);
     let claim = |(claimant, hosts): (&Claimant, &BTreeSet<Ipv4Addr>)| {
-        let (purpose, used) = (
-            claimant.0,
-            slots
-                .values()
-                .filter(|slot| slot.claimant == *claimant)
-                .count() as u64,
-        );
+        let purpose = claimant.0;
+        let used = slots
+            .values()
+            .filter(|slot| slot.claimant == *claimant)
+            .count() as u64;
         let operation = ledger
             .operations
             .latest(purpose)

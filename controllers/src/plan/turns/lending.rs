@@ -280,7 +280,9 @@ impl<'a> Turns<'a> {
     }
 
     fn lend(&mut self, claim: usize, id: u64, ip: Ipv4Addr) -> Result<(), Block> {
-        let (world, ledger, purpose) = (self.world, self.world.ledger, Purpose::Requested(id));
+        let world = self.world;
+        let ledger = self.world.ledger;
+        let purpose = Purpose::Requested(id);
         let gone = || {
             Block::hold(
                 Reason::NotOurs,

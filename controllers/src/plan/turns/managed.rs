@@ -56,7 +56,8 @@ impl Turns<'_> {
 
     /// Gives a step that must come first, if there is one.
     fn judge(&mut self, step: &mut Step, claim: Option<usize>) -> Option<Step> {
-        let (purpose, record) = (step.purpose?, self.world.ledger.records.get(&step.key)?);
+        let purpose = step.purpose?;
+        let record = self.world.ledger.records.get(&step.key)?;
         // It will be judged once the masters have changed.
         if step.is_blocked_by(Reason::MastersChanging) {
             return None;

@@ -140,7 +140,8 @@ impl Turns<'_> {
             .on_host(ip)
             .filter(|it| it.applied.role().is_node() && is_gated(&world, it));
         for record in nodes {
-            let (node, replicas) = (&record.applied, self.replicas.get(&record.applied.role()));
+            let node = &record.applied;
+            let replicas = self.replicas.get(&record.applied.role());
             if leaders::must_hand_over(&world, node.key) {
                 let work = Work::HandOver {
                     heirs: replicas.and_then(|it| heirs::of(&world, it, record)),

@@ -1,36 +1,36 @@
 //! What `adm status` says. Its JSON keys are a promise to users.
 
 mod conditions;
+mod events;
+mod hosts;
 mod instances;
+mod resources;
 mod waits;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use conditions::{Condition, ConditionStatus, ConditionType};
+pub use hosts::HostStatus;
 pub use instances::InstanceStatus;
+pub use resources::ResourceStatus;
 pub use waits::Waits;
 
 use self::waits::{Dating, Waiter};
-use crate::model::block::{Block, Reason};
-use crate::model::diagnostic::{Code, Diagnostic, Level};
-use crate::model::event::Event;
-use crate::model::host::Host;
-use crate::model::names::{ClusterName, HostName, HostPath, ResourceName};
-use crate::model::role::{Kind, ResourceId};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::names::{ClusterName, HostPath};
+use crate::model::role::ResourceId;
 use crate::model::time::Timestamp;
 use crate::plan::Plan;
-use crate::safety::lease::{self, LeaseStatus};
 use crate::safety::preflight::Finding;
 use crate::safety::suspension;
 use crate::safety::writes::refusal::{self, Refusal};
 use crate::state::cluster::Phase;
 use crate::state::observed::UnhealthyPartitions;
 use crate::state::observed::git::Contact;
-use crate::state::operation::{Operation, OperationKind};
+use crate::state::operation::Operation;
 use crate::state::revision::{Commits, Proposal};
 use crate::state::world::World;
 use crate::state::{backup, provided};
@@ -98,34 +98,6 @@ pub struct Removed {
     pub paths: BTreeSet<HostPath>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ResourceStatus {
-    #[serde(flatten)]
-    pub id: ResourceId,
-    pub generation: u64,
-    /// Its own spec says `suspend: true`.
-    pub suspended: bool,
-    pub instances: usize,
-    pub ready_instances: usize,
-    pub conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct HostStatus {
-    pub name: HostName,
-    #[schema(value_type = String, format = Ipv4)]
-    pub ip: Ipv4Addr,
-    pub zone: ResourceName,
-    pub nodeset: ResourceName,
-    pub labels: BTreeMap<String, String>,
-    /// `None` if it has not been contacted: adm leaves a host without instances alone.
-    pub reachable: Option<bool>,
-    /// By `adm host lost`.
-    pub lost: bool,
-    pub message: Option<String>,
-}
-
 impl Status {
     /// Without a past, so that every wait has only just begun.
     pub fn of(world: &World<'_>, plan: &Plan) -> Self {
@@ -139,10 +111,8 @@ impl Status {
             Some(revision) if observed.source_faults.is_empty() => revision.diagnostics.clone(),
             _ => observed.source_faults.clone(),
         };
-        let (mut instances, mut dating) = (
-            instances::all(world, plan),
-            Dating::new(world, std::mem::take(waits)),
-        );
+        let mut instances = instances::all(world, plan);
+        let mut dating = Dating::new(world, std::mem::take(waits));
         for instance in &mut instances {
             let Some(block) = &mut instance.block else {
                 continue;
@@ -154,7 +124,7 @@ impl Status {
             instance.moving &= was_held || !block.is_hold();
         }
         let refusals = refusal::all(world);
-        let resources = resources(
+        let resources = resources::all(
             world,
             plan,
             &instances,
@@ -191,7 +161,7 @@ impl Status {
                 .or(ledger.blueprint().map(|wanted| &wanted.formation))
                 .map(|formation| formation.name.clone()),
             bootstrapping: ledger.cluster.phase != Phase::Live,
-            hosts: hosts(world),
+            hosts: hosts::all(world),
             operations: ledger.operations.open().cloned().collect(),
             plan: waiting.map_or(&plan.id, |waiting| &waiting.plan).clone(),
             approvals: waiting
@@ -252,38 +222,6 @@ impl Status {
                 .map(|condition| (&resource.id, condition))
         })
     }
-
-    /// The events that lead from `earlier` to this: instances that became ready, went down or were held.
-    pub fn events_since(&self, earlier: &Self, now: Timestamp) -> Vec<Event> {
-        let before: BTreeMap<_, _> = earlier
-            .instances
-            .iter()
-            .map(|instance| (instance.key, instance))
-            .collect();
-        let event = |instance: &InstanceStatus| {
-            let old = before.get(&instance.key);
-            let was_ready = old.is_some_and(|old| old.ready);
-            let is_new_hold = old.is_none_or(|old| old.hold != instance.hold);
-            match &instance.block {
-                Some(block) if block.is_hold() && is_new_hold => {
-                    Some((block.reason, block.to_string()))
-                }
-                _ if instance.ready && !was_ready => Some((Reason::Ready, "it is ready".into())),
-                Some(block)
-                    if was_ready
-                        && !instance.ready
-                        && !matches!(block.reason, Reason::InProgress | Reason::Checking) =>
-                {
-                    Some((block.reason, block.to_string()))
-                }
-                _ => None,
-            }
-            .map(|(reason, message)| {
-                Event::new(now, instance.label(), reason, message).warn_if(reason != Reason::Ready)
-            })
-        };
-        self.instances.iter().filter_map(event).collect()
-    }
 }
 
 /// When the oldest look that the status rests on began; `None` while one is missing.
@@ -312,201 +250,4 @@ pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
         .chain(volumes)
         .min()
         .unwrap_or(Some(world.now))
-}
-
-fn resources(
-    world: &World<'_>,
-    plan: &Plan,
-    instances: &[InstanceStatus],
-    diagnostics: &[Diagnostic],
-    refusals: &[Refusal],
-    dating: &mut Dating<'_>,
-) -> Vec<ResourceStatus> {
-    let mut standings = plan.standings.clone();
-    for (id, block) in standings
-        .iter_mut()
-        .filter_map(|(id, standing)| Some((id, standing.as_mut().err()?)))
-    {
-        dating.date(Waiter::Resource(id.clone()), block);
-    }
-    let declared = world
-        .ledger
-        .blueprint()
-        .into_iter()
-        .flat_map(|blueprint| &blueprint.resources);
-    let mut members: BTreeMap<ResourceId, (u64, Vec<&InstanceStatus>)> = declared
-        .map(|resource| (resource.id.clone(), (resource.generation, Vec::new())))
-        .collect();
-    let cluster = members.keys().next().cloned().unwrap_or(ResourceId {
-        kind: Kind::Cluster,
-        name: "cubefs".into(),
-    });
-    for id in plan.standings.keys().chain([&cluster]) {
-        members.entry(id.clone()).or_default();
-    }
-    for instance in instances {
-        let zone = ResourceId {
-            kind: Kind::Zone,
-            name: instance.zone.clone(),
-        };
-        // A group that has left the manifests is listed for as long as it has instances.
-        for id in [
-            cluster.clone(),
-            zone,
-            ResourceId {
-                kind: instance.role.kind(),
-                name: instance.group.clone(),
-            },
-        ] {
-            members.entry(id).or_default().1.push(instance);
-        }
-    }
-    let invalid = diagnostics
-        .iter()
-        .find(|diagnostic| diagnostic.level == Level::Error)
-        .map(|first| {
-            let remedy = match first.code {
-                Code::UnknownRef | Code::Untrusted => &first.help,
-                _ => "mend them (`adm validate` lists every mistake)",
-            };
-            Block::hold(
-                Reason::InvalidManifests,
-                format!("the manifests are ignored: {first}"),
-                remedy,
-            )
-        });
-    let held = invalid.or_else(|| world.ledger.proposal().map(Proposal::hold));
-    let unread = || {
-        world
-            .ledger
-            .revision
-            .is_none()
-            .then(|| Block::wait(Reason::NoManifests, "waiting for manifests"))
-    };
-    let unleased = || match lease::status(world) {
-        LeaseStatus::Waiting(block) => Some(block),
-        LeaseStatus::Lost(cause) => Some(Block::wait(Reason::NoLease, cause)),
-        LeaseStatus::Firm | LeaseStatus::Unopposed(_) => None,
-    };
-    let unwritable = || {
-        let refusal = refusals.iter().find(|refusal| !refusal.full)?;
-        Some(Block::wait(Reason::NotWritable, refusal.message()))
-    };
-    let operating = || {
-        let operation = world
-            .ledger
-            .operations
-            .open()
-            .find(|it| it.program.is_none() && it.kind != OperationKind::Backup)?;
-        Some(Block::wait(
-            Reason::AwaitingTurn,
-            format!("operation {}: {}", operation.id, operation.tally()),
-        ))
-    };
-    // A user or a volume that only waits is less telling than the instances that it waits for.
-    let unprovided = || {
-        let blocks = standings
-            .iter()
-            .filter_map(|(id, standing)| Some((id, standing.as_ref().err()?)));
-        let is_telling = |block: &Block| {
-            block.is_hold() || instances.iter().all(|instance| instance.block.is_none())
-        };
-        let (id, block) = blocks
-            .filter(|(_, block)| is_telling(block))
-            .min_by_key(|(_, block)| !block.is_hold())?;
-        Some(Block {
-            message: format!("{id}: {}", block.message),
-            ..block.clone()
-        })
-    };
-    let mut own = (held.or_else(unread).or_else(unleased))
-        .or_else(|| unprovided().filter(Block::is_hold))
-        .or_else(unwritable)
-        .or_else(unprovided)
-        .or_else(operating);
-    if let Some(block) = &mut own {
-        dating.date(Waiter::Resource(cluster), block);
-    }
-    let status = |(id, (generation, members)): (ResourceId, (u64, Vec<&InstanceStatus>))| {
-        let conditions = if id.kind.is_storage() {
-            let unplanned = Err(Block::wait(Reason::AwaitingTurn, "waiting for the cluster"));
-            conditions::of_storage(standings.get(&id).cloned().unwrap_or(unplanned), generation)
-        } else {
-            let (own, alerts) = if id.kind == Kind::Cluster {
-                (own.clone(), alerts(world))
-            } else {
-                Default::default()
-            };
-            conditions::summarise(own, alerts, &members, generation)
-        };
-        ResourceStatus {
-            conditions,
-            suspended: suspension::resources(world.ledger).any(|suspended| *suspended == id),
-            instances: members.len(),
-            ready_instances: members.iter().filter(|instance| instance.ready).count(),
-            id,
-            generation,
-        }
-    };
-    members.into_iter().map(status).collect()
-}
-
-/// The warnings of the cluster as a whole.
-fn alerts(world: &World<'_>) -> Vec<(ConditionType, String)> {
-    let unhealthy = world.observed.partitions.unhealthy().into_iter();
-    let unhealthy =
-        unhealthy.map(|partitions| (ConditionType::UnhealthyPartitions, partitions.to_string()));
-    unhealthy
-        .chain(
-            rescue::backup::staleness(world).map(|message| (ConditionType::StaleBackup, message)),
-        )
-        .collect()
-}
-
-fn hosts(world: &World<'_>) -> Vec<HostStatus> {
-    let mut hosts: BTreeMap<_, _> = world
-        .ledger
-        .records
-        .values()
-        .map(|record| (record.applied.key.ip, &record.applied.host))
-        .collect();
-    hosts.extend(
-        world
-            .ledger
-            .cluster
-            .tombstones
-            .iter()
-            .map(|(ip, tombstone)| (*ip, &tombstone.host)),
-    );
-    hosts.extend(
-        world
-            .ledger
-            .blueprint()
-            .into_iter()
-            .flat_map(|blueprint| &blueprint.hosts)
-            .map(|(ip, host)| (*ip, host)),
-    );
-    let status = |host: &Host| {
-        let seen = world
-            .observed
-            .hosts
-            .get(&host.access)
-            .map(|seen| seen.value.as_ref());
-        HostStatus {
-            name: host.name.clone(),
-            ip: host.ip,
-            zone: host.zone.clone(),
-            nodeset: host.nodeset.clone(),
-            labels: world
-                .ledger
-                .blueprint()
-                .and_then(|wanted| wanted.labels.get(&host.ip))
-                .cloned()
-                .unwrap_or_default(),
-            lost: world.ledger.cluster.tombstones.contains_key(&host.ip),
-            reachable: seen.map(|view| view.is_ok()),
-            message: seen.and_then(Result::err).map(ToString::to_string),
-        }
-    };
-    hosts.into_values().map(status).collect()
 }

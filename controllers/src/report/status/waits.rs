@@ -84,7 +84,8 @@ impl<'a> Dating<'a> {
 
     /// Makes `block` a hold if it is overdue.
     pub fn date(&mut self, waiter: Waiter, block: &mut Block) -> Dated {
-        let (now, is_checking) = (self.world.now, block.reason == Reason::Checking);
+        let now = self.world.now;
+        let is_checking = block.reason == Reason::Checking;
         let same = self
             .earlier
             .0

@@ -59,10 +59,8 @@ impl InstanceDetail {
             .instances
             .iter()
             .find(|instance| instance.label() == label)?;
-        let (applied, wanted) = (
-            world.ledger.records.get(&own.key).map(|it| &it.applied),
-            world.ledger.wanted(own.key),
-        );
+        let applied = world.ledger.records.get(&own.key).map(|it| &it.applied);
+        let wanted = world.ledger.wanted(own.key);
         // Where nothing changes, the revision in force knows better on which lines the keys are set.
         let instance = applied
             .filter(|old| wanted.is_none_or(|new| new.hash != old.hash))
@@ -97,10 +95,8 @@ impl InstanceDetail {
 
 impl Setting {
     fn of(instance: &Instance, key: &str, value: &Json) -> Self {
-        let (known, source) = (
-            schema::key(instance.role(), key),
-            instance.lineage.sources.get(key),
-        );
+        let known = schema::key(instance.role(), key);
+        let source = instance.lineage.sources.get(key);
         let is_secret = instance
             .secrets
             .values()

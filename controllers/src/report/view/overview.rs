@@ -199,11 +199,9 @@ fn next_steps(plan: &Plan) -> Vec<NextStep> {
 
 impl OperationSummary {
     fn of(operation: &Operation, status: &Status) -> Self {
-        let (program, done, total) = (
-            operation.program.as_ref(),
-            operation.done(),
-            operation.total(),
-        );
+        let program = operation.program.as_ref();
+        let done = operation.done();
+        let total = operation.total();
         let open_steps = || {
             operation
                 .steps

@@ -180,14 +180,12 @@ fn masters_trials<'a>(
     world: &World<'a>,
     except: Ipv4Addr,
 ) -> impl Iterator<Item = (&'a Host, &'a BTreeMap<Ipv4Addr, bool>)> {
-    let (wanted, observed) = (
-        world
-            .ledger
-            .blueprint()
-            .into_iter()
-            .flat_map(|blueprint| &blueprint.instances),
-        world.observed,
-    );
+    let wanted = world
+        .ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|blueprint| &blueprint.instances);
+    let observed = world.observed;
     let masters = wanted
         .take_while(|instance| instance.role() == Role::Master)
         .filter(move |master| master.key.ip != except);

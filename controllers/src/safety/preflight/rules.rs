@@ -77,12 +77,10 @@ fn sample(instance: &Instance) -> Facts {
         .disks()
         .map(|disk| (disk.clone(), storage))
         .collect();
-    let (memory, cpus, open_files, docker_version) = (
-        Some(1 << 36),
-        Some(8),
-        Some(1 << 20),
-        Some("20.10.0".into()),
-    );
+    let memory = Some(1 << 36);
+    let cpus = Some(8);
+    let open_files = Some(1 << 20);
+    let docker_version = Some("20.10.0".into());
     Facts {
         memory,
         cpus,
@@ -367,7 +365,8 @@ impl Summary {
             .map(|node| &node.host.zone)
             .collect::<BTreeSet<_>>()
             .len();
-        let (name, hosts) = (blueprint.formation.name.clone(), blueprint.hosts.len());
+        let name = blueprint.formation.name.clone();
+        let hosts = blueprint.hosts.len();
         Self {
             name,
             hosts,

@@ -225,15 +225,11 @@ impl<'a> Upgrade<'a> {
     /// Whether the media step is to come, and if so, whether every master is ready for it.
     pub fn media_step(&self) -> Option<Result<(), Block>> {
         self.media_types.as_ref()?;
-        let upgraded =
-            self.oldest_master.map(Version::series) >= self.wanted_master.map(Version::series);
-        Some(
-            self.require_media_consent().and(
-                upgraded
-                    .then_some(())
-                    .ok_or_else(|| Block::after("the masters")),
-            ),
-        )
+        let consent = self.require_media_consent();
+        if self.oldest_master.map(Version::series) < self.wanted_master.map(Version::series) {
+            return Some(consent.and(Err(Block::after("the masters"))));
+        }
+        Some(consent)
     }
 
     fn require_media_consent(&self) -> Result<(), Block> {

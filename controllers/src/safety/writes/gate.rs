@@ -57,7 +57,9 @@ impl Writes<'_> {
         view: &ClientView,
         leaving: &[InstanceKey],
     ) -> Result<Duration, Lack> {
-        let (world, mut open, mut pending) = (&self.world, Vec::new(), Vec::new());
+        let world = &self.world;
+        let mut open = Vec::new();
+        let mut pending = Vec::new();
         for fitness in self.avoiding(view, leaving) {
             match fitness {
                 Fitness::Open(since) => open.push(since),

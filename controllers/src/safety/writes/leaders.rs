@@ -37,7 +37,8 @@ pub fn longest_wait(world: &World<'_>) -> Duration {
 
 /// Whether it should be asked to hand over now. The masters need a while to show the last handover.
 pub fn must_hand_over(world: &World<'_>, node: InstanceKey) -> bool {
-    let (watch, attempts) = (&world.observed.volumes, world.observed.steps.get(&node));
+    let watch = &world.observed.volumes;
+    let attempts = world.observed.steps.get(&node);
     let stepped = attempts
         .and_then(|attempts| attempts.finished)
         .unwrap_or_default();
@@ -65,11 +66,12 @@ pub fn require_forgotten(
     let left = remembered_for(world, node.role)
         .saturating_sub(world.now.since(world.observed.volumes.last_led(node)));
     let left = left.min(longest_wait(world).saturating_sub(world.now.since(asked)));
-    match takes_part && !left.is_zero() {
-        true => Err(awaiting_clients(
+    if takes_part && !left.is_zero() {
+        Err(awaiting_clients(
             &format!("the clients to learn that its {} leads nothing", node.role),
             left,
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }

@@ -218,12 +218,13 @@ impl<'a> Writes<'a> {
         let is_shown = watch
             .answered
             .is_some_and(|at| at.since(last_change) >= world.rollout().client_refresh / 4);
-        match is_shown && !attempts().any(Attempts::is_running) {
-            true => Ok(()),
-            false => Err(Block::wait(
+        if is_shown && !attempts().any(Attempts::is_running) {
+            Ok(())
+        } else {
+            Err(Block::wait(
                 Reason::InProgress,
                 "waiting for the masters to list the newest partitions",
-            )),
+            ))
         }
     }
 }

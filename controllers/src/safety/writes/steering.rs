@@ -44,10 +44,8 @@ pub fn learn(world: &World<'_>, record: &Record) -> Option<Record> {
         .as_ref()
         .ok()?
         .is_some();
-    let (surveyed, attempts) = (
-        observed.hosts.get(&node.host.access)?.at,
-        observed.steps.get(&node.key),
-    );
+    let surveyed = observed.hosts.get(&node.host.access)?.at;
+    let attempts = observed.steps.get(&node.key);
     let is_current = attempts
         .is_none_or(|attempts| !attempts.is_running() && attempts.finished < Some(surveyed));
     let has_note = is_current
@@ -146,10 +144,8 @@ impl Writes<'_> {
                 self.avoiding(view, leaving).count().max(1),
             )
         };
-        let (rollout, most) = (
-            self.world.rollout(),
-            self.at_stake(leaving).into_iter().map(refreshes).max(),
-        );
+        let rollout = self.world.rollout();
+        let most = self.at_stake(leaving).into_iter().map(refreshes).max();
         let takes = |most: u32| {
             rollout
                 .client_refresh

@@ -171,10 +171,8 @@ impl ClusterSpec {
 
 fn read_backup(node: &Node, reader: &mut Reader) -> backup::Policy {
     let known = ["directory", "every", "keep", "beforeUpgrade"];
-    let (fields, default) = (
-        reader.fields(node, "`backup`", &known),
-        backup::Policy::default(),
-    );
+    let fields = reader.fields(node, "`backup`", &known);
+    let default = backup::Policy::default();
     let [directory, every, keep, before_upgrade] = known.map(|name| fields.get(name));
     let directory = directory.and_then(|node| match reader.text(node)? {
         path if path.starts_with('/') || path.starts_with("~/") => Some(path),

@@ -87,10 +87,8 @@ fn insert(files: &Files, map: &Node, entry: &str, block: Option<[&str; 2]>) -> O
         .rev()
         .take_while(|line| line.trim_start().starts_with('#'))
         .count();
-    let (start, indent) = (
-        offset(text, first.line - comments, 1)?,
-        " ".repeat(first.column - 1),
-    );
+    let start = offset(text, first.line - comments, 1)?;
+    let indent = " ".repeat(first.column - 1);
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let lines = block.map_or(vec![entry], Vec::from);
     splice(

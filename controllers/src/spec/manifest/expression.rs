@@ -250,7 +250,9 @@ pub fn names_in(text: &str) -> BTreeSet<String> {
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
-    let (mut depth, mut quote, mut escaped) = (0, None, false);
+    let mut depth = 0;
+    let mut quote = None;
+    let mut escaped = false;
     for (index, character) in text.char_indices() {
         match (quote, character) {
             (Some(_), _) if escaped => escaped = false,

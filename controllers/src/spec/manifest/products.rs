@@ -6,7 +6,9 @@ const KEYWORDS: [&str; 6] = ["and", "or", "not", "in", "if", "else"];
 
 /// The length of the word, number, quoted text or operator that `rest` begins with.
 fn token_length(rest: &str) -> usize {
-    let (first, mut previous, mut escaped) = (rest.chars().next().unwrap_or(' '), ' ', false);
+    let first = rest.chars().next().unwrap_or(' ');
+    let mut previous = ' ';
+    let mut escaped = false;
     let ends_before = |(_, next): &(usize, char)| {
         let is_exponent = first.is_ascii_digit() && "eE".contains(previous) && "+-".contains(*next);
         let is_end = match first {
@@ -32,7 +34,9 @@ fn token_length(rest: &str) -> usize {
 /// `source` with both operands of each product put through [`NUMBER`].
 pub fn confine(source: &str) -> String {
     // For each open bracket, whether a product's right operand is still being read.
-    let (mut open, mut confined, mut rest) = (vec![false], String::new(), source);
+    let mut open = vec![false];
+    let mut confined = String::new();
+    let mut rest = source;
     let (mut after_operand, mut previous) = (false, "");
     while !rest.is_empty() {
         let token;

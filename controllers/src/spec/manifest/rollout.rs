@@ -82,7 +82,8 @@ impl Rollout {
             "clientRefresh",
             "smoke",
         ];
-        let (fields, default) = (reader.fields(node, "`rollout`", &known), Self::default());
+        let fields = reader.fields(node, "`rollout`", &known);
+        let default = Self::default();
         let [
             budget,
             downtime,

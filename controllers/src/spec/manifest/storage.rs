@@ -75,9 +75,8 @@ impl Documents {
 
     /// `None`, with an error, unless `node` names a declared Volume.
     pub fn volume_named(&self, node: &Node, reader: &mut Reader) -> Option<ResourceName> {
-        let (name, names) = (reader.text(node)?, || {
-            self.of(Kind::Volume).map(|(id, _)| id.name.as_str())
-        });
+        let name = reader.text(node)?;
+        let names = || self.of(Kind::Volume).map(|(id, _)| id.name.as_str());
         if self.complete && names().all(|known| known != name) {
             return reader.invalid(
                 node,
@@ -201,9 +200,10 @@ fn read_volume(spec: &Node, fleet: &Fleet, reader: &mut Reader) -> Option<Volume
     let zones = node::all(zones.iter().map(|node| {
         let name = ResourceName::from(reader.text(node)?);
         let help = || suggest(name.as_str(), fleet.zones.keys().map(ResourceName::as_str));
-        match fleet.zones.contains_key(&name) || fleet.incomplete {
-            true => Some(name),
-            false => reader.invalid(node, format!("there is no Zone `{name}`"), help()),
+        if fleet.zones.contains_key(&name) || fleet.incomplete {
+            Some(name)
+        } else {
+            reader.invalid(node, format!("there is no Zone `{name}`"), help())
         }
     }));
     let classes = [
@@ -217,7 +217,8 @@ fn read_volume(spec: &Node, fleet: &Fleet, reader: &mut Reader) -> Option<Volume
     let storage_class = fields
         .get("storageClass")
         .and_then(|node| reader.choice(node, &classes));
-    let (zones, deletion) = (zones?.into_iter().collect(), read_deletion(&fields, reader));
+    let zones = zones?.into_iter().collect();
+    let deletion = read_deletion(&fields, reader);
     Some(Volume {
         owner: owner?,
         gibibytes: gibibytes?,
@@ -297,13 +298,11 @@ fn read_user(
         .map(|node| reader.entries(node))
         .unwrap_or_default()
     {
-        let (volume, rights) = (
-            ResourceName::from(entry.key.as_str()),
-            [
-                ("ReadOnly", Right::ReadOnly),
-                ("ReadWrite", Right::ReadWrite),
-            ],
-        );
+        let volume = ResourceName::from(entry.key.as_str());
+        let rights = [
+            ("ReadOnly", Right::ReadOnly),
+            ("ReadWrite", Right::ReadWrite),
+        ];
         let is_own = declared
             .volumes
             .get(&volume)

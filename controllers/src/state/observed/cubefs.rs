@@ -208,8 +208,9 @@ impl Track {
         });
         if track.probe.loaded.is_err() || track.standing().is_some_and(|standing| !standing.active)
         {
-            (track.was_away, track.targets, track.reached) =
-                (true, BTreeMap::new(), BTreeSet::new());
+            track.was_away = true;
+            track.targets.clear();
+            track.reached.clear();
             track.answers_since = None;
             return track;
         }

@@ -69,14 +69,12 @@ impl UnhealthyPartitions {
 
 impl fmt::Display for UnhealthyPartitions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (count, kind) = (
-            self.partitions.len(),
-            if self.role == Role::MetaNode {
-                "meta"
-            } else {
-                "data"
-            },
-        );
+        let count = self.partitions.len();
+        let kind = if self.role == Role::MetaNode {
+            "meta"
+        } else {
+            "data"
+        };
         let (one, several) = match self.fault {
             PartitionFault::NoLeader => ("has no leader", "have no leader"),
             PartitionFault::LacksReplica => ("lacks a replica", "lack a replica"),

@@ -73,7 +73,8 @@ impl PolicyReader<'_> {
         let fields = self.reader.fields(node, "the policy", &known);
         let [admins, services, proxy_users, groups, nodes, scheduling] =
             known.map(|name| fields.get(name));
-        let (proxy_users, groups) = (self.entries(proxy_users), self.entries(groups));
+        let proxy_users = self.entries(proxy_users);
+        let groups = self.entries(groups);
         AccessPolicy {
             admins: admins.map(|node| self.acl(node)).unwrap_or_default(),
             services: services

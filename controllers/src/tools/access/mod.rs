@@ -77,13 +77,13 @@ impl AccessPolicy {
             .proxy_users
             .get(&proxy.user)
             .is_some_and(|acl| user.is_on(acl));
-        let refusal = || Denial::NoProxy {
+        if proxy.superuser || is_listed && !user.superuser {
+            return Ok(());
+        }
+        Err(Denial::NoProxy {
             proxy: proxy.user.clone(),
             user: user.user.clone(),
-        };
-        (proxy.superuser || is_listed && !user.superuser)
-            .then_some(())
-            .ok_or_else(refusal)
+        })
     }
 
     pub fn take(&mut self, section: Section, from: Self) {

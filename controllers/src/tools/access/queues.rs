@@ -115,10 +115,8 @@ impl PolicyReader<'_> {
             ..Queue::default()
         };
         queues.all.insert(name.clone(), queue);
-        let (is_fair, children) = (
-            queues.scheduler == Scheduler::Fair,
-            self.entries(fields.get("queues")),
-        );
+        let is_fair = queues.scheduler == Scheduler::Fair;
+        let children = self.entries(fields.get("queues"));
         for entry in children {
             let own = name.child(&entry.key);
             let fault = match entry.key.as_str() {
@@ -149,17 +147,18 @@ impl PolicyReader<'_> {
             } else {
                 &entry.node
             };
-            let fields = match is_fair {
-                true => self.reader.fields(
+            let fields = if is_fair {
+                self.reader.fields(
                     node,
                     "a queue of the fair scheduler",
                     &[&SHARED[..], &OF_FAIR].concat(),
-                ),
-                false => self.reader.fields(
+                )
+            } else {
+                self.reader.fields(
                     node,
                     "a queue of the capacity scheduler",
                     &[&SHARED[..], &OF_CAPACITY].concat(),
-                ),
+                )
             };
             if !is_fair {
                 fields.require("capacity", &mut self.reader);
@@ -224,10 +223,8 @@ impl PolicyReader<'_> {
             real("userLimitPercent", 1.0..=100.0).map_or(100, |percent| percent as u64);
 
         let mut count = |name| reader.number(fields.get(name)?, COUNTS);
-        (queue.min, queue.max) = (
-            count("min").unwrap_or(0) as u64,
-            count("max").map(|max| max as u64),
-        );
+        queue.min = count("min").unwrap_or(0) as u64;
+        queue.max = count("max").map(|max| max as u64);
         queue.max_running = count("maxRunning");
         queue.max_operations = count("maxOperations").unwrap_or(queue.max_operations);
         let states = [

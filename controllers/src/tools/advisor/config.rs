@@ -131,13 +131,14 @@ impl Advisor<'_> {
                     instance.host.name,
                     ByteSize(memory)
                 );
-                Some(match instance.lineage.sources.contains_key("memRatio") {
-                    true => (
+                Some(if instance.lineage.sources.contains_key("memRatio") {
+                    (
                         "memRatio",
                         json!((advised / (memory / 100).max(1)).max(1)),
                         reason,
-                    ),
-                    false => ("totalMem", size(advised).into(), reason),
+                    )
+                } else {
+                    ("totalMem", size(advised).into(), reason)
                 })
             }
             _ => None,
@@ -208,7 +209,8 @@ impl Advisor<'_> {
         instance: &Instance,
         judge: &mut Judge<'_>,
     ) -> BTreeMap<&'static str, (Json, String)> {
-        let (facts, unknown) = (self.facts.get(&instance.key.ip), Facts::default());
+        let facts = self.facts.get(&instance.key.ip);
+        let unknown = Facts::default();
         let of_rules = self
             .blueprint
             .rules
@@ -327,10 +329,8 @@ pub fn advise(files: &Files, blueprint: &Blueprint, facts: &HostFacts, focus: Fo
                 continue;
             };
             let at = instance.lineage.sources.get(name).map(|(_, at)| at.clone());
-            let (group, from) = (
-                instance.resource(),
-                key.effective(instance.config.get(name)),
-            );
+            let group = instance.resource();
+            let from = key.effective(instance.config.get(name));
             let new = Recommendation {
                 group,
                 key: name,

@@ -373,14 +373,12 @@ impl<'a> Placer<'a> {
         if let Some(name) = name
             && !entries.is_empty()
         {
-            let (separator, config) = (
-                if self.layout.manifests.is_empty() {
-                    ""
-                } else {
-                    "---\n"
-                },
-                config.unwrap_or_default(),
-            );
+            let separator = if self.layout.manifests.is_empty() {
+                ""
+            } else {
+                "---\n"
+            };
+            let config = config.unwrap_or_default();
             self.layout.manifests += &format!(
                 "{separator}apiVersion: {API_VERSION}\nkind: {kind}\nmetadata: {{name: {name}}}\nspec:\n{config}  deploy:\n{entries}"
             );

@@ -84,7 +84,8 @@ impl Source {
     pub fn require<'a>(&mut self, parent: &'a Node, what: &str, name: &str) -> Option<&'a Node> {
         let found = parent.get(name);
         if found.is_none() {
-            let (message, help) = (format!("{what} has no `{name}`"), format!("add `{name}:`"));
+            let message = format!("{what} has no `{name}`");
+            let help = format!("add `{name}:`");
             self.report.add(Diagnostic::error(
                 Code::MissingField,
                 &parent.at,

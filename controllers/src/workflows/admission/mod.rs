@@ -221,11 +221,9 @@ fn replace_rendering(
     }: Resolved,
 ) {
     let blueprint = blueprint.unwrap_or_else(|| revision.blueprint.clone());
-    let (files, plan_id, origin) = (
-        revision.files.clone(),
-        revision.plan_id.clone(),
-        revision.origin.clone(),
-    );
+    let files = revision.files.clone();
+    let plan_id = revision.plan_id.clone();
+    let origin = revision.origin.clone();
     ledger.revision = Some(Arc::new(Revision {
         blueprint,
         diagnostics,

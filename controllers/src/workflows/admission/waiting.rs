@@ -43,11 +43,9 @@ pub(crate) fn cause_to_wait(
 }
 
 pub(crate) fn set_waiting(ledger: &mut Ledger, candidate: Candidate, cause: Cause) {
-    let (files, plan, origin) = (
-        candidate.files.clone(),
-        candidate.plan_id.clone(),
-        candidate.origin.clone(),
-    );
+    let files = candidate.files.clone();
+    let plan = candidate.plan_id.clone();
+    let origin = candidate.origin.clone();
     let changes = Impact::of(&candidate.blueprint, ledger).summary();
     let mut trial = ledger.clone();
     super::enact(&mut trial, candidate, Timestamp::default());
@@ -113,7 +111,8 @@ pub fn rehearse(
 
 /// For a preview, on a copy: puts the revision that waits in force, and gives the cause of its wait.
 pub fn rehearse_waiting(ledger: &mut Ledger, now: Timestamp) -> Option<Cause> {
-    let (cause, candidate) = (ledger.proposal()?.cause, waiting_candidate(ledger)?);
+    let cause = ledger.proposal()?.cause;
+    let candidate = waiting_candidate(ledger)?;
     super::enact(ledger, candidate, now);
     Some(cause)
 }

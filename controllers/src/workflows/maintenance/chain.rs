@@ -133,10 +133,8 @@ fn find_hosts(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault>
 }
 
 fn check_placement(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
-    let (queue, most) = (
-        &exchange.queue,
-        super::most_hosts(desk.ledger, &exchange.queue),
-    );
+    let queue = &exchange.queue;
+    let most = super::most_hosts(desk.ledger, &exchange.queue);
     let Constraints {
         max_hosts,
         max_per_zone,
@@ -203,7 +201,9 @@ fn grant(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
 }
 
 fn explain(desk: &mut Desk<'_>, exchange: &mut Exchange) -> Result<(), Fault> {
-    let (ledger, id, reply) = (&*desk.ledger, exchange.operation, &mut exchange.reply);
+    let ledger = &*desk.ledger;
+    let id = exchange.operation;
+    let reply = &mut exchange.reply;
     let Some(program) = ledger
         .operations
         .find(id)
@@ -265,16 +265,14 @@ pub fn find_host<'a>(ledger: &'a Ledger, name: &str) -> Result<&'a Host, Fault> 
 }
 
 pub(super) fn grant_of(ledger: &Ledger, operation: u64, ip: Ipv4Addr) -> Option<Grant> {
-    let (host, loan) = (
-        ledger.host(ip),
-        ledger
-            .operations
-            .find(operation)?
-            .program
-            .as_ref()?
-            .loans
-            .get(&ip)?,
-    );
+    let host = ledger.host(ip);
+    let loan = ledger
+        .operations
+        .find(operation)?
+        .program
+        .as_ref()?
+        .loans
+        .get(&ip)?;
     let hostname = host
         .and_then(Host::hostname)
         .map_or(ip.to_string(), String::from);

@@ -54,7 +54,8 @@ impl Desk<'_> {
             .entries(ip)
             .find(|operation| operation.is_owned_by(caller))
             .map(|operation| operation.id);
-        let (name, expiry_seconds) = (format!("enter {host}"), Some(ASKS_AGAIN_WITHIN_SECONDS));
+        let name = format!("enter {host}");
+        let expiry_seconds = Some(ASKS_AGAIN_WITHIN_SECONDS);
         let submission = Submission {
             name,
             key: None,

@@ -157,9 +157,12 @@ fn require_short(texts: &[&str]) -> Result<(), Fault> {
     let is_fit = texts
         .iter()
         .all(|text| text.len() <= MAX_TEXT && !text.contains(char::is_control));
-    is_fit.then_some(()).ok_or(Fault::InvalidRequest(format!(
-        "a text is longer than {MAX_TEXT} bytes, or more than one line"
-    )))
+    if !is_fit {
+        return Err(Fault::InvalidRequest(format!(
+            "a text is longer than {MAX_TEXT} bytes, or more than one line"
+        )));
+    }
+    Ok(())
 }
 
 pub fn is_held_by(operation: &Operation, token: &AttemptToken) -> bool {
@@ -379,12 +382,11 @@ impl Desk<'_> {
                 now,
             ));
         }
-        let (queue, program) = (
-            operation.queue.clone(),
-            operation.program.get_or_insert_default(),
-        );
+        let queue = operation.queue.clone();
+        let program = operation.program.get_or_insert_default();
         program.registration = Some(registration);
-        let (expiry_seconds, held) = (program.expiry.as_secs(), program.held().collect::<Vec<_>>());
+        let expiry_seconds = program.expiry.as_secs();
+        let held = program.held().collect::<Vec<_>>();
         let grants = held
             .into_iter()
             .filter_map(|ip| chain::grant_of(self.ledger, id, ip))

@@ -43,9 +43,10 @@ impl Session {
     }
 
     pub(super) fn require_registered(&self) -> Result<(), Fault> {
-        self.is_registered()
-            .then_some(())
-            .ok_or(Fault::NotRegistered)
+        if !self.is_registered() {
+            return Err(Fault::NotRegistered);
+        }
+        Ok(())
     }
 
     pub(super) fn register(&mut self, again: bool) -> Result<(), Fault> {

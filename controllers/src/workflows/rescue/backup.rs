@@ -65,11 +65,9 @@ pub fn due(world: &World<'_>) -> Option<Order> {
     ];
     let (_, cause) = causes.into_iter().find(|(is_due, _)| *is_due)?;
     // Two operators would use the same directory on the host.
-    matches!(
-        lease::status(world),
-        LeaseStatus::Firm | LeaseStatus::Unopposed(_)
-    )
-    .then_some(())?;
+    if let LeaseStatus::Waiting(_) | LeaseStatus::Lost(_) = lease::status(world) {
+        return None;
+    }
     let is_resting = attempts.failure().is_some_and(|it| it.is_hold())
         && attempts
             .finished
@@ -83,10 +81,8 @@ pub fn due(world: &World<'_>) -> Option<Order> {
     }
     let leader = world.masters().ok()?.leader;
     let order = |record: &Record| {
-        let (master, serving) = (
-            record.applied.clone(),
-            gate::require_caught_up(world, record).ok()?,
-        );
+        let master = record.applied.clone();
+        let serving = gate::require_caught_up(world, record).ok()?;
         let image = image_on_host(world, &master, world.view(&master.host).ok()?).ok()?;
         // A newer backup than the one that was restored may still be needed.
         let keep = if ledger.cluster.aftermath.unverified.is_empty() {
@@ -98,11 +94,9 @@ pub fn due(world: &World<'_>) -> Option<Order> {
             keep,
             ..wanted.policy.backup.clone()
         };
-        let (cluster, revision, version) = (
-            ledger.cluster.uuid.clone(),
-            ledger.revision_number(),
-            ledger.cluster.version_of(&master),
-        );
+        let cluster = ledger.cluster.uuid.clone();
+        let revision = ledger.revision_number();
+        let version = ledger.cluster.version_of(&master);
         let backup = Backup {
             format: FORMAT,
             file: String::new(),

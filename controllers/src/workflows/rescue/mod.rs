@@ -126,10 +126,8 @@ pub(crate) fn grant(
 
 pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
     stops::advance(ledger, observed, now);
-    let (renewed, buried) = (
-        renewal::advance(ledger, observed, now),
-        loss::advance(ledger, observed, now),
-    );
+    let renewed = renewal::advance(ledger, observed, now);
+    let buried = loss::advance(ledger, observed, now);
     [renewed, buried, restore::advance(ledger, observed, now)].concat()
 }
 

@@ -99,7 +99,9 @@ pub(crate) fn progress(
     world: &World<'_>,
     record: &Record,
 ) -> Result<Progress, Block> {
-    let (ledger, node, key) = (world.ledger, &record.applied, record.applied.key);
+    let ledger = world.ledger;
+    let node = &record.applied;
+    let key = record.applied.key;
     if key.role == Role::Master {
         gate::require_caught_up(world, record)?;
         let has_joined = ledger.cluster.is_member(node) && ledger.next_formation().is_none();
@@ -124,7 +126,8 @@ pub(crate) fn progress(
     {
         return Err(Block::checking(peer.applied.label()));
     }
-    let (replicas, missing) = (Replicas::of(world, key.role), track.missing());
+    let replicas = Replicas::of(world, key.role);
+    let missing = track.missing();
     let dropped = ledger.cluster.struck_off_from(key);
     let others = |id| {
         replicas
@@ -235,12 +238,10 @@ fn reload(
     track: &Track,
     disk: &HostPath,
 ) -> Result<Progress, Block> {
-    let (node, is_lost) = (
-        record.applied.key,
-        track
-            .standing()
-            .is_some_and(|it| it.lost_disks.contains(disk)),
-    );
+    let node = record.applied.key;
+    let is_lost = track
+        .standing()
+        .is_some_and(|it| it.lost_disks.contains(disk));
     let last_step = world
         .observed
         .steps

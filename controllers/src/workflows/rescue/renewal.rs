@@ -122,14 +122,12 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
 
 /// A master whose store is back before raft was asked to drop it stays what it was.
 fn reinstate_masters(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let (world, membership) = (
-        World {
-            ledger,
-            observed,
-            now,
-        },
-        &ledger.cluster.membership,
-    );
+    let world = World {
+        ledger,
+        observed,
+        now,
+    };
+    let membership = &ledger.cluster.membership;
     let is_whole = |record: &&Record| {
         world
             .sight(record)
@@ -274,12 +272,10 @@ fn advance_one(
     };
     let ((operation, renewal), record) =
         (ledger.operations.renewal(key)?, ledger.records.get(&key));
-    let (id, renewal) = (
-        operation.id,
-        record.map_or(renewal.clone(), |record| {
-            rebuild::informed(renewal, &world, record)
-        }),
-    );
+    let id = operation.id;
+    let renewal = record.map_or(renewal.clone(), |record| {
+        rebuild::informed(renewal, &world, record)
+    });
     let progress = record.map(|record| rebuild::progress(&renewal, &world, record));
     let is_unfound = record.is_none() && ledger.cluster.recovery.unaccounted.contains(&key);
     let mut members = ledger.cluster.committed()?.members.iter();

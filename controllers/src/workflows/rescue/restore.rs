@@ -159,9 +159,12 @@ pub(super) fn request(
     } else {
         "all masters are"
     };
-    let cause = |key| match key == first.key {
-        true => format!("{also} stopped, and this one leads alone with {source}"),
-        false => "its files are set aside, and it joins under a new id".into(),
+    let cause = |key| {
+        if key == first.key {
+            format!("{also} stopped, and this one leads alone with {source}")
+        } else {
+            "its files are set aside, and it joins under a new id".into()
+        }
     };
     let mut steps: Vec<_> = wanted
         .iter()
@@ -301,10 +304,8 @@ fn reduce_to_one(
         Source::Survivor(_) => (ledger.records.get(first)?.applied.master_id?, None),
         Source::Backup(backup) => (highest, Some((*first, backup.clone()))),
     };
-    let (cluster, membership) = (
-        &mut ledger.cluster.formation,
-        &mut ledger.cluster.membership,
-    );
+    let cluster = &mut ledger.cluster.formation;
+    let membership = &mut ledger.cluster.membership;
     cluster.as_mut()?.members = [(id, *first)].into();
     (
         membership.changes,
@@ -431,13 +432,12 @@ fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
                 return None;
             }
             let mut members = ledger.cluster.committed()?.members.values();
-            members
-                .all(|key| {
-                    ledger.records.get(key).is_some_and(|it| {
-                        ledger.cluster.is_member(&it.applied) && health::serving(world, it).is_ok()
-                    })
-                })
-                .then_some(())?;
+            let serves = |it: &Record| {
+                ledger.cluster.is_member(&it.applied) && health::serving(world, it).is_ok()
+            };
+            if !members.all(|key| ledger.records.get(key).is_some_and(serves)) {
+                return None;
+            }
             let mut held = Vec::new();
             for record in ledger
                 .cluster
@@ -454,12 +454,13 @@ fn next_stage(world: &World<'_>, restoration: &Restoration) -> Option<Next> {
                     _ => {}
                 }
             }
-            let report = match held.is_empty() {
-                true => "no node has partitions that they do not know".into(),
-                false => format!(
+            let report = if held.is_empty() {
+                "no node has partitions that they do not know".into()
+            } else {
+                format!(
                     "{} have newer partitions and are held; see `adm explain`",
                     list(held)
-                ),
+                )
             };
             Some(Next::End(
                 OperationState::Succeeded,

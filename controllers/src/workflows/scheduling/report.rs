@@ -43,10 +43,13 @@ pub struct Member {
 impl Schedule<'_> {
     /// The root comes first. `waits` has, for each claim, what its next turn waits for.
     pub fn report(&self, waits: &[Option<Block>]) -> Vec<QueueStatus> {
-        let (order, is_fair) = (self.order(), self.queues.scheduler == Scheduler::Fair);
+        let order = self.order();
+        let is_fair = self.queues.scheduler == Scheduler::Fair;
         let member = |index: usize| {
-            let (claim, bar) = (&self.claims[index], self.require_admitted(index).err());
-            let (owner, waits_for) = (claim.user.clone(), bar.or(waits[index].clone()));
+            let claim = &self.claims[index];
+            let bar = self.require_admitted(index).err();
+            let owner = claim.user.clone();
+            let waits_for = bar.or(waits[index].clone());
             Member {
                 id: claim.operation,
                 owner,

@@ -167,10 +167,8 @@ impl<'a> Schedule<'a> {
             .map(|other| &other.user)
             .collect::<BTreeSet<_>>()
             .len() as u64;
-        let (capacity, used) = (
-            self.queues.guarantee(&claim.queue, self.budget),
-            self.load(&claim.queue).0,
-        );
+        let capacity = self.queues.guarantee(&claim.queue, self.budget);
+        let used = self.load(&claim.queue).0;
         self.held_by_user(claim)
             >= formulas::user_limit(capacity, used, users, queue.user_limit_percent)
     }
@@ -321,10 +319,8 @@ impl<'a> Schedule<'a> {
                 .iter()
                 .zip(kept_waiting)
                 .filter(|(claim, _)| claim.queue == *name);
-            let (used, is_waiting) = (
-                self.load(name).0,
-                own.into_iter().any(|(_, slots)| *slots > 0),
-            );
+            let used = self.load(name).0;
+            let is_waiting = own.into_iter().any(|(_, slots)| *slots > 0);
             let is_waiting = is_waiting && used < self.queues.most(name, self.budget);
             let is_below = [
                 used < queue.min,

@@ -188,10 +188,8 @@ impl Sim {
 
     fn probe(&self, instance: &Instance, masters: &Result<MastersView, String>) -> Probe {
         let never_started = Server::default();
-        let (server, running) = (
-            self.servers.get(&instance.key).unwrap_or(&never_started),
-            self.running(instance),
-        );
+        let server = self.servers.get(&instance.key).unwrap_or(&never_started);
+        let running = self.running(instance);
         let directories = &self.machines[&instance.key.ip].directories;
         let on_disk = instance
             .places

@@ -57,11 +57,9 @@ impl Sim {
             };
             match provision {
                 Provision::CreateUser(user) => {
-                    let (access_key, secret_key, key_generation) = (
-                        key(user.access_key),
-                        key(user.secret_key),
-                        user.key_generation,
-                    );
+                    let access_key = key(user.access_key);
+                    let secret_key = key(user.secret_key);
+                    let key_generation = user.key_generation;
                     let view = UserView {
                         access_key,
                         secret_key,

@@ -60,10 +60,8 @@ impl Master {
 
     fn view_of(&self, Entry { position, cluster }: Entry) -> View<'_> {
         let term = position.term;
-        let (contacts, disabled_zones) = (
-            self.heartbeats.contacts_in(term),
-            self.disabled_zones.in_term(term),
-        );
+        let contacts = self.heartbeats.contacts_in(term);
+        let disabled_zones = self.disabled_zones.in_term(term);
         View {
             settings: &self.settings,
             term,

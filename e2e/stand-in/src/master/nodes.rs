@@ -22,8 +22,8 @@ pub fn add(master: &Master, kind: NodeKind, request: &Request) -> Result<Value, 
             "add datanode failed, err {cause}, hint DataNode mediaType not match"
         )),
     };
-    let (raft_heartbeat, raft_replica) =
-        (request.param("heartbeatPort"), request.param("replicaPort"));
+    let raft_heartbeat = request.param("heartbeatPort");
+    let raft_replica = request.param("replicaPort");
     let mut node = NodeRecord {
         kind,
         peer: Peer {

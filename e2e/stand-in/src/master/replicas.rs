@@ -166,11 +166,9 @@ pub fn reload_disk(view: &View, request: &Request) -> Result<Value, Failure> {
 }
 
 fn check_data(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {
-    let (id, wanted, live) = (
-        partition.id,
-        view.cluster.replicas_wanted(partition),
-        live_hosts(view, partition),
-    );
+    let id = partition.id;
+    let wanted = view.cluster.replicas_wanted(partition);
+    let live = live_hosts(view, partition);
     if !force {
         check_complete(partition, addr, wanted)?;
         if live.is_empty()
@@ -190,10 +188,8 @@ fn check_data(view: &View, partition: &Partition, addr: &str, force: bool) -> Re
 }
 
 fn check_meta(view: &View, partition: &Partition, addr: &str, force: bool) -> Result<(), Failure> {
-    let (wanted, live) = (
-        view.cluster.replicas_wanted(partition),
-        live_hosts(view, partition),
-    );
+    let wanted = view.cluster.replicas_wanted(partition);
+    let live = live_hosts(view, partition);
     let last = view.cluster.meta_replica_deletions.get(&partition.id);
     if last.is_some_and(|time| time.elapsed().unwrap_or_default() < META_DELETE_PAUSE) {
         Err(Failure::internal(

@@ -14,10 +14,8 @@ use crate::http::Request;
 use crate::timing::{DELETION_DELAY, PURGE_ROUND};
 
 pub fn mark(master: &Master, request: &Request) -> Result<Value, Failure> {
-    let (name, key) = (
-        params::volume_name(request)?,
-        params::required::<String>(request, "authKey")?,
-    );
+    let name = params::volume_name(request)?;
+    let key = params::required::<String>(request, "authKey")?;
     let delete = params::switch(request, "delete")?.unwrap_or(true);
     master.raft.change(|cluster| {
         let volume = cluster.volume_mut(&name)?;

@@ -62,10 +62,8 @@ fn a_drain_copies_every_object_and_outlives_the_leader() {
     cluster.lead_from(0);
     cluster.wait_until_writable();
     cluster.create_volume();
-    let (gateway, _spare) = (
-        cluster.site.gateway().started(),
-        cluster.spare(cluster.site.datanode(4)),
-    );
+    let gateway = cluster.site.gateway().started();
+    let _spare = cluster.spare(cluster.site.datanode(4));
     let keys = drain_under_writes(&cluster, &gateway, &cluster.datanodes[0]);
     cluster.datanodes.iter_mut().for_each(Process::kill);
     for key in keys {

@@ -21,10 +21,8 @@ fn signatures_and_grants_decide() {
     cluster.create_volume();
     let gateway = cluster.site.gateway().with("strict", json!(true)).started();
     wait_for("the gateway", || get(&gateway.addr(), "/").0 == 403);
-    let (owner, guest) = (
-        cluster.user("team_a"),
-        cluster.post("/user/create", json!({"id": "bob", "type": 3})),
-    );
+    let owner = cluster.user("team_a");
+    let guest = cluster.post("/user/create", json!({"id": "bob", "type": 3}));
     let guest = &guest["data"];
     let object = |user, method| s3(&gateway, user, method, "/vol1/a", "text");
     let grant = |level: &str| {

@@ -207,10 +207,8 @@ fn wait_for_voters(cluster: &Cluster, members: &[(u8, u8)]) {
 }
 
 fn join(cluster: &mut Cluster, members: &[(u8, u8)]) {
-    let (master, id) = (
-        new_master(cluster, members).started(),
-        members[members.len() - 1].0,
-    );
+    let master = new_master(cluster, members).started();
+    let id = members[members.len() - 1].0;
     wait_for("the new master", || {
         get(&master.addr(), "/admin/getIp").0 == 200
     });
@@ -265,10 +263,8 @@ fn a_master_is_replaced_and_a_survivor_starts_anew() {
 fn a_copy_of_an_idle_master_restores_an_older_state() {
     let mut cluster = Cluster::start(1);
     cluster.create_volume();
-    let (gateway, spare) = (
-        cluster.site.gateway().started(),
-        cluster.spare(cluster.site.datanode(4)),
-    );
+    let gateway = cluster.site.gateway().started();
+    let spare = cluster.spare(cluster.site.datanode(4));
     objects(&cluster, &gateway, "PUT", "old");
     let (old, members) = (&cluster.masters[0], [(7, 1), (8, 2), (9, 3)]);
     let stamps = || {

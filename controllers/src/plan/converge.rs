@@ -1,0 +1,192 @@
+//! Goes through what exists and what is wanted, and says of each instance whether it comes, stays or goes.
+
+use std::sync::Arc;
+
+use super::{Planner, Step};
+use crate::model::action::Action;
+use crate::model::block::Block;
+use crate::model::call::Call;
+use crate::model::instance::Instance;
+use crate::model::role::Role;
+use crate::safety::holds::{self, Fate};
+use crate::safety::preflight::{self};
+use crate::safety::{bootstrap, gate, suspension};
+use crate::state::operation::Purpose;
+use crate::state::records::Record;
+use crate::workflows::{drain, operations, recovery};
+
+impl<'a> Planner<'a> {
+    pub(super) fn converge(&mut self) {
+        let world = self.world;
+        let ledger = self.world.ledger;
+        let blueprint = self.blueprint;
+        for record in ledger.records.values() {
+            if self.retire_replaced(record) {
+                continue;
+            }
+            match holds::fate(&world, blueprint, record) {
+                Fate::Goes(cause) if ledger.cluster.committed().is_none() => {
+                    let work = bootstrap::prove_empty(&world).and_then(|()| self.retire(record));
+                    self.steps
+                        .push(Step::new(Action::Delete, &record.applied, cause, work));
+                }
+                Fate::Goes(cause) => self.remove(record, cause),
+                _ if drain::is_drained(&world, record) => {
+                    self.remove(record, "it was drained, and is made anew".into())
+                }
+                Fate::Stays(wanted) => {
+                    self.reopen(record, Some(wanted));
+                    self.follow(record, wanted);
+                    self.rebuild(record);
+                }
+                Fate::Held(block) => {
+                    self.reopen(record, None);
+                    self.queued
+                        .push(match blueprint.instance(record.applied.key) {
+                            Some(wanted) => self.change(record, wanted, Err(block)),
+                            None => Step::new(
+                                Action::Delete,
+                                &record.applied,
+                                "its address changed",
+                                Err(block),
+                            ),
+                        });
+                    self.reconcile(record, None);
+                }
+            }
+        }
+        for wanted in blueprint
+            .instances
+            .iter()
+            .filter(|wanted| !ledger.records.contains_key(&wanted.key))
+        {
+            let work = self.admit(wanted).and_then(|()| self.create(wanted));
+            self.steps.push(Step::new(
+                Action::Create,
+                wanted,
+                format!("{} ScaledOut", wanted.resource()),
+                work,
+            ));
+        }
+        let orphans = ledger
+            .cluster
+            .struck_off
+            .iter()
+            .filter(|(node, _)| blueprint.instance(*node).is_none());
+        self.warnings.extend(orphans.map(|(node, id)| {
+            format!(
+                "partition {id} lacks a replica, and no {} can take one; add one",
+                node.role
+            )
+        }));
+        self.change_masters();
+        self.drain();
+        self.set_media_type();
+        self.shape_zones();
+    }
+
+    pub(super) fn admit(&self, wanted: &Instance) -> Result<(), Block> {
+        suspension::of_instance(self.world.ledger, wanted.key).map_or(Ok(()), Err)?;
+        if let Some(committed) = self.world.ledger.cluster.committed() {
+            holds::creation(&self.world, committed, self.blueprint, wanted)?;
+        }
+        self.transition
+            .as_ref()
+            .map_or(Ok(()), |transition| transition.admit(wanted.key))?;
+        self.upgrade.permit(None, wanted)?;
+        self.world
+            .view(&wanted.host)
+            .and_then(|_| recovery::require_new(&self.world, wanted))?;
+        preflight::require_passed(&self.world, &self.findings, wanted)
+    }
+
+    /// Brings a recorded instance towards `wanted`, or keeps it as it is while that is not possible.
+    fn follow(&mut self, record: &'a Record, wanted: &'a Arc<Instance>) {
+        let (world, applied) = (self.world, &record.applied);
+        let vacated = self.vacate_disks(record, wanted);
+        // While the masters change, each instance saves its one restart for the end, unless it cannot wait.
+        let is_unavailable = || {
+            world
+                .sight(record)
+                .is_ok_and(|seen| gate::is_unavailable(&world, &seen))
+        };
+        let (wanted, in_time) = match &self.transition {
+            Some(change) if change.strands(&world, applied) => {
+                (wanted.with_masters(change.soonest(&world)), Ok(()))
+            }
+            Some(_) if wanted.role() == Role::Master && !world.ledger.cluster.is_member(wanted) => {
+                (wanted.clone(), Ok(()))
+            }
+            Some(_)
+                if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() =>
+            {
+                (wanted.clone(), Ok(()))
+            }
+            Some(change) => (wanted.with_masters(change.target), Err(change.wait())),
+            None => (wanted.clone(), Ok(())),
+        };
+        let wanted = wanted.with_masters_as(Some(applied));
+        if wanted.hash == applied.hash {
+            return self.reconcile(record, None);
+        }
+        let reached = || {
+            if wanted.host.access == applied.host.access {
+                Ok(())
+            } else {
+                world
+                    .view(&wanted.host)
+                    .and(Err(Block::checking(&wanted.host.name)))
+            }
+        };
+        let passed = |()| preflight::require_passed(&world, &self.findings, &wanted);
+        let unhalted = || operations::halt(world.ledger, Purpose::Rollout).map_or(Ok(()), Err);
+        let backed_up = match &self.backup_first {
+            Some(block) if wanted.image != applied.image => Err(block.clone()),
+            _ => Ok(()),
+        };
+        match self
+            .upgrade
+            .permit(Some(record), &wanted)
+            .and(unhalted())
+            .and(backed_up)
+            .and(vacated)
+            .and(in_time)
+            .and(self.settling.clone().map_or(Ok(()), Err))
+            .and(reached())
+            .and_then(passed)
+        {
+            Ok(()) => self.reconcile(record, Some(&wanted)),
+            Err(block) => {
+                self.queued.push(self.change(record, &wanted, Err(block)));
+                self.reconcile(record, None);
+            }
+        }
+    }
+
+    fn set_media_type(&mut self) {
+        let Some((due, media)) = self
+            .upgrade
+            .media_step()
+            .zip(self.blueprint.upgrade_settings.legacy_media)
+        else {
+            return;
+        };
+        let restarting = self
+            .world
+            .ledger
+            .operations
+            .gates()
+            .next()
+            .map(|(_, step, _)| Block::after(&step.instance));
+        let waiting =
+            suspension::among(self.world.ledger, |key| key.role == Role::DataNode).or(restarting);
+        let cause = format!("CubeFS 3.5 needs all that exists labelled with media type {media}");
+        if let Some(step) = self.configure(
+            cause,
+            vec![Call::SetMediaType(media)],
+            due.and(waiting.map_or(Ok(()), Err)),
+        ) {
+            step.purpose = Some(Purpose::Rollout);
+        }
+    }
+}

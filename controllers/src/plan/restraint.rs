@@ -1,0 +1,63 @@
+//! What keeps back a step that is safe in itself: a person, another operator, or further edits.
+
+use std::time::Duration;
+
+use super::Step;
+use crate::model::action::Action;
+use crate::model::block::{Block, Reason};
+use crate::safety::lease::LeaseStatus;
+use crate::safety::suspension;
+use crate::state::operation::Purpose;
+use crate::state::world::World;
+use crate::workflows::operations;
+
+/// After a restart, the next one waits until the manifests have been left alone for this long.
+const EDITS_SETTLE: Duration = Duration::from_secs(5);
+/// Edits that never cease are followed this often.
+const BURST: Duration = Duration::from_secs(60);
+
+/// Blocks a step that is suspended or on a lent host, whose Operation is halted, or for which the lease does not suffice.
+pub fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) {
+    let halt = match step.purpose {
+        Some(purpose) if !step.is_held() => operations::halt(world.ledger, purpose),
+        _ => None,
+    };
+    let repairs = matches!(
+        step.action,
+        Action::Create | Action::Start | Action::Repair | Action::Note
+    ) || step.action == Action::Restart && step.purpose.is_none();
+    let suspension = match step.action {
+        // The master that it is listed under is only asked.
+        Action::Configure => suspension::of_resources(world.ledger, |_| false),
+        _ => world
+            .ledger
+            .operations
+            .lent(step.key.ip)
+            .or_else(|| suspension::of_instance(world.ledger, step.key)),
+    };
+    match (suspension.or(halt), lease_status) {
+        (Some(block), _) => step.block(block),
+        _ if step.work.is_none() => {}
+        (_, LeaseStatus::Firm) => {}
+        (_, LeaseStatus::Unopposed(_)) if repairs => {}
+        (_, LeaseStatus::Unopposed(block) | LeaseStatus::Waiting(block)) => {
+            step.block(block.clone())
+        }
+        (_, LeaseStatus::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
+    }
+}
+
+/// The first edit is followed at once. Those on its heels wait for each other, so that they share one restart.
+pub fn settling(world: &World<'_>) -> Option<Block> {
+    let (ledger, revision) = (world.ledger, world.ledger.revision.as_ref()?);
+    let rollouts = ledger
+        .operations
+        .iter()
+        .filter(|operation| operation.purpose() == Purpose::Rollout);
+    let mut restarts = rollouts
+        .flat_map(|operation| &operation.steps)
+        .filter_map(|step| step.started);
+    let is_burst = world.now.gap(revision.admitted) < EDITS_SETTLE
+        && restarts.any(|at| at <= revision.admitted && world.now.gap(at) < BURST);
+    is_burst.then(|| Block::wait(Reason::Settling, "waiting a few seconds for further edits"))
+}
