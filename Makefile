@@ -1,4 +1,4 @@
-.PHONY: demo test e2e soak mutants lint generated vectors bench package fixture
+.PHONY: demo check test e2e soak mutants lint generated vectors bench package fixture
 
 # Scenarios that run at once. Each has up to six hosts.
 JOBS ?= 3
@@ -8,6 +8,11 @@ demo:
 	@scripts/require.sh demo
 	cargo build --locked
 	@scripts/demo.sh $(IMAGE)
+
+# The inner loop. It needs no root and no Docker, and shares its build with `make test`.
+check:
+	cargo test --locked --workspace --quiet --test decisions
+	ADM_SEEDS=0..12 cargo test --locked --workspace --quiet --test simulation -- random_chains
 
 test:
 	@scripts/require.sh test

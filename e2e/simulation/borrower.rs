@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use adm_controllers::model::caller::Caller;
 use adm_controllers::state::queues::Priority;
+use adm_controllers::workflows::maintenance::Fault;
 
 use crate::run::{Run, Verdict};
 
@@ -35,7 +36,7 @@ impl Borrower {
         let passage = operator
             .at_desk(move |desk| desk.enter(&host.to_string(), None, Priority::Normal, &patcher()))
             .await;
-        self.has_host = passage.is_some_and(|passage| passage.unwrap().done);
+        self.has_host = matches!(passage, Some(Ok(passage)) if passage.done);
         if self.has_host {
             run.note(format!("{host} is granted, and switched off"));
             run.world(|world| {
@@ -59,7 +60,8 @@ impl Borrower {
             .at_desk(move |desk| desk.exit(&host.to_string(), false, &patcher()))
             .await;
         match passage {
-            Some(Ok(_)) => Ok(()),
+            // An empty state with half-written manifests knows neither the host nor the loan.
+            Some(Ok(_) | Err(Fault::InvalidRequest(_))) => Ok(()),
             refusal => Err(format!("{host} is not taken back: {refusal:?}")),
         }
     }

@@ -9,6 +9,7 @@ use adm::monitoring::Meters;
 use adm::source::Offer;
 use adm::store::Journal;
 use adm_controllers::kinds::resolve::{Past, resolve};
+use adm_controllers::model::block::Reason;
 use adm_controllers::model::caller::Caller;
 use adm_controllers::model::instance::Config;
 use adm_controllers::model::names::{InstanceKey, PartitionId};
@@ -17,6 +18,7 @@ use adm_controllers::report::status::InstanceStatus;
 use adm_controllers::spec::manifest::Files;
 use adm_controllers::state::observed::State;
 use adm_controllers::workflows::request::Request;
+use adm_controllers::workflows::rescue::Rescue;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -187,7 +189,7 @@ impl Run {
             .map_or(Ok(()), Err)
     }
 
-    /// Approves what waits, and resumes or overrides what status says to.
+    /// Approves what waits, and resumes, starts or overrides what status says to.
     pub async fn attend(&mut self) {
         let operator = self.operator().await;
         let snapshot = operator.snapshots.borrow().clone();
@@ -252,6 +254,15 @@ impl Run {
                 instance,
                 partitions,
             });
+        }
+        let stopped = status.instances.iter().filter(|it| {
+            it.block
+                .as_ref()
+                .is_some_and(|block| block.reason == Reason::Stopped)
+        });
+        let stopped: BTreeSet<_> = stopped.map(|instance| instance.key).collect();
+        if !stopped.is_empty() {
+            requests.push(Request::Rescue(Rescue::Start(stopped)));
         }
         for request in requests {
             self.note(format!("{request:?}"));

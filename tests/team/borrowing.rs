@@ -1,4 +1,4 @@
-//! Queues, attempts and FleetLock over HTTP. The hosts have never had an instance, so they are lent at once.
+//! Queues, attempts and FleetLock over HTTP. h1 and h2 have no instance, so they are lent at once.
 
 use adm_rig::eventually;
 use serde_json::{Value as Json, json};
@@ -11,6 +11,23 @@ scheduling:
   submit: ''
   administer: ''
   queues: {patching: {submit: 'bo,ci', administer: ' ops'}}";
+
+/// The usual manifests, with every server moved to a third host.
+fn with_empty_hosts() -> String {
+    let third = "ip: 198.51.100.2}, {host: h3, hostname: 127.0.0.3, ip: 198.51.100.3}";
+    CLUSTER
+        .replace("ip: 198.51.100.2}", third)
+        .replace("[{host: h1}]", "[{host: h3}]")
+        .replace("[h1, h2]", "[h3]")
+}
+
+fn lending_office() -> Office {
+    let mut office = Office::new();
+    office.write("manifests/all.yaml", &with_empty_hosts());
+    office.write("policy.yaml", POLICY);
+    office.serve("--policy policy.yaml");
+    office
+}
 
 fn until_queues(office: &Office, expected: &str) {
     eventually("the queues", DEADLINE, || {
@@ -46,8 +63,18 @@ fn queues_are_loaded_on_save_and_a_bad_file_keeps_the_old_ones() {
 }
 
 #[test]
+fn a_host_that_may_run_servers_and_does_not_answer_is_not_lent() {
+    let office = lending_office();
+    office.assert_refused(
+        ROOT,
+        "maintain enter h3 --timeout 5s",
+        "h3 cannot be reached",
+    );
+}
+
+#[test]
 fn a_host_is_lent_by_the_queues_acls_and_its_owner_can_always_end_that() {
-    let office = Office::with_policy(POLICY, "");
+    let office = lending_office();
     office.assert_refused(
         BO,
         "maintain enter h1",
@@ -80,7 +107,7 @@ fn a_host_is_lent_by_the_queues_acls_and_its_owner_can_always_end_that() {
 
 #[test]
 fn an_attempt_needs_its_token_even_on_the_socket_and_keeps_its_grant_across_a_restart() {
-    let mut office = Office::with_policy(POLICY, "");
+    let mut office = lending_office();
     let document = call(&office, "GET", "/v1/openapi.json", &Json::Null).1;
     let owner = |office: &Office, method, template: &str| {
         let (status, reply) = call(office, method, &template.replace("{id}", "1"), &Json::Null);
@@ -183,7 +210,7 @@ fn a_fleet_lock_is_recursive_and_only_its_holder_releases_it() {
     };
     office.write(
         "manifests/all.yaml",
-        &with_id(&with_id(CLUSTER, "h1", "a1"), "h2", "b2"),
+        &with_id(&with_id(&with_empty_hosts(), "h1", "a1"), "h2", "b2"),
     );
     office.write("policy.yaml", POLICY);
     office.serve("--policy policy.yaml --listen 127.0.0.1:0");

@@ -294,7 +294,8 @@ fn text_stays_text_and_secrets_stay_hidden_on_every_screen_and_in_both_themes() 
     let mut office = Office::new();
     office.write("manifests/.token", "open-sesame");
     let config = format!("totalMem: 2GiB, motto: '{HOSTILE}', apiToken: {{fromFile: .token}}");
-    let entry = "{host: h2}, {host: h1, config: {logLevel: debug}}";
+    // With no server, h2 can be lent though it does not answer.
+    let entry = "{host: h1, config: {logLevel: debug}}";
     office.write(
         "manifests/all.yaml",
         &CLUSTER

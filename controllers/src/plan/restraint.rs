@@ -29,6 +29,8 @@ pub fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) 
     let suspension = match step.action {
         // The master that it is listed under is only asked.
         Action::Configure => suspension::of_resources(world.ledger, |_| false),
+        // A loan is noted on its host before the borrower gets it.
+        Action::Note => suspension::of_instance(world.ledger, step.key),
         _ => world
             .ledger
             .operations

@@ -1,4 +1,4 @@
-//! What adm must not forget, even if its state is lost: stops, holds, rebuilds and lost hosts.
+//! What adm must not forget, even if its state is lost: stops, loans, holds, rebuilds and lost hosts.
 //!
 //! Each lies in a file beside the mark of the instance that it concerns, and what concerns the whole cluster beside
 //! every master's. The ledger decides, and the file follows before the step that it protects. Only a recovery reads it
@@ -19,6 +19,7 @@ use crate::state::consent::Consent;
 use crate::state::ledger::Ledger;
 use crate::state::observed::{Attempts, Directory};
 use crate::state::operation::{ADM, OperationKind, OperationState, Purpose};
+use crate::state::program::LoanState;
 use crate::state::records::{Drain, Record};
 use crate::state::rescue::{Renewal, Stage, Tombstone};
 use crate::state::world::World;
@@ -32,6 +33,7 @@ pub const FILE_NAME: &str = "ADM-MARK.notes";
 pub struct Notes {
     /// Of several masters' notes, the last counts.
     pub(crate) written: Timestamp,
+    /// By `adm stop`, or for a loan.
     stopped: bool,
     /// The masters have gone back in time, and may not know all that the node holds. The guard reads this.
     pub restored: bool,
@@ -73,9 +75,12 @@ impl Notes {
             .restoration()
             .is_some_and(|(_, restoration)| restoration.stage == Stage::Stopping);
         let is_master = key.role == Role::Master;
+        let loan = ledger.operations.loan(key.ip);
+        let is_lent =
+            key.role.is_server() && loan.is_some_and(|(_, loan)| loan.state == LoanState::Lent);
         Self {
             written: Timestamp::default(),
-            stopped: record.stopped || ledger.operations.stop_asked(key).is_some(),
+            stopped: record.stopped || is_lent || ledger.operations.stop_asked(key).is_some(),
             restored: ledger.cluster.aftermath.unverified.contains(&key)
                 || is_restoring && key.role.is_node(),
             renewal: ledger.operations.early_renewal(key),
@@ -166,8 +171,10 @@ pub(crate) fn due(world: &World<'_>, record: &Record) -> Option<Notes> {
             .is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), &instance.home))
     };
     let is_left_alone = || {
-        suspension::of_instance(ledger, instance.key).is_some()
-            || ledger.operations.lent(instance.key.ip).is_some()
+        let loan = ledger.operations.loan(instance.key.ip);
+        let is_borrowers =
+            loan.is_some_and(|(_, loan)| loan.delivered && loan.state == LoanState::Lent);
+        is_borrowers || suspension::of_instance(ledger, instance.key).is_some()
     };
     (!is_same && is_ours() && !is_left_alone()).then_some(Notes {
         written: world.now,

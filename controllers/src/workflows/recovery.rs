@@ -16,7 +16,7 @@ use crate::safety::lease::{self, LeaseStatus};
 use crate::state::cluster::{Leftover, Membership, Phase};
 use crate::state::ledger::Ledger;
 use crate::state::mark::RecoveryData;
-use crate::state::observed::{Directory, Observed};
+use crate::state::observed::{Directory, Observed, Seen};
 use crate::state::records::Record;
 use crate::state::world::World;
 use crate::workflows::admission;
@@ -325,6 +325,32 @@ fn accounted(ledger: &Ledger, world: &World<'_>) -> BTreeSet<InstanceKey> {
             ledger.records.contains_key(key) || ledger.wanted(*key).is_none_or(|new| is_new(new))
         })
         .collect()
+}
+
+/// Passes once the records name every server on `host`. Until then, that it has none there says nothing.
+pub(crate) fn require_searched(world: &World<'_>, host: &Host) -> Result<(), Block> {
+    let cluster = &world.ledger.cluster;
+    // An empty state learns from the first hosts to answer which others it must search.
+    let may_tell_of_cluster = |other: &Host| {
+        cluster.instances_made == 0
+            && !matches!(
+                world.observed.hosts.get(&other.access),
+                Some(Seen { value: Err(_), .. })
+            )
+    };
+    let mut wanted = world
+        .ledger
+        .blueprint()
+        .into_iter()
+        .flat_map(|it| &it.instances);
+    let is_pending = wanted.any(|it| {
+        cluster.is_unsearched(it) && (it.key.ip == host.ip || may_tell_of_cluster(&it.host))
+    });
+    if is_pending || cluster.recovery.hosts_to_search.contains(&host.ip) {
+        world.view(host)?;
+        return Err(Block::checking("the hosts for an earlier cluster"));
+    }
+    Ok(())
 }
 
 /// Passes once it is known that `wanted` does not exist on its host, and never did.

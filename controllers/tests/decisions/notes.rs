@@ -4,11 +4,12 @@ use adm_controllers::model::block::Reason;
 use adm_controllers::model::role::Role::{DataNode, Master, MetaNode};
 use adm_controllers::state::observed::State;
 use adm_controllers::state::operation::OperationState;
+use adm_controllers::state::queues::Priority;
 use adm_controllers::workflows::request::Request;
 use adm_controllers::workflows::rescue::Rescue;
 
 use crate::folder::Folder;
-use crate::sim::{Link, NOTHING, Sim};
+use crate::sim::{Borrower, Link, NOTHING, Sim, ada};
 
 #[test]
 fn nodes_that_a_restore_holds_stay_held_even_once_the_masters_have_given_those_ids_again() {
@@ -108,4 +109,37 @@ fn a_paused_rollout_stays_paused() {
     sim.request(Request::Resume(1));
     sim.settle();
     sim.assert_ready();
+}
+
+#[test]
+fn no_host_is_lent_before_it_is_known_what_runs_on_it() {
+    for link in [Link::Hanging, Link::Down] {
+        let mut sim = Sim::live();
+        sim.host("h2").link = link;
+        sim.lose_state();
+        for _ in 0..5 {
+            let entry = sim.desk().enter("h2", None, Priority::Normal, &ada());
+            assert!(!entry.unwrap().done, "{link:?}");
+            sim.turn();
+        }
+    }
+}
+
+#[test]
+fn a_host_that_was_lent_stays_stopped_and_one_that_came_back_does_not() {
+    let mut sim = Sim::live();
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    assert_eq!(borrower.granted(&mut sim), ["h2"]);
+    borrower.release(&mut sim, &["h2"]);
+    sim.settle();
+    sim.lose_state();
+    sim.settle();
+    sim.assert_ready();
+
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    assert_eq!(borrower.granted(&mut sim), ["h2"]);
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h2/datanode", Reason::Stopped);
+    assert_eq!(sim.container("h2/master").state, State::Stopped);
 }

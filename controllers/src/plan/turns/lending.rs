@@ -20,8 +20,8 @@ use crate::state::operation::{Operation, OperationState, Purpose};
 use crate::state::program::{Loan, LoanState};
 use crate::state::records::Record;
 use crate::workflows::maintenance::loans;
-use crate::workflows::operations;
 use crate::workflows::scheduling::outcome::Decision;
+use crate::workflows::{notes, operations, recovery};
 
 /// A host that cannot be stopped for this long after its preparation should have ended gives its slot up, and waits again.
 const STOPS_WITHIN: Duration = Duration::from_secs(60);
@@ -107,7 +107,7 @@ impl<'a> Turns<'a> {
         let is_safe = verdict.clone();
         let verdict = verdict.and_then(|()| match loan.state {
             LoanState::Stopping => self.require_unneeded(ip, loan.since),
-            _ => Ok(()),
+            _ => self.require_noted(ip),
         });
         let is_stuck = |block: &Block| {
             let is_passing = matches!(
@@ -159,6 +159,21 @@ impl<'a> Turns<'a> {
             Reason::InProgress,
             "its instances are being stopped",
         ))
+    }
+
+    /// An operator that has lost its state must not start what a borrower may switch off at any moment.
+    fn require_noted(&self, ip: Ipv4Addr) -> Result<(), Block> {
+        let world = &self.world;
+        let is_unnoted = |record: &Record| {
+            notes::due(world, record).is_some() && !notes::is_hopeless(world, record.applied.key)
+        };
+        if world.ledger.records.servers_on(ip).any(is_unnoted) {
+            return Err(Block::wait(
+                Reason::InProgress,
+                "the loan is being noted on the host",
+            ));
+        }
+        Ok(())
     }
 
     /// Those that are not known to have stopped.
@@ -323,6 +338,7 @@ impl<'a> Turns<'a> {
             .filter_map(|(_, ip)| ledger.host(*ip));
         program.allows(host, &own.collect::<Vec<_>>())?;
 
+        recovery::require_searched(&world, host)?;
         let keys: Vec<_> = ledger
             .records
             .servers_on(ip)
