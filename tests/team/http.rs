@@ -104,6 +104,19 @@ fn every_route_takes_and_gives_what_the_openapi_document_says() {
 }
 
 #[test]
+fn a_path_that_cannot_be_read_is_refused_in_json_and_on_record() {
+    let office = Office::with_policy("admins: ada", "");
+    for id in ["%FF", "one"] {
+        let path = format!("/v1/maintenance/{id}/token");
+        let (status, reply) = call(&office, "POST", &path, &Json::Null);
+        assert_eq!((status, reply["error"].is_string()), (400, true), "{id}");
+    }
+    let audit = office.audit();
+    let refusals = audit.iter().filter(|it| it.ends_with("token refused"));
+    assert_eq!(refusals.count(), 2, "{audit:?}");
+}
+
+#[test]
 fn the_advisor_judges_a_callers_manifests_and_reads_no_file_for_them() {
     let office = Office::with_policy("admins: ada", "");
     let judge = |route, text: &str| {

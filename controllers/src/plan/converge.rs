@@ -9,8 +9,7 @@ use crate::model::call::Call;
 use crate::model::instance::Instance;
 use crate::model::role::Role;
 use crate::safety::holds::{self, Fate};
-use crate::safety::preflight::{self};
-use crate::safety::{bootstrap, gate, suspension};
+use crate::safety::{bootstrap, gate, preflight, suspension};
 use crate::state::operation::Purpose;
 use crate::state::records::Record;
 use crate::workflows::{drain, operations, recovery};
@@ -85,7 +84,7 @@ impl<'a> Planner<'a> {
         self.shape_zones();
     }
 
-    pub(super) fn admit(&self, wanted: &Instance) -> Result<(), Block> {
+    fn admit(&self, wanted: &Instance) -> Result<(), Block> {
         suspension::of_instance(self.world.ledger, wanted.key).map_or(Ok(()), Err)?;
         if let Some(committed) = self.world.ledger.cluster.committed() {
             holds::creation(&self.world, committed, self.blueprint, wanted)?;

@@ -43,7 +43,7 @@ use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
 use crate::model::names::InstanceKey;
 use crate::model::role::{ResourceId, Role};
-use crate::safety::lease::{self};
+use crate::safety::lease;
 use crate::safety::preflight::{self, Finding};
 use crate::safety::upgrade::{self, Upgrade};
 use crate::safety::usability::Tries;
@@ -259,11 +259,17 @@ impl Plan {
             .iter_mut()
             .for_each(|step| restrain(world, &lease_status, step));
         warnings.extend(preparation::warnings(world));
-        // Of an instance's steps the first is taken, so a note comes before the stop, drain or rebuild that it tells of.
-        let (hopeless, housekeeping) = housekeeping
+        // Of an instance's steps the first is taken, so a note comes before the start, stop, drain or rebuild that it tells of.
+        let (hopeless, housekeeping): (Vec<_>, Vec<_>) = housekeeping
             .into_iter()
             .partition(|step| notes::is_hopeless(world, step.key));
-        steps.extend([housekeeping, upkeep, later, queued, last, hopeless].concat());
+        let (noting, closing) = housekeeping
+            .into_iter()
+            .partition(|step| step.action == Action::Note);
+        let steps = [
+            noting, steps, closing, upkeep, later, queued, last, hopeless,
+        ]
+        .concat();
         let asked = turns.outages.iter().filter(|(key, volumes)| {
             !volumes.is_empty() && !outage::allows_downtime(ledger, **key)
         });

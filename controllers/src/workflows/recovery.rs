@@ -262,10 +262,8 @@ pub(crate) fn confirm_members(ledger: &mut Ledger, observed: &Observed, now: Tim
         && further_searches(ledger)
             .any(|(host, _)| !ledger.cluster.tombstones.contains_key(&host.ip));
     ledger.cluster.recovery.doubts_members = change.is_some() || may_be_found;
-    (
-        ledger.cluster.membership.pending,
-        ledger.cluster.membership.asked,
-    ) = (change, now);
+    ledger.cluster.membership.pending = change;
+    ledger.cluster.membership.asked = now;
 }
 
 fn adopt_instances(ledger: &mut Ledger, mut finds: Vec<Find>, now: Timestamp) -> usize {

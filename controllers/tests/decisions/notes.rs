@@ -9,7 +9,7 @@ use adm_controllers::workflows::request::Request;
 use adm_controllers::workflows::rescue::Rescue;
 
 use crate::folder::Folder;
-use crate::sim::{Borrower, Link, NOTHING, Sim, ada};
+use crate::sim::{Borrower, Cut, Link, NOTHING, Sim, ada};
 
 #[test]
 fn nodes_that_a_restore_holds_stay_held_even_once_the_masters_have_given_those_ids_again() {
@@ -142,4 +142,27 @@ fn a_host_that_was_lent_stays_stopped_and_one_that_came_back_does_not() {
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h2/datanode", Reason::Stopped);
     assert_eq!(sim.container("h2/master").state, State::Stopped);
+}
+
+#[test]
+fn a_host_that_goes_silent_before_its_loan_is_noted_is_not_granted() {
+    let mut sim = Sim::live();
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    assert_eq!(sim.next_orders().len(), 3);
+    sim.turn_and_die(Cut::BeforeActing);
+    sim.host("h2").link = Link::Down;
+    borrower.register(&mut sim);
+    assert_eq!(borrower.granted(&mut sim), NOTHING);
+}
+
+#[test]
+fn a_server_that_is_started_after_a_loan_is_not_stopped_by_its_old_note() {
+    let mut sim = Sim::live();
+    let mut borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    assert_eq!(borrower.granted(&mut sim), ["h2"]);
+    borrower.release(&mut sim, &["h2"]);
+    assert_eq!(sim.next_orders().len(), 3);
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
 }

@@ -105,11 +105,21 @@ async fn admit_and_audit(
     let response = match admitted {
         Ok(()) => {
             head.extensions.insert(call.clone());
-            next.run(Request::from_parts(head, body)).await
+            explain_rejection(next.run(Request::from_parts(head, body)).await)
         }
         Err(failure) => failure.into_response(),
     };
     call.record(response.extensions().get()).await;
+    response
+}
+
+/// axum's own extractors refuse in plain text, and that must not pass for a success in the audit log.
+fn explain_rejection(response: Response) -> Response {
+    let status = response.status();
+    let is_failure = status.is_client_error() || status.is_server_error();
+    if is_failure && response.extensions().get::<Failure>().is_none() {
+        return Failure::refused(status, "the request cannot be read").into_response();
+    }
     response
 }
 

@@ -107,7 +107,7 @@ impl<'a> Turns<'a> {
         let is_safe = verdict.clone();
         let verdict = verdict.and_then(|()| match loan.state {
             LoanState::Stopping => self.require_unneeded(ip, loan.since),
-            _ => self.require_noted(ip),
+            _ => self.require_noted(ip, loan),
         });
         let is_stuck = |block: &Block| {
             let is_passing = matches!(
@@ -162,16 +162,19 @@ impl<'a> Turns<'a> {
     }
 
     /// An operator that has lost its state must not start what a borrower may switch off at any moment.
-    fn require_noted(&self, ip: Ipv4Addr) -> Result<(), Block> {
+    fn require_noted(&self, ip: Ipv4Addr, loan: &Loan) -> Result<(), Block> {
         let world = &self.world;
-        let is_unnoted = |record: &Record| {
-            notes::due(world, record).is_some() && !notes::is_hopeless(world, record.applied.key)
-        };
-        if world.ledger.records.servers_on(ip).any(is_unnoted) {
-            return Err(Block::wait(
-                Reason::InProgress,
-                "the loan is being noted on the host",
-            ));
+        for record in world.ledger.records.servers_on(ip) {
+            let key = record.applied.key;
+            world.sight(record)?;
+            suspension::of_instance(world.ledger, key).map_or(Ok(()), Err)?;
+            let attempts = world.observed.steps.get(&key);
+            let is_given_up = notes::is_hopeless(world, key)
+                && attempts.is_some_and(|it| !it.is_running() && it.finished > Some(loan.since));
+            if notes::due(world, record).is_some() && !is_given_up {
+                let message = "the loan is being noted on the host";
+                return Err(Block::wait(Reason::InProgress, message));
+            }
         }
         Ok(())
     }

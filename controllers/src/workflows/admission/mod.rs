@@ -13,7 +13,7 @@ use crate::model::diagnostic::{Code, Diagnostic, Level, Position};
 use crate::model::image::Pin;
 use crate::model::names::{Digest, ImageRef};
 use crate::model::time::Timestamp;
-use crate::safety::consent::{self};
+use crate::safety::consent;
 use crate::safety::upgrade;
 use crate::spec::blueprint::Blueprint;
 use crate::spec::manifest::Files;
