@@ -22,10 +22,10 @@ use crate::store::Candidate;
 #[error("{error}")]
 #[schema(as = Error)]
 pub struct Trouble {
-    pub error: String,
     /// Names the fault, where a program must tell one from another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<FaultCode>,
+    pub error: String,
     /// From a standby.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leader: Option<Box<Candidate>>,
