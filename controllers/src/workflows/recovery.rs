@@ -341,8 +341,9 @@ pub(crate) fn require_searched(world: &World<'_>, host: &Host) -> Result<(), Blo
         .blueprint()
         .into_iter()
         .flat_map(|it| &it.instances);
+    // Every plan asks this for every host that is wanted, so the cheap test comes first.
     let is_pending = wanted.any(|it| {
-        cluster.is_unsearched(it) && (it.key.ip == host.ip || may_tell_of_cluster(&it.host))
+        (it.key.ip == host.ip || may_tell_of_cluster(&it.host)) && cluster.is_unsearched(it)
     });
     if is_pending || cluster.recovery.hosts_to_search.contains(&host.ip) {
         world.view(host)?;

@@ -44,6 +44,16 @@ struct Client {
     group: String,
 }
 
+impl FleetLock {
+    /// Checks the request, and names its client in the audit log.
+    fn into_client(self, call: &Call, headers: &HeaderMap) -> Result<Client, Fault> {
+        let client = self.client_params;
+        client.check(headers)?;
+        call.audit().target = client.id.clone();
+        Ok(client)
+    }
+}
+
 impl Client {
     fn check(&self, headers: &HeaderMap) -> Result<(), Fault> {
         let protocol = headers.get("fleet-lock-protocol");
@@ -90,9 +100,7 @@ pub async fn pre_reboot(
     headers: HeaderMap,
     Json(lock): Json<FleetLock>,
 ) -> Answer<LockDone> {
-    let client = lock.client_params;
-    client.check(&headers)?;
-    call.audit().target = client.id.clone();
+    let client = lock.into_client(&call, &headers)?;
     let began = Instant::now();
     loop {
         let (client, caller) = (client.clone(), caller.clone());
@@ -124,9 +132,7 @@ pub async fn steady_state(
     headers: HeaderMap,
     Json(lock): Json<FleetLock>,
 ) -> Answer<LockDone> {
-    let client = lock.client_params;
-    client.check(&headers)?;
-    call.audit().target = client.id.clone();
+    let client = lock.into_client(&call, &headers)?;
     at_desk(&call, move |desk| {
         desk.exit(&client.host(desk)?, false, &caller)
     })
