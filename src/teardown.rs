@@ -12,6 +12,7 @@ use adm_controllers::plan::Plan;
 use adm_controllers::report::status::Status;
 use adm_controllers::safety::lease::{self, LeaseStatus};
 use adm_controllers::state::cluster::Leftover;
+use adm_controllers::state::dirty::Dirty;
 use adm_controllers::state::ledger::Ledger;
 use adm_controllers::state::world::World;
 use anyhow::{Context, Result, bail, ensure};
@@ -58,7 +59,7 @@ pub async fn store_status(folder: &Path, journal: &mut Journal, ledger: &mut Led
         observed: &observed,
         now: outside.clock.now(),
     };
-    let snapshot = Snapshot::new(Status::of(&world, &Plan::default()), &world);
+    let snapshot = Snapshot::new(Status::of(&world, &Plan::default()), &world, Dirty::ALL);
     let status = Some(StatusUpdate::Whole(&snapshot));
     Ok(journal.save(ledger, &[], status).await?)
 }

@@ -13,8 +13,8 @@ use adm_controllers::model::role::Role;
 use adm_controllers::spec::storage::{Deletion, Volume};
 use adm_controllers::state::observed::catalog::{Life, UserView, VolumeView};
 use adm_controllers::state::observed::{
-    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault,
-    RaftProgress, Standing, ZoneView,
+    ClientViews, Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, NodeSummary,
+    PartitionFault, RaftProgress, Standing, ZoneView,
 };
 use adm_controllers::workflows::drain::batch_size;
 use async_trait::async_trait;
@@ -87,6 +87,20 @@ impl CubeFs for Outside {
                     },
                 )]
                 .into(),
+                nodes: world
+                    .masters
+                    .nodes
+                    .iter()
+                    .map(|(key, node)| {
+                        (
+                            *key,
+                            NodeSummary {
+                                active: world.is_active(*key),
+                                writable: !node.is_read_only,
+                            },
+                        )
+                    })
+                    .collect(),
                 highest_partitions: world.masters.highest_partitions.clone(),
                 diagnoses: extras.diagnoses.then(|| {
                     [Role::MetaNode, Role::DataNode]

@@ -24,11 +24,14 @@ use adm_controllers::workflows::notes::Notes;
 use adm_controllers::workflows::rescue::backup;
 use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream, StreamExt};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::outside::Outside;
 use crate::world::{Container, World};
 
 const DEADLINE: Duration = Duration::from_secs(20);
+const WATCH_EVERY: Duration = Duration::from_secs(4);
 
 fn ip_of(access: &Access) -> Ipv4Addr {
     let Access::Ssh(ssh) = access else {
@@ -95,10 +98,42 @@ impl Hosts for Outside {
         unreachable!("only the API reads logs")
     }
 
-    async fn changes(&self, host: &Access, _: &ClusterUuid) -> BoxStream<'static, ()> {
+    async fn container_changes(&self, host: &Access, _: &ClusterUuid) -> BoxStream<'static, ()> {
         let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
         self.stage().watchers.push((ip_of(host), sender));
         stream::poll_fn(move |context| events.poll_recv(context)).boxed()
+    }
+
+    async fn directory_changes(
+        &self,
+        host: &Access,
+        paths: &BTreeSet<HostPath>,
+    ) -> BoxStream<'static, ()> {
+        let (outside, ip, paths) = (self.shared(), ip_of(host), paths.clone());
+        let (sender, mut changes) = tokio::sync::mpsc::unbounded_channel();
+        let script = AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut before = Vec::new();
+            loop {
+                {
+                    let stage = outside.stage();
+                    let machine = &stage.scene.world.machines[&ip];
+                    if !machine.answers() {
+                        return;
+                    }
+                    let now = || paths.iter().map(|path| machine.directories.get(path));
+                    if !now().eq(before.iter().map(Option::as_ref)) {
+                        before = now().map(Option::<&Directory>::cloned).collect();
+                        sender.send(()).ok();
+                    }
+                }
+                sleep(WATCH_EVERY).await;
+            }
+        }));
+        stream::poll_fn(move |context| {
+            let _running = &script;
+            changes.poll_recv(context)
+        })
+        .boxed()
     }
 
     async fn fetch_image(
@@ -268,6 +303,7 @@ impl World {
             searches,
             images,
             questions,
+            ..
         }: &Survey,
     ) -> HostView {
         let found = &self.machines[&ip].directories;

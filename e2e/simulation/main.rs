@@ -9,6 +9,8 @@ mod cubefs;
 mod hosts;
 mod layout;
 mod outside;
+#[path = "../../controllers/tests/decisions/sim/round.rs"]
+mod round;
 mod rules;
 mod run;
 mod world;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use adm::clock::Clock;
@@ -25,6 +25,7 @@ pub struct Scene {
 }
 
 pub struct Outside {
+    this: Weak<Self>,
     stage: Mutex<Stage>,
     /// The world's time at an instant of tokio's.
     epoch: (u64, Instant),
@@ -71,10 +72,11 @@ impl Stage {
 }
 
 impl Outside {
-    pub fn new(scene: Scene, seed: u64) -> Self {
+    pub fn new(scene: Scene, seed: u64) -> Arc<Self> {
         let epoch = (scene.world.now, Instant::now());
         let random = fastrand::Rng::with_seed(seed);
-        Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             epoch,
             stage: Stage {
                 scene,
@@ -88,7 +90,11 @@ impl Outside {
                 probes: 0,
             }
             .into(),
-        }
+        })
+    }
+
+    pub fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().unwrap()
     }
 
     /// As it is by now.

@@ -1,6 +1,7 @@
 //! Runs the real engine in the simulated world, and plays the person who looks after it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,15 +20,19 @@ use adm_controllers::spec::manifest::Files;
 use adm_controllers::state::observed::State;
 use adm_controllers::workflows::request::Request;
 use adm_controllers::workflows::rescue::Rescue;
+use futures_util::FutureExt;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::layout::{DISKS, Layout, ip};
 use crate::outside::{Outside, Scene};
+use crate::round;
 use crate::world::World;
 
 const TICK: Duration = Duration::from_millis(500);
+/// Within so many milliseconds the status must show whatever has become of a host, without anyone asking.
+const NOTICED_WITHIN: u64 = 10_000;
 /// Ticks within which a cluster without faults must be Ready.
 pub const PATIENCE: usize = 4000;
 
@@ -60,7 +65,7 @@ pub fn simulate<T>(
         for host in 1..=layout.hosts {
             scene.world.machines.entry(ip(host)).or_default();
         }
-        let outside = Arc::new(Outside::new(scene, seed));
+        let outside = Outside::new(scene, seed);
         let mut run = Run {
             outside,
             layout: layout.clone(),
@@ -128,11 +133,13 @@ impl Run {
             waits: Default::default(),
             may_act: Arc::new(|| true),
             meters: Arc::new(Meters::new().unwrap()),
+            has_standbys: false,
+            run_round: round::run_checked,
         };
         let surroundings = Surroundings {
             hosts: outside.clone(),
             cubefs: outside.clone(),
-            clock: outside,
+            clock: outside.clone(),
         };
         let engine = Engine::new(
             surroundings,
@@ -142,10 +149,13 @@ impl Run {
             Offer::Folder(Ok(self.files.clone())),
         );
         let handle = engine.handle();
-        self.operator = Some((
-            handle.clone(),
-            AbortOnDropHandle::new(tokio::spawn(async { drop(engine.run().await) })),
-        ));
+        let running = tokio::spawn(async move {
+            if AssertUnwindSafe(engine.run()).catch_unwind().await.is_err() {
+                let breaches = &mut outside.stage().scene.world.referee.breaches;
+                breaches.push("the operator has panicked".into());
+            }
+        });
+        self.operator = Some((handle.clone(), AbortOnDropHandle::new(running)));
         handle
     }
 
@@ -277,11 +287,10 @@ impl Run {
         for _ in 0..PATIENCE {
             self.tick().await?;
             let snapshot = self.operator().await.snapshots.borrow().clone();
-            if snapshot.status.ready
-                && snapshot
-                    .evidence_since
-                    .is_some_and(|since| since.0 >= began)
-            {
+            let is_current = snapshot.evidence_since.is_some_and(|since| {
+                since.0 >= began || self.world(|world| world.now) >= began + NOTICED_WITHIN
+            });
+            if snapshot.status.ready && is_current {
                 return Ok(());
             }
             self.attend().await;

@@ -83,7 +83,7 @@ pub async fn run(
     output.print(&value, || {
         let problems = problems::text(
             &Status {
-                instances: members.clone(),
+                instances: members.iter().cloned().collect(),
                 ..Status::default()
             },
             Detail::Full,

@@ -80,7 +80,7 @@ pub async fn run(
     match what {
         What::Instances => list.print(
             "instances",
-            status.instances,
+            status.instances.iter().cloned().collect(),
             |one| vec![one.label(), one.name.to_string()],
             instance_table,
         ),

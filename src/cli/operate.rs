@@ -34,7 +34,7 @@ const STANDSTILL: Duration = Duration::from_secs(2);
 pub struct Serve {
     #[command(flatten)]
     source: source::Arguments,
-    /// How often to read the folder and look at the hosts when no event says so
+    /// How often to read the folder, and to look at hosts that report no changes
     #[arg(long, default_value = DEFAULT_RESYNC, value_name = "DURATION", value_parser = resync)]
     resync: Duration,
     /// Who may do what, and which hosts are excluded [default: only root and this user]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use adm_controllers::model::block::{Block, Reason};
 use adm_controllers::model::diagnostic::Level;
 use adm_controllers::model::names::list;
+use adm_controllers::report::status::Instances;
 use adm_controllers::report::status::{InstanceStatus, Removed, Status};
 use adm_controllers::safety::preflight::Finding;
 use adm_controllers::spec::manifest::Files;
@@ -94,9 +95,9 @@ pub fn text(status: &Status, detail: Detail) -> String {
 }
 
 /// Instances with the same trouble share an entry. No reason is ever left out.
-fn instance_troubles(instances: &[InstanceStatus], detail: Detail) -> String {
+fn instance_troubles(instances: &Instances, detail: Detail) -> String {
     let mut groups: BTreeMap<_, Vec<(&InstanceStatus, &Block)>> = BTreeMap::new();
-    for instance in instances {
+    for instance in instances.iter() {
         if let Some(block) = instance
             .block
             .as_ref()

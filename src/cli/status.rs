@@ -111,7 +111,8 @@ fn text(snapshot: &Snapshot, output: Output) -> String {
         parts.push(brief_table(status, output));
     } else if !status.instances.is_empty() {
         parts.push(get::resource_table(&status.resources, output));
-        parts.push(get::instance_table(&status.instances, output));
+        let instances: Vec<_> = status.instances.iter().cloned().collect();
+        parts.push(get::instance_table(&instances, output));
     }
     parts.push(problems::text(status, detail));
     parts.join(

@@ -8,8 +8,8 @@ use adm_controllers::model::names::{
 };
 use adm_controllers::model::role::Role;
 use adm_controllers::state::observed::{
-    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, PartitionFault, RaftProgress, Report,
-    Standing, ZoneView,
+    self, DrainProgress, Loaded, MASTER_GROUP, MastersView, NodeSummary, PartitionFault,
+    RaftProgress, Report, Standing, ZoneView,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -72,6 +72,33 @@ pub struct Cluster {
     highest_meta_partition: PartitionId,
     #[serde(default, deserialize_with = "or_empty")]
     vol_stat_info: Vec<IgnoredAny>,
+    #[serde(default, deserialize_with = "or_empty")]
+    meta_nodes: Vec<ListedNode>,
+    #[serde(default, deserialize_with = "or_empty")]
+    data_nodes: Vec<ListedNode>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ListedNode {
+    addr: String,
+
+    status: bool,
+    is_writable: bool,
+}
+
+/// A node that is known by name is none of adm's.
+fn summaries(
+    role: Role,
+    nodes: Vec<ListedNode>,
+) -> impl Iterator<Item = (InstanceKey, NodeSummary)> {
+    nodes.into_iter().filter_map(move |node| {
+        let summary = NodeSummary {
+            active: node.status,
+            writable: node.is_writable,
+        };
+        Some((key(role, node.addr.parse().ok()?), summary))
+    })
 }
 
 pub fn key(role: Role, address: SocketAddrV4) -> InstanceKey {
@@ -107,6 +134,9 @@ impl Cluster {
             has_volumes,
             voters,
             zones,
+            nodes: summaries(Role::MetaNode, self.meta_nodes)
+                .chain(summaries(Role::DataNode, self.data_nodes))
+                .collect(),
             highest_partitions,
             diagnoses: None,
         }

@@ -98,8 +98,8 @@ impl Engine {
         let (before, now) = (self.returning(), self.outside.clock.now());
         let mut desk = Desk {
             ledger: &mut self.ledger,
-            sessions: &mut self.sessions,
-            turns: &self.plan.turns,
+            sessions: &mut self.cycle.sessions,
+            turns: &self.cycle.plan.turns,
             now,
             events: Vec::new(),
         };

@@ -45,6 +45,14 @@ impl Engine {
                 )
             }
         };
+        // The folder is read at each resync, and is mostly as it was.
+        let is_routine = self.observed.git.is_none()
+            && proposed.is_none()
+            && self.observed.source_faults.is_empty()
+            && matches!(admission, Some(Admission::Unchanged));
+        if is_routine {
+            return None;
+        }
         let is_same_commit = origin.is_none() || origin == seen;
         match admission {
             None => {}

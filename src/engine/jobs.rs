@@ -10,7 +10,7 @@ use adm_controllers::state::observed::catalog::Catalog;
 use adm_controllers::state::observed::lease::Answer;
 use adm_controllers::state::observed::proofs::{self, Try};
 use adm_controllers::state::observed::{
-    ClientViews, HostFault, HostView, LocalImage, MastersView, Observed, Probe, Seen,
+    ClientViews, HostFault, HostView, LocalImage, MastersView, Probe, Seen,
 };
 
 use super::reconciler;
@@ -53,31 +53,6 @@ pub enum Outcome {
     Provided(ResourceId, Result<(), cubefs::Error>),
     Smoked(Seen<Result<proofs::Results, String>>),
     BackedUp(Result<Backup, hosts::Error>),
-}
-
-impl Outcome {
-    /// Whether it is a look that has failed just as the last one did.
-    pub fn repeats_failure(&self, observed: &Observed) -> bool {
-        fn is_same<T, E: PartialEq>(
-            seen: &Seen<Result<T, E>>,
-            earlier: Option<&Seen<Result<T, E>>>,
-        ) -> bool {
-            let fault = seen.value.as_ref().err();
-            fault.is_some() && fault == earlier.and_then(|earlier| earlier.value.as_ref().err())
-        }
-        match self {
-            Self::Surveyed(host, seen, _, settled) => {
-                settled.is_empty() && is_same(seen, observed.hosts.get(host))
-            }
-            Self::AskedMasters(seen) => is_same(seen, observed.masters.as_ref()),
-            Self::Claimed(host, seen) => {
-                let earlier = observed.leases.as_ref().and_then(|all| all.get(host));
-                matches!(seen.value, Answer::Failed(_))
-                    && earlier.is_some_and(|earlier| earlier.value == seen.value)
-            }
-            _ => false,
-        }
-    }
 }
 
 impl Job {

@@ -10,6 +10,7 @@ use adm_controllers::model::names::{ClusterUuid, InstanceKey, NodeId, PartitionI
 use adm_controllers::model::role::Role;
 use adm_controllers::plan::surveys;
 use adm_controllers::safety::mounts;
+use adm_controllers::state::dirty::Dirty;
 use adm_controllers::state::ledger::Ledger;
 use adm_controllers::state::observed::{
     ClientViews, HostFault, HostView, Loaded, MASTER_GROUP, MastersView, MountState, Observed,
@@ -280,7 +281,7 @@ impl Surroundings {
     /// Looks at everything once, and lets `ledger` learn from it.
     pub async fn look_around(&self, ledger: &mut Ledger) -> Observed {
         let mut observed = self.survey_all(ledger).await;
-        while recovery::recover(ledger, &observed, self.clock.now()).is_some() {
+        while recovery::recover(ledger, &observed, Dirty::ALL, self.clock.now()).is_some() {
             observed = self.survey_all(ledger).await;
         }
         observed.note_masters(self.ask_masters(ledger, &observed, true).await);
@@ -301,7 +302,8 @@ impl Surroundings {
         for (key, seen) in probes {
             observed.note_probe(key, seen);
         }
-        learn::learn(ledger, &observed, self.clock.now());
+        learn::learn(ledger, &observed, Dirty::ALL, self.clock.now());
+        learn::tidy(ledger);
         observed
     }
 }

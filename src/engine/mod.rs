@@ -4,6 +4,7 @@
 //! and runs in a task of its own, so a slow host delays only its own jobs.
 
 mod access;
+mod cadence;
 mod commands;
 mod intake;
 mod jobs;
@@ -17,6 +18,7 @@ mod retry;
 mod schedule;
 mod storage;
 mod tasks;
+mod watchers;
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -25,34 +27,36 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use adm_controllers::cycle;
+use adm_controllers::cycle::{Cycle, Round};
 use adm_controllers::model::diagnostic::Diagnostic;
 use adm_controllers::model::event::Event;
 use adm_controllers::model::host::Access;
 use adm_controllers::model::names::{ImageRef, InstanceKey};
 use adm_controllers::model::time::Timestamp;
-use adm_controllers::plan::Plan;
+
 use adm_controllers::report::status::{Status, Waits};
 use adm_controllers::safety::lease::LeaseStatus;
 use adm_controllers::state::ledger::Ledger;
 use adm_controllers::state::observed::{Observed, Survey};
-use adm_controllers::state::world::World;
+
 use adm_controllers::tools::advisor::HostFacts;
 use adm_controllers::workflows::admission;
-use adm_controllers::workflows::maintenance::session::Sessions;
+
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+
 use utoipa::ToSchema;
 
+use self::cadence::{Activity, RESYNCS_IN_A_FULL_ONE};
 use self::jobs::{Job, Outcome};
 pub use self::leasing::Holder;
 use self::queue::Queue;
 use self::retry::Retries;
 pub use self::storage::Credentials;
+use self::watchers::Watchers;
 use crate::clock::{Clock, SystemClock};
 use crate::cubefs::{self, CubeFs};
 use crate::hosts::{Fleet, Hosts};
@@ -61,10 +65,11 @@ use crate::source::Offer;
 use crate::source::git::Checkouts;
 use crate::store::{self, Journal, Snapshot, StatusUpdate};
 
-/// A stored status that has not changed is dated anew this often, so that its age is true.
+/// A status that standbys read is dated anew this often, so that its age is true.
 const STORE_STATUS_EVERY: Duration = Duration::from_secs(10);
-/// A status that keeps changing is stored no more often than this.
+/// A status that keeps changing is stored no more often than this, and than this for each of its instances.
 const STORE_STATUS_AT_MOST: Duration = Duration::from_millis(500);
+const STORE_STATUS_PER_INSTANCE: Duration = Duration::from_millis(1);
 
 /// The world outside the store, as a simulation can replace it.
 #[derive(Clone)]
@@ -87,7 +92,7 @@ impl Surroundings {
 }
 
 pub struct Settings {
-    /// How often hosts are looked at when nothing is going on.
+    /// How often what reports no changes is looked at when nothing is going on.
     pub resync: Duration,
     pub jitter_seed: u64,
     pub holder: Holder,
@@ -98,6 +103,10 @@ pub struct Settings {
     /// False once another operator may lead.
     pub may_act: Arc<dyn Fn() -> bool + Send + Sync>,
     pub meters: Arc<Meters>,
+    /// Other operators may be standing by, and tell of the stored status.
+    pub has_standbys: bool,
+    /// [`Cycle::run`]. The simulation puts a check of each round around it.
+    pub run_round: fn(&mut Cycle, &mut Ledger, &mut Observed, &Status, Timestamp) -> Round,
 }
 
 /// What came of a reading that someone asked for.
@@ -123,8 +132,10 @@ enum Message {
     Query(queries::Query),
     Source(Box<Offer>, Option<oneshot::Sender<Synced>>),
     Facts(oneshot::Sender<HostFacts>),
-    /// Docker has reported a change on this host.
-    DockerEvent(Access),
+    /// This host has reported a change in its containers or directories.
+    HostChanged(Access),
+    /// It no longer reports on its directories.
+    Unwatched(Access),
     Fetching(Access, ImageRef, String),
 }
 
@@ -167,25 +178,26 @@ pub struct Engine {
     journal: Journal,
     ledger: Ledger,
     observed: Observed,
-    plan: Plan,
+    cycle: Cycle,
     snapshot: Arc<Snapshot>,
     checkouts: Option<Arc<Checkouts>>,
     surveys: BTreeMap<Access, Survey>,
     queue: Queue<Job>,
     retries: Retries<Job>,
     tasks: JoinSet<(Job, Outcome)>,
-    watchers: BTreeMap<Access, AbortOnDropHandle<()>>,
+    watchers: Watchers,
     /// Unsettled instances whose next survey settles them.
     settling: BTreeMap<InstanceKey, Access>,
-    /// Whether a step is waiting on evidence. One that waits on a person needs no hurry.
-    busy: bool,
-    /// Of the plan in force. It is asked after every probe, and would take a pass over all steps.
-    awaits_look: bool,
-    /// When the plan must next be made afresh.
-    decide_by: Option<Instant>,
+    activity: Activity,
+    /// When a person last asked for everything to be looked at.
+    asked: Timestamp,
+    /// When the next round is due, and the next full one.
+    decide_by: Instant,
+    last_full_round: Instant,
+    /// Set once another operator has been seen to hold the lease.
+    lost_lease: Option<String>,
     unsaved_events: Vec<Event>,
     unsent_answers: Vec<commands::Answer>,
-    sessions: Sessions,
     status_stored: Option<(Instant, Arc<Snapshot>)>,
     handle: Handle,
     inbox: mpsc::UnboundedReceiver<Message>,
@@ -204,8 +216,11 @@ impl Engine {
         admission::resolve_again(&mut ledger);
         let (sender, inbox) = mpsc::unbounded_channel();
         let (snapshots, watching) = watch::channel(Arc::default());
+        let mut cycle = Cycle::default();
+        cycle.waits = settings.waits.clone();
         let mut engine = Self {
             retries: Retries::new(settings.jitter_seed),
+            watchers: Watchers::new(outside.hosts.clone(), sender.clone()),
             outside,
             settings,
             journal,
@@ -214,20 +229,22 @@ impl Engine {
                 leases: Some(BTreeMap::new()),
                 ..Observed::default()
             },
-            plan: Plan::default(),
+            cycle,
             snapshot: Arc::default(),
             checkouts: None,
             surveys: BTreeMap::new(),
             queue: Queue::default(),
             tasks: JoinSet::new(),
-            watchers: BTreeMap::new(),
+
             settling: BTreeMap::new(),
-            busy: false,
-            awaits_look: false,
-            decide_by: None,
+            activity: Activity::default(),
+            asked: Timestamp::default(),
+            decide_by: Instant::now(),
+            last_full_round: Instant::now(),
+            lost_lease: None,
             unsaved_events: Vec::new(),
             unsent_answers: Vec::new(),
-            sessions: Sessions::new(),
+
             status_stored: None,
             handle: Handle {
                 inbox: sender,
@@ -240,6 +257,8 @@ impl Engine {
         };
         engine.consider(first);
         engine.decide();
+        // Nothing has been stored yet.
+        engine.decide_within(Duration::ZERO);
         engine.snapshots.send_replace(engine.snapshot.clone());
         engine
     }
@@ -251,12 +270,8 @@ impl Engine {
     /// Runs until stopped, or until another operator is seen to hold the lease. It ends at once if the store fails, since intent could no longer be recorded.
     pub async fn run(mut self) -> Result<(), Error> {
         let stop = self.handle.stop.clone();
-        let mut lost = None;
         loop {
-            if let LeaseStatus::Lost(cause) = self.lease_status() {
-                lost.get_or_insert(cause);
-            }
-            let stopping = stop.is_cancelled() || lost.is_some();
+            let stopping = stop.is_cancelled() || self.lost_lease.is_some();
             if stopping
                 && !self
                     .queue
@@ -271,21 +286,21 @@ impl Engine {
                 self.outside
                     .release(&self.ledger, &self.settings.holder, &self.observed)
                     .await;
-                return lost.map_or(Ok(()), |cause| Err(Error::LeaseLost(cause)));
+                return self
+                    .lost_lease
+                    .map_or(Ok(()), |cause| Err(Error::LeaseLost(cause)));
             }
             self.turn(stopping).await?;
             let wake = self
                 .queue
                 .next_due()
-                .into_iter()
-                .chain(self.decide_by)
-                .min();
+                .map_or(self.decide_by, |due| due.min(self.decide_by));
             tokio::select! {
                 biased;
                 Some(message) = self.inbox.recv() => self.receive(message),
                 Some(joined) = self.tasks.join_next() => self.collect(joined),
                 () = stop.cancelled(), if !stopping => {}
-                () = sleep_until(wake.unwrap_or_else(|| Instant::now() + STORE_STATUS_EVERY)) => {}
+                () = sleep_until(wake) => {}
             }
             while let Some(joined) = self.tasks.try_join_next() {
                 self.collect(joined);
@@ -297,14 +312,12 @@ impl Engine {
         let now = Instant::now();
         let mut due = self.queue.take_due(now);
         // An action is only ever taken from a plan that knows all that has come in.
-        let deciding = self
-            .decide_by
-            .is_some_and(|by| by <= now || due.iter().any(Job::acts));
+        let deciding = self.decide_by <= now || due.iter().any(|job| self.has_work(job));
         if deciding {
             self.decide();
             due.extend(self.queue.take_due(Instant::now()));
         }
-        let acting = due.iter().any(Job::acts);
+
         let tasks: Vec<_> = due
             .into_iter()
             .filter_map(|job| self.prepare(job, stopping))
@@ -312,7 +325,7 @@ impl Engine {
         self.settings
             .meters
             .queued(self.queue.running().count(), self.queue.waiting());
-        if deciding || acting {
+        if deciding {
             self.save().await?;
         }
         for mut task in tasks {
@@ -330,73 +343,91 @@ impl Engine {
     }
 
     fn decide_within(&mut self, delay: Duration) {
-        let by = Instant::now() + delay;
-        self.decide_by = Some(self.decide_by.map_or(by, |sooner| sooner.min(by)));
+        self.decide_by = self.decide_by.min(Instant::now() + delay);
+    }
+
+    fn heed_lease(&mut self) {
+        if let LeaseStatus::Lost(cause) = self.lease_status() {
+            self.lost_lease.get_or_insert(cause);
+        }
     }
 
     fn decide(&mut self) {
         let (now, began) = (self.outside.clock.now(), Instant::now());
-        self.decide_by = None;
-        let round = cycle::run(
+        let full_resync = self.settings.resync.saturating_mul(RESYNCS_IN_A_FULL_ONE);
+        self.cycle.dirty.is_all |= self.last_full_round.elapsed() >= full_resync;
+        let round = (self.settings.run_round)(
+            &mut self.cycle,
             &mut self.ledger,
             &mut self.observed,
-            &mut self.sessions,
+            &self.snapshot.status,
             now,
         );
-        self.plan = round.plan;
-        self.awaits_look = self.plan.awaits_look();
         self.unsaved_events.extend(round.events);
+        self.snapshot = Arc::new(Snapshot::new(
+            round.status,
+            &self.world(),
+            &self.cycle.dirty,
+        ));
+        if round.is_full {
+            self.last_full_round = began;
+            self.heed_lease();
+        }
         if round.has_adopted_cluster {
-            self.watchers.clear();
+            self.watchers.keep_only(|_| None);
             self.surveys.clear();
         }
-        if self.plan.has_decisions() {
-            self.decide_within(Duration::ZERO);
+        self.schedule(round.is_full);
+        self.decide_by = Instant::now();
+        if !self.cycle.plan.has_decisions() {
+            self.decide_by += self.round_interval();
         }
-        self.schedule();
+        self.settings
+            .meters
+            .planned(began.elapsed(), &self.cycle.plan);
+    }
 
-        let world = World {
-            ledger: &self.ledger,
-            observed: &self.observed,
-            now,
+    /// How long the status may go unstored, or `None` if it need not be stored at all.
+    fn status_update<'a>(&self, snapshot: &'a Snapshot) -> Option<(StatusUpdate<'a>, Duration)> {
+        let Some((at, stored)) = &self.status_stored else {
+            return Some((StatusUpdate::Whole(snapshot), Duration::ZERO));
         };
-        let status = Status::following(&world, &self.plan, &mut self.settings.waits);
-        self.unsaved_events
-            .extend(status.events_since(&self.snapshot.status, now));
-        self.snapshot = Arc::new(Snapshot::new(status, &world));
-        self.settings.meters.planned(began.elapsed(), &self.plan);
+        let (update, every) = if stored.status != snapshot.status {
+            let instances = u32::try_from(snapshot.status.instances.len()).unwrap_or(u32::MAX);
+            (
+                StatusUpdate::Whole(snapshot),
+                STORE_STATUS_AT_MOST.max(STORE_STATUS_PER_INSTANCE * instances),
+            )
+        } else if self.settings.has_standbys {
+            (StatusUpdate::StillTrue(snapshot), STORE_STATUS_EVERY)
+        } else {
+            return None;
+        };
+        Some((update, every.saturating_sub(at.elapsed())))
     }
 
     async fn save(&mut self) -> Result<(), store::Error> {
         let snapshot = self.snapshot.clone();
-        let (update, wait) = match &self.status_stored {
-            None => (StatusUpdate::Whole(&snapshot), Duration::ZERO),
-            Some((at, stored)) if stored.status == snapshot.status => (
-                StatusUpdate::StillTrue(&snapshot),
-                STORE_STATUS_EVERY.saturating_sub(at.elapsed()),
-            ),
-            Some((at, _)) => (
-                StatusUpdate::Whole(&snapshot),
-                STORE_STATUS_AT_MOST.saturating_sub(at.elapsed()),
-            ),
+        let update = match self.status_update(&snapshot) {
+            Some((update, Duration::ZERO)) => {
+                self.status_stored = Some((Instant::now(), snapshot.clone()));
+                Some(update)
+            }
+            // While something is going on, the next round is not far off.
+            Some((_, wait)) if !self.activity.is_busy => {
+                self.decide_within(wait);
+                None
+            }
+            _ => None,
         };
         self.journal
-            .save(
-                &self.ledger,
-                &self.unsaved_events,
-                wait.is_zero().then_some(update),
-            )
+            .save(&self.ledger, &self.unsaved_events, update)
             .await?;
         // Before any job of a new revision looks for its files.
         self.checkouts
             .iter()
             .for_each(|checkouts| checkouts.follow(&self.ledger));
-        self.snapshots.send_replace(snapshot.clone());
-        if wait.is_zero() {
-            self.status_stored = Some((Instant::now(), snapshot));
-        } else {
-            self.decide_within(wait);
-        }
+        self.snapshots.send_replace(snapshot);
         for event in self.unsaved_events.drain(..) {
             self.handle.events.send(event).ok();
         }
@@ -419,7 +450,10 @@ impl Engine {
                 });
                 reply.send(facts.collect()).ok();
             }
-            Message::DockerEvent(host) => self.queue.request(Job::Survey(host), Instant::now()),
+            Message::HostChanged(host) => self.queue.request(Job::Survey(host), Instant::now()),
+            Message::Unwatched(host) => self
+                .queue
+                .request(Job::Survey(host), Instant::now() + self.settings.resync),
             Message::Fetching(host, image, progress) => {
                 if let Some(running) = self
                     .observed
@@ -435,7 +469,7 @@ impl Engine {
                 let doubt = self.consider(*offer);
                 if let Some(reply) = reply {
                     self.retry_provisions(|_| true);
-                    self.look_again(|_| true);
+                    self.look_at_all();
                     self.decide();
                     self.decide_within(Duration::ZERO);
                     let revision = self.ledger.revision_number();

@@ -1,5 +1,6 @@
 //! Takes in what a job found or did, and queues what follows from it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use adm_controllers::model::event::Event;
@@ -10,28 +11,28 @@ use adm_controllers::model::role::{ResourceId, Role};
 use adm_controllers::plan::{Order, order};
 use adm_controllers::state::backup::Backup;
 use adm_controllers::state::observed::{
-    HostFault, HostView, LocalImage, MastersView, Probe, Seen, Track,
+    HostFault, HostView, LocalImage, MastersView, News, Probe, Seen,
 };
 use adm_controllers::workflows::admission;
 use adm_controllers::workflows::rescue::backup;
-use futures_util::StreamExt;
-use tokio::task::JoinError;
-use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
 
+use tokio::task::JoinError;
+use tokio::time::Instant;
+
+use super::cadence::Attention;
 use super::jobs::{Job, Outcome};
-use super::{Engine, Message, reconciler};
+use super::{Engine, reconciler};
 use crate::{cubefs, hosts};
 
 /// Keeps a step that succeeds without effect from spinning.
 const BETWEEN_STEPS: Duration = Duration::from_millis(100);
-/// Answers come in bursts, so the plan waits for the rest: while all is well, while a step or a person waits for a fresh
+/// Answers come in bursts, so a round waits for the rest: while all is well, while a step or a person waits for a fresh
 /// look, and otherwise.
 const GATHER_CALMLY: Duration = Duration::from_millis(500);
 const GATHER_QUICKLY: Duration = Duration::from_millis(20);
 const GATHER: Duration = Duration::from_millis(250);
-/// A plan's cost grows with the cluster, so a failure that only repeats waits this long for each instance.
-const REPEATED_FAILURE_WAITS: Duration = Duration::from_millis(1);
+/// Looks that are further apart than this are spread out, since many at once are a burden.
+const SPREAD_BEYOND: Duration = Duration::from_secs(30);
 
 impl Engine {
     pub(super) fn collect(&mut self, joined: Result<(Job, Outcome), JoinError>) {
@@ -39,78 +40,87 @@ impl Engine {
         let (job, outcome) =
             joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.queue.finish(&job);
-        let is_routine = matches!(&outcome, Outcome::Surveyed(host, Seen { value: Ok(view), .. }, ..)
-            if !self.busy && self.observed.view(host).is_some_and(|earlier| earlier.containers == view.containers));
-        let is_repeated = !self.busy && outcome.repeats_failure(&self.observed);
-        let succeeded = match outcome {
-            Outcome::Surveyed(_, _, cluster, _) if cluster != self.ledger.cluster.uuid => true,
-            Outcome::Surveyed(host, seen, _, settled) => self.surveyed(host, seen, &settled),
+        let was_stale = self.is_stale_and_needed(&job);
+        let mut succeeded = true;
+        let mut news = News::Change;
+        match outcome {
+            Outcome::Surveyed(_, _, cluster, _) if cluster != self.ledger.cluster.uuid => {}
+            Outcome::Surveyed(host, seen, _, settled) => {
+                succeeded = seen.value.is_ok();
+                news = self.surveyed(host, seen, &settled);
+            }
             Outcome::Claimed(host, seen) => {
-                self.observed.note_lease(host, seen);
-                true
+                news = self.observed.note_lease(host, seen);
+                self.heed_lease();
             }
-            Outcome::AskedMasters(seen) => self.asked_masters(seen),
-            Outcome::Probed(key, seen) => self.probed(key, seen),
-            Outcome::Fetched(host, image, result) => self.fetched(host, image, result),
-            Outcome::Reconciled(order, result) => self.reconciled(&order, result),
-            Outcome::ReadCatalog(seen) => {
-                self.observed.catalog = Some(seen);
-                true
-            }
-            Outcome::ReadVolumes(seen, leader) => {
-                self.observed.volumes.note(seen, leader);
-                true
-            }
+            Outcome::AskedMasters(seen) => news = self.asked_masters(seen),
+            Outcome::Probed(key, seen) => news = self.probed(key, seen),
+            Outcome::ReadCatalog(seen) => news = self.observed.note_catalog(seen),
+            Outcome::ReadVolumes(seen, leader) => news = self.observed.volumes.note(seen, leader),
             Outcome::TriedAccess(gateway, Seen { at, value }) => {
-                value
-                    .into_iter()
-                    .for_each(|(of, outcome)| self.observed.note_try(gateway, of, outcome, at));
-                true
+                for (of, outcome) in value {
+                    self.observed.note_try(gateway, of, outcome, at);
+                }
             }
-            Outcome::Provided(id, result) => self.provided(id, result),
-            Outcome::BackedUp(result) => self.backed_up(result.map_err(|cause| cause.to_string())),
-            Outcome::Smoked(seen) => {
-                self.observed.smoke = Some(seen);
-                true
+            Outcome::Smoked(seen) => self.observed.smoke = Some(seen),
+            Outcome::Fetched(host, image, result) => succeeded = self.fetched(host, image, result),
+            Outcome::Reconciled(order, result) => succeeded = self.reconciled(&order, result),
+            Outcome::Provided(id, result) => succeeded = self.provided(id, result),
+            Outcome::BackedUp(result) => {
+                succeeded = self.backed_up(result.map_err(|cause| cause.to_string()))
             }
-        };
-        let delay = if succeeded {
-            self.retries.reset(&job);
-            if job.acts() {
-                BETWEEN_STEPS
-            } else {
-                self.interval(&job)
-            }
-        } else {
-            self.retries.after_failure(job.clone())
-        };
-        self.decide_within(self.gathering_time(&job, is_routine, is_repeated));
+        }
+        if let Some(delay) = self.gathering_time(&job, news, was_stale) {
+            self.decide_within(delay);
+        }
+        let delay = self.delay_after(&job, succeeded);
         self.queue.request(job, Instant::now() + delay);
     }
 
-    /// How long the next plan may wait after `job`.
-    fn gathering_time(&self, job: &Job, is_routine: bool, is_repeated: bool) -> Duration {
-        let status = &self.snapshot.status;
-        let is_demanded = self.snapshot.evidence_since < Some(self.observed.demanded);
-        let is_probe = matches!(job, Job::Probe(_) | Job::AskMasters | Job::ReadVolumes);
-        let is_lease = matches!(job, Job::Lease(_));
-        if is_demanded {
-            if is_probe {
-                GATHER_QUICKLY
-            } else {
-                Duration::ZERO
+    fn delay_after(&mut self, job: &Job, succeeded: bool) -> Duration {
+        if !succeeded {
+            return self.retries.after_failure(job.clone());
+        }
+        self.retries.reset(job);
+        match self.interval(job) {
+            _ if job.acts() => BETWEEN_STEPS,
+            long if long > SPREAD_BEYOND => self.retries.spread(long),
+            short => short,
+        }
+    }
+
+    /// Whether `job` looks at something that is not settled, and whose evidence is too old to act on.
+    fn is_stale_and_needed(&self, job: &Job) -> bool {
+        let world = self.world();
+        match job {
+            Job::Survey(host) => {
+                let last = self.observed.hosts.get(host);
+                last.is_some_and(|seen| seen.value.is_ok() && !world.is_fresh(seen.at))
+                    && self.attention_to_host(host) != Attention::Settled
             }
-        } else if is_repeated {
-            let instances = u32::try_from(status.instances.len()).unwrap_or(u32::MAX);
-            (REPEATED_FAILURE_WAITS * instances).max(GATHER_CALMLY)
-        } else if is_routine || status.ready && (is_probe || is_lease) {
-            GATHER_CALMLY
-        } else if !is_probe {
-            Duration::ZERO
-        } else if self.awaits_look {
-            GATHER_QUICKLY
+            Job::Probe(key) => {
+                let last = self.observed.tracks.get(key);
+                last.is_some_and(|seen| !world.is_fresh(seen.at))
+                    && self.attention(*key) != Attention::Settled
+            }
+            _ => false,
+        }
+    }
+
+    /// How long the next round may wait after `job`, or `None` if that calls for none.
+    fn gathering_time(&self, job: &Job, news: News, was_stale: bool) -> Option<Duration> {
+        let is_asked = self.snapshot.evidence_since < Some(self.asked);
+        let is_probe = matches!(job, Job::Probe(_) | Job::AskMasters | Job::ReadVolumes);
+        if news == News::Change && !is_probe {
+            Some(Duration::ZERO)
+        } else if is_asked || self.activity.awaits_look {
+            Some(GATHER_QUICKLY)
+        } else if news == News::Change && !self.snapshot.status.ready {
+            Some(GATHER)
+        } else if news == News::Change || was_stale {
+            Some(GATHER_CALMLY)
         } else {
-            GATHER
+            None
         }
     }
 
@@ -119,59 +129,95 @@ impl Engine {
         host: Access,
         seen: Seen<Result<HostView, HostFault>>,
         settled: &[InstanceKey],
-    ) -> bool {
+    ) -> News {
+        // It has left the manifests meanwhile.
+        let Some(survey) = self.surveys.get(&host) else {
+            return News::None;
+        };
+        let instances = survey.instances.clone();
+        let mut news = News::None;
         for key in settled {
             if self.settling.remove(key).is_some() {
                 self.observed.unsettled.remove(key);
+                news = News::Change;
             }
         }
-        let fault_of =
-            |seen: &Seen<Result<HostView, HostFault>>| seen.value.as_ref().err().cloned();
-        let fault = fault_of(&seen);
-        let earlier = self.observed.hosts.get(&host).map(fault_of);
-        if fault.is_some() != earlier.as_ref().is_some_and(Option::is_some) {
-            let name = self
-                .ledger
-                .instances()
-                .find(|instance| instance.host.access == host)
-                .map_or(host.to_string(), |instance| instance.host.name.to_string());
-            self.unsaved_events.push(match &fault {
-                Some(fault) => Event::new(seen.at, name, "HostUnreachable", fault).warn_if(true),
-                None => Event::new(seen.at, name, "HostReachable", "it answers again"),
-            });
-        }
+        self.report_reachability(&host, &instances, &seen);
         if let Ok(view) = &seen.value {
-            self.probe_new_runs(&host, view, !matches!(earlier, Some(None)));
-            self.watch_docker(&host);
+            self.probe_what_changed(&host, &instances, view);
+            self.watchers
+                .watch_containers(&host, &self.ledger.cluster.uuid);
         } else {
-            let on_host = self
-                .ledger
-                .records
+            for key in instances
                 .iter()
-                .filter(|(_, record)| record.applied.host.access == host);
-            on_host.for_each(|(key, _)| self.queue.ensure(Job::Probe(*key), Instant::now()));
+                .filter(|key| self.ledger.records.contains_key(key))
+            {
+                self.queue.ensure(Job::Probe(*key), Instant::now());
+            }
         }
-        self.observed.hosts.insert(host, seen);
-        fault.is_none()
+        let answers = seen.value.is_ok();
+        let news = news.max(self.observed.note_survey(host.clone(), seen));
+        // A host that is being worked on is surveyed often enough.
+        if answers
+            && news != News::Change
+            && self.attention_to_host(&host) <= Attention::Troubled
+            && let Some(survey) = self.surveys.get(&host)
+        {
+            self.watchers.watch_directories(&host, &survey.directories);
+        }
+        if news != News::None {
+            self.cycle.dirty.keys.extend(instances);
+        }
+        news
     }
 
-    fn probe_new_runs(&mut self, host: &Access, view: &HostView, host_is_back: bool) {
+    fn report_reachability(
+        &mut self,
+        host: &Access,
+        instances: &BTreeSet<InstanceKey>,
+        seen: &Seen<Result<HostView, HostFault>>,
+    ) {
+        let was_silent = self
+            .observed
+            .hosts
+            .get(host)
+            .is_some_and(|earlier| earlier.value.is_err());
+        if seen.value.is_err() == was_silent {
+            return;
+        }
+        let known = instances.first().and_then(|key| self.ledger.host(key.ip));
+        let name = known.map_or(host.to_string(), |known| known.name.to_string());
+        self.unsaved_events.push(match &seen.value {
+            Err(fault) => Event::new(seen.at, name, "HostUnreachable", fault).warn_if(true),
+            Ok(_) => Event::new(seen.at, name, "HostReachable", "it answers again"),
+        });
+    }
+
+    /// The servers that have started or stopped, and the nodes that have gained or lost a partition or a disk.
+    fn probe_what_changed(
+        &mut self,
+        host: &Access,
+        instances: &BTreeSet<InstanceKey>,
+        view: &HostView,
+    ) {
         let earlier = self.observed.view(host);
-        for (key, record) in self
-            .ledger
-            .records
+        for record in instances
             .iter()
-            .filter(|(_, record)| record.applied.host.access == *host)
+            .filter_map(|key| self.ledger.records.get(key))
         {
+            let (key, instance) = (record.applied.key, &record.applied);
             let run = |view: &HostView| {
                 view.container_of(&record.id)
                     .map(|container| (container.run.clone(), container.state))
             };
-            if host_is_back
-                || earlier.map(run) != Some(run(view))
-                || !self.observed.tracks.contains_key(key)
-            {
-                self.queue.request(Job::Probe(*key), Instant::now());
+            let is_same = earlier.is_some_and(|earlier| {
+                let mut places = instance.partition_places();
+                run(earlier) == run(view)
+                    && places
+                        .all(|path| earlier.directories.get(path) == view.directories.get(path))
+            });
+            if !is_same || !self.observed.tracks.contains_key(&key) {
+                self.queue.request(Job::Probe(key), Instant::now());
                 if key.role == Role::Master {
                     self.queue.request(Job::AskMasters, Instant::now());
                 }
@@ -179,74 +225,57 @@ impl Engine {
         }
     }
 
-    fn watch_docker(&mut self, host: &Access) {
-        if self
-            .watchers
-            .get(host)
-            .is_some_and(|watcher| !watcher.is_finished())
-        {
-            return;
+    fn asked_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> News {
+        match &seen.value {
+            Ok(_) if self.observed.masters().is_none() => self.request_probes(),
+            Ok(masters) => {
+                for key in self.observed.outdated_nodes(masters) {
+                    self.queue.request(Job::Probe(key), Instant::now());
+                }
+            }
+            Err(_) => {}
         }
-        let hosts = self.outside.hosts.clone();
-        let inbox = self.handle.inbox.clone();
-        let cluster = self.ledger.cluster.uuid.clone();
-        let watched = host.clone();
-        let watcher = tokio::spawn(async move {
-            let stir = || drop(inbox.send(Message::DockerEvent(watched.clone())));
-            hosts
-                .changes(&watched, &cluster)
-                .await
-                .for_each(async |()| stir())
-                .await;
-            // The first survey tells of the loss, and the second starts a new watcher, without spinning.
-            stir();
-            sleep(Duration::from_secs(1)).await;
-            stir();
-        });
-        self.watchers
-            .insert(host.clone(), AbortOnDropHandle::new(watcher));
+        self.observed.note_masters(seen)
     }
 
-    fn asked_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> bool {
-        let via_failed = |track: &Seen<Track>| track.value.probe.standing.is_err();
-        if seen.value.is_ok()
-            && (self.observed.masters().is_none()
-                || !self.busy && self.observed.tracks.values().any(via_failed))
-        {
-            self.request_probes(Instant::now());
-        }
-        self.observed.note_masters(seen);
-        true
-    }
-
-    fn probed(&mut self, key: InstanceKey, seen: Seen<Probe>) -> bool {
-        let heard = |engine: &Self| {
-            engine
-                .observed
-                .tracks
-                .get(&key)
-                .is_some_and(|track| track.value.heard_from)
+    fn probed(&mut self, key: InstanceKey, seen: Seen<Probe>) -> News {
+        // It has been removed meanwhile.
+        let Some(record) = self.ledger.records.get(&key) else {
+            return News::None;
         };
-        let heard_before = heard(self);
-        let is_first = !self.observed.tracks.contains_key(&key);
-        self.observed.note_probe(key, seen);
+        let (host, is_new) = (
+            record.applied.host.access.clone(),
+            record.ready_as.is_none(),
+        );
+        let earlier = self.world().track(key);
+        let is_first = earlier.is_none();
+        let was_heard = earlier.is_some_and(|track| track.heard_from);
+        // Its host may know why.
+        if seen.value.loaded.is_err() && earlier.is_some_and(|track| track.probe.loaded.is_ok()) {
+            self.queue
+                .request(Job::Survey(host.clone()), Instant::now());
+        }
+        let news = self.observed.note_probe(key, seen);
+        if news != News::None {
+            self.cycle.dirty.keys.insert(key);
+        }
         if is_first && let Some(track) = self.observed.tracks.get_mut(&key) {
             track.value.doubt();
         }
         // A new master has made its store by now. That must be on record before it counts as Ready.
+        let is_heard = self
+            .world()
+            .track(key)
+            .is_some_and(|track| track.heard_from);
         if key.role == Role::Master
-            && !heard_before
-            && heard(self)
-            && let Some(record) = self
-                .ledger
-                .records
-                .get(&key)
-                .filter(|record| record.ready_as.is_none())
+            && is_new
+            && is_heard
+            && !was_heard
             && self.observed.unsettled.insert(key)
         {
-            self.settle(key, record.applied.host.access.clone());
+            self.settle(key, host);
         }
-        true
+        news
     }
 
     fn settle(&mut self, key: InstanceKey, host: Access) {

@@ -18,7 +18,11 @@ impl Handle {
         let (reply, answer) = oneshot::channel();
         let query = move |engine: &Engine| {
             reply
-                .send(read(&engine.world(), &engine.plan, &engine.snapshot.status))
+                .send(read(
+                    &engine.world(),
+                    &engine.cycle.plan,
+                    &engine.snapshot.status,
+                ))
                 .ok();
         };
         self.inbox.send(Message::Query(Box::new(query))).ok()?;

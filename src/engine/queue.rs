@@ -67,6 +67,10 @@ impl<K: Ord + Clone> Queue<K> {
             .extend(self.due.get(key).map(|at| (*at, key.clone())));
     }
 
+    pub fn is_running(&self, key: &K) -> bool {
+        self.running.contains(key)
+    }
+
     pub fn waiting(&self) -> usize {
         self.waiting.len()
     }

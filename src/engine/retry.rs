@@ -34,11 +34,13 @@ impl<K: Ord> Retries<K> {
                 .with_max_elapsed_time(None)
                 .build()
         });
-        backoff
-            .next_backoff()
-            .unwrap_or(CAP)
-            .min(CAP)
-            .mul_f64(0.5 + self.jitter.f64() / 2.0)
+        let interval = backoff.next_backoff().unwrap_or(CAP).min(CAP);
+        self.spread(interval)
+    }
+
+    /// From half of `interval` to all of it, so that jobs which began together drift apart.
+    pub fn spread(&mut self, interval: Duration) -> Duration {
+        interval.mul_f64(0.5 + self.jitter.f64() / 2.0)
     }
 
     pub fn reset(&mut self, key: &K) {

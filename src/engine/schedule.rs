@@ -1,76 +1,39 @@
-//! When each job is due.
+//! Queues the jobs that a round calls for.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use adm_controllers::model::instance::Instance;
-use adm_controllers::model::names::InstanceKey;
-use adm_controllers::model::role::{ResourceId, Role};
+use adm_controllers::model::role::ResourceId;
+use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::surveys;
 use adm_controllers::safety::lease::{self, LeaseStatus};
 use adm_controllers::safety::smoke;
-use adm_controllers::state::observed::{Attempts, Survey};
+use adm_controllers::state::observed::{Attempts, Seen, Survey};
 use adm_controllers::state::provided;
 use adm_controllers::state::world::World;
-use adm_controllers::workflows::rescue::backup;
 use tokio::time::Instant;
 
 use super::Engine;
+use super::cadence::{Activity, Attention};
 use super::jobs::Job;
 
-/// How often a server is asked how it is: while something waits for it, and while nothing is going on.
-const AWAITED_PROBE_EVERY: Duration = Duration::from_millis(500);
-const IDLE_PROBE_EVERY: Duration = Duration::from_secs(5);
-/// While work is due on others, the servers share one probe in this time, as far as that keeps their evidence fresh.
-const BETWEEN_BYSTANDERS: Duration = Duration::from_millis(5);
-/// How often hosts are looked at while something is going on. It must keep their views fresh.
-const BUSY_SURVEY_EVERY: Duration = Duration::from_secs(3);
-/// How often the volumes' partitions are read: while something is going on, and at the least.
-const BUSY_VOLUMES_EVERY: Duration = Duration::from_secs(1);
-const IDLE_VOLUMES_EVERY: Duration = Duration::from_secs(30);
-
 impl Engine {
-    /// How long after its last run a look is due again.
-    pub(super) fn interval(&self, job: &Job) -> Duration {
-        let awaited = |key: &InstanceKey| {
-            let instances = &self.snapshot.status.instances;
-            let status = instances
-                .binary_search_by_key(key, |instance| instance.key)
-                .ok()
-                .and_then(|index| instances.get(index));
-            status.is_none_or(|status| status.block.as_ref().is_some_and(|block| !block.is_hold()))
-        };
-        match job {
-            Job::Survey(_) if self.busy => BUSY_SURVEY_EVERY.min(self.settings.resync),
-            Job::Survey(_) => self.settings.resync,
-            Job::Lease(_) if self.lease_status() == LeaseStatus::Firm => lease::RENEW_EVERY,
-            Job::Lease(_) => Duration::from_secs(1),
-            Job::Probe(key) if awaited(key) => AWAITED_PROBE_EVERY,
-            // Looking for a mount's users reads all of a host's processes.
-            Job::Probe(key) if self.busy && key.role == Role::Client => BUSY_SURVEY_EVERY,
-            Job::Probe(_) if self.busy => {
-                let servers = u32::try_from(self.ledger.records.len()).unwrap_or(u32::MAX);
-                (BETWEEN_BYSTANDERS * servers).clamp(AWAITED_PROBE_EVERY, BUSY_SURVEY_EVERY)
+    /// Queues what the plan needs, and lets go of whatever it no longer mentions.
+    pub(super) fn schedule(&mut self, is_full: bool) {
+        if is_full {
+            self.renew_surveys();
+            self.forget_the_departed();
+            for host in lease::places(&self.ledger).into_keys() {
+                self.queue.ensure(Job::Lease(host), Instant::now());
             }
-            Job::AskMasters if self.busy || self.observed.masters().is_none() => {
-                AWAITED_PROBE_EVERY
-            }
-            Job::ReadCatalog
-                if self.plan.storage.is_empty() && self.observed.catalog().is_some() =>
-            {
-                self.settings.resync
-            }
-            Job::ReadVolumes if self.busy || self.snapshot.status.is_moving() => BUSY_VOLUMES_EVERY,
-            Job::ReadVolumes => self.settings.resync.min(IDLE_VOLUMES_EVERY),
-            Job::TryAccess(_) => Duration::from_secs(1),
-            Job::ReadCatalog | Job::Smoke => Duration::from_secs(2),
-            _ => IDLE_PROBE_EVERY,
         }
+        self.forget_past_failures();
+        self.schedule_looks();
+        self.schedule_work();
     }
 
-    /// Queues what the plan needs, and lets go of whatever it no longer mentions.
-    pub(super) fn schedule(&mut self) {
-        let now = Instant::now();
+    fn renew_surveys(&mut self) {
         let surveys = surveys::by_host(&self.ledger);
         for (host, survey) in &surveys {
             let looked_at = |old: &Survey| {
@@ -83,52 +46,100 @@ impl Engine {
                         .keys()
                         .all(|image| old.images.contains_key(image))
             };
-            if !self.surveys.get(host).is_some_and(looked_at) {
-                self.queue.request(Job::Survey(host.clone()), now);
+            // Its watcher ends with any change in its directories.
+            let is_same = |old: &Survey| looked_at(old) && old.directories == survey.directories;
+            if !self.surveys.get(host).is_some_and(is_same) {
+                self.queue
+                    .request(Job::Survey(host.clone()), Instant::now());
             }
         }
         self.surveys = surveys;
-        self.forget_the_departed();
+    }
 
-        for host in lease::places(&self.ledger).into_keys() {
-            self.queue.ensure(Job::Lease(host), now);
+    /// Brings forward the looks at whatever now needs more attention than when it was last looked at.
+    fn schedule_looks(&mut self) {
+        let activity = Activity::of(&self.world(), &self.cycle.plan, &self.snapshot.status);
+        let before = std::mem::replace(&mut self.activity, activity);
+        let is_urgent = self.activity.awaits_look && !before.awaits_look;
+        let watched = self
+            .activity
+            .watched
+            .iter()
+            .filter(|role| is_urgent || !before.watched.contains(role));
+        let watched = watched.flat_map(|role| self.ledger.records.of_role(*role));
+        let mut keys = self.cycle.dirty.keys.clone();
+        keys.extend(watched.map(|record| record.applied.key));
+        for key in keys {
+            let attention = self.attention(key);
+            let recorded = self.ledger.records.get(&key).map(|record| &record.applied);
+            let Some(instance) = recorded.or(self.ledger.wanted(key)) else {
+                continue;
+            };
+            let host = instance.host.access.clone();
+            if attention == Attention::Settled {
+                continue;
+            }
+            if let Some(Seen { at, .. }) = self.observed.tracks.get(&key) {
+                self.look_by(
+                    Job::Probe(key),
+                    *at,
+                    self.probe_interval(key.role, attention),
+                );
+            }
+            // A host that does not answer is left to its retries.
+            if let Some(Seen { at, value: Ok(_) }) = self.observed.hosts.get(&host) {
+                let interval = self.survey_interval(&host, attention);
+                self.look_by(Job::Survey(host), *at, interval);
+            }
         }
 
-        let was_busy = self.busy;
-        self.busy = self.ledger.is_disturbed() || self.plan.is_busy();
-        if self.busy && !was_busy {
-            self.request_looks(AWAITED_PROBE_EVERY, BUSY_SURVEY_EVERY);
-        }
-        for step in self.plan.steps.iter().filter(|step| step.work.is_some()) {
-            self.queue.ensure(Job::Reconcile(step.key), now);
-        }
-        for step in self.plan.storage.iter().filter(|step| step.work.is_some()) {
-            self.queue.ensure(Job::Provide(step.id.clone()), now);
-        }
-        if self.observed.masters().is_some() && !provided::storage_ids(&self.ledger).is_empty() {
-            self.queue.ensure(Job::ReadCatalog, now);
+        if let Some(Seen { at, .. }) = self.observed.masters {
+            self.look_by(Job::AskMasters, at, self.interval(&Job::AskMasters));
         }
         if let Some(masters) = self.observed.masters() {
             let watch = &self.observed.volumes;
-            let is_outdated = watch.leader != masters.leader;
-            self.queue.ensure(Job::ReadVolumes, now);
-            if is_outdated || self.busy || self.snapshot.status.is_moving() {
-                self.queue
-                    .request(Job::ReadVolumes, now + BUSY_VOLUMES_EVERY);
+            let is_current = watch.leader == masters.leader || watch.failure.is_some();
+            let asked = if is_current { watch.asked() } else { None };
+            self.look_by(
+                Job::ReadVolumes,
+                asked.unwrap_or_default(),
+                self.interval(&Job::ReadVolumes),
+            );
+            if !provided::storage_ids(&self.ledger).is_empty() {
+                self.queue.ensure(Job::ReadCatalog, Instant::now());
             }
         }
-        for gateway in self.plan.tries.keys() {
-            self.queue.ensure(Job::TryAccess(*gateway), now);
-        }
-        if smoke::due(&self.world()).is_some() {
-            self.queue.ensure(Job::Smoke, now);
-        }
-        if backup::due(&self.world()).is_some() {
-            self.queue.ensure(Job::Backup, now);
-        }
-        for fetch in &self.plan.fetches {
+    }
+
+    /// Has a look that last began at `last` made again within `interval` of that; at once, if a newer one was demanded.
+    fn look_by(&mut self, job: Job, last: Timestamp, interval: Duration) {
+        let age = if last < self.observed.demanded {
+            interval
+        } else {
+            self.outside.clock.now().since(last)
+        };
+        if !self.queue.is_running(&job) {
             self.queue
-                .ensure(Job::Fetch(fetch.host.clone(), fetch.image.clone()), now);
+                .request(job, Instant::now() + interval.saturating_sub(age));
+        }
+    }
+
+    fn schedule_work(&mut self) {
+        let (plan, world) = (&self.cycle.plan, self.world());
+        let steps = plan.steps.iter().filter(|step| step.work.is_some());
+        let mut jobs: Vec<_> = steps.map(|step| Job::Reconcile(step.key)).collect();
+        let provisions = plan.storage.iter().filter(|step| step.work.is_some());
+        jobs.extend(provisions.map(|step| Job::Provide(step.id.clone())));
+        jobs.extend(plan.tries.keys().copied().map(Job::TryAccess));
+        jobs.extend(smoke::due(&world).map(|_| Job::Smoke));
+        jobs.extend(plan.backup(&world).map(|_| Job::Backup));
+        jobs.extend(
+            plan.fetches
+                .iter()
+                .map(|it| Job::Fetch(it.host.clone(), it.image.clone())),
+        );
+        for job in jobs {
+            self.queue.ensure(job, Instant::now());
         }
     }
 
@@ -151,7 +162,8 @@ impl Engine {
         self.outside
             .hosts
             .keep_only(&|host| surveys.contains_key(host));
-        self.watchers.retain(|host, _| surveys.contains_key(host));
+        self.watchers
+            .keep_only(|host| Some(&surveys.get(host)?.directories));
         observed.hosts.retain(|host, _| surveys.contains_key(host));
         if observed.masters().is_none() || provided::storage_ids(&self.ledger).is_empty() {
             observed.catalog = None;
@@ -174,8 +186,12 @@ impl Engine {
         {
             observed.unsettled.remove(&key);
         }
-        // A failure is past once nothing is left to do.
-        let pending: BTreeSet<_> = self.plan.steps.iter().map(|step| step.key).collect();
+    }
+
+    /// A failure is past once nothing is left to do.
+    fn forget_past_failures(&mut self) {
+        let (records, observed) = (&self.ledger.records, &mut self.observed);
+        let pending: BTreeSet<_> = self.cycle.plan.steps.iter().map(|step| step.key).collect();
         for (key, attempts) in observed
             .steps
             .iter_mut()
@@ -194,28 +210,40 @@ impl Engine {
         }
     }
 
-    /// Has every server asked within `probes`, and every host looked at within `surveys`.
-    pub(super) fn request_looks(&mut self, probes: Duration, surveys: Duration) {
-        let now = Instant::now();
-        self.queue.request(Job::AskMasters, now + probes);
-        self.queue.request(Job::ReadVolumes, now + probes);
-        self.request_probes(now + probes);
+    /// Has every server and host looked at, and the whole plan made, for a person who waits to be told how they are.
+    pub(super) fn look_at_all(&mut self) {
+        self.look_again(|_| true);
+        self.asked = self.observed.demanded;
+        self.cycle.dirty.is_all = true;
+        self.request_probes();
         for host in self.surveys.keys() {
-            self.queue.request(Job::Survey(host.clone()), now + surveys);
+            self.queue
+                .request(Job::Survey(host.clone()), Instant::now());
         }
     }
 
-    pub(super) fn request_probes(&mut self, at: Instant) {
+    pub(super) fn request_probes(&mut self) {
         for key in self.ledger.records.keys() {
-            self.queue.request(Job::Probe(*key), at);
+            self.queue.request(Job::Probe(*key), Instant::now());
         }
     }
 
-    /// Discards all evidence as not fresh, and forgets the failures of the chosen instances.
+    /// Discards all evidence as not fresh, and forgets the failures of the chosen instances. The next round has whatever
+    /// it needs looked at.
     pub(super) fn look_again(&mut self, chosen: impl Fn(&Instance) -> bool) {
         self.observed.demanded = self.outside.clock.now();
         self.outside.hosts.forget_failures();
-        self.request_looks(Duration::ZERO, Duration::ZERO);
+        self.activity.watched.clear();
+        let silent = self
+            .observed
+            .hosts
+            .iter()
+            .filter(|(_, seen)| seen.value.is_err());
+        for (host, _) in silent {
+            self.queue
+                .request(Job::Survey(host.clone()), Instant::now());
+        }
+        self.queue.request(Job::AskMasters, Instant::now());
         self.queue.request(Job::ReadCatalog, Instant::now());
         (self.observed.backup.failures, self.observed.backup.error) = (0, None);
         for instance in self.ledger.instances().filter(|instance| chosen(instance)) {

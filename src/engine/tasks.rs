@@ -11,7 +11,7 @@ use adm_controllers::plan::{order, step};
 use adm_controllers::safety::lease::LeaseStatus;
 use adm_controllers::safety::smoke;
 use adm_controllers::state::observed::{HostView, Seen};
-use adm_controllers::workflows::rescue::backup;
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
@@ -23,6 +23,19 @@ use crate::backups;
 type Task<T> = BoxFuture<'static, T>;
 
 impl Engine {
+    /// Whether the plan in force has something for `job` to change.
+    pub(super) fn has_work(&self, job: &Job) -> bool {
+        match job {
+            Job::Reconcile(key) => self
+                .cycle
+                .plan
+                .steps
+                .iter()
+                .any(|step| step.key == *key && step.work.is_some()),
+            job => job.acts(),
+        }
+    }
+
     /// The task for a job that is due, or `None` if nothing calls for it any more.
     pub(super) fn prepare(&mut self, job: Job, stopping: bool) -> Option<Task<(Job, Outcome)>> {
         let task = match &job {
@@ -41,7 +54,8 @@ impl Engine {
             }
             Job::AskMasters => {
                 let is_due = self.observed.partitions.is_due(self.outside.clock.now());
-                let diagnose = is_due || self.ledger.is_disturbed() || self.plan.needs_diagnoses();
+                let diagnose =
+                    is_due || self.ledger.is_disturbed() || self.cycle.plan.needs_diagnoses();
                 Some(
                     self.outside
                         .ask_masters(&self.ledger, &self.observed, diagnose)
@@ -113,7 +127,7 @@ impl Engine {
                     &self.observed,
                     record,
                     record.applied.mount.is_some()
-                        && self.plan.steps.iter().any(|step| step.key == key),
+                        && self.cycle.plan.steps.iter().any(|step| step.key == key),
                 )
                 .map(move |seen| Outcome::Probed(key, seen))
                 .boxed(),
@@ -123,7 +137,7 @@ impl Engine {
     fn access_task(&self, gateway: InstanceKey) -> Option<Task<Outcome>> {
         let applied = |key| Some(self.ledger.records.get(&key)?.applied.clone());
         let master = applied(self.observed.masters()?.via)?;
-        let tries = self.plan.tries.get(&gateway)?.clone();
+        let tries = self.cycle.plan.tries.get(&gateway)?.clone();
         let tried = self.outside.try_access(applied(gateway)?, master, tries);
         Some(
             tried
@@ -134,6 +148,7 @@ impl Engine {
 
     fn fetch_task(&mut self, host: &Access, image: &ImageRef) -> Option<Task<Outcome>> {
         let fetch = self
+            .cycle
             .plan
             .fetches
             .iter()
@@ -161,7 +176,7 @@ impl Engine {
     }
 
     fn backup_task(&mut self) -> Option<Task<Outcome>> {
-        let order = backup::due(&self.world())?;
+        let order = self.cycle.plan.backup(&self.world())?;
         let hosts = self.outside.hosts.clone();
         let directory = backups::directory(&order.policy, &self.settings.state);
         self.observed.backup.progress = Some(order.master.label());
@@ -169,7 +184,7 @@ impl Engine {
     }
 
     fn provide_task(&mut self, id: &ResourceId) -> Option<Task<Outcome>> {
-        let step = self.plan.storage.iter().find(|step| step.id == *id)?;
+        let step = self.cycle.plan.storage.iter().find(|step| step.id == *id)?;
         let ((provision, master), attempts) = (
             step.work.clone()?,
             self.observed.provisions.entry(id.clone()).or_default(),
@@ -200,6 +215,7 @@ impl Engine {
     /// The caller stores the ledger before the task runs.
     fn reconcile_task(&mut self, key: InstanceKey) -> Option<Task<Outcome>> {
         let step = self
+            .cycle
             .plan
             .steps
             .iter()

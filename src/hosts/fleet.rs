@@ -266,11 +266,29 @@ impl Hosts for Fleet {
         self.read_excerpt(instance, source, lines).await
     }
 
-    async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()> {
+    async fn container_changes(
+        &self,
+        host: &Access,
+        cluster: &ClusterUuid,
+    ) -> BoxStream<'static, ()> {
         self.machine(host)
             .container_events(cluster)
             .await
             .unwrap_or_else(|_| stream::empty().boxed())
+    }
+
+    async fn directory_changes(
+        &self,
+        host: &Access,
+        directories: &BTreeSet<HostPath>,
+    ) -> BoxStream<'static, ()> {
+        let machine = self.machine(host);
+        let changes = within(
+            CALL_DEADLINE,
+            "watching its directories",
+            machine.directory_changes(directories),
+        );
+        changes.await.unwrap_or_else(|_| stream::empty().boxed())
     }
 
     async fn fetch_image(

@@ -7,9 +7,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use adm_controllers::model::host::Access;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use super::Error;
 use crate::http::Stream;
@@ -57,6 +57,22 @@ impl Link {
         })
     }
 
+    /// Like [`Link::run`], for a script that goes on until its output is dropped.
+    pub async fn start(
+        &self,
+        script: &str,
+        arguments: &[&str],
+    ) -> Result<Box<dyn AsyncRead + Send + Unpin>, Error> {
+        let input = with_arguments(script, arguments);
+        if let Self::Ssh(remote) = self {
+            return Ok(Box::new(remote.start_script(input.as_bytes()).await?));
+        }
+        let output = local_shell(&input).await?.stdout;
+        Ok(Box::new(
+            output.ok_or_else(|| io::Error::other("sh has no output"))?,
+        ))
+    }
+
     /// Runs a POSIX shell script and gives its output. `arguments` reach it as text, whatever they hold.
     pub async fn run(
         &self,
@@ -64,26 +80,10 @@ impl Link {
         script: &str,
         arguments: &[&str],
     ) -> Result<Vec<u8>, Error> {
-        // The shell runs nothing until it has read the closing brace, so a script that is cut off does nothing.
-        let quoted: Vec<_> = arguments
-            .iter()
-            .map(|argument| format!("'{}'", argument.replace('\'', r"'\''")))
-            .collect();
-        let input = format!("{{\nset -- {}\n{script}\n}} </dev/null\n", quoted.join(" "));
+        let input = with_arguments(script, arguments);
         let (succeeded, stdout, stderr) = match self {
             Self::Local => {
-                let mut shell = Command::new("sh")
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::piped())
-                    .spawn()?;
-                shell
-                    .stdin
-                    .take()
-                    .ok_or_else(|| io::Error::other("sh has no input"))?
-                    .write_all(input.as_bytes())
-                    .await?;
-                let output = shell.wait_with_output().await?;
+                let output = local_shell(&input).await?.wait_with_output().await?;
                 (output.status.success(), output.stdout, output.stderr)
             }
             Self::Ssh(remote) => {
@@ -100,6 +100,29 @@ impl Link {
             })
         }
     }
+}
+
+/// The shell runs nothing until it has read the closing brace, so a script that is cut off does nothing.
+fn with_arguments(script: &str, arguments: &[&str]) -> String {
+    let quoted: Vec<_> = arguments
+        .iter()
+        .map(|argument| format!("'{}'", argument.replace('\'', r"'\''")))
+        .collect();
+    format!("{{\nset -- {}\n{script}\n}} </dev/null\n", quoted.join(" "))
+}
+
+async fn local_shell(input: &str) -> io::Result<Child> {
+    let mut shell = Command::new("sh")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let mut stdin = shell
+        .stdin
+        .take()
+        .ok_or_else(|| io::Error::other("sh has no input"))?;
+    stdin.write_all(input.as_bytes()).await?;
+    Ok(shell)
 }
 
 async fn open_local_docker() -> Result<Stream, Error> {

@@ -15,6 +15,7 @@ mod one_shot;
 mod private_network;
 mod shape;
 mod stores;
+mod watch;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -92,7 +93,19 @@ pub trait Hosts: Send + Sync {
     ) -> Result<String, Error>;
 
     /// Yields whenever one of the cluster's containers may have changed, and ends when contact is lost.
-    async fn changes(&self, host: &Access, cluster: &ClusterUuid) -> BoxStream<'static, ()>;
+    async fn container_changes(
+        &self,
+        host: &Access,
+        cluster: &ClusterUuid,
+    ) -> BoxStream<'static, ()>;
+
+    /// Yields once it has begun, and then within seconds of a change in what a survey shows of these directories. It ends
+    /// when contact is lost, and at once on a host that cannot report.
+    async fn directory_changes(
+        &self,
+        host: &Access,
+        directories: &BTreeSet<HostPath>,
+    ) -> BoxStream<'static, ()>;
 
     /// Brings an image to a host, and pins it if it has no pin yet.
     async fn fetch_image(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use adm_controllers::cycle::Cycle;
 use adm_controllers::model::caller::Caller;
 use adm_controllers::model::event::{Event, MANIFESTS, Verdict};
 use adm_controllers::model::names::UserName;
@@ -77,6 +78,8 @@ impl Operator {
             waits: last_status.waits(),
             may_act: Arc::new(move || mandate.is_held()),
             meters: self.shared.meters.clone(),
+            has_standbys: self.shared.election.is_some(),
+            run_round: Cycle::run,
         };
         let engine = Engine::new(
             Surroundings::real(self.source.folder()),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use adm_controllers::model::host::SshAccess;
 use adm_controllers::model::ssh::Client;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::rest::Rest;
@@ -66,6 +67,19 @@ impl Remote {
                     [output.stderr.trim_ascii_end(), b"; it ran ", how.as_bytes()].concat();
             }
             Ok(output)
+        })
+        .await
+    }
+
+    /// Like [`Remote::run_script`], for a script that goes on. The channel is its output.
+    pub async fn start_script(&self, script: &[u8]) -> Result<Channel, Error> {
+        self.attempt(async |ways| {
+            let shell = self.privilege(ways).await?.command(&["sh"]);
+            let mut channel = ways.connection.start(&shell).await?;
+            // If it has gone already, its output is at its end.
+            let _ = channel.write_all(script).await;
+            let _ = channel.shutdown().await;
+            Ok(channel)
         })
         .await
     }

@@ -9,6 +9,7 @@ use adm_controllers::model::time::Timestamp;
 use adm_controllers::spec::manifest::Files;
 use adm_controllers::state::ledger::Ledger;
 use adm_controllers::state::operation::Operation;
+use adm_controllers::state::records::Records;
 use adm_controllers::state::revision::Origin;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -220,9 +221,20 @@ impl Journal {
         Ok(())
     }
 
-    fn changes_to(&self, ledger: &Ledger) -> BTreeMap<String, Option<String>> {
-        let saved = self.saved.as_ref();
+    fn changes_to(&mut self, ledger: &Ledger) -> BTreeMap<String, Option<String>> {
+        let mut none = Records::default();
+        let records = self
+            .saved
+            .as_mut()
+            .map_or(&mut none, |saved| &mut saved.records);
         let mut changes = BTreeMap::new();
+        for (key, _) in records.catch_up(&ledger.records) {
+            changes.insert(
+                format!("{INSTANCES}{key}"),
+                ledger.records.get(&key).map(encode),
+            );
+        }
+        let saved = self.saved.as_ref();
         if saved.is_none_or(|saved| saved.cluster != ledger.cluster) {
             changes.insert(CLUSTER.into(), Some(encode(&ledger.cluster)));
         }
@@ -255,43 +267,16 @@ impl Journal {
         {
             changes.insert(WAITING.into(), ledger.waiting.as_ref().map(encode));
         }
-        let old_records = saved
-            .into_iter()
-            .flat_map(|saved| saved.records.iter())
-            .collect();
-        diff(
-            old_records,
-            ledger.records.iter(),
-            |key| format!("{INSTANCES}{key}"),
-            &mut changes,
-        );
-        let old_operations = saved
-            .into_iter()
-            .flat_map(|saved| saved.operations.iter())
-            .map(|old| (&old.id, old))
-            .collect();
-        let operations = ledger.operations.iter().map(|new| (&new.id, new));
-        diff(
-            old_operations,
-            operations,
-            |id| numbered(OPERATIONS, *id),
-            &mut changes,
-        );
+        let old = saved.into_iter().flat_map(|saved| saved.operations.iter());
+        let mut old: BTreeMap<_, _> = old.map(|old| (old.id, old)).collect();
+        for new in ledger.operations.iter() {
+            if old.remove(&new.id) != Some(new) {
+                changes.insert(numbered(OPERATIONS, new.id), Some(encode(new)));
+            }
+        }
+        changes.extend(old.into_keys().map(|id| (numbered(OPERATIONS, id), None)));
         changes
     }
-}
-
-fn diff<'a, K: Ord, V: PartialEq + Serialize>(
-    mut old: BTreeMap<&'a K, &'a V>,
-    new: impl Iterator<Item = (&'a K, &'a V)>,
-    name: impl Fn(&K) -> String,
-    changes: &mut BTreeMap<String, Option<String>>,
-) {
-    changes.extend(
-        new.filter(|(key, value)| old.remove(key) != Some(value))
-            .map(|(key, value)| (name(key), Some(encode(value)))),
-    );
-    changes.extend(old.into_keys().map(|key| (name(key), None)));
 }
 
 pub fn random_uuid() -> ClusterUuid {

@@ -2,6 +2,7 @@
 
 use adm_controllers::model::time::Timestamp;
 use adm_controllers::report::status::{Status, evidence_since};
+use adm_controllers::state::dirty::Dirty;
 use adm_controllers::state::world::World;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -34,14 +35,14 @@ impl Snapshot {
         }
     }
 
-    pub fn new(status: Status, world: &World<'_>) -> Self {
+    pub fn new(status: Status, world: &World<'_>, dirty: &Dirty) -> Self {
         Self {
             status,
             operator_running: true,
             leader: None,
             observed_at: world.now,
             age_seconds: 0,
-            evidence_since: evidence_since(world),
+            evidence_since: evidence_since(world, dirty),
         }
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use crate::model::event::Event;
 use crate::model::instance::{Instance, PlaceKind};
-use crate::model::names::{HostPath, InstanceKey};
+use crate::model::names::HostPath;
 use crate::model::time::Timestamp;
 use crate::safety::upgrade;
 use crate::safety::writes::steering;
 use crate::safety::{bootstrap, health, holds};
 use crate::state::cluster::Phase;
+use crate::state::dirty::Dirty;
 use crate::state::ledger::Ledger;
 use crate::state::mark::Mark;
 use crate::state::observed::{Directory, HostView, Observed, STORE_FILE};
@@ -22,7 +23,12 @@ use crate::workflows::{
     admission, drain, membership, operations, recovery, rescue, rollout, storage,
 };
 
-pub fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
+pub fn learn(
+    ledger: &mut Ledger,
+    observed: &Observed,
+    dirty: &Dirty,
+    now: Timestamp,
+) -> Vec<Event> {
     // Each lesson rests on the ones before it.
     for lesson in [
         learn_initialised,
@@ -37,10 +43,9 @@ pub fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Ev
             observed,
             now,
         };
-        let changed: Vec<(InstanceKey, Record)> = ledger
-            .records
-            .iter()
-            .filter_map(|(key, record)| Some((*key, lesson(&world, record)?)))
+        let records = dirty.records(ledger).into_iter();
+        let changed: Vec<_> = records
+            .filter_map(|record| lesson(&world, record))
             .collect();
         ledger.records.extend(changed);
     }
@@ -70,15 +75,19 @@ pub fn learn(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Ev
     if ledger.records.is_empty() && ledger.cluster.phase != Phase::Live {
         ledger.cluster.formation = None;
     }
+    forget_reused_leftovers(ledger, observed);
+    events
+}
+
+/// Draws what follows from the ledger alone, so only a full round needs it.
+pub fn tidy(ledger: &mut Ledger) {
     if ledger
         .blueprint()
         .is_some_and(|wanted| wanted.upgrade_settings != upgrade::settings_due(ledger, wanted))
     {
         admission::resolve_again(ledger);
     }
-    forget_reused_leftovers(ledger, observed);
     admission::drop_unused_pins(ledger);
-    events
 }
 
 /// A disk that was removed and then listed again is its node's once more, and a wiped host has nothing to keep.
@@ -213,7 +222,7 @@ fn learn_health(world: &World<'_>, record: &Record) -> Option<Record> {
     if serving.track.lagging().is_empty() {
         learnt.caught_up_run = run;
     }
-    if health::ready(world, record).is_ok() {
+    if health::require_ready(world, record, &serving).is_ok() {
         learnt.ready_as = Some(serving.container.hash.clone());
     }
     (learnt != *record).then_some(learnt)

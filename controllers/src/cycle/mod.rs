@@ -1,49 +1,151 @@
 //! One round of deciding, which the engine and the simulations call.
 
 pub mod learn;
+mod settled;
 
+use crate::impact::baseline::Baseline;
 use crate::model::event::Event;
 use crate::model::time::Timestamp;
 use crate::plan::{Plan, follow};
+use crate::report::status::{Status, Waits};
+use crate::state::dirty::Dirty;
 use crate::state::ledger::Ledger;
 use crate::state::observed::Observed;
 use crate::state::world::World;
 use crate::workflows::maintenance::session::Sessions;
 use crate::workflows::{maintenance, recovery};
 
-pub struct Round {
+/// What one round hands to the next.
+#[derive(Clone, Default)]
+pub struct Cycle {
     pub plan: Plan,
+    /// The caller adds the instances of which a look has brought news. A change in the ledger is found without help.
+    pub dirty: Dirty,
+    pub sessions: Sessions,
+    pub waits: Waits,
+    baseline: Baseline,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Round {
+    pub status: Status,
     pub events: Vec<Event>,
     /// The ledger has become that of a cluster which was found on the hosts, so every host must be surveyed again.
     pub has_adopted_cluster: bool,
+    /// Only then may instances have come or gone, or have been given other settings.
+    pub is_full: bool,
 }
 
-/// Folds the evidence into the ledger, and plans. The caller stores the ledger before it takes any step.
-pub fn run(
-    ledger: &mut Ledger,
-    observed: &mut Observed,
-    sessions: &mut Sessions,
-    now: Timestamp,
-) -> Round {
-    let cluster = ledger.cluster.uuid.clone();
-    let mut events = Vec::from_iter(recovery::recover(ledger, observed, now));
-    let has_adopted_cluster = cluster != ledger.cluster.uuid;
-    if has_adopted_cluster {
-        // Until now its containers looked like another cluster's.
-        observed.hosts.clear();
+impl Cycle {
+    /// Folds the evidence into the ledger, and plans. `last` is the last round's status.
+    ///
+    /// The caller stores the ledger before it takes any step.
+    pub fn run(
+        &mut self,
+        ledger: &mut Ledger,
+        observed: &mut Observed,
+        last: &Status,
+        now: Timestamp,
+    ) -> Round {
+        self.baseline.mark(
+            &World {
+                ledger,
+                observed,
+                now,
+            },
+            &mut self.dirty,
+        );
+        // What this round changes is news to the next.
+        let mut next = Dirty {
+            is_all: false,
+            ..Dirty::default()
+        };
+
+        let cluster = ledger.cluster.uuid.clone();
+        let mut events = Vec::from_iter(recovery::recover(ledger, observed, &self.dirty, now));
+        let has_adopted_cluster = cluster != ledger.cluster.uuid;
+        if has_adopted_cluster {
+            // Until now its containers looked like another cluster's.
+            observed.hosts.clear();
+        }
+        events.extend(maintenance::expire_programs(
+            ledger,
+            &mut self.sessions,
+            now,
+        ));
+        self.mark_changes(
+            &World {
+                ledger,
+                observed,
+                now,
+            },
+            &mut next,
+        );
+
+        events.extend(learn::learn(ledger, observed, &self.dirty, now));
+        self.mark_changes(
+            &World {
+                ledger,
+                observed,
+                now,
+            },
+            &mut next,
+        );
+        if self.dirty.is_all {
+            learn::tidy(ledger);
+        }
+        events.extend(learn::advance_reform(ledger, observed, now));
+        self.mark_changes(
+            &World {
+                ledger,
+                observed,
+                now,
+            },
+            &mut next,
+        );
+
+        self.plan = self.plan.following(
+            &World {
+                ledger,
+                observed,
+                now,
+            },
+            &self.dirty,
+        );
+        events.extend(follow::follow_plan(ledger, &self.plan, now));
+
+        let world = World {
+            ledger,
+            observed,
+            now,
+        };
+        next.keys
+            .extend(self.plan.steps.iter().map(|step| step.key));
+        self.mark_changes(&world, &mut next);
+        let status = last.following(&world, &self.plan, &self.dirty, &mut self.waits);
+        events.extend(status.events_since(last, &self.dirty, now));
+
+        for instance in status.instances.among(&self.dirty) {
+            if !settled::is_settled(&world, instance) {
+                next.keys.insert(instance.key);
+            }
+        }
+        next.is_all |= !self.plan.is_conclusive;
+        let is_full = std::mem::replace(&mut self.dirty, next).is_all;
+        Round {
+            status,
+            events,
+            has_adopted_cluster,
+            is_full,
+        }
     }
-    events.extend(maintenance::expire_programs(ledger, sessions, now));
-    events.extend(learn::learn(ledger, observed, now));
-    events.extend(learn::advance_reform(ledger, observed, now));
-    let plan = Plan::make(&World {
-        ledger,
-        observed,
-        now,
-    });
-    events.extend(follow::follow_plan(ledger, &plan, now));
-    Round {
-        plan,
-        events,
-        has_adopted_cluster,
+
+    /// For the rest of this round, and for the `next`.
+    fn mark_changes(&mut self, world: &World<'_>, next: &mut Dirty) {
+        self.baseline.mark(world, next);
+        self.dirty.is_all |= next.is_all;
+        if !self.dirty.is_all {
+            self.dirty.keys.extend(&next.keys);
+        }
     }
 }

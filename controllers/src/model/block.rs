@@ -169,6 +169,14 @@ impl Block {
         }
     }
 
+    /// Whether it waits for a person or for another step, and not for evidence. A host that is away is tried again by
+    /// itself, and may stay away for days.
+    pub fn is_patient(&self) -> bool {
+        use Reason::{AwaitingTurn, HostUnreachable, Lent, OutsideWindow, Queued};
+        self.is_hold()
+            || [AwaitingTurn, HostUnreachable, Lent, Queued, OutsideWindow].contains(&self.reason)
+    }
+
     pub fn is_hold(&self) -> bool {
         self.remedy.is_some()
     }

@@ -22,7 +22,7 @@ use crate::model::schema;
 /// A server's config, in the JSON types that CubeFS reads.
 pub type Config = BTreeMap<String, Json>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {
     pub key: InstanceKey,

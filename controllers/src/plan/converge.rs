@@ -19,7 +19,7 @@ impl<'a> Planner<'a> {
         let world = self.world;
         let ledger = self.world.ledger;
         let blueprint = self.blueprint;
-        for record in ledger.records.values() {
+        for record in self.dirty.records(ledger) {
             if self.retire_replaced(record) {
                 continue;
             }
@@ -54,11 +54,9 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        for wanted in blueprint
-            .instances
-            .iter()
-            .filter(|wanted| !ledger.records.contains_key(&wanted.key))
-        {
+        let mut arriving = self.dirty.wanted(blueprint);
+        arriving.retain(|wanted| !ledger.records.contains_key(&wanted.key));
+        for wanted in &arriving {
             let work = self.admit(wanted).and_then(|()| self.create(wanted));
             self.steps.push(Step::new(
                 Action::Create,
@@ -81,7 +79,12 @@ impl<'a> Planner<'a> {
         self.change_masters();
         self.drain();
         self.set_media_type();
-        self.shape_zones();
+        if !self.has_settled_zones || !arriving.is_empty() {
+            let before = (self.last.len(), self.warnings.len());
+            self.shape_zones();
+            self.has_settled_zones =
+                arriving.is_empty() && before == (self.last.len(), self.warnings.len());
+        }
     }
 
     fn admit(&self, wanted: &Instance) -> Result<(), Block> {
@@ -92,7 +95,9 @@ impl<'a> Planner<'a> {
         self.transition
             .as_ref()
             .map_or(Ok(()), |transition| transition.admit(wanted.key))?;
-        self.upgrade.permit(None, wanted)?;
+        self.outlook
+            .upgrade
+            .permit(self.world.ledger, None, wanted)?;
         self.world
             .view(&wanted.host)
             .and_then(|_| recovery::require_new(&self.world, wanted))?;
@@ -144,8 +149,9 @@ impl<'a> Planner<'a> {
             _ => Ok(()),
         };
         match self
+            .outlook
             .upgrade
-            .permit(Some(record), &wanted)
+            .permit(world.ledger, Some(record), &wanted)
             .and(unhalted())
             .and(backed_up)
             .and(vacated)
@@ -164,8 +170,9 @@ impl<'a> Planner<'a> {
 
     fn set_media_type(&mut self) {
         let Some((due, media)) = self
+            .outlook
             .upgrade
-            .media_step()
+            .media_step(self.world.ledger)
             .zip(self.blueprint.upgrade_settings.legacy_media)
         else {
             return;

@@ -14,6 +14,7 @@ use crate::state::ledger::Ledger;
 use crate::state::operation::{
     ADM, Operation, OperationKind, OperationState, OperationStep, Purpose, StepState,
 };
+use crate::state::records::Record;
 use crate::workflows::maintenance::loans;
 use crate::workflows::operations;
 
@@ -197,8 +198,17 @@ fn ensure_open(ledger: &mut Ledger, purpose: Purpose, now: Timestamp) -> Option<
 
 /// Stores what a plan has found, so that it can be approved with no operator. A consent ends with its stop.
 fn note_outages(ledger: &mut Ledger, outages: &Outages) {
-    for (key, record) in ledger.records.iter_mut() {
-        record.outage = outages.get(key).cloned().unwrap_or_default();
+    let found = |record: &Record| {
+        outages
+            .get(&record.applied.key)
+            .cloned()
+            .unwrap_or_default()
+    };
+    for record in ledger
+        .records
+        .chosen_mut(|record| record.outage != found(record))
+    {
+        record.outage = found(record);
     }
     let is_ahead = |key: InstanceKey| {
         outages.contains_key(&key)

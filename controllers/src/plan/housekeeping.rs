@@ -8,17 +8,18 @@ use crate::model::block::Block;
 use crate::model::names::{HostPath, list};
 use crate::model::role::Role;
 use crate::safety::suspension;
+use crate::state::dirty::Dirty;
 use crate::state::mark::Mark;
 use crate::state::observed::Openness;
 use crate::state::records::Record;
 use crate::state::world::World;
 use crate::workflows::notes::{self, Notes};
 
-pub fn steps(world: &World<'_>) -> Vec<Step> {
-    let records = || world.ledger.records.values();
-    records()
-        .filter_map(|record| note(world, record))
-        .chain(records().filter_map(|record| close(world, record)))
+pub fn steps(world: &World<'_>, dirty: &Dirty) -> Vec<Step> {
+    let records = dirty.records(world.ledger);
+    let notes = records.iter().filter_map(|record| note(world, record));
+    notes
+        .chain(records.iter().filter_map(|record| close(world, record)))
         .collect()
 }
 

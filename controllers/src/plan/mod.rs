@@ -1,7 +1,7 @@
 //! The one planner behind `plan`, `apply` and `serve`: what to do, in what order, and why.
 //!
-//! A plan is made afresh from the ledger and the hosts whenever either changes. Only hashes and
-//! evidence decide, so a lost event costs time and never correctness.
+//! Only the dirty instances are planned for, since a settled one has no step. Hashes and evidence
+//! decide, so a lost event costs time and never correctness.
 
 mod converge;
 mod estimate;
@@ -12,6 +12,7 @@ mod housekeeping;
 pub(crate) mod images;
 mod masters;
 pub mod order;
+mod outlook;
 mod preparation;
 mod reconcile;
 mod reform;
@@ -23,8 +24,10 @@ mod storage;
 pub mod surveys;
 mod topology;
 mod turns;
+mod watched;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -35,20 +38,21 @@ pub use step::{Heirs, Step, Work};
 pub use storage::StorageStep;
 
 use self::masters::Transition;
+use self::outlook::Outlook;
 use self::removal::Departure;
 use self::restraint::{restrain, settling};
-use crate::impact::Impact;
+use crate::state::dirty::Dirty;
+
 use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
 use crate::model::names::InstanceKey;
 use crate::model::role::{ResourceId, Role};
+use crate::safety::bootstrap;
 use crate::safety::lease;
-use crate::safety::preflight::{self, Finding};
-use crate::safety::upgrade::{self, Upgrade};
+use crate::safety::preflight::{Finding, Findings};
 use crate::safety::usability::Tries;
 use crate::safety::writes::outage;
-use crate::safety::{bootstrap, consent};
 use crate::spec::blueprint::Blueprint;
 use crate::state::cluster::Phase;
 use crate::state::revision::Cause;
@@ -57,7 +61,7 @@ use crate::workflows::notes;
 use crate::workflows::rescue::backup;
 use crate::workflows::scheduling::outcome;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     /// Over the manifests and what they remove. `adm approve` takes it.
     pub id: String,
@@ -97,20 +101,31 @@ pub struct Plan {
     /// It leaves out changes that may be due, so their absence ends no pause.
     #[serde(skip)]
     pub(crate) is_partial: bool,
+    /// Every dirty instance was compared with the manifests, so one without a step needs none.
+    #[serde(skip)]
+    pub(crate) is_conclusive: bool,
+    /// The zones and nodesets are as declared, and call for no warning.
+    #[serde(skip)]
+    has_settled_zones: bool,
+    #[serde(skip)]
+    pub(crate) findings_by_host: Findings,
+    #[serde(skip)]
+    outlook: Arc<Outlook>,
 }
 
 struct Planner<'a> {
     world: World<'a>,
     blueprint: &'a Blueprint,
-    impact: Impact,
-    upgrade: Upgrade<'a>,
+    dirty: &'a Dirty,
+    outlook: &'a Outlook,
     /// Set while an upgrade waits for its backup.
     backup_first: Option<Block>,
     /// Set during a burst of edits.
     settling: Option<Block>,
     transition: Option<Transition<'a>>,
     departures: Vec<Departure<'a>>,
-    findings: Vec<Finding>,
+    findings: Findings,
+    has_settled_zones: bool,
     warnings: Vec<String>,
     /// Repairs and creations, which need no turn.
     steps: Vec<Step>,
@@ -124,26 +139,23 @@ struct Planner<'a> {
 impl Plan {
     /// Whether any step waits for evidence, and not for a person or for another step.
     pub fn is_busy(&self) -> bool {
-        use Reason::{AwaitingTurn, HostUnreachable, Lent, OutsideWindow, Queued};
-        // A host that is away is tried again by itself, and may stay away for days.
-        let is_patient = |block: &Block| {
-            block.is_hold()
-                || matches!(
-                    block.reason,
-                    AwaitingTurn | HostUnreachable | Lent | Queued | OutsideWindow
-                )
-        };
         self.steps
             .iter()
-            .any(|step| !step.blocked.as_ref().is_some_and(is_patient))
-            || !self.turns.waits.values().all(is_patient)
+            .any(|step| !step.blocked.as_ref().is_some_and(Block::is_patient))
+            || !self.turns.waits.values().all(Block::is_patient)
     }
 
     /// Whether a step lacks nothing but fresh evidence.
     pub fn awaits_look(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| step.is_blocked_by(Reason::Checking))
+        let steps = self.steps.iter().filter_map(|step| step.blocked.as_ref());
+        let storage = self.storage.iter().filter_map(|step| step.blocked.as_ref());
+        let mut blocks = steps.chain(storage).chain(self.turns.waits.values());
+        blocks.any(|block| block.reason == Reason::Checking)
+    }
+
+    /// The backup that is due, if one can be taken now.
+    pub fn backup(&self, world: &World<'_>) -> Option<backup::Order> {
+        backup::due(world, self.outlook.awaits_backup)
     }
 
     /// Whether a step rests on the masters' diagnosis of the partitions.
@@ -168,11 +180,21 @@ impl Plan {
     }
 
     pub fn make(world: &World<'_>) -> Self {
+        Self::default().following(world, Dirty::ALL)
+    }
+
+    /// The next plan, which takes from this one what it says of the settled instances.
+    pub(crate) fn following(&self, world: &World<'_>, dirty: &Dirty) -> Self {
         let ledger = world.ledger;
         let Some(revision) = &ledger.revision else {
             return Self::default();
         };
-        let mut planner = Planner::new(world, &revision.blueprint);
+        let outlook = if dirty.is_all {
+            Arc::new(Outlook::of(ledger, &revision.blueprint))
+        } else {
+            self.outlook.clone()
+        };
+        let mut planner = Planner::new(world, &revision.blueprint, dirty, &outlook, self);
         for resource in &revision.blueprint.resources {
             let unknown = resource
                 .queue
@@ -187,6 +209,7 @@ impl Plan {
         }
         let reform = bootstrap::reason_to_reform(world);
         let (mut storage, mut standings) = Default::default();
+        let mut is_conclusive = false;
         let mut is_partial = !ledger.cluster.recovery.unaccounted.is_empty();
         if reform.is_some() || matches!(ledger.cluster.phase, Phase::Stopping | Phase::Clearing) {
             planner.reform(reform.as_deref().unwrap_or("finishing what was begun"));
@@ -194,6 +217,7 @@ impl Plan {
             is_partial = true;
         } else if revision.is_valid() {
             planner.converge();
+            is_conclusive = true;
             (storage, standings) = storage::plan(world, &revision.blueprint);
         } else {
             ledger
@@ -208,13 +232,15 @@ impl Plan {
             mut later,
             mut queued,
             mut last,
-            impact,
-            upgrade,
             findings,
+            has_settled_zones,
             mut warnings,
             ..
         } = planner;
-        let order = upgrade.order().unwrap_or(impact.order);
+        let order = outlook
+            .upgrade
+            .order()
+            .unwrap_or_else(|| outlook.impact.order.clone());
         let turn = |step: &Step| order.iter().position(|role| *role == step.role);
         steps.sort_by_key(|step| {
             (
@@ -224,7 +250,7 @@ impl Plan {
             )
         });
         let lease_status = lease::status(world);
-        let mut housekeeping = housekeeping::steps(world);
+        let mut housekeeping = housekeeping::steps(world, dirty);
         housekeeping
             .iter_mut()
             .for_each(|step| restrain(world, &lease_status, step));
@@ -241,7 +267,8 @@ impl Plan {
         };
         let pending = ledger.cluster.membership.pending.map(|change| change.key);
         let changing = pending.or(later.iter().find(is_changing).map(|step| step.key));
-        let (queued, turns) = turns::take_turns(world, queued, &order, changing);
+        let (queued, turns) =
+            turns::take_turns(world, dirty, queued, &order, outlook.budget, changing);
         let mut upkeep = preparation::undo(world, &turns.steered);
         let is_due = |step: &Step| step.role == Role::DataNode && !step.is_held();
         let is_calm = !ledger.is_disturbed()
@@ -253,7 +280,7 @@ impl Plan {
                 .flatten()
                 .any(is_due)
         {
-            upkeep.extend(preparation::keep_spares(world));
+            upkeep.extend(preparation::keep_spares(world, dirty));
         }
         upkeep
             .iter_mut()
@@ -276,42 +303,49 @@ impl Plan {
         let downtime: Vec<_> = asked
             .map(|(key, volumes)| outage::describe(&ledger.records.label(*key), volumes))
             .collect();
-        let irreversible = consent::awaited_by_revision(ledger)
-            .into_iter()
-            .map(|consent| consent::describe(ledger, &consent));
         Self {
             id: revision.plan_id.clone(),
-            approvals: irreversible.chain(downtime.clone()).collect(),
+            approvals: [&outlook.irreversible[..], &downtime].concat(),
             downtime,
             estimated_seconds: None,
             tries: storage::tries(world, &storage),
             waits: None,
-            notes: upgrade.notes(),
+            notes: outlook.upgrade.notes(),
             fetches: images::fetches(world, &steps),
             steps,
             storage,
             standings,
-            findings,
+            findings: findings.all(),
             warnings,
             turns,
             is_partial,
+            is_conclusive,
+            has_settled_zones,
+            findings_by_host: findings,
+            outlook,
         }
     }
 }
 
 impl<'a> Planner<'a> {
-    fn new(world: &World<'a>, blueprint: &'a Blueprint) -> Self {
+    fn new(
+        world: &World<'a>,
+        blueprint: &'a Blueprint,
+        dirty: &'a Dirty,
+        outlook: &'a Outlook,
+        last: &Plan,
+    ) -> Self {
         Self {
             world: *world,
             blueprint,
-            impact: Impact::of(blueprint, world.ledger),
-            upgrade: Upgrade::of(world.ledger, blueprint),
-            backup_first: upgrade::awaits_backup(world.ledger, blueprint)
-                .then(|| backup::wait(world)),
+            dirty,
+            outlook,
+            backup_first: outlook.awaits_backup.then(|| backup::wait(world)),
             settling: settling(world),
             transition: Transition::of(world),
             departures: Vec::new(),
-            findings: preflight::findings(world),
+            findings: last.findings_by_host.following(world, dirty),
+            has_settled_zones: last.has_settled_zones && !dirty.is_all,
             warnings: Vec::new(),
             steps: Vec::new(),
             later: Vec::new(),

@@ -159,22 +159,20 @@ pub fn intend(
     }
     if let Work::Steer { nodes, .. } = &work {
         for node in nodes {
-            ledger
-                .records
-                .entry(node.key)
-                .and_modify(|record| record.steered = true);
+            if let Some(record) = ledger.records.get_mut(&node.key) {
+                record.steered = true;
+            }
         }
     }
     let cluster = &mut ledger.cluster;
-    let record = ledger.records.entry(step.key).or_insert_with(|| {
+    if !ledger.records.contains_key(&step.key) {
         cluster.instances_made += 1;
-        Record::new(
-            Digest::of(&(&cluster.uuid, cluster.instances_made))
-                .short()
-                .into(),
-            instance.clone(),
-        )
-    });
+        let id = Digest::of(&(&cluster.uuid, cluster.instances_made));
+        ledger
+            .records
+            .insert(Record::new(id.short().into(), instance.clone()));
+    }
+    let record = ledger.records.get_mut(&step.key)?;
     if record.applied.hash != instance.hash && record.has_been_ready() {
         record
             .fallback

@@ -13,6 +13,7 @@ use crate::safety::suspension;
 use crate::safety::writes::Writes;
 use crate::safety::writes::spares::Additions;
 use crate::safety::writes::steering::is_read_only;
+use crate::state::dirty::Dirty;
 use crate::state::observed::Attempts;
 use crate::state::world::World;
 
@@ -122,8 +123,8 @@ pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step
 }
 
 /// Hosts also fail unasked, so spares stand ready for each. A cluster that cannot take them now is not kept from Ready.
-pub(super) fn keep_spares(world: &World<'_>) -> Option<Step> {
-    let writes = Writes::of(world);
+pub(super) fn keep_spares(world: &World<'_>, dirty: &Dirty) -> Option<Step> {
+    let writes = Writes::among(world, dirty);
     let (host, additions) = writes.exposed_host()?;
     let is_suspended = host
         .iter()

@@ -433,6 +433,7 @@ impl<'a> Planner<'a> {
             list(diff.iter().map(|change| change.key.name()))
         };
         let after = self
+            .outlook
             .impact
             .reached
             .get(&wanted.resource())

@@ -28,6 +28,7 @@ pub fn by_host(ledger: &Ledger) -> BTreeMap<Access, Survey> {
             .and_then(|blueprint| blueprint.hosts.get(&instance.key.ip));
         for host in listed.into_iter().chain([&instance.host]) {
             let survey = surveys.entry(host.access.clone()).or_default();
+            survey.instances.insert(instance.key);
             survey.directories.extend(
                 instance
                     .places

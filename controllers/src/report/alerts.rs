@@ -20,21 +20,16 @@ const LITTLE_ROOM: u64 = 2 << 30;
 
 pub type Alert = (ConditionType, String);
 
-pub fn of(world: &World<'_>, record: &Record) -> Vec<Alert> {
+/// `ready` is its track, if it is Ready.
+pub fn of(world: &World<'_>, record: &Record, ready: Option<&Track>) -> Vec<Alert> {
     let Ok(sighting) = world.sight(record) else {
         return Vec::new();
     };
-    let track = health::ready(world, record)
-        .and(health::serving(world, record))
-        .map(|serving| serving.track);
-    on_host(world, &sighting)
-        .into_iter()
-        .chain(
-            track
-                .into_iter()
-                .flat_map(|track| in_cubefs(world, record, track)),
-        )
-        .collect()
+    let mut alerts = on_host(world, &sighting);
+    if let Some(track) = ready {
+        alerts.extend(in_cubefs(world, record, track));
+    }
+    alerts
 }
 
 fn replace_disk(record: &Record, disk: impl std::fmt::Display) -> String {

@@ -143,12 +143,20 @@ pub fn quote(container: &Container) -> String {
 
 /// It serves and, if it is a new node or gateway, can be written to. A node that fills up later stays Ready.
 pub fn ready(world: &World<'_>, record: &Record) -> Result<(), Block> {
-    let serving = serving(world, record)?;
+    require_ready(world, record, &serving(world, record)?)
+}
+
+/// [`ready`], for one that is known to serve.
+pub(crate) fn require_ready(
+    world: &World<'_>,
+    record: &Record,
+    serving: &Serving<'_>,
+) -> Result<(), Block> {
     if record.ready_as.is_some() {
-        return usability::require_warm(world, record, &serving);
+        return usability::require_warm(world, record, serving);
     }
     match unwritable(record, serving.track) {
-        None | Some(Unwritable::OnPurpose) => usability::require_warm(world, record, &serving),
+        None | Some(Unwritable::OnPurpose) => usability::require_warm(world, record, serving),
         Some(cause @ Unwritable::Unmeasured) => {
             Err(Block::wait(Reason::Starting, cause.to_string()))
         }

@@ -104,7 +104,7 @@ pub fn check_places(
                 mark: Some(_),
                 has_store: false,
                 ..
-            } if was_initialised(&path.join(STORE_FILE)) => {
+            } if instance.role() == Role::Master && was_initialised(&path.join(STORE_FILE)) => {
                 Finding::Lost("has been emptied".into())
             }
             Directory { mark: Some(_), .. } => Finding::Ours,

@@ -170,15 +170,26 @@ pub fn require_usable(world: &World<'_>, subject: &ResourceId) -> Result<(), Blo
     })
 }
 
+/// Whether it is a gateway that has started so lately that it must still show that it serves the volumes.
+pub(crate) fn is_warming(world: &World<'_>, key: InstanceKey) -> bool {
+    let window = world.rollout().clients_learn_within().saturating_mul(2);
+    key.role == Role::ObjectNode
+        && world
+            .ledger
+            .blueprint()
+            .is_some_and(|it| !it.storage.volumes.is_empty())
+        && world
+            .track(key)
+            .is_some_and(|it| world.now.gap(it.since) < window)
+}
+
 /// Passes once a gateway that has just started serves every volume. A lasting failure is then told of the volume.
 pub fn require_warm(
     world: &World<'_>,
     gateway: &Record,
     serving: &health::Serving<'_>,
 ) -> Result<(), Block> {
-    let is_new = world.now.gap(serving.track.since)
-        < world.rollout().clients_learn_within().saturating_mul(2);
-    if !is_new || gateway.applied.role() != Role::ObjectNode {
+    if !is_warming(world, gateway.applied.key) {
         return Ok(());
     }
     let volumes = world
@@ -210,8 +221,13 @@ pub fn require_warm(
 
 /// The tries to make now, for each gateway.
 pub fn due(world: &World<'_>) -> Tries {
-    let (gateways, mut tries): (Vec<_>, _) = (serving_gateways(world).collect(), Tries::new());
-    for subject in provided::storage_ids(world.ledger) {
+    let subjects = provided::storage_ids(world.ledger);
+    let mut tries = Tries::new();
+    if subjects.is_empty() {
+        return tries;
+    }
+    let gateways: Vec<_> = serving_gateways(world).collect();
+    for subject in subjects {
         let Some(access) = access_of(world, &subject) else {
             continue;
         };

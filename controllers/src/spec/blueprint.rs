@@ -83,6 +83,20 @@ impl Blueprint {
         &self.instances[start..end]
     }
 
+    pub fn on_host(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Arc<Instance>> {
+        Role::ALL.into_iter().flat_map(move |role| {
+            let first = InstanceKey {
+                role,
+                ip,
+                listen: 0,
+            };
+            let start = self.instances.partition_point(|it| it.key < first);
+            self.instances[start..]
+                .iter()
+                .take_while(move |it| it.role() == role && it.key.ip == ip)
+        })
+    }
+
     pub fn declares(&self, id: &ResourceId) -> bool {
         self.resources
             .iter()

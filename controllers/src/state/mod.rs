@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod cluster;
 pub mod consent;
+pub mod dirty;
 pub mod gate;
 pub mod ledger;
 pub mod mark;

@@ -31,12 +31,27 @@ impl Operations {
 
     /// Every restart whose instance is not fully back yet.
     pub fn gates(&self) -> impl Iterator<Item = (&Operation, &OperationStep, &Gate)> {
-        self.iter().flat_map(|operation| {
+        // One that has succeeded has none, and may have thousands of steps.
+        let unfinished = self
+            .iter()
+            .filter(|it| it.state != OperationState::Succeeded);
+        unfinished.flat_map(|operation| {
             operation
                 .steps
                 .iter()
                 .filter_map(move |step| Some((operation, step, step.gate.as_ref()?)))
         })
+    }
+
+    /// The instances on which a step is still to come, or to end.
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = InstanceKey> {
+        let steps = self
+            .open()
+            .flat_map(|operation| &operation.steps)
+            .filter(|step| step.is_open());
+        steps
+            .chain(self.gates().map(|(_, step, _)| step))
+            .map(|step| step.key)
     }
 
     pub(crate) fn latest(&self, purpose: Purpose) -> Option<&Operation> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
-use std::ops::{Deref, DerefMut};
+use std::ops::Index;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,13 +14,15 @@ use crate::model::names::{
 };
 use crate::model::role::Role;
 
+/// Copies share the records that neither has changed, so that two are cheap to compare.
+///
 /// Stored as a list, since JSON has only texts for keys, and a record names its own.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Vec<Record>")]
-pub struct Records(BTreeMap<InstanceKey, Record>);
+pub struct Records(BTreeMap<InstanceKey, Arc<Record>>);
 
 /// An instance that exists on a host, or is about to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub id: InstanceId,
@@ -130,6 +132,81 @@ impl Record {
 }
 
 impl Records {
+    pub fn get(&self, key: &InstanceKey) -> Option<&Record> {
+        self.0.get(key).map(Arc::as_ref)
+    }
+
+    pub fn get_mut(&mut self, key: &InstanceKey) -> Option<&mut Record> {
+        self.0.get_mut(key).map(Arc::make_mut)
+    }
+
+    pub fn contains_key(&self, key: &InstanceKey) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &InstanceKey> {
+        self.0.keys()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Record> + Clone {
+        self.0.values().map(Arc::as_ref)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&InstanceKey, &Record)> {
+        self.keys().zip(self.values())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, record: Record) {
+        self.0.insert(record.applied.key, record.into());
+    }
+
+    pub fn remove(&mut self, key: &InstanceKey) -> Option<Record> {
+        self.0.remove(key).map(Arc::unwrap_or_clone)
+    }
+
+    /// Those that are `chosen`. The others stay shared.
+    pub(crate) fn chosen_mut(
+        &mut self,
+        chosen: impl Fn(&Record) -> bool,
+    ) -> impl Iterator<Item = &mut Record> {
+        self.0
+            .values_mut()
+            .filter(move |record| chosen(record))
+            .map(Arc::make_mut)
+    }
+
+    /// Becomes a copy of `newer`. Gives each instance in which that differs, with the record that it had here.
+    pub fn catch_up(&mut self, newer: &Self) -> Vec<(InstanceKey, Option<Arc<Record>>)> {
+        let mut changes = Vec::new();
+        let shared = self.0.values().map(Arc::as_ptr);
+        if shared.eq(newer.0.values().map(Arc::as_ptr)) {
+            return changes;
+        }
+        let mut older = std::mem::replace(self, newer.clone())
+            .0
+            .into_iter()
+            .peekable();
+        for (key, new) in &newer.0 {
+            while let Some((gone, old)) = older.next_if(|(other, _)| other < key) {
+                changes.push((gone, Some(old)));
+            }
+            let old = older.next_if(|(other, _)| other == key).map(|(_, old)| old);
+            if old.as_ref() != Some(new) {
+                changes.push((*key, old));
+            }
+        }
+        changes.extend(older.map(|(gone, old)| (gone, Some(old))));
+        changes
+    }
+
     /// `HOST/NAME` of an instance that exists, else its role and address.
     pub fn label(&self, key: InstanceKey) -> String {
         self.get(&key)
@@ -142,9 +219,10 @@ impl Records {
             ip: Ipv4Addr::UNSPECIFIED,
             listen: 0,
         };
-        self.range(first..)
+        self.0
+            .range(first..)
             .take_while(move |(key, _)| key.role == role)
-            .map(|(_, record)| record)
+            .map(|(_, record)| record.as_ref())
     }
 
     pub fn on_host(&self, ip: Ipv4Addr) -> impl Iterator<Item = &Record> + use<'_> {
@@ -161,8 +239,8 @@ impl Records {
         };
         Role::ALL
             .into_iter()
-            .flat_map(move |role| self.range(on_host(role)))
-            .map(|(_, record)| record)
+            .flat_map(move |role| self.0.range(on_host(role)))
+            .map(|(_, record)| record.as_ref())
     }
 
     /// An instance that uses a directory below `path`, which must then not be erased.
@@ -187,17 +265,17 @@ impl Records {
     }
 }
 
-impl Deref for Records {
-    type Target = BTreeMap<InstanceKey, Record>;
+impl Index<&InstanceKey> for Records {
+    type Output = Record;
 
-    fn deref(&self) -> &Self::Target {
-        &self.0
+    fn index(&self, key: &InstanceKey) -> &Record {
+        &self.0[key]
     }
 }
 
-impl DerefMut for Records {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
+impl Extend<Record> for Records {
+    fn extend<I: IntoIterator<Item = Record>>(&mut self, records: I) {
+        records.into_iter().for_each(|record| self.insert(record));
     }
 }
 
@@ -205,7 +283,7 @@ impl From<Vec<Record>> for Records {
     fn from(list: Vec<Record>) -> Self {
         Self(
             list.into_iter()
-                .map(|record| (record.applied.key, record))
+                .map(|record| (record.applied.key, record.into()))
                 .collect(),
         )
     }

@@ -69,8 +69,7 @@ pub(crate) fn tell_members(ledger: &mut Ledger) {
     };
     for record in ledger
         .records
-        .values_mut()
-        .filter(|record| record.applied.role() == Role::Master)
+        .chosen_mut(|record| record.applied.role() == Role::Master)
     {
         let was_ready = record.has_been_ready();
         record.applied = record.applied.with_masters(formation);

@@ -231,10 +231,11 @@ pub(crate) fn recall_cluster(ledger: &mut Ledger, notes: &Notes, now: Timestamp)
             },
         );
         for (id, instance) in instances {
-            ledger
-                .records
-                .entry(instance.key)
-                .or_insert_with(|| Record::recovered(id.clone(), instance.clone()));
+            if !ledger.records.contains_key(&instance.key) {
+                ledger
+                    .records
+                    .insert(Record::recovered(id.clone(), instance.clone()));
+            }
         }
     }
     for kind in &notes.halted {

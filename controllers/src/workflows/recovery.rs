@@ -1,6 +1,5 @@
 //! Lost state is not a lost cluster: before adm creates anything on a host, it searches there for marks.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -14,6 +13,7 @@ use crate::model::role::Role;
 use crate::model::time::Timestamp;
 use crate::safety::lease::{self, LeaseStatus};
 use crate::state::cluster::{Leftover, Membership, Phase};
+use crate::state::dirty::Dirty;
 use crate::state::ledger::Ledger;
 use crate::state::mark::RecoveryData;
 use crate::state::observed::{Directory, Observed, Seen};
@@ -87,7 +87,12 @@ pub(crate) fn further_searches(ledger: &Ledger) -> impl Iterator<Item = (&Host, 
 }
 
 /// Takes in what searches have found. If the cluster's UUID changes, all that was seen must be discarded.
-pub fn recover(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
+pub fn recover(
+    ledger: &mut Ledger,
+    observed: &Observed,
+    dirty: &Dirty,
+    now: Timestamp,
+) -> Option<Event> {
     let world = World {
         ledger,
         observed,
@@ -102,7 +107,7 @@ pub fn recover(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Opti
         return None;
     }
     let is_new = ledger.cluster.instances_made == 0;
-    let wanted = revision.blueprint.instances.iter();
+    let wanted = dirty.wanted(&revision.blueprint).into_iter();
     let unsearched = wanted.filter(|instance| ledger.cluster.is_unsearched(instance));
     let places = unsearched
         .map(|instance| (&instance.host, instance.home.parent()))
@@ -298,8 +303,8 @@ fn adopt_instances(ledger: &mut Ledger, mut finds: Vec<Find>, now: Timestamp) ->
             _ => instance,
         };
         let key = instance.key;
-        if let Entry::Vacant(place) = ledger.records.entry(key) {
-            place.insert(Record::recovered(id, instance));
+        if !ledger.records.contains_key(&key) {
+            ledger.records.insert(Record::recovered(id, instance));
             notes::recall_instance(ledger, key, &notes, now);
         }
     }
@@ -329,21 +334,17 @@ fn accounted(ledger: &Ledger, world: &World<'_>) -> BTreeSet<InstanceKey> {
 pub(crate) fn require_searched(world: &World<'_>, host: &Host) -> Result<(), Block> {
     let cluster = &world.ledger.cluster;
     // An empty state learns from the first hosts to answer which others it must search.
-    let may_tell_of_cluster = |other: &Host| {
-        cluster.instances_made == 0
-            && !matches!(
-                world.observed.hosts.get(&other.access),
-                Some(Seen { value: Err(_), .. })
-            )
+    let may_answer = |other: &Host| {
+        !matches!(
+            world.observed.hosts.get(&other.access),
+            Some(Seen { value: Err(_), .. })
+        )
     };
-    let mut wanted = world
-        .ledger
-        .blueprint()
-        .into_iter()
-        .flat_map(|it| &it.instances);
-    // Every plan asks this for every host that is wanted, so the cheap test comes first.
-    let is_pending = wanted.any(|it| {
-        (it.key.ip == host.ip || may_tell_of_cluster(&it.host)) && cluster.is_unsearched(it)
+    let is_pending = world.ledger.blueprint().is_some_and(|wanted| {
+        let mut all = wanted.instances.iter();
+        wanted.on_host(host.ip).any(|it| cluster.is_unsearched(it))
+            || cluster.instances_made == 0
+                && all.any(|it| may_answer(&it.host) && cluster.is_unsearched(it))
     });
     if is_pending || cluster.recovery.hosts_to_search.contains(&host.ip) {
         world.view(host)?;

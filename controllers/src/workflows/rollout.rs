@@ -100,11 +100,10 @@ pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
         .gates()
         .map(|(_, step, _)| step.key)
         .collect();
-    for (_, record) in ledger
-        .records
-        .iter_mut()
-        .filter(|(key, record)| record.has_been_ready() && !gated.contains(key))
-    {
+    let is_through = |record: &Record| {
+        record.fallback.is_some() && record.has_been_ready() && !gated.contains(&record.applied.key)
+    };
+    for record in ledger.records.chosen_mut(is_through) {
         record.fallback = None;
     }
     events

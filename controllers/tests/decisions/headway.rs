@@ -47,10 +47,12 @@ fn a_count_that_starts_over_or_a_return_to_an_earlier_reason_is_no_progress() {
         (Reason::Rebuilding, Some(2), false),
         (Reason::Rebuilding, Some(1), true),
     ] {
-        status.instances[0].block = Some(Block {
+        let mut instances: Vec<_> = status.instances.iter().cloned().collect();
+        instances[0].block = Some(Block {
             left,
             ..Block::wait(reason, "")
         });
+        status.instances = instances.into_iter().collect();
         assert_eq!(headway.advances(&status), is_progress, "{reason}: {left:?}");
     }
 }

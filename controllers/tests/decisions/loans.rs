@@ -35,10 +35,15 @@ fn a_host_is_granted_only_once_it_leads_nothing_and_has_stopped() {
     assert_eq!(sim.next_orders(), ["handover h1/master"]);
     assert_eq!(borrower.beat(&mut sim).granted, []);
     assert_eq!(sim.next_orders().join(", "), all_on("stop", "h1"));
-    let heirs = sim.plan.steps.iter().filter_map(|step| match &step.work {
-        Some((_, Work::Stop { heirs, .. })) => heirs.as_ref(),
-        _ => None,
-    });
+    let heirs = sim
+        .cycle
+        .plan
+        .steps
+        .iter()
+        .filter_map(|step| match &step.work {
+            Some((_, Work::Stop { heirs, .. })) => heirs.as_ref(),
+            _ => None,
+        });
     let heirs: Vec<_> = heirs
         .flat_map(|heirs| heirs.of.values().chain([&heirs.via.key]))
         .collect();

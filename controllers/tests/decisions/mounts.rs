@@ -2,6 +2,7 @@
 
 use adm_controllers::model::block::Reason;
 use adm_controllers::model::role::Role::Client;
+use adm_controllers::state::dirty::Dirty;
 use adm_controllers::state::observed::MountState;
 use adm_controllers::workflows::request::Request;
 use serde_json::json;
@@ -108,7 +109,10 @@ fn a_held_mount_stays_stalled_and_is_told_of_once_however_old_the_last_look() {
             let before = sim.status.clone();
             sim.turn();
             sim.assert_held("h3/client", Reason::InUse);
-            assert_eq!(sim.status.events_since(&before, sim.now).len(), 0);
+            assert_eq!(
+                sim.status.events_since(&before, Dirty::ALL, sim.now).len(),
+                0
+            );
         }
     }
 }

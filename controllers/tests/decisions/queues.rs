@@ -142,7 +142,7 @@ fn a_resource_names_its_queue_and_a_stopped_one_holds_its_rollout() {
     sim.assert_waits("h1/datanode", Reason::Queued);
     sim.load_queues("{}");
     assert_eq!(sim.settle().len(), 3);
-    assert!(sim.plan.warnings[0].contains("no queue storage"));
+    assert!(sim.cycle.plan.warnings[0].contains("no queue storage"));
 }
 
 #[test]

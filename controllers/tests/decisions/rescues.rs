@@ -509,7 +509,7 @@ fn a_node_with_the_only_replica_of_a_partition_is_not_made_anew() {
     sim.replace("h1", None);
     assert_eq!(sim.settle(), NOTHING);
     assert_eq!(
-        sim.plan.steps[0].blocked.as_ref().unwrap().partitions,
+        sim.cycle.plan.steps[0].blocked.as_ref().unwrap().partitions,
         [7].into()
     );
 }

@@ -401,7 +401,7 @@ fn an_unreachable_host_is_not_an_empty_one() {
     sim.host("h2").link = Link::Down;
     sim.restart_operator();
     assert_eq!(sim.settle(), NOTHING);
-    assert_eq!(sim.plan.steps, []);
+    assert_eq!(sim.cycle.plan.steps, []);
     sim.assert_waits("h2/master", Reason::HostUnreachable);
     sim.host("h2").link = Link::Up;
     assert_eq!(sim.settle(), NOTHING);

@@ -35,7 +35,7 @@ fn a_lost_host_is_one_trouble_and_the_overview_stays_equal_while_nothing_changes
     let mut sim = Sim::live();
     sim.host("h2").link = Link::Down;
     sim.settle();
-    let overview = Overview::of(&world(&sim), &sim.plan, &sim.status);
+    let overview = Overview::of(&world(&sim), &sim.cycle.plan, &sim.status);
     let states: Vec<_> = overview.zones[0].nodesets[0]
         .hosts
         .iter()
@@ -54,7 +54,7 @@ fn a_lost_host_is_one_trouble_and_the_overview_stays_equal_while_nothing_changes
     sim.settle();
     assert_eq!(
         json!(overview),
-        json!(Overview::of(&world(&sim), &sim.plan, &sim.status))
+        json!(Overview::of(&world(&sim), &sim.cycle.plan, &sim.status))
     );
 }
 
@@ -93,8 +93,8 @@ fn the_preview_is_of_the_revision_that_waits_under_the_id_that_approves_it() {
         sim.now,
     );
     sim.settle();
-    let Preview { plan, .. } = Preview::of(&world(&sim), sim.plan.clone());
-    assert!(sim.plan.steps.is_empty() && plan.waits.is_some() && plan.id == sim.status.plan);
+    let Preview { plan, .. } = Preview::of(&world(&sim), sim.cycle.plan.clone());
+    assert!(sim.cycle.plan.steps.is_empty() && plan.waits.is_some() && plan.id == sim.status.plan);
     let diffs: Vec<_> = plan.steps.iter().map(|step| json!(step.diff)).collect();
     assert_eq!(
         diffs,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use adm_controllers::model::block::Reason;
+use adm_controllers::state::dirty::Dirty;
 use adm_controllers::state::observed::State;
 
 use crate::sim::{Link, Sim};
@@ -80,7 +81,7 @@ fn a_wait_that_becomes_a_hold_during_a_fresh_look_is_told_of() {
     sim.container("h1/metanode").restarts = 3;
     sim.turn();
     sim.assert_held("h1/metanode", Reason::CrashLoop);
-    let events = sim.status.events_since(&before, sim.now);
+    let events = sim.status.events_since(&before, Dirty::ALL, sim.now);
     let reasons: Vec<_> = events.iter().map(|event| event.reason.as_str()).collect();
     assert_eq!(reasons, ["CrashLoop"]);
 }

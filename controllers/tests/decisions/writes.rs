@@ -203,7 +203,7 @@ fn a_node_hands_over_its_partitions_before_a_restart() {
         Work::Launch {
             heirs: Some(heirs), ..
         },
-    )) = sim.plan.steps[0].work.clone()
+    )) = sim.cycle.plan.steps[0].work.clone()
     else {
         panic!()
     };

@@ -17,6 +17,7 @@ use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::stop::{self, Objection, Objections};
 use crate::safety::writes::Writes;
+use crate::state::dirty::Dirty;
 use crate::state::operation::Purpose;
 use crate::state::queues::Charge;
 use crate::state::world::World;
@@ -70,8 +71,10 @@ fn is_overdue(world: &World<'_>, step: &Step) -> bool {
 /// Orders restarts, drains and loans, and blocks those that must wait. `changing` is a master that is joining or leaving.
 pub fn take_turns(
     world: &World<'_>,
+    dirty: &Dirty,
     mut steps: Vec<Step>,
     order: &[Role],
+    budget: usize,
     changing: Option<InstanceKey>,
 ) -> (Vec<Step>, Outcome) {
     let ledger = world.ledger;
@@ -94,16 +97,16 @@ pub fn take_turns(
             .into_iter()
             .map(|role| (role, Replicas::of(world, role)))
             .collect(),
-        writes: Writes::of(world),
+        writes: Writes::among(world, dirty),
         missed: BTreeSet::new(),
         slots,
-        budget: ledger.budget(),
+        budget,
         kept_waiting: vec![BTreeSet::new(); claims.len()],
         first_waits: vec![None; claims.len()],
         schedule: Schedule::new(
             &ledger.cluster.queues,
             &ledger.cluster.turns,
-            ledger.budget() as u64,
+            budget as u64,
             claims,
             world.now,
         ),

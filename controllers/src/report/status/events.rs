@@ -1,22 +1,24 @@
 //! What is worth an event in the step from one status to the next.
 
-use std::collections::BTreeMap;
-
 use super::{InstanceStatus, Status};
 use crate::model::block::Reason;
 use crate::model::event::Event;
 use crate::model::time::Timestamp;
+use crate::state::dirty::Dirty;
 
 impl Status {
-    /// Of instances that became ready, went down or were held.
-    pub fn events_since(&self, earlier: &Self, now: Timestamp) -> Vec<Event> {
-        let before: BTreeMap<_, _> = earlier.instances.iter().map(|it| (it.key, it)).collect();
+    /// Of the dirty instances that became ready, went down or were held.
+    pub fn events_since(&self, earlier: &Self, dirty: &Dirty, now: Timestamp) -> Vec<Event> {
         let event = |instance: &InstanceStatus| {
-            let (reason, message) = news(before.get(&instance.key).copied(), instance)?;
+            let (reason, message) = news(earlier.instances.get(instance.key), instance)?;
             let event = Event::new(now, instance.label(), reason, message);
             Some(event.warn_if(reason != Reason::Ready))
         };
-        self.instances.iter().filter_map(event).collect()
+        self.instances
+            .among(dirty)
+            .into_iter()
+            .filter_map(event)
+            .collect()
     }
 }
 

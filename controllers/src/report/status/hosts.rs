@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::model::host::Host;
 use crate::model::names::{HostName, ResourceName};
+use crate::state::dirty::Dirty;
 use crate::state::world::World;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -25,11 +26,11 @@ pub struct HostStatus {
     pub message: Option<String>,
 }
 
-pub fn all(world: &World<'_>) -> Vec<HostStatus> {
-    let mut hosts: BTreeMap<_, _> = world
-        .ledger
-        .records
-        .values()
+pub fn all(world: &World<'_>, dirty: &Dirty) -> Vec<HostStatus> {
+    // The host of a settled instance is in the manifests.
+    let mut hosts: BTreeMap<_, _> = dirty
+        .records(world.ledger)
+        .into_iter()
         .map(|record| (record.applied.key.ip, &record.applied.host))
         .collect();
     hosts.extend(

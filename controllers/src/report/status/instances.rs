@@ -21,11 +21,12 @@ use crate::report::alerts;
 use crate::safety::preflight::Finding;
 use crate::safety::{health, suspension};
 use crate::spec::check::Check;
+use crate::state::dirty::Dirty;
 use crate::state::observed::Attempts;
 use crate::state::world::World;
 use crate::workflows::rollout;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstanceStatus {
     pub name: ContainerName,
@@ -77,40 +78,36 @@ impl InstanceStatus {
     }
 }
 
-pub fn all(world: &World<'_>, plan: &Plan) -> Vec<InstanceStatus> {
+/// Of the dirty instances, in order of key.
+pub fn of_dirty(world: &World<'_>, plan: &Plan, dirty: &Dirty) -> Vec<InstanceStatus> {
     let mut steps: BTreeMap<InstanceKey, Vec<&Step>> = BTreeMap::new();
     for step in &plan.steps {
         steps.entry(step.key).or_default().push(step);
     }
     // What exists is shown as it is, not as it is wanted.
-    let instances: BTreeMap<_, _> = world
-        .ledger
-        .instances()
-        .map(|instance| (instance.key, instance))
-        .collect();
+    let instances = dirty.instances(world.ledger).into_iter();
+    let instances: BTreeMap<_, _> = instances.map(|instance| (instance.key, instance)).collect();
+    let steps_of = |key| steps.get(key).map_or(&[][..], Vec::as_slice);
     instances
-        .values()
-        .map(|instance| {
-            one(
-                world,
-                plan,
-                instance,
-                steps.get(&instance.key).map_or(&[], Vec::as_slice),
-            )
-        })
+        .iter()
+        .map(|(key, instance)| one(world, plan, instance, steps_of(key)))
         .collect()
 }
 
 fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> InstanceStatus {
     let (ledger, key) = (world.ledger, instance.key);
     let record = ledger.records.get(&key);
-    let readiness = record.map(|record| health::ready(world, record));
-    let ready = matches!(readiness, Some(Ok(())));
+    let readiness = record.map(|record| {
+        let serving = health::serving(world, record)?;
+        health::require_ready(world, record, &serving).map(|()| serving.track)
+    });
+    let track = readiness.as_ref().and_then(|it| it.as_ref().ok().copied());
+    let ready = track.is_some();
     let has_lost_directory =
         matches!(&readiness, Some(Err(block)) if block.reason == Reason::DirectoryLost);
     let (alerts, warnings) = record
         .into_iter()
-        .flat_map(|record| alerts::of(world, record))
+        .flat_map(|record| alerts::of(world, record, track))
         .unzip();
 
     let failure = world.observed.steps.get(&key).and_then(Attempts::failure);
@@ -131,7 +128,7 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
     let is_breach = |found: &&Finding| {
         (found.check, found.level, found.key) == (Check::Rule, Level::Error, Some(key))
     };
-    let broken_rule = plan.findings.iter().find(is_breach);
+    let broken_rule = plan.findings_by_host.on(key.ip).iter().find(is_breach);
     let returning = rollout::unfinished(world, key);
     // A crash loop needs no person while its container is about to be replaced.
     let replaced = steps

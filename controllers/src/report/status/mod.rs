@@ -4,6 +4,7 @@ mod conditions;
 mod events;
 mod hosts;
 mod instances;
+mod list;
 mod resources;
 mod waits;
 
@@ -15,6 +16,7 @@ use utoipa::ToSchema;
 pub use conditions::{Condition, ConditionStatus, ConditionType};
 pub use hosts::HostStatus;
 pub use instances::InstanceStatus;
+pub use list::Instances;
 pub use resources::ResourceStatus;
 pub use waits::Waits;
 
@@ -28,6 +30,7 @@ use crate::safety::preflight::Finding;
 use crate::safety::suspension;
 use crate::safety::writes::refusal::{self, Refusal};
 use crate::state::cluster::Phase;
+use crate::state::dirty::Dirty;
 use crate::state::observed::UnhealthyPartitions;
 use crate::state::observed::git::Contact;
 use crate::state::operation::Operation;
@@ -55,7 +58,8 @@ pub struct Status {
     /// No volume has been seen yet.
     pub bootstrapping: bool,
     pub resources: Vec<ResourceStatus>,
-    pub instances: Vec<InstanceStatus>,
+    #[schema(value_type = Vec<InstanceStatus>)]
+    pub instances: Instances,
     pub hosts: Vec<HostStatus>,
     /// Of the manifests as last read.
     pub diagnostics: Vec<Diagnostic>,
@@ -101,19 +105,25 @@ pub struct Removed {
 impl Status {
     /// Without a past, so that every wait has only just begun.
     pub fn of(world: &World<'_>, plan: &Plan) -> Self {
-        Self::following(world, plan, &mut Waits::default())
+        Self::default().following(world, plan, Dirty::ALL, &mut Waits::default())
     }
 
-    /// `waits` are those of the last status, and become this one's.
-    pub fn following(world: &World<'_>, plan: &Plan, waits: &mut Waits) -> Self {
+    /// The next status, which takes the settled instances from this one. `waits` are this one's, and become the next's.
+    pub(crate) fn following(
+        &self,
+        world: &World<'_>,
+        plan: &Plan,
+        dirty: &Dirty,
+        waits: &mut Waits,
+    ) -> Self {
         let (ledger, observed) = (world.ledger, world.observed);
         let diagnostics = match &ledger.revision {
             Some(revision) if observed.source_faults.is_empty() => revision.diagnostics.clone(),
             _ => observed.source_faults.clone(),
         };
-        let mut instances = instances::all(world, plan);
+        let mut fresh = instances::of_dirty(world, plan, dirty);
         let mut dating = Dating::new(world, std::mem::take(waits));
-        for instance in &mut instances {
+        for instance in &mut fresh {
             let Some(block) = &mut instance.block else {
                 continue;
             };
@@ -123,6 +133,7 @@ impl Status {
             instance.hold = dated.hold;
             instance.moving &= was_held || !block.is_hold();
         }
+        let instances = self.instances.renewed(dirty, fresh);
         let refusals = refusal::all(world);
         let resources = resources::all(
             world,
@@ -161,7 +172,7 @@ impl Status {
                 .or(ledger.blueprint().map(|wanted| &wanted.formation))
                 .map(|formation| formation.name.clone()),
             bootstrapping: ledger.cluster.phase != Phase::Live,
-            hosts: hosts::all(world),
+            hosts: hosts::all(world, dirty),
             operations: ledger.operations.open().cloned().collect(),
             plan: waiting.map_or(&plan.id, |waiting| &waiting.plan).clone(),
             approvals: waiting
@@ -225,16 +236,26 @@ impl Status {
 }
 
 /// When the oldest look that the status rests on began; `None` while one is missing.
-pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
+pub fn evidence_since(world: &World<'_>, dirty: &Dirty) -> Option<Timestamp> {
     let (ledger, observed) = (world.ledger, world.observed);
-    let hosts = ledger
-        .instances()
+    // A settled instance has been probed, and its host has answered.
+    let answered = observed.hosts.values().filter(|seen| seen.value.is_ok());
+    let settled = observed
+        .tracks
+        .iter()
+        .filter(|(key, _)| !dirty.contains(**key));
+    let of_settled = answered
+        .map(|seen| seen.at)
+        .chain(settled.map(|(_, seen)| seen.at));
+    let hosts = dirty
+        .instances(ledger)
+        .into_iter()
         .map(|instance| &instance.host)
         .chain(recovery::further_searches(ledger).map(|(host, _)| host));
     let surveys = hosts.map(|host| observed.hosts.get(&host.access).map(|seen| seen.at));
-    let reachable = ledger
-        .records
-        .values()
+    let reachable = dirty
+        .records(ledger)
+        .into_iter()
         .filter(|record| observed.view(&record.applied.host.access).is_some());
     let probes =
         reachable.map(|record| observed.tracks.get(&record.applied.key).map(|seen| seen.at));
@@ -243,7 +264,9 @@ pub fn evidence_since(world: &World<'_>) -> Option<Timestamp> {
     let catalog = (observed.masters().is_some() && !provided::storage_ids(ledger).is_empty())
         .then(|| observed.catalog.as_ref().map(|seen| seen.at));
     let volumes = observed.masters().map(|_| observed.volumes.asked());
-    surveys
+    of_settled
+        .map(Some)
+        .chain(surveys)
         .chain(probes)
         .chain(masters)
         .chain(catalog)

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::conditions::{self, Condition, ConditionType};
 use super::instances::InstanceStatus;
+use super::list::Instances;
 use super::waits::{Dating, Waiter};
 use crate::model::block::{Block, Reason};
 use crate::model::diagnostic::{Code, Diagnostic, Level};
@@ -36,7 +37,7 @@ pub struct ResourceStatus {
 pub(super) fn all(
     world: &World<'_>,
     plan: &Plan,
-    instances: &[InstanceStatus],
+    instances: &Instances,
     diagnostics: &[Diagnostic],
     refusals: &[Refusal],
     dating: &mut Dating<'_>,
@@ -63,21 +64,22 @@ pub(super) fn all(
     for id in plan.standings.keys().chain([&cluster]) {
         members.entry(id.clone()).or_default();
     }
-    for instance in instances {
+    let instances: Vec<_> = instances.iter().collect();
+    let are_alike = |a: &&InstanceStatus, b: &&InstanceStatus| {
+        (a.role, &a.group, &a.zone) == (b.role, &b.group, &b.zone)
+    };
+    for alike in instances.chunk_by(are_alike) {
         let zone = ResourceId {
             kind: Kind::Zone,
-            name: instance.zone.clone(),
+            name: alike[0].zone.clone(),
         };
         // A group that has left the manifests is listed for as long as it has instances.
-        for id in [
-            cluster.clone(),
-            zone,
-            ResourceId {
-                kind: instance.role.kind(),
-                name: instance.group.clone(),
-            },
-        ] {
-            members.entry(id).or_default().1.push(instance);
+        let group = ResourceId {
+            kind: alike[0].role.kind(),
+            name: alike[0].group.clone(),
+        };
+        for id in [cluster.clone(), zone, group] {
+            members.entry(id).or_default().1.extend(alike);
         }
     }
     let invalid = diagnostics

@@ -151,7 +151,7 @@ impl Overview {
 
 fn troubles(status: &Status) -> Vec<Trouble> {
     let mut found = BTreeMap::new();
-    for instance in &status.instances {
+    for instance in status.instances.iter() {
         let state = State::of(instance);
         let block = match state {
             State::Degraded => Some(Block::wait(Reason::Degraded, instance.warnings.join("; "))),

@@ -118,7 +118,7 @@ impl Usage {
 /// Hosts come in the order of their addresses.
 pub fn zones(status: &Status, usage: impl Fn(InstanceKey) -> Option<Usage>) -> Vec<Zone> {
     let mut on_host: BTreeMap<Ipv4Addr, Vec<InstanceTile>> = BTreeMap::new();
-    for instance in &status.instances {
+    for instance in status.instances.iter() {
         on_host
             .entry(instance.key.ip)
             .or_default()

@@ -5,9 +5,10 @@ mod instance;
 mod mounts;
 pub mod rules;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,6 +24,7 @@ use crate::model::names::{HostName, InstanceKey};
 use crate::model::role::Role;
 use crate::spec::blueprint::Blueprint;
 use crate::spec::check::Check;
+use crate::state::dirty::Dirty;
 use crate::state::observed::Facts;
 use crate::state::world::World;
 
@@ -115,64 +117,89 @@ impl Subject<'_> {
 
 /// For every host that has answered, and every instance that is wanted on it.
 pub fn findings(world: &World<'_>) -> Vec<Finding> {
-    let Some(blueprint) = world.ledger.blueprint() else {
-        return Vec::new();
-    };
-    let mut by_host: BTreeMap<Ipv4Addr, Vec<&Instance>> = BTreeMap::new();
-    blueprint
-        .instances
-        .iter()
-        .for_each(|instance| by_host.entry(instance.key.ip).or_default().push(instance));
-    let (mut findings, mut judge) = (Vec::new(), Judge::new(blueprint));
-    for (host, instances) in by_host
-        .iter()
-        .filter_map(|(ip, instances)| Some((blueprint.hosts.get(ip)?, instances)))
-    {
-        let facts = match world
-            .observed
-            .hosts
-            .get(&host.access)
-            .map(|seen| &seen.value)
-        {
-            None => continue,
-            Some(Ok(view)) => &view.facts,
-            Some(Err(fault)) => {
-                let (host, message, help) = (
-                    host.name.clone(),
-                    fault.to_string(),
-                    "mend the way to the host".into(),
-                );
-                findings.push(Finding {
-                    level: Level::Error,
-                    check: Check::Access,
-                    host,
-                    key: None,
-                    message,
-                    help,
-                });
-                continue;
+    Findings::default().following(world, Dirty::ALL).all()
+}
+
+/// By host.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Findings(BTreeMap<Ipv4Addr, Arc<[Finding]>>);
+
+impl Findings {
+    /// Checks the hosts of the dirty instances again.
+    pub fn following(&self, world: &World<'_>, dirty: &Dirty) -> Self {
+        let Some(blueprint) = world.ledger.blueprint() else {
+            return Self::default();
+        };
+        let mut by_host = if dirty.is_all {
+            BTreeMap::new()
+        } else {
+            self.0.clone()
+        };
+        let mut judge = Judge::new(blueprint);
+        let hosts: BTreeSet<_> = dirty.wanted(blueprint).iter().map(|it| it.key.ip).collect();
+        for host in hosts.iter().filter_map(|ip| blueprint.hosts.get(ip)) {
+            let found = check(world, blueprint, host, &mut judge);
+            if found.is_empty() {
+                by_host.remove(&host.ip);
+            } else {
+                by_host.insert(host.ip, found.into());
             }
-        };
-        let mut subject = Subject {
-            world: *world,
-            blueprint,
-            host,
-            facts,
-            instances,
-            findings,
-        };
-        subject.check_host();
-        instances
-            .iter()
-            .for_each(|instance| subject.check_instance(instance));
-        findings = subject.findings;
-        findings.extend(
-            instances
-                .iter()
-                .flat_map(|instance| judge.findings(instance, facts)),
-        );
+        }
+        Self(by_host)
     }
-    findings
+
+    pub fn on(&self, host: Ipv4Addr) -> &[Finding] {
+        self.0.get(&host).map_or(&[], Arc::as_ref)
+    }
+
+    pub fn all(&self) -> Vec<Finding> {
+        self.0
+            .values()
+            .flat_map(|found| found.iter().cloned())
+            .collect()
+    }
+}
+
+fn check<'a>(
+    world: &World<'_>,
+    blueprint: &'a Blueprint,
+    host: &Host,
+    judge: &mut Judge<'a>,
+) -> Vec<Finding> {
+    let facts = match world
+        .observed
+        .hosts
+        .get(&host.access)
+        .map(|seen| &seen.value)
+    {
+        None => return Vec::new(),
+        Some(Ok(view)) => &view.facts,
+        Some(Err(fault)) => {
+            return vec![Finding {
+                level: Level::Error,
+                check: Check::Access,
+                host: host.name.clone(),
+                key: None,
+                message: fault.to_string(),
+                help: "mend the way to the host".into(),
+            }];
+        }
+    };
+    let instances: Vec<_> = blueprint.on_host(host.ip).map(Arc::as_ref).collect();
+    let mut subject = Subject {
+        world: *world,
+        blueprint,
+        host,
+        facts,
+        instances: &instances,
+        findings: Vec::new(),
+    };
+    subject.check_host();
+    for instance in &instances {
+        subject.check_instance(instance);
+    }
+    let by_rules = instances.iter().flat_map(|it| judge.findings(it, facts));
+    subject.findings.into_iter().chain(by_rules).collect()
 }
 
 /// What the hosts of the masters, other than that at `except`, have tried to reach.
@@ -198,18 +225,17 @@ fn masters_trials<'a>(
 }
 
 /// Passes if nothing stands against giving `wanted` its settings. What concerns the whole host holds only new instances.
-pub fn require_passed(
+pub(crate) fn require_passed(
     world: &World<'_>,
-    findings: &[Finding],
+    findings: &Findings,
     wanted: &Instance,
 ) -> Result<(), Block> {
     let (ledger, host) = (world.ledger, &wanted.host);
     let facts = &world.view(host)?.facts;
     let is_new = !ledger.records.contains_key(&wanted.key);
-    let concerns = |finding: &&Finding| {
-        finding.host == host.name && finding.key.map_or(is_new, |key| key == wanted.key)
-    };
+    let concerns = |finding: &&Finding| finding.key.map_or(is_new, |key| key == wanted.key);
     let error = findings
+        .on(host.ip)
         .iter()
         .filter(concerns)
         .find(|finding| finding.level == Level::Error);

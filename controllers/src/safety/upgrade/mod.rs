@@ -160,8 +160,8 @@ pub fn downgrade_danger(
 }
 
 /// The versions that the revision moves the cluster between.
-pub struct Upgrade<'a> {
-    ledger: &'a Ledger,
+#[derive(Debug, Default, PartialEq)]
+pub struct Upgrade {
     /// Of the first instance whose version changes.
     change: Option<(Version, Version)>,
     oldest: Option<Version>,
@@ -171,8 +171,8 @@ pub struct Upgrade<'a> {
     media_types: Option<BTreeSet<u64>>,
 }
 
-impl<'a> Upgrade<'a> {
-    pub fn of(ledger: &'a Ledger, wanted: &Blueprint) -> Self {
+impl Upgrade {
+    pub fn of(ledger: &Ledger, wanted: &Blueprint) -> Self {
         let change = |record: &Record| {
             let to = ledger
                 .cluster
@@ -180,7 +180,6 @@ impl<'a> Upgrade<'a> {
             Some((proven_version(ledger, record)?, to)).filter(|(from, to)| from != to)
         };
         Self {
-            ledger,
             change: ledger.records.values().find_map(change),
             oldest: oldest_running(ledger, |role| !role.is_stateless()),
             oldest_master: oldest_running(ledger, |role| role == Role::Master),
@@ -223,30 +222,35 @@ impl<'a> Upgrade<'a> {
     }
 
     /// Whether the media step is to come, and if so, whether every master is ready for it.
-    pub fn media_step(&self) -> Option<Result<(), Block>> {
+    pub fn media_step(&self, ledger: &Ledger) -> Option<Result<(), Block>> {
         self.media_types.as_ref()?;
-        let consent = self.require_media_consent();
+        let consent = self.require_media_consent(ledger);
         if self.oldest_master.map(Version::series) < self.wanted_master.map(Version::series) {
             return Some(consent.and(Err(Block::after("the masters"))));
         }
         Some(consent)
     }
 
-    fn require_media_consent(&self) -> Result<(), Block> {
+    fn require_media_consent(&self, ledger: &Ledger) -> Result<(), Block> {
         match &self.media_types {
             Some(types) if types.len() > 1 => Err(Block::hold(
                 Reason::UpgradeRefused,
                 "CubeFS 3.5 gives all earlier datanodes one media type, and the manifests name two",
                 "give every datanode the same `mediaType`",
             )),
-            Some(_) => consent::require(self.ledger, &Consent::MediaType),
+            Some(_) => consent::require(ledger, &Consent::MediaType),
             None => Ok(()),
         }
     }
 
     /// Whether `wanted` may be started with its version now. `record` is what it is so far.
-    pub fn permit(&self, record: Option<&Record>, wanted: &Instance) -> Result<(), Block> {
-        let (ledger, role) = (self.ledger, wanted.role());
+    pub fn permit(
+        &self,
+        ledger: &Ledger,
+        record: Option<&Record>,
+        wanted: &Instance,
+    ) -> Result<(), Block> {
+        let role = wanted.role();
         let Some(to) = ledger
             .cluster
             .committed()
@@ -295,7 +299,7 @@ impl<'a> Upgrade<'a> {
             );
         }
         // Nothing begins until all of it is agreed to, so that no cluster is left between two series.
-        self.require_media_consent()?;
+        self.require_media_consent(ledger)?;
         let is_ahead_of = |masters: Option<Version>| {
             masters.is_some_and(|masters| to.series() > masters.series())
         };

@@ -19,6 +19,7 @@ use crate::model::block::{Block, Reason};
 use crate::model::names::{InstanceKey, PartitionId, ResourceName};
 use crate::model::role::Role;
 use crate::model::time::Timestamp;
+use crate::state::dirty::Dirty;
 use crate::state::observed::{ClientView, ClientViews, DataPartition};
 use crate::state::records::Record;
 use crate::state::world::World;
@@ -51,7 +52,6 @@ enum Fitness {
 pub struct Writes<'a> {
     world: World<'a>,
     nodes: BTreeMap<InstanceKey, Presence>,
-    volumes_on: BTreeMap<InstanceKey, BTreeSet<&'a ResourceName>>,
 }
 
 fn presence(world: &World<'_>, record: &Record) -> Presence {
@@ -107,25 +107,23 @@ fn fresh_views<'a>(world: &World<'a>) -> Result<&'a ClientViews, Block> {
 
 impl<'a> Writes<'a> {
     pub fn of(world: &World<'a>) -> Self {
-        let (ledger, views) = (world.ledger, &world.observed.volumes.views);
-        let mut volumes_on: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for (name, view) in views.iter().filter(|(_, view)| !view.read_only) {
-            for holder in view.data.values().flat_map(|partition| &partition.holders) {
-                volumes_on.entry(*holder).or_default().insert(name);
-            }
+        Self::among(world, Dirty::ALL)
+    }
+
+    /// A settled node is up.
+    pub(crate) fn among(world: &World<'a>, dirty: &Dirty) -> Self {
+        let ledger = world.ledger;
+        let mut nodes = BTreeMap::new();
+        if !world.observed.volumes.volumes_on.is_empty() {
+            let node = |record: &Record| match record.applied.key {
+                key if dirty.contains(key) => (key, presence(world, record)),
+                key => (key, Presence::Up),
+            };
+            nodes = ledger.records.of_role(Role::DataNode).map(node).collect();
         }
-        let nodes = if volumes_on.is_empty() {
-            BTreeMap::new()
-        } else {
-            let datanodes = ledger.records.of_role(Role::DataNode);
-            datanodes
-                .map(|record| (record.applied.key, presence(world, record)))
-                .collect()
-        };
         let mut writes = Self {
             world: *world,
             nodes,
-            volumes_on,
         };
         let restarting = ledger
             .operations
@@ -193,12 +191,12 @@ impl<'a> Writes<'a> {
     fn at_stake(&self, leaving: &[InstanceKey]) -> Vec<(&'a ResourceName, &'a ClientView)> {
         let names: BTreeSet<_> = leaving
             .iter()
-            .filter_map(|key| self.volumes_on.get(key))
+            .filter_map(|key| self.world.observed.volumes.volumes_on.get(key))
             .flatten()
             .collect();
         let views = names
             .into_iter()
-            .filter_map(|name| self.world.observed.volumes.views.get_key_value(*name));
+            .filter_map(|name| self.world.observed.volumes.views.get_key_value(name));
         views
             .filter(|(_, view)| self.avoiding(view, &[]).next().is_some())
             .collect()

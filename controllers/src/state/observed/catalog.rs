@@ -8,7 +8,7 @@ use crate::model::role::ResourceId;
 use crate::spec::storage::{Right, Volume};
 
 /// The masters' word on each name that was asked about: `None` if there is no such one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
     pub users: BTreeMap<ResourceName, Option<UserView>>,
     pub volumes: BTreeMap<ResourceName, Option<VolumeView>>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::News;
 use super::host::MountState;
 use super::partitions::PartitionFault;
 use crate::model::names::{
@@ -32,10 +33,18 @@ pub struct MastersView {
     /// The members of the masters' raft group.
     pub voters: BTreeSet<MasterId>,
     pub zones: BTreeMap<ResourceName, ZoneView>,
+    pub nodes: BTreeMap<InstanceKey, NodeSummary>,
     /// The highest id that the masters have given to a partition of each role.
     pub highest_partitions: BTreeMap<Role, PartitionId>,
     /// Read every few seconds, and each time while a restart or a drain is due.
     pub diagnoses: Option<BTreeMap<Role, Diagnosis>>,
+}
+
+/// What the masters say of all nodes at once. A node's [`Standing`] takes a call of its own, and grows with its partitions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NodeSummary {
+    pub active: bool,
+    pub writable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +64,7 @@ impl ZoneView {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnosis {
     /// Partitions that lack a leader or a replica, or are being repaired.
     pub unwell: BTreeSet<PartitionId>,
@@ -100,7 +109,7 @@ pub struct Probe {
     pub mount: Option<MountState>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
     pub id: NodeId,
     pub active: bool,
@@ -155,7 +164,121 @@ pub struct Track {
     reached: BTreeSet<PartitionId>,
 }
 
+impl MastersView {
+    pub(super) fn news_since(&self, earlier: &Self) -> News {
+        // A node's summary only says that it should be probed, and a diagnosis that is left out says nothing.
+        let Self {
+            via: _,
+            nodes: _,
+            name,
+            leader,
+            has_volumes,
+            voters,
+            zones,
+            highest_partitions,
+            diagnoses,
+        } = self;
+        let diagnoses = diagnoses.as_ref().zip(earlier.diagnoses.as_ref());
+        let has_changed = *name != earlier.name
+            || *leader != earlier.leader
+            || *has_volumes != earlier.has_volumes
+            || *voters != earlier.voters
+            || *zones != earlier.zones
+            || *highest_partitions != earlier.highest_partitions
+            || diagnoses.is_some_and(|(now, then)| now != then);
+        News::of(has_changed, false)
+    }
+}
+
+impl Probe {
+    pub(super) fn news_since(&self, earlier: &Self) -> News {
+        // Raft's progress counts only through what the track concludes from it.
+        let Self {
+            run,
+            loaded,
+            standing,
+            raft: _,
+            drain,
+            mount,
+        } = self;
+        if *run != earlier.run
+            || *loaded != earlier.loaded
+            || *drain != earlier.drain
+            || *mount != earlier.mount
+        {
+            return News::Change;
+        }
+        match (standing, &earlier.standing) {
+            (Ok(Some(now)), Ok(Some(then))) => now.news_since(then),
+            (now, then) => News::of(now != then, false),
+        }
+    }
+}
+
+impl Standing {
+    pub fn summary(&self) -> NodeSummary {
+        NodeSummary {
+            active: self.active,
+            writable: self.writable,
+        }
+    }
+
+    fn news_since(&self, earlier: &Self) -> News {
+        let Self {
+            id,
+            active,
+            heard: _,
+            writable,
+            read_only,
+            capacity,
+            used,
+            room,
+            closed_disks,
+            reports,
+            partitions,
+            bad_disks,
+            lost_disks,
+        } = self;
+        let has_changed = (*id, *active, *writable, *read_only)
+            != (
+                earlier.id,
+                earlier.active,
+                earlier.writable,
+                earlier.read_only,
+            )
+            || *partitions != earlier.partitions
+            || [closed_disks, bad_disks, lost_disks]
+                != [
+                    &earlier.closed_disks,
+                    &earlier.bad_disks,
+                    &earlier.lost_disks,
+                ];
+        let figures = (*capacity, *used, *room, reports);
+        News::of(
+            has_changed,
+            figures
+                != (
+                    earlier.capacity,
+                    earlier.used,
+                    earlier.room,
+                    &earlier.reports,
+                ),
+        )
+    }
+}
+
 impl Track {
+    /// What the probes add up to, which may change although two in a row are alike.
+    pub(super) fn conclusions(&self) -> impl PartialEq + use<> {
+        let flags = [
+            self.heard_from,
+            self.falls_behind,
+            self.was_away,
+            self.is_measuring,
+        ];
+        (flags, self.answers_since, self.reached.len())
+    }
+
     pub fn follow(earlier: Option<Self>, probe: Probe, at: Timestamp) -> Self {
         let follows_another = earlier.is_some();
         let mut track = match earlier.filter(|earlier| earlier.probe.run == probe.run) {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::News;
 use super::facts::{Facts, Questions};
 use crate::model::image::Pin;
 use crate::model::names::{
-    ClusterUuid, ContainerId, ContainerName, Digest, HostPath, ImageRef, InstanceId, PartitionId,
-    RunId,
+    ClusterUuid, ContainerId, ContainerName, Digest, HostPath, ImageRef, InstanceId, InstanceKey,
+    PartitionId, RunId,
 };
 use crate::state::mark::{self, Mark};
 
@@ -22,6 +23,8 @@ pub const STEERING_NOTE: &str = "ADM-MARK.read-only";
 /// What to look at on a host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Survey {
+    /// Those that are wanted there, or exist there.
+    pub instances: BTreeSet<InstanceKey>,
     pub directories: BTreeSet<HostPath>,
     /// Directories to look at together with each directory in them.
     pub searches: BTreeSet<HostPath>,
@@ -109,7 +112,7 @@ pub enum Openness {
 }
 
 /// A directory that does not exist looks like an empty one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directory {
     pub unreadable: bool,
     pub mark: Option<Mark>,
@@ -163,6 +166,22 @@ impl Directory {
 }
 
 impl HostView {
+    pub(super) fn news_since(&self, earlier: &Self) -> News {
+        let Self {
+            containers,
+            strangers,
+            directories,
+            images,
+            facts,
+            took: _,
+        } = self;
+        let has_changed = *containers != earlier.containers
+            || *strangers != earlier.strangers
+            || *directories != earlier.directories
+            || *images != earlier.images;
+        News::of(has_changed, *facts != earlier.facts)
+    }
+
     /// How much longer than a sound host this one takes to run a script.
     pub fn lag(&self) -> Duration {
         self.took.saturating_sub(Duration::from_secs(1))

@@ -1,6 +1,6 @@
 //! What the masters' hosts have answered to claims of the lease.
 
-use super::{Observed, Seen};
+use super::{News, Observed, Seen};
 use crate::model::host::Access;
 
 /// One host's answer to a claim.
@@ -24,7 +24,7 @@ pub enum Answer {
 }
 
 impl Observed {
-    pub fn note_lease(&mut self, host: Access, Seen { at, value }: Seen<Answer>) {
+    pub fn note_lease(&mut self, host: Access, Seen { at, value }: Seen<Answer>) -> News {
         let answers = self.leases.get_or_insert_default();
         let value = match (answers.get(&host).map(|seen| &seen.value), value) {
             (Some(Answer::Held { until: before, .. }), Answer::Held { by, until })
@@ -35,6 +35,8 @@ impl Observed {
             (Some(Answer::Renewed { .. }), Answer::Held { by, .. }) => Answer::Renewed { by },
             (_, value) => value,
         };
+        let is_same = answers.get(&host).is_some_and(|seen| seen.value == value);
         answers.insert(host, Seen { at, value });
+        News::of(!is_same, false)
     }
 }

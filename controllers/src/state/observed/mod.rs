@@ -13,8 +13,8 @@ mod volumes;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use cubefs::{
-    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, Probe, RaftProgress, Report,
-    Standing, Track, ZoneView,
+    Diagnosis, DrainProgress, Loaded, MASTER_GROUP, MastersView, NodeSummary, Probe, RaftProgress,
+    Report, Standing, Track, ZoneView,
 };
 pub use facts::{Facts, Questions, Storage};
 pub use host::{
@@ -78,6 +78,25 @@ pub struct Seen<T> {
     pub value: T,
 }
 
+/// How a look differs from the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum News {
+    None,
+    /// Only in what drifts all the time, such as free room.
+    Figures,
+    Change,
+}
+
+impl News {
+    pub fn of(has_changed: bool, have_figures_changed: bool) -> Self {
+        match (has_changed, have_figures_changed) {
+            (true, _) => Self::Change,
+            (false, true) => Self::Figures,
+            (false, false) => Self::None,
+        }
+    }
+}
+
 /// How a piece of work has been going.
 #[derive(Clone, Debug, Default)]
 pub struct Attempts {
@@ -122,15 +141,38 @@ impl Attempts {
 }
 
 impl Observed {
-    pub fn note_probe(&mut self, key: InstanceKey, Seen { at, value: probe }: Seen<Probe>) {
+    pub fn note_probe(&mut self, key: InstanceKey, Seen { at, value: probe }: Seen<Probe>) -> News {
         let earlier = self.tracks.remove(&key).map(|seen| seen.value);
-        self.tracks.insert(
-            key,
-            Seen {
-                at,
-                value: Track::follow(earlier, probe, at),
-            },
-        );
+        let news = earlier
+            .as_ref()
+            .map_or(News::Change, |it| probe.news_since(&it.probe));
+        let conclusions = earlier.as_ref().map(Track::conclusions);
+        let track = Track::follow(earlier, probe, at);
+        let news = news.max(News::of(conclusions != Some(track.conclusions()), false));
+        self.tracks.insert(key, Seen { at, value: track });
+        news
+    }
+
+    pub fn note_survey(&mut self, host: Access, seen: Seen<Result<HostView, HostFault>>) -> News {
+        let news = match (
+            self.hosts.get(&host).map(|earlier| &earlier.value),
+            &seen.value,
+        ) {
+            (Some(Ok(earlier)), Ok(view)) => view.news_since(earlier),
+            (Some(Err(earlier)), Err(fault)) if earlier == fault => News::None,
+            _ => News::Change,
+        };
+        self.hosts.insert(host, seen);
+        news
+    }
+
+    pub fn note_catalog(&mut self, seen: Seen<Result<Catalog, String>>) -> News {
+        let is_same = self
+            .catalog
+            .as_ref()
+            .is_some_and(|it| it.value == seen.value);
+        self.catalog = Some(seen);
+        News::of(!is_same, false)
     }
 
     pub fn view(&self, access: &Access) -> Option<&HostView> {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::cubefs::MastersView;
-use super::{Observed, Seen};
-use crate::model::names::{PartitionId, list};
+use super::cubefs::{MastersView, Standing, Track};
+use super::{News, Observed, Seen};
+use crate::model::names::{InstanceKey, PartitionId, list};
 use crate::model::role::Role;
 use crate::model::time::Timestamp;
 
@@ -125,7 +125,38 @@ impl PartitionWatch {
 }
 
 impl Observed {
-    pub fn note_masters(&mut self, seen: Seen<Result<MastersView, String>>) {
+    /// The nodes of which the masters' view tells something that their last probes do not: another state, or a fault in
+    /// one of their partitions that is new.
+    pub fn outdated_nodes(&self, masters: &MastersView) -> Vec<InstanceKey> {
+        let diagnoses = masters.diagnoses.iter().flatten();
+        let new_faults: Vec<_> = diagnoses
+            .flat_map(|(role, it)| it.faults.iter().map(|(fault, id)| (*role, *fault, *id)))
+            .filter(|fault| !self.partitions.since.contains_key(fault))
+            .collect();
+        let is_outdated = |key: &InstanceKey, track: &Track| {
+            let standing = track.standing();
+            let holds = |id| standing.is_some_and(|it| it.partitions.contains(id));
+            standing.map(Standing::summary).as_ref() != masters.nodes.get(key)
+                || new_faults
+                    .iter()
+                    .any(|(role, _, id)| *role == key.role && holds(id))
+        };
+        self.tracks
+            .iter()
+            .filter(|(key, seen)| key.role.is_node() && is_outdated(key, &seen.value))
+            .map(|(key, _)| *key)
+            .collect()
+    }
+
+    pub fn note_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> News {
+        let news = match (
+            self.masters.as_ref().map(|earlier| &earlier.value),
+            &seen.value,
+        ) {
+            (Some(Ok(earlier)), Ok(view)) => view.news_since(earlier),
+            (Some(Err(earlier)), Err(cause)) if earlier == cause => News::None,
+            _ => News::Change,
+        };
         if let Some(diagnoses) = seen
             .value
             .as_ref()
@@ -177,5 +208,6 @@ impl Observed {
             };
         }
         self.masters = Some(seen);
+        news
     }
 }

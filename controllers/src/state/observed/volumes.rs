@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::Seen;
+use super::{News, Seen};
 use crate::model::names::{InstanceKey, PartitionId, ResourceName};
 use crate::model::time::Timestamp;
 
@@ -41,6 +41,8 @@ pub struct VolumeWatch {
     pub failure: Option<Seen<String>>,
     /// The leading master at that answer.
     pub leader: Option<InstanceKey>,
+    /// For each datanode, the volumes that take writes and have a partition on it.
+    pub(crate) volumes_on: BTreeMap<InstanceKey, BTreeSet<ResourceName>>,
     /// Since when each data partition has been writable, or has not.
     since: BTreeMap<PartitionId, Timestamp>,
     /// When each node was last named as a leader, and since when that has been watched.
@@ -54,15 +56,37 @@ impl VolumeWatch {
         &mut self,
         Seen { at, value }: Seen<Result<ClientViews, String>>,
         leader: Option<InstanceKey>,
-    ) {
+    ) -> News {
         let views = match value {
             Ok(views) => views,
-            Err(cause) => return self.failure = Some(Seen { at, value: cause }),
+            Err(cause) => {
+                let is_repeated = self.failure.as_ref().is_some_and(|it| it.value == cause);
+                self.failure = Some(Seen { at, value: cause });
+                return News::of(!is_repeated, false);
+            }
         };
         let is_unbroken =
             self.leader == leader && self.answered.is_some_and(|last| at.gap(last) < LONGEST_GAP);
+        let has_changed = !is_unbroken || self.failure.is_some() || views != self.views;
+        if has_changed {
+            self.index(&views, is_unbroken, at);
+        }
+        if !is_unbroken {
+            self.watched = at;
+        }
+        let leaders = views.values().flat_map(|view| &view.leaders);
+        self.led.extend(leaders.map(|node| (*node, at)));
+        self.views = views;
+        self.answered = Some(at);
+        self.failure = None;
+        self.leader = leader;
+        News::of(has_changed, false)
+    }
+
+    fn index(&mut self, views: &ClientViews, is_unbroken: bool, at: Timestamp) {
         let mut since = BTreeMap::new();
-        for (name, view) in &views {
+        self.volumes_on.clear();
+        for (name, view) in views {
             let earlier = if is_unbroken {
                 self.views.get(name)
             } else {
@@ -74,22 +98,17 @@ impl VolumeWatch {
                     Some(first) if is_same => since.insert(*id, *first),
                     _ => since.insert(*id, at),
                 };
+                if !view.read_only {
+                    for holder in &partition.holders {
+                        self.volumes_on
+                            .entry(*holder)
+                            .or_default()
+                            .insert(name.clone());
+                    }
+                }
             }
         }
-        self.led.extend(
-            views
-                .values()
-                .flat_map(|view| &view.leaders)
-                .map(|node| (*node, at)),
-        );
-        self.watched = if is_unbroken { self.watched } else { at };
-        (
-            self.views,
-            self.answered,
-            self.failure,
-            self.leader,
-            self.since,
-        ) = (views, Some(at), None, leader, since);
+        self.since = since;
     }
 
     /// The last moment at which a client may have been told that `node` leads a partition.

@@ -286,7 +286,9 @@ fn reset_consents(ledger: &mut Ledger) {
         return;
     };
     let (wanted, records) = (&revision.blueprint, &mut ledger.records);
-    records.values_mut().for_each(|record| record.waived = None);
+    for record in records.chosen_mut(|record| record.waived.is_some()) {
+        record.waived = None;
+    }
     let mut removals = consent::removals(ledger, wanted);
     let record_of = |consent: &Consent| ledger.records.get(&consent.instance()?);
     ledger.cluster.approved.retain(|consent| {

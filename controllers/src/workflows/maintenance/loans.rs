@@ -132,11 +132,9 @@ pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
         .collect();
     let mut events = Vec::new();
     for (id, ip, loan) in advanced {
-        for record in ledger
-            .records
-            .values_mut()
-            .filter(|it| loan.state == LoanState::Lent && it.applied.key.ip == ip)
-        {
+        for record in ledger.records.chosen_mut(|it| {
+            loan.state == LoanState::Lent && it.waived.is_some() && it.applied.key.ip == ip
+        }) {
             record.waived = None;
         }
         let Some(Operation {

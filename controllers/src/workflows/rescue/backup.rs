@@ -14,7 +14,7 @@ use crate::model::time::Timestamp;
 use crate::safety::gate;
 use crate::safety::image::on_host as image_on_host;
 use crate::safety::lease::{self, LeaseStatus};
-use crate::safety::upgrade;
+
 use crate::spec::backup::Policy;
 use crate::state::backup::{Backup, Cause, FORMAT};
 use crate::state::ledger::Ledger;
@@ -45,25 +45,32 @@ fn age(world: &World<'_>) -> Option<Duration> {
     )
 }
 
-/// `None` unless one is due, and a master that has caught up can give it. That master does not stop for it.
-pub fn due(world: &World<'_>) -> Option<Order> {
-    let (ledger, attempts) = (world.ledger, &world.observed.backup);
-    let wanted = ledger.cluster.committed().and(ledger.blueprint())?;
-    let is_late = wanted
+/// Why one should be taken now, whether or not an upgrade waits for it.
+pub(crate) fn routine_cause(world: &World<'_>) -> Option<Cause> {
+    let ledger = world.ledger;
+    let every = ledger
+        .cluster
+        .committed()
+        .and(ledger.blueprint())?
         .policy
         .backup
-        .every
-        .is_some_and(|every| age(world).is_none_or(|age| age >= every));
-    let is_asked = ledger
-        .operations
-        .open_of(OperationKind::Backup)
-        .any(|operation| operation.state == OperationState::Running);
-    let causes = [
-        (is_asked, Cause::Request),
-        (upgrade::awaits_backup(ledger, wanted), Cause::Upgrade),
-        (is_late, Cause::Schedule),
-    ];
-    let (_, cause) = causes.into_iter().find(|(is_due, _)| *is_due)?;
+        .every;
+    let mut requests = ledger.operations.open_of(OperationKind::Backup);
+    if requests.any(|it| it.state == OperationState::Running) {
+        return Some(Cause::Request);
+    }
+    let is_late = every.is_some_and(|every| age(world).is_none_or(|age| age >= every));
+    is_late.then_some(Cause::Schedule)
+}
+
+/// `None` unless one is due, and a master that has caught up can give it. That master does not stop for it.
+pub(crate) fn due(world: &World<'_>, upgrade_waits: bool) -> Option<Order> {
+    let (ledger, attempts) = (world.ledger, &world.observed.backup);
+    let cause = match routine_cause(world) {
+        None | Some(Cause::Schedule) if upgrade_waits => Cause::Upgrade,
+        cause => cause?,
+    };
+    let wanted = ledger.blueprint()?;
     // Two operators would use the same directory on the host.
     if let LeaseStatus::Waiting(_) | LeaseStatus::Lost(_) = lease::status(world) {
         return None;

@@ -135,15 +135,10 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
                     .warn_if(true),
                 );
                 // An empty node may have registered again by itself.
-                let fresh = |old: Record| {
-                    (
-                        old.applied.key,
-                        Record {
-                            drain: None,
-                            node_id: None,
-                            ..old
-                        },
-                    )
+                let fresh = |old| Record {
+                    drain: None,
+                    node_id: None,
+                    ..old
                 };
                 ledger.records.extend(buried.drain(..).map(fresh));
             }

@@ -333,14 +333,11 @@ fn reduce_to_one(
             .collect(),
     };
     // A node that is younger than the store registers again, and restarts that were under way have lost their meaning.
-    ledger
-        .records
-        .values_mut()
-        .for_each(|record| (record.node_id, record.waived) = (None, None));
-    ledger
-        .records
-        .values_mut()
-        .for_each(|record| record.stopped &= record.applied.role() != Role::Master);
+    for record in ledger.records.chosen_mut(|_| true) {
+        record.node_id = None;
+        record.waived = None;
+        record.stopped &= record.applied.role() != Role::Master;
+    }
     let steps = ledger
         .operations
         .iter_mut()

@@ -95,11 +95,12 @@ pub(super) fn start(
     {
         step.end(StepState::Abandoned, now);
     }
-    ledger
+    for record in ledger
         .records
-        .iter_mut()
-        .filter(|(key, _)| keys.contains(key))
-        .for_each(|(_, record)| record.stopped = false);
+        .chosen_mut(|it| keys.contains(&it.applied.key))
+    {
+        record.stopped = false;
+    }
     Ok(super::open_rescue(
         ledger,
         OperationKind::Start,

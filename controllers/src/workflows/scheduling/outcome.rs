@@ -11,7 +11,7 @@ use crate::state::program::Loan;
 use crate::state::queues::{Charge, Memory};
 
 /// What a plan asks the ledger to do for a program.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     Launch,
     Lend(Ipv4Addr, Loan, Charge),
@@ -20,7 +20,7 @@ pub enum Decision {
 }
 
 /// What came of the turns, besides the steps.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub decisions: Vec<(u64, Decision)>,
     /// For an operation's host: why it is not lent yet, is wanted back, or is not back yet.

@@ -23,6 +23,7 @@ impl Sim {
         let mut taken = Vec::new();
         let mut busy = BTreeSet::new();
         for step in self
+            .cycle
             .plan
             .steps
             .clone()
@@ -65,13 +66,13 @@ impl Sim {
             order::note_ended(&mut self.observed, &order, refusal, self.now);
         }
         taken.extend(self.provide());
-        for (gateway, tries) in self.plan.tries.clone() {
+        for (gateway, tries) in self.cycle.plan.tries.clone() {
             tries.into_iter().for_each(|of| {
                 self.observed
                     .note_try(gateway, of, self.access.clone(), self.now)
             });
         }
-        let due = backup::due(&World {
+        let due = self.cycle.plan.backup(&World {
             ledger: &self.ledger,
             observed: &self.observed,
             now: self.now,
@@ -80,7 +81,7 @@ impl Sim {
             self.backups.push(order.backup.clone());
             backup::note_outcome(&mut self.ledger, Ok(order.backup), self.now);
         }
-        for image in self.plan.fetches.iter().map(|fetch| &fetch.image) {
+        for image in self.cycle.plan.fetches.iter().map(|fetch| &fetch.image) {
             let pin = Pin {
                 content: Digest::of(image),
                 aliases: Vec::new(),

@@ -10,7 +10,7 @@ use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::surveys;
 use adm_controllers::state::observed::{
     ClientView, ClientViews, Container, DataPartition, Diagnosis, DrainProgress, Facts, HostFault,
-    HostView, Loaded, LocalImage, MASTER_GROUP, MastersView, MountState, Probe, Questions,
+    HostView, Loaded, LocalImage, MASTER_GROUP, MastersView, MountState, News, Probe, Questions,
     RaftProgress, Report, Seen, Standing, State, Storage, Survey,
 };
 
@@ -41,9 +41,9 @@ impl Sim {
                 Link::Hanging => continue,
             };
             let began = Timestamp(at.0.saturating_sub(machine.slowness.as_millis() as u64));
-            self.observed
-                .hosts
-                .insert(access, Seen { at: began, value });
+            if self.observed.note_survey(access, Seen { at: began, value }) != News::None {
+                self.cycle.dirty.keys.extend(survey.instances);
+            }
         }
         let masters = self.ask_masters();
         self.observed
@@ -52,13 +52,10 @@ impl Sim {
         for instance in self.recorded().collect::<Vec<_>>() {
             let link = self.machines[&instance.key.ip].link;
             if link == Link::Up || link == Link::Down && instance.role().is_node() {
-                self.observed.note_probe(
-                    instance.key,
-                    Seen {
-                        at,
-                        value: self.probe(&instance, &masters),
-                    },
-                );
+                let value = self.probe(&instance, &masters);
+                if self.observed.note_probe(instance.key, Seen { at, value }) != News::None {
+                    self.cycle.dirty.keys.insert(instance.key);
+                }
             }
         }
         self.observed.catalog = Some(Seen {
@@ -175,6 +172,7 @@ impl Sim {
             has_volumes: self.masters.has_volumes,
             voters: self.masters.voters.clone(),
             zones: self.masters.zones.clone(),
+            nodes: BTreeMap::new(),
             highest_partitions: [Role::MetaNode, Role::DataNode]
                 .map(|role| (role, self.masters.highest_partition))
                 .into(),

@@ -6,6 +6,7 @@ mod acts;
 mod borrower;
 mod cubefs;
 mod looks;
+mod round;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +14,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adm_controllers::cycle;
+use adm_controllers::cycle::Cycle;
 use adm_controllers::model::block::{Block, Reason};
 use adm_controllers::model::caller::Caller;
 use adm_controllers::model::instance::Instance;
@@ -21,7 +22,7 @@ use adm_controllers::model::names::{HostPath, InstanceKey, PartitionId};
 use adm_controllers::model::role::Role;
 use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::Plan;
-use adm_controllers::report::status::{InstanceStatus, Status, Waits};
+use adm_controllers::report::status::{InstanceStatus, Status};
 use adm_controllers::state::backup::Backup;
 use adm_controllers::state::cluster::Phase;
 use adm_controllers::state::ledger::Ledger;
@@ -31,7 +32,7 @@ use adm_controllers::state::operation::OperationState;
 use adm_controllers::state::world::World;
 use adm_controllers::workflows::admission::{self, Admission};
 use adm_controllers::workflows::maintenance::Desk;
-use adm_controllers::workflows::maintenance::session::Sessions;
+
 use adm_controllers::workflows::request::{self, Request};
 
 pub use self::borrower::{Borrower, names};
@@ -48,9 +49,8 @@ pub fn ada() -> Caller {
 }
 
 pub struct Sim {
-    pub sessions: Sessions,
+    pub cycle: Cycle,
     pub ledger: Ledger,
-    pub plan: Plan,
     pub status: Status,
     pub masters: Masters,
     /// A server that is started with this `logLevel` keeps exiting.
@@ -65,7 +65,6 @@ pub struct Sim {
     pub seeded: BTreeSet<InstanceKey>,
     /// These orders are only counted, since nothing on the host runs differently for them.
     pub notes_written: usize,
-    waits: Waits,
     folder: Folder,
     pub observed: Observed,
     pub now: Timestamp,
@@ -140,8 +139,7 @@ impl Sim {
     pub fn new(folder: Folder) -> Self {
         let mut sim = Self {
             ledger: Ledger::new("ours".into()),
-            sessions: Sessions::new(),
-            plan: Plan::default(),
+            cycle: Cycle::default(),
             status: Status::default(),
             masters: Masters {
                 leader: "h1".into(),
@@ -154,7 +152,7 @@ impl Sim {
             backups_hang: false,
             seeded: BTreeSet::new(),
             notes_written: 0,
-            waits: Waits::default(),
+
             folder,
             observed: Observed::default(),
             now: Timestamp(0),
@@ -224,9 +222,11 @@ impl Sim {
         self.revise(|folder| folder.edit(old, new));
     }
 
-    /// Only the ledger survives.
+    /// Only the ledger survives, and the stored status with its waits.
     pub fn restart_operator(&mut self) {
-        (self.observed, self.sessions, self.plan) = Default::default();
+        let waits = self.cycle.waits.clone();
+        (self.observed, self.cycle) = Default::default();
+        self.cycle.waits = waits;
     }
 
     /// A new operator with an empty state reads the same manifests.
@@ -250,8 +250,8 @@ impl Sim {
     pub fn desk(&mut self) -> Desk<'_> {
         Desk {
             ledger: &mut self.ledger,
-            sessions: &mut self.sessions,
-            turns: &self.plan.turns,
+            sessions: &mut self.cycle.sessions,
+            turns: &self.cycle.plan.turns,
             now: self.now,
             events: Vec::new(),
         }
@@ -267,7 +267,7 @@ impl Sim {
 
     pub fn forecast(&mut self) -> Plan {
         self.decide();
-        let mut plan = self.plan.clone();
+        let mut plan = self.cycle.plan.clone();
         plan.forecast(&World {
             ledger: &self.ledger,
             observed: &self.observed,
@@ -300,19 +300,14 @@ impl Sim {
         self.now.0 += 1000;
         self.make_batches();
         self.look();
-        self.plan = cycle::run(
+        self.status = round::run_checked(
+            &mut self.cycle,
             &mut self.ledger,
             &mut self.observed,
-            &mut self.sessions,
+            &self.status,
             self.now,
         )
-        .plan;
-        let world = World {
-            ledger: &self.ledger,
-            observed: &self.observed,
-            now: self.now,
-        };
-        self.status = Status::following(&world, &self.plan, &mut self.waits);
+        .status;
     }
 
     /// Takes turns until adm is quiet. Gives one line for each turn with orders.
@@ -321,6 +316,7 @@ impl Sim {
         while quiet < QUIET {
             let orders = self.turn();
             let is_rebuilding = self
+                .cycle
                 .plan
                 .steps
                 .iter()
@@ -416,7 +412,7 @@ impl Sim {
     #[track_caller]
     pub fn assert_ready(&self) {
         assert!(
-            self.status.ready && !self.status.stalled && self.plan.steps.is_empty(),
+            self.status.ready && !self.status.stalled && self.cycle.plan.steps.is_empty(),
             "{:?}",
             self.status.summary()
         );

@@ -51,7 +51,7 @@ impl Sim {
         let key = |given: Option<(Fingerprint, Reference)>| {
             given.map_or(format!("made at {}", now.0).into(), |(print, _)| print)
         };
-        for step in self.plan.storage.clone() {
+        for step in self.cycle.plan.storage.clone() {
             let (Some((provision, _)), name) = (step.work, step.id.name.as_str()) else {
                 continue;
             };

@@ -1,5 +1,7 @@
 //! The impact graph: which role groups must look again after an event, and in what order.
 
+pub(crate) mod baseline;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::algo::toposort;
@@ -31,7 +33,7 @@ const ARRIVAL: &[EventKind] = &[EventKind::ScaledOut];
 const MODIFIED: &[EventKind] = &[EventKind::Modified];
 
 /// What the difference between wanted and applied means for each role group.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Impact {
     pub events: BTreeSet<GroupEvent>,
     /// Each group that must look again, once, with the events of other resources that reach it.
@@ -169,6 +171,14 @@ fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
         .iter()
         .for_each(|(volume, mount)| graph.link(&ResourceId::volume(volume), ARRIVAL, mount));
     graph
+}
+
+/// The roles whose servers must have been seen just now before one of `role` may stop: its peers, and the masters.
+pub fn witnesses(role: Role) -> impl Iterator<Item = Role> {
+    let upstream = ROLE_EDGES
+        .into_iter()
+        .filter(move |(_, events, to)| *to == role && !events.is_empty());
+    upstream.map(|(from, _, _)| from).chain([role])
 }
 
 fn role_order() -> Vec<Role> {

@@ -1,0 +1,229 @@
+//! How often each thing is looked at. That follows what is going on, and not the size of the cluster.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use adm_controllers::model::block::Reason;
+use adm_controllers::model::host::Access;
+use adm_controllers::model::names::InstanceKey;
+use adm_controllers::model::role::Role;
+use adm_controllers::plan::Plan;
+use adm_controllers::report::status::Status;
+use adm_controllers::safety::lease::{self, LeaseStatus};
+use adm_controllers::state::world::World;
+
+use super::Engine;
+use super::jobs::Job;
+
+const AWAITED_PROBE_EVERY: Duration = Duration::from_millis(500);
+/// These keep evidence fresh.
+const WATCHED_PROBE_EVERY: Duration = Duration::from_secs(2);
+const WATCHED_SURVEY_EVERY: Duration = Duration::from_secs(3);
+const IDLE_PROBE_EVERY: Duration = Duration::from_secs(5);
+/// How often the masters and the volumes are read while something is going on, and the volumes at the least.
+const BUSY_MASTERS_EVERY: Duration = Duration::from_secs(1);
+const IDLE_VOLUMES_EVERY: Duration = Duration::from_secs(30);
+/// While a step waits for a look, the watched servers share one probe in this time.
+const PER_WATCHED_SERVER: Duration = Duration::from_millis(5);
+/// The masters send some 600 bytes for each replica of a node, and for each partition of a volume about half of that.
+/// Waiting so long for each keeps their answers under 1 MB a second.
+const PER_REPLICA: Duration = Duration::from_millis(2);
+const PER_PARTITION: Duration = Duration::from_millis(3);
+/// Likewise for the rest of a node's record, and for the node's line in the masters' lists.
+const PER_NODE: Duration = Duration::from_millis(20);
+const PER_LISTED_NODE: Duration = Duration::from_millis(3);
+/// A host that reports its changes is still surveyed, and the whole plan made, once in so many resyncs.
+pub(super) const RESYNCS_IN_A_FULL_ONE: u32 = 30;
+/// Waits end by the clock, so rounds go on without news: at least and at most so far apart, and so much for each dirty
+/// instance.
+const BUSY_ROUNDS: [Duration; 3] = [
+    Duration::from_secs(1),
+    Duration::from_secs(5),
+    Duration::from_micros(200),
+];
+const IDLE_ROUNDS: [Duration; 3] = [
+    Duration::from_secs(5),
+    Duration::from_secs(60),
+    Duration::from_millis(5),
+];
+
+/// What the last round has found to be going on.
+#[derive(Default)]
+pub(super) struct Activity {
+    /// A step is waiting on evidence. One that waits on a person needs no hurry.
+    pub is_busy: bool,
+    pub is_moving: bool,
+    /// Something lacks nothing but fresh evidence.
+    pub awaits_look: bool,
+    pub watched: BTreeSet<Role>,
+    nodes: u32,
+    replicas: u32,
+    partitions: u32,
+}
+
+/// The closest comes last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Attention {
+    /// All is well with it, or it is suspended. The masters and its host tell if that changes.
+    Settled,
+    /// Something is amiss that is in no hurry.
+    Troubled,
+    /// A step rests on how it is.
+    Watched,
+    /// It is on its way.
+    Awaited,
+}
+
+fn count(number: usize) -> u32 {
+    u32::try_from(number).unwrap_or(u32::MAX)
+}
+
+impl Activity {
+    pub fn of(world: &World<'_>, plan: &Plan, status: &Status) -> Self {
+        let standings = world
+            .observed
+            .tracks
+            .values()
+            .filter_map(|seen| seen.value.standing());
+        let (nodes, replicas) = standings.fold((0, 0), |(nodes, replicas), it| {
+            (nodes + 1, replicas + it.partitions.len())
+        });
+        let views = world.observed.volumes.views.values();
+        let mut blocks = status.instances.iter().filter_map(|it| it.block.as_ref());
+        Self {
+            is_busy: world.ledger.is_disturbed() || plan.is_busy(),
+            is_moving: status.is_moving(),
+            awaits_look: plan.awaits_look() || blocks.any(|it| it.reason == Reason::Checking),
+            watched: plan.watched_roles(world),
+            nodes: count(nodes),
+            replicas: count(replicas),
+            partitions: count(views.map(|view| view.data.len() + view.meta.len()).sum()),
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn attention(&self, key: InstanceKey) -> Attention {
+        let is_watched = self.activity.watched.contains(&key.role);
+        let Some(status) = self.snapshot.status.instances.get(key) else {
+            return Attention::Awaited;
+        };
+        let is_on_its_way = status.block.as_ref().is_some_and(|block| {
+            let ends_by_the_clock = [Reason::AwaitingClients, Reason::Soaking, Reason::NoSlot];
+            !block.is_patient() && !ends_by_the_clock.contains(&block.reason)
+        });
+        // A partition that is being made is listed a moment after it was found not to be loaded.
+        let lacks_partitions = || {
+            self.world()
+                .track(key)
+                .is_some_and(|it| !it.missing().is_empty())
+        };
+        let is_dirty = self.cycle.dirty.keys.contains(&key) && !status.suspended;
+        if is_on_its_way {
+            Attention::Awaited
+        } else if is_watched || is_dirty && self.activity.is_busy {
+            Attention::Watched
+        } else if is_dirty || !status.alerts.is_empty() && lacks_partitions() {
+            Attention::Troubled
+        } else {
+            Attention::Settled
+        }
+    }
+
+    pub(super) fn attention_to_host(&self, host: &Access) -> Attention {
+        let Some(survey) = self.surveys.get(host) else {
+            return Attention::Troubled;
+        };
+        let closest = survey
+            .instances
+            .iter()
+            .map(|key| self.attention(*key))
+            .max();
+        // It may only be searched, or be one that was lost.
+        let is_known = survey
+            .instances
+            .iter()
+            .any(|key| self.snapshot.status.instances.get(*key).is_some());
+        match closest {
+            Some(closest) if is_known => closest,
+            _ => Attention::Troubled,
+        }
+    }
+
+    pub(super) fn probe_interval(&self, role: Role, attention: Attention) -> Duration {
+        let Activity {
+            awaits_look,
+            nodes,
+            replicas,
+            ..
+        } = self.activity;
+        match attention {
+            Attention::Awaited => AWAITED_PROBE_EVERY,
+            // Looking for a mount's users reads all of a host's processes.
+            Attention::Watched if role == Role::Client => WATCHED_SURVEY_EVERY,
+            Attention::Watched if awaits_look => (PER_WATCHED_SERVER
+                * count(self.ledger.records.len()))
+            .clamp(AWAITED_PROBE_EVERY, WATCHED_PROBE_EVERY),
+            Attention::Watched => WATCHED_PROBE_EVERY,
+            Attention::Settled if role.is_node() => {
+                IDLE_PROBE_EVERY.max(PER_NODE * nodes + PER_REPLICA * replicas)
+            }
+            Attention::Settled | Attention::Troubled => IDLE_PROBE_EVERY,
+        }
+    }
+
+    pub(super) fn survey_interval(&self, host: &Access, attention: Attention) -> Duration {
+        let resync = self.settings.resync;
+        match attention {
+            Attention::Awaited | Attention::Watched => WATCHED_SURVEY_EVERY.min(resync),
+            Attention::Settled if self.watchers.reports_directories(host) => {
+                resync.saturating_mul(RESYNCS_IN_A_FULL_ONE)
+            }
+            Attention::Settled | Attention::Troubled => resync,
+        }
+    }
+
+    /// How long after its last run a look is due again.
+    pub(super) fn interval(&self, job: &Job) -> Duration {
+        let Activity {
+            is_busy,
+            is_moving,
+            awaits_look,
+            nodes,
+            partitions,
+            ..
+        } = self.activity;
+        let resync = self.settings.resync;
+        match job {
+            Job::Survey(host) => self.survey_interval(host, self.attention_to_host(host)),
+            Job::Probe(key) => self.probe_interval(key.role, self.attention(*key)),
+            Job::Lease(_) if self.lease_status() == LeaseStatus::Firm => lease::RENEW_EVERY,
+            Job::AskMasters if awaits_look || self.observed.masters().is_none() => {
+                AWAITED_PROBE_EVERY
+            }
+            Job::AskMasters | Job::ReadVolumes if is_busy => BUSY_MASTERS_EVERY,
+            Job::AskMasters => IDLE_PROBE_EVERY.max(PER_LISTED_NODE * nodes),
+            Job::ReadVolumes if is_moving => BUSY_MASTERS_EVERY,
+            Job::ReadVolumes if self.snapshot.status.unwritable_volumes.is_empty() => resync
+                .min(IDLE_VOLUMES_EVERY)
+                .max(PER_PARTITION * partitions),
+            Job::ReadVolumes => resync.min(IDLE_VOLUMES_EVERY),
+            Job::ReadCatalog
+                if self.cycle.plan.storage.is_empty() && self.observed.catalog().is_some() =>
+            {
+                resync
+            }
+            Job::Lease(_) | Job::TryAccess(_) => Duration::from_secs(1),
+            Job::ReadCatalog | Job::Smoke => Duration::from_secs(2),
+            Job::Fetch(..) | Job::Reconcile(_) | Job::Provide(_) | Job::Backup => IDLE_PROBE_EVERY,
+        }
+    }
+
+    /// How long the next round may wait if no news comes.
+    pub(super) fn round_interval(&self) -> Duration {
+        let has_operation = self.ledger.operations.open().any(|it| it.program.is_some());
+        let is_active = self.activity.is_busy || self.activity.is_moving || has_operation;
+        let [least, most, each] = if is_active { BUSY_ROUNDS } else { IDLE_ROUNDS };
+        (each * count(self.cycle.dirty.keys.len())).clamp(least, most)
+    }
+}
