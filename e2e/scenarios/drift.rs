@@ -1,5 +1,8 @@
 //! Whatever is done to a container behind adm's back is put right, and what cannot be is explained.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use adm_rig::eventually;
 use serde_json::json;
 
@@ -109,4 +112,33 @@ fn a_crash_loop_shows_the_servers_own_words_and_ends_with_its_cause() {
         &site.adm.run(&["describe", "h1/lab-master-17010"]),
         &["storeDir", "CrashLoop"],
     );
+}
+
+#[test]
+fn a_quiet_host_reports_an_edited_file_and_stops_reporting_when_the_operator_has_gone() {
+    let mut site = Site::new(3);
+    site.deploy();
+    let until_watchers = |site: &Site, count: &str| {
+        eventually("the host's watchers", patience(), || {
+            let found = site
+                .host(2)
+                .sh("grep -lsx 'sleep.4.' -a /proc/[0-9]*/cmdline | wc -l");
+            if found.trim() == count {
+                Ok(())
+            } else {
+                Err(found)
+            }
+        });
+    };
+    until_watchers(&site, "1");
+    // By its second round, the survey that its first line calls for is over. The next is minutes away.
+    sleep(Duration::from_secs(6));
+    let config = site.host(2).sh(&format!("cat {HOME}/config.json"));
+    site.host(2).sh(&format!("echo edited >{HOME}/config.json"));
+    eventually("the config is put right", Duration::from_secs(90), || {
+        let found = site.host(2).sh(&format!("cat {HOME}/config.json"));
+        if found == config { Ok(()) } else { Err(found) }
+    });
+    site.kill_operator();
+    until_watchers(&site, "0");
 }

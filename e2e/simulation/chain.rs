@@ -35,6 +35,8 @@ enum Fault {
 pub struct Extras {
     pub lost_state: bool,
     pub loans: bool,
+    /// The cluster has a declared volume, and a mount of it.
+    pub mount: bool,
 }
 
 pub async fn play(run: &mut Run, seed: u64, extras: Extras) -> Verdict {

@@ -29,7 +29,7 @@ pub struct Volumes {
     /// Those that adm has made. One user owns them all.
     pub declared: BTreeSet<ResourceName>,
     pub objects: BTreeMap<String, Bytes>,
-    next_view: u64,
+    pub next_view: u64,
     next_refresh: u64,
 }
 

@@ -26,6 +26,12 @@ use crate::world::{REPAIR, World};
 
 const DEADLINE: Duration = Duration::from_secs(4);
 const COMMIT: u64 = 9;
+/// The bytes in v3.5.3's answers: of the masters' view with its diagnoses, and of each node in it; of a node's record,
+/// and of each replica in that; of each partition of a volume; and of raft's status.
+const VIEW_BYTES: [usize; 2] = [4000, 320];
+const NODE_BYTES: [usize; 2] = [1200, 635];
+const PARTITION_BYTES: usize = 220;
+const RAFT_BYTES: usize = 750;
 
 impl Outside {
     async fn ask<T>(
@@ -45,6 +51,11 @@ impl Outside {
             .await
             .ok_or(Error::TimedOut)?
             .map_err(|cause| Error::Unreachable(cause.into()))
+    }
+
+    fn count_bytes(&self, bytes: impl FnOnce(&World) -> usize) {
+        let mut stage = self.stage();
+        stage.bytes_from_masters += bytes(&stage.scene.world);
     }
 
     async fn ask_leader<T>(
@@ -68,6 +79,7 @@ impl Outside {
 #[async_trait]
 impl CubeFs for Outside {
     async fn cluster(&self, master: &Instance, extras: Extras) -> Result<MastersView, Error> {
+        self.count_bytes(|world| VIEW_BYTES[0] + VIEW_BYTES[1] * world.masters.nodes.len());
         self.ask_leader(master, None, |world| {
             Ok(MastersView {
                 via: master.key,
@@ -137,6 +149,14 @@ impl CubeFs for Outside {
     }
 
     async fn node(&self, master: &Instance, key: InstanceKey) -> Result<Option<Standing>, Error> {
+        let replicas = |world: &World| {
+            world
+                .masters
+                .nodes
+                .get(&key)
+                .map_or(0, |it| it.listed.len())
+        };
+        self.count_bytes(|world| NODE_BYTES[0] + NODE_BYTES[1] * replicas(world));
         self.ask_leader(master, None, |world| {
             Ok(world.masters.nodes.get(&key).map(|node| Standing {
                 id: node.id,
@@ -157,6 +177,7 @@ impl CubeFs for Outside {
         master: &Instance,
         id: MasterId,
     ) -> Result<Option<(Standing, Option<RaftProgress>)>, Error> {
+        self.count_bytes(|_| RAFT_BYTES);
         self.ask_leader(master, None, |world| {
             Ok(world.masters.voters.get(&id).map(|key| {
                 let progress = RaftProgress {
@@ -303,6 +324,14 @@ impl CubeFs for Outside {
     }
 
     async fn client_views(&self, master: &Instance) -> Result<ClientViews, Error> {
+        self.count_bytes(|world| {
+            world
+                .volumes
+                .by_name
+                .values()
+                .map(|it| PARTITION_BYTES * it.view.data.len())
+                .sum()
+        });
         let views = |world: &mut World| {
             Ok(world
                 .volumes

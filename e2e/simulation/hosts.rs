@@ -12,6 +12,7 @@ use adm_controllers::model::instance::Instance;
 use adm_controllers::model::names::{
     ClusterUuid, ContainerId, Digest, HostPath, ImageRef, InstanceKey, PartitionId,
 };
+use adm_controllers::model::role::Role;
 use adm_controllers::plan::{Fetch, InstanceFiles, Order};
 use adm_controllers::spec::manifest::Policy;
 use adm_controllers::state::backup::Backup;
@@ -90,6 +91,7 @@ impl Hosts for Outside {
         _: &ClusterUuid,
         survey: &Survey,
     ) -> Result<HostView, Error> {
+        self.stage().surveys += 1;
         self.on(host, None, |world, ip| Ok(world.view(ip, survey)))
             .await
     }
@@ -207,10 +209,12 @@ impl Hosts for Outside {
                 state: State::Stopped,
                 exit_code: 0,
                 started: 0,
+                boots: 0,
                 loaded: None,
                 heard: 0,
                 silent: world.now,
                 buckets: None,
+                seed: None,
             };
             world.containers.insert(key, container);
             Ok(id.into())
@@ -226,18 +230,49 @@ impl Hosts for Outside {
     }
 
     async fn back_up(&self, order: &backup::Order, _: &Path) -> Result<Backup, Error> {
-        self.on(&order.master.host.access, Some("back up".into()), |_, _| {
-            Ok(order.backup.clone())
+        self.on(
+            &order.master.host.access,
+            Some("back up".into()),
+            |world, _| {
+                world
+                    .backups
+                    .insert(order.backup.taken.0, world.masters.clone());
+                Ok(order.backup.clone())
+            },
+        )
+        .await
+    }
+
+    async fn inspect_mount(
+        &self,
+        host: &Access,
+        _: &HostPath,
+        with_users: bool,
+    ) -> Result<MountState, Error> {
+        self.on(host, None, |world, ip| {
+            if !world.is_mounted(ip) {
+                return Ok(MountState::Absent);
+            }
+            let users = world.machines[&ip].uses_mount.then(|| "vi (7)".to_owned());
+            Ok(MountState::Live(with_users.then(|| Vec::from_iter(users))))
         })
         .await
     }
 
-    async fn inspect_mount(&self, _: &Access, _: &HostPath, _: bool) -> Result<MountState, Error> {
-        unreachable!("no layout has a mount")
-    }
-
-    async fn write_in_mount(&self, _: &Access, _: &HostPath) -> Result<(), Error> {
-        unreachable!("no layout has a mount")
+    async fn write_in_mount(&self, host: &Access, _: &HostPath) -> Result<(), Error> {
+        self.on(host, None, |world, ip| {
+            let mut partitions = world
+                .volumes
+                .declared
+                .iter()
+                .flat_map(|name| &world.volumes.by_name[name].partitions);
+            if world.is_mounted(ip) && partitions.any(|id| world.can_append(*id)) {
+                Ok(())
+            } else {
+                Err("Input/output error".into())
+            }
+        })
+        .await
     }
 
     async fn note_steering(
@@ -275,18 +310,41 @@ impl Hosts for Outside {
         unreachable!("no directory is open")
     }
 
-    async fn shelve(&self, _: &Order, _: &BTreeSet<PartitionId>) -> Result<(), Error> {
-        unreachable!("nobody asks for a restore")
+    async fn shelve(&self, order: &Order, partitions: &BTreeSet<PartitionId>) -> Result<(), Error> {
+        self.for_order(order, "move aside partitions of", |world, key| {
+            let is_named = world
+                .referee
+                .waived
+                .get(&key)
+                .is_some_and(|it| it.is_superset(partitions));
+            world.require(is_named, 3, || {
+                format!("nobody has given up {partitions:?}")
+            });
+            for path in order.instance.partition_places() {
+                world
+                    .machine(key.ip)
+                    .directory(path)
+                    .partitions
+                    .retain(|id| !partitions.contains(id));
+            }
+            Ok(())
+        })
+        .await
     }
 
     async fn seed(
         &self,
-        _: &Order,
-        _: &Backup,
+        order: &Order,
+        backup: &Backup,
         _: &ContainerId,
         _: &ImageRef,
     ) -> Result<(), Error> {
-        unreachable!("nobody asks for a restore")
+        self.for_order(order, "fill the store of", |world, key| {
+            let container = world.containers.get_mut(&key).ok_or("no such container")?;
+            container.seed = Some(world.backups[&backup.taken.0].clone());
+            Ok(())
+        })
+        .await
     }
 
     fn forget_failures(&self) {}
@@ -295,6 +353,14 @@ impl Hosts for Outside {
 }
 
 impl World {
+    fn is_mounted(&self, ip: Ipv4Addr) -> bool {
+        let mut clients = self
+            .containers
+            .keys()
+            .filter(|key| (key.role, key.ip) == (Role::Client, ip));
+        clients.any(|key| self.serving(*key).is_some())
+    }
+
     fn view(
         &self,
         ip: Ipv4Addr,
@@ -344,10 +410,12 @@ impl World {
             ..Facts::default()
         };
         HostView {
-            containers: self
-                .containers
-                .iter()
-                .filter(|(key, _)| key.ip == ip)
+            containers: Role::ALL
+                .into_iter()
+                .flat_map(|role| {
+                    let at = |listen| InstanceKey { role, ip, listen };
+                    self.containers.range(at(0)..=at(u16::MAX))
+                })
                 .map(|(_, container)| container.describe())
                 .collect(),
             strangers: Default::default(),
@@ -449,6 +517,7 @@ impl World {
             matches!(verb, Verb::Stop(_) | Verb::Remove),
             "nobody has tampered with {id}"
         );
+        self.judge_unmounting(key);
         self.judge_stop(key);
         self.containers.get_mut(&key).unwrap().state = State::Stopped;
         self.containers

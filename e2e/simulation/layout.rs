@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use adm_controllers::model::names::InstanceKey;
-use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
+use adm_controllers::model::role::Role::{self, Client, DataNode, Master, MetaNode, ObjectNode};
 use adm_controllers::spec::manifest::Files;
 use fastrand::Rng;
 use serde_json::json;
@@ -57,6 +57,16 @@ impl Layout {
         }
     }
 
+    /// The small one with a declared volume, which the last host mounts.
+    pub fn with_mount() -> Self {
+        let mut layout = Self {
+            volumes: 1,
+            ..Self::small()
+        };
+        layout.placed.insert(Client, [layout.hosts].into());
+        layout
+    }
+
     pub fn files(&self) -> Files {
         let hosts: Vec<_> = (1..=self.hosts)
             .map(|host| json!({"host": format!("h{host}"), "hostname": ip(host)}))
@@ -65,12 +75,16 @@ impl Layout {
             .chunks(self.nodeset_size)
             .zip(1..)
             .map(|(hosts, rack)| json!({"name": format!("rack{rack}"), "hosts": hosts}));
-        let cluster = json!({"image": format!("cfs-server:{}", self.version), "rollout": {"maxUnavailable": self.slots, "clientRefresh": format!("{REFRESH}ms")}});
+        let cluster = json!({"image": format!("cfs-server:{}", self.version), "clientImage": "cfs-client:v3.5.2", "rollout": {"maxUnavailable": self.slots, "clientRefresh": format!("{REFRESH}ms")}});
         let groups = self.placed.iter().map(|(role, hosts)| {
             let deploy: Vec<_> = hosts.iter().map(|host| json!({"host": format!("h{host}")})).collect();
             let mut spec = json!({"config": {"logLevel": self.levels.get(role).unwrap_or(&"warn")}, "deploy": deploy});
             if *role == DataNode {
                 spec["disks"] = DISKS[..self.disks].iter().map(|path| json!({"path": path})).collect();
+            }
+            if *role == Client {
+                spec["volume"] = json!("volume1");
+                spec["path"] = json!("/mnt/volume1");
             }
             (role.kind().to_string(), spec)
         });

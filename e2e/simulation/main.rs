@@ -2,13 +2,17 @@
 //!
 //! `ADM_SEEDS=FROM..TO` chooses the random chains.
 
+mod benches;
 mod borrower;
 mod chain;
 mod clients;
 mod cubefs;
 mod hosts;
+mod idle;
 mod layout;
+mod mounts;
 mod outside;
+mod restores;
 #[path = "../../controllers/tests/decisions/sim/round.rs"]
 mod round;
 mod rules;
@@ -19,7 +23,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
-use std::time::Instant;
 
 use adm_controllers::model::role::Role::{self, DataNode, Master, MetaNode, ObjectNode};
 
@@ -28,6 +31,10 @@ use crate::chain::Extras;
 use crate::layout::{Layout, ip};
 use crate::outside::Scene;
 use crate::run::{Run, Verdict, simulate};
+
+/// A seed spends a quarter of its time in the usual allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Each of these once found a fault, in adm or in the referee.
 const KEPT_SEEDS: &[u64] = &[
@@ -232,7 +239,12 @@ fn every_host_is_lent_in_turn_and_no_client_notices() {
 }
 
 fn play(seed: u64, extras: Extras) -> Verdict {
-    simulate(&LIVE, &Layout::small(), seed, async |run| {
+    let (scene, layout) = if extras.mount {
+        (&*mounts::MOUNTED, Layout::with_mount())
+    } else {
+        (&*LIVE, Layout::small())
+    };
+    simulate(scene, &layout, seed, async |run| {
         chain::play(run, seed, extras).await
     })
 }
@@ -245,6 +257,7 @@ fn random_chains_of_edits_and_faults_break_no_rule_and_converge() {
         let extras = Extras {
             lost_state: true,
             loans: seed % 3 == 0,
+            mount: seed % 5 == 1,
         };
         play(seed, extras)
     });
@@ -256,122 +269,8 @@ fn the_seeds_that_once_found_a_fault_pass() {
         let extras = Extras {
             lost_state: false,
             loans: false,
+            mount: false,
         };
         play(KEPT_SEEDS[index as usize], extras)
     });
-}
-
-/// The longest chain of restarts in which each began after the one before had caught up again.
-fn rounds(effects: &[(u64, String)]) -> usize {
-    let (mut rounds, mut is_starting) = (Vec::<(u64, usize)>::new(), Vec::new());
-    for (at, effect) in effects {
-        let instance = effect
-            .split_once(' ')
-            .map(|(_, rest)| rest.split(" of ").next());
-        if effect.starts_with("Stop") {
-            let earlier = rounds
-                .iter()
-                .filter(|(back, _)| back <= at)
-                .map(|(_, round)| *round)
-                .max();
-            is_starting.push((instance, earlier.unwrap_or(0) + 1));
-        } else if let Some((_, round)) = is_starting
-            .iter()
-            .find(|(stopped, _)| effect.starts_with("Start") && *stopped == instance)
-        {
-            rounds.push((at + world::BOOT + world::CATCH_UP, *round));
-        }
-    }
-    rounds
-        .into_iter()
-        .map(|(_, round)| round)
-        .max()
-        .unwrap_or(0)
-}
-
-/// Within a nodeset every two nodes share a partition, so no order takes fewer rounds than a nodeset has nodes.
-#[test]
-#[ignore = "`make bench` runs it"]
-fn rolling_180_datanodes_in_10_nodesets() {
-    let placed = [
-        (Master, (1..=3).collect()),
-        (MetaNode, (1..=3).collect()),
-        (DataNode, (1..=180).collect()),
-    ]
-    .into();
-    let mut layout = Layout {
-        hosts: 180,
-        nodeset_size: 18,
-        placed,
-        disks: 1,
-        ..Layout::small()
-    };
-    let pairs =
-        (0..10).flat_map(|rack| (0..18).flat_map(move |a| (0..a).map(move |b| (rack, a, b))));
-    let replicas = pairs.zip(1..).flat_map(|((rack, a, b), id)| {
-        let third = (0..18)
-            .map(|step| (a + b + step) % 18)
-            .find(|c| ![a, b].contains(c))
-            .unwrap();
-        [a, b, third].map(|nth| (DataNode, 18 * rack + nth + 1, id))
-    });
-    let scene = simulate(&Scene::default(), &layout, 0, async |run| {
-        run.establish(replicas).await
-    })
-    .unwrap();
-    layout.levels.insert(DataNode, "info");
-    for slots in [18, 1] {
-        let roll = async |run: &mut Run| {
-            run.converge()
-                .await
-                .map(|()| run.outside.stage().effects.clone())
-        };
-        let effects = simulate(
-            &scene,
-            &Layout {
-                slots,
-                ..layout.clone()
-            },
-            0,
-            roll,
-        )
-        .unwrap();
-        let seconds = (effects[effects.len() - 1].0 - effects[0].0) / 1000;
-        println!(
-            "maxUnavailable {slots}: {} rounds, {seconds} simulated seconds",
-            rounds(&effects)
-        );
-    }
-}
-
-#[test]
-#[ignore = "`make bench` runs it"]
-fn restarting_one_gateway_among_many_servers() {
-    for hosts in [48, 248] {
-        let mut layout = Layout {
-            hosts,
-            nodeset_size: 8,
-            ..Layout::small()
-        };
-        for role in [MetaNode, DataNode] {
-            layout.placed.insert(role, (1..=hosts).collect());
-        }
-        let story = async |run: &mut Run| {
-            run.converge().await?;
-            run.outside.stage().probes = 0;
-            let (began, simulated) = (Instant::now(), run.world(|world| world.now));
-            run.edit(|layout| layout.levels.extend([(ObjectNode, "info")]))
-                .await;
-            run.converge().await?;
-            let servers = run.world(|world| world.containers.len());
-            let seconds = (run.world(|world| world.now) - simulated) / 1000;
-            let probes = run.outside.stage().probes / seconds;
-            println!(
-                "{servers} servers: {:.2?} of work, and {probes} probes a second for {seconds} simulated seconds",
-                began.elapsed()
-            );
-            Ok(())
-        };
-        simulate(&Scene::default(), &layout, 0, story).unwrap();
-    }
 }

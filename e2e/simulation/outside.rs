@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep};
 
-use crate::world::World;
+use crate::world::{Machine, World};
 
 const RECORDS: &str = "ledger/instance/";
 
@@ -21,7 +21,7 @@ const RECORDS: &str = "ledger/instance/";
 pub struct Scene {
     pub world: World,
     records: BTreeMap<String, Entry>,
-    commits: i64,
+    pub commits: i64,
 }
 
 pub struct Outside {
@@ -45,6 +45,11 @@ pub struct Stage {
     pub is_cut_off: bool,
     /// How often a server has been asked what it has loaded.
     pub probes: u64,
+    pub surveys: u64,
+    /// What the real masters would have sent in answer to questions.
+    pub bytes_from_masters: usize,
+    /// The processor time of the operator's loop: its rounds, its queue and its writes.
+    pub work: Duration,
 }
 
 impl Stage {
@@ -64,6 +69,9 @@ impl Stage {
 
     pub fn send_events(&mut self) {
         let changed_hosts = std::mem::take(&mut self.scene.world.changed_hosts);
+        if changed_hosts.is_empty() && self.scene.world.machines.values().all(Machine::answers) {
+            return;
+        }
         let is_told = |ip: &Ipv4Addr| !self.drops_events && changed_hosts.contains(ip);
         self.watchers.retain(|(ip, sender)| {
             self.scene.world.machines[ip].answers() && (!is_told(ip) || sender.send(()).is_ok())
@@ -88,6 +96,9 @@ impl Outside {
                 cut_at: None,
                 is_cut_off: false,
                 probes: 0,
+                surveys: 0,
+                bytes_from_masters: 0,
+                work: Duration::ZERO,
             }
             .into(),
         })

@@ -66,6 +66,26 @@ impl World {
         });
     }
 
+    /// Rule 3, for a node that meets the masters: it expires what they do not list, which is a loss unless
+    /// they have moved it.
+    pub fn judge_boot(&mut self, key: InstanceKey, found: &BTreeSet<PartitionId>) {
+        let is_unknown = |id: &&PartitionId| self.masters.holders(key.role, **id).next().is_none();
+        let expired: Vec<_> = found.iter().filter(is_unknown).collect();
+        self.require(expired.is_empty(), 3, || {
+            format!("{key} expires its partitions {expired:?}")
+        });
+    }
+
+    /// Rule 9, for a mount.
+    pub fn judge_unmounting(&mut self, key: InstanceKey) {
+        let is_used = key.role == Role::Client
+            && self.serving(key).is_some()
+            && self.machines[&key.ip].uses_mount;
+        self.require(!is_used, 9, || {
+            format!("{key} is pulled away from a program")
+        });
+    }
+
     /// Rule 4, for a stop. A server that has not caught up counts as down, and what is down may always be restarted.
     pub fn judge_stop(&mut self, key: InstanceKey) {
         let Some(loaded) = self

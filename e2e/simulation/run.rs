@@ -1,21 +1,24 @@
 //! Runs the real engine in the simulated world, and plays the person who looks after it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use adm::engine::{Engine, Handle, Holder, Settings, Surroundings};
 use adm::monitoring::Meters;
 use adm::source::Offer;
 use adm::store::Journal;
+use adm_controllers::cycle::Cycle;
 use adm_controllers::kinds::resolve::{Past, resolve};
 use adm_controllers::model::block::Reason;
 use adm_controllers::model::caller::Caller;
 use adm_controllers::model::instance::Config;
 use adm_controllers::model::names::{InstanceKey, PartitionId};
 use adm_controllers::model::role::Role;
-use adm_controllers::report::status::InstanceStatus;
+use adm_controllers::report::status::{InstanceStatus, Status};
 use adm_controllers::spec::manifest::Files;
 use adm_controllers::state::observed::State;
 use adm_controllers::workflows::request::Request;
@@ -45,6 +48,8 @@ pub struct Run {
     pub files: Files,
     /// An operator that is cut off takes its state with it.
     pub cut_loses_state: bool,
+    /// Whether each round is compared with a full one.
+    pub checks_rounds: bool,
     operator: Option<(Handle, AbortOnDropHandle<()>)>,
 }
 
@@ -71,6 +76,7 @@ pub fn simulate<T>(
             layout: layout.clone(),
             files: layout.files(),
             cut_loses_state: false,
+            checks_rounds: true,
             operator: None,
         };
         let verdict = story(&mut run).await;
@@ -134,7 +140,11 @@ impl Run {
             may_act: Arc::new(|| true),
             meters: Arc::new(Meters::new().unwrap()),
             has_standbys: false,
-            run_round: round::run_checked,
+            run_round: if self.checks_rounds {
+                round::run_checked
+            } else {
+                Cycle::run
+            },
         };
         let surroundings = Surroundings {
             hosts: outside.clone(),
@@ -150,7 +160,16 @@ impl Run {
         );
         let handle = engine.handle();
         let running = tokio::spawn(async move {
-            if AssertUnwindSafe(engine.run()).catch_unwind().await.is_err() {
+            let mut run = pin!(AssertUnwindSafe(engine.run()).catch_unwind());
+            let timed = poll_fn(|context| {
+                // The world moves on first, so that its work does not count.
+                drop(outside.stage());
+                let began = Instant::now();
+                let poll = run.as_mut().poll(context);
+                outside.stage().work += began.elapsed();
+                poll
+            });
+            if timed.await.is_err() {
                 let breaches = &mut outside.stage().scene.world.referee.breaches;
                 breaches.push("the operator has panicked".into());
             }
@@ -280,6 +299,19 @@ impl Run {
                 .request(request, Caller::superuser("ada".into()))
                 .await;
         }
+    }
+
+    /// Attends to the cluster until its status passes `test`.
+    pub async fn until(&mut self, what: &str, test: impl Fn(&Status) -> bool) -> Verdict<Status> {
+        for _ in 0..PATIENCE {
+            self.tick().await?;
+            let snapshot = self.operator().await.snapshots.borrow().clone();
+            if test(&snapshot.status) {
+                return Ok(snapshot.status.clone());
+            }
+            self.attend().await;
+        }
+        Err(format!("it never happens that {what}"))
     }
 
     pub async fn converge(&mut self) -> Verdict {

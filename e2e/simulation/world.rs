@@ -30,6 +30,8 @@ pub struct World {
     pub masters: Masters,
     pub volumes: Volumes,
     pub referee: Referee,
+    /// What the masters knew at each backup, by when it was taken.
+    pub backups: BTreeMap<u64, Masters>,
     /// Machines on which Docker has something to report.
     pub changed_hosts: BTreeSet<Ipv4Addr>,
 }
@@ -39,6 +41,8 @@ pub struct Machine {
     pub is_off: bool,
     pub is_cut_off: bool,
     pub is_full: bool,
+    /// A program has a file open in its mount.
+    pub uses_mount: bool,
     pub directories: BTreeMap<HostPath, Directory>,
     /// File systems that are not mounted, by where they belong.
     pub unmounted: BTreeMap<HostPath, Directory>,
@@ -51,6 +55,8 @@ pub struct Container {
     pub state: State,
     pub exit_code: i64,
     pub started: u64,
+    /// When it will have booted.
+    pub boots: u64,
     /// `None` until the server has booted.
     pub loaded: Option<BTreeSet<PartitionId>>,
     /// The last moments at which it was in touch with the others, and was not.
@@ -58,6 +64,8 @@ pub struct Container {
     pub silent: u64,
     /// Of a gateway: the volumes of their owner, once it has cached that user.
     pub buckets: Option<BTreeSet<ResourceName>>,
+    /// Of a master: what its store was filled with, until it has booted on that.
+    pub seed: Option<Masters>,
 }
 
 #[derive(Clone, Default)]
@@ -218,7 +226,7 @@ impl World {
 
     fn advance_container(&mut self, key: InstanceKey) {
         let (container, machine) = (&self.containers[&key], &self.machines[&key.ip]);
-        let is_due = !machine.is_off && self.now >= container.started + BOOT;
+        let is_due = !machine.is_off && self.now >= container.boots;
         let has_masters =
             key.role == Role::Master || self.masters.leader.is_some() && machine.answers();
         match container.state {
@@ -257,12 +265,14 @@ impl World {
             && masked
                 .iter()
                 .all(|path| instance.disks().any(|disk| disk == path));
-        (container.state, container.exit_code) = match instance.config["logLevel"] == FATAL_LEVEL {
-            _ if !masked.is_empty() && !may_mask => (State::Restarting, GUARD_REFUSED),
-            true => (State::Restarting, 1),
-            false => (State::Running, 0),
-        };
+        (container.state, container.exit_code) =
+            match instance.config.get("logLevel") == Some(&FATAL_LEVEL.into()) {
+                _ if !masked.is_empty() && !may_mask => (State::Restarting, GUARD_REFUSED),
+                true => (State::Restarting, 1),
+                false => (State::Running, 0),
+            };
         (container.started, container.silent, container.loaded) = (self.now, self.now, None);
+        container.boots = self.now + BOOT;
         container.buckets = None;
         let home = machine.directory(&instance.home);
         (home.started_with, home.masked) = (
@@ -277,8 +287,16 @@ impl World {
 
     fn boot(&mut self, key: InstanceKey) {
         let instance = self.containers[&key].order.instance.clone();
+        if let Some(seed) = self.containers.get_mut(&key).unwrap().seed.take() {
+            self.masters = Masters {
+                voters: BTreeMap::new(),
+                leader: None,
+                ..seed
+            };
+        }
         if key.role.is_node() {
             self.masters.register(key, None);
+            self.judge_boot(key, &self.partitions_of(&instance));
         } else if key.role == Role::Master && self.masters.voters.is_empty() {
             let master = |(id, address): (_, std::net::SocketAddrV4)| {
                 (
@@ -304,12 +322,15 @@ impl World {
                 .directory(&store.path)
                 .add_entry(STORE_FILE)
         });
-        let loaded = self
-            .places_in_use(&instance)
-            .iter()
-            .flat_map(|path| self.machine(key.ip).directory(path).partitions.clone())
-            .collect();
-        self.containers.get_mut(&key).unwrap().loaded = Some(loaded);
+        self.containers.get_mut(&key).unwrap().loaded = Some(self.partitions_of(&instance));
+    }
+
+    /// Those that the node finds on its disks.
+    fn partitions_of(&self, node: &Instance) -> BTreeSet<PartitionId> {
+        let directories = &self.machines[&node.key.ip].directories;
+        let places = self.places_in_use(node);
+        let found = places.iter().filter_map(|path| directories.get(path));
+        found.flat_map(|it| it.partitions.iter().copied()).collect()
     }
 
     fn places_in_use(&self, node: &Instance) -> Vec<HostPath> {

@@ -8,7 +8,7 @@ use adm_controllers::kinds::provision::Provision;
 use adm_controllers::model::call::Call;
 use adm_controllers::model::instance::Instance;
 use adm_controllers::model::names::{HostPath, InstanceKey, MasterId, PartitionId, ResourceName};
-use adm_controllers::model::role::Role;
+use adm_controllers::model::role::{Probe, Role};
 use adm_controllers::state::observed::catalog::{UserView, VolumeView};
 use adm_controllers::state::observed::{
     ClientView, ClientViews, DrainProgress, Loaded, MASTER_GROUP, MastersView, RaftProgress,
@@ -163,8 +163,8 @@ impl CubeFs for Client {
     }
 
     async fn loaded(&self, server: &Instance) -> Result<BTreeMap<PartitionId, Loaded>, Error> {
-        match server.role() {
-            Role::Master => match self
+        match server.role().profile().probe {
+            Probe::ClusterName => match self
                 .get::<replies::GetIp>(server, "/admin/getIp")
                 .await?
                 .cluster
@@ -176,26 +176,26 @@ impl CubeFs for Client {
                     "a master of cluster {other} answers there"
                 ))),
             },
-            Role::MetaNode => {
+            Probe::MetaPartitions => {
                 let by_id: Option<BTreeMap<String, Partition>> =
                     self.get(server, "/getPartitions").await?;
                 Ok(replies::loaded(by_id.unwrap_or_default().into_values()))
             }
-            Role::DataNode => Ok(replies::loaded(
+            Probe::DataPartitions => Ok(replies::loaded(
                 self.get::<replies::DataPartitions>(server, "/partitions")
                     .await?
                     .partitions,
             )),
-            Role::ObjectNode => self.expect_gateway(server).await.map(|()| BTreeMap::new()),
-            // It opens this port only once the masters have registered it. Each route that it has changes something.
-            Role::LcNode => match self.fetch(server, "/", DEADLINE).await? {
+            Probe::S3 => self.expect_gateway(server).await.map(|()| BTreeMap::new()),
+            Probe::NoSuchPage => match self.fetch(server, "/", DEADLINE).await? {
                 reply if reply.body().starts_with(b"404 page not found") => Ok(BTreeMap::new()),
                 reply => Err(Error::Impostor(format!(
-                    "its answer, HTTP {}, is not that of an lcnode",
-                    reply.status()
+                    "its answer, HTTP {}, is not that of CubeFS's {}",
+                    reply.status(),
+                    server.role()
                 ))),
             },
-            Role::Client => Err(Error::Impostor("a client is known by its mount".into())),
+            Probe::Mount => Err(Error::Impostor("a client is known by its mount".into())),
         }
     }
 

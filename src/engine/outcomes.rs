@@ -40,7 +40,7 @@ impl Engine {
         let (job, outcome) =
             joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.queue.finish(&job);
-        let was_stale = self.is_stale_and_needed(&job);
+        let is_renewed = self.renews_evidence(&job);
         let mut succeeded = true;
         let mut news = News::Change;
         match outcome {
@@ -70,7 +70,7 @@ impl Engine {
                 succeeded = self.backed_up(result.map_err(|cause| cause.to_string()))
             }
         }
-        if let Some(delay) = self.gathering_time(&job, news, was_stale) {
+        if let Some(delay) = self.gathering_time(&job, news, is_renewed) {
             self.decide_within(delay);
         }
         let delay = self.delay_after(&job, succeeded);
@@ -89,8 +89,8 @@ impl Engine {
         }
     }
 
-    /// Whether `job` looks at something that is not settled, and whose evidence is too old to act on.
-    fn is_stale_and_needed(&self, job: &Job) -> bool {
+    /// Whether `job` looks at something of which a step may need newer evidence than there is, however alike.
+    fn renews_evidence(&self, job: &Job) -> bool {
         let world = self.world();
         match job {
             Job::Survey(host) => {
@@ -100,27 +100,28 @@ impl Engine {
             }
             Job::Probe(key) => {
                 let last = self.observed.tracks.get(key);
-                last.is_some_and(|seen| !world.is_fresh(seen.at))
-                    && self.attention(*key) != Attention::Settled
+                let is_current = last.is_some_and(|seen| world.is_fresh(seen.at))
+                    && world.is_probed_since_step(*key);
+                !is_current && self.attention(*key) != Attention::Settled
             }
-            _ => false,
+            _ => self.activity.awaits_look,
         }
     }
 
     /// How long the next round may wait after `job`, or `None` if that calls for none.
-    fn gathering_time(&self, job: &Job, news: News, was_stale: bool) -> Option<Duration> {
+    fn gathering_time(&self, job: &Job, news: News, is_renewed: bool) -> Option<Duration> {
         let is_asked = self.snapshot.evidence_since < Some(self.asked);
         let is_probe = matches!(job, Job::Probe(_) | Job::AskMasters | Job::ReadVolumes);
-        if news == News::Change && !is_probe {
+        if news != News::Change && !is_renewed && !is_asked {
+            None
+        } else if news == News::Change && !is_probe {
             Some(Duration::ZERO)
         } else if is_asked || self.activity.awaits_look {
             Some(GATHER_QUICKLY)
-        } else if news == News::Change && !self.snapshot.status.ready {
-            Some(GATHER)
-        } else if news == News::Change || was_stale {
+        } else if self.snapshot.status.ready || news != News::Change {
             Some(GATHER_CALMLY)
         } else {
-            None
+            Some(GATHER)
         }
     }
 

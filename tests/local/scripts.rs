@@ -14,7 +14,9 @@ use adm_controllers::model::names::{Digest, HostPath};
 use adm_controllers::model::role::Role::DataNode;
 use adm_controllers::model::time::Timestamp;
 use adm_controllers::state::observed::lease::Answer;
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::BoxStream;
 use tempfile::TempDir;
 
 use crate::fixture::{AWKWARD, Site, put, repository};
@@ -313,4 +315,42 @@ async fn a_lease_goes_to_one_holder_at_a_time_and_never_back_to_an_older_state()
         claim("old", 1, 600, false).await,
         Answer::Outdated { .. }
     ));
+}
+
+/// Whether the next of `changes` comes within two of the script's rounds.
+async fn is_reported(changes: &mut BoxStream<'static, ()>) -> bool {
+    let next = tokio::time::timeout(Duration::from_secs(9), changes.next()).await;
+    assert_ne!(next, Ok(None), "the script has ended");
+    next.is_ok()
+}
+
+#[tokio::test]
+async fn a_host_reports_each_change_that_a_survey_would_show_and_no_other() {
+    let changes: [(fn(&Path), bool); 6] = [
+        (|home| put(home.join("config.json"), "{}"), true),
+        (|home| fs::remove_file(home.join("ADM-MARK")).unwrap(), true),
+        (
+            |home| fs::create_dir(home.join("partition_7")).unwrap(),
+            true,
+        ),
+        (
+            |home| fs::set_permissions(home, fs::Permissions::from_mode(0o755)).unwrap(),
+            true,
+        ),
+        (|home| fs::remove_dir_all(home).unwrap(), true),
+        (|home| put(home.join("raft/7/log"), "entries"), false),
+    ];
+    let check = async |(number, (change, is_shown)): (usize, (fn(&Path), bool))| {
+        let mut site = Site::new(17010);
+        let (order, home) = site.install(DataNode).await;
+        let (fleet, watched) = (site.fleet(), [order.instance.home.clone()].into());
+        let mut reports = fleet.directory_changes(&Access::Local, &watched).await;
+        assert!(
+            is_reported(&mut reports).await,
+            "change {number}: it does not begin"
+        );
+        change(&home);
+        assert_eq!(is_reported(&mut reports).await, is_shown, "change {number}");
+    };
+    join_all(changes.into_iter().enumerate().map(check)).await;
 }

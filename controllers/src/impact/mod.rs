@@ -15,19 +15,17 @@ use crate::spec::blueprint::Blueprint;
 use crate::state::ledger::Ledger;
 use crate::state::records::Applied;
 
-/// "This event in the first role means that the second must look again."
+/// "This event in the first role means that the second must look again." Every role is told who the masters are.
 /// An edge without events only gives the order.
-const ROLE_EDGES: [(Role, &[EventKind], Role); 9] = [
-    (Role::Master, MEMBERSHIP, Role::MetaNode),
-    (Role::Master, MEMBERSHIP, Role::DataNode),
-    (Role::Master, MEMBERSHIP, Role::ObjectNode),
-    (Role::Master, MEMBERSHIP, Role::LcNode),
-    (Role::Master, MEMBERSHIP, Role::Client),
-    (Role::MetaNode, &[], Role::DataNode),
-    (Role::DataNode, &[], Role::ObjectNode),
-    (Role::ObjectNode, &[], Role::LcNode),
-    (Role::LcNode, &[], Role::Client),
-];
+fn role_edges() -> impl Iterator<Item = (Role, &'static [EventKind], Role)> {
+    let others = || Role::ALL.into_iter().filter(|role| *role != Role::Master);
+    let told = others().map(|role| (Role::Master, MEMBERSHIP, role));
+    let ordered = others()
+        .zip(others().skip(1))
+        .map(|(first, next)| (first, &[][..], next));
+    told.chain(ordered)
+}
+
 const MEMBERSHIP: &[EventKind] = &[EventKind::ScaledOut, EventKind::ScaledIn];
 const ARRIVAL: &[EventKind] = &[EventKind::ScaledOut];
 const MODIFIED: &[EventKind] = &[EventKind::Modified];
@@ -144,10 +142,7 @@ fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
             group,
         );
     }
-    for (from, events, to) in ROLE_EDGES
-        .into_iter()
-        .filter(|(_, events, _)| !events.is_empty())
-    {
+    for (from, events, to) in role_edges().filter(|(_, events, _)| !events.is_empty()) {
         for source in of_role(from) {
             of_role(to).for_each(|target| graph.link(source, events, target));
         }
@@ -175,17 +170,15 @@ fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
 
 /// The roles whose servers must have been seen just now before one of `role` may stop: its peers, and the masters.
 pub fn witnesses(role: Role) -> impl Iterator<Item = Role> {
-    let upstream = ROLE_EDGES
-        .into_iter()
-        .filter(move |(_, events, to)| *to == role && !events.is_empty());
+    let upstream = role_edges().filter(move |(_, events, to)| *to == role && !events.is_empty());
     upstream.map(|(from, _, _)| from).chain([role])
 }
 
 fn role_order() -> Vec<Role> {
     let roles = petgraph::graphmap::DiGraphMap::<Role, ()>::from_edges(
-        ROLE_EDGES.map(|(from, _, to)| (from, to)),
+        role_edges().map(|(from, _, to)| (from, to)),
     );
-    // The table is acyclic, which the test below holds it to.
+    // The edges form no cycle, which the test below holds them to.
     toposort(&roles, None).unwrap_or_default()
 }
 

@@ -6,31 +6,14 @@ use super::resolve::Draft;
 use super::{Review, RoleController, node};
 use crate::model::diagnostic::{Code, Diagnostic, Report};
 use crate::model::formation::Formation;
-use crate::model::instance::{Config, PlaceKind};
+use crate::model::instance::Config;
 use crate::model::role::Role;
 
-const RAFT_PORTS: [&str; 2] = ["raftHeartbeat", "raftReplica"];
 const SSD: u8 = 1;
 
 pub struct DataNode;
 
 impl RoleController for DataNode {
-    fn role(&self) -> Role {
-        Role::DataNode
-    }
-
-    fn default_listen(&self) -> u16 {
-        17310
-    }
-
-    fn following_ports(&self) -> &'static [&'static str] {
-        &["prof", RAFT_PORTS[0], RAFT_PORTS[1]]
-    }
-
-    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
-        &[("raftDir", "raft", PlaceKind::Raft)]
-    }
-
     fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
         node::derive(draft, config);
         config.insert(
@@ -45,7 +28,7 @@ impl RoleController for DataNode {
     }
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {
-        node::check(self.role(), &RAFT_PORTS, review, report);
+        node::check(Role::DataNode, review, report);
         let media = |draft: &Draft<'_>| draft.number("mediaType").unwrap_or(SSD);
         let mut first_in_zone = BTreeMap::new();
         for draft in review.own.iter().filter(|draft| !draft.faulty) {

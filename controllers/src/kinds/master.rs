@@ -8,12 +8,10 @@ use super::resolve::Draft;
 use super::{Review, RoleController, node};
 use crate::model::diagnostic::{Code, Diagnostic, Report};
 use crate::model::formation::{Formation, peers};
-use crate::model::instance::{Config, PlaceKind};
+use crate::model::instance::Config;
 use crate::model::names::ClusterName;
 use crate::model::role::Role;
 
-/// The ports that must be equal on all masters.
-pub const SHARED_PORTS: [&str; 2] = ["heartbeatPort", "replicaPort"];
 const DIFFERENT_PORTS: &str = "raftPartitionCanUseDifferentPort";
 
 pub struct Master;
@@ -37,25 +35,6 @@ pub fn formation(name: &ClusterName, drafts: &[Draft<'_>], supported: bool) -> F
 }
 
 impl RoleController for Master {
-    fn role(&self) -> Role {
-        Role::Master
-    }
-
-    fn default_listen(&self) -> u16 {
-        17010
-    }
-
-    fn following_ports(&self) -> &'static [&'static str] {
-        &["prof", SHARED_PORTS[0], SHARED_PORTS[1]]
-    }
-
-    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
-        &[
-            ("storeDir", "store", PlaceKind::Store),
-            ("walDir", "wal", PlaceKind::Raft),
-        ]
-    }
-
     fn derive(&self, draft: &Draft<'_>, formation: &Formation, config: &mut Config) {
         config.insert("clusterName".into(), json!(formation.name));
         config.insert("ip".into(), json!(draft.ip()));
@@ -91,7 +70,7 @@ impl RoleController for Master {
         }
         node::require_equal_ports(
             &review.own,
-            &SHARED_PORTS,
+            Role::Master.profile().raft_ports(),
             "give all masters the same, or leave it out",
             report,
         );

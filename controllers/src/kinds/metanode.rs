@@ -6,35 +6,15 @@ use super::resolve::Draft;
 use super::{Review, RoleController, node};
 use crate::model::diagnostic::{Code, Diagnostic, Report};
 use crate::model::formation::Formation;
-use crate::model::instance::{Config, PlaceKind};
+use crate::model::instance::Config;
 use crate::model::role::Role;
 
-const RAFT_PORTS: [&str; 2] = ["raftHeartbeatPort", "raftReplicaPort"];
 pub const DEFAULT_RATIO: u64 = 50;
 const DEFAULT_RESERVE: u64 = 1 << 30;
 
 pub struct MetaNode;
 
 impl RoleController for MetaNode {
-    fn role(&self) -> Role {
-        Role::MetaNode
-    }
-
-    fn default_listen(&self) -> u16 {
-        17210
-    }
-
-    fn following_ports(&self) -> &'static [&'static str] {
-        &["prof", RAFT_PORTS[0], RAFT_PORTS[1]]
-    }
-
-    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
-        &[
-            ("metadataDir", "meta", PlaceKind::Metadata),
-            ("raftDir", "raft", PlaceKind::Raft),
-        ]
-    }
-
     fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
         node::derive(draft, config);
         if !config.contains_key("totalMem") {
@@ -45,7 +25,7 @@ impl RoleController for MetaNode {
     }
 
     fn check(&self, review: &Review<'_>, report: &mut Report) {
-        node::check(self.role(), &RAFT_PORTS, review, report);
+        node::check(Role::MetaNode, review, report);
         let mut shares = BTreeMap::new();
         for draft in review.own.iter().filter(|draft| !draft.faulty) {
             let default = if draft.settings.contains_key("totalMem") {

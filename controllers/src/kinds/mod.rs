@@ -1,14 +1,14 @@
-//! One controller a kind. A role's controller knows its ports, directories, derived keys and rules.
+//! One controller a kind. A role's controller knows its derived keys and rules, and its profile the rest.
 //! Each compares what is wanted with what was applied, and says what happened to its groups.
 
 mod cluster;
 mod datanode;
-mod lcnode;
+
 pub(crate) mod master;
 pub(crate) mod metanode;
 mod mount;
 mod node;
-mod objectnode;
+
 pub(crate) mod placement;
 pub mod provision;
 pub mod resolve;
@@ -24,9 +24,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::resolve::{Draft, Past};
-use crate::model::diagnostic::{Position, Report};
+use crate::model::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::model::formation::Formation;
-use crate::model::instance::{Config, Instance, PlaceKind};
+use crate::model::instance::{Config, Instance};
 use crate::model::names::ResourceName;
 use crate::model::role::{ResourceId, Role};
 use crate::spec::blueprint::Blueprint;
@@ -63,64 +63,70 @@ pub(crate) struct Review<'a> {
 }
 
 pub(crate) trait RoleController: Sync {
-    fn role(&self) -> Role;
-
-    fn default_listen(&self) -> u16;
-
-    /// The keys of the ports that default to `listen` plus 10, 20 and 30.
-    fn following_ports(&self) -> &'static [&'static str] {
-        &["prof"]
-    }
-
-    /// For each directory that holds state: its key, its default name in the instance's home, and its kind.
-    fn stores(&self) -> &'static [(&'static str, &'static str, PlaceKind)] {
-        &[]
-    }
-
     /// Adds the derived keys and defaults that are particular to the role.
     fn derive(&self, _draft: &Draft<'_>, _formation: &Formation, _config: &mut Config) {}
 
     fn check(&self, _review: &Review<'_>, _report: &mut Report) {}
-
-    fn events(&self, wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {
-        let event = |instance: &Instance, kind| GroupEvent {
-            resource: instance.resource(),
-            kind,
-        };
-        let arriving =
-            wanted
-                .of_role(self.role())
-                .iter()
-                .filter_map(|new| match applied.get(&new.key) {
-                    None => Some(event(new, EventKind::ScaledOut)),
-                    Some(old) => (old.hash != new.hash).then(|| event(new, EventKind::Modified)),
-                });
-        let leaving = applied
-            .values()
-            .filter(|old| old.role() == self.role() && wanted.instance(old.key).is_none());
-        arriving
-            .chain(leaving.map(|old| event(old, EventKind::ScaledIn)))
-            .collect()
-    }
 }
+
+/// For a role whose profile says all.
+struct Plain;
+
+impl RoleController for Plain {}
 
 pub(crate) fn controller(role: Role) -> &'static dyn RoleController {
     match role {
         Role::Master => &master::Master,
         Role::MetaNode => &metanode::MetaNode,
         Role::DataNode => &datanode::DataNode,
-        Role::ObjectNode => &objectnode::ObjectNode,
-        Role::LcNode => &lcnode::LcNode,
         Role::Client => &mount::Client,
+        _ => &Plain,
     }
+}
+
+pub(crate) fn check(role: Role, review: &Review<'_>, report: &mut Report) {
+    controller(role).check(review, report);
+    let Some(since) = role.profile().since else {
+        return;
+    };
+    for draft in &review.own {
+        if review.past.version_of(&draft.image) < since {
+            let message = format!("{} has no {role}", draft.image);
+            let help = format!("it came with CubeFS {since}");
+            report.add_once(Diagnostic::error(
+                Code::InvalidValue,
+                &draft.group.at,
+                message,
+                help,
+            ));
+        }
+    }
+}
+
+fn role_events(wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {
+    let event = |instance: &Instance, kind| GroupEvent {
+        resource: instance.resource(),
+        kind,
+    };
+    let arriving = wanted
+        .instances
+        .iter()
+        .filter_map(|new| match applied.get(&new.key) {
+            None => Some(event(new, EventKind::ScaledOut)),
+            Some(old) => (old.hash != new.hash).then(|| event(new, EventKind::Modified)),
+        });
+    let leaving = applied
+        .values()
+        .filter(|old| wanted.instance(old.key).is_none());
+    arriving
+        .chain(leaving.map(|old| event(old, EventKind::ScaledIn)))
+        .collect()
 }
 
 /// What every controller has to say.
 pub fn events(wanted: &Blueprint, applied: &Applied<'_>) -> BTreeSet<GroupEvent> {
-    let of_roles = Role::ALL
+    role_events(wanted, applied)
         .into_iter()
-        .flat_map(|role| controller(role).events(wanted, applied));
-    of_roles
         .chain(cluster::event(wanted, applied))
         .chain(zone::events(wanted, applied))
         .collect()

@@ -12,18 +12,6 @@ use crate::model::role::Role;
 pub struct Client;
 
 impl RoleController for Client {
-    fn role(&self) -> Role {
-        Role::Client
-    }
-
-    fn default_listen(&self) -> u16 {
-        17610
-    }
-
-    fn following_ports(&self) -> &'static [&'static str] {
-        &[]
-    }
-
     fn derive(&self, draft: &Draft<'_>, _formation: &Formation, config: &mut Config) {
         config.retain(|key, _| key != "role" && key != "localIP");
         let port = config.remove("listen");

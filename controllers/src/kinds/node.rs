@@ -16,7 +16,7 @@ pub fn derive(draft: &Draft<'_>, config: &mut Config) {
     config.insert("zoneName".into(), json!(draft.host.host.zone));
 }
 
-pub fn check(role: Role, raft_ports: &[&str], review: &Review<'_>, report: &mut Report) {
+pub fn check(role: Role, review: &Review<'_>, report: &mut Report) {
     if !review.formation.different_raft_ports {
         let help = "that needs a cluster formed on CubeFS 3.5.2 or later, with `raftPartitionCanUseDifferentPort`";
         let mut addresses = BTreeSet::new();
@@ -29,7 +29,7 @@ pub fn check(role: Role, raft_ports: &[&str], review: &Review<'_>, report: &mut 
                 let message = format!("{} would run two {role}s", draft.host.host.name);
                 report.add(Diagnostic::error(Code::RaftPorts, draft.at, message, help));
             }
-            None => require_equal_ports(&review.own, raft_ports, help, report),
+            None => require_equal_ports(&review.own, role.profile().raft_ports(), help, report),
         }
     }
     let count = review.own.len();

@@ -315,8 +315,12 @@ impl Instance {
         ))
     }
 
-    fn settings(&self) -> BTreeMap<Setting, Json> {
-        let config = self.config.iter();
+    /// Leaves out the config that `other` shares.
+    fn settings_beyond(&self, other: &Self) -> BTreeMap<Setting, Json> {
+        let config = self
+            .config
+            .iter()
+            .filter(|(key, value)| other.config.get(*key) != Some(value));
         config
             .map(|(key, value)| (Setting::Config(key.clone()), value.clone()))
             .chain([
@@ -327,7 +331,7 @@ impl Instance {
     }
 
     pub fn changes_to(&self, wanted: &Self) -> Vec<Change> {
-        let (mut from, to) = (self.settings(), wanted.settings());
+        let (mut from, to) = (self.settings_beyond(wanted), wanted.settings_beyond(self));
         let mut changes: Vec<_> = to
             .into_iter()
             .map(|(key, to)| Change {

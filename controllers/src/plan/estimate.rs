@@ -12,15 +12,6 @@ use crate::safety::writes::Writes;
 use crate::state::world::World;
 use crate::workflows::drain::batch_size;
 
-/// From a stop until the server has caught up, as measured on a small cluster.
-fn restart_time(role: Role) -> Duration {
-    Duration::from_secs(match role {
-        Role::Master => 40,
-        Role::MetaNode | Role::DataNode => 15,
-        Role::ObjectNode | Role::LcNode | Role::Client => 5,
-    })
-}
-
 /// CubeFS's repair cycle sets it, however small the partitions.
 fn batch_time(role: Role) -> Duration {
     Duration::from_secs(if role == Role::DataNode { 200 } else { 5 })
@@ -113,7 +104,7 @@ impl Estimate<'_> {
         }
         let restart = batch
             .iter()
-            .map(|step| restart_time(step.role))
+            .map(|step| step.role.profile().restart_time)
             .max()
             .unwrap_or_default();
         self.elapsed = [wait, restart, rollout.soak]

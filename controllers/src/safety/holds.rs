@@ -111,9 +111,7 @@ pub fn creation(
     wanted: &Instance,
 ) -> Result<(), Block> {
     let records = &world.ledger.records;
-    let mut neighbours = records
-        .values()
-        .filter(|record| record.applied.key.ip == wanted.key.ip);
+    let mut neighbours = records.on_host(wanted.key.ip);
     if wanted.cluster != committed.name {
         return Err(fixed(&format!(
             "the cluster's name would change from {} to {}",

@@ -4,6 +4,7 @@
 //! `path=` are the identity and never change; those after it may.
 
 use std::collections::BTreeSet;
+use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,19 +24,24 @@ pub struct Mark(String);
 
 /// The lines that all of an instance's marks begin with.
 pub fn header(cluster: &ClusterUuid, id: &InstanceId, instance: &Instance) -> String {
-    let role = instance.role();
-    let fixed = instance
-        .ports
-        .iter()
-        .filter(|(key, _)| schema::key(role, key).is_some_and(|key| key.fixed));
-    let ports: Vec<_> = fixed.map(|(key, port)| format!("{key}:{port}")).collect();
-    let master = instance
-        .master_id
-        .map_or(String::new(), |id| format!("master-id={id}\n"));
-    let (address, ports) = (instance.key.address(), ports.join(","));
-    format!(
-        "{FORMAT}\ncluster={cluster}\ninstance={id}\nrole={role}\naddress={address}\nports={ports}\n{master}"
-    )
+    let (role, address) = (instance.role(), instance.key.address());
+    let is_fixed = |name: &str| schema::key(role, name).is_some_and(|key| key.fixed);
+    let fixed = instance.ports.iter().filter(|(name, _)| is_fixed(name));
+    // Every check of a directory comes here, so the text is written in one go. Writing to a string cannot fail.
+    let mut text = String::with_capacity(256);
+    let _ = write!(
+        text,
+        "{FORMAT}\ncluster={cluster}\ninstance={id}\nrole={role}\naddress={address}\nports="
+    );
+    for (index, (name, port)) in fixed.enumerate() {
+        let comma = if index == 0 { "" } else { "," };
+        let _ = write!(text, "{comma}{name}:{port}");
+    }
+    text.push('\n');
+    if let Some(id) = instance.master_id {
+        let _ = writeln!(text, "master-id={id}");
+    }
+    text
 }
 
 impl Mark {

@@ -63,7 +63,8 @@ pub fn beside_ansible() {
     let adm = until_all_have_started(&mut site, |site| site.apply().unwrap());
     let factor = ansible / adm;
     println!(
-        "18 containers on 6 hosts: {adm:.2} s; Ansible {ansible:.1} s, {factor:.1} times as long; by hand {floor:.2} s"
+        "18 containers on 6 hosts: {adm:.2} s; Ansible {ansible:.1} s, {factor:.1} times as long; by hand {floor:.2} s, of which adm takes {:.2}",
+        adm / floor
     );
     let adm = percentile(
         50,

@@ -11,7 +11,7 @@ use adm_rig::{Image, eventually};
 use serde_json::json;
 
 use crate::cli::patience;
-use crate::figures::{percentile, succeed, time};
+use crate::figures::{now, percentile, succeed, time};
 use crate::site_with;
 
 const ADM: &str = env!("CARGO_BIN_EXE_adm");
@@ -122,10 +122,27 @@ pub fn idle_operator() {
     });
     fs::write(format!("{}/far.yaml", site.folder), manifests.concat()).unwrap();
 
-    watch(site.operator().pid(), "the default resync");
-    site.kill_operator();
-    site.serve_from(&["-f", &site.folder.clone(), "--resync", "1h"]);
-    watch(site.operator().pid(), "no timed surveys");
+    watch(site.operator().pid());
+    let noticed = time(|| {
+        site.host(2).sh("mount -t tmpfs none /data/disk0");
+        let began = now();
+        while site.adm.json(&["status"])["instances"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|it| {
+                it["alerts"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .all(|alert| alert != "BadDisk")
+            })
+        {
+            assert!(now() - began < 60.0, "the disk is not missed");
+            sleep(Duration::from_millis(100));
+        }
+    });
+    println!("A disk that is lost then is noticed in {noticed:.1} s");
 }
 
 /// An operator in a network of its own, where every address of the manifests refuses SSH.
@@ -148,7 +165,7 @@ pub fn hosts_that_refuse() {
     sleep(SETTLED);
     let written = || of_process(operator.id(), "awk '/^write_bytes/ {print $2}' /proc/$1/io");
     let before = written();
-    let (share, memory) = use_of_machine(operator.id());
+    let (share, memory) = use_of_machine(operator.id(), Duration::from_secs(60));
     let megabytes = (written() - before) / 1e6;
 
     let mut status = Command::new(ADM);
@@ -162,9 +179,8 @@ pub fn hosts_that_refuse() {
     println!("`adm status` of those: {seconds:.2} s, {lines} lines");
 }
 
-/// Over a minute: the percentage of a core, child processes included, and the resident memory in MiB at its end.
-fn use_of_machine(pid: u32) -> (f64, f64) {
-    const WATCHED: Duration = Duration::from_secs(60);
+/// Over `watched`: the percentage of a core, child processes included, and the resident memory in MiB at its end.
+fn use_of_machine(pid: u32, watched: Duration) -> (f64, f64) {
     let processor_time = || {
         of_process(
             pid,
@@ -172,14 +188,14 @@ fn use_of_machine(pid: u32) -> (f64, f64) {
         )
     };
     let before = processor_time();
-    sleep(WATCHED);
+    sleep(watched);
     (
-        100.0 * (processor_time() - before) / WATCHED.as_secs_f64(),
+        100.0 * (processor_time() - before) / watched.as_secs_f64(),
         of_process(pid, "awk '/VmRSS/ {print $2 / 1024}' /proc/$1/status"),
     )
 }
 
-fn watch(pid: u32, condition: &str) {
+fn watch(pid: u32) {
     let connections = || {
         of_process(
             pid,
@@ -192,9 +208,10 @@ fn watch(pid: u32, condition: &str) {
             .ok_or("fewer".into())
     });
     sleep(SETTLED);
-    let (share, memory) = use_of_machine(pid);
+    // Long enough for a full resync.
+    let (share, memory) = use_of_machine(pid, Duration::from_secs(300));
     println!(
-        "Idle with {} SSH connections and {condition}: {share:.1}% of a core, {memory:.0} MiB",
+        "Idle with {} SSH connections: {share:.1}% of a core, {memory:.0} MiB",
         connections()
     );
 }

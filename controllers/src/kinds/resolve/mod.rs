@@ -123,8 +123,8 @@ fn resolve_loosely(files: &Files, past: &Past<'_>) -> Resolved {
 
     lint::check_hosts(&drafts, &instances, report);
     keys::check(&drafts, past, report);
-    for controller in Role::ALL.map(kinds::controller) {
-        let of_role = |role: Role| role == controller.role();
+    for role in Role::ALL {
+        let of_role = |other: Role| other == role;
         let own_groups = || groups.iter().filter(|group| of_role(group.role));
         let counted_at =
             (documents.complete && own_groups().all(|group| group.complete)).then(|| {
@@ -136,7 +136,8 @@ fn resolve_loosely(files: &Files, past: &Past<'_>) -> Resolved {
             .iter()
             .filter(|draft| of_role(draft.role()))
             .collect();
-        controller.check(
+        kinds::check(
+            role,
             &kinds::Review {
                 own,
                 all: &drafts,

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use super::draft::Draft;
-use crate::kinds;
-use crate::kinds::master::SHARED_PORTS;
+
 use crate::model::diagnostic::{Code, Diagnostic, Position, Report};
 use crate::model::instance::Instance;
 use crate::model::role::Role;
@@ -66,11 +65,7 @@ pub fn assign(drafts: &mut [Draft<'_>], departing: &[&Instance], report: &mut Re
     });
     for_each_open_port(drafts, |draft, key| {
         if key == "listen" {
-            let port = ports.first_free(
-                &[draft],
-                key,
-                kinds::controller(draft.role()).default_listen(),
-            );
+            let port = ports.first_free(&[draft], key, draft.role().profile().default_listen);
             ports.take(draft, key, port, false);
         }
     });
@@ -93,7 +88,7 @@ fn for_each_open_port<'a>(
             .then_some(&"exporterPort");
         for key in ["listen"]
             .iter()
-            .chain(kinds::controller(draft.role()).following_ports())
+            .chain(draft.role().profile().following_ports)
             .chain(exporter)
         {
             if !draft.ports.contains_key(key) {
@@ -121,8 +116,10 @@ fn kept_port(draft: &Draft<'_>, key: &str) -> Option<u16> {
 }
 
 fn following_listen(draft: &Draft<'_>, key: &str) -> u16 {
-    let mut offsets = kinds::controller(draft.role())
-        .following_ports()
+    let mut offsets = draft
+        .role()
+        .profile()
+        .following_ports
         .iter()
         .zip([10, 20, 30]);
     draft.key().listen.saturating_add(
@@ -138,7 +135,7 @@ fn share_master_raft_ports(drafts: &mut [Draft<'_>], ports: &mut Ports<'_>) {
         .iter_mut()
         .filter(|draft| draft.role() == Role::Master)
         .collect();
-    for key in SHARED_PORTS {
+    for &key in Role::Master.profile().raft_ports() {
         let all: Vec<&Draft<'_>> = masters.iter().map(|draft| &**draft).collect();
         let Some(first) = all.first() else { return };
         let given = all.iter().find_map(|draft| draft.ports.get(key).copied());

@@ -44,8 +44,10 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
             .into()
     };
     let logs = directory("logDir", "log");
-    let stores = controller
-        .stores()
+    let stores = key
+        .role
+        .profile()
+        .stores
         .iter()
         .map(|&(name, default, kind)| Place {
             kind,

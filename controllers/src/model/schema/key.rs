@@ -48,7 +48,7 @@ pub struct Key {
     pub since: Option<Version>,
 }
 
-pub(super) const fn key(name: &'static str, wire: Wire, shape: Shape, about: &'static str) -> Key {
+pub(crate) const fn key(name: &'static str, wire: Wire, shape: Shape, about: &'static str) -> Key {
     Key {
         name,
         wire,
@@ -74,49 +74,49 @@ pub(super) const fn key(name: &'static str, wire: Wire, shape: Shape, about: &'s
 }
 
 impl Key {
-    pub(super) const fn or(self, default: &'static str) -> Self {
+    pub(crate) const fn or(self, default: &'static str) -> Self {
         Self {
             default: Some(default),
             ..self
         }
     }
 
-    pub(super) const fn unit(self, unit: &'static str) -> Self {
+    pub(crate) const fn unit(self, unit: &'static str) -> Self {
         Self {
             unit: Some(unit),
             ..self
         }
     }
 
-    pub(super) const fn advised(self, least: i64, most: i64) -> Self {
+    pub(crate) const fn advised(self, least: i64, most: i64) -> Self {
         Self {
             advised: Some((least, most)),
             ..self
         }
     }
 
-    pub(super) const fn step(self, step: i64) -> Self {
+    pub(crate) const fn step(self, step: i64) -> Self {
         Self {
             step: Some(step),
             ..self
         }
     }
 
-    pub(super) const fn uniform(self) -> Self {
+    pub(crate) const fn uniform(self) -> Self {
         Self {
             overridable: false,
             ..self
         }
     }
 
-    pub(super) const fn or_empty(self) -> Self {
+    pub(crate) const fn or_empty(self) -> Self {
         Self {
             empty_allowed: true,
             ..self
         }
     }
 
-    pub(super) const fn from(self, origin: &'static str) -> Self {
+    pub(crate) const fn from(self, origin: &'static str) -> Self {
         Self {
             derived_from: Some(origin),
             visible: false,
@@ -124,32 +124,32 @@ impl Key {
         }
     }
 
-    pub(super) const fn fixed(self) -> Self {
+    pub(crate) const fn fixed(self) -> Self {
         Self {
             fixed: true,
             ..self
         }
     }
 
-    pub(super) const fn unlisted(self) -> Self {
+    pub(crate) const fn unlisted(self) -> Self {
         Self {
             visible: false,
             ..self
         }
     }
 
-    pub(super) const fn secret(self) -> Self {
+    pub(crate) const fn secret(self) -> Self {
         Self {
             keystore: true,
             ..self
         }
     }
 
-    pub(super) const fn after(self, depends_on: &'static [&'static str]) -> Self {
+    pub(crate) const fn after(self, depends_on: &'static [&'static str]) -> Self {
         Self { depends_on, ..self }
     }
 
-    pub(super) const fn since(self, minor: u32, patch: u32) -> Self {
+    pub(crate) const fn since(self, minor: u32, patch: u32) -> Self {
         Self {
             since: Some(Version(3, minor, patch)),
             ..self

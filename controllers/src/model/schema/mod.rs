@@ -1,12 +1,11 @@
 //! CubeFS's config keys. CubeFS reads a value of the wrong JSON type as empty, without a word,
 //! so people write natural values and adm renders the type that is really read.
 
-mod actions;
-mod key;
+pub(super) mod actions;
+pub(super) mod key;
 pub mod reference;
 mod shape;
-mod table;
-mod tuning;
+pub(super) mod table;
 
 use std::collections::BTreeSet;
 
@@ -14,10 +13,13 @@ use serde_json::Value as Json;
 
 pub use key::{Key, Wire};
 pub use shape::{Entries, Shape, as_text, parse_bytes};
-pub use table::keys;
 
 use crate::model::diagnostic::{Code, Diagnostic, Position, Report, nearest};
 use crate::model::role::Role;
+
+pub fn keys(role: Role) -> impl Iterator<Item = &'static Key> + Clone {
+    role.profile().keys.iter().copied().flatten()
+}
 
 pub fn key(role: Role, name: &str) -> Option<&'static Key> {
     keys(role).find(|key| key.name == name)

@@ -13,6 +13,9 @@ const SYSTEM: [&str; 8] = [
     "/home", "/opt", "/srv", "/tmp", "/usr", "/var", "/var/lib", "/var/tmp",
 ];
 
+/// Comparing each instance of a large group with every other would take minutes.
+const MOST_FELLOWS: usize = 50;
+
 /// The directories that `wanted` would use for the first time.
 fn new_places(world: &World<'_>, wanted: &Instance) -> Vec<HostPath> {
     let old = world
@@ -24,7 +27,7 @@ fn new_places(world: &World<'_>, wanted: &Instance) -> Vec<HostPath> {
     (&wanted.marked_roots() - &old).into_iter().collect()
 }
 
-/// The instances of its group on other hosts.
+/// Instances of its group on other hosts.
 fn fellows<'a>(
     world: &World<'a>,
     wanted: &'a Instance,
@@ -33,12 +36,10 @@ fn fellows<'a>(
         .ledger
         .blueprint()
         .into_iter()
-        .flat_map(|blueprint| &blueprint.instances)
+        .flat_map(|blueprint| blueprint.of_role(wanted.role()))
         .map(|it| &**it);
-    all.filter(|other| {
-        (other.role(), &other.group) == (wanted.role(), &wanted.group)
-            && other.key.ip != wanted.key.ip
-    })
+    all.filter(|other| other.group == wanted.group && other.key.ip != wanted.key.ip)
+        .take(MOST_FELLOWS)
 }
 
 /// Whether a host that it would be compared with has not been looked at yet.

@@ -191,7 +191,8 @@ impl Upgrade {
     /// The order of roles, if a version changes. A downgrade takes it backwards.
     pub fn order(&self) -> Option<Vec<Role>> {
         let (from, to) = self.change?;
-        let order = table::row(from.max(to)).order.into_iter();
+        let clients = Role::ALL.into_iter().filter(|role| role.is_stateless());
+        let order = table::row(from.max(to)).order.into_iter().chain(clients);
         Some(if to > from {
             order.collect()
         } else {

@@ -1,14 +1,14 @@
 //! What each release of CubeFS asks of an upgrade to it, from its changelog and upgrade guide.
 
 use crate::model::image::Version;
-use crate::model::role::Role::{self, Client, DataNode, LcNode, Master, MetaNode, ObjectNode};
+use crate::model::role::Role::{self, DataNode, Master, MetaNode};
 
 pub struct Release {
     pub version: Version,
     /// The oldest version that may be upgraded straight to this one.
     pub from: Version,
-    /// All but masters and nodes are CubeFS's clients, and so go last.
-    pub order: [Role; Role::ALL.len()],
+    /// All other roles are CubeFS's clients, and so go last.
+    pub order: [Role; 3],
     /// What an upgrade from an earlier series must do besides.
     pub extra: Option<Extra>,
     pub note: Option<&'static str>,
@@ -22,15 +22,13 @@ pub enum Extra {
     MediaType,
 }
 
-const META_FIRST: [Role; Role::ALL.len()] =
-    [Master, MetaNode, DataNode, ObjectNode, LcNode, Client];
-const DATA_FIRST: [Role; Role::ALL.len()] =
-    [Master, DataNode, MetaNode, ObjectNode, LcNode, Client];
+const META_FIRST: [Role; 3] = [Master, MetaNode, DataNode];
+const DATA_FIRST: [Role; 3] = [Master, DataNode, MetaNode];
 
 const fn release(
     version: Version,
     from: Version,
-    order: [Role; Role::ALL.len()],
+    order: [Role; 3],
     extra: Option<Extra>,
 ) -> Release {
     Release {
