@@ -39,6 +39,16 @@ pub struct Extras {
     pub mount: bool,
 }
 
+impl Extras {
+    pub fn of(seed: u64) -> Self {
+        Self {
+            lost_state: true,
+            loans: seed % 3 == 0,
+            mount: seed % 5 == 1,
+        }
+    }
+}
+
 pub async fn play(run: &mut Run, seed: u64, extras: Extras) -> Verdict {
     let mut random = Rng::with_seed(seed);
     let mut loss = Rng::with_seed(!seed);

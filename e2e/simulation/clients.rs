@@ -77,9 +77,9 @@ impl World {
                 .containers
                 .values_mut()
                 .filter_map(|gateway| gateway.buckets.as_mut());
-            cached
-                .filter(|_| is_led)
-                .for_each(|buckets| buckets.clone_from(&self.volumes.declared));
+            if is_led {
+                cached.for_each(|buckets| buckets.clone_from(&self.volumes.declared));
+            }
         }
     }
 

@@ -213,9 +213,10 @@ impl CubeFs for Outside {
                 .heirs
                 .get(&(node.role(), partition))
                 .filter(|heir| up.contains(heir));
-            let leader = heir
-                .or(up.first())
-                .filter(|_| up.len() >= 2 && up.contains(&node.key));
+            if up.len() < 2 || !up.contains(&node.key) {
+                return Ok(None);
+            }
+            let leader = heir.or(up.first());
             Ok(leader.map(|key| Replica {
                 leader: world.masters.nodes[key].id,
                 commit: COMMIT,

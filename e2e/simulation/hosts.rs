@@ -383,7 +383,8 @@ impl World {
             is_empty: true,
             device,
             size: 200 << 30,
-            free: 100 << 30,
+            // Logs never stop growing.
+            free: (100 << 30) - self.now,
         };
         let facts = Facts {
             docker_version: Some("27.1.1".into()),

@@ -42,6 +42,9 @@ const KEPT_SEEDS: &[u64] = &[
     9296, 9830,
 ];
 
+/// Likewise, with the extras that each draws.
+const KEPT_SEEDS_WITH_EXTRAS: &[u64] = &[450, 525, 671, 843, 1002, 1368, 1923, 2146, 2370];
+
 /// Four partitions of each kind. One avoids each datanode.
 fn first_replicas() -> impl Iterator<Item = (Role, u8, u64)> {
     (1..=4).flat_map(|id| {
@@ -254,12 +257,7 @@ fn random_chains_of_edits_and_faults_break_no_rule_and_converge() {
     let seeds = std::env::var("ADM_SEEDS").unwrap_or("0..300".into());
     let (from, to) = seeds.split_once("..").expect("ADM_SEEDS is FROM..TO");
     for_each(from.parse().unwrap()..to.parse().unwrap(), "seed", |seed| {
-        let extras = Extras {
-            lost_state: true,
-            loans: seed % 3 == 0,
-            mount: seed % 5 == 1,
-        };
-        play(seed, extras)
+        play(seed, Extras::of(seed))
     });
 }
 
@@ -273,4 +271,12 @@ fn the_seeds_that_once_found_a_fault_pass() {
         };
         play(KEPT_SEEDS[index as usize], extras)
     });
+    for_each(
+        0..KEPT_SEEDS_WITH_EXTRAS.len() as u64,
+        "kept seed",
+        |index| {
+            let seed = KEPT_SEEDS_WITH_EXTRAS[index as usize];
+            play(seed, Extras::of(seed))
+        },
+    );
 }

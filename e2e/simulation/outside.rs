@@ -136,7 +136,7 @@ impl Outside {
                 .flatten();
             stage.send_events();
             (
-                result.filter(|_| !is_lost),
+                if is_lost { None } else { result },
                 !answers || stage.is_cut_off || is_lost && stage.random.u8(..4) == 0,
             )
         };

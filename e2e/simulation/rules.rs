@@ -88,23 +88,21 @@ impl World {
 
     /// Rule 4, for a stop. A server that has not caught up counts as down, and what is down may always be restarted.
     pub fn judge_stop(&mut self, key: InstanceKey) {
-        let Some(loaded) = self
-            .serving(key)
-            .filter(|_| self.is_caught_up(key))
-            .and_then(|it| it.loaded.clone())
-        else {
+        if !self.is_caught_up(key) {
             return;
-        };
+        }
+        let loaded = self.containers[&key].loaded.clone().unwrap_or_default();
         self.judge_writes(key);
         let waived = self.referee.waived.remove(&key).unwrap_or_default();
         self.judge_disturbance(key, &(&loaded - &waived));
     }
 
-    /// Rule 4, for a loan. Each stop has been judged by itself, so none may be left to the borrower.
+    /// Rule 4, for a loan. Each stop has been judged by itself, so none may be left to the borrower. A mount holds no
+    /// replica, and is left to the programs that use it.
     pub fn judge_grant(&mut self, host: Ipv4Addr) {
         let mut servers = self.containers.iter();
         let running = servers
-            .find(|(key, it)| key.ip == host && it.state != State::Stopped)
+            .find(|(key, it)| key.ip == host && key.role.is_server() && it.state != State::Stopped)
             .map(|(key, _)| *key);
         self.require(running.is_none(), 4, || {
             format!("{host} is lent while {running:?} runs")
@@ -179,6 +177,10 @@ impl World {
 
     /// Rule 9, for a stop: a client that can write must know a partition that does without the node.
     fn judge_writes(&mut self, key: InstanceKey) {
+        if !self.must_go_unnoticed(key) {
+            return;
+        }
+
         let is_stranded = |list: &BTreeSet<PartitionId>| {
             let mut usable = list.iter().filter(|id| self.can_append(**id)).peekable();
             usable.peek().is_some() && usable.all(|id| self.has_loaded(key, *id))
@@ -188,9 +190,7 @@ impl World {
             .by_name
             .iter()
             .find(|(_, volume)| is_stranded(&volume.list));
-        let stranded = stranded
-            .map(|(name, _)| name.clone())
-            .filter(|_| self.must_go_unnoticed(key));
+        let stranded = stranded.map(|(name, _)| name.clone());
         self.require(stranded.is_none(), 9, || {
             format!("{key} stops, and {stranded:?} refuses writes")
         });
@@ -198,15 +198,15 @@ impl World {
 
     /// Rule 9, for a batch of moves: a write to a partition that has moved fails, so no client may still try one.
     pub fn judge_moving(&mut self, key: InstanceKey, partitions: &BTreeSet<PartitionId>) {
+        if !self.must_go_unnoticed(key) {
+            return;
+        }
         let mut listed = self
             .volumes
             .by_name
             .values()
             .flat_map(|volume| volume.list.intersection(partitions));
-        let used = listed
-            .find(|id| self.can_append(**id))
-            .copied()
-            .filter(|_| self.must_go_unnoticed(key));
+        let used = listed.find(|id| self.can_append(**id)).copied();
         self.require(used.is_none(), 9, || {
             format!("partition {used:?} leaves {key} while a client writes to it")
         });

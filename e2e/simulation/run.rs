@@ -34,8 +34,9 @@ use crate::round;
 use crate::world::World;
 
 const TICK: Duration = Duration::from_millis(500);
-/// Within so many milliseconds the status must show whatever has become of a host, without anyone asking.
-const NOTICED_WITHIN: u64 = 10_000;
+/// Within so many milliseconds the status must show whatever has become of a host, without anyone asking: a survey may
+/// hang for 20 s, and the next be 15 s later.
+const NOTICED_WITHIN: u64 = 36_000;
 /// Ticks within which a cluster without faults must be Ready.
 pub const PATIENCE: usize = 4000;
 
@@ -225,10 +226,21 @@ impl Run {
         let (status, mut requests) = (&snapshot.status, Vec::new());
         if !status.approvals.is_empty() {
             let all = |key: InstanceKey| [None, Some(DISKS[1].into())].map(|disk| (key, disk));
+            // A master whose host has been away since the state was lost is named only by its address.
+            let mut named: Vec<_> =
+                self.world(|world| world.masters.voters.values().copied().collect());
+            named.retain(|key| {
+                status
+                    .approvals
+                    .iter()
+                    .any(|what| what.contains(&key.to_string()))
+            });
             let removals = status
                 .instances
                 .iter()
-                .flat_map(|instance| all(instance.key))
+                .map(|it| it.key)
+                .chain(named)
+                .flat_map(all)
                 .filter(|it| self.layout.lacks(it));
             self.world(|world| world.referee.approved.extend(removals));
             let is_noticed = |it: &&InstanceStatus| {
@@ -349,6 +361,10 @@ impl Run {
     /// It converges on what a fresh cluster would be, with every partition whole, and a new operator then changes nothing.
     pub async fn finish(&mut self) -> Verdict<Ending> {
         self.converge().await?;
+        self.until("it has a backup", |it| {
+            it.ready && (it.bootstrapping || it.last_backup.is_some())
+        })
+        .await?;
         let ending = self.world(|world| Ending::of(world));
         let before = self.outside.stage().effects.len();
         let fresh = resolve(&self.layout.files(), &Past::default())
@@ -450,10 +466,12 @@ impl Ending {
     fn of(world: &World) -> Self {
         let server = |(key, container): (&InstanceKey, &crate::world::Container)| {
             let (instance, runs) = (&container.order.instance, container.state == State::Running);
-            let config = world.machines[&key.ip].directories[&instance.home]
-                .started_with
-                .as_ref()
-                .filter(|_| runs);
+            let home = &world.machines[&key.ip].directories[&instance.home];
+            let config = if runs {
+                home.started_with.as_ref()
+            } else {
+                None
+            };
             (
                 *key,
                 (

@@ -204,7 +204,8 @@ impl World {
             .leader
             .filter(|key| up.contains(key))
             .or(up.first().copied());
-        self.masters.leader = leader.filter(|_| 2 * up.len() > self.masters.voters.len());
+        let has_majority = 2 * up.len() > self.masters.voters.len();
+        self.masters.leader = if has_majority { leader } else { None };
         for key in Vec::from_iter(self.containers.keys().copied()) {
             self.advance_container(key);
         }
@@ -275,12 +276,11 @@ impl World {
         container.boots = self.now + BOOT;
         container.buckets = None;
         let home = machine.directory(&instance.home);
-        (home.started_with, home.masked) = (
-            home.config
-                .clone()
-                .filter(|_| container.exit_code != GUARD_REFUSED),
-            masked,
-        );
+        home.masked = masked;
+        home.started_with = match container.exit_code {
+            GUARD_REFUSED => None,
+            _ => home.config.clone(),
+        };
         self.changed_hosts.insert(key.ip);
         self.judge_start(key);
     }

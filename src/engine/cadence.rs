@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use adm_controllers::cycle::Cycle;
 use adm_controllers::model::block::Reason;
 use adm_controllers::model::host::Access;
 use adm_controllers::model::names::InstanceKey;
 use adm_controllers::model::role::Role;
-use adm_controllers::plan::Plan;
-use adm_controllers::report::status::Status;
+use adm_controllers::state::observed::Survey;
+
+use adm_controllers::report::status::{ConditionType, Status};
 use adm_controllers::safety::lease::{self, LeaseStatus};
 use adm_controllers::state::world::World;
 
@@ -56,6 +58,8 @@ pub(super) struct Activity {
     /// Something lacks nothing but fresh evidence.
     pub awaits_look: bool,
     pub watched: BTreeSet<Role>,
+    /// The instances that it left dirty. A figure that has drifted since makes none of them need more attention.
+    pub unsettled: BTreeSet<InstanceKey>,
     nodes: u32,
     replicas: u32,
     partitions: u32,
@@ -79,7 +83,8 @@ fn count(number: usize) -> u32 {
 }
 
 impl Activity {
-    pub fn of(world: &World<'_>, plan: &Plan, status: &Status) -> Self {
+    pub fn of(world: &World<'_>, cycle: &Cycle, status: &Status) -> Self {
+        let plan = &cycle.plan;
         let standings = world
             .observed
             .tracks
@@ -95,6 +100,7 @@ impl Activity {
             is_moving: status.is_moving(),
             awaits_look: plan.awaits_look() || blocks.any(|it| it.reason == Reason::Checking),
             watched: plan.watched_roles(world),
+            unsettled: cycle.dirty.keys.clone(),
             nodes: count(nodes),
             replicas: count(replicas),
             partitions: count(views.map(|view| view.data.len() + view.meta.len()).sum()),
@@ -118,7 +124,7 @@ impl Engine {
                 .track(key)
                 .is_some_and(|it| !it.missing().is_empty())
         };
-        let is_dirty = self.cycle.dirty.keys.contains(&key) && !status.suspended;
+        let is_dirty = self.activity.unsettled.contains(&key) && !status.suspended;
         if is_on_its_way {
             Attention::Awaited
         } else if is_watched || is_dirty && self.activity.is_busy {
@@ -176,11 +182,23 @@ impl Engine {
         let resync = self.settings.resync;
         match attention {
             Attention::Awaited | Attention::Watched => WATCHED_SURVEY_EVERY.min(resync),
-            Attention::Settled if self.watchers.reports_directories(host) => {
+            Attention::Settled if self.is_all_reported(host) => {
                 resync.saturating_mul(RESYNCS_IN_A_FULL_ONE)
             }
             Attention::Settled | Attention::Troubled => resync,
         }
+    }
+
+    /// Whether the host reports all that matters of it now. It does not report on its room, or on whom it can reach.
+    fn is_all_reported(&self, host: &Access) -> bool {
+        let is_short_of_room = |key: &InstanceKey| {
+            let status = self.snapshot.status.instances.get(*key);
+            status.is_some_and(|it| it.alerts.contains(&ConditionType::LowSpace))
+        };
+        let asks_no_more = |survey: &Survey| {
+            survey.questions.peers.is_empty() && !survey.instances.iter().any(is_short_of_room)
+        };
+        self.watchers.reports_directories(host) && self.surveys.get(host).is_some_and(asks_no_more)
     }
 
     /// How long after its last run a look is due again.

@@ -67,7 +67,8 @@ use crate::store::{self, Journal, Snapshot, StatusUpdate};
 
 /// A status that standbys read is dated anew this often, so that its age is true.
 const STORE_STATUS_EVERY: Duration = Duration::from_secs(10);
-/// A status that keeps changing is stored no more often than this, and than this for each of its instances.
+/// A stored status may be out of date for so long, or for so long for each of its instances. Storing a large one takes
+/// longer than a repair, which should not wait for that.
 const STORE_STATUS_AT_MOST: Duration = Duration::from_millis(500);
 const STORE_STATUS_PER_INSTANCE: Duration = Duration::from_millis(1);
 
@@ -199,6 +200,8 @@ pub struct Engine {
     unsaved_events: Vec<Event>,
     unsent_answers: Vec<commands::Answer>,
     status_stored: Option<(Instant, Arc<Snapshot>)>,
+    /// When the stored status was last found to be the present one.
+    status_current: Instant,
     handle: Handle,
     inbox: mpsc::UnboundedReceiver<Message>,
     snapshots: watch::Sender<Arc<Snapshot>>,
@@ -246,6 +249,7 @@ impl Engine {
             unsent_answers: Vec::new(),
 
             status_stored: None,
+            status_current: Instant::now(),
             handle: Handle {
                 inbox: sender,
                 snapshots: watching,
@@ -387,39 +391,44 @@ impl Engine {
             .planned(began.elapsed(), &self.cycle.plan);
     }
 
-    /// How long the status may go unstored, or `None` if it need not be stored at all.
-    fn status_update<'a>(&self, snapshot: &'a Snapshot) -> Option<(StatusUpdate<'a>, Duration)> {
-        let Some((at, stored)) = &self.status_stored else {
-            return Some((StatusUpdate::Whole(snapshot), Duration::ZERO));
+    /// What to store of the status now. If that must wait, a round is due by then.
+    fn status_update<'a>(&mut self, snapshot: &'a Arc<Snapshot>) -> Option<StatusUpdate<'a>> {
+        let (update, wait) = match &self.status_stored {
+            None => (StatusUpdate::Whole(snapshot), Duration::ZERO),
+            Some((_, stored)) if stored.status != snapshot.status => {
+                let instances = u32::try_from(snapshot.status.instances.len()).unwrap_or(u32::MAX);
+                let patience = STORE_STATUS_AT_MOST.max(STORE_STATUS_PER_INSTANCE * instances);
+                (
+                    StatusUpdate::Whole(snapshot),
+                    patience.saturating_sub(self.status_current.elapsed()),
+                )
+            }
+            Some((at, _)) => {
+                self.status_current = Instant::now();
+                if !self.settings.has_standbys {
+                    return None;
+                }
+                (
+                    StatusUpdate::StillTrue(snapshot),
+                    STORE_STATUS_EVERY.saturating_sub(at.elapsed()),
+                )
+            }
         };
-        let (update, every) = if stored.status != snapshot.status {
-            let instances = u32::try_from(snapshot.status.instances.len()).unwrap_or(u32::MAX);
-            (
-                StatusUpdate::Whole(snapshot),
-                STORE_STATUS_AT_MOST.max(STORE_STATUS_PER_INSTANCE * instances),
-            )
-        } else if self.settings.has_standbys {
-            (StatusUpdate::StillTrue(snapshot), STORE_STATUS_EVERY)
-        } else {
-            return None;
-        };
-        Some((update, every.saturating_sub(at.elapsed())))
+        if wait.is_zero() {
+            self.status_current = Instant::now();
+            self.status_stored = Some((Instant::now(), snapshot.clone()));
+            return Some(update);
+        }
+        // While something is going on, the next round is not far off.
+        if !self.activity.is_busy {
+            self.decide_within(wait);
+        }
+        None
     }
 
     async fn save(&mut self) -> Result<(), store::Error> {
         let snapshot = self.snapshot.clone();
-        let update = match self.status_update(&snapshot) {
-            Some((update, Duration::ZERO)) => {
-                self.status_stored = Some((Instant::now(), snapshot.clone()));
-                Some(update)
-            }
-            // While something is going on, the next round is not far off.
-            Some((_, wait)) if !self.activity.is_busy => {
-                self.decide_within(wait);
-                None
-            }
-            _ => None,
-        };
+        let update = self.status_update(&snapshot);
         self.journal
             .save(&self.ledger, &self.unsaved_events, update)
             .await?;
@@ -450,7 +459,7 @@ impl Engine {
                 });
                 reply.send(facts.collect()).ok();
             }
-            Message::HostChanged(host) => self.queue.request(Job::Survey(host), Instant::now()),
+            Message::HostChanged(host) => self.survey_changed(host),
             Message::Unwatched(host) => self
                 .queue
                 .request(Job::Survey(host), Instant::now() + self.settings.resync),

@@ -26,6 +26,8 @@ use crate::{cubefs, hosts};
 
 /// Keeps a step that succeeds without effect from spinning.
 const BETWEEN_STEPS: Duration = Duration::from_millis(100);
+/// A look that begins in the millisecond in which a step ended is not known to have come after it.
+const AFTER_STEP: Duration = Duration::from_millis(1);
 /// Answers come in bursts, so a round waits for the rest: while all is well, while a step or a person waits for a fresh
 /// look, and otherwise.
 const GATHER_CALMLY: Duration = Duration::from_millis(500);
@@ -110,7 +112,8 @@ impl Engine {
 
     /// How long the next round may wait after `job`, or `None` if that calls for none.
     fn gathering_time(&self, job: &Job, news: News, is_renewed: bool) -> Option<Duration> {
-        let is_asked = self.snapshot.evidence_since < Some(self.asked);
+        let is_asked = self.snapshot.evidence_since < Some(self.asked)
+            && self.asked <= self.outside.clock.now();
         let is_probe = matches!(job, Job::Probe(_) | Job::AskMasters | Job::ReadVolumes);
         if news != News::Change && !is_renewed && !is_asked {
             None
@@ -281,7 +284,7 @@ impl Engine {
 
     fn settle(&mut self, key: InstanceKey, host: Access) {
         self.queue
-            .request(Job::Survey(host.clone()), Instant::now());
+            .request(Job::Survey(host.clone()), Instant::now() + AFTER_STEP);
         self.settling.insert(key, host);
     }
 
@@ -377,7 +380,7 @@ impl Engine {
         } else {
             [Job::AskMasters, Job::Probe(instance.key)]
                 .into_iter()
-                .for_each(|job| self.queue.request(job, Instant::now()));
+                .for_each(|job| self.queue.request(job, Instant::now() + AFTER_STEP));
         }
         succeeded
     }

@@ -8,6 +8,8 @@ use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 
 const FIRST: Duration = Duration::from_millis(250);
 const CAP: Duration = Duration::from_secs(15);
+/// Where hundreds keep failing, each waits so long for every other.
+const PER_FAILING: Duration = Duration::from_millis(30);
 
 pub struct Retries<K> {
     failing: BTreeMap<K, ExponentialBackoff>,
@@ -34,7 +36,10 @@ impl<K: Ord> Retries<K> {
                 .with_max_elapsed_time(None)
                 .build()
         });
-        let interval = backoff.next_backoff().unwrap_or(CAP).min(CAP);
+        let interval = match backoff.next_backoff() {
+            Some(interval) if interval < CAP => interval,
+            _ => CAP.max(PER_FAILING * u32::try_from(self.failing.len()).unwrap_or(u32::MAX)),
+        };
         self.spread(interval)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use adm_controllers::model::host::Access;
 use adm_controllers::model::instance::Instance;
 use adm_controllers::model::role::ResourceId;
 use adm_controllers::model::time::Timestamp;
@@ -58,7 +59,7 @@ impl Engine {
 
     /// Brings forward the looks at whatever now needs more attention than when it was last looked at.
     fn schedule_looks(&mut self) {
-        let activity = Activity::of(&self.world(), &self.cycle.plan, &self.snapshot.status);
+        let activity = Activity::of(&self.world(), &self.cycle, &self.snapshot.status);
         let before = std::mem::replace(&mut self.activity, activity);
         let is_urgent = self.activity.awaits_look && !before.awaits_look;
         let watched = self
@@ -67,7 +68,7 @@ impl Engine {
             .iter()
             .filter(|role| is_urgent || !before.watched.contains(role));
         let watched = watched.flat_map(|role| self.ledger.records.of_role(*role));
-        let mut keys = self.cycle.dirty.keys.clone();
+        let mut keys = self.activity.unsettled.clone();
         keys.extend(watched.map(|record| record.applied.key));
         for key in keys {
             let attention = self.attention(key);
@@ -113,10 +114,11 @@ impl Engine {
 
     /// Has a look that last began at `last` made again within `interval` of that; at once, if a newer one was demanded.
     fn look_by(&mut self, job: Job, last: Timestamp, interval: Duration) {
-        let age = if last < self.observed.demanded {
-            interval
+        let world = self.world();
+        let age = if world.meets_demand(last) {
+            world.now.since(last)
         } else {
-            self.outside.clock.now().since(last)
+            interval
         };
         if !self.queue.is_running(&job) {
             self.queue
@@ -208,6 +210,23 @@ impl Engine {
                 self.retries.reset(&Job::Reconcile(*key));
             }
         }
+    }
+
+    /// A change on a host where a step is under way is most likely that step's, whose end brings a survey anyway.
+    pub(super) fn survey_changed(&mut self, host: Access) {
+        let mut instances = self
+            .surveys
+            .get(&host)
+            .into_iter()
+            .flat_map(|it| &it.instances);
+        let is_worked_on = instances.any(|key| self.queue.is_running(&Job::Reconcile(*key)));
+        let delay = if is_worked_on {
+            Duration::from_secs(1)
+        } else {
+            Duration::ZERO
+        };
+        self.queue
+            .request(Job::Survey(host), Instant::now() + delay);
     }
 
     /// Has every server and host looked at, and the whole plan made, for a person who waits to be told how they are.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::{Planner, Step};
 use crate::model::action::Action;
-use crate::model::block::Block;
+use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
 use crate::model::instance::Instance;
 use crate::model::role::Role;
 use crate::safety::holds::{self, Fate};
-use crate::safety::{bootstrap, gate, preflight, suspension};
+use crate::safety::{bootstrap, gate, health, preflight, suspension};
 use crate::state::operation::Purpose;
 use crate::state::records::Record;
 use crate::workflows::{drain, operations, recovery};
@@ -114,6 +114,12 @@ impl<'a> Planner<'a> {
                 .sight(record)
                 .is_ok_and(|seen| gate::is_unavailable(&world, &seen))
         };
+        // A record that was recovered from its mark counts as having been Ready, even with a config that crashes it.
+        let has_not_served = || {
+            !record.has_been_ready()
+                || health::serving(&world, record)
+                    .is_err_and(|it| it.reason == Reason::CrashLoop && it.is_hold())
+        };
         let (wanted, in_time) = match &self.transition {
             Some(change) if change.strands(&world, applied) => {
                 (wanted.with_masters(change.soonest(&world)), Ok(()))
@@ -121,9 +127,7 @@ impl<'a> Planner<'a> {
             Some(_) if wanted.role() == Role::Master && !world.ledger.cluster.is_member(wanted) => {
                 (wanted.clone(), Ok(()))
             }
-            Some(_)
-                if !record.has_been_ready() && record.fallback.is_none() && is_unavailable() =>
-            {
+            Some(_) if record.fallback.is_none() && has_not_served() && is_unavailable() => {
                 (wanted.clone(), Ok(()))
             }
             Some(change) => (wanted.with_masters(change.target), Err(change.wait())),

@@ -297,13 +297,12 @@ impl<'a> Planner<'a> {
             && started_with.is_some()
             && !masters::lists_members(instance, started_with);
         if has_old_peers {
-            // The next change of masters waits for a restart that has begun.
-            let has_begun = self
-                .world
-                .ledger
-                .operations
-                .gates()
-                .any(|(_, step, _)| step.key == instance.key);
+            // The next change of masters waits for a restart that has begun, and for the end of a loan, which waits for this.
+            let ledger = self.world.ledger;
+            let gated = ledger.operations.gates().map(|(_, step, _)| step.key);
+            let has_begun = gated
+                .chain(ledger.lent_instances())
+                .any(|key| key == instance.key);
             let is_due = self.transition.is_none() || has_begun;
             return is_due.then(|| ("the masters have changed".into(), Purpose::Rollout));
         }

@@ -291,17 +291,23 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
         && record.ready_as.as_ref() != Some(&container.hash);
     // It may have become ready, and been given data, while no operator was looking.
     let holds_nothing = || match instance.role() {
-        Role::Master if ledger.cluster.committed().is_some() => {
-            !ledger.cluster.is_member(instance) && ledger.cluster.membership.pending.is_none()
+        Role::Master => {
+            ledger.cluster.committed().is_none() && bootstrap::prove_empty(world).is_ok()
         }
-        Role::Master => bootstrap::prove_empty(world).is_ok(),
         Role::MetaNode | Role::DataNode => sighting
             .partition_places()
             .all(|(_, directory)| !directory.has_held_data),
         _ => false,
     };
+    let cluster = &ledger.cluster;
+    let has_yet_to_join = instance.role() == Role::Master
+        && cluster.committed().is_some()
+        && !cluster.is_member(instance)
+        && cluster.membership.pending.is_none()
+        && !cluster.recovery.doubts_members;
     world.require_fresh(instance).is_ok()
         && ((silent && never_came_up)
+            || has_yet_to_join
             || mounts::is_dead(world, record)
             || (record.ready_as.is_none() && holds_nothing()))
 }

@@ -1,18 +1,21 @@
 //! No stop makes things worse: afterwards every partition has at most one replica down, and keeps its quorum.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::replicas::Replicas;
 use super::{bootstrap, health, mounts};
 use crate::model::block::{Block, Reason};
 use crate::model::names::{InstanceKey, PartitionId, list};
 use crate::model::role::Role;
-use crate::state::observed::MASTER_GROUP;
+use crate::state::observed::{MASTER_GROUP, State};
 use crate::state::records::Record;
 use crate::state::world::World;
 
 /// With fewer members, a raft group loses its majority when one stops.
 pub const SAFE_GROUP: usize = 3;
+
+const BOOTS_WITHIN: Duration = Duration::from_secs(60);
 
 type Partitions = BTreeSet<PartitionId>;
 
@@ -44,6 +47,30 @@ pub enum Objection {
 /// Every objection that was found, the most telling first.
 #[derive(Debug)]
 pub struct Objections(pub Vec<Objection>);
+
+/// It has just been started, and may answer at any moment.
+fn is_booting(world: &World<'_>, key: InstanceKey) -> bool {
+    let Some(record) = world.ledger.records.get(&key) else {
+        return false;
+    };
+    let Ok(sighting) = world.sight(record) else {
+        return world.observed.unsettled.contains(&key);
+    };
+    sighting.container.is_some_and(|container| {
+        let track = world
+            .track(key)
+            .filter(|it| it.probe.run.as_ref() == Some(&container.run));
+        container.state == State::Running
+            && container.restarts == 0
+            && record.heard_run.as_ref() != Some(&container.run)
+            && track.is_none_or(|it| world.now.gap(it.since) < BOOTS_WITHIN)
+    })
+}
+
+/// Whether it is down and not about to be back, so that no application can miss it.
+pub(crate) fn is_dead(world: &World<'_>, key: InstanceKey) -> bool {
+    is_down(world, key) && !is_booting(world, key)
+}
 
 /// Its own port is silent, and the masters do not hear from it either.
 pub fn is_down(world: &World<'_>, key: InstanceKey) -> bool {

@@ -60,9 +60,14 @@ impl<'a> World<'a> {
     }
 
     fn is_within(&self, at: Timestamp, age: Duration) -> bool {
+        self.now.gap(at) <= age && self.meets_demand(at)
+    }
+
+    /// Whether a look that began `at` is as new as was last demanded.
+    pub fn meets_demand(&self, at: Timestamp) -> bool {
         let demanded = self.observed.demanded;
         // A demand in the future means that the clock was set back.
-        self.now.gap(at) <= age && (at >= demanded || demanded > self.now)
+        at >= demanded || demanded > self.now
     }
 
     /// How old what a host's shell has told may be. On a slow host it is old when it arrives, and the next look takes

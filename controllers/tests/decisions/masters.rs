@@ -2,11 +2,12 @@
 
 use adm_controllers::model::block::Reason;
 use adm_controllers::model::role::Role::Master;
+use adm_controllers::state::program::FinalStatus;
 use adm_controllers::workflows::request::Request;
 use serde_json::json;
 
 use crate::folder::Folder;
-use crate::sim::{Cut, Link, NOTHING, Sim};
+use crate::sim::{Borrower, Cut, Link, NOTHING, Sim};
 
 fn live(hosts: &str) -> Sim {
     Sim::formed(Folder::with_hosts(6).deploy(Master, &format!("{{hosts: [{hosts}]}}")))
@@ -221,4 +222,52 @@ fn no_master_restarts_while_another_leaves() {
     want(&mut sim, "h1, h2");
     sim.approve();
     assert_eq!(sim.next_orders(), ["leave h3/master"]);
+}
+
+#[test]
+fn a_master_that_keeps_exiting_gets_its_mended_config_before_the_members_change() {
+    let mut sim = live("h1, h2, h3");
+    sim.fatal_level = Some("debug");
+    sim.edit("master: warn", "master: debug");
+    assert_eq!(sim.next_orders(), ["restart h2/master"]);
+    sim.edit("master: debug", "master: warn");
+    want(&mut sim, "h1, h2, h3, h4, h5");
+    sim.lose_state();
+    sim.settle();
+    sim.assert_ready();
+    assert_eq!(sim.masters.voters.len(), 5);
+}
+
+#[test]
+fn a_master_that_has_yet_to_join_is_restarted_without_a_gate_after_the_state_is_lost() {
+    let mut sim = live("h1, h2");
+    want(&mut sim, "h1, h2, h3");
+    assert_eq!(sim.next_orders(), ["create h3/master"]);
+    sim.container("h3/master").limited = true;
+    sim.lose_state();
+    let orders = sim.settle();
+    assert!(
+        orders.iter().any(|it| it.contains("restart h3/master")),
+        "{orders:?}"
+    );
+    assert_eq!(sim.masters.voters.len(), 3);
+}
+
+#[test]
+fn a_loan_that_is_given_back_unused_between_two_changes_of_members_ends() {
+    let mut sim = live("h1, h2, h3");
+    want(&mut sim, "h1, h2, h3, h4, h5");
+    sim.host("h5").link = Link::Down;
+    sim.settle();
+    assert_eq!(sim.masters.voters.len(), 4);
+    sim.edit("allowDowntime: false", "allowDowntime: true");
+    let borrower = Borrower::asking(&mut sim, "default", &["h2"]);
+    while sim.ledger.operations.loans().next().is_none() {
+        assert!(sim.now.0 < 300_000, "it is never lent");
+        sim.turn();
+    }
+    borrower.finish(&mut sim, FinalStatus::Succeeded).unwrap();
+    sim.host("h5").link = Link::Up;
+    sim.settle();
+    sim.assert_ready();
 }

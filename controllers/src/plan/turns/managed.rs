@@ -134,7 +134,7 @@ impl Turns<'_> {
             return Ok(());
         }
         // To replace what is dead is a repair, and takes nothing from anybody.
-        let is_dead = stop::is_down(&world, key);
+        let is_dead = stop::is_dead(&world, key);
         if !is_dead && let Some(claim) = claim {
             self.schedule.require_admitted(claim)?;
         }
@@ -224,7 +224,7 @@ impl Turns<'_> {
 
     fn give_turn(&mut self, step: &mut Step, purpose: Purpose, claim: Option<usize>) {
         let moves_nothing = step.moves.is_some_and(|moves| moves.partitions == 0);
-        if !moves_nothing && !stop::is_down(&self.world, step.key) {
+        if !moves_nothing && !stop::is_dead(&self.world, step.key) {
             let claimant = claims::claimant_of(self.world.ledger, purpose, step.key);
             step.charge = self.take_slot(
                 claimant,

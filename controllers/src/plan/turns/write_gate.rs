@@ -22,7 +22,7 @@ use crate::state::world::World;
 fn is_gated(world: &World<'_>, record: &Record) -> bool {
     record.waived.is_none()
         && !world.is_stopped(record)
-        && !stop::is_down(world, record.applied.key)
+        && !stop::is_dead(world, record.applied.key)
 }
 
 impl Turns<'_> {
@@ -248,14 +248,15 @@ impl Turns<'_> {
         });
     }
 
-    /// A node stays steered between the batches of its drain, unless that is halted or another stop needs its partitions.
+    /// A node stays steered between the batches of its drain, unless that is halted or another stop or drain needs it.
     pub(super) fn keep_drains_steered(&mut self) {
         let ledger = self.world.ledger;
-        for step in self
-            .taken
-            .iter()
-            .filter(|step| step.action == Action::Drain)
-        {
+        let drains = || {
+            self.taken
+                .iter()
+                .filter(|step| step.action == Action::Drain)
+        };
+        for step in drains() {
             let is_moving = ledger
                 .records
                 .get(&step.key)
@@ -264,7 +265,14 @@ impl Turns<'_> {
                 || [Reason::Queued, Reason::OutsideWindow]
                     .iter()
                     .any(|it| step.is_blocked_by(*it));
-            let yields = self.missed.contains(&step.key) && !step.is_blocked_by(Reason::Checking);
+            // A node that is read-only takes no replica from another.
+            let is_waiting =
+                step.is_blocked_by(Reason::AwaitingTurn) || step.is_blocked_by(Reason::NoRoom);
+            let is_needed = is_waiting
+                && drains()
+                    .any(|other| other.key != step.key && other.is_blocked_by(Reason::NoRoom));
+            let yields = is_needed
+                || self.missed.contains(&step.key) && !step.is_blocked_by(Reason::Checking);
             if is_moving || !(is_halted || yields) {
                 self.outcome.steered.insert(step.key);
             }

@@ -138,7 +138,13 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
     let is_passing = steps
         .iter()
         .any(|step| step.action == Action::Delete && !step.is_held());
+    // The manifests may have been mended already, and then the way out is to let the rollout go on.
+    let is_halted = |step: &&Step| {
+        step.action == Action::Restart
+            && (step.is_blocked_by(Reason::Paused) || step.is_blocked_by(Reason::Killed))
+    };
     let is_excused = |block: &Block| match block.reason {
+        Reason::CrashLoop if steps.iter().any(is_halted) => true,
         Reason::CrashLoop => {
             replaced
                 && !steps.iter().all(|step| {

@@ -77,7 +77,9 @@ impl Sim {
             observed: &self.observed,
             now: self.now,
         });
-        if let Some(order) = due.filter(|_| !self.backups_hang) {
+        if let Some(order) = due
+            && !self.backups_hang
+        {
             self.backups.push(order.backup.clone());
             backup::note_outcome(&mut self.ledger, Ok(order.backup), self.now);
         }

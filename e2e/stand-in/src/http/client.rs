@@ -1,15 +1,23 @@
-use std::io::{self, BufReader, ErrorKind, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+//! Requests, each on a connection of its own.
+
+use std::io::{self, ErrorKind};
+use std::net::ToSocketAddrs;
 use std::time::Duration;
 
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
+use hyper::client::conn::http1;
+use hyper::header::{CONNECTION, CONTENT_TYPE, HOST};
+use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
-use super::Response;
-use super::wire::Head;
+use super::{RUNTIME, Response};
 use crate::timing::QUICK_CALL;
 
-/// One request on a new connection. `patience` bounds each read and write.
+/// `patience` bounds the wait for the answer.
 pub fn send(
     addr: &str,
     method: &str,
@@ -39,22 +47,39 @@ pub fn exchange(
     body: &[u8],
     patience: Duration,
 ) -> io::Result<Response> {
-    let head = format!(
-        "{method} {target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n",
-        body.len()
-    );
+    let request = hyper::Request::builder()
+        .method(method)
+        .uri(target)
+        .header(HOST, addr)
+        .header(CONNECTION, "close")
+        .body(Full::new(Bytes::copy_from_slice(body)))
+        .map_err(io::Error::other)?;
     let addr = addr.to_socket_addrs()?.find(|addr| addr.is_ipv4());
     let addr = addr.ok_or(ErrorKind::AddrNotAvailable)?;
-    let mut stream = TcpStream::connect_timeout(&addr, QUICK_CALL)?;
-    stream.set_read_timeout(Some(patience))?;
-    stream.set_write_timeout(Some(patience))?;
-    stream.write_all(&[head.as_bytes(), body].concat())?;
+    RUNTIME.block_on(async {
+        let stream = timeout(QUICK_CALL, TcpStream::connect(addr)).await??;
+        stream.set_nodelay(true)?;
+        timeout(patience, ask(stream, request))
+            .await?
+            .map_err(io::Error::other)
+    })
+}
 
-    let mut reader = BufReader::new(stream);
-    let head = Head::read(&mut reader)?;
-    let status = head.first_line[1].parse();
-    let status = status.map_err(|_| ErrorKind::InvalidData)?;
-    let content_type = head.headers.get("content-type").map_or("", |text| text);
-    let body = head.read_body(&mut reader)?;
-    Ok(Response::new(status, content_type, body))
+async fn ask(stream: TcpStream, request: hyper::Request<Full<Bytes>>) -> hyper::Result<Response> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    let answer = async move {
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let content_type = head
+            .headers
+            .get(CONTENT_TYPE)
+            .and_then(|it| it.to_str().ok());
+        let body = body.collect().await?.to_bytes().into();
+        Ok(Response::new(
+            head.status.as_u16(),
+            content_type.unwrap_or_default(),
+            body,
+        ))
+    };
+    // The answer tells of a connection that has failed.
+    tokio::join!(answer, connection).0
 }

@@ -262,7 +262,7 @@ impl Cluster {
 
 impl Volume {
     pub fn zones(&self) -> impl Iterator<Item = &str> {
-        self.zone.split(',').filter(|_| !self.zone.is_empty())
+        self.zone.split_terminator(',')
     }
 
     pub fn is_forbidden(&self) -> bool {

@@ -61,7 +61,11 @@ fn disks(node: &Node) -> Value {
     let replicas = node.storage.replicas();
     let reserve = node.settings.disk_reserve;
     let view = |disk: &PathBuf| {
-        let space = machine::disk_space(disk, reserve).filter(|_| !node.storage.is_lost(disk));
+        let space = if node.storage.is_lost(disk) {
+            None
+        } else {
+            machine::disk_space(disk, reserve)
+        };
         let status = if space.is_some() { 2 } else { -1 };
         let (is_lost, space) = (space.is_none(), space.unwrap_or_default());
         json!({

@@ -134,8 +134,10 @@ impl Node {
             };
         }
         let measure = |disk: &PathBuf| {
-            let space = machine::disk_space(disk, self.settings.disk_reserve)
-                .filter(|_| !self.storage.is_lost(disk))?;
+            if self.storage.is_lost(disk) {
+                return None;
+            }
+            let space = machine::disk_space(disk, self.settings.disk_reserve)?;
             Some(if self.is_disabled(disk) {
                 Space {
                     available: 0,

@@ -134,7 +134,7 @@ fn send(
         match http::exchange(host, "PUT", &target, body, patience).map_err(|e| e.kind()) {
             Ok(reply) if reply.status == 200 => Answer::Stored,
             Err(ErrorKind::ConnectionRefused) => Answer::Refused,
-            Err(ErrorKind::TimedOut | ErrorKind::WouldBlock) => Answer::Silent,
+            Err(ErrorKind::TimedOut) => Answer::Silent,
             _ => Answer::Failed,
         }
     })
