@@ -57,6 +57,8 @@ pub(super) struct Activity {
     pub is_moving: bool,
     /// Something lacks nothing but fresh evidence.
     pub awaits_look: bool,
+    /// A preflight check holds an instance, perhaps on the word of another host.
+    has_failed_check: bool,
     pub watched: BTreeSet<Role>,
     /// The instances that it left dirty. A figure that has drifted since makes none of them need more attention.
     pub unsettled: BTreeSet<InstanceKey>,
@@ -94,11 +96,18 @@ impl Activity {
             (nodes + 1, replicas + it.partitions.len())
         });
         let views = world.observed.volumes.views.values();
-        let mut blocks = status.instances.iter().filter_map(|it| it.block.as_ref());
+        let unsettled = cycle
+            .dirty
+            .keys
+            .iter()
+            .filter_map(|key| status.instances.get(*key));
+        let blocks = unsettled.filter_map(|it| it.block.as_ref());
+        let waits_for = |reason| blocks.clone().any(|it| it.reason == reason);
         Self {
             is_busy: world.ledger.is_disturbed() || plan.is_busy(),
             is_moving: status.is_moving(),
-            awaits_look: plan.awaits_look() || blocks.any(|it| it.reason == Reason::Checking),
+            awaits_look: plan.awaits_look() || waits_for(Reason::Checking),
+            has_failed_check: waits_for(Reason::PreflightFailed),
             watched: plan.watched_roles(world),
             unsettled: cycle.dirty.keys.clone(),
             nodes: count(nodes),
@@ -196,7 +205,8 @@ impl Engine {
             status.is_some_and(|it| it.alerts.contains(&ConditionType::LowSpace))
         };
         let asks_no_more = |survey: &Survey| {
-            survey.questions.peers.is_empty() && !survey.instances.iter().any(is_short_of_room)
+            (survey.questions.peers.is_empty() || !self.activity.has_failed_check)
+                && !survey.instances.iter().any(is_short_of_room)
         };
         self.watchers.reports_directories(host) && self.surveys.get(host).is_some_and(asks_no_more)
     }

@@ -102,6 +102,17 @@ impl Machine {
         })
     }
 
+    /// A container that was being removed has mostly gone by the end of a survey, and its repair need not wait for another.
+    pub(super) async fn drop_removed(&self, view: &mut HostView) -> Result<(), Error> {
+        if view.containers.iter().any(|it| it.state == State::Removing) {
+            let listed = self.list(None).await?;
+            let is_listed = |id: &str| listed.iter().any(|it| it.id.as_deref() == Some(id));
+            view.containers
+                .retain(|it| it.state != State::Removing || is_listed(it.id.as_str()));
+        }
+        Ok(())
+    }
+
     /// `None` for a container that is no instance.
     async fn describe(
         &self,

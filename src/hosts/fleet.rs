@@ -194,6 +194,7 @@ impl Hosts for Fleet {
                     machine.read_directories(survey),
                     machine.facts(&survey.questions)
                 )?;
+                machine.drop_removed(&mut view).await?;
                 Ok(view)
             })
             .await

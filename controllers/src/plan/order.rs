@@ -334,6 +334,11 @@ pub fn note_ended(observed: &mut Observed, order: &Order, error: Option<String>,
                     .for_each(|found| found.openness = Openness::Closed);
             }
         }
+        (Work::Steer { nodes, .. }, _, _) => {
+            for node in nodes {
+                observed.volumes.note_steered(node.key, now);
+            }
+        }
         (_, Some(Call::AddReplica { node, partition }), _) if node.role == Role::DataNode => {
             observed.locked.remove(partition);
             observed.locked.extend(error.as_ref().map(|_| *partition));

@@ -111,6 +111,13 @@ impl VolumeWatch {
         self.since = since;
     }
 
+    /// The partitions of `node` may have been offered until `now`, between two looks that both found them closed.
+    pub(crate) fn note_steered(&mut self, node: InstanceKey, now: Timestamp) {
+        let partitions = self.views.values().flat_map(|view| &view.data);
+        let closed = partitions.filter(|(_, it)| !it.writable && it.holders.contains(&node));
+        self.since.extend(closed.map(|(id, _)| (*id, now)));
+    }
+
     /// The last moment at which a client may have been told that `node` leads a partition.
     pub fn last_led(&self, node: InstanceKey) -> Timestamp {
         self.led
