@@ -40,7 +40,7 @@ fn is_seen_since_step(world: &World<'_>, record: &Record) -> bool {
         .get(&instance.host.access)
         .map(|seen| seen.at);
     let is_past = |attempts: &Attempts| {
-        !attempts.is_running() && attempts.failures == 0 && attempts.finished < surveyed
+        !attempts.is_running() && attempts.failures == 0 && attempts.finished <= surveyed
     };
     world.is_probed_since_step(instance.key)
         && observed.steps.get(&instance.key).is_none_or(is_past)

@@ -47,7 +47,7 @@ pub fn learn(world: &World<'_>, record: &Record) -> Option<Record> {
     let surveyed = observed.hosts.get(&node.host.access)?.at;
     let attempts = observed.steps.get(&node.key);
     let is_current = attempts
-        .is_none_or(|attempts| !attempts.is_running() && attempts.finished < Some(surveyed));
+        .is_none_or(|attempts| !attempts.is_running() && attempts.finished <= Some(surveyed));
     let has_note = is_current
         && world
             .sight(record)
