@@ -326,7 +326,8 @@ async fn is_reported(changes: &mut BoxStream<'static, ()>) -> bool {
 
 #[tokio::test]
 async fn a_host_reports_each_change_that_a_survey_would_show_and_no_other() {
-    let changes: [(fn(&Path), bool); 6] = [
+    type Change = fn(&Path);
+    let changes: [(Change, bool); 6] = [
         (|home| put(home.join("config.json"), "{}"), true),
         (|home| fs::remove_file(home.join("ADM-MARK")).unwrap(), true),
         (
@@ -340,7 +341,7 @@ async fn a_host_reports_each_change_that_a_survey_would_show_and_no_other() {
         (|home| fs::remove_dir_all(home).unwrap(), true),
         (|home| put(home.join("raft/7/log"), "entries"), false),
     ];
-    let check = async |(number, (change, is_shown)): (usize, (fn(&Path), bool))| {
+    let check = async |(number, (change, is_shown)): (usize, (Change, bool))| {
         let mut site = Site::new(17010);
         let (order, home) = site.install(DataNode).await;
         let (fleet, watched) = (site.fleet(), [order.instance.home.clone()].into());
