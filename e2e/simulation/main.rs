@@ -43,7 +43,8 @@ const KEPT_SEEDS: &[u64] = &[
 ];
 
 /// Likewise, with the extras that each draws.
-const KEPT_SEEDS_WITH_EXTRAS: &[u64] = &[450, 525, 671, 843, 1002, 1368, 1923, 2146, 2370];
+const KEPT_SEEDS_WITH_EXTRAS: &[u64] =
+    &[450, 525, 671, 843, 1002, 1368, 1923, 2146, 2176, 2370, 2881];
 
 /// Four partitions of each kind. One avoids each datanode.
 fn first_replicas() -> impl Iterator<Item = (Role, u8, u64)> {

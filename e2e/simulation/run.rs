@@ -513,6 +513,12 @@ fn without_ids(mut config: Config) -> Config {
             .map(|peer| json!(peer.split_once(':').unwrap().1))
             .collect();
     }
+    // A client has them in one text.
+    if let Some(listed) = config.get_mut("masterAddr")
+        && let Some(text) = listed.as_str()
+    {
+        *listed = text.split(',').collect();
+    }
     for key in ["peers", "masterAddr"] {
         config
             .get_mut(key)

@@ -287,7 +287,10 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
         .track(instance.key)
         .filter(|track| track.probe.run.as_ref() == Some(&container.run));
     let silent = track.is_some_and(|track| track.probe.loaded.is_err());
-    let never_came_up = record.heard_run.as_ref() != Some(&container.run)
+    // Of one that was recovered from its mark nothing is known yet, and a lost probe would be all the evidence.
+    let is_recovered = record.heard_run.is_none() && record.ready_as.is_some();
+    let never_came_up = !is_recovered
+        && record.heard_run.as_ref() != Some(&container.run)
         && record.ready_as.as_ref() != Some(&container.hash);
     // It may have become ready, and been given data, while no operator was looking.
     let holds_nothing = || match instance.role() {
