@@ -54,11 +54,7 @@ pub async fn remove_containers(
 pub async fn store_status(folder: &Path, journal: &mut Journal, ledger: &mut Ledger) -> Result<()> {
     let outside = Surroundings::real(folder);
     let observed = outside.look_around(ledger).await;
-    let world = World {
-        ledger,
-        observed: &observed,
-        now: outside.clock.now(),
-    };
+    let world = World::new(ledger, &observed, outside.clock.now());
     let snapshot = Snapshot::new(Status::of(&world, &Plan::default()), &world, Dirty::ALL);
     let status = Some(StatusUpdate::Whole(&snapshot));
     Ok(journal.save(ledger, &[], status).await?)
@@ -159,11 +155,7 @@ pub async fn destroy(
     let holder = Holder::of(state);
     let fleet = Fleet::new(folder.clone());
     let leases = outside.claim_all(ledger, &holder).await;
-    match lease::status(&World {
-        ledger,
-        observed: &leases,
-        now: outside.clock.now(),
-    }) {
+    match lease::status(&World::new(ledger, &leases, outside.clock.now())) {
         LeaseStatus::Firm | LeaseStatus::Unopposed(_) => {}
         LeaseStatus::Waiting(block) => bail!("another operator may be running: {block}"),
         LeaseStatus::Lost(cause) => bail!(cause),
@@ -195,7 +187,7 @@ pub async fn destroy(
     let own = ledger.records.values().map(|record| Leftover {
         id: record.id.clone(),
         instance: record.applied.clone(),
-        paths: record.applied.marked_roots(),
+        paths: record.applied.marked_roots().clone(),
     });
     let mut warnings = Vec::new();
     // What was removed may lie on a machine that is gone, and inside a home or a disk or around one.

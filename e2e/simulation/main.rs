@@ -1,6 +1,6 @@
 //! The real engine, planner and reconcilers against simulated hosts and a simulated CubeFS, on paused time.
 //!
-//! `ADM_SEEDS=FROM..TO` chooses the random chains.
+//! `ADM_SEEDS=FROM..TO` chooses the random chains. `ADM_TRACE=1` adds each new plan to the story of a failure.
 
 mod benches;
 mod borrower;
@@ -17,6 +17,7 @@ mod restores;
 mod round;
 mod rules;
 mod run;
+mod trace;
 mod world;
 
 use std::ops::Range;

@@ -30,8 +30,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::layout::{DISKS, Layout, ip};
 use crate::outside::{Outside, Scene};
-use crate::round;
 use crate::world::World;
+use crate::{round, trace};
 
 const TICK: Duration = Duration::from_millis(500);
 /// Within so many milliseconds the status must show whatever has become of a host, without anyone asking: a survey may
@@ -81,14 +81,8 @@ pub fn simulate<T>(
             operator: None,
         };
         let verdict = story(&mut run).await;
-        let effects: String = run
-            .outside
-            .stage()
-            .effects
-            .iter()
-            .map(|(at, effect)| format!("{at} {effect}\n"))
-            .collect();
-        verdict.map_err(|failure| format!("{effects}{failure}"))
+        let plans = trace::take_plans();
+        verdict.map_err(|failure| trace::history(&run.outside.stage(), plans) + &failure)
     })
 }
 
@@ -141,10 +135,12 @@ impl Run {
             may_act: Arc::new(|| true),
             meters: Arc::new(Meters::new().unwrap()),
             has_standbys: false,
-            run_round: if self.checks_rounds {
-                round::run_checked
-            } else {
+            run_round: if !self.checks_rounds {
                 Cycle::run
+            } else if *trace::IS_ON {
+                trace::run_round
+            } else {
+                round::run_checked
             },
         };
         let surroundings = Surroundings {
@@ -341,17 +337,14 @@ impl Run {
         }
         let operator = self.operator().await;
         let report = operator.query(|_, plan, status| {
-            let steps = plan
-                .steps
-                .iter()
-                .map(|step| format!("{} {}: {:?}\n", step.action, step.key, step.blocked));
+            let steps = plan.steps.iter().map(trace::describe);
             let unready = status
                 .instances
                 .iter()
-                .filter_map(|it| Some(format!("{}: {}\n", it.label(), it.block.as_ref()?)));
+                .filter_map(|it| Some(format!("\n{}: {}", it.label(), it.block.as_ref()?)));
             let summary = status.summary().map(|condition| &condition.message);
             format!(
-                "{}it does not converge: {summary:?}",
+                "the last plan:{}\nit does not converge: {summary:?}",
                 String::from_iter(steps.chain(unready))
             )
         });

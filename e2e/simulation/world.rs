@@ -82,7 +82,7 @@ pub struct Masters {
     pub repairs: BTreeMap<(InstanceKey, PartitionId), u64>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Node {
     pub id: NodeId,
     pub listed: BTreeSet<PartitionId>,
@@ -307,7 +307,7 @@ impl World {
                     },
                 )
             };
-            self.masters.voters = peers(&instance.config_text())
+            self.masters.voters = peers(instance.config_text())
                 .into_iter()
                 .map(master)
                 .collect();

@@ -25,11 +25,7 @@ pub async fn run(client: &Client, Arguments { folder, output }: Arguments) -> Re
             .map_or(&[], |revision| &revision.diagnostics),
         &files,
     );
-    let mut findings = preflight::findings(&World {
-        ledger: &ledger,
-        observed: &observed,
-        now: outside.clock.now(),
-    });
+    let mut findings = preflight::findings(&World::new(&ledger, &observed, outside.clock.now()));
     findings.sort_by_key(|finding| finding.level);
     let errors = findings
         .iter()

@@ -144,11 +144,7 @@ async fn current_status(client: &Client) -> Result<Status> {
         let mut ledger = client.ledger().await?;
         let observed = outside.look_around(&mut ledger).await;
         return Ok(Status::of(
-            &World {
-                ledger: &ledger,
-                observed: &observed,
-                now: SystemClock.now(),
-            },
+            &World::new(&ledger, &observed, SystemClock.now()),
             &Plan::default(),
         ));
     };

@@ -161,7 +161,10 @@ async fn of_host(fleet: &Fleet, ledger: &Ledger, host: &Host, tail: usize) -> Re
             .map(|record| &record.applied)
     };
     let questions = Questions {
-        paths: instances().flat_map(|it| it.marked_roots()).collect(),
+        paths: instances()
+            .flat_map(|it| it.marked_roots())
+            .cloned()
+            .collect(),
         ..Questions::default()
     };
     let facts = to_string_pretty(&fleet.facts(&host.access, &questions).await?)?;

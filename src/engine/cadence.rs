@@ -1,4 +1,4 @@
-//! How often each thing is looked at. That follows what is going on, and not the size of the cluster.
+//! How often each thing is looked at. That follows what is going on. What is idle is looked at less often in a large cluster.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -80,7 +80,7 @@ pub(super) enum Attention {
     Awaited,
 }
 
-fn count(number: usize) -> u32 {
+pub(super) fn count(number: usize) -> u32 {
     u32::try_from(number).unwrap_or(u32::MAX)
 }
 
@@ -149,20 +149,14 @@ impl Engine {
         let Some(survey) = self.surveys.get(host) else {
             return Attention::Troubled;
         };
-        let closest = survey
-            .instances
-            .iter()
-            .map(|key| self.attention(*key))
-            .max();
+        let instances = || survey.instances.iter().copied();
         // It may only be searched, or be one that was lost.
-        let is_known = survey
-            .instances
-            .iter()
-            .any(|key| self.snapshot.status.instances.get(*key).is_some());
-        match closest {
-            Some(closest) if is_known => closest,
-            _ => Attention::Troubled,
+        if instances().all(|key| self.snapshot.status.instances.get(key).is_none()) {
+            return Attention::Troubled;
         }
+        instances().fold(Attention::Settled, |closest, key| {
+            closest.max(self.attention(key))
+        })
     }
 
     pub(super) fn probe_interval(&self, role: Role, attention: Attention) -> Duration {

@@ -172,14 +172,7 @@ impl Surroundings {
         };
         let is_unproven_gateway = instance.role() == Role::ObjectNode && record.heard_run != run;
         let is_unproven_mount = record.heard_run != run
-            && mounts::must_be_written(
-                &World {
-                    ledger,
-                    observed,
-                    now: at,
-                },
-                &instance,
-            );
+            && mounts::must_be_written(&World::new(ledger, observed, at), &instance);
 
         async move {
             let (mount, loaded) = match &mount_point {

@@ -396,7 +396,7 @@ impl Engine {
         let (update, wait) = match &self.status_stored {
             None => (StatusUpdate::Whole(snapshot), Duration::ZERO),
             Some((_, stored)) if stored.status != snapshot.status => {
-                let instances = u32::try_from(snapshot.status.instances.len()).unwrap_or(u32::MAX);
+                let instances = cadence::count(snapshot.status.instances.len());
                 let patience = STORE_STATUS_AT_MOST.max(STORE_STATUS_PER_INSTANCE * instances);
                 (
                     StatusUpdate::Whole(snapshot),

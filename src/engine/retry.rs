@@ -6,6 +6,8 @@ use std::time::Duration;
 use backoff::backoff::Backoff;
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 
+use super::cadence::count;
+
 const FIRST: Duration = Duration::from_millis(250);
 const CAP: Duration = Duration::from_secs(15);
 /// Where hundreds keep failing, each waits so long for every other.
@@ -38,7 +40,7 @@ impl<K: Ord> Retries<K> {
         });
         let interval = match backoff.next_backoff() {
             Some(interval) if interval < CAP => interval,
-            _ => CAP.max(PER_FAILING * u32::try_from(self.failing.len()).unwrap_or(u32::MAX)),
+            _ => CAP.max(PER_FAILING * count(self.failing.len())),
         };
         self.spread(interval)
     }

@@ -37,18 +37,14 @@ impl Engine {
     fn renew_surveys(&mut self) {
         let surveys = surveys::by_host(&self.ledger);
         for (host, survey) in &surveys {
-            let looked_at = |old: &Survey| {
-                old.directories.is_superset(&survey.directories)
+            // Its watcher ends with any change in its directories.
+            let is_same = |old: &Survey| {
+                old.directories == survey.directories
                     && old.questions.paths.is_superset(&survey.questions.paths)
                     && old.questions.peers.is_superset(&survey.questions.peers)
                     && old.searches.is_superset(&survey.searches)
-                    && survey
-                        .images
-                        .keys()
-                        .all(|image| old.images.contains_key(image))
+                    && survey.images.keys().all(|it| old.images.contains_key(it))
             };
-            // Its watcher ends with any change in its directories.
-            let is_same = |old: &Survey| looked_at(old) && old.directories == survey.directories;
             if !self.surveys.get(host).is_some_and(is_same) {
                 self.queue
                     .request(Job::Survey(host.clone()), Instant::now());
@@ -150,11 +146,7 @@ impl Engine {
     }
 
     pub(super) fn world(&self) -> World<'_> {
-        World {
-            ledger: &self.ledger,
-            observed: &self.observed,
-            now: self.outside.clock.now(),
-        }
+        World::new(&self.ledger, &self.observed, self.outside.clock.now())
     }
 
     fn forget_the_departed(&mut self) {

@@ -26,12 +26,7 @@ impl Engine {
     /// Whether the plan in force has something for `job` to change.
     pub(super) fn has_work(&self, job: &Job) -> bool {
         match job {
-            Job::Reconcile(key) => self
-                .cycle
-                .plan
-                .steps
-                .iter()
-                .any(|step| step.key == *key && step.work.is_some()),
+            Job::Reconcile(key) => self.cycle.plan.step_to_take(*key).is_some(),
             job => job.acts(),
         }
     }
@@ -214,12 +209,7 @@ impl Engine {
 
     /// The caller stores the ledger before the task runs.
     fn reconcile_task(&mut self, key: InstanceKey) -> Option<Task<Outcome>> {
-        let step = self
-            .cycle
-            .plan
-            .steps
-            .iter()
-            .find(|step| step.key == key && step.work.is_some())?;
+        let step = self.cycle.plan.step_to_take(key)?;
         let now = self.outside.clock.now();
         let meters = self.settings.meters.clone();
         let repairs_drift = step.repairs_drift(&self.ledger);

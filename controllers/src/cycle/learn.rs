@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::event::Event;
-use crate::model::instance::{Instance, PlaceKind};
+use crate::model::instance::{Instance, Place, PlaceKind};
 use crate::model::names::HostPath;
 use crate::model::time::Timestamp;
 use crate::safety::upgrade;
@@ -14,7 +14,7 @@ use crate::state::cluster::Phase;
 use crate::state::dirty::Dirty;
 use crate::state::ledger::Ledger;
 use crate::state::mark::Mark;
-use crate::state::observed::{Directory, HostView, Observed, STORE_FILE};
+use crate::state::observed::{Container, Directory, HostView, Observed, STORE_FILE};
 use crate::state::operation::Purpose;
 use crate::state::records::Record;
 use crate::state::world::World;
@@ -38,11 +38,7 @@ pub fn learn(
         learn_mounted,
         steering::learn,
     ] {
-        let world = World {
-            ledger,
-            observed,
-            now,
-        };
+        let world = World::new(ledger, observed, now);
         let records = dirty.records(ledger).into_iter();
         let changed: Vec<_> = records
             .filter_map(|record| lesson(&world, record))
@@ -57,11 +53,7 @@ pub fn learn(
     events.extend(membership::commit_change(ledger, observed, now));
     events.extend(rescue::advance(ledger, observed, now));
     if ledger.cluster.phase != Phase::Live
-        && let Some(sign) = bootstrap::sign_of_data(&World {
-            ledger,
-            observed,
-            now,
-        })
+        && let Some(sign) = bootstrap::sign_of_data(&World::new(ledger, observed, now))
     {
         ledger.cluster.phase = Phase::Live;
         admission::resolve_again(ledger);
@@ -123,11 +115,7 @@ fn forget_reused_leftovers(ledger: &mut Ledger, observed: &Observed) {
 
 /// Moves through the stages of forming a cluster without data afresh. A preview leaves this out.
 pub fn advance_reform(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Option<Event> {
-    let (phase, message) = bootstrap::next_stage(&World {
-        ledger,
-        observed,
-        now,
-    })?;
+    let (phase, message) = bootstrap::next_stage(&World::new(ledger, observed, now))?;
     ledger.cluster.phase = phase;
     Some(Event::new(now, "cluster", format!("{phase:?}"), message))
 }
@@ -136,41 +124,39 @@ pub fn advance_reform(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
 fn learn_initialised(world: &World<'_>, record: &Record) -> Option<Record> {
     let instance = &record.applied;
     let view = world.observed.view(&instance.host.access)?;
-    let header = world.ledger.cluster.mark_header(record);
-    let marked = |path| {
-        view.directories.get(path).filter(|found| {
-            found
-                .mark
-                .as_ref()
-                .is_some_and(|mark| mark.is_for(&header, path))
-        })
+    let marked = |path: &HostPath| {
+        let found = view.directories.get(path)?;
+        let mark = found.mark.as_ref()?;
+        let is_own = world.ledger.cluster.is_own_mark(record, path, mark);
+        is_own.then_some((found, mark))
     };
     let was_created = view
         .container_of(&record.id)
         .is_some_and(|container| container.hash == instance.hash);
 
-    let mut initialised = record.initialised.clone();
-    initialised.extend(
-        marked(&instance.home)
-            .and_then(|home| home.mark.as_ref())
-            .into_iter()
-            .flat_map(|mark| mark.initialised()),
-    );
-    for place in &instance.places {
-        let directory = marked(&place.path);
-        initialised.extend((was_created || directory.is_some()).then(|| place.path.clone()));
-        let has_store =
-            place.kind == PlaceKind::Store && directory.is_some_and(|store| store.has_store);
-        initialised.extend(has_store.then(|| place.path.join(STORE_FILE)));
+    let known = &record.initialised;
+    let listed = marked(&instance.home).into_iter();
+    let listed = listed.flat_map(|(_, mark)| mark.initialised());
+    let mut traces: Vec<HostPath> = listed
+        .filter(|path| known.iter().all(|it| it.as_str() != *path))
+        .map(HostPath::from)
+        .collect();
+    for Place { kind, path } in &instance.places {
+        if !known.contains(path) && (was_created || marked(path).is_some()) {
+            traces.push(path.clone());
+        }
+        if *kind == PlaceKind::Store && marked(path).is_some_and(|(store, _)| store.has_store) {
+            traces.push(path.join(STORE_FILE));
+        }
     }
-    initialised.retain(|path| {
-        instance
-            .places
-            .iter()
-            .any(|place| place.path.contains(path))
-    });
-    (initialised != record.initialised).then(|| Record {
-        initialised,
+    let is_in_use = |path: &HostPath| instance.places.iter().any(|it| it.path.contains(path));
+    traces.retain(|path| !known.contains(path) && is_in_use(path));
+    if traces.is_empty() && known.iter().all(is_in_use) {
+        return None;
+    }
+    let kept = known.iter().filter(|path| is_in_use(path)).cloned();
+    Some(Record {
+        initialised: kept.chain(traces).collect(),
         ..record.clone()
     })
 }
@@ -213,25 +199,31 @@ fn learn_names(world: &World<'_>, record: &Record) -> Option<Record> {
 
 fn learn_health(world: &World<'_>, record: &Record) -> Option<Record> {
     let serving = health::serving(world, record).ok()?;
-    let run = Some(serving.container.run.clone());
-    let mut learnt = Record {
-        heard_run: run.clone(),
-        ..record.clone()
-    };
-    learnt.node_id = serving.track.standing().map(|standing| standing.id);
-    if serving.track.lagging().is_empty() {
-        learnt.caught_up_run = run;
+    let Container { run, hash, .. } = serving.container;
+    let node_id = serving.track.standing().map(|standing| standing.id);
+    let has_caught_up =
+        record.caught_up_run.as_ref() != Some(run) && serving.track.lagging().is_empty();
+    let has_become_ready = record.ready_as.as_ref() != Some(hash)
+        && health::require_ready(world, record, &serving).is_ok();
+    let is_known = record.heard_run.as_ref() == Some(run) && record.node_id == node_id;
+    if is_known && !has_caught_up && !has_become_ready {
+        return None;
     }
-    if health::require_ready(world, record, &serving).is_ok() {
-        learnt.ready_as = Some(serving.container.hash.clone());
+    let mut learnt = record.clone();
+    (learnt.heard_run, learnt.node_id) = (Some(run.clone()), node_id);
+    if has_caught_up {
+        learnt.caught_up_run = Some(run.clone());
     }
-    (learnt != *record).then_some(learnt)
+    if has_become_ready {
+        learnt.ready_as = Some(hash.clone());
+    }
+    Some(learnt)
 }
 
 /// A partition that the masters list and no directory shows may be on any disk that cannot be read.
 fn learn_holding(world: &World<'_>, record: &Record) -> Option<Record> {
     let instance = &record.applied;
-    let track = world.track(record.applied.key)?;
+    let track = world.track(instance.key)?;
     let listed = track
         .probe
         .standing

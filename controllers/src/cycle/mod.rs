@@ -47,14 +47,8 @@ impl Cycle {
         last: &Status,
         now: Timestamp,
     ) -> Round {
-        self.baseline.mark(
-            &World {
-                ledger,
-                observed,
-                now,
-            },
-            &mut self.dirty,
-        );
+        self.baseline
+            .mark(&World::new(ledger, observed, now), &mut self.dirty);
         // What this round changes is news to the next.
         let mut next = Dirty {
             is_all: false,
@@ -73,52 +67,22 @@ impl Cycle {
             &mut self.sessions,
             now,
         ));
-        self.mark_changes(
-            &World {
-                ledger,
-                observed,
-                now,
-            },
-            &mut next,
-        );
+        self.mark_changes(&World::new(ledger, observed, now), &mut next);
 
         events.extend(learn::learn(ledger, observed, &self.dirty, now));
-        self.mark_changes(
-            &World {
-                ledger,
-                observed,
-                now,
-            },
-            &mut next,
-        );
+        self.mark_changes(&World::new(ledger, observed, now), &mut next);
         if self.dirty.is_all {
             learn::tidy(ledger);
         }
         events.extend(learn::advance_reform(ledger, observed, now));
-        self.mark_changes(
-            &World {
-                ledger,
-                observed,
-                now,
-            },
-            &mut next,
-        );
+        self.mark_changes(&World::new(ledger, observed, now), &mut next);
 
-        self.plan = self.plan.following(
-            &World {
-                ledger,
-                observed,
-                now,
-            },
-            &self.dirty,
-        );
+        self.plan = self
+            .plan
+            .following(&World::new(ledger, observed, now), &self.dirty);
         events.extend(follow::follow_plan(ledger, &self.plan, now));
 
-        let world = World {
-            ledger,
-            observed,
-            now,
-        };
+        let world = World::new(ledger, observed, now);
         next.keys
             .extend(self.plan.steps.iter().map(|step| step.key));
         self.mark_changes(&world, &mut next);

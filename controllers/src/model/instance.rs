@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -52,7 +52,31 @@ pub struct Instance {
     pub secrets: BTreeMap<Fingerprint, Reference>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mount: Option<Mount>,
+    #[serde(skip)]
+    pub(crate) cache: Cache,
 }
+
+/// What every round needs of an instance, worked out once. An instance is changed only as a copy, whose cache is empty.
+#[derive(Debug, Default)]
+pub(crate) struct Cache {
+    config_text: OnceLock<String>,
+    marked_roots: OnceLock<BTreeSet<HostPath>>,
+    pub mark_lines: OnceLock<String>,
+}
+
+impl Clone for Cache {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Cache {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Cache {}
 
 /// A client's container sees the parent of its mount point below this directory.
 pub const HOST_ROOT: &str = "/adm-host";
@@ -144,13 +168,12 @@ impl Instance {
     }
 
     /// Its marked directories, none inside another.
-    pub fn marked_roots(&self) -> BTreeSet<HostPath> {
-        let outside = self
-            .places
-            .iter()
-            .map(|place| &place.path)
-            .filter(|path| !self.home.contains(path));
-        outside.chain([&self.home]).cloned().collect()
+    pub fn marked_roots(&self) -> &BTreeSet<HostPath> {
+        self.cache.marked_roots.get_or_init(|| {
+            let places = self.places.iter().map(|place| &place.path);
+            let outside = places.filter(|path| !self.home.contains(path));
+            outside.chain([&self.home]).cloned().collect()
+        })
     }
 
     /// Its disks that `other` lacks.
@@ -227,20 +250,18 @@ impl Instance {
     /// A master that is replaced at its address comes last by its new id, which is no cause for a restart.
     pub(crate) fn with_masters_as(self: Arc<Self>, earlier: Option<&Self>) -> Arc<Self> {
         let as_set = |instance: &Self| {
-            Some(BTreeSet::from_iter(
-                instance.master_addresses()?.into_iter().map(String::from),
-            ))
+            let listed = instance.master_addresses()?;
+            Some(BTreeSet::from_iter(listed.into_iter().map(String::from)))
         };
-        let is_reordered = |it: &&Self| {
-            it.master_addresses() != self.master_addresses() && as_set(it) == as_set(&self)
-        };
-        match earlier
-            .filter(is_reordered)
-            .and_then(|earlier| earlier.config.get("masterAddr"))
+        if let Some(earlier) = earlier
+            && let Some(listed) = earlier.config.get("masterAddr")
+            && Some(listed) != self.config.get("masterAddr")
+            && earlier.master_addresses() != self.master_addresses()
+            && as_set(earlier) == as_set(&self)
         {
-            Some(listed) => self.with_setting("masterAddr", listed.clone()),
-            None => self,
+            return self.with_setting("masterAddr", listed.clone());
         }
+        self
     }
 
     /// Each directory that is bound into the container, and where it appears there.
@@ -262,6 +283,9 @@ impl Instance {
 
     /// Its log folder, unless that lies in its home.
     pub fn outside_logs(&self) -> Option<HostPath> {
+        if self.home.contains(&self.logs) {
+            return None;
+        }
         Some(self.log_folder()).filter(|folder| !self.home.contains(folder))
     }
 
@@ -299,8 +323,9 @@ impl Instance {
     }
 
     /// The config file's text.
-    pub fn config_text(&self) -> String {
-        serde_json::to_string_pretty(&self.config).unwrap_or_default() + "\n"
+    pub fn config_text(&self) -> &str {
+        let render = || serde_json::to_string_pretty(&self.config).unwrap_or_default() + "\n";
+        self.cache.config_text.get_or_init(render)
     }
 
     /// Changing what goes in here restarts every container when adm is upgraded.
@@ -315,38 +340,36 @@ impl Instance {
         ))
     }
 
-    /// Leaves out the config that `other` shares.
-    fn settings_beyond(&self, other: &Self) -> BTreeMap<Setting, Json> {
-        let config = self
-            .config
-            .iter()
-            .filter(|(key, value)| other.config.get(*key) != Some(value));
-        config
-            .map(|(key, value)| (Setting::Config(key.clone()), value.clone()))
-            .chain([
-                (Setting::Image, json!(self.image)),
-                (Setting::OpenFiles, json!(self.open_files)),
-            ])
-            .collect()
-    }
-
+    /// What is set, in order, and then what is unset.
     pub fn changes_to(&self, wanted: &Self) -> Vec<Change> {
-        let (mut from, to) = (self.settings_beyond(wanted), wanted.settings_beyond(self));
-        let mut changes: Vec<_> = to
-            .into_iter()
-            .map(|(key, to)| Change {
-                from: from.remove(&key),
-                to: Some(to),
-                key,
-            })
-            .collect();
-        changes.extend(from.into_iter().map(|(key, from)| Change {
+        let mut changes = BTreeMap::new();
+        for (key, to) in &wanted.config {
+            let from = self.config.get(key);
+            if from != Some(to) {
+                changes.insert(Setting::Config(key.clone()), (from.cloned(), to.clone()));
+            }
+        }
+        if self.image != wanted.image {
+            let images = (Some(json!(self.image)), json!(wanted.image));
+            changes.insert(Setting::Image, images);
+        }
+        if self.open_files != wanted.open_files {
+            let limits = (Some(json!(self.open_files)), json!(wanted.open_files));
+            changes.insert(Setting::OpenFiles, limits);
+        }
+        let set = changes.into_iter().map(|(key, (from, to))| Change {
             key,
-            from: Some(from),
+            from,
+            to: Some(to),
+        });
+        let old = self.config.iter();
+        let unset = old.filter(|(key, _)| !wanted.config.contains_key(*key));
+        set.chain(unset.map(|(key, from)| Change {
+            key: Setting::Config(key.clone()),
+            from: Some(from.clone()),
             to: None,
-        }));
-        changes.retain(|change| change.from != change.to);
-        changes
+        }))
+        .collect()
     }
 
     /// Names a difference from `wanted` that an instance cannot follow by restarting.

@@ -131,7 +131,7 @@ impl HostPath {
     }
 
     pub fn join(&self, name: &str) -> Self {
-        format!("{self}/{name}").into()
+        [self.as_str(), name].join("/").into()
     }
 
     pub fn parent(&self) -> Self {

@@ -38,6 +38,13 @@ fn close(world: &World<'_>, record: &Record) -> Option<Step> {
     let ledger = world.ledger;
     let instance = &record.applied;
     let view = world.sight(record).ok()?.view;
+    if view
+        .directories
+        .values()
+        .all(|it| it.openness != Openness::Open)
+    {
+        return None;
+    }
     let ip = instance.key.ip;
     let is_open = |path: &HostPath| {
         view.directories
@@ -64,9 +71,9 @@ fn close(world: &World<'_>, record: &Record) -> Option<Step> {
         .filter(|kept| is_first && kept.instance.key.ip == ip);
     let marked = instance
         .marked_roots()
-        .into_iter()
-        .chain(kept.flat_map(|kept| kept.paths.iter().cloned()));
-    let marked = marked.filter(is_open).filter(is_ours);
+        .iter()
+        .chain(kept.flat_map(|kept| &kept.paths));
+    let marked = marked.cloned().filter(is_open).filter(is_ours);
     let open: BTreeSet<_> = marked
         .chain(instance.outside_logs().filter(is_open))
         .collect();

@@ -9,7 +9,7 @@ use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
 use crate::model::formation::{Formation, MemberChange};
-use crate::model::instance::Instance;
+use crate::model::instance::{Config, Instance};
 use crate::model::names::InstanceKey;
 use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
@@ -75,7 +75,7 @@ impl<'a> Transition<'a> {
         let leader = world.observed.masters().and_then(|masters| masters.leader);
         changes.sort_by_cached_key(|it| {
             (
-                it.joins || !is_dead(world, it.key),
+                it.joins || !is_failed_member(world, it.key),
                 !it.joins,
                 Some(it.key) == leader,
                 it.id,
@@ -228,11 +228,11 @@ impl<'a> Planner<'a> {
         let (whole, down): (Vec<&InstanceKey>, Vec<_>) =
             members.partition(|member| replicas.trouble(**member).is_none());
         // Dropping a dead member makes nothing worse, whoever else is dead.
-        let drops_dead = !change.joins && is_dead(world, change.key) && whole.len() > down.len();
-        if let Some(member) = down
-            .into_iter()
-            .find(|member| **member != change.key && !(drops_dead && is_dead(world, **member)))
-        {
+        let drops_dead =
+            !change.joins && is_failed_member(world, change.key) && whole.len() > down.len();
+        if let Some(member) = down.into_iter().find(|member| {
+            **member != change.key && !(drops_dead && is_failed_member(world, **member))
+        }) {
             return Err(replicas.wait_for(*member));
         }
         for record in whole
@@ -285,7 +285,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn is_dead(world: &World<'_>, master: InstanceKey) -> bool {
+fn is_failed_member(world: &World<'_>, master: InstanceKey) -> bool {
     let trouble = |record| {
         health::serving(world, record)
             .err()
@@ -304,8 +304,11 @@ fn is_dead(world: &World<'_>, master: InstanceKey) -> bool {
 
 /// Whether a master's config text has the `peers` that it should have.
 pub fn lists_members(master: &Instance, config: Option<&String>) -> bool {
-    let config = config.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
-    config.is_some_and(|config| config.get("peers") == master.config.get("peers"))
+    config.is_some_and(|text| {
+        text == master.config_text()
+            || serde_json::from_str::<Config>(text)
+                .is_ok_and(|config| config.get("peers") == master.config.get("peers"))
+    })
 }
 
 fn require_started(world: &World<'_>, record: &Record) -> Result<(), Block> {

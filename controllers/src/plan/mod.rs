@@ -145,6 +145,12 @@ impl Plan {
             || !self.turns.waits.values().all(Block::is_patient)
     }
 
+    /// The first of the instance's steps that is not blocked.
+    pub fn step_to_take(&self, key: InstanceKey) -> Option<&Step> {
+        let mut steps = self.steps.iter();
+        steps.find(|step| step.key == key && step.work.is_some())
+    }
+
     /// Whether a step lacks nothing but fresh evidence.
     pub fn awaits_look(&self) -> bool {
         let steps = self.steps.iter().filter_map(|step| step.blocked.as_ref());

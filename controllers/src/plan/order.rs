@@ -114,7 +114,7 @@ impl Order {
             set_aside,
             marks,
             directories,
-            config: instance.config_text(),
+            config: instance.config_text().into(),
             vouches,
         }
     }
@@ -128,11 +128,7 @@ pub fn intend(
     now: Timestamp,
 ) -> Option<Order> {
     let (instance, work) = step.work.clone()?;
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     follow::activate(
         ledger,
         step,
@@ -246,7 +242,7 @@ pub fn complete(ledger: &mut Ledger, order: &Order) {
             ledger
                 .cluster
                 .leftovers
-                .push(leftover(instance.marked_roots()));
+                .push(leftover(instance.marked_roots().clone()));
             ledger
                 .cluster
                 .approved

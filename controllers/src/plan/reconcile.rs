@@ -9,11 +9,12 @@ use super::{Planner, masters};
 use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
 use crate::model::instance::Instance;
-use crate::model::names::{PartitionId, list};
+use crate::model::names::{HostPath, PartitionId, list};
 use crate::model::role::Role;
 use crate::safety::identity::{self, Clearance, GUARD_REFUSED};
 use crate::safety::writes::refusal;
 use crate::safety::{expiry, gate, health, image, mounts};
+use crate::state::mark::Mark;
 use crate::state::observed::{Container, State};
 use crate::state::operation::{OperationKind, Purpose, StepState};
 use crate::state::records::Record;
@@ -310,7 +311,7 @@ impl<'a> Planner<'a> {
     }
 
     fn fault(&self, sighting: &Sighting<'_>, container: &Container) -> Option<String> {
-        let is_unmounted = mounts::is_dead(&self.world, sighting.record);
+        let is_unmounted = mounts::is_gone(&self.world, sighting.record);
         let drift = health::drift(&self.world, sighting)
             .or(is_unmounted.then(|| "its mount is gone".into()));
         let renewal = self
@@ -387,12 +388,9 @@ impl<'a> Planner<'a> {
         let clearance =
             identity::check_places(&self.world, applied, Some(record), sighting.view).ok()?;
         let clearance = clearance.while_running(&record.initialised);
-        let listed = sighting
-            .home()?
-            .mark
-            .iter()
-            .flat_map(|mark| mark.initialised())
-            .collect();
+        let mark = sighting.home()?.mark.iter();
+        let listed: BTreeSet<_> = mark.flat_map(Mark::initialised).collect();
+        let is_listed = record.initialised.iter().map(HostPath::as_str).eq(listed);
         let (cause, undoes_edit) = if applied.role() == Role::Master
             && !masters::lists_members(applied, sighting.home()?.config.as_ref())
         {
@@ -403,7 +401,7 @@ impl<'a> Planner<'a> {
             return None;
         } else if config_differs(sighting) {
             (CONFIG_EDITED, true)
-        } else if !clearance.initialise.is_empty() || record.initialised != listed {
+        } else if !clearance.initialise.is_empty() || !is_listed {
             ("its marks do not list all that it has made yet", false)
         } else {
             return None;
@@ -497,5 +495,5 @@ impl<'a> Planner<'a> {
 fn config_differs(sighting: &Sighting<'_>) -> bool {
     sighting
         .home()
-        .is_some_and(|home| home.config.as_ref() != Some(&sighting.instance().config_text()))
+        .is_some_and(|home| home.config.as_deref() != Some(sighting.instance().config_text()))
 }

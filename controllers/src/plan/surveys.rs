@@ -73,7 +73,9 @@ pub fn by_host(ledger: &Ledger) -> BTreeMap<Access, Survey> {
 /// Adds what the checks of `wanted` need to know. The host of a new instance tries the masters and two nodes,
 /// and the masters' hosts try it.
 fn ask_about(ledger: &Ledger, wanted: &Instance, questions: &mut Questions) {
-    questions.paths.extend(wanted.marked_roots());
+    questions
+        .paths
+        .extend(wanted.marked_roots().iter().cloned());
     let Some(blueprint) = ledger.blueprint() else {
         return;
     };

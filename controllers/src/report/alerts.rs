@@ -54,7 +54,7 @@ fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
         if sighting
             .view
             .directories
-            .get(&path)
+            .get(path)
             .is_some_and(|found| found.openness == Openness::OpenAndAnothers)
         {
             let message =
@@ -106,10 +106,10 @@ fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
     }
     let stores = instance
         .marked_roots()
-        .into_iter()
-        .filter(|path| instance.disks().all(|disk| disk != path));
+        .iter()
+        .filter(|path| instance.disks().all(|disk| disk != *path));
     let free = stores
-        .filter_map(|path| Some((sighting.view.facts.paths.get(&path)?.free, path)))
+        .filter_map(|path| Some((sighting.view.facts.paths.get(path)?.free, path)))
         .min();
     if let Some((free, path)) = free.filter(|(free, _)| *free < LITTLE_ROOM) {
         alerts.push((

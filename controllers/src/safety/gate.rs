@@ -311,6 +311,6 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
     world.require_fresh(instance).is_ok()
         && ((silent && never_came_up)
             || has_yet_to_join
-            || mounts::is_dead(world, record)
+            || mounts::is_gone(world, record)
             || (record.ready_as.is_none() && holds_nothing()))
 }

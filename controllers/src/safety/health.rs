@@ -226,7 +226,7 @@ pub fn drift(world: &World<'_>, sighting: &Sighting<'_>) -> Option<String> {
     } else if home
         .started_with
         .as_ref()
-        .is_some_and(|config| *config != instance.config_text())
+        .is_some_and(|config| config != instance.config_text())
     {
         Some("it was started with an edited config file".into())
     } else {
@@ -246,7 +246,10 @@ pub(crate) fn disk_that_is_back<'a>(
             .get(*disk)
             .and_then(|found| found.mark.as_ref());
         mark.is_some_and(|mark| {
-            mark.is_for(&world.ledger.cluster.mark_header(sighting.record), disk)
+            world
+                .ledger
+                .cluster
+                .is_own_mark(sighting.record, disk, mark)
         })
     })
 }

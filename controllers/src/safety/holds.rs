@@ -84,8 +84,7 @@ pub fn is_found_on(world: &World<'_>, record: &Record, host: &Host) -> Option<bo
     let view = world.observed.view(&host.access)?;
     let home = &record.applied.home;
     let mark = view.directories.get(home)?.mark.as_ref();
-    let marked =
-        mark.is_some_and(|mark| mark.is_for(&world.ledger.cluster.mark_header(record), home));
+    let marked = mark.is_some_and(|mark| world.ledger.cluster.is_own_mark(record, home, mark));
     Some(
         marked
             || view.container_of(&record.id).is_some()

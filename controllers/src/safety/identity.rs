@@ -61,7 +61,7 @@ pub fn check_places(
     if world.observed.unsettled.contains(&instance.key) {
         return Err(Block::checking(&instance.host.name));
     }
-    let header = record.map(|record| world.ledger.cluster.mark_header(record));
+    let cluster = &world.ledger.cluster;
     let is_replaced = |record, path: &HostPath| {
         may_adopt(world.ledger, instance, path)
             && require_new_disk(world, record, path, view).is_ok()
@@ -69,7 +69,7 @@ pub fn check_places(
     let was_initialised = |path: &HostPath| {
         record.is_some_and(|record| record.initialised.contains(path) && !is_replaced(record, path))
     };
-    let examine = |path: &HostPath| -> Result<Finding, Block> {
+    let examine = |path: &HostPath, kind| -> Result<Finding, Block> {
         let directory = view
             .directories
             .get(path)
@@ -87,11 +87,8 @@ pub fn check_places(
             } => fault("cannot be read".into()),
             Directory {
                 mark: Some(mark), ..
-            } if !header
-                .as_ref()
-                .is_some_and(|header| mark.is_for(header, path)) =>
-            {
-                let ours = &world.ledger.cluster.uuid;
+            } if !record.is_some_and(|record| cluster.is_own_mark(record, path, mark)) => {
+                let ours = &cluster.uuid;
                 match mark
                     .identity()
                     .filter(|(cluster, _)| cluster == ours && mark.is_removed())
@@ -104,7 +101,7 @@ pub fn check_places(
                 mark: Some(_),
                 has_store: false,
                 ..
-            } if instance.role() == Role::Master && was_initialised(&path.join(STORE_FILE)) => {
+            } if kind == Some(PlaceKind::Store) && was_initialised(&path.join(STORE_FILE)) => {
                 Finding::Lost("has been emptied".into())
             }
             Directory { mark: Some(_), .. } => Finding::Ours,
@@ -129,7 +126,7 @@ pub fn check_places(
         .iter()
         .map(|place| (&place.path, Some(place.kind)));
     for (path, kind) in [(&instance.home, None)].into_iter().chain(places) {
-        match examine(path)? {
+        match examine(path, kind)? {
             Finding::Ours => {}
             Finding::New => drop(clearance.initialise.insert(path.clone())),
             Finding::LeftBy(id) => {
@@ -182,7 +179,7 @@ pub(crate) fn covered<'a>(
                 .directories
                 .get(*path)
                 .and_then(|found| found.mark_beneath.as_ref());
-            beneath.is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), path))
+            beneath.is_some_and(|mark| ledger.cluster.is_own_mark(record, path, mark))
         })
 }
 

@@ -23,7 +23,7 @@ fn state<'a>(world: &World<'a>, record: &Record) -> Option<&'a MountState> {
 }
 
 /// Whether its client runs, and has lost the mount for good. One that only hangs may come back with its open files.
-pub fn is_dead(world: &World<'_>, record: &Record) -> bool {
+pub fn is_gone(world: &World<'_>, record: &Record) -> bool {
     let run = world
         .sight(record)
         .ok()

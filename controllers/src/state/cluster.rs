@@ -16,7 +16,7 @@ use crate::model::names::{
 use crate::model::time::Timestamp;
 use crate::state::backup::Backup;
 use crate::state::consent::Consent;
-use crate::state::mark;
+use crate::state::mark::{self, Mark};
 use crate::state::provided::Provided;
 use crate::state::queues::{self, Queues};
 use crate::state::records::Record;
@@ -121,7 +121,12 @@ impl Cluster {
     }
 
     pub fn mark_header(&self, record: &Record) -> String {
-        mark::header(&self.uuid, &record.id, &record.applied)
+        mark::header(&self.uuid, &record.id, &record.applied).concat()
+    }
+
+    /// Whether `mark` is the one that `record`'s instance has at `path`.
+    pub fn is_own_mark(&self, record: &Record, path: &HostPath, mark: &Mark) -> bool {
+        mark.begins_with(&mark::header(&self.uuid, &record.id, &record.applied), path)
     }
 
     pub fn is_member(&self, master: &Instance) -> bool {

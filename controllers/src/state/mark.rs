@@ -4,7 +4,6 @@
 //! `path=` are the identity and never change; those after it may.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,25 +21,27 @@ const FORMAT: &str = "adm-mark=1";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mark(String);
 
-/// The lines that all of an instance's marks begin with.
-pub fn header(cluster: &ClusterUuid, id: &InstanceId, instance: &Instance) -> String {
+/// The lines that all of an instance's marks begin with, in pieces.
+pub(crate) fn header<'a>(
+    cluster: &'a ClusterUuid,
+    id: &'a InstanceId,
+    instance: &'a Instance,
+) -> [&'a str; 7] {
+    let own = instance.cache.mark_lines.get_or_init(|| lines_of(instance));
+    let (cluster, id) = (cluster.as_str(), id.as_str());
+    [FORMAT, "\ncluster=", cluster, "\ninstance=", id, "\n", own]
+}
+
+fn lines_of(instance: &Instance) -> String {
     let (role, address) = (instance.role(), instance.key.address());
     let is_fixed = |name: &str| schema::key(role, name).is_some_and(|key| key.fixed);
     let fixed = instance.ports.iter().filter(|(name, _)| is_fixed(name));
-    // Every check of a directory comes here, so the text is written in one go. Writing to a string cannot fail.
-    let mut text = String::with_capacity(256);
-    let _ = write!(
-        text,
-        "{FORMAT}\ncluster={cluster}\ninstance={id}\nrole={role}\naddress={address}\nports="
+    let ports: Vec<_> = fixed.map(|(name, port)| format!("{name}:{port}")).collect();
+    let mut text = format!(
+        "role={role}\naddress={address}\nports={}\n",
+        ports.join(",")
     );
-    for (index, (name, port)) in fixed.enumerate() {
-        let comma = if index == 0 { "" } else { "," };
-        let _ = write!(text, "{comma}{name}:{port}");
-    }
-    text.push('\n');
-    if let Some(id) = instance.master_id {
-        let _ = writeln!(text, "master-id={id}");
-    }
+    text.extend(instance.master_id.map(|id| format!("master-id={id}\n")));
     text
 }
 
@@ -105,13 +106,15 @@ impl Mark {
     }
 
     pub fn is_for(&self, header: &str, path: &HostPath) -> bool {
-        let rest = || {
-            self.0
-                .strip_prefix(header)?
-                .strip_prefix("path=")?
-                .strip_prefix(path.as_str())
-        };
-        rest().is_some_and(|rest| rest.starts_with('\n'))
+        self.begins_with(&[header], path)
+    }
+
+    pub(crate) fn begins_with(&self, header: &[&str], path: &HostPath) -> bool {
+        let line = ["path=", path.as_str(), "\n"];
+        let mut pieces = header.iter().chain(&line);
+        pieces
+            .try_fold(self.text(), |rest, piece| rest.strip_prefix(piece))
+            .is_some()
     }
 
     fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
@@ -120,8 +123,8 @@ impl Mark {
             .filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
-    pub fn initialised(&self) -> impl Iterator<Item = HostPath> {
-        self.values("initialised").map(HostPath::from)
+    pub fn initialised(&self) -> impl Iterator<Item = &str> {
+        self.values("initialised")
     }
 
     /// Whose mark this is, for a message to the operator of cluster `ours`.

@@ -19,7 +19,7 @@ use crate::model::role::Role;
 /// Stored as a list, since JSON has only texts for keys, and a record names its own.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Vec<Record>")]
-pub struct Records(BTreeMap<InstanceKey, Arc<Record>>);
+pub struct Records(Arc<BTreeMap<InstanceKey, Arc<Record>>>);
 
 /// An instance that exists on a host, or is about to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ impl Records {
     }
 
     pub fn get_mut(&mut self, key: &InstanceKey) -> Option<&mut Record> {
-        self.0.get_mut(key).map(Arc::make_mut)
+        Arc::make_mut(&mut self.0).get_mut(key).map(Arc::make_mut)
     }
 
     pub fn contains_key(&self, key: &InstanceKey) -> bool {
@@ -165,11 +165,13 @@ impl Records {
     }
 
     pub fn insert(&mut self, record: Record) {
-        self.0.insert(record.applied.key, record.into());
+        Arc::make_mut(&mut self.0).insert(record.applied.key, record.into());
     }
 
     pub fn remove(&mut self, key: &InstanceKey) -> Option<Record> {
-        self.0.remove(key).map(Arc::unwrap_or_clone)
+        Arc::make_mut(&mut self.0)
+            .remove(key)
+            .map(Arc::unwrap_or_clone)
     }
 
     /// Those that are `chosen`. The others stay shared.
@@ -177,8 +179,10 @@ impl Records {
         &mut self,
         chosen: impl Fn(&Record) -> bool,
     ) -> impl Iterator<Item = &mut Record> {
-        self.0
-            .values_mut()
+        let is_any = self.values().any(&chosen);
+        let all = is_any.then(|| Arc::make_mut(&mut self.0).values_mut());
+        all.into_iter()
+            .flatten()
             .filter(move |record| chosen(record))
             .map(Arc::make_mut)
     }
@@ -186,31 +190,30 @@ impl Records {
     /// Becomes a copy of `newer`. Gives each instance in which that differs, with the record that it had here.
     pub fn catch_up(&mut self, newer: &Self) -> Vec<(InstanceKey, Option<Arc<Record>>)> {
         let mut changes = Vec::new();
-        let shared = self.0.values().map(Arc::as_ptr);
-        if shared.eq(newer.0.values().map(Arc::as_ptr)) {
+        if Arc::ptr_eq(&self.0, &newer.0) {
             return changes;
         }
-        let mut older = std::mem::replace(self, newer.clone())
-            .0
-            .into_iter()
-            .peekable();
-        for (key, new) in &newer.0 {
-            while let Some((gone, old)) = older.next_if(|(other, _)| other < key) {
-                changes.push((gone, Some(old)));
+        let mut older = self.0.iter().peekable();
+        for (key, new) in newer.0.iter() {
+            while let Some((gone, old)) = older.next_if(|(other, _)| *other < key) {
+                changes.push((*gone, Some(old.clone())));
             }
-            let old = older.next_if(|(other, _)| other == key).map(|(_, old)| old);
-            if old.as_ref() != Some(new) {
-                changes.push((*key, old));
+            let old = older
+                .next_if(|(other, _)| *other == key)
+                .map(|(_, old)| old);
+            if old != Some(new) {
+                changes.push((*key, old.cloned()));
             }
         }
-        changes.extend(older.map(|(gone, old)| (gone, Some(old))));
+        changes.extend(older.map(|(gone, old)| (*gone, Some(old.clone()))));
+        *self = newer.clone();
         changes
     }
 
     /// `HOST/NAME` of an instance that exists, else its role and address.
     pub fn label(&self, key: InstanceKey) -> String {
         self.get(&key)
-            .map_or(key.to_string(), |record| record.applied.label())
+            .map_or_else(|| key.to_string(), |record| record.applied.label())
     }
 
     pub fn of_role(&self, role: Role) -> impl Iterator<Item = &Record> + Clone {
@@ -281,11 +284,9 @@ impl Extend<Record> for Records {
 
 impl From<Vec<Record>> for Records {
     fn from(list: Vec<Record>) -> Self {
-        Self(
-            list.into_iter()
-                .map(|record| (record.applied.key, record.into()))
-                .collect(),
-        )
+        let mut records = Self::default();
+        records.extend(list);
+        records
     }
 }
 

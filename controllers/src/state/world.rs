@@ -55,6 +55,14 @@ impl<'a> Sighting<'a> {
 }
 
 impl<'a> World<'a> {
+    pub fn new(ledger: &'a Ledger, observed: &'a Observed, now: Timestamp) -> Self {
+        Self {
+            ledger,
+            observed,
+            now,
+        }
+    }
+
     pub fn is_fresh(&self, at: Timestamp) -> bool {
         self.is_within(at, FRESH)
     }

@@ -98,11 +98,7 @@ fn is_short(world: &World<'_>, source: InstanceKey, partition: PartitionId) -> b
 }
 
 pub(crate) fn end_batches(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let ended: Vec<_> = ledger
         .records
         .iter()

@@ -20,14 +20,10 @@ pub(crate) fn commit_change(
     now: Timestamp,
 ) -> Option<Event> {
     let MemberChange { joins, id, key } = ledger.cluster.membership.pending?;
-    let voters = &World {
-        ledger,
-        observed,
-        now,
-    }
-    .fresh_masters()
-    .ok()?
-    .voters;
+    let voters = &World::new(ledger, observed, now)
+        .fresh_masters()
+        .ok()?
+        .voters;
     if voters.contains(&id) != joins {
         let is_lost = now.gap(ledger.cluster.membership.asked) > COMMITS_WITHIN;
         ledger.cluster.membership.pending.take_if(|_| is_lost);

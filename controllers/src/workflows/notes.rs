@@ -168,7 +168,7 @@ pub(crate) fn due(world: &World<'_>, record: &Record) -> Option<Notes> {
     let is_ours = || {
         home.mark
             .as_ref()
-            .is_some_and(|mark| mark.is_for(&ledger.cluster.mark_header(record), &instance.home))
+            .is_some_and(|mark| ledger.cluster.is_own_mark(record, &instance.home, mark))
     };
     let is_left_alone = || {
         let loan = ledger.operations.loan(instance.key.ip);

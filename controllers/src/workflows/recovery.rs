@@ -93,11 +93,7 @@ pub fn recover(
     dirty: &Dirty,
     now: Timestamp,
 ) -> Option<Event> {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let revision = ledger.revision.clone()?;
     // While another operator may be at work, what the marks say may not last.
     if !matches!(
@@ -228,11 +224,7 @@ fn masters_notes(ledger: &Ledger, finds: &[Find]) -> Option<Notes> {
 
 /// Takes up a change of masters that raft has made and no mark tells of.
 pub(crate) fn confirm_members(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let cluster = &ledger.cluster;
     if !cluster.recovery.doubts_members || cluster.membership.pending.is_some() {
         return;
@@ -290,7 +282,7 @@ fn adopt_instances(ledger: &mut Ledger, mut finds: Vec<Find>, now: Timestamp) ->
         if is_removed {
             cluster.leftovers.push(Leftover {
                 id,
-                paths: instance.marked_roots(),
+                paths: instance.marked_roots().clone(),
                 instance,
             });
             continue;

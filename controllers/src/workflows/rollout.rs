@@ -57,11 +57,7 @@ pub fn unfinished(world: &World<'_>, key: InstanceKey) -> Option<Block> {
 
 pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
     let mut events = overtake(ledger, observed, now);
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let passages: Vec<_> = ledger
         .operations
         .gates()
@@ -124,11 +120,7 @@ fn overtake(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Eve
     else {
         return Vec::new();
     };
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let is_stuck = |block: Block| block.is_hold() || block.reason == Reason::HostUnreachable;
     let is_moving = |step: &&OperationStep| {
         let is_failing = || {

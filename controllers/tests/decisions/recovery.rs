@@ -74,11 +74,7 @@ fn answer(sim: &mut Sim, answers: [Answer; 3]) -> LeaseStatus {
     for (host, value) in lease::places(&sim.ledger).into_keys().zip(answers) {
         sim.observed.note_lease(host, Seen { at: sim.now, value });
     }
-    lease::status(&World {
-        ledger: &sim.ledger,
-        observed: &sim.observed,
-        now: sim.now,
-    })
+    lease::status(&World::new(&sim.ledger, &sim.observed, sim.now))
 }
 
 #[test]

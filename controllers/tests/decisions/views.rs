@@ -11,11 +11,7 @@ use crate::folder::Folder;
 use crate::sim::{Link, Sim};
 
 fn world(sim: &Sim) -> World<'_> {
-    World {
-        ledger: &sim.ledger,
-        observed: &sim.observed,
-        now: sim.now,
-    }
+    World::new(&sim.ledger, &sim.observed, sim.now)
 }
 
 fn flows(graph: &Graph) -> Vec<String> {

@@ -162,11 +162,8 @@ impl Gate {
         }
         let ledger = self.stored_ledger().await?;
         let snapshot = store::read_snapshot(&*self.store).await?;
-        let world = World {
-            ledger: &ledger,
-            observed: &Observed::default(),
-            now: SystemClock.now(),
-        };
+        let observed = Observed::default();
+        let world = World::new(&ledger, &observed, SystemClock.now());
         let status = snapshot.unwrap_or_default().status;
         Ok(read(&world, &Plan::default(), &status))
     }

@@ -86,11 +86,7 @@ pub async fn run(
         })
         .collect();
     unseen.iter().for_each(note);
-    let world = World {
-        ledger: &ledger,
-        observed: &observed,
-        now: outside.clock.now(),
-    };
+    let world = World::new(&ledger, &observed, outside.clock.now());
     let plan = Plan::preview(&world, waits);
     let format = match format {
         Some(Format::Markdown) => return say(markdown::of(&plan, &unseen)),

@@ -129,6 +129,7 @@ pub fn render(draft: &Draft<'_>, cluster: &ClusterSpec, formation: &Formation) -
             .collect(),
         mount: draft.mount.clone(),
         hash: Digest::from(""),
+        cache: Default::default(),
         lineage: Lineage {
             replica: draft.replica,
             entry: draft.entry.fingerprint.clone(),

@@ -18,13 +18,15 @@ const MOST_FELLOWS: usize = 50;
 
 /// The directories that `wanted` would use for the first time.
 fn new_places(world: &World<'_>, wanted: &Instance) -> Vec<HostPath> {
-    let old = world
-        .ledger
-        .records
-        .get(&wanted.key)
-        .map(|record| record.applied.marked_roots())
-        .unwrap_or_default();
-    (&wanted.marked_roots() - &old).into_iter().collect()
+    let old = world.ledger.records.get(&wanted.key);
+    let is_new =
+        |path: &&HostPath| old.is_none_or(|old| !old.applied.marked_roots().contains(*path));
+    wanted
+        .marked_roots()
+        .iter()
+        .filter(is_new)
+        .cloned()
+        .collect()
 }
 
 /// Instances of its group on other hosts.

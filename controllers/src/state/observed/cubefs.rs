@@ -379,21 +379,14 @@ impl Track {
         self.probe.loaded.iter().flatten()
     }
 
-    fn expected(&self, loaded: bool) -> BTreeSet<PartitionId> {
-        let expected = self
-            .standing()
-            .into_iter()
-            .flat_map(|standing| &standing.partitions);
-        let is_loaded = |partition: &PartitionId| {
-            self.probe
-                .loaded
-                .as_ref()
-                .is_ok_and(|all| all.contains_key(partition))
-        };
-        expected
-            .copied()
-            .filter(|partition| is_loaded(partition) == loaded)
-            .collect()
+    fn expected(&self) -> impl Iterator<Item = PartitionId> {
+        let standing = self.standing().into_iter();
+        standing.flat_map(|it| &it.partitions).copied()
+    }
+
+    fn has_loaded(&self, partition: PartitionId) -> bool {
+        let loaded = self.probe.loaded.as_ref();
+        loaded.is_ok_and(|all| all.contains_key(&partition))
     }
 
     /// It answers, and has not loaded this partition although the masters expect it to.
@@ -409,11 +402,12 @@ impl Track {
 
     /// Expected by the masters, and not loaded.
     pub fn missing(&self) -> BTreeSet<PartitionId> {
-        self.expected(false)
+        self.expected().filter(|id| !self.has_loaded(*id)).collect()
     }
 
     /// Loaded, and not yet seen to have caught up with their leaders.
     pub fn lagging(&self) -> BTreeSet<PartitionId> {
-        &self.expected(true) - &self.reached
+        let expected = self.expected().filter(|id| !self.reached.contains(id));
+        expected.filter(|id| self.has_loaded(*id)).collect()
     }
 }

@@ -78,6 +78,17 @@ pub struct Seen<T> {
     pub value: T,
 }
 
+impl<T, E: PartialEq> Seen<Result<T, E>> {
+    /// `compare` is for two looks that both succeeded.
+    fn news_since(&self, earlier: Option<&Self>, compare: fn(&T, &T) -> News) -> News {
+        match (&self.value, earlier.map(|it| &it.value)) {
+            (Ok(now), Some(Ok(then))) => compare(now, then),
+            (Err(now), Some(Err(then))) if now == then => News::None,
+            _ => News::Change,
+        }
+    }
+}
+
 /// How a look differs from the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum News {
@@ -154,14 +165,7 @@ impl Observed {
     }
 
     pub fn note_survey(&mut self, host: Access, seen: Seen<Result<HostView, HostFault>>) -> News {
-        let news = match (
-            self.hosts.get(&host).map(|earlier| &earlier.value),
-            &seen.value,
-        ) {
-            (Some(Ok(earlier)), Ok(view)) => view.news_since(earlier),
-            (Some(Err(earlier)), Err(fault)) if earlier == fault => News::None,
-            _ => News::Change,
-        };
+        let news = seen.news_since(self.hosts.get(&host), HostView::news_since);
         self.hosts.insert(host, seen);
         news
     }

@@ -149,14 +149,7 @@ impl Observed {
     }
 
     pub fn note_masters(&mut self, seen: Seen<Result<MastersView, String>>) -> News {
-        let news = match (
-            self.masters.as_ref().map(|earlier| &earlier.value),
-            &seen.value,
-        ) {
-            (Some(Ok(earlier)), Ok(view)) => view.news_since(earlier),
-            (Some(Err(earlier)), Err(cause)) if earlier == cause => News::None,
-            _ => News::Change,
-        };
+        let news = seen.news_since(self.masters.as_ref(), MastersView::news_since);
         if let Some(diagnoses) = seen
             .value
             .as_ref()

@@ -120,11 +120,7 @@ impl Desk<'_> {
 
 /// Lends the hosts whose instances have stopped, and ends the loans whose instances are back.
 pub(crate) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let advanced: Vec<_> = ledger
         .operations
         .loans()

@@ -96,11 +96,7 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
         .copied()
         .collect::<Vec<_>>()
     {
-        let world = World {
-            ledger,
-            observed,
-            now,
-        };
+        let world = World::new(ledger, observed, now);
         let gone: Vec<_> = ledger
             .records
             .on_host(ip)

@@ -122,11 +122,7 @@ pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) 
 
 /// A master whose store is back before raft was asked to drop it stays what it was.
 fn reinstate_masters(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let membership = &ledger.cluster.membership;
     let is_whole = |record: &&Record| {
         world
@@ -206,11 +202,7 @@ fn pass_on_struck_replica(
     observed: &Observed,
     now: Timestamp,
 ) -> Option<Event> {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let mut orphans = ledger
         .cluster
         .struck_off
@@ -265,11 +257,7 @@ fn advance_one(
     observed: &Observed,
     now: Timestamp,
 ) -> Option<Event> {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let ((operation, renewal), record) =
         (ledger.operations.renewal(key)?, ledger.records.get(&key));
     let id = operation.id;

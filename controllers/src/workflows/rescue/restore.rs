@@ -188,11 +188,7 @@ pub(super) fn request(
 }
 
 pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) -> Vec<Event> {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let is_verified = |key: &InstanceKey| {
         ledger
             .records

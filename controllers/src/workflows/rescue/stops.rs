@@ -112,11 +112,7 @@ pub(super) fn start(
 }
 
 pub(super) fn advance(ledger: &mut Ledger, observed: &Observed, now: Timestamp) {
-    let world = World {
-        ledger,
-        observed,
-        now,
-    };
+    let world = World::new(ledger, observed, now);
     let is_done = |step: &OperationStep| match (step.action, ledger.records.get(&step.key)) {
         (Action::Stop, Some(record)) => world.is_stopped(record),
         (Action::Start, Some(record)) => record.stopped || health::serving(&world, record).is_ok(),

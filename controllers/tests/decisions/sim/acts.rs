@@ -72,11 +72,10 @@ impl Sim {
                     .note_try(gateway, of, self.access.clone(), self.now)
             });
         }
-        let due = self.cycle.plan.backup(&World {
-            ledger: &self.ledger,
-            observed: &self.observed,
-            now: self.now,
-        });
+        let due = self
+            .cycle
+            .plan
+            .backup(&World::new(&self.ledger, &self.observed, self.now));
         if let Some(order) = due
             && !self.backups_hang
         {

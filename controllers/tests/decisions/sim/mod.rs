@@ -268,11 +268,7 @@ impl Sim {
     pub fn forecast(&mut self) -> Plan {
         self.decide();
         let mut plan = self.cycle.plan.clone();
-        plan.forecast(&World {
-            ledger: &self.ledger,
-            observed: &self.observed,
-            now: self.now,
-        });
+        plan.forecast(&World::new(&self.ledger, &self.observed, self.now));
         plan
     }
 

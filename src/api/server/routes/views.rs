@@ -50,11 +50,7 @@ async fn preview(gate: &Gate) -> Result<Preview, Failure> {
         })
         .await?;
     let preview = tokio::task::spawn_blocking(move || {
-        let world = World {
-            ledger: &ledger,
-            observed: &observed,
-            now: SystemClock.now(),
-        };
+        let world = World::new(&ledger, &observed, SystemClock.now());
         Preview::of(&world, plan)
     });
     preview.await.map_err(Failure::unavailable)
