@@ -286,6 +286,29 @@ fn all_masters_are_wiped_and_restored_and_newer_partitions_are_held_across_a_los
 }
 
 #[test]
+fn partitions_that_a_datanode_has_wrongly_expired_are_put_back_as_status_says() {
+    const NODE: &str = "h2/lab-datanode-17310";
+    let mut site = Site::new(3);
+    site.deploy();
+    let objects = site.write_objects();
+    let rename_while_stopped = |script: &str| {
+        site.adm.run(&["stop", NODE, "--yes"]);
+        site.host(2).sh(&format!("cd /data/disk0 && {script}"));
+        site.adm.run(&["start", NODE, "--yes", "--no-wait"]);
+    };
+
+    rename_while_stopped(r#"for it in datapartition_*; do mv "$it" "expired_$it"; done"#);
+    site.adm.until("the advice", |status| {
+        let warnings = instance(status, NODE)["warnings"].to_string();
+        warnings.contains("give those their old names back")
+    });
+    rename_while_stopped(r#"for it in expired_*; do mv "$it" "${it#expired_}"; done"#);
+    assert_whole(&site);
+    objects.assert_intact();
+    objects.write_again();
+}
+
+#[test]
 fn a_lost_majority_is_recovered_from_the_survivor() {
     let mut site = Site::new(3);
     site.deploy();

@@ -453,6 +453,9 @@ impl World {
     }
 
     fn obey(&mut self, asked: InstanceKey, call: &Call) -> Result<(), &'static str> {
+        if matches!(call, Call::TakeLead | Call::ChangeMembers(_)) {
+            self.judge_election();
+        }
         let masters = &mut self.masters;
         match call {
             Call::TakeLead => masters.leader = Some(asked),

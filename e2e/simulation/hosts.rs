@@ -510,6 +510,7 @@ impl World {
         };
         if *verb == Verb::Start {
             if container.state == State::Stopped {
+                self.referee.launched.insert(key, self.now);
                 self.start(key);
             }
             return Ok(());

@@ -44,8 +44,10 @@ const KEPT_SEEDS: &[u64] = &[
 ];
 
 /// Likewise, with the extras that each draws.
-const KEPT_SEEDS_WITH_EXTRAS: &[u64] =
-    &[450, 525, 671, 843, 1002, 1368, 1923, 2146, 2176, 2370, 2881];
+const KEPT_SEEDS_WITH_EXTRAS: &[u64] = &[
+    450, 525, 671, 843, 1002, 1368, 1923, 2146, 2176, 2370, 2858, 2881, 4341, 4520, 7794, 8310,
+    8514, 8715,
+];
 
 /// Four partitions of each kind. One avoids each datanode.
 fn first_replicas() -> impl Iterator<Item = (Role, u8, u64)> {
@@ -73,6 +75,9 @@ fn for_each(numbers: Range<u64>, what: &str, check: impl Fn(u64) -> Verdict + Sy
         for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
             .take_while(|number| *number < numbers.end)
         {
+            if number > numbers.start && number % 1000 == 0 {
+                println!("at {what} {number}");
+            }
             if let Err(failure) = check(number) {
                 println!(
                     "{what} {number}: {}",

@@ -8,7 +8,7 @@ use adm_controllers::model::role::Role;
 use adm_controllers::plan::{InstanceFiles, Order};
 use adm_controllers::state::observed::State;
 
-use crate::world::{World, peers};
+use crate::world::{Container, World, peers};
 
 /// A fault this recent may have struck after adm's last look: evidence may be 5 s old, and a stop may take 10 s to prepare.
 const UNNOTICED: u64 = 16_000;
@@ -29,6 +29,8 @@ pub struct Referee {
     pub downtime: BTreeSet<InstanceKey>,
     /// Each would be a line in a gateway's error log.
     pub denied_requests: usize,
+    /// When adm last started each instance.
+    pub launched: BTreeMap<InstanceKey, u64>,
     /// When a fault last struck each instance.
     pub struck: BTreeMap<InstanceKey, u64>,
 }
@@ -76,6 +78,22 @@ impl World {
         });
     }
 
+    /// Rule 3, for whatever may cost the masters their leader: a datanode that gets no answer as it starts expires all
+    /// that it holds.
+    pub fn judge_election(&mut self) {
+        let is_exposed = |(key, it): &(&InstanceKey, &Container)| {
+            key.role == Role::DataNode
+                && (it.state, &it.loaded) == (State::Running, &None)
+                && self.now <= it.boots
+                && self.referee.launched.get(key) == Some(&it.started)
+                && !self.partitions_of(&it.order.instance).is_empty()
+        };
+        let starting = self.containers.iter().find(is_exposed).map(|it| *it.0);
+        self.require(starting.is_none(), 3, || {
+            format!("the masters are disturbed while {starting:?} starts")
+        });
+    }
+
     /// Rule 9, for a mount.
     pub fn judge_unmounting(&mut self, key: InstanceKey) {
         let is_used = key.role == Role::Client
@@ -90,6 +108,9 @@ impl World {
     pub fn judge_stop(&mut self, key: InstanceKey) {
         if !self.is_caught_up(key) {
             return;
+        }
+        if self.is_voter(key) && self.masters.leader.is_some() {
+            self.judge_election();
         }
         let loaded = self.containers[&key].loaded.clone().unwrap_or_default();
         self.judge_writes(key);

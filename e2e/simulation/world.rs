@@ -326,7 +326,7 @@ impl World {
     }
 
     /// Those that the node finds on its disks.
-    fn partitions_of(&self, node: &Instance) -> BTreeSet<PartitionId> {
+    pub fn partitions_of(&self, node: &Instance) -> BTreeSet<PartitionId> {
         let directories = &self.machines[&node.key.ip].directories;
         let places = self.places_in_use(node);
         let found = places.iter().filter_map(|path| directories.get(path));

@@ -1,7 +1,6 @@
 //! Steps that change who the masters are, or who leads them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Planner;
 use super::step::{Step, Work};
@@ -12,6 +11,7 @@ use crate::model::formation::{Formation, MemberChange};
 use crate::model::instance::{Config, Instance};
 use crate::model::names::InstanceKey;
 use crate::model::role::Role;
+use crate::safety::election::ELECTION;
 use crate::safety::replicas::Replicas;
 use crate::safety::{consent, health, suspension};
 use crate::state::consent::Consent;
@@ -23,7 +23,6 @@ use crate::workflows::rescue::restore;
 
 /// After so many handovers in vain, a leader is stopped as it is, and raft elects another.
 const HANDOVERS: u32 = 3;
-const ELECTION: Duration = Duration::from_secs(3);
 
 /// A change of masters that is under way.
 pub struct Transition<'a> {
@@ -317,9 +316,7 @@ fn require_started(world: &World<'_>, record: &Record) -> Result<(), Block> {
     let answers = sighting
         .container
         .zip(track)
-        .is_some_and(|(container, track)| {
-            track.probe.run.as_ref() == Some(&container.run) && track.probe.loaded.is_ok()
-        });
+        .is_some_and(|(container, track)| track.answers_as(&container.run));
     if !answers || health::drift(world, &sighting).is_some() {
         return Err(Block::wait(Reason::Starting, "waiting for it to start"));
     }

@@ -40,7 +40,7 @@ pub use storage::StorageStep;
 use self::masters::Transition;
 use self::outlook::Outlook;
 use self::removal::Departure;
-use self::restraint::{restrain, settling};
+use self::restraint::{keep_starts_from_elections, restrain, settling};
 use crate::state::dirty::Dirty;
 
 use crate::model::action::Action;
@@ -299,10 +299,11 @@ impl Plan {
         let (noting, closing) = housekeeping
             .into_iter()
             .partition(|step| step.action == Action::Note);
-        let steps = [
+        let mut steps = [
             noting, steps, closing, upkeep, later, queued, last, hopeless,
         ]
         .concat();
+        keep_starts_from_elections(world, &mut steps);
         let asked = turns.outages.iter().filter(|(key, volumes)| {
             !volumes.is_empty() && !outage::allows_downtime(ledger, **key)
         });

@@ -155,13 +155,7 @@ impl<'a> Planner<'a> {
             }
         };
         self.steps.push(step);
-        let later = change.map(|wanted| {
-            self.change(
-                record,
-                wanted,
-                Err(Block::wait(Reason::AwaitingTurn, "it is repaired first")),
-            )
-        });
+        let later = change.map(|wanted| self.change(record, wanted, Err(repair_first())));
         self.queued.extend(later);
     }
 
@@ -223,6 +217,23 @@ impl<'a> Planner<'a> {
             };
         }
         let repair = self.repair(sighting, container);
+        // A loan ends only once the instance is mended, and the turn of a change may come only after that.
+        let is_mended_first = || {
+            self.world
+                .ledger
+                .lent_instances()
+                .any(|key| key == applied.key)
+                && !unavailable
+                && self.reason_to_restart(sighting, container).is_some()
+        };
+        let change = match change {
+            Some(wanted) if is_mended_first() => {
+                self.queued
+                    .push(self.change(record, wanted, Err(repair_first())));
+                None
+            }
+            change => change,
+        };
         let launch = || self.launch(sighting, applied);
         let restart = match change {
             Some(wanted) => Some(self.change(record, wanted, self.launch(sighting, wanted))),
@@ -243,7 +254,7 @@ impl<'a> Planner<'a> {
         {
             self.steps.push(repair);
             if restart.work.is_some() {
-                restart.block(Block::wait(Reason::AwaitingTurn, "it is repaired first"));
+                restart.block(repair_first());
             }
         }
         if unavailable {
@@ -496,4 +507,8 @@ fn config_differs(sighting: &Sighting<'_>) -> bool {
     sighting
         .home()
         .is_some_and(|home| home.config.as_deref() != Some(sighting.instance().config_text()))
+}
+
+fn repair_first() -> Block {
+    Block::wait(Reason::AwaitingTurn, "it is repaired first")
 }

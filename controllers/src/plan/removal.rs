@@ -14,6 +14,7 @@ use crate::safety::replicas::Replicas;
 use crate::safety::room::{Demand, Room};
 use crate::safety::{consent, health, mounts};
 use crate::state::consent::Consent;
+use crate::state::observed::State;
 use crate::state::operation::Purpose;
 use crate::state::records::Record;
 use crate::state::world::World;
@@ -149,6 +150,17 @@ impl<'a> Planner<'a> {
         }
         let container = world.sight(record)?.container;
         mounts::require_unused(world, record)?;
+        // A node registers as it boots, so the masters' word on it is final only once it has booted or stopped.
+        if let Some(container) = container
+            && key.role.is_node()
+            && container.state != State::Stopped
+            && !world
+                .track(key)
+                .is_some_and(|it| it.answers_as(&container.run))
+        {
+            let container = container.id.clone();
+            return Ok(Work::Halt { container });
+        }
         Ok(Work::Remove {
             container: container.map(|container| container.id.clone()),
         })
@@ -180,9 +192,9 @@ impl<'a> Planner<'a> {
                 .sight(record)
                 .is_ok_and(|seen| seen.home().is_some_and(|it| it.masked.contains(disk)))
         };
-        let never_joined = record.ready_as.is_none() && is_forgotten(&world, record);
+        let is_unregistered = is_forgotten(&world, record);
         let is_vacant = |disk: &'a HostPath| {
-            !record.holding.contains(disk) && (never_joined || is_closed(disk) || is_lost(disk))
+            !record.holding.contains(disk) && (is_unregistered || is_closed(disk) || is_lost(disk))
         };
         let disks: Vec<_> = leaving
             .iter()

@@ -1,12 +1,13 @@
-//! What keeps back a step that is safe in itself: a person, another operator, or further edits.
+//! What keeps back a step that is safe in itself: a person, another operator, another step, or further edits.
 
 use std::time::Duration;
 
-use super::Step;
+use super::{Step, Work};
 use crate::model::action::Action;
 use crate::model::block::{Block, Reason};
+use crate::model::role::Role;
 use crate::safety::lease::LeaseStatus;
-use crate::safety::suspension;
+use crate::safety::{election, suspension};
 use crate::state::operation::Purpose;
 use crate::state::world::World;
 use crate::workflows::operations;
@@ -47,6 +48,44 @@ pub fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) 
         }
         (_, LeaseStatus::Lost(cause)) => step.block(Block::wait(Reason::NoLease, cause)),
     }
+}
+
+/// Keeps the starts of datanodes apart from whatever may cause an [`election`]. Where both are due, the start goes first.
+pub fn keep_starts_from_elections(world: &World<'_>, steps: &mut [Step]) {
+    let mut starting = None;
+    for step in steps.iter_mut() {
+        let record = world.ledger.records.get(&step.key);
+        if matches!(
+            step.work,
+            Some((_, Work::Launch { .. } | Work::Start { .. }))
+        ) && record.is_some_and(election::is_exposed)
+        {
+            starting = Some(step.key);
+            if let Err(block) = election::require_steady_masters(world) {
+                step.block(block);
+            }
+        }
+    }
+    // Masters without a leader have none to lose.
+    if world.masters().is_err() {
+        return;
+    }
+    for step in steps.iter_mut().filter(|step| may_cause_election(step)) {
+        if let Some(node) = starting.or_else(|| election::starting_datanode(world)) {
+            let label = world.ledger.records.label(node);
+            step.block(Block::after(format!("{label} has started")));
+        }
+    }
+}
+
+fn may_cause_election(step: &Step) -> bool {
+    let disturbs = match step.action {
+        // Without a purpose, it restarts what is down anyway.
+        Action::Restart => step.purpose.is_some(),
+        Action::Stop | Action::Handover | Action::Join | Action::Leave => true,
+        _ => false,
+    };
+    step.role == Role::Master && step.work.is_some() && disturbs
 }
 
 /// The first edit is followed at once. Those on its heels wait for each other, so that they share one restart.

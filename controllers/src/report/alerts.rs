@@ -96,9 +96,14 @@ fn on_host(world: &World<'_>, sighting: &Sighting<'_>) -> Vec<Alert> {
         } else {
             ""
         };
-        let remedy = format!(
-            "run `adm smoke` and read `adm logs {label} --file error`, then move them away"
-        );
+        let missing = world.track(instance.key).map(Track::missing);
+        let remedy = if missing.is_some_and(|missing| !missing.is_empty()) {
+            format!(
+                "the masters still count on some that it lacks, so run `adm stop {label}`, give those their old names back, and run `adm start {label}`"
+            )
+        } else {
+            format!("run `adm smoke` and read `adm logs {label} --file error`, then move them away")
+        };
         alerts.push((
             ExpiredPartitions,
             format!("{path} has {count} `expired_*` partitions{fate}; {remedy}"),

@@ -3,6 +3,7 @@
 pub mod bootstrap;
 pub mod consent;
 mod deadlock;
+pub(crate) mod election;
 pub mod expiry;
 pub mod gate;
 pub mod health;

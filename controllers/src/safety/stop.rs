@@ -49,7 +49,7 @@ pub enum Objection {
 pub struct Objections(pub Vec<Objection>);
 
 /// It has just been started, and may answer at any moment.
-fn is_booting(world: &World<'_>, key: InstanceKey) -> bool {
+pub(super) fn is_booting(world: &World<'_>, key: InstanceKey) -> bool {
     let Some(record) = world.ledger.records.get(&key) else {
         return false;
     };

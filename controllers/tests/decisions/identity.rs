@@ -204,3 +204,40 @@ fn partitions_that_are_being_made_delay_a_restart_and_are_no_mismatch_until_that
     assert_eq!(sim.settle(), NOTHING);
     sim.assert_held("h1/datanode", Reason::UnknownToMasters);
 }
+
+/// The orders of each turn, with a config change due for the masters and `who` found stopped.
+fn masters_rolled_beside(who: &str) -> Vec<String> {
+    let mut sim = Sim::live();
+    sim.container(who).state = State::Stopped;
+    sim.edit("master: warn", "master: info");
+    let turns = sim.settle();
+    sim.assert_ready();
+    turns
+}
+
+#[test]
+fn no_master_is_disturbed_while_a_datanode_starts() {
+    let turns = masters_rolled_beside("h2/datanode");
+    assert_eq!(turns[..2], ["start h2/datanode", "restart h2/master"]);
+    // A metanode that gets no answer exits, and expires nothing.
+    let turns = masters_rolled_beside("h2/metanode");
+    assert_eq!(turns[0], "start h2/metanode, restart h2/master");
+}
+
+#[test]
+fn a_datanode_starts_only_once_a_handover_among_the_masters_is_over() {
+    let mut sim = Sim::live();
+    sim.edit("master: warn", "master: info");
+    for order in [
+        "restart h2/master",
+        "restart h3/master",
+        "handover h1/master",
+    ] {
+        assert_eq!(sim.next_orders(), [order]);
+    }
+    sim.container("h2/datanode").state = State::Stopped;
+    assert_eq!(sim.turn(), NOTHING);
+    assert!(sim.block("h2/datanode").message.contains("election"));
+    assert_eq!(sim.next_orders(), ["start h2/datanode"]);
+    assert_eq!(sim.next_orders(), ["restart h1/master"]);
+}

@@ -125,9 +125,13 @@ impl Turns<'_> {
         if !safety.as_ref().is_err_and(Block::is_hold) {
             self.require_consent(&[key])?;
         }
-        // One that is on its way back has its turn already, and an override takes it.
-        let has_turn =
-            record.waived.is_some() || self.restarting.iter().any(|(_, other)| *other == key);
+        // One that is on its way back, from a restart or a loan, has its turn already, and an override takes it.
+        let ends_loan = self.lent.contains(&key)
+            && step.diff.is_empty()
+            && matches!(purpose, Purpose::Repair | Purpose::Rollout);
+        let has_turn = ends_loan
+            || record.waived.is_some()
+            || self.restarting.iter().any(|(_, other)| *other == key);
         if safety.as_ref().is_err_and(Block::is_hold) || step.work.is_some() && has_turn {
             return safety.and_then(|()| self.pass_write_gate(step, purpose));
         } else if step.work.is_none() {

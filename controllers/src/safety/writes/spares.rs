@@ -52,15 +52,15 @@ impl<'a> Writes<'a> {
 
     pub(super) fn can_add(&self, view: &ClientView, leaving: &[InstanceKey]) -> bool {
         // Nodes that are nearly full take partitions which they then cannot write to.
-        let newest = view.data.last_key_value().filter(|(_, newest)| {
-            let is_up = |holder| self.nodes.get(holder) == Some(&Presence::Up);
-            newest
-                .holders
-                .iter()
-                .all(|holder| is_up(holder) && self.is_writable(*holder))
-        });
-        let is_futile = newest.is_some_and(|(id, newest)| {
-            !newest.writable && self.fitness(*id, newest) == Fitness::Closed
+        let is_futile = view.data.last_key_value().is_some_and(|(id, newest)| {
+            let seems_sound = |holder: &InstanceKey| {
+                self.nodes.get(holder) == Some(&Presence::Up)
+                    && self.is_writable(*holder)
+                    && !self.world.track(*holder).is_some_and(|it| it.lacks(*id))
+            };
+            !newest.writable
+                && newest.holders.iter().all(seems_sound)
+                && self.fitness(*id, newest) == Fitness::Closed
         });
         let may_take = |node: InstanceKey| match self.nodes.get(&node) {
             Some(Presence::Up) => self.is_writable(node) || self.is_about_to_be_writable(node),

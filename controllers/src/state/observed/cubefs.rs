@@ -361,6 +361,11 @@ impl Track {
         self.probe.standing.is_err() || !self.lagging().is_empty()
     }
 
+    /// Whether this very run has answered the last probe.
+    pub fn answers_as(&self, run: &RunId) -> bool {
+        self.probe.run.as_ref() == Some(run) && self.probe.loaded.is_ok()
+    }
+
     pub fn standing(&self) -> Option<&Standing> {
         self.probe.standing.as_ref().ok()?.as_ref()
     }

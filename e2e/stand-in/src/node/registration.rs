@@ -1,6 +1,7 @@
 //! A node's first contact with the masters.
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::settings::Settings;
 use crate::master_client::{MasterClient, MasterError};
@@ -88,8 +89,15 @@ fn attempt(
         .append_pair("mediaType", &settings.media_type.to_string())
         .finish();
     let route = settings.kind.route();
-    masters.get(&format!("{route}/add?{query}"))?;
-    let record = masters.get(&format!("{route}/get?{query}"))?;
+    let id = masters.get(&format!("{route}/add?{query}"))?;
+    let ask = || masters.get(&format!("{route}/get?{query}"));
+    let record = match ask().or_else(|_| ask()).or_else(|_| ask()) {
+        // CubeFS's datanode then goes on as if it had no partitions.
+        Err(_) if settings.kind == NodeKind::Data => {
+            json!({"ID": id, settings.kind.partitions_key(): []})
+        }
+        answer => answer?,
+    };
     let malformed = |error: serde_json::Error| MasterError::Unavailable(error.to_string());
     let placements = record["PersistenceDataPartitionsWithDiskPath"]
         .as_array()
