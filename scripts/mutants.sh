@@ -31,3 +31,4 @@ without ok-to-stop 4 safety/stop.rs 's/^    if found.is_empty() {$/    found.cle
 without "the identity check" 3 safety/identity.rs 's/^            _ if was_initialised(path) => {$/            _ if false => {/'
 without "the prune limit" 5 safety/consent.rs 's/^    matters && /&false \&\& /'
 without "the write gate" 9 plan/turns/write_gate.rs 's/^    record.waived.is_none()$/& \&\& false/'
+without "the wait for starting datanodes" 3 plan/mod.rs 's/^\( *keep_starts_from_elections(world, &mut steps\))/\1[..0])/'
