@@ -73,7 +73,7 @@ fn close(world: &World<'_>, record: &Record) -> Option<Step> {
         .marked_roots()
         .iter()
         .chain(kept.flat_map(|kept| &kept.paths));
-    let marked = marked.cloned().filter(is_open).filter(is_ours);
+    let marked = marked.filter(|it| is_open(it) && is_ours(it)).cloned();
     let open: BTreeSet<_> = marked
         .chain(instance.outside_logs().filter(is_open))
         .collect();
