@@ -38,7 +38,7 @@ pub const DRAIN_PATIENCE: Duration = millis(4000);
 pub const CLIENT_REFRESH: Duration = millis(3000);
 /// How long a client waits for a replica before it tries another partition.
 pub const REPLICA_PATIENCE: Duration = millis(1000);
-/// How long the gateway believes what it heard of a volume, or that a user is unknown. CubeFS: 10 s or more.
+/// How long the gateway believes that a volume or a user is unknown. CubeFS: 10 s or more.
 pub const GATEWAY_CACHE: Duration = millis(1000);
 
 /// From `/vol/delete` to the purge, as in CubeFS.

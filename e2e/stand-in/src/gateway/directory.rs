@@ -57,6 +57,7 @@ impl Directory {
             buckets,
         });
         refresh::while_in_use(&directory, Self::refresh_users);
+        refresh::while_in_use(&directory, Self::refresh_buckets);
         directory
     }
 
@@ -90,26 +91,34 @@ impl Directory {
         self.ask(format!("/user/akInfo?ak={access_key}"), max_age)
     }
 
-    /// Loads the volume at its first use. One that is marked as deleted is no bucket.
+    fn refresh_buckets(&self) {
+        let loaded = self.buckets.lock().unwrap().clone();
+        for (name, bucket) in loaded {
+            let is_same = |it: Record| it.id == bucket.id && it.create_time == bucket.create_time;
+            let record = self.live_volume(&name, Duration::ZERO);
+            if record.is_ok_and(|record| !record.is_some_and(is_same)) {
+                self.buckets.lock().unwrap().remove(&name);
+            }
+        }
+    }
+
+    /// One that is marked as deleted is no bucket.
+    fn live_volume(&self, name: &str, max_age: Duration) -> Result<Option<Record>, S3Error> {
+        let record: Option<Record> = self.ask(format!("/admin/getVol?name={name}"), max_age)?;
+        Ok(record.filter(|record| record.status == 0))
+    }
+
+    /// Loads the volume at its first use. From then on, no request waits for the masters.
     pub fn bucket(&self, name: &str) -> Result<Bucket, S3Error> {
-        let record: Option<Record> =
-            self.ask(format!("/admin/getVol?name={name}"), GATEWAY_CACHE)?;
-        let Some(Record {
+        if let Some(loaded) = self.buckets.lock().unwrap().get(name) {
+            return Ok(loaded.clone());
+        }
+        let Record {
             id,
             owner,
             create_time,
-            status: 0,
-        }) = record
-        else {
-            self.buckets.lock().unwrap().remove(name);
-            return Err(NO_BUCKET);
-        };
-        let loaded = self.buckets.lock().unwrap().get(name).cloned();
-        if let Some(bucket) =
-            loaded.filter(|bucket| bucket.id == id && bucket.create_time == create_time)
-        {
-            return Ok(bucket);
-        }
+            ..
+        } = self.live_volume(name, GATEWAY_CACHE)?.ok_or(NO_BUCKET)?;
         let volume = Volume::open(self.masters.clone(), name).or(Err(INTERNAL))?;
         let bucket = Bucket {
             id,
