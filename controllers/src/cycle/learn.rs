@@ -126,17 +126,16 @@ fn learn_initialised(world: &World<'_>, record: &Record) -> Option<Record> {
     let view = world.observed.view(&instance.host.access)?;
     let marked = |path: &HostPath| {
         let found = view.directories.get(path)?;
-        let mark = found.mark.as_ref()?;
-        let is_own = world.ledger.cluster.is_own_mark(record, path, mark);
-        is_own.then_some((found, mark))
+        let is_own = world.ledger.cluster.has_own_mark(record, path, found);
+        is_own.then_some(found)
     };
     let was_created = view
         .container_of(&record.id)
         .is_some_and(|container| container.hash == instance.hash);
 
     let known = &record.initialised;
-    let listed = marked(&instance.home).into_iter();
-    let listed = listed.flat_map(|(_, mark)| mark.initialised());
+    let home_mark = marked(&instance.home).and_then(|home| home.mark.as_ref());
+    let listed = home_mark.into_iter().flat_map(Mark::initialised);
     let mut traces: Vec<HostPath> = listed
         .filter(|path| known.iter().all(|it| it.as_str() != *path))
         .map(HostPath::from)
@@ -145,12 +144,12 @@ fn learn_initialised(world: &World<'_>, record: &Record) -> Option<Record> {
         if !known.contains(path) && (was_created || marked(path).is_some()) {
             traces.push(path.clone());
         }
-        if *kind == PlaceKind::Store && marked(path).is_some_and(|(store, _)| store.has_store) {
-            traces.push(path.join(STORE_FILE));
+        if *kind == PlaceKind::Store && marked(path).is_some_and(|store| store.has_store) {
+            traces.extend(Some(path.join(STORE_FILE)).filter(|file| !known.contains(file)));
         }
     }
     let is_in_use = |path: &HostPath| instance.places.iter().any(|it| it.path.contains(path));
-    traces.retain(|path| !known.contains(path) && is_in_use(path));
+    traces.retain(is_in_use);
     if traces.is_empty() && known.iter().all(is_in_use) {
         return None;
     }

@@ -253,6 +253,7 @@ impl Instance {
             let listed = instance.master_addresses()?;
             Some(BTreeSet::from_iter(listed.into_iter().map(String::from)))
         };
+        // The settings are mostly equal, which is quicker to see than that their addresses are.
         if let Some(earlier) = earlier
             && let Some(listed) = earlier.config.get("masterAddr")
             && Some(listed) != self.config.get("masterAddr")
@@ -283,6 +284,7 @@ impl Instance {
 
     /// Its log folder, unless that lies in its home.
     pub fn outside_logs(&self) -> Option<HostPath> {
+        // The usual case, which every round meets, needs no new path.
         if self.home.contains(&self.logs) {
             return None;
         }

@@ -273,7 +273,7 @@ pub fn complete(ledger: &mut Ledger, order: &Order) {
                 .drain
                 .take_if(|Drain { whole, disks, .. }| !*whole && disks.is_empty());
         }
-        Work::Unsteer { .. } => record.steered = false,
+        Work::Unsteer { erases_note, .. } => record.steered = !erases_note,
         // With nothing left of what it was, it may register as a new node.
         Work::Shelve { .. } => (record.waived, record.node_id) = (None, None),
         Work::Stop { .. } if record.stopped => record.waived = None,

@@ -103,22 +103,23 @@ pub(super) fn undo(world: &World<'_>, needs: &BTreeSet<InstanceKey>) -> Vec<Step
         .of_role(Role::DataNode)
         .filter(|record| record.steered);
     let step = |node: &Arc<Instance>| {
-        let work = if is_adding {
-            Err(Block::wait(
+        let erases_note = world.view(&node.host).is_ok();
+        let work = match is_read_only(world, node.key) {
+            // Only the note is left, which must wait for its host.
+            Some(false) if !erases_note => return None,
+            None if !erases_note => Err(Block::checking("the masters")),
+            _ if is_adding => Err(Block::wait(
                 Reason::InProgress,
                 "partitions are being added",
-            ))
-        } else {
-            master_to_ask(world).map(|via| Work::Unsteer {
-                via,
-                erases_note: world.view(&node.host).is_ok(),
-            })
+            )),
+            _ => master_to_ask(world).map(|via| Work::Unsteer { via, erases_note }),
         };
-        Step::new(Action::Reopen, node, "let it take writes again", work)
+        let cause = "let it take writes again";
+        Some(Step::new(Action::Reopen, node, cause, work))
     };
     steered
         .filter(|record| !needs.contains(&record.applied.key))
-        .map(|record| step(&record.applied))
+        .filter_map(|record| step(&record.applied))
         .collect()
 }
 

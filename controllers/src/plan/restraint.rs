@@ -52,30 +52,33 @@ pub fn restrain(world: &World<'_>, lease_status: &LeaseStatus, step: &mut Step) 
 
 /// Keeps the starts of datanodes apart from whatever may cause an [`election`]. Where both are due, the start goes first.
 pub fn keep_starts_from_elections(world: &World<'_>, steps: &mut [Step]) {
-    let mut starting = None;
-    for step in steps.iter_mut() {
-        let record = world.ledger.records.get(&step.key);
-        if matches!(
-            step.work,
-            Some((_, Work::Launch { .. } | Work::Start { .. }))
-        ) && record.is_some_and(election::is_exposed)
-        {
-            starting = Some(step.key);
-            if let Err(block) = election::require_steady_masters(world) {
-                step.block(block);
-            }
+    let is_start = |step: &Step| starts_datanode_with_data(world, step);
+    let starting = steps.iter().rfind(|it| is_start(it)).map(|it| it.key);
+    if starting.is_some()
+        && let Err(block) = election::require_steady_masters(world)
+    {
+        for step in steps.iter_mut().filter(|step| is_start(step)) {
+            step.block(block.clone());
         }
     }
     // Masters without a leader have none to lose.
-    if world.masters().is_err() {
-        return;
-    }
-    for step in steps.iter_mut().filter(|step| may_cause_election(step)) {
-        if let Some(node) = starting.or_else(|| election::starting_datanode(world)) {
-            let label = world.ledger.records.label(node);
+    if world.masters().is_ok()
+        && steps.iter().any(may_cause_election)
+        && let Some(node) = starting.or_else(|| election::starting_datanode(world))
+    {
+        let label = world.ledger.records.label(node);
+        for step in steps.iter_mut().filter(|step| may_cause_election(step)) {
             step.block(Block::after(format!("{label} has started")));
         }
     }
+}
+
+fn starts_datanode_with_data(world: &World<'_>, step: &Step) -> bool {
+    let Some((_, Work::Launch { .. } | Work::Start { .. })) = step.work else {
+        return false;
+    };
+    let record = world.ledger.records.get(&step.key);
+    record.is_some_and(election::is_exposed)
 }
 
 fn may_cause_election(step: &Step) -> bool {

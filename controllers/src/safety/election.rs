@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::stop;
-use crate::model::block::Block;
+use crate::model::block::{Block, Reason};
 use crate::model::names::InstanceKey;
 use crate::model::role::Role;
 use crate::state::records::Record;
@@ -38,10 +38,13 @@ pub fn require_steady_masters(world: &World<'_>) -> Result<(), Block> {
             || ledger.cluster.is_member(&master.applied) && stop::is_booting(world, key)
     };
     match ledger.records.of_role(Role::Master).find(is_unsteady) {
-        Some(master) => Err(Block::after(format!(
-            "{} has settled, since a datanode must not start during an election",
-            master.applied.label()
-        ))),
+        Some(master) => Err(Block::wait(
+            Reason::MastersChanging,
+            format!(
+                "waiting for {} to settle, since a datanode must not start during an election",
+                master.applied.label()
+            ),
+        )),
         None => Ok(()),
     }
 }

@@ -212,9 +212,7 @@ fn failure(gate: &Gate, world: &World<'_>, record: &Record) -> Option<String> {
                 .filter(is_own)?
         }
     };
-    let since = track
-        .filter(|track| track.probe.run.as_ref() == Some(&container.run))?
-        .since;
+    let since = track.filter(|track| track.is_of(&container.run))?.since;
     (world.now.gap(since) > timeout).then(|| {
         format!(
             "it did not serve within {}: {}",
@@ -285,7 +283,7 @@ pub fn is_unavailable(world: &World<'_>, sighting: &Sighting<'_>) -> bool {
     };
     let track = world
         .track(instance.key)
-        .filter(|track| track.probe.run.as_ref() == Some(&container.run));
+        .filter(|track| track.is_of(&container.run));
     let silent = track.is_some_and(|track| track.probe.loaded.is_err());
     // Of one that was recovered from its mark nothing is known yet, and a lost probe would be all the evidence.
     let is_recovered = record.heard_run.is_none() && record.ready_as.is_some();

@@ -42,7 +42,7 @@ pub fn serving<'a>(world: &World<'a>, record: &'a Record) -> Result<Serving<'a>,
     }
     let track = world
         .track(instance.key)
-        .filter(|track| track.probe.run.as_ref() == Some(&container.run));
+        .filter(|track| track.is_of(&container.run));
     let track = track.ok_or_else(|| Block::checking(instance.label()))?;
     if let Err(cause) = &track.probe.loaded {
         let message = match &instance.mount {
@@ -240,16 +240,7 @@ pub(crate) fn disk_that_is_back<'a>(
     sighting: &Sighting<'a>,
 ) -> Option<&'a HostPath> {
     sighting.home()?.masked.iter().find(|disk| {
-        let mark = sighting
-            .view
-            .directories
-            .get(*disk)
-            .and_then(|found| found.mark.as_ref());
-        mark.is_some_and(|mark| {
-            world
-                .ledger
-                .cluster
-                .is_own_mark(sighting.record, disk, mark)
-        })
+        let (cluster, found) = (&world.ledger.cluster, sighting.view.directories.get(*disk));
+        found.is_some_and(|found| cluster.has_own_mark(sighting.record, disk, found))
     })
 }

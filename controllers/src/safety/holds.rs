@@ -83,8 +83,8 @@ fn fixed(change: &str) -> Block {
 pub fn is_found_on(world: &World<'_>, record: &Record, host: &Host) -> Option<bool> {
     let view = world.observed.view(&host.access)?;
     let home = &record.applied.home;
-    let mark = view.directories.get(home)?.mark.as_ref();
-    let marked = mark.is_some_and(|mark| world.ledger.cluster.is_own_mark(record, home, mark));
+    let found = view.directories.get(home)?;
+    let marked = world.ledger.cluster.has_own_mark(record, home, found);
     Some(
         marked
             || view.container_of(&record.id).is_some()

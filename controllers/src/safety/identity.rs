@@ -88,13 +88,9 @@ pub fn check_places(
             Directory {
                 mark: Some(mark), ..
             } if !record.is_some_and(|record| cluster.is_own_mark(record, path, mark)) => {
-                let ours = &cluster.uuid;
-                match mark
-                    .identity()
-                    .filter(|(cluster, _)| cluster == ours && mark.is_removed())
-                {
-                    Some((_, id)) if !was_initialised(path) => Finding::LeftBy(id),
-                    _ => fault(format!("carries {}", mark.owner(ours))),
+                match cluster.removed_owner(path, mark) {
+                    Some(id) if !was_initialised(path) => Finding::LeftBy(id),
+                    _ => fault(format!("carries {}", mark.owner(&cluster.uuid))),
                 }
             }
             Directory {

@@ -30,7 +30,7 @@ pub fn is_gone(world: &World<'_>, record: &Record) -> bool {
         .and_then(|seen| Some(&seen.container?.run));
     let track = world
         .track(record.applied.key)
-        .filter(|track| run.is_some() && track.probe.run.as_ref() == run);
+        .filter(|track| run.is_some_and(|run| track.is_of(run)));
     matches!(
         state(world, record),
         Some(MountState::Absent | MountState::Dead)

@@ -57,9 +57,7 @@ pub(super) fn is_booting(world: &World<'_>, key: InstanceKey) -> bool {
         return world.observed.unsettled.contains(&key);
     };
     sighting.container.is_some_and(|container| {
-        let track = world
-            .track(key)
-            .filter(|it| it.probe.run.as_ref() == Some(&container.run));
+        let track = world.track(key).filter(|it| it.is_of(&container.run));
         container.state == State::Running
             && container.restarts == 0
             && record.heard_run.as_ref() != Some(&container.run)

@@ -17,6 +17,7 @@ use crate::model::time::Timestamp;
 use crate::state::backup::Backup;
 use crate::state::consent::Consent;
 use crate::state::mark::{self, Mark};
+use crate::state::observed::Directory;
 use crate::state::provided::Provided;
 use crate::state::queues::{self, Queues};
 use crate::state::records::Record;
@@ -127,6 +128,23 @@ impl Cluster {
     /// Whether `mark` is the one that `record`'s instance has at `path`.
     pub fn is_own_mark(&self, record: &Record, path: &HostPath, mark: &Mark) -> bool {
         mark.begins_with(&mark::header(&self.uuid, &record.id, &record.applied), path)
+    }
+
+    /// Whether `found`, the directory at `path`, carries that mark.
+    pub fn has_own_mark(&self, record: &Record, path: &HostPath, found: &Directory) -> bool {
+        let mark = found.mark.as_ref();
+        mark.is_some_and(|mark| self.is_own_mark(record, path, mark))
+    }
+
+    /// The instance that has left `path` behind. Its mark says so, unless the directory was not mounted at the time.
+    pub fn removed_owner(&self, path: &HostPath, mark: &Mark) -> Option<InstanceId> {
+        let (cluster, id) = mark.identity()?;
+        let is_kept = |kept: &Leftover| {
+            kept.paths.iter().any(|root| root.contains(path))
+                && mark.begins_with(&mark::header(&self.uuid, &kept.id, &kept.instance), path)
+        };
+        let is_removed = mark.is_removed() || self.leftovers.iter().any(is_kept);
+        (cluster == self.uuid && is_removed).then_some(id)
     }
 
     pub fn is_member(&self, master: &Instance) -> bool {

@@ -165,11 +165,7 @@ pub(crate) fn due(world: &World<'_>, record: &Record) -> Option<Notes> {
         }
         None => wanted == Notes::default(),
     };
-    let is_ours = || {
-        home.mark
-            .as_ref()
-            .is_some_and(|mark| ledger.cluster.is_own_mark(record, &instance.home, mark))
-    };
+    let is_ours = || ledger.cluster.has_own_mark(record, &instance.home, home);
     let is_left_alone = || {
         let loan = ledger.operations.loan(instance.key.ip);
         let is_borrowers =

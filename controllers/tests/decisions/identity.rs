@@ -237,7 +237,7 @@ fn a_datanode_starts_only_once_a_handover_among_the_masters_is_over() {
     }
     sim.container("h2/datanode").state = State::Stopped;
     assert_eq!(sim.turn(), NOTHING);
-    let wait = sim.cycle.plan.steps[0].blocked.as_ref().unwrap();
+    let wait = sim.block("h2/datanode");
     assert!(wait.message.contains("election"), "{wait}");
     assert_eq!(sim.next_orders(), ["start h2/datanode"]);
     assert_eq!(sim.next_orders(), ["restart h1/master"]);

@@ -114,6 +114,15 @@ impl Turns<'_> {
             }
             _ => Disturbance::Restart,
         };
+        // An override is for the node's first step. One that was given for a stop must not let partitions move.
+        let is_own_stop =
+            |it: &Step| it.key == key && matches!(it.action, Action::Restart | Action::Stop);
+        if matches!(disturbance, Disturbance::Move(_))
+            && record.waived.is_some()
+            && self.taken.iter().any(is_own_stop)
+        {
+            return Err(Block::after("the stop that was overridden"));
+        }
         let replicas = self
             .replicas
             .get(&step.role)

@@ -361,9 +361,14 @@ impl Track {
         self.probe.standing.is_err() || !self.lagging().is_empty()
     }
 
+    /// Whether the last probe was of this run of the container, and not of an earlier one.
+    pub fn is_of(&self, run: &RunId) -> bool {
+        self.probe.run.as_ref() == Some(run)
+    }
+
     /// Whether this very run has answered the last probe.
     pub fn answers_as(&self, run: &RunId) -> bool {
-        self.probe.run.as_ref() == Some(run) && self.probe.loaded.is_ok()
+        self.is_of(run) && self.probe.loaded.is_ok()
     }
 
     pub fn standing(&self) -> Option<&Standing> {
@@ -398,11 +403,8 @@ impl Track {
     pub fn lacks(&self, partition: PartitionId) -> bool {
         self.standing()
             .is_some_and(|standing| standing.partitions.contains(&partition))
-            && self
-                .probe
-                .loaded
-                .as_ref()
-                .is_ok_and(|loaded| !loaded.contains_key(&partition))
+            && self.probe.loaded.is_ok()
+            && !self.has_loaded(partition)
     }
 
     /// Expected by the masters, and not loaded.
