@@ -52,6 +52,9 @@ pub struct Partition {
     /// The id of the node that was last asked to lead, or 0.
     #[serde(default)]
     pub elected: u64,
+    /// The replicas still count a member that the masters have dropped.
+    #[serde(default)]
+    pub has_stale_member: bool,
     /// Grows with every change, and with every new leader of the masters.
     pub epoch: u64,
 }
@@ -126,7 +129,8 @@ impl Partition {
             .zip(states)
             .filter(|(_, state)| **state == ReplicaState::Current);
         let (leader, _) = current.min_by_key(|(peer, _)| peer.id != self.elected)?;
-        (running.count() > self.peers.len() / 2).then_some(leader)
+        let members = self.peers.len() + usize::from(self.has_stale_member);
+        (running.count() > members / 2).then_some(leader)
     }
 }
 

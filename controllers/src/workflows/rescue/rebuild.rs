@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use crate::model::block::{Block, Reason};
 use crate::model::call::Call;
-use crate::model::names::{HostPath, PartitionId, list};
+use crate::model::names::{HostPath, InstanceKey, PartitionId, list};
 use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::{gate, health, identity};
-use crate::state::observed::{State, Track};
+use crate::state::observed::{Diagnosis, PartitionFault, State, Track};
 use crate::state::records::Record;
 use crate::state::rescue::Renewal;
 use crate::state::world::World;
 
-/// The masters learn of a disk from heartbeats, which are 6 s apart.
+/// The masters learn of disks and leaders from heartbeats, which are 6 s apart.
 const REPORTED_WITHIN: Duration = Duration::from_secs(8);
 
 pub(crate) enum Progress {
@@ -156,6 +156,13 @@ pub(crate) fn progress(
         let is_whole = !diagnosis.unwell.contains(id) && !diagnosis.repairing.contains(id);
         return is_whole.then_some(Progress::Rebuilt(*id)).ok_or(copying);
     }
+    let (leaderless, to_add): (BTreeSet<_>, BTreeSet<_>) = to_add
+        .into_iter()
+        .partition(|id| is_alone_and_leaderless(world, &replicas, diagnosis, *id));
+    let repeat = leaderless.first().map(|id| drop_again(world, key, *id));
+    if let Some(Ok(progress)) = repeat {
+        return Ok(progress);
+    }
     let ask = |ids: &BTreeSet<PartitionId>,
                what: &str,
                calls: &dyn Fn(PartitionId) -> Vec<Call>| {
@@ -209,7 +216,54 @@ pub(crate) fn progress(
         ))),
         _ => add().or_else(drop).map(|next| unwritable.map_or(next, Err)),
     };
-    next.unwrap_or(Ok(Progress::Over(hopeless)))
+    next.or(repeat).unwrap_or(Ok(Progress::Over(hopeless)))
+}
+
+/// Whether the one replica that is left of a data partition runs, and cannot elect itself.
+fn is_alone_and_leaderless(
+    world: &World<'_>,
+    replicas: &Replicas<'_>,
+    diagnosis: &Diagnosis,
+    id: PartitionId,
+) -> bool {
+    let [survivor] = replicas.holders(id) else {
+        return false;
+    };
+    let runs = |track: &Track| track.probe.loaded.is_ok() && !track.lacks(id);
+    survivor.role == Role::DataNode
+        && replicas.count(id) <= 2
+        && diagnosis.faults.contains(&(PartitionFault::NoLeader, id))
+        && world.track(*survivor).is_some_and(runs)
+}
+
+/// The masters send a drop to the last leader that they heard of. If that is the emptied node, it agrees and does
+/// nothing, and the survivor goes on waiting for its vote. A second drop reaches the survivor.
+fn drop_again(
+    world: &World<'_>,
+    node: InstanceKey,
+    partition: PartitionId,
+) -> Result<Progress, Block> {
+    if awaits_report(world, node) {
+        return Err(Block::wait(
+            Reason::Rebuilding,
+            format!("waiting for partition {partition} to have a leader"),
+        ));
+    }
+    let call = Call::DropReplica {
+        node,
+        partition,
+        is_of_pair: true,
+    };
+    let cause =
+        format!("partition {partition} has no leader, so its lost replica is dropped again");
+    Ok(Progress::Ask(vec![call], cause))
+}
+
+/// Whether the masters may not have heard yet what came of the last step on `node`.
+fn awaits_report(world: &World<'_>, node: InstanceKey) -> bool {
+    let attempts = world.observed.steps.get(&node);
+    let last_step = attempts.and_then(|attempts| attempts.finished);
+    last_step.is_some_and(|at| world.now.gap(at) < REPORTED_WITHIN)
 }
 
 /// A disk that has its mark, and that the node does not use.
@@ -242,12 +296,7 @@ fn reload(
     let is_lost = track
         .standing()
         .is_some_and(|it| it.lost_disks.contains(disk));
-    let last_step = world
-        .observed
-        .steps
-        .get(&node)
-        .and_then(|attempts| attempts.finished);
-    if last_step.is_some_and(|at| world.now.gap(at) < REPORTED_WITHIN) {
+    if awaits_report(world, node) {
         return Err(Block::wait(
             Reason::Rebuilding,
             format!("waiting for its report on {disk}"),

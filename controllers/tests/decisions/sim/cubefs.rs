@@ -104,15 +104,27 @@ impl Sim {
                     .extend(disk.clone());
             }
             Call::DropReplica {
-                node, partition, ..
-            } => self
-                .servers
-                .get_mut(node)
-                .unwrap()
-                .listed
-                .as_mut()
-                .unwrap()
-                .retain(|id| id != partition),
+                node,
+                partition,
+                is_of_pair,
+            } => {
+                let listed = self.servers.get_mut(node).unwrap().listed.as_mut().unwrap();
+                // At worst, the first drop goes to the emptied node, and leaves the other of a pair without a majority.
+                let fault = (PartitionFault::NoLeader, *partition);
+                if listed.remove(partition) && *is_of_pair && node.role == Role::DataNode {
+                    masters.faults.insert(fault);
+                } else {
+                    masters.faults.remove(&fault);
+                }
+            }
+            Call::AddReplica { node, partition }
+                if node.role == Role::DataNode
+                    && masters
+                        .faults
+                        .contains(&(PartitionFault::NoLeader, *partition)) =>
+            {
+                panic!("partition {partition} has no leader")
+            }
             Call::Unlock(partition) => drop(masters.locked.remove(partition)),
             Call::AddReplica { node, partition }
                 if node.role == Role::DataNode && masters.locked.contains(partition) => {}

@@ -80,6 +80,7 @@ pub fn plan(
         volume: name.to_owned(),
         peers,
         elected: 0,
+        has_stale_member: false,
         epoch: next_epoch(0),
     })
 }

@@ -120,17 +120,26 @@ pub fn delete(master: &Master, kind: NodeKind, request: &Request) -> Result<Valu
         )?,
         Meta => check_meta(&view, partition, &addr, matches!(force, Ok(Some(true))))?,
     }
-    view.cluster
+    let node = view
+        .cluster
         .node(kind, &addr)
         .ok_or_else(|| unknown(&addr))?;
     if needs_leader && view.leader_of(partition).is_none() {
         return Err((33, "no leader").into());
     }
+    // CubeFS tells only the last leader that it heard of. At worst that is this node, which has lost the partition.
+    let goes_unheard = !needs_leader
+        && partition.hosts().contains(&addr.as_str())
+        && view.is_active(node)
+        && !view.runs_replica(&node.peer, id);
     master.raft.change(|cluster| {
         cluster
             .moves
             .retain(|step| (step.kind, step.partition, &step.target) != (kind, id, &addr));
-        cluster.edit_peers(kind, id, |peers| peers.retain(|peer| peer.addr != addr));
+        cluster.edit_partition(kind, id, |partition| {
+            partition.peers.retain(|peer| peer.addr != addr);
+            partition.has_stale_member = goes_unheard;
+        });
         if kind == Meta {
             cluster.meta_replica_deletions.insert(id, SystemTime::now());
         }
