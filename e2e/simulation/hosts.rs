@@ -515,10 +515,11 @@ impl World {
             }
             return Ok(());
         }
-        assert!(
-            matches!(verb, Verb::Stop(_) | Verb::Remove),
-            "nobody has tampered with {id}"
-        );
+        if !matches!(verb, Verb::Stop(_) | Verb::Remove) {
+            let breach = format!("{verb:?} {id}, with which nobody has tampered");
+            self.referee.breaches.push(breach);
+            return Ok(());
+        }
         self.judge_unmounting(key);
         self.judge_stop(key);
         self.containers.get_mut(&key).unwrap().state = State::Stopped;

@@ -21,6 +21,7 @@ mod trace;
 mod world;
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
@@ -46,7 +47,7 @@ const KEPT_SEEDS: &[u64] = &[
 /// Likewise, with the extras that each draws.
 const KEPT_SEEDS_WITH_EXTRAS: &[u64] = &[
     450, 525, 671, 843, 1002, 1368, 1923, 2146, 2176, 2370, 2858, 2881, 4341, 4520, 7794, 8310,
-    8514, 8715, 20876, 27851, 35646,
+    8514, 8715, 20876, 27851, 35646, 44480, 45760,
 ];
 
 /// Four partitions of each kind. One avoids each datanode.
@@ -78,7 +79,9 @@ fn for_each(numbers: Range<u64>, what: &str, check: impl Fn(u64) -> Verdict + Sy
             if number > numbers.start && number % 1000 == 0 {
                 println!("at {what} {number}");
             }
-            if let Err(failure) = check(number) {
+            // A panic must not end the thread, or leave it unsaid which number caused it.
+            let verdict = catch_unwind(AssertUnwindSafe(|| check(number)));
+            if let Err(failure) = verdict.unwrap_or(Err("the simulation has panicked".into())) {
                 println!(
                     "{what} {number}: {}",
                     failure.lines().last().unwrap_or_default()

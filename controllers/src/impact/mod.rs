@@ -123,10 +123,7 @@ fn build(wanted: &Blueprint, applied: &Applied<'_>) -> Graph {
         .collect();
     let groups: BTreeSet<_> = placements.iter().map(|(group, _)| group).collect();
     let of_role = |role: Role| groups.iter().filter(move |group| group.kind == role.kind());
-    let cluster = ResourceId {
-        kind: Kind::Cluster,
-        name: wanted.formation.name.as_str().into(),
-    };
+    let cluster = wanted.cluster_id();
 
     let mut graph = Graph::default();
     for group in &groups {

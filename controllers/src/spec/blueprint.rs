@@ -11,7 +11,7 @@ use crate::model::formation::Formation;
 use crate::model::host::Host;
 use crate::model::instance::Instance;
 use crate::model::names::{Digest, HostPath, InstanceKey, MasterId, QueueName, ResourceName};
-use crate::model::role::{ResourceId, Role};
+use crate::model::role::{Kind, ResourceId, Role};
 use crate::spec::manifest::{Policy, Rule};
 use crate::spec::storage::Declared;
 
@@ -101,5 +101,13 @@ impl Blueprint {
         self.resources
             .iter()
             .any(|resource| resource.id == *id && resource.at != Position::folder())
+    }
+
+    /// Of its Cluster, which need not be declared.
+    pub fn cluster_id(&self) -> ResourceId {
+        ResourceId {
+            kind: Kind::Cluster,
+            name: self.formation.name.as_str().into(),
+        }
     }
 }

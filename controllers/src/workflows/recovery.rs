@@ -345,11 +345,39 @@ pub(crate) fn require_searched(world: &World<'_>, host: &Host) -> Result<(), Blo
     Ok(())
 }
 
+/// A search looks only under the cluster's name. Without the manifest that gives it, an empty state would miss the
+/// cluster that runs, and make a second one beside it.
+fn require_named_cluster(world: &World<'_>) -> Result<(), Block> {
+    let Some(wanted) = world.ledger.blueprint() else {
+        return Ok(());
+    };
+    if world.ledger.cluster.instances_made > 0 || wanted.declares(&wanted.cluster_id()) {
+        return Ok(());
+    }
+    let is_in_use = |host: &&Host| {
+        world.observed.view(&host.access).is_some_and(|view| {
+            !view.containers.is_empty() || view.strangers.values().any(Option::is_some)
+        })
+    };
+    match wanted.hosts.values().find(is_in_use) {
+        Some(host) => Err(Block::hold(
+            Reason::NotOurs,
+            format!(
+                "{} has containers of a cluster that this state does not know, and there is no Cluster manifest",
+                host.name
+            ),
+            "put that cluster's manifest back to recover it, or write one with a new name for a second cluster",
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Passes once it is known that `wanted` does not exist on its host, and never did.
 pub fn require_new(world: &World<'_>, wanted: &Instance) -> Result<(), Block> {
     if world.ledger.cluster.is_unsearched(wanted) {
         return Err(Block::checking("the hosts for an earlier cluster"));
     }
+    require_named_cluster(world)?;
     if !world
         .ledger
         .cluster

@@ -50,6 +50,29 @@ fn an_empty_state_recovers_ids_and_ports_and_touches_nothing() {
 }
 
 #[test]
+fn an_empty_state_makes_no_second_cluster_for_want_of_the_cluster_manifest() {
+    let mut sim = Sim::live();
+    let uuid = sim.ledger.cluster.uuid.clone();
+    let without_cluster = |text: &str| {
+        let (_, rest) = text.split_once("---").unwrap();
+        let levels = ["master", "meta", "data"].map(|name| format!("${{ vars.{name} }}"));
+        levels
+            .iter()
+            .fold(rest.to_owned(), |text, level| text.replace(level, "warn"))
+    };
+    sim.revise(|folder| folder.map(without_cluster));
+    sim.lose_state();
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h1/master", Reason::NotOurs);
+    assert!(sim.block("h1/master").message.contains("no Cluster"));
+
+    sim.revise(|_| Folder::small());
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_ready();
+    assert_eq!(sim.ledger.cluster.uuid, uuid);
+}
+
+#[test]
 fn a_host_that_is_down_during_recovery_is_recovered_when_it_is_back() {
     let mut sim = with_a_past();
     sim.host("h3").link = Link::Down;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::{Admission, Candidate};
 use crate::impact::Impact;
 use crate::model::diagnostic::Diagnostic;
-use crate::model::role::{Kind, ResourceId};
 use crate::model::time::Timestamp;
 use crate::safety::consent;
 use crate::spec::manifest::{Approval, Files};
@@ -20,10 +19,7 @@ pub(crate) fn cause_to_wait(
 ) -> Option<Cause> {
     let in_force = ledger.blueprint()?;
     // Under another name it would be held anyway.
-    let cluster = ResourceId {
-        kind: Kind::Cluster,
-        name: candidate.blueprint.formation.name.as_str().into(),
-    };
+    let cluster = candidate.blueprint.cluster_id();
     let causes = [
         (rewritten, Cause::HistoryRewritten),
         (
