@@ -354,8 +354,12 @@ impl Run {
     /// It converges on what a fresh cluster would be, with every partition whole, and a new operator then changes nothing.
     pub async fn finish(&mut self) -> Verdict<Ending> {
         self.converge().await?;
-        self.until("it has a backup", |it| {
-            it.ready && (it.bootstrapping || it.last_backup.is_some())
+        self.until("it has a backup and its spares", |it| {
+            let lacks_spares = it
+                .warnings
+                .iter()
+                .any(|it| it.contains("no partitions can be added"));
+            it.ready && !lacks_spares && (it.bootstrapping || it.last_backup.is_some())
         })
         .await?;
         let ending = self.world(|world| Ending::of(world));

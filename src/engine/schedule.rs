@@ -10,7 +10,7 @@ use adm_controllers::model::time::Timestamp;
 use adm_controllers::plan::surveys;
 use adm_controllers::safety::lease::{self, LeaseStatus};
 use adm_controllers::safety::smoke;
-use adm_controllers::state::observed::{Attempts, Seen, Survey};
+use adm_controllers::state::observed::{Seen, Survey};
 use adm_controllers::state::provided;
 use adm_controllers::state::world::World;
 use tokio::time::Instant;
@@ -198,7 +198,7 @@ impl Engine {
                     .is_some_and(|seen| seen.value.is_ok())
             });
             if seen && !observed.unsettled.contains(key) {
-                *attempts = Attempts::default();
+                attempts.forget_failures();
                 self.retries.reset(&Job::Reconcile(*key));
             }
         }
@@ -256,8 +256,11 @@ impl Engine {
         }
         self.queue.request(Job::AskMasters, Instant::now());
         self.queue.request(Job::ReadCatalog, Instant::now());
-        (self.observed.backup.failures, self.observed.backup.error) = (0, None);
+        self.observed.backup.forget_failures();
         for instance in self.ledger.instances().filter(|instance| chosen(instance)) {
+            if let Some(attempts) = self.observed.additions.get_mut(&instance.key) {
+                attempts.forget_failures();
+            }
             let fetch = (instance.host.access.clone(), instance.image.clone());
             let step = (
                 Job::Reconcile(instance.key),
@@ -271,10 +274,7 @@ impl Engine {
                 ),
             ] {
                 if let Some(attempts) = attempts {
-                    *attempts = Attempts {
-                        progress: attempts.progress.take(),
-                        ..Attempts::default()
-                    };
+                    attempts.forget_failures();
                     self.retries.reset(&job);
                     self.queue.request(job, Instant::now());
                 }
@@ -289,7 +289,7 @@ impl Engine {
             .iter_mut()
             .filter(|(id, _)| chosen(id))
         {
-            (attempts.failures, attempts.error) = (0, None);
+            attempts.forget_failures();
             self.retries.reset(&Job::Provide(id.clone()));
             self.queue.request(Job::Provide(id.clone()), Instant::now());
         }

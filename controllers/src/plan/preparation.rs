@@ -11,7 +11,7 @@ use crate::model::names::{InstanceKey, list};
 use crate::model::role::Role;
 use crate::safety::suspension;
 use crate::safety::writes::Writes;
-use crate::safety::writes::spares::Additions;
+use crate::safety::writes::spares::{self, Additions};
 use crate::safety::writes::steering::is_read_only;
 use crate::state::dirty::Dirty;
 use crate::state::observed::Attempts;
@@ -136,8 +136,8 @@ pub(super) fn keep_spares(world: &World<'_>, dirty: &Dirty) -> Option<Step> {
 
 /// The masters' words for each host that they will not give spares.
 pub(super) fn warnings(world: &World<'_>) -> Vec<String> {
-    let refusal = |(node, attempts): (&InstanceKey, &Attempts)| {
-        let failure = attempts.failure().filter(Block::is_hold)?;
+    let refusal = |node: &InstanceKey| {
+        let failure = spares::refusal(world, *node)?;
         let label = world.ledger.records.label(*node);
         Some(format!(
             "writes may stop if {label} does, since no partitions can be added that avoid it: {}",
@@ -147,7 +147,7 @@ pub(super) fn warnings(world: &World<'_>) -> Vec<String> {
     world
         .observed
         .additions
-        .iter()
+        .keys()
         .filter_map(refusal)
         .collect()
 }

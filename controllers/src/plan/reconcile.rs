@@ -343,7 +343,9 @@ impl<'a> Planner<'a> {
             .steps
             .get(&sighting.instance().key)
             .and_then(|attempts| attempts.finished);
-        let rested = last_step.is_none_or(|finished| self.world.now.gap(finished) > AFTER_REFUSAL);
+        let rested = last_step.is_none_or(|finished| {
+            finished < self.world.observed.demanded || self.world.now.gap(finished) > AFTER_REFUSAL
+        });
         if config_differs(sighting) {
             Some(CONFIG_EDITED.into())
         } else if container.exit_code == GUARD_REFUSED

@@ -228,12 +228,14 @@ impl<'a> Planner<'a> {
             self.call(vec![call], world.masters_after_step(node.key)?.via)
         };
         let step = if drain.whole {
-            Step::new(
-                Action::Reopen,
-                node,
-                "it stays after all",
-                ask(Call::ReopenNode(node.key)),
-            )
+            // If the masters have dropped it meanwhile, it must be made anew.
+            let work = ask(Call::ReopenNode(node.key)).and_then(|work| {
+                let is_known = world.standing(node.key).is_some();
+                is_known
+                    .then_some(work)
+                    .ok_or_else(|| Block::checking(node.label()))
+            });
+            Step::new(Action::Reopen, node, "it stays after all", work)
         } else if let Some(disk) = drain.disks.iter().find(|disk| !is_leaving(disk)) {
             let reopen = || {
                 ask(Call::ReopenDisk {

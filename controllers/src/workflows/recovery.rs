@@ -366,7 +366,7 @@ fn require_named_cluster(world: &World<'_>) -> Result<(), Block> {
                 "{} has containers of a cluster that this state does not know, and there is no Cluster manifest",
                 host.name
             ),
-            "put that cluster's manifest back to recover it, or write one with a new name for a second cluster",
+            "put that cluster's `kind: Cluster` manifest back to recover it, or write one with a new name for a second cluster",
         )),
         None => Ok(()),
     }

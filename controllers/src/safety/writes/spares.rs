@@ -10,12 +10,21 @@ use crate::model::instance::Instance;
 use crate::model::names::{InstanceKey, ResourceName};
 use crate::model::role::Role;
 use crate::state::observed::{Attempts, ClientView};
+use crate::state::world::World;
 
 /// How many partitions each volume is to get.
 pub type Additions = BTreeMap<ResourceName, usize>;
 
 /// Once the masters have kept refusing to add partitions, they are left alone for this long.
 const AFTER_REFUSAL: Duration = Duration::from_secs(600);
+
+/// Why the last tries to add partitions that avoid `node` have failed, for as long as no new one is made.
+pub fn refusal(world: &World<'_>, node: InstanceKey) -> Option<Block> {
+    let attempts = world.observed.additions.get(&node)?;
+    let is_recent = world.now.gap(attempts.finished?) < AFTER_REFUSAL;
+    let failure = attempts.failure()?;
+    (is_recent && failure.is_hold()).then_some(failure)
+}
 
 impl<'a> Writes<'a> {
     /// What the volumes lack, and can be given, to do without `leaving`.
@@ -41,13 +50,7 @@ impl<'a> Writes<'a> {
 
     /// The masters' words, if they keep refusing partitions that avoid `leaving`.
     pub fn refusal_to_add(&self, leaving: &[InstanceKey]) -> Option<Block> {
-        let attempts = self.world.observed.additions.get(leaving.first()?)?;
-        let is_recent = attempts
-            .finished
-            .is_some_and(|at| self.world.now.gap(at) < AFTER_REFUSAL);
-        attempts
-            .failure()
-            .filter(|failure| is_recent && failure.is_hold())
+        refusal(&self.world, *leaving.first()?)
     }
 
     pub(super) fn can_add(&self, view: &ClientView, leaving: &[InstanceKey]) -> bool {

@@ -133,6 +133,11 @@ impl Attempts {
         };
     }
 
+    /// When the last one ended is kept, since evidence from before that says nothing of what came of it.
+    pub fn forget_failures(&mut self) {
+        (self.failures, self.error) = (0, None);
+    }
+
     pub fn is_running(&self) -> bool {
         self.progress.is_some()
     }
