@@ -47,7 +47,7 @@ const KEPT_SEEDS: &[u64] = &[
 /// Likewise, with the extras that each draws.
 const KEPT_SEEDS_WITH_EXTRAS: &[u64] = &[
     450, 525, 671, 843, 1002, 1368, 1923, 2146, 2176, 2370, 2858, 2881, 4341, 4520, 7794, 8310,
-    8514, 8715, 20876, 27851, 35646, 44480, 45760, 48875, 57797, 60947,
+    8514, 8715, 20876, 27851, 35646, 44480, 45760, 48875, 57797, 60947, 67269, 74090,
 ];
 
 /// Four partitions of each kind. One avoids each datanode.

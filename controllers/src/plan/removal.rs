@@ -12,6 +12,7 @@ use crate::model::names::{HostPath, PartitionId, list};
 use crate::model::role::Role;
 use crate::safety::replicas::Replicas;
 use crate::safety::room::{Demand, Room};
+use crate::safety::writes::spares;
 use crate::safety::{consent, health, mounts};
 use crate::state::consent::Consent;
 use crate::state::observed::State;
@@ -358,6 +359,10 @@ impl<'a> Planner<'a> {
             None => (None, listed.clone()),
             Some(disk) => (Some((*disk).clone()), self.to_move_off(record, disk)?),
         };
+        // What is empty goes without approval, so adm must not be filling it.
+        if partitions.is_empty() && node.role() == Role::DataNode {
+            spares::require_additions_shown(world, node)?;
+        }
         self.call(
             vec![Call::Drain {
                 node: node.key,

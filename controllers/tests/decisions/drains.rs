@@ -116,6 +116,22 @@ fn an_empty_node_just_goes_and_follows_a_new_port() {
 }
 
 #[test]
+fn an_empty_node_does_not_go_unasked_while_adm_adds_partitions() {
+    let mut sim = five();
+    let avoided = sim.applied("h1/datanode").key;
+    let adding = sim.observed.additions.entry(avoided).or_default();
+    adding.progress = Some("add partitions that avoid it".into());
+    sim.revise(|folder| folder.deploy(DataNode, "{hosts: [h1, h2, h3, h5]}"));
+    assert_eq!(sim.settle(), NOTHING);
+
+    sim.create_partition(13, &["h2", "h3", "h4"]);
+    let adding = sim.observed.additions.entry(avoided).or_default();
+    adding.finish(None, sim.now);
+    assert_eq!(sim.settle(), NOTHING);
+    sim.assert_held("h4/datanode", Reason::AwaitingApproval);
+}
+
+#[test]
 fn prune_limit_lets_that_many_go_unasked_but_never_a_whole_resource() {
     let limited = |folder: Folder| {
         folder

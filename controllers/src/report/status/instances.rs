@@ -140,8 +140,8 @@ fn one(world: &World<'_>, plan: &Plan, instance: &Instance, steps: &[&Step]) -> 
         .any(|step| step.action == Action::Delete && !step.is_held());
     // The manifests may have been mended already, and then the way out is to let the rollout go on.
     let is_halted = |step: &&Step| {
-        step.action == Action::Restart
-            && (step.is_blocked_by(Reason::Paused) || step.is_blocked_by(Reason::Killed))
+        let halts = [Reason::Paused, Reason::Killed, Reason::OperationFailed];
+        step.action == Action::Restart && halts.into_iter().any(|it| step.is_blocked_by(it))
     };
     let is_excused = |block: &Block| match block.reason {
         Reason::CrashLoop if steps.iter().any(is_halted) => true,

@@ -26,6 +26,17 @@ pub fn refusal(world: &World<'_>, node: InstanceKey) -> Option<Block> {
     (is_recent && failure.is_hold()).then_some(failure)
 }
 
+/// Passes once the last probe of `node` shows all that adm has added, some of which may have gone to it.
+pub fn require_additions_shown(world: &World<'_>, node: &Instance) -> Result<(), Block> {
+    let probed = world.observed.tracks.get(&node.key).map(|seen| seen.at);
+    let is_shown = |attempts: &Attempts| !attempts.is_running() && attempts.finished < probed;
+    if world.observed.additions.values().all(is_shown) {
+        Ok(())
+    } else {
+        Err(Block::checking(node.label()))
+    }
+}
+
 impl<'a> Writes<'a> {
     /// What the volumes lack, and can be given, to do without `leaving`.
     pub fn additions(&self, leaving: &[InstanceKey]) -> Additions {
