@@ -120,6 +120,11 @@ impl<'a> Planner<'a> {
                 || health::serving(&world, record)
                     .is_err_and(|it| it.reason == Reason::CrashLoop && it.is_hold())
         };
+        // Only a restart that is still followed can fail, and a newer revision drops one that is stuck.
+        let may_roll_back = || {
+            let mut gates = world.ledger.operations.gates();
+            record.fallback.is_some() && gates.any(|(_, step, _)| step.key == applied.key)
+        };
         let (wanted, in_time) = match &self.transition {
             Some(change) if change.strands(&world, applied) => {
                 (wanted.with_masters(change.soonest(&world)), Ok(()))
@@ -127,7 +132,7 @@ impl<'a> Planner<'a> {
             Some(_) if wanted.role() == Role::Master && !world.ledger.cluster.is_member(wanted) => {
                 (wanted.clone(), Ok(()))
             }
-            Some(_) if record.fallback.is_none() && has_not_served() && is_unavailable() => {
+            Some(_) if !may_roll_back() && has_not_served() && is_unavailable() => {
                 (wanted.clone(), Ok(()))
             }
             Some(change) => (wanted.with_masters(change.target), Err(change.wait())),

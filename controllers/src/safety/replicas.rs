@@ -141,6 +141,18 @@ impl<'a> Replicas<'a> {
             .max(self.counts.get(&partition).copied().unwrap_or(0))
     }
 
+    /// Whether a node without a record may hold it. Only a holder that answers says how many replicas there are.
+    pub fn has_unknown_holder(&self, role: Role, partition: PartitionId) -> bool {
+        if let Some(count) = self.counts.get(&partition) {
+            return self.holders(partition).len() < *count;
+        }
+        let records = &self.world.ledger.records;
+        self.world.observed.masters().is_some_and(|masters| {
+            let mut nodes = masters.nodes.keys();
+            nodes.any(|node| node.role == role && !records.contains_key(node))
+        })
+    }
+
     pub fn trouble(&self, key: InstanceKey) -> Option<&Block> {
         self.down.get(&key)
     }

@@ -238,8 +238,7 @@ pub fn ok_to_stop(
         };
         found.extend(those(&|id| is_unwell(id) && !is_excused(id)).map(Objection::Unwell));
         found.extend(
-            those(&|id| replicas.holders(id).len() < replicas.count(id))
-                .map(Objection::UnknownReplica),
+            those(&|id| replicas.has_unknown_holder(key.role, id)).map(Objection::UnknownReplica),
         );
     }
     if key.role == Role::ObjectNode

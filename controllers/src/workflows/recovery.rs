@@ -342,17 +342,24 @@ pub(crate) fn require_searched(world: &World<'_>, host: &Host) -> Result<(), Blo
         world.view(host)?;
         return Err(Block::checking("the hosts for an earlier cluster"));
     }
-    Ok(())
+    require_named_cluster(world, host)
 }
 
 /// A search looks only under the cluster's name. Without the manifest that gives it, an empty state would miss the
-/// cluster that runs, and make a second one beside it.
-fn require_named_cluster(world: &World<'_>) -> Result<(), Block> {
+/// cluster that runs: it would make a second one on `host`, or lend that with its servers up.
+fn require_named_cluster(world: &World<'_>, host: &Host) -> Result<(), Block> {
     let Some(wanted) = world.ledger.blueprint() else {
         return Ok(());
     };
     if world.ledger.cluster.instances_made > 0 || wanted.declares(&wanted.cluster_id()) {
         return Ok(());
+    }
+    world.view(host)?;
+    let is_unheard = |host: &Host| {
+        !world.observed.hosts.contains_key(&host.access) && wanted.on_host(host.ip).next().is_some()
+    };
+    if wanted.hosts.values().any(is_unheard) {
+        return Err(Block::checking("the hosts for an earlier cluster"));
     }
     let is_in_use = |host: &&Host| {
         world.observed.view(&host.access).is_some_and(|view| {
@@ -377,7 +384,7 @@ pub fn require_new(world: &World<'_>, wanted: &Instance) -> Result<(), Block> {
     if world.ledger.cluster.is_unsearched(wanted) {
         return Err(Block::checking("the hosts for an earlier cluster"));
     }
-    require_named_cluster(world)?;
+    require_named_cluster(world, &wanted.host)?;
     if !world
         .ledger
         .cluster

@@ -6,10 +6,11 @@ use adm_controllers::safety::lease::{self, LeaseStatus};
 use adm_controllers::state::cluster::Phase;
 use adm_controllers::state::observed::lease::Answer;
 use adm_controllers::state::observed::{Seen, State};
+use adm_controllers::state::queues::Priority;
 use adm_controllers::state::world::World;
 
 use crate::folder::Folder;
-use crate::sim::{Link, NOTHING, Sim};
+use crate::sim::{Link, NOTHING, Sim, ada};
 
 /// Its ids and ports are not those that its manifests would give a fresh cluster.
 fn with_a_past() -> Sim {
@@ -49,17 +50,30 @@ fn an_empty_state_recovers_ids_and_ports_and_touches_nothing() {
     assert_eq!(sim.masters.voters, [2, 3, 4, 5].into());
 }
 
+fn without_cluster(text: &str) -> String {
+    let (_, rest) = text.split_once("---").unwrap();
+    let levels = ["master", "meta", "data"].map(|name| format!("${{ vars.{name} }}"));
+    levels
+        .iter()
+        .fold(rest.to_owned(), |text, level| text.replace(level, "warn"))
+}
+
+#[test]
+fn an_empty_state_lends_no_host_for_want_of_the_cluster_manifest() {
+    let mut sim = Sim::live();
+    sim.revise(|folder| folder.map(without_cluster));
+    sim.lose_state();
+    for _ in 0..10 {
+        let entry = sim.desk().enter("h2", None, Priority::Normal, &ada());
+        assert!(!entry.unwrap().done);
+        sim.turn();
+    }
+}
+
 #[test]
 fn an_empty_state_makes_no_second_cluster_for_want_of_the_cluster_manifest() {
     let mut sim = Sim::live();
     let uuid = sim.ledger.cluster.uuid.clone();
-    let without_cluster = |text: &str| {
-        let (_, rest) = text.split_once("---").unwrap();
-        let levels = ["master", "meta", "data"].map(|name| format!("${{ vars.{name} }}"));
-        levels
-            .iter()
-            .fold(rest.to_owned(), |text, level| text.replace(level, "warn"))
-    };
     sim.revise(|folder| folder.map(without_cluster));
     sim.lose_state();
     assert_eq!(sim.settle(), NOTHING);
