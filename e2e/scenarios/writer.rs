@@ -48,17 +48,18 @@ fn write_until(bucket: &Bucket, stop: &AtomicBool) -> Tally {
     let mut last = Instant::now();
     let mut random = fastrand::Rng::with_seed(1);
     for number in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
-        if bucket
-            .put(&format!("busy-{number}"), &content(number))
-            .is_ok()
-        {
+        if let Err(refusal) = bucket.put(&format!("busy-{number}"), &content(number)) {
+            if tally.refused == 0 {
+                let now = humantime::format_rfc3339_seconds(SystemTime::now());
+                println!("the first refused write, at {now}: {refusal}");
+            }
+            tally.refused += 1;
+        } else {
             tally.acknowledged.push(number);
             tally.longest_gap = tally
                 .longest_gap
                 .max((last.elapsed(), SystemTime::now().into()));
             last = Instant::now();
-        } else {
-            tally.refused += 1;
         }
         random
             .choice(&tally.acknowledged)
