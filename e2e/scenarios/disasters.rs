@@ -10,14 +10,23 @@ use crate::cli::{assert_mentions, instance, patience, timed};
 use crate::layout::on;
 use crate::site::Site;
 
+/// The host is cut off meanwhile, or the operator could make a container anew before its files have gone.
+fn destroy(host: &Host, script: &str) {
+    host.cut_off();
+    host.sh(script);
+    host.reconnect();
+}
+
 /// As a new system would leave it, but for its SSH keys.
 fn wipe(host: &Host) {
-    host.sh("docker ps -aq | xargs docker rm -f; docker images -q | xargs docker rmi -f");
-    host.sh("rm -rf /var/lib/cubefs/* /data/*; mkdir /data/disk0 /data/disk1");
+    let script = "docker ps -aq | xargs docker rm -f; docker images -q | xargs docker rmi -f
+        rm -rf /var/lib/cubefs/* /data/*; mkdir /data/disk0 /data/disk1";
+    destroy(host, script);
 }
 
 fn wipe_master(host: &Host) {
-    host.sh("docker rm -f lab-master-17010; rm -rf /var/lib/cubefs/lab/master-17010");
+    let script = "docker rm -f lab-master-17010; rm -rf /var/lib/cubefs/lab/master-17010";
+    destroy(host, script);
 }
 
 fn master_id(host: &Host) -> String {

@@ -354,10 +354,13 @@ fn require_named_cluster(world: &World<'_>, host: &Host) -> Result<(), Block> {
     if world.ledger.cluster.instances_made > 0 || wanted.declares(&wanted.cluster_id()) {
         return Ok(());
     }
-    world.view(host)?;
-    let is_unheard = |host: &Host| {
-        !world.observed.hosts.contains_key(&host.access) && wanted.on_host(host.ip).next().is_some()
-    };
+    // adm does not look at a host that is to run nothing.
+    let is_looked_at = |host: &Host| wanted.on_host(host.ip).next().is_some();
+    if is_looked_at(host) {
+        world.view(host)?;
+    }
+    let is_unheard =
+        |host: &Host| is_looked_at(host) && !world.observed.hosts.contains_key(&host.access);
     if wanted.hosts.values().any(is_unheard) {
         return Err(Block::checking("the hosts for an earlier cluster"));
     }
